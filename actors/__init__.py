@@ -1,0 +1,1 @@
+"""Supervised actors in separate processes, linked by ZeroMQ."""

@@ -1,0 +1,40 @@
+"""The line between a supervisor and one service: a socket pair.
+
+It is not ZeroMQ because the supervisor forks, which is safe only without threads, and because a socket
+pair carries descriptors and tells at once when the other end has died.
+"""
+
+import socket
+import threading
+from collections import deque
+from collections.abc import Sequence
+
+from actors import wire
+from actors.wire import Message
+
+
+class Channel:
+    def __init__(self, end: socket.socket) -> None:
+        self.socket = end
+        self.descriptors: deque[int] = deque()  # Received, in order.
+        self._partial = b""
+        self._sending = threading.Lock()
+
+    def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
+        line = b" ".join(wire.encode(message)) + b"\n"
+        with self._sending:
+            sent = socket.send_fds(self.socket, [line], descriptors) if descriptors else 0
+            if sent < len(line):
+                self.socket.sendall(line[sent:])
+
+    def receive(self) -> list[Message] | None:
+        """Call when the socket is readable. None: the other end is gone."""
+        try:
+            data, descriptors, _, _ = socket.recv_fds(self.socket, 1 << 16, 64)
+        except ConnectionError:
+            return None
+        if not data:
+            return None
+        self.descriptors.extend(descriptors)
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        return [letter.message for line in lines if (letter := wire.decode("", line.split(b" ", 3)))]

@@ -1,0 +1,44 @@
+"""Messages and their bytes.
+
+Two ends of a link may run different releases. Readers ignore fields and kinds that they don't know,
+so a message may gain a field that has a default. Any other change needs a new `VERSION`.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+VERSION = b"1"
+MAX_MESSAGE_BYTES = 256 << 20
+
+_kinds: dict[bytes, type["Message"]] = {}
+
+
+class Message(msgspec.Struct, frozen=True):
+    """A frozen fact. Its class name is its name on the wire."""
+
+    def __init_subclass__(cls) -> None:
+        if _kinds.setdefault(cls.__name__.encode(), cls) is not cls:
+            raise TypeError(f"two messages are named {cls.__name__}; rename one")
+
+
+class Letter(NamedTuple):
+    sender: str
+    ref: str  # Set by whoever asks, and returned with the answer.
+    message: Message
+
+
+def encode(message: Message, ref: str = "") -> list[bytes]:
+    return [VERSION, type(message).__name__.encode(), ref.encode(), msgspec.json.encode(message)]
+
+
+def decode(sender: str, frames: Sequence[bytes]) -> Letter | None:
+    """None for what this release cannot read."""
+    try:
+        version, kind, ref, body = frames
+        if version != VERSION:
+            return None
+        return Letter(sender, ref.decode(), msgspec.json.decode(body, type=_kinds[kind]))
+    except (KeyError, ValueError, RecursionError):
+        return None

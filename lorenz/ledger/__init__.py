@@ -1,0 +1,1 @@
+"""What Lorenz stores: the ledger (SQLite) and the event log (JSON Lines)."""

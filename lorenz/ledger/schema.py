@@ -1,0 +1,98 @@
+"""The ledger's tables, and opening it. A released migration never changes; add one."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+APPLICATION_ID = 0x4C524E5A  # "LRNZ"
+
+MIGRATIONS: Sequence[Sequence[str]] = (
+    (
+        # The Coordinator's durable state. `body` is JSON here and below.
+        "CREATE TABLE state (section TEXT, key TEXT, body TEXT NOT NULL, PRIMARY KEY (section, key)) WITHOUT ROWID",
+        # Finished runs. `body` is a RunRecord; the other columns repeat it for queries.
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,
+            issue_id TEXT NOT NULL, issue_identifier TEXT NOT NULL, agent_kind TEXT NOT NULL,
+            outcome TEXT NOT NULL, retry_attempt INTEGER NOT NULL,
+            started_at INTEGER NOT NULL, ended_at INTEGER NOT NULL,
+            input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, total_tokens INTEGER NOT NULL,
+            cost_usd REAL, body TEXT NOT NULL)""",
+        "CREATE INDEX runs_by_issue ON runs (issue_id)",
+        "CREATE INDEX runs_by_identifier ON runs (issue_identifier)",
+        "CREATE INDEX runs_by_end ON runs (ended_at)",
+        "CREATE INDEX runs_by_outcome ON runs (outcome)",
+        """CREATE TABLE events (
+            number INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER NOT NULL,
+            type TEXT NOT NULL, message TEXT NOT NULL, issue_id TEXT)""",
+        "CREATE INDEX events_by_issue ON events (issue_id)",
+        "CREATE INDEX events_by_time ON events (at)",
+    ),
+)
+
+
+class LedgerError(Exception):
+    pass
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    try:
+        db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+        _version(db, path)
+    except sqlite3.Error as error:
+        raise _explain(path, error) from None
+    return db
+
+
+def open_for_writing(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    db.execute("PRAGMA synchronous = FULL")
+    return db
+
+
+def prepare(path: Path) -> None:
+    """Create or migrate the ledger. One that is damaged, foreign or newer is refused and left as it is."""
+    try:
+        if not path.exists():
+            path.touch(0o600)
+        with closing(open_for_writing(path)) as db:
+            version = _version(db, path)
+            if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(" ".join(verdict.split()))
+            db.execute("PRAGMA journal_mode = WAL")
+            for number, statements in enumerate(MIGRATIONS[version:], version + 1):
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    for statement in statements:
+                        db.execute(statement)
+                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                    db.execute(f"PRAGMA user_version = {number}")
+    except (OSError, sqlite3.Error) as error:
+        raise _explain(path, error) from None
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    owner, version, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if tables and owner != APPLICATION_ID:
+        raise LedgerError(
+            f"unsupported_claim_store_schema_version: {path} is not a ledger of this Lorenz; another program, or "
+            "Lorenz 0.1, wrote it. Point claim_store.path at a new file, or move this one aside."
+        )
+    if version > len(MIGRATIONS):
+        raise LedgerError(
+            f"unsupported_claim_store_schema_version: {path} has schema version {version}, and this Lorenz knows "
+            f"up to {len(MIGRATIONS)}. Upgrade Lorenz, or point claim_store.path at another file."
+        )
+    return int(version)
+
+
+def _explain(path: Path, error: Exception) -> LedgerError:
+    if isinstance(error, OSError | sqlite3.OperationalError):
+        return LedgerError(f"ledger_unavailable: {path}: {error}. Check the folder's permissions and free space.")
+    return LedgerError(
+        f"ledger_damaged: {path}: {error}. It was left as it is. Restore a backup, salvage it with "
+        "`sqlite3 FILE .recover`, or move it aside to start with an empty history."
+    )

@@ -1,0 +1,1 @@
+"""Issues, settings, runs, and the messages between actors. Data only."""

@@ -1,0 +1,55 @@
+"""What every service is told when the daemon starts."""
+
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from lorenz.model.places import Places
+from lorenz.model.settings import Overrides, Workflow
+
+LOCK_HEARTBEAT_MS = 10_000
+LOCK_STALE_MS = 60_000
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    once: bool = False
+    dry_run: bool = False
+    dashboard: bool = True
+    print_snapshots: bool = True
+
+
+class Endpoint(Struct, frozen=True):
+    kind: Literal["http", "socket", "none"]
+    address: str  # `http://host:port/`, or a socket's path.
+
+
+class LockRecord(Struct, frozen=True, kw_only=True, rename="camel"):
+    """The content of the lock file."""
+
+    version: int = 1
+    owner_id: str
+    pid: int
+    hostname: str
+    started_at: str
+    workflow_path: str
+    workspace_root: str
+    lock_path: str
+    endpoint: Endpoint
+    control_token: str
+    heartbeat_at: str
+
+
+@dataclass(frozen=True)
+class Boot:
+    workflow: Workflow  # As it was at the start. Only the Coordinator knows the one in force.
+    overrides: Overrides
+    options: Options
+    places: Places
+    ledger: Path
+    lock: LockRecord
+    mcp_url: str
+    api_sockets: tuple[socket.socket, ...]  # These serve every route. Only Web keeps them open.
+    mcp_sockets: tuple[socket.socket, ...]  # These serve `/mcp` alone.

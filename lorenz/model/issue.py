@@ -1,0 +1,45 @@
+"""An issue, as every tracker reports it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+StateType = Literal["backlog", "unstarted", "started", "completed", "canceled", "triage"]
+
+
+class Blocker(Struct, frozen=True):
+    id: str | None = None
+    identifier: str | None = None
+    state: str | None = None
+    state_type: StateType | None = None
+
+
+class Issue(Struct, frozen=True, kw_only=True):
+    id: str
+    identifier: str
+    title: str
+    state: str
+    state_type: StateType
+    description: str | None = None
+    priority: int | None = None  # 1 (urgent) to 4.
+    labels: tuple[str, ...] = ()  # Trimmed and lower-cased.
+    blockers: tuple[Blocker, ...] = ()
+    url: str | None = None
+    branch_name: str | None = None
+    created_at: str | None = None  # ISO 8601.
+    updated_at: str | None = None
+    assignee_id: str | None = None
+    assigned_to_worker: bool = True
+    issue_event_cursor: str | None = None
+
+
+class Listing(Struct, frozen=True):
+    """A tracker's answer. An id that was asked for and is in neither field is gone."""
+
+    issues: tuple[Issue, ...] = ()
+    unreadable: dict[str, str] = {}  # Issue id -> what is wrong with it.
+
+
+def state_key(state: str) -> str:
+    """State names compare trimmed and lower-cased."""
+    return state.strip().lower()

@@ -1,0 +1,263 @@
+"""The messages between Lorenz's actors.
+
+Any of them may be lost or repeated. So whoever asks repeats the question until it is answered, and most
+messages state a whole position rather than a change.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+from actors.wire import Message
+from lorenz.model.issue import Issue, Listing
+from lorenz.model.runs import Ending, Event, Outcome, Progress, Worker
+from lorenz.model.settings import HookName, Hooks, TrackerSettings, WorkerSettings, Workflow
+
+TRACKER, COORDINATOR, DISPATCHER, POOL, WEB = SERVICES = ("tracker", "coordinator", "dispatcher", "pool", "web")
+
+
+def session_name(run: str) -> str:
+    return f"session:{run}"
+
+
+class Notice(Message, frozen=True):
+    """Anyone -> Coordinator: a line for the event log."""
+
+    type: str
+    message: str
+    issue_id: str | None = None
+
+
+# The Tracker. Each request names its tracker, since a live run keeps the one that it started with.
+
+
+class Fetch(Message, frozen=True):
+    """-> Fetched. Without `ids` it is a poll: it lists the candidates, and this tracker is the one to watch."""
+
+    id: str
+    tracker: TrackerSettings
+    ids: tuple[str, ...] | None = None  # Ids or identifiers.
+
+
+class Fetched(Message, frozen=True):
+    id: str
+    listing: Listing = Listing()
+    error: str | None = None  # Set: the listing says nothing.
+
+
+class TrackerChanged(Message, frozen=True):
+    """Tracker -> Coordinator: worth a poll now."""
+
+
+class Acknowledge(Message, frozen=True):
+    """Mark a pickup, where the tracker can. Its outcome is a Notice."""
+
+    tracker: TrackerSettings
+    issue: Issue
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    read_only: bool
+
+
+class ListTools(Message, frozen=True):
+    """-> ToolList"""
+
+    tracker: TrackerSettings
+
+
+class ToolList(Message, frozen=True):
+    incarnation: str  # Differs for each Tracker process.
+    tools: tuple[ToolSpec, ...]
+
+
+class CallTool(Message, frozen=True):
+    """-> ToolResult. A repeat gets the first call's result.
+
+    `incarnation` comes from a ToolList asked for just before. If that Tracker has since been replaced,
+    the call may or may not have run: a read runs again, and a write answers "outcome unknown".
+    """
+
+    id: str
+    incarnation: str
+    tracker: TrackerSettings
+    issue_id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class ToolResult(Message, frozen=True):
+    payload: Any
+    is_error: bool = False
+
+
+# Web and the Coordinator.
+
+
+class TakeSnapshot(Message, frozen=True):
+    """-> Snapshot"""
+
+
+class Changed(Message, frozen=True):
+    """Coordinator -> Web, a few times a second at most: the last snapshot is out of date."""
+
+
+class Refresh(Message, frozen=True):
+    """-> Refreshing"""
+
+
+class Refreshing(Message, frozen=True):
+    coalesced: bool
+
+
+class Authorize(Message, frozen=True):
+    """-> Grant. With `call`, it also notes that this run is about to call a tool."""
+
+    token_hash: str  # SHA-256, hex.
+    call: str | None = None
+
+
+class Grant(Message, frozen=True):
+    run: str | None = None  # None: no live run has that token.
+    issue_id: str = ""
+    tracker: TrackerSettings | None = None
+    secrets: tuple[str, ...] = ()
+
+
+class CallEnded(Message, frozen=True):
+    """Follows every granted call."""
+
+    run: str
+    call: str
+    wrote: bool
+
+
+# The WorkerPool.
+
+
+class Want(Struct, frozen=True):
+    seat: str
+    affinity_host: str | None = None
+
+
+class Demand(Message, frozen=True):
+    """-> Placement. Leases follow from this: whatever it leaves out is free."""
+
+    id: str
+    settings: WorkerSettings
+    held: dict[str, Worker]
+    wanted: tuple[Want, ...]
+
+
+class Placement(Message, frozen=True):
+    id: str
+    granted: dict[str, Worker]
+    full: str | None  # Why there is no room for more.
+
+
+# The Dispatcher. A job is a process tree under a keeper: a run's Session, or a chore.
+
+
+class RunSpec(Message, frozen=True, kw_only=True):
+    """Start this run, unless it has been started."""
+
+    id: str
+    workflow: Workflow
+    issue: Issue
+    slot: int
+    ensemble_size: int
+    attempt: int
+    worker: Worker
+    workspace: str
+    conversation: str | None = None  # An agent session to load.
+
+
+class ChoreSpec(Message, frozen=True, kw_only=True):
+    """Run one hook in a workspace that has no run, and after `before_remove`, remove the workspace."""
+
+    id: str
+    hook: HookName
+    hooks: Hooks
+    issue: Issue
+    worker: Worker
+    root: str
+    workspace: str
+    secrets: tuple[str, ...] = ()
+
+
+class Said(Struct, frozen=True):
+    """A person's message to an agent."""
+
+    number: int
+    at: int
+    author: str
+    text: str
+
+
+class Report(Message, frozen=True, kw_only=True):
+    """Session -> Coordinator, answered by Orders. The last one stays on disk after the job has ended."""
+
+    run: str
+    seq: int
+    pid: int | None = None
+    token_hash: str = ""
+    progress: Progress = Progress()
+    between_turns: bool = False  # It waits to be cleared for the turn after `progress.turn_count`.
+    events: dict[int, Event] = {}  # By number, until Orders acknowledge them.
+    heard: int = 0  # The number of the last Said that reached the agent.
+    ending: Ending | None = None
+
+
+class Stop(Struct, frozen=True):
+    reason: str
+    outcome: Outcome = "canceled"
+    after_turn: bool = False  # Let the turn in flight finish first.
+
+
+class Orders(Message, frozen=True, kw_only=True):
+    """A Session starts nothing before its first Orders, so a run that has no claim never acts."""
+
+    run: str
+    issue: Issue | None = None  # The latest read, sent while the Session is between turns.
+    cleared: int = 0  # The issue was still this run's after so many completed turns.
+    stop: Stop | None = None
+    inbox: tuple[Said, ...] = ()
+    events_seen: int = 0
+
+
+class TakeCensus(Message, frozen=True):
+    """-> Census. Of `expected`, those that left no trace are reported as ended."""
+
+    expected: tuple[str, ...] = ()
+
+
+class EndedJob(Struct, frozen=True):
+    """Every process of this job is gone."""
+
+    id: str
+    last_seen_at: int
+    report: Report | None
+    cause: str  # Matters only if the report has no ending.
+
+
+class Census(Message, frozen=True):
+    live: tuple[str, ...]
+    ended: tuple[EndedJob, ...]  # Repeated until Forget.
+
+
+class Forget(Message, frozen=True):
+    ids: tuple[str, ...]
+
+
+class ListWorkspaces(Message, frozen=True):
+    """-> Workspaces"""
+
+    root: str
+
+
+class Workspaces(Message, frozen=True):
+    identifiers: tuple[str, ...] = ()
+    error: str | None = None

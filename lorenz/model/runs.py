@@ -1,0 +1,81 @@
+"""A run: what it has done so far, how it ended, and how it is shown."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Outcome = Literal["success", "failed", "stalled", "canceled"]
+
+
+class Usage(Struct, frozen=True):
+    input_tokens: int = 0  # Cache reads and writes included.
+    output_tokens: int = 0
+    total_tokens: int = 0
+    cost_usd: float | None = None  # None: nobody reported one.
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [usage.cost_usd for usage in (self, other) if usage.cost_usd is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.total_tokens + other.total_tokens,
+            sum(costs) if costs else None,
+        )
+
+
+class Progress(Struct, frozen=True, kw_only=True):
+    """A run's transcript, summed up. All text is redacted."""
+
+    workspace_path: str | None = None
+    session_id: str | None = None
+    executor_pid: int | None = None
+    turns_started: int = 0
+    turn_count: int = 0  # Completed turns.
+    tool_call_count: int = 0
+    usage: Usage = Usage()
+    rate_limits: dict[str, Any] | None = None
+    last_event: str | None = None
+    last_message: str | None = None  # What the agent is doing, in one line.
+    last_event_at: int | None = None
+
+
+class Ending(Struct, frozen=True):
+    outcome: Outcome
+    at: int
+    error: str | None = None
+    interrupted: bool = False  # By no fault of the agent's, so the next run loads its conversation.
+
+
+class Event(Struct, frozen=True):
+    """A line of the event log."""
+
+    at: int
+    type: str
+    message: str
+    issue_id: str | None = None
+
+
+class Worker(Struct, frozen=True):
+    id: str
+    host: str = ""  # Empty: this machine.
+
+
+class RunRecord(Struct, frozen=True, kw_only=True):
+    """A run as people see it: live in a snapshot, or finished in the ledger."""
+
+    id: str  # `run-<n>`; n never repeats in one ledger.
+    issue_id: str
+    issue_identifier: str
+    issue_title: str
+    issue_url: str | None
+    state: str
+    slot_index: int
+    ensemble_size: int
+    agent_kind: str
+    retry_attempt: int  # 0 at first.
+    worker_host: str
+    started_at: int
+    progress: Progress
+    ending: Ending | None = None
+    usage_partial: bool = False  # A turn was cut short, so it spent more than it reported.
+    session_pid: int | None = None

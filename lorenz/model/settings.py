@@ -1,0 +1,136 @@
+"""A workflow after loading: defaults applied, paths absolute, secrets resolved.
+
+It holds secrets, so it travels between processes in memory and is never stored.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from lorenz.model.issue import state_key
+
+HookName = Literal["after_create", "before_run", "after_run", "before_remove"]
+
+
+class Routing(Struct, frozen=True, kw_only=True):
+    accept_unrouted: bool = True
+    only_routes: tuple[str, ...] | None = None
+    route_label_prefix: str = "Lorenz:"
+
+
+class TrackerSettings(Struct, frozen=True, kw_only=True):
+    """All that it takes to talk to the tracker and to serve the agents' tools."""
+
+    provider: str
+    endpoint: str | None = None
+    api_key: str | None = None
+    assignee: str | None = None
+    active_states: tuple[str, ...] = ("Todo", "In Progress")
+    terminal_states: tuple[str, ...] = ("Closed", "Cancelled", "Canceled", "Duplicate", "Done")
+    dispatch: Routing = Routing()
+    options: dict[str, Any] = {}  # What the provider's `configure` returned.
+    packs: dict[str, dict[str, Any]] = {}  # Mounted packs, in order -> what their `configure` returned.
+
+    def is_terminal(self, state: str) -> bool:
+        return state_key(state) in map(state_key, self.terminal_states)
+
+    def is_active(self, state: str) -> bool:
+        return state_key(state) in map(state_key, self.active_states) and not self.is_terminal(state)
+
+
+class AgentRecord(Struct, frozen=True, kw_only=True):
+    """`agents.<kind>`."""
+
+    kind: str
+    bridge_command: str
+    executor: str = "acp"
+    turn_timeout_ms: int = 3_600_000
+    stall_timeout_ms: int = 300_000  # 0: off.
+    tool_timeout_ms: int = 1_800_000
+    usage_accounting: Literal["per-turn", "cumulative"] = "per-turn"
+    provider_config: dict[str, Any] | None = None
+    strict_mcp_config: bool = True
+    pass_env: tuple[str, ...] = ()
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    """`agent` and `agents`, as they stand in one issue state."""
+
+    kind: str = "codex"
+    agents: dict[str, AgentRecord] = {}
+    max_turns: int = 20
+    max_retry_backoff_ms: int = 300_000
+    ensemble_size: int = 1
+    state_cap: int | None = None  # An override's `max_concurrent_agents`.
+
+
+class WorkspaceSettings(Struct, frozen=True, kw_only=True):
+    root: str
+    isolation: Literal["per-agent", "none"] = "per-agent"
+
+
+class Hooks(Struct, frozen=True, kw_only=True):
+    scripts: dict[HookName, str] = {}  # Only those that are set.
+    timeout_ms: int = 60_000
+
+
+class WorkerSettings(Struct, frozen=True, kw_only=True):
+    driver: str = "local"
+    options: dict[str, Any] = {}
+    max_workers: int = 10
+    runs_per_worker: int = 1
+
+
+class ServerSettings(Struct, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: int = 4040
+    mcp_port: int | None = None
+    trace_dir: str
+    static_dir: str | None = None
+    issue_store_path: str
+
+
+class Retention(Struct, frozen=True, kw_only=True):
+    """In days; 0 keeps for ever."""
+
+    trace_days: int = 90
+    history_days: int = 365
+
+
+class Overrides(Struct, frozen=True, kw_only=True):
+    """What the command line says. It outlasts reloads."""
+
+    port: int | None = None
+    logs_root: str | None = None
+    flags: tuple[str, ...] = ()  # `--flag k=v`
+    features: tuple[str, ...] = ()  # `--feature name[=bool]`
+
+
+class Workflow(Struct, frozen=True, kw_only=True):
+    path: str
+    source: str  # The file's text, with references in place of secrets.
+    digest: str  # Of the source.
+    prompt: str
+    prompt_engine: Literal["liquid", "jinja2"] = "liquid"
+    tracker: TrackerSettings
+    poll_interval_ms: int = 30_000
+    workspace: WorkspaceSettings
+    hooks: Hooks = Hooks()
+    max_concurrent_agents: int = 10
+    orphan_grace_ms: int = 600_000
+    skills: tuple[str, ...] = ()  # `agent.skills`, then those of the mounted packs.
+    base: Profile
+    by_state: dict[str, Profile] = {}  # `status_overrides` laid over `base`, by state key.
+    worker: WorkerSettings = WorkerSettings()
+    server: ServerSettings
+    retention: Retention = Retention()
+    log_file: str
+    ledger_path: str | None = None  # `claim_store.path`.
+    flags: dict[str, Any] = {}  # Every flag's resolved value.
+    secrets: tuple[str, ...] = ()  # Values to redact.
+    credential_env: tuple[str, ...] = ()  # Variables that hold tracker credentials; agents don't get them.
+    deprecations: dict[str, str] = {}  # Old key -> message.
+    warnings: tuple[str, ...] = ()
+
+    def profile(self, state: str) -> Profile:
+        return self.by_state.get(state_key(state), self.base)

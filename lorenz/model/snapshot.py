@@ -1,0 +1,103 @@
+"""The Coordinator's position, as the dashboard, the API and the terminal show it."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from actors.wire import Message
+from lorenz.model.runs import Event, RunRecord, Usage
+
+Reason = Literal[
+    "running",
+    "eligible",
+    "not_found",
+    "malformed",
+    "inactive",
+    "terminal",
+    "unassigned",
+    "unrouted",
+    "blocked",
+    "retry_not_due",
+    "parked",
+    "paused",
+    "dry_run",
+    "stopping",
+    "storage_error",
+    "workspace_busy",
+    "global_concurrency_cap",
+    "local_concurrency_cap",
+    "worker_host_capacity",
+]
+CAPACITY_LABELS: dict[Reason, str] = {
+    "global_concurrency_cap": "global concurrency cap",
+    "local_concurrency_cap": "local state concurrency cap",
+    "worker_host_capacity": "worker host capacity",
+}
+
+
+class IssueRef(Struct, frozen=True):
+    id: str
+    identifier: str
+    title: str
+    state: str
+    url: str | None = None
+
+
+class Waiting(Struct, frozen=True):
+    """A candidate that has no run, and why. A reason in `CAPACITY_LABELS` makes it `blocked` in the API."""
+
+    issue: IssueRef
+    reason: Reason
+    detail: str
+
+
+class Reserving(Struct, frozen=True):
+    issue: IssueRef
+    slot_index: int
+    retry_attempt: int
+    affinity_host: str | None
+    reserved_at: int
+
+
+class Retrying(Struct, frozen=True):
+    issue: IssueRef
+    slot_index: int
+    attempt: int
+    due_at: int
+    error: str | None
+    worker_host: str
+    workspace_path: str | None
+
+
+class PollStatus(Struct, frozen=True):
+    checking: bool
+    candidates: int
+    eligible: int  # Of the candidates, those that the last poll chose to start.
+    last_poll_at: int | None
+    next_poll_at: int | None
+    last_error: str | None
+
+
+class Snapshot(Message, frozen=True, kw_only=True):
+    at: int
+    tracker: str
+    agent_kind: str
+    max_concurrent_agents: int
+    log_file: str
+    stopping: bool
+    paused: bool
+    poll: PollStatus
+    reload_error: str | None
+    storage_error: str | None
+    running: tuple[RunRecord, ...]
+    reserving: tuple[Reserving, ...]
+    retrying: tuple[Retrying, ...]
+    waiting: tuple[Waiting, ...]
+    usage: Usage  # Of all runs, finished and live.
+    seconds_running: float
+    rate_limits: dict[str, Any] | None
+    recent_events: tuple[Event, ...]  # 20, newest first.
+    hydrated_at: int
+    transactions_applied: int
+    last_operation: str | None
+    last_checkpoint_at: int | None

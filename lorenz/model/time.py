@@ -1,0 +1,16 @@
+"""Times travel as epoch milliseconds and are shown as ISO 8601 UTC."""
+
+import time
+from datetime import UTC, datetime
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def iso(at: int) -> str:
+    return f"{datetime.fromtimestamp(at // 1000, UTC):%Y-%m-%dT%H:%M:%S}.{at % 1000:03d}Z"
+
+
+def iso_or_none(at: int | None) -> str | None:
+    return None if at is None else iso(at)

@@ -1,0 +1,116 @@
+"""Lorenz's public Python surface: what a tracker or a tool pack is made of.
+
+Each is found through an entry point, in the group `lorenz.trackers` or `lorenz.tool_packs`.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lorenz.model.issue import Blocker, Issue, Listing
+from lorenz.model.settings import TrackerSettings
+
+__all__ = [
+    "Blocker",
+    "Issue",
+    "Listing",
+    "OptionError",
+    "Tool",
+    "ToolError",
+    "ToolPack",
+    "TrackerClient",
+    "TrackerError",
+    "TrackerProvider",
+    "TrackerSettings",
+]
+
+
+class OptionError(Exception):
+    """A workflow option is wrong. `key`, in snake_case, lets Lorenz name its line."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class TrackerError(Exception):
+    """A read failed. It never means that an issue is gone. Name the cause and the fix."""
+
+
+class ToolError(Exception):
+    """A tool failed. The agent gets `{"error": {"message": ..., **details}}`."""
+
+    def __init__(self, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class TrackerClient(ABC):
+    """Its methods may block, and are called from several threads at once."""
+
+    def __init__(self, settings: TrackerSettings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def by_states(self, states: Sequence[str]) -> Listing: ...
+
+    @abstractmethod
+    def by_ids(self, ids: Sequence[str]) -> Listing:
+        """Each may be an id or an identifier. One that is not this tracker's kind of name is simply gone."""
+
+    def candidates(self) -> Listing:
+        return self.by_states(self.settings.active_states)
+
+    def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
+        """Call `changed` whenever a poll is worthwhile, until `stop` is set. Override it to offer a push feed."""
+        raise NotImplementedError
+
+    def acknowledge(self, issue: Issue) -> bool:
+        """Mark a pickup in the tracker. False: this tracker doesn't."""
+        return False
+
+
+class TrackerProvider(ABC):
+    option_keys: Sequence[str] = ()  # In snake_case. Any other key is refused.
+    secret_keys: Sequence[str] = ()  # Options in which `$VAR` and `op://` resolve.
+    fallback_env: Mapping[str, str] = {}  # `api_key`, `assignee` or an option -> the variable used in its absence.
+    default_endpoint: str | None = None
+    packs: Sequence[str] | None = None  # None: the pack of the provider's own name, if there is one.
+
+    def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> dict[str, Any]:
+        """Check `settings.options`, offline, and return them as JSON values for `connect`.
+
+        Raise OptionError, or an ExceptionGroup of them.
+        """
+        return settings.options
+
+    @abstractmethod
+    def connect(self, settings: TrackerSettings) -> TrackerClient:
+        """Must not block: the first read does the connecting."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    call: Callable[[dict[str, Any]], Any]  # Arguments -> a JSON value. It may block, and raise ToolError.
+    read_only: bool = False
+
+
+class ToolPack(ABC):
+    option_keys: Sequence[str] = ()
+    skills: Sequence[Path] = ()  # Folders to put into each workspace.
+
+    def configure(
+        self, options: dict[str, Any], tracker: TrackerSettings, environ: Mapping[str, str]
+    ) -> dict[str, Any]:
+        """As `TrackerProvider.configure`, for `tools.<pack>`."""
+        return options
+
+    @abstractmethod
+    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
+        """Must not block. `client` is the workflow's tracker, which need not be the pack's own kind."""

@@ -1,0 +1,50 @@
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.rig import Rig
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything, so a test that skips there has been lost."""
+    report = yield
+    if report.skipped and os.environ.get("LORENZ_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped, which CI does not allow: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def lorenz():
+    return str(Path(sys.executable).with_name("lorenz"))
+
+
+@pytest.fixture
+def make_rig(lorenz):
+    """`make_rig(config, prompt)`: a scratch project for a real daemon. All that it starts ends with the test."""
+    with ExitStack() as rigs:
+
+        def make(*arguments, **options):
+            rig = rigs.enter_context(Rig(lorenz, *arguments, **options))
+            rigs.callback(lambda: rig.log.exists() and print(rig.log.read_text(), rig.event_log()[-6000:]))
+            return rig
+
+        yield make
+
+
+@pytest.fixture(scope="session")
+def api_specs():
+    """The folder with the vendors' specifications, which the project may not hold a copy of."""
+    folder = os.environ.get("LORENZ_API_SPECS")
+    if not folder:
+        pytest.skip("set LORENZ_API_SPECS to the folder with the ACP and MCP schemas")
+    return Path(folder)
