@@ -1,0 +1,1 @@
+"""The machine that a run works on, and what is done there: workspaces, hooks, skills."""

@@ -1,0 +1,70 @@
+"""Finding and ending a process tree, including what left its group or lost its parent.
+
+A tree is marked by an environment variable with a random name, which its processes inherit.
+"""
+
+import os
+import secrets
+import signal
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import psutil
+
+
+def new_marker() -> str:
+    return f"PROCESS_TREE_{secrets.token_hex(8).upper()}"
+
+
+def find_tree(marker: str, roots: Iterable[int] = ()) -> list[psutil.Process]:
+    """The living processes that carry the marker or are in `roots`, with their descendants. Never the caller."""
+    living: dict[int, psutil.Process] = {}
+    children = defaultdict(list)
+    pending = list(roots)
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            with process.oneshot():
+                if process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1:
+                    continue
+                children[process.ppid()].append(pid)
+            living[pid] = process
+            if marker in process.environ():
+                pending.append(pid)
+    found: set[int] = set()
+    while pending:
+        if (pid := pending.pop()) not in found:
+            found.add(pid)
+            pending += children[pid]
+    return [living[pid] for pid in found if pid in living and pid != os.getpid()]
+
+
+def end_tree(find: Callable[[], Iterable[psutil.Process]], grace_seconds: float = 0) -> None:
+    """SIGTERM, then SIGKILL after the grace, until `find` finds nothing that this user may signal."""
+    deadline = time.monotonic() + grace_seconds
+    asked: set[psutil.Process] = set()
+    pause = 0.01
+    # What was found once stays a target, though it may since have lost the parent that gave it away.
+    while targets := {*find(), *filter(_is_alive, asked)}:
+        signalled = False
+        for process in targets:
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+                if time.monotonic() >= deadline:
+                    process.kill()
+                else:
+                    process.send_signal(signal.SIGCONT if process in asked else signal.SIGTERM)
+                signalled = True
+        if not signalled and not ({*find()} - targets):
+            return
+        asked |= targets
+        time.sleep(pause)
+        pause = min(pause * 2, 0.2)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
