@@ -1,0 +1,3 @@
+from lorenz.cli.main import main
+
+main()

@@ -1,0 +1,77 @@
+"""Picks the command. Each one is imported only when it runs, so that the quick ones stay quick."""
+
+import difflib
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from lorenz import __version__
+
+# Name -> the module in this package that defines a click command of that name, and its line in `lorenz --help`.
+COMMANDS = {
+    "demo": ("demo.command", "Watch Lorenz work through a sample board. Needs no account."),
+    "init": ("init", "Write a WORKFLOW.md for this folder."),
+    "add": ("add", "Put a card on the local board."),
+    "doctor": ("doctor.command", "Check a workflow and this machine."),
+    "status": ("control", "Show the running daemon."),
+    "ps": ("control", "List the daemon's processes."),
+    "runs": ("runs", "Show run history, cost and retries."),
+    "refresh": ("control", "Poll the tracker now."),
+    "restart": ("control", "Replace the daemon with the installed code. Runs go on."),
+    "stop": ("control", "Stop the daemon."),
+}
+HELP_OPTIONS = ["-h", "--help"]
+
+
+def main() -> NoReturn:
+    try:
+        status = _run(sys.argv[1:])
+    except click.NoSuchOption as error:
+        near = f". Did you mean {' or '.join(error.possibilities)}?" if error.possibilities else ""
+        sys.exit(f"Unknown option: {error.option_name}{near}")
+    except click.UsageError as error:
+        hint = f"\nSee `{error.ctx.command_path} --help`." if error.ctx else ""
+        sys.exit(error.format_message() + hint)
+    except click.ClickException as error:
+        sys.exit(error.format_message())
+    except click.Abort:  # click's name for Ctrl-C.
+        sys.exit(130)
+    except OSError as error:
+        sys.exit(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    sys.exit(status)
+
+
+def _run(arguments: list[str]) -> int:
+    if arguments[:1] == ["help"] and not os.path.isfile("help"):
+        arguments = [*arguments[1:2], "--help"]
+    if arguments and arguments[0] in COMMANDS:
+        name, *arguments = arguments
+        command = getattr(importlib.import_module(f"lorenz.cli.{COMMANDS[name][0]}"), name)
+        program = f"lorenz {name}"
+    else:
+        command, program = _daemon_command(), "lorenz"
+    return command.main(arguments, program, standalone_mode=False, help_option_names=HELP_OPTIONS) or 0
+
+
+def _daemon_command() -> click.Command:
+    from lorenz.cli.daemon import daemon
+
+    rows = "\n".join(f"  {name:<9}{summary}" for name, (_, summary) in COMMANDS.items())
+    daemon.epilog = f"\b\nCommands (`lorenz COMMAND --help` says more):\n{rows}"
+    daemon.params[0].callback = _refuse_mistyped_command
+    return click.version_option(__version__, message="lorenz %(version)s")(daemon)
+
+
+def _refuse_mistyped_command(_context: click.Context, _parameter: click.Parameter, word: str | None) -> str | None:
+    """A word that is no command is a workflow path, unless there is no such file and it looks like a command."""
+    if word and not os.path.isfile(word):
+        if word in COMMANDS:
+            raise click.ClickException(f"The command comes before its options: lorenz {word} [OPTIONS]")
+        if near := difflib.get_close_matches(word.lower(), COMMANDS, n=1, cutoff=0.7):
+            raise click.ClickException(
+                f"missing_workflow_file: {word!r} is neither a command nor a file. Did you mean `lorenz {near[0]}`?"
+            )
+    return word
