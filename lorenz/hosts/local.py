@@ -1,0 +1,157 @@
+"""This machine, as a Host."""
+
+import os
+import shlex
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, cast
+
+import psutil
+
+from actors.reaping import end_tree, find_tree, new_marker
+from lorenz.hosts.host import UNFINISHED, Kind
+
+MAX_ARGUMENT_BYTES = 32 << 10  # Linux refuses an argument of 128 KiB, and macOS counts the environment too.
+
+# A login profile may replace PATH, as Debian's does. The entries that it dropped go back in front.
+RESTORE_PATH = (
+    '_lorenz_lost=; while [ -n "$_LORENZ_PATH" ]; do _lorenz_entry=${_LORENZ_PATH%%:*}; '
+    '_LORENZ_PATH=${_LORENZ_PATH#*:}; case ":$PATH::" in *":$_lorenz_entry:"*) ;; '
+    "*) _lorenz_lost=$_lorenz_lost$_lorenz_entry: ;; esac; done; "
+    "export PATH=$_lorenz_lost$PATH; unset _LORENZ_PATH _lorenz_lost _lorenz_entry"
+)
+
+
+class LocalProcess:
+    def __init__(self, child: "subprocess.Popen[bytes]", marker: str) -> None:
+        self.pid = child.pid
+        self.stdin = cast(IO[bytes], child.stdin)
+        self.stdout = cast(IO[bytes], child.stdout)
+        self.stderr = cast(IO[bytes], child.stderr)
+        self._child = child
+        self._marker = marker
+
+    def wait(self, seconds: float) -> int | None:
+        try:
+            return self._child.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+
+    def end(self, grace_seconds: float) -> None:
+        end_tree(self._tree, grace_seconds)
+        self.wait(1)
+
+    def _tree(self) -> list[psutil.Process]:
+        # Its session also gives away an orphan that cleared its environment. A session's id is not reused while
+        # it has a member, so a process under that number after ours was collected is a stranger.
+        if self._child.poll() is not None and psutil.pid_exists(self.pid):
+            return find_tree(self._marker)
+        return find_tree(self._marker, [pid for pid in psutil.pids() if _session_of(pid) == self.pid])
+
+
+class LocalHost:
+    name = ""
+
+    def spawn(
+        self, command: str, cwd: str, *, env: Mapping[str, str] | None = None, withhold: Collection[str] = ()
+    ) -> LocalProcess:
+        marker = new_marker()
+        environment = {key: value for key, value in {**os.environ, **(env or {})}.items() if key not in withhold}
+        environment |= {marker: "1", "_LORENZ_PATH": environment.get("PATH", "") + ":"}
+        prelude = RESTORE_PATH
+        if withhold:  # The profile may have exported them again.
+            prelude += f"; unset -v {shlex.join(withhold)} 2>/dev/null"
+        script = command.replace("\0", "").encode(errors="replace")
+        with ExitStack() as stack:
+            descriptors = []
+            if len(script) > MAX_ARGUMENT_BYTES:
+                file = stack.enter_context(tempfile.TemporaryFile())
+                file.write(script)
+                file.seek(0)
+                descriptors.append(file.fileno())
+                script = f'eval "exec {file.fileno()}<&-; $(cat <&{file.fileno()})"'.encode()
+            # Before 5.1, bash execs a last command only if it has a line to itself. A script keeps its line numbers.
+            separator = b"; " if b"\n" in script.strip() else b"\n"
+            child = subprocess.Popen(
+                ["bash", "-lc", prelude.encode() + separator + script],
+                cwd=cwd,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+                pass_fds=descriptors,
+            )
+        return LocalProcess(child, marker)
+
+    def kind(self, path: str) -> Kind:
+        try:
+            mode = os.lstat(path).st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            return "missing"
+        return "folder" if stat.S_ISDIR(mode) else "symlink" if stat.S_ISLNK(mode) else "file"
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def list_folder(self, path: str) -> dict[str, Kind]:
+        return {name: self.kind(os.path.join(path, name)) for name in os.listdir(path)}
+
+    def make_folders(self, path: str) -> None:
+        os.makedirs(path, exist_ok=True)
+
+    def read(self, path: str) -> bytes:
+        return Path(path).read_bytes()
+
+    def write(self, path: str, content: bytes, mode: int = 0o644) -> None:
+        descriptor, unfinished = tempfile.mkstemp(prefix=UNFINISHED, dir=os.path.dirname(path))
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(content)
+                os.fchmod(descriptor, mode)
+            os.replace(unfinished, path)
+        except OSError:
+            self.unlink(unfinished)
+            raise
+
+    def rename(self, path: str, to: str) -> None:
+        os.rename(path, to)
+
+    def unlink(self, path: str) -> None:
+        try:
+            os.unlink(path)
+        except OSError:
+            if self.kind(path) in ("file", "symlink"):
+                raise
+
+    def remove(self, path: str) -> None:
+        self.unlink(path)
+        shutil.rmtree(path, ignore_errors=True)
+        if self.kind(path) == "folder":
+            _open_up(path)
+            with suppress(FileNotFoundError):  # Someone else is removing it too.
+                shutil.rmtree(path)
+
+
+def _session_of(pid: int) -> int | None:
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return None
+
+
+def _open_up(top: str) -> None:
+    """Make every folder of a tree writable. Go's module cache, for one, is not."""
+    with suppress(OSError):
+        os.chmod(top, stat.S_IRWXU)
+    for parent, folders, _ in os.walk(top):
+        for folder in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(folder):
+                with suppress(OSError):
+                    os.chmod(folder, stat.S_IRWXU)
