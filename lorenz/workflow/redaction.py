@@ -1,0 +1,82 @@
+"""Keeps secrets out of events, traces and API text. It sees every streamed update, so a miss must be cheap."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+REDACTED = "[REDACTED]"
+MIN_SECRET_LENGTH = 3
+MAX_DEPTH = 100  # What lies deeper is withheld unread.
+
+_NAME = r"(?:api[_-]?key|authorization|password|secret|token)"
+_SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
+# `token` counts only at the end: `tokenUsage` and `inputTokens` are measurements.
+_SECRET_KEY = re.compile(r"api[_-]?key|authorization|password|secret|token$", re.IGNORECASE)
+
+_ASSIGNMENT = re.compile(
+    rf"""({_NAME}\\?["']?[ \t]*+[:=][ \t]*+(?:\\?(["']))?(?:(?:bearer|basic)[ \t]++)?)"""
+    r"""(?(2)(?:(?!\\?\2)[^\n])++|(?:\[REDACTED\]|[^\s,;&"'=}][^\s,;&"'}]*+))""",
+    re.IGNORECASE,
+)
+_BEARER = re.compile(r"\b(bearer[ \t]++)[\w.~+/=-]++", re.IGNORECASE)
+# "Basic usage" and "basic HTTP" are prose; base64 does not look like a word.
+_BASIC = re.compile(r"\b((?i:basic)[ \t]++)(?!(?:[A-Z]?[a-z]++|[A-Z]++)(?![\w+=]))[A-Za-z0-9+/]++=*+")
+_USER_INFO = re.compile(r"""(://)[^\s/"'?#]+(?=@)""")
+_OP_REFERENCE = re.compile(r"""()\bop://[^\s"'`]++""", re.IGNORECASE)
+
+# A pattern keeps its first group, and runs only on text that holds one of its lower-case clues.
+_RULES = (
+    (("op://",), _OP_REFERENCE),
+    (("key", "token", "secret", "password", "authorization"), _ASSIGNMENT),
+    (("bearer",), _BEARER),
+    (("basic",), _BASIC),
+    (("://",), _USER_INFO),
+)
+
+
+def names_a_secret(option: str) -> bool:
+    return _SECRET_NAME.search(option) is not None
+
+
+@lru_cache(maxsize=512)
+def _is_secret_key(key_ending: str) -> bool:
+    return _SECRET_KEY.search(key_ending) is not None
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        # Longest first, so that a secret which holds another goes whole.
+        self._secrets = sorted({s for s in secrets if len(s) >= MIN_SECRET_LENGTH}, key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        lowered = text.lower()
+        for secret in self._secrets:
+            if secret in text:
+                text = text.replace(secret, REDACTED)
+        for clues, pattern in _RULES:
+            for clue in clues:
+                if clue in lowered:
+                    text = pattern.sub(rf"\1{REDACTED}", text)
+                    break
+        return text
+
+    def value(self, value: Any) -> Any:
+        """A copy of a JSON value with its strings redacted, and withheld whole under a key that names a secret."""
+        return self._walk(value, False, 0)
+
+    def _walk(self, value: Any, secret: bool, depth: int) -> Any:
+        if isinstance(value, str):
+            return REDACTED if secret and value else self.text(value)
+        if depth > MAX_DEPTH:
+            return REDACTED
+        if isinstance(value, dict):
+            return {
+                self.text(key) if key in self._secrets else key: self._walk(
+                    item, secret or _is_secret_key(key[-64:]), depth + 1
+                )
+                for key, item in value.items()
+            }
+        if isinstance(value, (list, tuple)):
+            return [self._walk(item, secret, depth + 1) for item in value]
+        return value
