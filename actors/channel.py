@@ -13,6 +13,15 @@ from actors import wire
 from actors.wire import Message
 
 
+def as_line(message: Message) -> bytes:
+    return b" ".join(wire.encode(message)) + b"\n"
+
+
+def from_line(line: bytes) -> Message | None:
+    letter = wire.decode("", line.split(b" ", 3))
+    return letter.message if letter else None
+
+
 class Channel:
     def __init__(self, end: socket.socket) -> None:
         self.socket = end
@@ -21,7 +30,7 @@ class Channel:
         self._sending = threading.Lock()
 
     def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
-        line = b" ".join(wire.encode(message)) + b"\n"
+        line = as_line(message)
         with self._sending:
             sent = socket.send_fds(self.socket, [line], descriptors) if descriptors else 0
             if sent < len(line):
@@ -37,4 +46,4 @@ class Channel:
             return None
         self.descriptors.extend(descriptors)
         *lines, self._partial = (self._partial + data).split(b"\n")
-        return [letter.message for line in lines if (letter := wire.decode("", line.split(b" ", 3)))]
+        return [message for message in map(from_line, lines) if message]

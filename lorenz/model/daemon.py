@@ -40,6 +40,7 @@ class LockRecord(Struct, frozen=True, kw_only=True, rename="camel"):
     endpoint: Endpoint
     control_token: str
     heartbeat_at: str
+    guarded: bool = False  # Its daemon holds a file lock beside this file. Lorenz 0.1 held none.
 
 
 @dataclass(frozen=True)

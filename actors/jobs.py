@@ -1,0 +1,84 @@
+"""A job is a process tree that outlives the daemon that started it. Its folder is how it is found again.
+
+lock     held from before the fork until the whole tree has ended; touched as a sign of life
+marker   the name of the environment variable that the tree's processes carry
+stderr   what the job's own process printed
+exit     written by the keeper once the tree is gone: how the job's process ended
+"""
+
+import os
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from actors import locks, reaping
+from actors.channel import as_line
+from actors.link import Link
+from actors.tree import StartJob
+from actors.wire import Message
+
+STDERR_TAIL_BYTES = 2000
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+
+    @property
+    def lock(self) -> Path:
+        return self.folder / "lock"
+
+    @property
+    def marker(self) -> str:
+        return self._read("marker")
+
+    def start(self, link: Link, name: str, assignment: Message) -> None:
+        """Have the supervisor fork a keeper. Blocks until the job has read its assignment, or has died."""
+        self.folder.mkdir()
+        (self.folder / "marker").write_text(reaping.new_marker())
+        lock = locks.try_lock(self.lock, patience_seconds=1)
+        if lock is None:
+            raise BlockingIOError(f"another process holds {self.lock}")
+        # The assignment may hold secrets, so it goes through a socket and not through the folder.
+        ours, theirs = socket.socketpair()
+        with ours, suppress(ConnectionError):
+            with theirs, open(lock, "rb"):
+                link.tell_supervisor(StartJob(name, str(self.folder)), [lock, theirs.fileno()])
+            ours.sendall(as_line(assignment))
+
+    def is_live(self) -> bool:
+        return locks.is_locked(self.lock)
+
+    def beat(self) -> None:
+        with suppress(OSError):
+            os.utime(self.lock)
+
+    def last_beat(self) -> int:
+        """Epoch milliseconds; 0 if it never had one."""
+        try:
+            return self.lock.stat().st_mtime_ns // 1_000_000
+        except FileNotFoundError:
+            return 0
+
+    def kill(self) -> None:
+        """End whatever is left of it, at once. Unless the keeper saw the tree out, this is how to be sure."""
+        if self.marker and (self.is_live() or not self._read("exit")):
+            reaping.end_tree(lambda: reaping.find_tree(self.marker, self._holders()))
+
+    def cause_of_death(self) -> str:
+        how = self._read("exit") or "vanished with its keeper (both were killed, or the machine restarted)"
+        return f"{how}\n{self._read('stderr')[-STDERR_TAIL_BYTES:]}".strip()
+
+    def _holders(self) -> list[int]:
+        return [process.pid for process in locks.holders(self.lock)] if self.is_live() else []
+
+    def _read(self, name: str) -> str:
+        try:
+            return (self.folder / name).read_text(errors="replace")
+        except FileNotFoundError:
+            return ""
+
+
+def jobs_in(folder: Path) -> list[Job]:
+    return [Job(path) for path in sorted(folder.glob("*/"))]

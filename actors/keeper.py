@@ -1,0 +1,86 @@
+"""The parent of a job. It does nothing but wait, so that it is still there to end what the job leaves."""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from actors import locks, reaping
+from actors.channel import from_line
+from actors.forking import describe_exit, fork
+from actors.jobs import Job
+from actors.wire import Message
+
+JobMain = Callable[[str, Job, Message], None]
+
+PR_SET_CHILD_SUBREAPER = 36
+LEFTOVER_GRACE_SECONDS = 2
+_libc = ctypes.CDLL(None)
+
+
+def keep(title: str, name: str, job: Job, lock: int, assignment: int, main: JobMain) -> None:
+    locks.sign(lock)
+    os.setsid()
+    _leave_terminal(job)
+    # Orphans then come to this process, whatever they did to their group and environment.
+    adopts_orphans = sys.platform == "linux" and _libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    os.environ[job.marker] = "1"
+    lifeline, _held_until_death = os.pipe()
+    child = fork(title, (lock, assignment, lifeline), lambda: _work(name, job, lock, assignment, lifeline, main))
+    os.close(assignment)
+
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(child, signal.SIGTERM))
+    while (ended := os.wait())[0] != child:
+        pass
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if not adopts_orphans or _has_children():
+        _end_leftovers(job)
+        _has_children()
+    with suppress(OSError):  # Without it, whoever finds the job sweeps once more.
+        (job.folder / "exit").write_text(describe_exit(ended[1]))
+
+
+def _work(name: str, job: Job, lock: int, assignment: int, lifeline: int, main: JobMain) -> None:
+    locks.sign(lock)
+    with open(assignment, "rb") as stream:
+        message = from_line(stream.read())
+    if message is None:
+        print("Its starter died before handing over the assignment.", file=sys.stderr, flush=True)
+        return
+    keeper = os.getppid()
+
+    def stop_with_keeper() -> None:
+        os.read(lifeline, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=stop_with_keeper, daemon=True).start()
+    main(name, job, message)
+    if os.getppid() != keeper:
+        _end_leftovers(job)
+
+
+def _end_leftovers(job: Job) -> None:
+    marker = job.marker or reaping.new_marker()
+    reaping.end_tree(lambda: reaping.find_tree(marker, [os.getpid()]), LEFTOVER_GRACE_SECONDS)
+
+
+def _has_children() -> bool:
+    """Also collects the dead ones."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _leave_terminal(job: Job) -> None:
+    """Holding the daemon's streams would keep whoever reads them waiting after the daemon has gone."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for standard in (0, 1, 2):
+        os.dup2(null, standard)
+    with suppress(OSError):
+        os.dup2(os.open(job.folder / "stderr", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)

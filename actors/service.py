@@ -1,0 +1,139 @@
+"""A service as its supervisor sees it, and the rules for replacing it."""
+
+import os
+import signal
+import socket
+import threading
+import time
+import traceback
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from actors import locks
+from actors.channel import Channel, as_line
+from actors.forking import describe_exit, fork
+from actors.link import Link
+from actors.tree import Crash, ServiceStatus
+from actors.wire import Message
+
+HEALTHY_AFTER_SECONDS = 10
+MAX_BACKOFF_SECONDS = 30
+CRASH_LOOP_STREAK = 3
+TRACEBACK_CHARACTERS = 6000
+
+
+def restart_delay(streak: int) -> float:
+    """`streak` counts crashes since the service was last healthy, this one included."""
+    return 0 if streak <= 1 else min(0.1 * 2.0 ** min(streak - 2, 16), MAX_BACKOFF_SECONDS)
+
+
+def epoch_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    main: Callable[[Link], None]
+    descriptors: tuple[int, ...] = ()  # The supervisor's that this service keeps.
+
+
+class Child:
+    """The processes that fill one service's role, one after another."""
+
+    def __init__(self, service: Service, lock: Path) -> None:
+        self.service = service
+        self.pid: int | None = None
+        self.channel: Channel | None = None
+        self.unsent = b""
+        self.unanswered_pings = 0
+        self.due = 0.0
+        self.traceback = ""
+        self._lock = lock
+        self._cause: str | None = None
+        self._starts = 0
+        self._streak = 0
+        self._started = 0.0
+        self._started_at: int | None = None
+        self._last_crash: Crash | None = None
+
+    def start(self, title: str, bus: Path, services: Collection[str]) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs, open(self._take_role(), "rb") as lock:
+            self.pid = fork(
+                title,
+                (theirs.fileno(), lock.fileno(), *self.service.descriptors),
+                lambda: self._serve(lock.fileno(), Link(self.service.name, bus, services, Channel(theirs))),
+            )
+        ours.setblocking(False)  # A frozen service must not hold up its supervisor.
+        self.channel, self.unsent, self.unanswered_pings, self.traceback, self._cause = Channel(ours), b"", 0, "", None
+        self._starts += 1
+        self._started, self._started_at = time.monotonic(), epoch_ms()
+
+    def send(self, message: Message) -> None:
+        self.unsent += as_line(message)
+        self.flush()
+
+    def flush(self) -> None:
+        if self.channel and self.unsent:
+            with suppress(BlockingIOError, ConnectionError):
+                self.unsent = self.unsent[self.channel.socket.send(self.unsent) :]
+
+    def hang_up(self) -> None:
+        if self.channel:
+            for descriptor in self.channel.descriptors:
+                os.close(descriptor)
+            self.channel.socket.close()
+            self.channel = None
+
+    def kill(self, cause: str) -> None:
+        if self.pid:
+            self._cause = cause
+            os.kill(self.pid, signal.SIGKILL)
+
+    def died(self, wait_status: int) -> None:
+        self.failed(self._cause or describe_exit(wait_status))
+
+    def failed(self, cause: str) -> None:
+        self.hang_up()
+        self.pid = self._started_at = None
+        self._streak += 1
+        self.due = time.monotonic() + restart_delay(self._streak)
+        self._last_crash = Crash(epoch_ms(), cause, self.traceback[-TRACEBACK_CHARACTERS:])
+
+    def answered(self) -> None:
+        self.unanswered_pings = 0
+        if time.monotonic() - self._started >= HEALTHY_AFTER_SECONDS:
+            self._streak = 0
+
+    def status(self) -> ServiceStatus:
+        restarts, looping = max(self._starts - 1, 0), self._streak >= CRASH_LOOP_STREAK
+        return ServiceStatus(self.service.name, self.pid, self._started_at, restarts, self._last_crash, looping)
+
+    def _take_role(self) -> int:
+        """A role has one holder, so end any that an earlier supervisor left."""
+        for _ in range(20):
+            if (lock := locks.try_lock(self._lock, patience_seconds=0.05)) is not None:
+                os.truncate(lock, 0)
+                return lock
+            for holder in locks.holders(self._lock):
+                with suppress(Exception):
+                    holder.kill()
+        raise BlockingIOError(f"another process holds {self._lock}; `fuser` names it")
+
+    def _serve(self, lock: int, link: Link) -> None:
+        locks.sign(lock)
+        # The terminal signals the whole group, but stopping in order is the supervisor's work.
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        try:
+            crash_with_any_thread(link)
+            self.service.main(link)
+        except Exception:
+            link.crash(traceback.format_exc())
+
+
+def crash_with_any_thread(link: Link) -> None:
+    threading.excepthook = lambda failure: link.crash("".join(traceback.format_exception(failure.exc_value)))

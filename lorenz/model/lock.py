@@ -1,0 +1,37 @@
+"""Finding a workflow's daemon by its lock file."""
+
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from actors.locks import is_locked
+from lorenz.model.daemon import LockRecord
+from lorenz.model.places import Places
+
+
+def guard_of(lock_file: Path) -> Path:
+    """What is actually locked. The lock file itself is replaced at every heartbeat."""
+    return lock_file.with_suffix("")
+
+
+def read_lock(places: Places) -> LockRecord | None:
+    """None unless its daemon may still be alive."""
+    for path in places.lock_files:
+        with suppress(OSError, ValueError):
+            record = msgspec.json.decode(path.read_bytes(), type=LockRecord)
+            if is_locked(guard_of(path)) if record.guarded else _may_live(record):
+                return record
+    return None
+
+
+def _may_live(record: LockRecord) -> bool:
+    if record.hostname == socket.gethostname():
+        try:
+            with suppress(PermissionError):
+                os.kill(record.pid, 0)
+        except ProcessLookupError:
+            return False
+    return True
