@@ -19,6 +19,7 @@ __all__ = [
     "Listing",
     "OptionError",
     "Tool",
+    "ToolCall",
     "ToolError",
     "ToolPack",
     "TrackerClient",
@@ -65,7 +66,11 @@ class TrackerClient(ABC):
         return self.by_states(self.settings.active_states)
 
     def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
-        """Call `changed` whenever a poll is worthwhile, until `stop` is set. Override it to offer a push feed."""
+        """Override it to offer a push feed, which runs until `stop` is set. If it fails, it is opened again.
+
+        Call `changed` as soon as the feed is open, since it missed what came before, and then whenever a poll
+        is worthwhile.
+        """
         raise NotImplementedError
 
     def acknowledge(self, issue: Issue) -> bool:
@@ -92,12 +97,29 @@ class TrackerProvider(ABC):
         """Must not block: the first read does the connecting."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class ToolCall:
+    arguments: dict[str, Any]  # As the agent sent them: the input schema is not enforced.
+    issue_id: str  # The issue of the run that calls.
+
+    def text(self, name: str, default: str | None = None) -> str:
+        """A string argument, which is required unless it has a default. Null and blank count as absent."""
+        value = self.arguments.get(name)
+        if isinstance(value, str) and value.strip():
+            return value
+        if default is None:
+            raise ToolError(f"'{name}' is required")
+        if value is not None and not isinstance(value, str):
+            raise ToolError(f"'{name}' must be a string")
+        return default
+
+
 @dataclass(frozen=True)
 class Tool:
     name: str
     description: str
     input_schema: dict[str, Any]
-    call: Callable[[dict[str, Any]], Any]  # Arguments -> a JSON value. It may block, and raise ToolError.
+    call: Callable[[ToolCall], Any]  # Returns a JSON value. It may block, and raise ToolError.
     read_only: bool = False
 
 

@@ -1,0 +1,68 @@
+"""The blocking work behind each request. Whatever a plug-in does or returns, the outcome is a sendable message."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import msgspec
+
+from actors.wire import MAX_MESSAGE_BYTES, Message
+from lorenz.model.messages import CallTool, Fetch, Fetched, Notice, ToolList, ToolResult
+from lorenz.sdk import Issue, ToolError, TrackerError
+from lorenz.tracker.connection import Connection, describe
+
+Answer = TypeVar("Answer", bound=Message)
+
+
+def fetch(connection: Connection, request: Fetch) -> Fetched:
+    return _attempt(
+        lambda: Fetched(request.id, connection.fetch(request.ids)),
+        lambda error: Fetched(request.id, error=describe(error)),
+    )
+
+
+def list_tools(connection: Connection, incarnation: str, notify: Callable[[Notice], None]) -> ToolList:
+    def no_tools(error: BaseException) -> ToolList:
+        notify(Notice("tool_mount_failed", describe(error)))
+        return ToolList(incarnation, ())
+
+    return _attempt(lambda: ToolList(incarnation, connection.specs()), no_tools)
+
+
+def call_tool(connection: Connection, request: CallTool, may_have_run: bool) -> ToolResult:
+    def call() -> ToolResult:
+        if may_have_run and not connection.tool(request.name).read_only:
+            raise ToolError(
+                f"outcome unknown: Lorenz lost track of this {request.name} call, which may or may not have "
+                "taken effect. Read the issue before you repeat it."
+            )
+        return ToolResult(connection.call(request.name, request.arguments, request.issue_id))
+
+    def failure(error: BaseException) -> ToolResult:
+        plain = {"message": describe(error)}
+        details = error.details if isinstance(error, ToolError) else {}
+        return _attempt(
+            lambda: ToolResult({"error": plain | details}, is_error=True),
+            lambda _: ToolResult({"error": plain}, is_error=True),
+        )
+
+    return _attempt(call, failure)
+
+
+def acknowledge(connection: Connection, issue: Issue) -> Notice | None:
+    try:
+        marked = connection.client().acknowledge(issue)
+    except BaseException as error:
+        return Notice("tracker_acknowledge_failed", f"{issue.identifier} {describe(error)}", issue.id)
+    return Notice("tracker_acknowledged", issue.identifier, issue.id) if marked else None
+
+
+def _attempt(work: Callable[[], Answer], on_error: Callable[[BaseException], Answer]) -> Answer:
+    try:
+        answer = work()
+        # A receiver drops what is too large or ill-typed, and would then ask again for ever.
+        encoded = msgspec.json.encode(answer)
+        if len(encoded) > MAX_MESSAGE_BYTES:
+            raise TrackerError(f"the answer is larger than {MAX_MESSAGE_BYTES >> 20} MiB; ask for less")
+        return msgspec.json.decode(encoded, type=type(answer))
+    except BaseException as error:  # Also a plug-in's `sys.exit`, which would end this thread without a word.
+        return on_error(error)

@@ -1,0 +1,66 @@
+"""One tracker's client and mounted tools. Every method may block or raise, and is safe from any thread."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from lorenz.model.messages import ToolSpec
+from lorenz.sdk import Listing, Tool, ToolCall, ToolError, TrackerClient, TrackerError, TrackerSettings
+from lorenz.workflow import plugins
+
+
+class Connection:
+    """Making one is free. Plug-ins load at first use, and one that failed is tried again at the next."""
+
+    def __init__(self, settings: TrackerSettings) -> None:
+        self.settings = settings
+        self._client: TrackerClient | None = None
+        self._tools: dict[str, Tool] | None = None
+        self._lock = threading.RLock()
+
+    def client(self) -> TrackerClient:
+        with self._lock:
+            if self._client is None:
+                self._client = plugins.tracker_provider(self.settings.provider).connect(self.settings)
+            return self._client
+
+    def tools(self) -> dict[str, Tool]:
+        with self._lock:
+            if self._tools is None:
+                self._tools = self._mount()
+            return self._tools
+
+    def fetch(self, ids: Sequence[str] | None = None) -> Listing:
+        """Those issues, or else the candidates."""
+        return self.client().candidates() if ids is None else self.client().by_ids(ids)
+
+    def specs(self) -> tuple[ToolSpec, ...]:
+        tools = self.tools().values()
+        return tuple(ToolSpec(tool.name, tool.description, tool.input_schema, tool.read_only) for tool in tools)
+
+    def tool(self, name: str) -> Tool:
+        if name not in self.tools():
+            raise ToolError(f'Unsupported tool: "{name}".', supportedTools=list(self.tools()))
+        return self.tools()[name]
+
+    def call(self, name: str, arguments: dict[str, Any], issue_id: str) -> Any:
+        return self.tool(name).call(ToolCall(arguments=arguments, issue_id=issue_id))
+
+    def _mount(self) -> dict[str, Tool]:
+        tools: dict[str, Tool] = {}
+        owners: dict[str, str] = {}
+        for pack, options in self.settings.packs.items():
+            for tool in plugins.tool_pack(pack).tools(options, self.settings, self.client()):
+                if tool.name in tools:
+                    raise TrackerError(
+                        f"tool name collision: {tool.name} is declared by both "
+                        f'the "{owners[tool.name]}" and "{pack}" packs'
+                    )
+                tools[tool.name], owners[tool.name] = tool, pack
+        return tools
+
+
+def describe(error: BaseException) -> str:
+    """An error as a line that can be sent. One that its author did not word for users keeps its type."""
+    text = str(error) if isinstance(error, TrackerError | ToolError) else f"{type(error).__name__}: {error}"
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,156 @@
+"""The `local_*` tools."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lorenz.sdk import Issue, OptionError, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
+from lorenz.tracker.issues import issue_json
+from lorenz.tracker.local.board import Board
+from lorenz.tracker.local.client import LocalClient
+from lorenz.tracker.local.options import DEFAULTS, board_options
+from lorenz.tracker.query import Table
+
+RAW_FIELDS = ("id", "identifier", "title", "description", "state", "state_type", "created_at", "updated_at")
+TABLE = Table(
+    fields=(
+        *("id", "identifier", "title", "description", "state", "stateType"),
+        *("labels", "priority", "blockedBy", "createdAt", "updatedAt"),
+    ),
+    default_select=("id", "title", "state", "stateType", "labels"),
+    select_only=("comments",),
+)
+
+
+class LocalPack(ToolPack):
+    option_keys = ("path", "id_prefix", "scope")
+
+    def configure(
+        self, options: dict[str, Any], tracker: TrackerSettings, environ: Mapping[str, str]
+    ) -> dict[str, Any]:
+        inherited = tracker.options if tracker.provider == "local" else {}
+        scope = "all" if options.get("scope") is None else str(options["scope"]).strip().lower()
+        errors: list[Exception] = []
+        if scope not in ("all", "issue"):
+            errors.append(OptionError("scope", "tools.local.scope must be all or issue"))
+        try:
+            board = board_options(options, DEFAULTS | inherited, environ, "tools.local")
+        except ExceptionGroup as group:
+            errors += group.exceptions
+        if errors:
+            raise ExceptionGroup("invalid options", errors)
+        return board | {"scope": scope}
+
+    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
+        board = Board(options["path"], options["id_prefix"])
+        if isinstance(client, LocalClient) and (client.board.path, client.board.id_prefix) == (
+            board.path,
+            board.id_prefix,
+        ):
+            board = client.board  # One cache, not two.
+        tools = BoardTools(board, own_issue_only=options.get("scope") == "issue")
+        issue_id = f"The issue's id, such as {board.id_prefix}1."
+        states = ", ".join((*tracker.active_states, *tracker.terminal_states))
+        return (
+            Tool(
+                "local_update_status",
+                "Move a board issue to another status.",
+                _strings({"issueId": issue_id, "status": f"Any name. The workflow knows: {states}."}),
+                tools.update_status,
+            ),
+            Tool(
+                "local_comment",
+                "Add a comment to a board issue.",
+                _strings({"issueId": issue_id, "body": "Markdown."}),
+                tools.comment,
+            ),
+            Tool(
+                "local_create_issue",
+                "Create a board issue.",
+                _strings({"title": "One line."}, {"body": "Markdown.", "status": "Default: Todo."}),
+                tools.create,
+            ),
+            Tool(
+                "local_read_issue",
+                "Read a board issue's status, title, description and comments.",
+                _strings({"issueId": issue_id}),
+                tools.read,
+                read_only=True,
+            ),
+            Tool(
+                "local_query",
+                "Filter, sort and page the board's issues. Labels are lower-cased.",
+                TABLE.input_schema(),
+                tools.query,
+                read_only=True,
+            ),
+        )
+
+
+@dataclass(frozen=True)
+class BoardTools:
+    board: Board
+    own_issue_only: bool
+
+    def update_status(self, call: ToolCall) -> dict[str, Any]:
+        issue_id = self._target(call)
+        self.board.update_status(issue_id, call.text("status"))
+        return self._shown(issue_id)
+
+    def comment(self, call: ToolCall) -> dict[str, Any]:
+        self.board.comment(self._target(call), call.text("body"))
+        return {"ok": True}
+
+    def create(self, call: ToolCall) -> dict[str, Any]:
+        return self._shown(self.board.create(call.text("title"), call.text("body", ""), call.text("status", "Todo")).id)
+
+    def read(self, call: ToolCall) -> dict[str, Any]:
+        issue, card = self.board.read(self._target(call))
+        shown = {"id": issue.id, "status": issue.state, "title": card.title, "description": card.description}
+        return {"issue": shown, "comments": card.comments}
+
+    def query(self, call: ToolCall) -> dict[str, Any]:
+        query = TABLE.parse(call.arguments)
+        listing = self.board.by_ids([call.issue_id]) if self.own_issue_only else self.board.listing()
+        # Comments stay out of memory, so they are read for the page alone, by id.
+        result = replace(query, select=("id", *query.select)).run(map(_row, listing.issues))
+        for row in result["rows"]:
+            if "comments" in query.select:
+                row["comments"] = self.board.read(row["id"])[1].comments
+            if "id" not in query.select:
+                del row["id"]
+        return result | {"skipped": [{"id": name, "error": error} for name, error in listing.unreadable.items()]}
+
+    def _target(self, call: ToolCall) -> str:
+        name = call.text("issueId")
+        if self.own_issue_only and self.board.canonical(name) != call.issue_id:
+            raise ToolError(f"this run may only use its own issue, {call.issue_id} (tools.local.scope is issue)")
+        return name
+
+    def _shown(self, issue_id: str) -> dict[str, Any]:
+        issue, card = self.board.read(issue_id)
+        raw = {name: getattr(issue, name) for name in RAW_FIELDS} | {"labels": card.fields.labels}
+        return {"issue": issue_json(issue, raw)}
+
+
+def _row(issue: Issue) -> dict[str, Any]:
+    return {
+        "id": issue.id,
+        "identifier": issue.identifier,
+        "title": issue.title,
+        "description": issue.description,
+        "state": issue.state,
+        "stateType": issue.state_type,
+        "labels": issue.labels,
+        "priority": issue.priority,
+        "blockedBy": [blocker.id for blocker in issue.blockers],
+        "createdAt": issue.created_at,
+        "updatedAt": issue.updated_at,
+    }
+
+
+def _strings(required: dict[str, str], optional: dict[str, str] | None = None) -> dict[str, Any]:
+    """The schema of string arguments, given as name -> description."""
+    described = required | (optional or {})
+    properties = {name: {"type": "string", "description": text} for name, text in described.items()}
+    return {"type": "object", "properties": properties, "required": list(required)}

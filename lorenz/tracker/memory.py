@@ -1,0 +1,60 @@
+"""A fixed list of issues from an environment variable, for tests and dry runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import orjson
+
+from lorenz.model.issue import state_key
+from lorenz.sdk import Issue, Listing, OptionError, TrackerClient, TrackerError, TrackerProvider, TrackerSettings
+from lorenz.tracker.issues import from_record
+
+VARIABLES = ("LORENZ_MEMORY_TRACKER_ISSUES_JSON", "LORENZ_MEMORY_TRACKER_ISSUES")
+
+
+class MemoryClient(TrackerClient):
+    def __init__(self, settings: TrackerSettings) -> None:
+        super().__init__(settings)
+        self._issues = msgspec.convert(settings.options.get("issues", []), tuple[Issue, ...])
+
+    def candidates(self) -> Listing:
+        return Listing(self._issues)
+
+    def by_states(self, states: Sequence[str]) -> Listing:
+        wanted = set(map(state_key, states))
+        return Listing(tuple(issue for issue in self._issues if state_key(issue.state) in wanted))
+
+    def by_ids(self, ids: Sequence[str]) -> Listing:
+        wanted = set(ids)
+        return Listing(tuple(issue for issue in self._issues if issue.id in wanted or issue.identifier in wanted))
+
+
+class MemoryProvider(TrackerProvider):
+    packs = ()
+
+    def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> dict[str, Any]:
+        variable = next((name for name in VARIABLES if name in environ), VARIABLES[0])
+        try:
+            records = orjson.loads(environ.get(variable, "").strip() or "[]")
+        except orjson.JSONDecodeError as error:
+            raise OptionError("kind", f"{variable} must be a JSON array: {error}") from None
+        if not isinstance(records, list):
+            raise OptionError("kind", f"{variable} must be a JSON array")
+        issues = [_issue(record, index, variable, settings) for index, record in enumerate(records)]
+        return {"issues": orjson.loads(msgspec.json.encode(issues))}
+
+    def connect(self, settings: TrackerSettings) -> TrackerClient:
+        return MemoryClient(settings)
+
+
+def _issue(record: Any, index: int, variable: str, settings: TrackerSettings) -> Issue:
+    if not isinstance(record, dict):
+        raise OptionError("kind", f"memory tracker issue {index} must be an object")
+    try:
+        return from_record(record, settings.assignee)
+    except TrackerError as error:
+        raise OptionError("kind", f"{error} (entry {index} of {variable})") from None
+
+
+provider = MemoryProvider()
