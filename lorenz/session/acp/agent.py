@@ -1,0 +1,332 @@
+"""One run's conversation with its agent, across the bridge processes that serve it."""
+
+import threading
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lorenz.hosts.host import Host
+from lorenz.model.settings import AgentRecord
+from lorenz.session.acp import launch, recovery
+from lorenz.session.acp.connection import AUTH_REQUIRED, Connection, Reply, RpcError
+from lorenz.session.acp.limits import TICK_SECONDS, Overrun, Stopwatch, overrun
+from lorenz.session.acp.listener import Listener
+from lorenz.session.acp.updates import Turn
+from lorenz.session.acp.usage import Meter
+from lorenz.session.acp.wire import Json, dig, text_at
+from lorenz.session.transcript import Transcript
+
+PROTOCOL_VERSION = 1
+MAX_RESTARTS = 3
+SETUP_SECONDS = 30.0
+RESTORE_SECONDS = 120.0  # A load replays the whole conversation.
+GRACE_SECONDS = 5.0
+GOOD_ENDS = ("end_turn", "max_tokens", "max_turn_requests")
+
+
+@dataclass(frozen=True)
+class McpServer:
+    name: str
+    url: str
+    token: str = field(repr=False)
+
+
+class AgentError(Exception):
+    def __init__(self, message: str, outcome: Literal["failed", "stalled"] = "failed") -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+
+class Interrupted(Exception):
+    """`interrupt` was called."""
+
+
+class _BridgeLost(AgentError):
+    """The bridge died or never answered, and its tree has been ended."""
+
+
+class Agent:
+    """`open`, `turn` and `close` block, and belong to one thread. `interrupt` and `steer` are for any."""
+
+    def __init__(
+        self,
+        host: Host,
+        record: AgentRecord,
+        cwd: str,
+        mcp: McpServer,
+        withhold: Collection[str],
+        transcript: Transcript,
+    ) -> None:
+        self._host = host
+        self._record = record
+        self._cwd = cwd
+        self._mcp = mcp
+        self._withhold = withhold
+        self._transcript = transcript
+        self._listener = Listener(transcript, None if host.name else cwd)
+        self._connection: Connection | None = None
+        self._greeting: Any = None  # The result of `initialize`.
+        self._restarts = 0
+        self._unresponsive = False
+        self._interrupted = threading.Event()
+        transcript.hide(mcp.token)
+
+    def open(self, conversation: str | None = None) -> bool:
+        """Start the bridge and a session. True if that is `conversation`, restored."""
+        self._spawn()
+        if conversation:
+            try:
+                if self._restore(conversation):
+                    return True
+            except _BridgeLost as error:  # The saved conversation may be what kills it.
+                self._transcript.warn(f"conversation {conversation} could not be restored: {error}")
+                self._spawn()
+        try:
+            session = self._open_session("session/new", {}, SETUP_SECONDS)
+        except RpcError as error:
+            raise self._failure(f"acp new session failed: {self._explain(error)}") from error
+        if not text_at(session, "sessionId"):
+            raise self._failure("acp new session failed: the bridge's answer has no sessionId")
+        self._enter(session["sessionId"], session, "started")
+        return False
+
+    def turn(self, text: str, *, full_prompt: str) -> int:
+        """Prompt, and wait for the turn's end. Returns the number of tool calls that the agent made."""
+        prompt, restored = text, True
+        attempts: list[Turn] = []
+        stopwatch = Stopwatch(time.monotonic())
+        while True:
+            self._check_interrupt()
+            try:
+                if self._connection is None or self._connection.is_gone():
+                    raise self._lost()
+                attempts.append(Turn())
+                self._prompt(self._connection, prompt, attempts[-1], stopwatch)
+                return sum(attempt.tool_calls for attempt in attempts)
+            except _BridgeLost as error:
+                received = bool(attempts) and attempts[-1].received
+                # A new session that died before it had its prompt has no conversation worth the name.
+                restored = self._restart(error) and (restored or received)
+                prompt = recovery.prompt_after_restart(
+                    text,
+                    full_prompt,
+                    restored=restored,
+                    interrupted=bool(attempts),
+                    received=received,
+                    steered=[message for attempt in attempts for message in attempt.steered],
+                )
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
+    def steer(self, text: str) -> bool:
+        """True if the text joined the running turn. Otherwise the caller keeps it for the next prompt."""
+        connection, turn = self._connection, self._listener.turn
+        if not connection or not turn or turn.cancelled or not dig(self._greeting, "_meta", "steering", "supported"):
+            return False
+        # Without `promptRequired` an idle bridge would start a turn that no response ever reports.
+        params = self._prompt_params(text) | {"_meta": {"steering": {"idleBehavior": "promptRequired"}}}
+        reply = connection.request("_session/steering", params)
+        reply.settled.wait(GRACE_SECONDS)
+        if dig(reply.message, "result", "outcome") != "injected":
+            return False
+        turn.steered.append(text)
+        self._transcript.record("steering", {"prompt": params["prompt"]})
+        return True
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is None:
+            return
+        grace = 1 if self._unresponsive else GRACE_SECONDS
+        if self._listener.session_id and launch.can(self._greeting, "close") and not connection.is_gone():
+            connection.request("session/close", {"sessionId": self._listener.session_id}).settled.wait(grace)
+        connection.end(patience_seconds=0.2, grace_seconds=grace)
+
+    def _spawn(self) -> None:
+        self._check_interrupt()
+        record, listener = self._record, self._listener
+        try:
+            env = launch.environment(record)
+            process = self._host.spawn(record.bridge_command, self._cwd, env=env, withhold=self._withhold)
+        except (OSError, ValueError) as error:
+            raise self._failure(f"acp bridge could not be started in {self._cwd}: {error}") from error
+        listener.session_id, listener.replaying = None, False
+        self._connection = Connection(process, self._transcript, listener.on_notification, listener.on_request)
+        self._transcript.note(executor_pid=process.pid)
+        try:
+            hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": listener.capabilities}
+            self._greeting = greeting = self._call("initialize", hello, SETUP_SECONDS)
+        except RpcError as error:
+            raise self._failure(f"acp initialize failed: {error}") from error
+        if (version := dig(greeting, "protocolVersion")) not in (PROTOCOL_VERSION, None):
+            raise self._failure(f"acp initialize failed: the bridge speaks ACP {version}, and Lorenz speaks ACP 1")
+        family = launch.family_of(record, greeting)
+        listener.id_is_stable = bool(family or dig(greeting, "agentCapabilities", "_meta", "symphony/stableSessionId"))
+        cumulative = record.usage_accounting == "cumulative"
+        listener.measure(
+            lambda meter: meter.bridge_started(cumulative=cumulative, input_includes_cache=family == "gemini")
+        )
+        self._transcript.warn(launch.config_warning(record, family, greeting))
+
+    def _restore(self, conversation: str) -> bool:
+        problem = "the agent can neither resume nor load a session"
+        for method in launch.restore_methods(self._greeting):
+            self._listener.replaying = method == "session/load"  # Until the next prompt: a replay may trail the answer.
+            try:
+                session = self._open_session(method, {"sessionId": conversation}, RESTORE_SECONDS)
+            except RpcError as error:
+                problem = str(error)
+            else:
+                self._enter(conversation, session, "resumed")
+                return True
+        self._listener.replaying = False
+        self._transcript.warn(f"conversation {conversation} could not be restored, so a new one starts: {problem}")
+        return False
+
+    def _open_session(self, method: str, params: Json, seconds: float) -> Any:
+        headers = [{"name": "Authorization", "value": f"Bearer {self._mcp.token}"}]
+        server = {"type": "http", "name": self._mcp.name, "url": self._mcp.url, "headers": headers}
+        params = params | {"cwd": self._cwd, "mcpServers": [server]}
+        if meta := launch.session_meta(self._record, launch.family_of(self._record, self._greeting)):
+            params["_meta"] = meta
+        try:
+            return self._call(method, params, seconds)
+        except RpcError as error:
+            # Only on demand: authenticating replaces the login that the user has saved.
+            if error.code != AUTH_REQUIRED or not (auth_method := launch.key_auth_method(self._greeting)):
+                raise
+            try:
+                self._call("authenticate", {"methodId": auth_method}, SETUP_SECONDS)
+            except RpcError as refusal:
+                raise RpcError(AUTH_REQUIRED, f"{error}: {refusal}") from refusal
+        return self._call(method, params, seconds)
+
+    def _enter(self, session_id: str, session: Any, how: str) -> None:
+        self._listener.session_id = session_id
+        self._transcript.note(session_id=session_id)
+        self._transcript.record("session_started", f"session {how} ({session_id})")
+        mode, warning = launch.choose_mode(self._record, launch.family_of(self._record, self._greeting), session)
+        self._transcript.warn(warning)
+        if mode:
+            try:
+                self._call("session/set_mode", {"sessionId": session_id, "modeId": mode}, SETUP_SECONDS)
+            except RpcError as error:  # To go on might give the agent more rights than it was meant to have.
+                raise self._failure(f"acp set mode {mode} failed: {error}") from error
+
+    def _restart(self, cause: _BridgeLost) -> bool:
+        conversation = self._listener.session_id
+        while self._restarts < MAX_RESTARTS:
+            self._check_interrupt()
+            self._restarts += 1
+            self._transcript.record("bridge_restarted", f"restart {self._restarts} of {MAX_RESTARTS}")
+            try:
+                return self.open(conversation)
+            except _BridgeLost as error:
+                cause = error
+        raise AgentError(f"{cause} (after {MAX_RESTARTS} restarts)")
+
+    def _prompt_params(self, text: str) -> Json:
+        return {"sessionId": self._listener.session_id, "prompt": [{"type": "text", "text": text}]}
+
+    def _prompt(self, connection: Connection, text: str, turn: Turn, stopwatch: Stopwatch) -> None:
+        listener, params = self._listener, self._prompt_params(text)
+        listener.measure(Meter.turn_started)
+        self._transcript.record("turn_started", {"prompt": params["prompt"]})
+        listener.turn, listener.replaying = turn, False
+        connection.heard_at = time.monotonic()
+        reply = connection.request("session/prompt", params)
+        limit: Overrun | None = None
+        try:
+            while not (reply.settled.wait(TICK_SECONDS) or connection.is_gone()):
+                stopwatch.advance(time.monotonic())
+                limit = overrun(self._record, stopwatch.elapsed, stopwatch.silence(connection.heard_at), turn.open_tool)
+                if limit or self._interrupted.is_set():
+                    turn.cancelled = True
+                    connection.notify("session/cancel", {"sessionId": listener.session_id})
+                    self._unresponsive = not reply.settled.wait(GRACE_SECONDS)
+                    break
+            # Ending the tree reads what is left in the pipe, which may be the answer after all.
+            lost = None if reply.message or turn.cancelled else self._lost()
+        finally:
+            listener.turn = None
+        listener.measure(lambda meter: meter.turn_ended(dig(reply.message, "result")))
+        if limit:
+            self._transcript.record("turn_failed", limit.reason)
+            raise self._failure(limit.reason, limit.outcome)
+        if reply.message is None:
+            self._transcript.record(
+                "turn_failed" if lost else "turn_cancelled", str(lost or "the agent did not answer")
+            )
+            raise lost or Interrupted
+        problem = self._record_end(reply, turn)
+        if turn.cancelled:
+            raise Interrupted
+        if problem:
+            raise self._failure(problem)
+
+    def _record_end(self, reply: Reply, turn: Turn) -> str | None:
+        """Returns what went wrong."""
+        try:
+            response = reply.result()
+        except RpcError as error:
+            self._transcript.record("turn_failed", str(error))
+            return self._explain(error)
+        reason = dig(response, "stopReason")
+        if reason == "cancelled":
+            kind, problem = "turn_cancelled", "acp_turn_cancelled"
+        elif turn.failed:
+            kind, problem = "turn_failed", f"acp_turn_failed: {turn.last_words.strip() or 'systemError'}"
+        elif reason not in GOOD_ENDS:
+            kind, problem = "turn_failed", f"acp_turn_failed: {reason or 'the answer has no stopReason'}"
+        else:
+            kind, problem = "turn_completed", None
+        self._transcript.record(kind, {"response": response} | ({"error": problem} if kind == "turn_failed" else {}))
+        return problem
+
+    def _call(self, method: str, params: Json, seconds: float) -> Any:
+        connection = self._connection
+        assert connection is not None
+        reply, stopwatch = connection.request(method, params), Stopwatch(time.monotonic())
+        while not (reply.settled.wait(TICK_SECONDS) or connection.is_gone()):
+            stopwatch.advance(time.monotonic())
+            if self._interrupted.is_set():
+                self._unresponsive = True
+                raise Interrupted
+            if stopwatch.elapsed >= seconds:
+                raise self._lost(f"acp {'new session' if method == 'session/new' else method} timed out")
+        if reply.message is None:
+            lost = self._lost()
+            if dig(reply.message, "error") is None:  # A refusal that was still in the pipe says more.
+                raise lost
+        return reply.result()
+
+    def _lost(self, reason: str | None = None) -> _BridgeLost:
+        """End what is left of the bridge, at once: its agent must not work on beside the next one."""
+        connection, self._connection = self._connection, None
+        if connection is None:
+            return _BridgeLost("ACP connection closed")
+        status = connection.end(patience_seconds=0.5, grace_seconds=0.3)
+        reason = reason or recovery.describe_exit(status)
+        self._transcript.record("process_exit", reason)
+        message = self._with_output(reason, connection)
+        advice = recovery.missing_bridge_advice(self._record, status)
+        return _BridgeLost(f"{message}. {advice}" if advice else message)
+
+    def _failure(self, reason: str, outcome: Literal["failed", "stalled"] = "failed") -> AgentError:
+        return AgentError(self._with_output(reason, self._connection), outcome)
+
+    def _with_output(self, reason: str, connection: Connection | None) -> str:
+        reason = self._transcript.one_line(reason, 1000)
+        lines = list(connection.last_lines) if connection else []
+        return f"{reason}; the bridge last printed: {' | '.join(lines)}" if lines else reason
+
+    def _explain(self, error: RpcError) -> str:
+        if error.code not in (AUTH_REQUIRED, 401):
+            return str(error)
+        return f"{str(error).rstrip('.')}. Log in with the agent's own CLI, or give Lorenz's environment its API key"
+
+    def _check_interrupt(self) -> None:
+        if self._interrupted.is_set():
+            raise Interrupted

@@ -1,0 +1,107 @@
+"""What each family of bridge must be told, and through which channel. Pure."""
+
+from typing import Any
+
+from lorenz.model.bridges import BRIDGES, Family, bridge_family
+from lorenz.model.settings import AgentRecord
+from lorenz.session.acp.wire import Json, dig, encode, objects_at, text_at
+
+# Claude and Codex start in a mode where a model reviews each tool call and denies some without asking us.
+# In these they ask, so every grant is in the trace.
+ASKING_MODES: dict[Family | None, str] = {"claude": "default", "codex": "workspace-write", "gemini": "default"}
+MODE_KEYS: dict[Family | None, tuple[str, ...]] = {
+    "claude": ("permissions", "defaultMode"),
+    "codex": ("sandbox_mode",),
+    "gemini": ("general", "defaultApprovalMode"),
+}
+MODE_IDS = {"dontAsk": "default", "danger-full-access": "agent-full-access", "auto_edit": "autoEdit"}
+CODEX_STARTING_MODE = "agent"
+
+
+def expected_family(record: AgentRecord) -> Family | None:
+    """Before the bridge has spoken. A wrapper script hides the command, but the kind's name may tell."""
+    return bridge_family(record.bridge_command) or next((name for name in BRIDGES if name == record.kind), None)
+
+
+def family_of(record: AgentRecord, greeting: Any) -> Family | None:
+    """`greeting` is the result of `initialize`."""
+    name = text_at(greeting, "agentInfo", "name").rpartition("/")[2]
+    named = (family for family, bridge in BRIDGES.items() if name == bridge.package.rpartition("/")[2])
+    return next(named, None) or bridge_family(record.bridge_command)
+
+
+def environment(record: AgentRecord) -> dict[str, str]:
+    config, family = record.provider_config or {}, expected_family(record)
+    env = {}
+    if family == "codex" and config:
+        env["CODEX_CONFIG"] = encode(config).decode()
+        if provider := text_at(config, "model_provider"):
+            env["MODEL_PROVIDER"] = provider
+    if family == "gemini":
+        env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"  # Each workspace is a new folder, and no one is there to trust it.
+        if model := text_at(config, "model") or text_at(config, "model", "name"):
+            env["GEMINI_MODEL"] = model
+    return env
+
+
+def session_meta(record: AgentRecord, family: Family | None) -> Json:
+    """The `_meta` of a request that opens a session."""
+    config = record.provider_config
+    if not config:
+        return {}
+    if family == "claude":
+        return {"symphony/settings": config, "claudeCode": {"options": {"settings": config}}}
+    return {"symphony/settings" if expected_family(record) == "claude" else "symphony/config": config}
+
+
+def config_warning(record: AgentRecord, family: Family | None, greeting: Any) -> str | None:
+    """Says which part of `provider_config` may have no effect."""
+    config, key = record.provider_config, f"agents.{record.kind}.provider_config"
+    extensions = dig(greeting, "agentCapabilities", "_meta")
+    if not config or (isinstance(extensions, dict) and any(name.startswith("symphony/") for name in extensions)):
+        return None
+    if family is None:
+        return f"{key} was sent as _meta, which this bridge may ignore. Set its options in bridge_command."
+    if family != "claude" and family != expected_family(record):
+        return f"{key} has no effect unless bridge_command names `{BRIDGES[family].command}`."
+    if family == "gemini":
+        general = config.get("general")
+        unread = [name for name in config if name not in ("model", "general")]
+        unread += [f"general.{name}" for name in general if name != "defaultApprovalMode"] if general else []
+        if unread:
+            return f"{key}: Gemini CLI reads {', '.join(unread)} only from ~/.gemini/settings.json. Move it there."
+    return None
+
+
+def choose_mode(record: AgentRecord, family: Family | None, session: Any) -> tuple[str | None, str | None]:
+    """The mode to set, if any, and a warning. `session` is the result of opening the session."""
+    offered = [text_at(mode, "id") for mode in objects_at(session, "modes", "availableModes")]
+    if family is None or not offered:
+        return None, None
+    fallback = ASKING_MODES[family] if ASKING_MODES[family] in offered else None
+    configured = text_at(record.provider_config, *MODE_KEYS[family])
+    if not configured:
+        chosen_by_user = family == "codex" and text_at(session, "modes", "currentModeId") != CODEX_STARTING_MODE
+        return None if chosen_by_user else fallback, None  # By INITIAL_AGENT_MODE.
+    if (mode := MODE_IDS.get(configured, configured)) in offered:
+        return mode, None
+    return fallback, (
+        f"agents.{record.kind}.provider_config.{'.'.join(MODE_KEYS[family])}: the bridge has no mode {configured!r} "
+        f"here, so it runs in {fallback or 'its starting mode'}. It offers: {', '.join(offered)}."
+    )
+
+
+def key_auth_method(greeting: Any) -> str | None:
+    """The method that takes a key from the environment. The others need a person and a browser."""
+    methods = (text_at(method, "id") for method in objects_at(greeting, "authMethods"))
+    return next((method for method in methods if method.endswith("api-key")), None)
+
+
+def restore_methods(greeting: Any) -> list[str]:
+    """Ways to reopen a conversation, the one without a replay first."""
+    methods = ["session/resume"] if can(greeting, "resume") else []
+    return [*methods, "session/load"] if dig(greeting, "agentCapabilities", "loadSession") is True else methods
+
+
+def can(greeting: Any, capability: str) -> bool:
+    return dig(greeting, "agentCapabilities", "sessionCapabilities", capability) not in (None, False)

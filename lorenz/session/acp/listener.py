@@ -1,0 +1,92 @@
+"""The client's side of the protocol: what is done with a bridge's notifications and requests."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from lorenz.session.acp import files
+from lorenz.session.acp.connection import METHOD_NOT_FOUND, RpcError
+from lorenz.session.acp.permissions import choose_option
+from lorenz.session.acp.updates import Turn
+from lorenz.session.acp.usage import Meter
+from lorenz.session.acp.wire import Json, dig, text_at
+from lorenz.session.transcript import Transcript
+
+
+class Listener:
+    """One for a run, whatever the number of bridges. Its handlers run on the thread that reads the bridge."""
+
+    def __init__(self, transcript: Transcript, local_workspace: str | None) -> None:
+        self.session_id: str | None = None
+        self.id_is_stable = False
+        self.replaying = False  # A loaded session is telling its history, which the trace already has.
+        self.turn: Turn | None = None
+        self._transcript = transcript
+        self._workspace = local_workspace
+        self._meter = Meter()
+        self._meter_lock = threading.Lock()
+
+    @property
+    def capabilities(self) -> Json:
+        return {"fs": {"readTextFile": True, "writeTextFile": True}} if self._workspace else {}
+
+    def measure(self, step: Callable[[Meter], Meter]) -> None:
+        with self._meter_lock:
+            self._meter = step(self._meter)
+            self._transcript.note(usage=self._meter.usage)
+
+    def on_notification(self, method: str, params: Any) -> None:
+        if method != "session/update" or self.replaying:
+            return
+        turn, update = self.turn, dig(params, "update")
+        if not self._is_ours(dig(params, "sessionId"), turn):
+            return
+        if turn:
+            calls = turn.tool_calls
+            turn.notified = True
+            turn.observe(update)
+            if turn.tool_calls > calls:
+                self._transcript.count_tool_call()
+        if dig(update, "sessionUpdate") == "usage_update":
+            self.measure(lambda meter: meter.updated(update))
+            if isinstance(limits := dig(update, "_meta", "_claude/rateLimit"), dict):
+                self._transcript.note_rate_limits(limits)
+        self._transcript.add("session_notification", params)
+
+    def on_request(self, method: str, params: Any) -> Json:
+        if method == "session/request_permission":
+            return {"outcome": self._permit(params)}
+        if method == "fs/read_text_file" and self._workspace:
+            return files.read_text_file(self._workspace, params)
+        if method == "fs/write_text_file" and self._workspace:
+            result = files.write_text_file(self._workspace, params)
+            self._transcript.add("fs_write", {"path": params["path"]})
+            return result
+        raise RpcError(METHOD_NOT_FOUND, "Method not found")
+
+    def _is_ours(self, session_id: Any, turn: Turn | None) -> bool:
+        if session_id == self.session_id or self.session_id is None:
+            return True
+        if turn and not turn.notified and not self.id_is_stable and text_at(session_id):
+            self.session_id = session_id  # Some bridges learn the real id only from their agent's first answer.
+            self._transcript.note(session_id=session_id)
+            return True
+        self._transcript.add(
+            "malformed",
+            f"acp_session_update_mismatch: active session {self.session_id}, notification session {session_id}",
+        )
+        return False
+
+    def _permit(self, request: Any) -> Json:
+        turn, call = self.turn, dig(request, "toolCall")
+        if turn and isinstance(call, dict):
+            calls = turn.tool_calls
+            turn.observe_tool(call, announced=True)
+            if turn.tool_calls > calls:
+                self._transcript.count_tool_call()
+            if title := turn.titles.get(text_at(call, "toolCallId")):  # Codex leaves it out of the request.
+                call["title"] = title
+        option = None if turn and turn.cancelled else choose_option(request)
+        kind = "approval_auto_approved" if option else "approval_required"
+        self._transcript.add(kind, {"request": request, "selected": option})
+        return {"outcome": "selected", "optionId": option["optionId"]} if option else {"outcome": "cancelled"}

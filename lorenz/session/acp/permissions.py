@@ -1,0 +1,23 @@
+"""The answer to a permission request, with no one to ask. Pure."""
+
+from typing import Any
+
+from lorenz.session.acp.wire import Json, objects_at, text_at
+
+
+def choose_option(request: Any) -> Json | None:
+    """The narrowest grant on offer. Ids and positions differ from bridge to bridge, so the kind decides."""
+    options = [option for option in objects_at(request, "options") if text_at(option, "optionId")]
+    grants = [option for option in options if text_at(option, "kind").startswith("allow")] or [
+        option for option in options if _is_named_allow(option)
+    ]
+    return min(grants, key=_breadth, default=None)
+
+
+def _is_named_allow(option: Json) -> bool:
+    name = option["optionId"].lower()
+    return "allow" in name and "disallow" not in name and not text_at(option, "kind").startswith("reject")
+
+
+def _breadth(option: Json) -> tuple[bool, bool]:
+    return option.get("kind") != "allow_once", "always" in option["optionId"].lower()

@@ -1,0 +1,85 @@
+"""What a stream of session updates amounts to. No I/O."""
+
+from typing import Any
+
+from lorenz.session.acp.wire import dig, objects_at, text_at
+
+TEXT_CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
+TOOL_UPDATES = ("tool_call", "tool_call_update")
+KEPT_CHARACTERS = 4096  # Far more than is shown, so that a secret is still whole when it is redacted.
+KEPT_CALLS = 1000
+
+
+class Activity:
+    """What the agent is doing: the end of what it is saying, or the tool that it is using."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.streaming: tuple[str, Any] | None = None  # The message that `text` is the end of.
+
+    def show(self, text: str) -> None:
+        self.text, self.streaming = text[:KEPT_CHARACTERS], None
+
+    def observe(self, update: Any) -> None:
+        kind = dig(update, "sessionUpdate")
+        if kind in TEXT_CHUNKS:
+            message, chunk = (kind, update.get("messageId")), text_at(update, "content", "text")
+            if message == self.streaming:
+                self.text = (self.text + chunk)[-KEPT_CHARACTERS:]
+            elif chunk.strip():
+                self.text, self.streaming = chunk[-KEPT_CHARACTERS:], message
+        elif kind in TOOL_UPDATES:
+            if title := text_at(update, "title") or (kind == "tool_call" and text_at(update, "kind")):
+                self.show(title)
+        elif kind == "plan":
+            for entry in objects_at(update, "entries"):
+                if entry.get("status") == "in_progress":
+                    self.show(text_at(entry, "content"))
+
+
+class Turn:
+    """What has happened since one prompt was sent."""
+
+    def __init__(self) -> None:
+        self.notified = False
+        self.received = False  # The agent has acted, so the prompt is in its conversation.
+        self.failed = False  # Codex reports a failed turn as a status and then ends it like a good one.
+        self.last_words = ""
+        self.cancelled = False
+        self.steered: list[str] = []
+        self.tool_calls = 0
+        self.open_tools: dict[str, None] = {}
+        self.titles: dict[str, str] = {}
+
+    def observe(self, update: Any) -> None:
+        kind = dig(update, "sessionUpdate")
+        if kind in TEXT_CHUNKS:
+            self.last_words = text_at(update, "content", "text")
+            self.received = self.received or "messageId" in update  # Without one it may be the bridge's warning.
+        elif kind in TOOL_UPDATES:
+            self.observe_tool(update, announced=kind == "tool_call")
+        elif kind == "session_info_update" and dig(update, "_meta", "codex", "threadStatus", "type") == "systemError":
+            self.failed = True
+
+    def observe_tool(self, call: Any, *, announced: bool) -> None:
+        """A call is announced by `tool_call` or, by Gemini CLI, only in a permission request."""
+        call_id = text_at(call, "toolCallId")
+        is_new = call_id not in self.titles
+        if (is_new and not announced) or call_id.startswith("mcp_startup."):  # Codex's own doing, not the model's.
+            return
+        self.titles[call_id] = text_at(call, "title")[:KEPT_CHARACTERS] or self.titles.get(call_id, "")
+        if is_new:
+            self.received = True
+            self.tool_calls += 1
+            self.open_tools[call_id] = None
+        if dig(call, "status") in ("completed", "failed", "cancelled"):
+            self.open_tools.pop(call_id, None)
+        if len(self.titles) > KEPT_CALLS:
+            oldest = next(iter(self.titles))
+            del self.titles[oldest]
+            self.open_tools.pop(oldest, None)
+
+    @property
+    def open_tool(self) -> str | None:
+        """The title of the oldest call that has not ended."""
+        return next((self.titles.get(call_id) or "a tool call" for call_id in list(self.open_tools)), None)

@@ -1,0 +1,86 @@
+"""A run's tokens and cost, from what its bridges report. Pure; no total ever falls."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lorenz.model.runs import Usage
+from lorenz.session.acp.wire import dig
+
+MAX_FIGURE = 1e15  # Beyond it a report is nonsense, and sums of it would overflow the ledger.
+Tokens = tuple[int, ...]  # Input, output, total.
+NONE: Tokens = (0, 0, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    cumulative: bool = False  # A prompt's response holds the session's total, not the turn's.
+    input_includes_cache: bool = False
+    tokens: Tokens = NONE
+    cost: float | None = None
+    at_turn_start: Tokens = NONE
+    at_bridge_start: Tokens = NONE
+    reported_cost: float = 0  # The running bridge's latest figure, which is cumulative.
+    last_call: float = -1
+    before_first_call: Tokens | None = None  # The bridge's own total, before the first call that we saw.
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.tokens[0], self.tokens[1], self.tokens[2], self.cost)
+
+    def bridge_started(self, *, cumulative: bool, input_includes_cache: bool) -> "Meter":
+        """A new process counts from zero again."""
+        return Meter(cumulative, input_includes_cache, self.tokens, self.cost, self.tokens, self.tokens)
+
+    def turn_started(self) -> "Meter":
+        return replace(self, at_turn_start=self.tokens)
+
+    def turn_ended(self, response: Any) -> "Meter":
+        base = self.at_bridge_start if self.cumulative else self.at_turn_start
+        return self._at_least(_sum(base, self._read(dig(response, "usage"))))
+
+    def updated(self, update: Any) -> "Meter":
+        """A `usage_update`. Its `used` is the size of the context, not something spent."""
+        return self._with_cost(dig(update, "cost"))._with_call(dig(update, "_meta"))
+
+    def _with_cost(self, cost: Any) -> "Meter":
+        amount = _figure(dig(cost, "amount"))
+        if amount is None or dig(cost, "currency") not in ("USD", None):
+            return self
+        increase = max(amount - self.reported_cost, 0)
+        return replace(self, cost=round((self.cost or 0.0) + increase, 10), reported_cost=self.reported_cost + increase)
+
+    def _with_call(self, meta: Any) -> "Meter":
+        report = dig(meta, "symphony/callUsage")
+        number = _figure(dig(report, "seq"))
+        if number is None or number <= self.last_call:
+            return self
+        call = self._read(report)
+        meter = replace(self, tokens=_sum(self.tokens, call), last_call=number)
+        if (running := self._read(dig(meta, "symphony/totalUsage"))) == NONE:
+            return meter
+        # The running total makes up for calls whose own report was lost.
+        before = self.before_first_call or _less(running, _less(meter.tokens, self.at_bridge_start))
+        return replace(meter, before_first_call=before)._at_least(_sum(self.at_bridge_start, _less(running, before)))
+
+    def _read(self, report: Any) -> Tokens:
+        def count(name: str) -> int:
+            return int(_figure(dig(report, name)) or 0)
+
+        cached = 0 if self.input_includes_cache else count("cachedReadTokens") + count("cachedWriteTokens")
+        read, written = count("inputTokens") + cached, count("outputTokens")
+        return read, written, max(count("totalTokens"), read + written)
+
+    def _at_least(self, floor: Tokens) -> "Meter":
+        return replace(self, tokens=tuple(map(max, self.tokens, floor)))
+
+
+def _figure(value: Any) -> float | None:
+    return value if type(value) in (int, float) and 0 <= value < MAX_FIGURE else None
+
+
+def _sum(left: Tokens, right: Tokens) -> Tokens:
+    return tuple(a + b for a, b in zip(left, right, strict=True))
+
+
+def _less(left: Tokens, right: Tokens) -> Tokens:
+    return tuple(max(a - b, 0) for a, b in zip(left, right, strict=True))
