@@ -1,0 +1,1 @@
+"""The Web service: the API, the dashboard and /mcp. It owns nothing."""

@@ -1,0 +1,126 @@
+"""Questions about runs, answered in SQL over the ledger's finished runs and a daemon's live ones."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from lorenz.ledger.schema import LedgerError, open_for_reading
+from lorenz.model.runs import RunRecord, Usage
+
+COLUMNS = (
+    "number, id, issue_id, issue_identifier, agent_kind, outcome, retry_attempt, ended_at, "
+    "input_tokens, output_tokens, total_tokens, cost_usd"
+)
+NOT_YET = 1 << 62  # The `ended_at` of a live run, which sorts it first.
+
+_decode = msgspec.json.Decoder(RunRecord).decode
+
+
+class AgentTotals(NamedTuple):
+    agent_kind: str
+    runs: int
+    finished: int
+    usage: Usage
+
+
+class RetriedIssue(NamedTuple):
+    latest: RunRecord
+    attempts: int
+    total_tokens: int
+
+
+def outcome_of(run: RunRecord) -> str:
+    return run.ending.outcome if run.ending else "running"
+
+
+@contextmanager
+def open_history(
+    ledger: Path, live: Sequence[RunRecord] = (), *, issue: str | None = None, failed: bool = False
+) -> Iterator["History"]:
+    """The runs of one moment; with `issue` (id or identifier) or `failed`, only those. Raises LedgerError."""
+    try:
+        with closing(open_for_reading(ledger) if ledger.exists() else sqlite3.connect(":memory:")) as db:
+            yield History(db, live, issue, failed)
+    except (sqlite3.Error, msgspec.DecodeError) as error:
+        raise LedgerError(f"ledger_unavailable: {ledger}: {error}") from None
+
+
+class History:
+    def __init__(self, db: sqlite3.Connection, live: Sequence[RunRecord], issue: str | None, failed: bool) -> None:
+        self._db = db
+        self._issue = issue
+        conditions = ["(issue_id = :issue OR issue_identifier = :issue)"] if issue else []
+        conditions += ["outcome IN ('failed', 'stalled')"] if failed else []
+        self._filter = " AND ".join(conditions) or "true"
+        self._runs = f"(SELECT * FROM live WHERE {self._filter} UNION ALL SELECT * FROM ended WHERE {self._filter})"
+        db.execute("PRAGMA temp_store = MEMORY")  # So that it answers on a full disk too.
+        db.execute("BEGIN")
+        if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'runs'").fetchone():  # No daemon has run yet.
+            db.execute(f"CREATE TEMP TABLE runs ({COLUMNS}, body)")
+        db.execute(f"CREATE TEMP VIEW ended AS SELECT {COLUMNS} FROM runs")
+        db.execute("CREATE TEMP TABLE live AS SELECT * FROM ended LIMIT 0")
+        # A run may have ended since it was seen live.
+        self._live = {run.id: run for run in live if not self._rows("SELECT 1 FROM runs WHERE id = :id", id=run.id)}
+        db.executemany(f"INSERT INTO live VALUES (?{', ?' * COLUMNS.count(',')})", map(_row, self._live.values()))
+
+    def find(self, run_id: str) -> RunRecord | None:
+        return next(iter(self._records("WHERE id = :id", id=run_id)), None)
+
+    def newest(self, limit: int) -> list[RunRecord]:
+        """Live runs first."""
+        return self._records("ORDER BY ended_at DESC, number DESC LIMIT :limit", limit=limit)
+
+    def related(self, run: RunRecord, limit: int) -> list[RunRecord]:
+        clause = "WHERE issue_id = :of AND id != :id ORDER BY ended_at DESC, number DESC LIMIT :limit"
+        return self._records(clause, of=run.issue_id, id=run.id, limit=limit)
+
+    def largest(self, limit: int) -> list[RunRecord]:
+        """By tokens."""
+        return self._records("ORDER BY total_tokens DESC, ended_at DESC LIMIT :limit", limit=limit)
+
+    def outcomes(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for table in ("live", "ended"):  # Apart, so that the ledger's index answers alone.
+            counts.update(dict(self._rows(f"SELECT outcome, count(*) FROM {table} WHERE {self._filter} GROUP BY 1")))
+        return counts
+
+    def by_agent(self) -> list[AgentTotals]:
+        rows = self._rows(
+            f"""SELECT agent_kind, count(*), sum(outcome != 'running'),
+                sum(input_tokens), sum(output_tokens), sum(total_tokens), sum(cost_usd)
+            FROM {self._runs} GROUP BY agent_kind ORDER BY agent_kind"""
+        )
+        return [AgentTotals(kind, runs, finished, Usage(*usage)) for kind, runs, finished, *usage in rows]
+
+    def retried(self) -> list[RetriedIssue]:
+        # With one max() in a query, SQLite takes the bare column `id` from the row that has the maximum.
+        rows = self._rows(
+            f"""SELECT id, count(DISTINCT retry_attempt) AS attempts, sum(total_tokens) AS tokens, max(ended_at)
+            FROM {self._runs} GROUP BY issue_id HAVING sum(retry_attempt) > 0
+            ORDER BY attempts DESC, tokens DESC, issue_identifier"""
+        )
+        return [RetriedIssue(self._record(latest), attempts, tokens) for latest, attempts, tokens, _ in rows]
+
+    def _records(self, clause: str, **values: object) -> list[RunRecord]:
+        rows = self._rows(f"SELECT id, ended_at, number, total_tokens FROM {self._runs} {clause}", **values)
+        return [self._record(row[0]) for row in rows]
+
+    def _record(self, run_id: str) -> RunRecord:
+        return self._live.get(run_id) or _decode(self._rows("SELECT body FROM runs WHERE id = :id", id=run_id)[0][0])
+
+    def _rows(self, query: str, **values: object) -> list[Any]:
+        return self._db.execute(query, {"issue": self._issue, **values}).fetchall()
+
+
+def _row(run: RunRecord) -> tuple[object, ...]:
+    usage = run.progress.usage
+    return (
+        *(int(run.id.rpartition("-")[2]), run.id, run.issue_id, run.issue_identifier, run.agent_kind),
+        *(outcome_of(run), run.retry_attempt, run.ending.at if run.ending else NOT_YET),
+        *(usage.input_tokens, usage.output_tokens, usage.total_tokens, usage.cost_usd),
+    )

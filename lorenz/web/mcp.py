@@ -1,0 +1,162 @@
+"""`POST /mcp`: a stateless MCP server through which a run's agent calls its tracker's tools."""
+
+import hashlib
+import secrets
+import time
+from typing import Any
+
+import msgspec
+import orjson
+
+from actors.wire import Message
+from lorenz.model.messages import (
+    COORDINATOR,
+    TRACKER,
+    Authorize,
+    CallEnded,
+    CallTool,
+    Grant,
+    ListTools,
+    ToolList,
+    ToolResult,
+    ToolSpec,
+)
+from lorenz.model.settings import TrackerSettings
+from lorenz.web.handler import Handler, Refusal
+from lorenz.web.peers import Answer, Unanswered
+from lorenz.web.shapes import Json
+from lorenz.workflow.redaction import Redactor
+
+VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+PATIENCE_SECONDS = 55  # Agents give up after 60.
+UNAUTHORIZED = (401, "unauthorized", "Missing or invalid MCP bearer token")
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, status: int = 200) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+
+
+class Mcp(Handler):
+    async def post(self) -> None:
+        if not self.bearer_token():
+            raise Refusal(*UNAUTHORIZED)
+        self._deadline = time.monotonic() + PATIENCE_SECONDS
+        request = _parse(self.body())
+        request_id = request.get("id") if request and type(request.get("id")) in (int, float, str) else None
+        try:
+            result = await self._answer(request, request_id is not None)
+        except Unanswered as silence:
+            self._fail(request_id, RpcError(-32603, f"{silence}. Try again.", 503))
+        except RpcError as error:
+            self._fail(request_id, error)
+        else:
+            if result is None:
+                self.set_status(202)
+                self.clear_header("Content-Type")
+            else:
+                self.reply({"jsonrpc": "2.0", "id": request_id, "result": result})
+
+    def _fail(self, request_id: object, error: RpcError) -> None:
+        body = {"jsonrpc": "2.0", "id": request_id, "error": {"code": error.code, "message": str(error)}}
+        self.reply(body, error.status)
+
+    async def _answer(self, request: Json | None, has_id: bool) -> Json | None:
+        """None for a notification."""
+        match request:
+            case {"method": "tools/call", "params": {"name": str(name)} as params} if has_id and name.strip():
+                arguments = params.get("arguments")
+                return _tool_reply(await self._call(name.strip(), arguments if isinstance(arguments, dict) else {}))
+        _, tracker = await self._authorize()
+        if request is None:
+            raise RpcError(-32700, "Parse error", 400)
+        method, params = request.get("method"), request.get("params")
+        if not isinstance(method, str) or ("id" in request and not has_id):
+            raise RpcError(-32600, "Invalid Request", 400)
+        if not has_id:
+            return None
+        if method == "tools/call" or not isinstance(params, dict | None):
+            raise RpcError(-32602, "Invalid params")
+        if method == "initialize":
+            return _greeting((params or {}).get("protocolVersion"))
+        if method == "tools/list":
+            return {"tools": [_describe(tool) for tool in (await self._tools(tracker)).tools]}
+        if method == "ping":
+            return {}
+        raise RpcError(-32601, f"Method not found: {method}")
+
+    async def _call(self, name: str, arguments: Json) -> ToolResult:
+        call = secrets.token_hex(8)
+        try:
+            grant, tracker = await self._authorize(call)
+        except Unanswered as silence:
+            return _not_run(silence)
+        wrote = False
+        try:
+            listed = await self._tools(tracker)
+            if (tool := next((tool for tool in listed.tools if tool.name == name), None)) is None:
+                return _failure(f'Unsupported tool: "{name}".', supportedTools=[tool.name for tool in listed.tools])
+            wrote = not tool.read_only
+            message = CallTool(call, listed.incarnation, tracker, grant.issue_id, name, arguments)
+            result = await self._ask(TRACKER, message, ToolResult)
+        except Unanswered as silence:
+            if wrote:
+                return _failure(f"outcome unknown: {silence}. Check whether {name} took effect before you repeat it.")
+            return _not_run(silence)
+        finally:
+            self.context.peers.link.send(COORDINATOR, CallEnded(grant.run or "", call, wrote))
+        return ToolResult(Redactor(grant.secrets).value(result.payload), True) if result.is_error else result
+
+    async def _authorize(self, call: str | None = None) -> tuple[Grant, TrackerSettings]:
+        grant = await self._ask(COORDINATOR, Authorize(hashlib.sha256(self.bearer_token()).hexdigest(), call), Grant)
+        if grant.run is None or grant.tracker is None:
+            raise Refusal(*UNAUTHORIZED)
+        return grant, grant.tracker
+
+    async def _tools(self, tracker: TrackerSettings) -> ToolList:
+        return await self._ask(TRACKER, ListTools(tracker), ToolList)
+
+    async def _ask(self, service: str, message: Message, expected: type[Answer]) -> Answer:
+        return await self.context.peers.ask(service, message, expected, self._deadline - time.monotonic())
+
+
+def _parse(body: bytearray) -> Json | None:
+    try:
+        request = orjson.loads(body)
+        orjson.dumps(request)  # It refuses nesting that is too deep to pass on.
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return None
+    return request if isinstance(request, dict) else None
+
+
+def _greeting(wanted: object) -> Json:
+    return {
+        "protocolVersion": wanted if wanted in VERSIONS else VERSIONS[-1],
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "mcp", "title": "Lorenz", "version": "0.1.0"},
+    }
+
+
+def _describe(tool: ToolSpec) -> Json:
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": tool.input_schema,
+        "annotations": {"readOnlyHint": tool.read_only},
+        "_meta": {"anthropic/alwaysLoad": True},  # Or Claude hides it behind a search tool.
+    }
+
+
+def _tool_reply(result: ToolResult) -> Json:
+    text = msgspec.json.format(msgspec.json.encode(result.payload), indent=2).decode()
+    return {"content": [{"type": "text", "text": text}], "isError": result.is_error}
+
+
+def _failure(message: str, **details: Any) -> ToolResult:
+    return ToolResult({"error": {"message": message, **details}}, is_error=True)
+
+
+def _not_run(silence: Unanswered) -> ToolResult:
+    return _failure(f"{silence}. Nothing was changed; try again.")

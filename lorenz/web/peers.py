@@ -1,0 +1,97 @@
+"""Web's side of its conversations with the other actors. Everything here runs on the event loop."""
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+from typing import TypeVar, cast
+
+from actors.link import Link
+from actors.tree import Ping, Pong, Quit, ServiceStatus, Tree
+from actors.wire import Letter, Message
+from lorenz.model.messages import COORDINATOR, Changed, TakeSnapshot
+from lorenz.model.snapshot import Snapshot
+
+REPEAT_SECONDS = 0.5
+SNAPSHOT_SECONDS = 5
+GLANCE_SECONDS = 0.3
+
+Answer = TypeVar("Answer", bound=Message)
+
+
+class Unanswered(Exception):
+    def __init__(self, service: str) -> None:
+        super().__init__(f"Lorenz's {service} did not answer in time")
+
+
+class Peers:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.services: tuple[ServiceStatus, ...] = ()
+        self.changed = asyncio.Event()
+        self.quit = asyncio.Event()
+        self._questions: dict[str, asyncio.Future[Message | None]] = {}
+        self._snapshot_asked: asyncio.Task[Snapshot | None] | None = None
+        self._last_snapshot: Snapshot | None = None
+
+    def receive(self, letter: Letter) -> None:
+        match letter.message:
+            case Ping():
+                self.link.tell_supervisor(Pong())
+            case Quit():
+                self.quit.set()
+            case Tree(services=services):
+                self.services = services
+            case Changed():
+                self.changed.set()
+            case answer if question := self._questions.pop(letter.ref, None):
+                question.set_result(answer)
+
+    def status(self, service: str) -> ServiceStatus | None:
+        return next((status for status in self.services if status.name == service), None)
+
+    async def ask(self, service: str, message: Message, expected: type[Answer], seconds: float) -> Answer:
+        """Repeat the message until it is answered. Raises Unanswered."""
+        ref = secrets.token_hex(8)
+        answer = self._questions[ref] = asyncio.get_running_loop().create_future()
+        deadline = time.monotonic() + seconds
+        try:
+            self.link.send(service, message, ref)
+            while not answer.done() and (left := deadline - time.monotonic()) > 0:
+                await asyncio.wait([answer], timeout=min(left, REPEAT_SECONDS))
+                # Copies for a service that is down would only pile up.
+                if not answer.done() and left > REPEAT_SECONDS and not self._is_down(service):
+                    self.link.send(service, message, ref)
+        finally:
+            self._questions.pop(ref, None)
+        if not answer.done() or not isinstance(answer.result(), expected):
+            raise Unanswered(service)
+        return cast(Answer, answer.result())
+
+    def give_up(self) -> None:
+        """End every wait for an answer now."""
+        while self._questions:
+            self._questions.popitem()[1].set_result(None)
+
+    async def snapshot(self) -> Snapshot | None:
+        """None if the Coordinator is silent. Those who ask at the same time share one question."""
+        if self._snapshot_asked is None or self._snapshot_asked.done():
+            self._snapshot_asked = asyncio.create_task(self._take_snapshot())
+        return await asyncio.shield(self._snapshot_asked)
+
+    async def glance(self) -> Snapshot | None:
+        """A fresh snapshot if one comes quickly, else the last one."""
+        if not self._is_down(COORDINATOR):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.snapshot(), GLANCE_SECONDS)
+        return self._last_snapshot
+
+    async def _take_snapshot(self) -> Snapshot | None:
+        try:
+            self._last_snapshot = await self.ask(COORDINATOR, TakeSnapshot(), Snapshot, SNAPSHOT_SECONDS)
+        except Unanswered:
+            return None
+        return self._last_snapshot
+
+    def _is_down(self, service: str) -> bool:
+        return (status := self.status(service)) is not None and status.pid is None

@@ -1,0 +1,88 @@
+"""The route table, and the servers that put it on the daemon's sockets."""
+
+import ipaddress
+import socket
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPServerRequest
+from tornado.iostream import IOStream
+from tornado.web import Application, RequestHandler
+
+from lorenz.web import api
+from lorenz.web.guard import Guard
+from lorenz.web.handler import MAX_DRAINED_BYTES, Context, Refuse
+from lorenz.web.mcp import Mcp
+from lorenz.web.pages import Page
+
+Routes = Sequence[tuple[str, type[RequestHandler]]]
+
+MCP_ROUTES: Routes = [("/mcp", Mcp)]
+ALL_ROUTES: Routes = [
+    *MCP_ROUTES,
+    ("/", Page),
+    ("/assets/(.+)", Page),
+    ("/health", api.Health),
+    ("/api/v1/state", api.State),
+    ("/api/v1/runs", api.Runs),
+    ("/api/v1/daemon", api.Daemon),
+    ("/api/v1/actors", api.Actors),
+    ("/api/v1/refresh", api.RefreshNow),
+    ("/api/v1/stop", api.Stop),
+    ("/api/v1/restart", api.Restart),
+    ("/api/v1/([^/]+)", api.Issue),  # Last: it takes any other name for an issue's.
+]
+
+
+class GuardedApplication(Application):
+    """The guard stands before the router, so that no route can forget it."""
+
+    def find_handler(self, request: HTTPServerRequest, **arguments: Any) -> Any:
+        if objection := self.settings["guard"].objection(request.host, request.headers.get("Origin")):
+            return self.get_handler_delegate(
+                request, Refuse, {"status": 403, "code": "forbidden", "message": objection}
+            )
+        return super().find_handler(request, **arguments)
+
+
+class Server(HTTPServer):
+    callers = 0  # Connections that are open.
+
+    def handle_stream(self, stream: IOStream, address: Any) -> None:
+        self.callers += 1
+        super().handle_stream(stream, address)
+
+    def on_close(self, server_conn: object) -> None:
+        self.callers -= 1
+        super().on_close(server_conn)
+
+
+def listen(listener: socket.socket, routes: Routes, context: Context) -> Server:
+    application = GuardedApplication(
+        list(routes),
+        context=context,
+        guard=_guard(listener, context.boot.workflow.server.host),
+        default_handler_class=Refuse,
+        default_handler_args={"status": 404, "code": "not_found", "message": "Route not found"},
+        log_function=lambda _handler: None,
+    )
+    server = Server(application, max_body_size=MAX_DRAINED_BYTES, idle_connection_timeout=60, body_timeout=60)
+    listener.setblocking(False)
+    server.add_socket(listener)
+    return server
+
+
+def _guard(listener: socket.socket, configured: str) -> Guard:
+    if listener.family == socket.AF_UNIX:
+        return Guard("unix")
+    names = {configured.lower()}
+    if ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        return Guard("loopback", names)
+    machine = socket.gethostname().lower()
+    short = machine.partition(".")[0]
+    names |= {machine, short, f"{short}.local"}
+    # The full name may take a slow DNS query.
+    threading.Thread(target=lambda: names.add(socket.getfqdn().lower()), daemon=True).start()
+    return Guard("network", names)

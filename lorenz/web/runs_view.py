@@ -1,0 +1,111 @@
+"""The replies of `/api/v1/runs`. The command line uses them with no daemon, so Tornado stays out of here."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from lorenz.ledger.history import AgentTotals, RetriedIssue, open_history, outcome_of
+from lorenz.model.runs import RunRecord, Usage
+from lorenz.model.time import iso, now_ms
+from lorenz.web import shapes
+from lorenz.web.shapes import Json
+
+DEFAULT_LIMIT, MAX_LIMIT, SHORT_LIST = 20, 200, 10
+OUTCOMES = ("running", "success", "failed", "stalled", "canceled")
+
+
+class RunNotFound(Exception):
+    pass
+
+
+def runs_view(ledger: Path, live: Sequence[RunRecord], query: Mapping[str, str], log_file: str) -> Json:
+    """Raises RunNotFound and LedgerError. Read `live` first, so that a run which ends meanwhile is not missed."""
+    now = now_ms()
+    show = partial(_run, now=now, log_file=log_file)
+    flags = {name for name, value in query.items() if value.strip().lower() in ("true", "1", "yes", "on")}
+    view: Json
+    with open_history(ledger, live, issue=query.get("issue", "").strip(), failed="failed" in flags) as history:
+        if "cost" in flags:
+            top_runs = [show(run) for run in history.largest(SHORT_LIST)]
+            view = {"view": "cost", "summary": {**_costs(history.by_agent()), "top_runs": top_runs}}
+        elif "retries" in flags:
+            view = {"view": "retries", "issues": [_retried(issue) for issue in history.retried()]}
+        elif run_id := query.get("id", "").strip():
+            if (found := history.find(run_id)) is None:
+                raise RunNotFound("Run not found")
+            related = [show(run) for run in history.related(found, SHORT_LIST)]
+            view = {"view": "run", "run": show(found), "related_runs": related}
+        else:
+            counts = history.outcomes()
+            view = {
+                "view": "runs",
+                "summary": {"total": counts.total(), **{outcome: counts[outcome] for outcome in OUTCOMES}},
+                "runs": [show(run) for run in history.newest(_limit(query.get("limit", "")))],
+            }
+    return {"generated_at": iso(now), **view}
+
+
+def _limit(text: str) -> int:
+    with suppress(ValueError):
+        if (limit := int(text)) > 0:
+            return min(limit, MAX_LIMIT)
+    return DEFAULT_LIMIT
+
+
+def _run(run: RunRecord, now: int, log_file: str) -> Json:
+    return {
+        "id": run.id,
+        "issue_id": run.issue_id,
+        "issue_identifier": run.issue_identifier,
+        "issue_title": run.issue_title,
+        "outcome": outcome_of(run),
+        **shapes.live(run),
+        "failure_reason": run.ending.error if run.ending else None,
+        "ended_at": iso(run.ending.at) if run.ending else None,
+        "duration_ms": shapes.duration_ms(run, now),
+        "usage_partial": run.usage_partial,
+        "cost": {"estimated_cost_usd": shapes.dollars(run.progress.usage)},
+        "log_hints": {
+            "lorenz_log_file": log_file,
+            "workspace_path": run.progress.workspace_path,
+            "session_id": run.progress.session_id,
+            "issue_identifier": run.issue_identifier,
+        },
+    }
+
+
+def _costs(agents: Sequence[AgentTotals]) -> Json:
+    usage = sum((agent.usage for agent in agents), Usage())
+    return {
+        "totals": {
+            "run_count": sum(agent.runs for agent in agents),
+            "total_tokens": usage.total_tokens,
+            "estimated_cost_usd": shapes.dollars(usage),
+        },
+        "by_agent": [
+            {
+                "agent_kind": agent.agent_kind,
+                "run_count": agent.runs,
+                "completed_count": agent.finished,
+                **shapes.tokens(agent.usage),
+                "average_total_tokens_per_run": agent.usage.total_tokens / agent.runs,
+                "estimated_cost_usd": shapes.dollars(agent.usage),
+            }
+            for agent in agents
+        ],
+    }
+
+
+def _retried(issue: RetriedIssue) -> Json:
+    run = issue.latest
+    return {
+        "issue_identifier": run.issue_identifier,
+        "issue_id": run.issue_id,
+        "issue_title": run.issue_title,
+        "attempts": issue.attempts,
+        "latest_outcome": outcome_of(run),
+        "total_tokens": issue.total_tokens,
+        "latest_run_id": run.id,
+        "latest_failure_reason": run.ending.error if run.ending else None,
+    }

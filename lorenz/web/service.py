@@ -1,0 +1,72 @@
+"""The Web process: Tornado's loop, with the link on a thread beside it."""
+
+import asyncio
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+
+from actors.link import Link
+from actors.wire import Letter
+from lorenz.model.daemon import Boot
+from lorenz.web.handler import Context
+from lorenz.web.peers import Peers
+from lorenz.web.printer import Printer
+from lorenz.web.routes import ALL_ROUTES, MCP_ROUTES, Server, listen
+from lorenz.workflow.redaction import Redactor
+
+DRAIN_SECONDS = 3
+LAST_WORDS_SECONDS = 0.2
+LAST_SNAPSHOT_SECONDS = 1
+
+
+def serve(link: Link, boot: Boot) -> None:
+    """Returns after `Quit`, or when the supervisor is gone."""
+    asyncio.run(_serve(link, boot))
+
+
+async def _serve(link: Link, boot: Boot) -> None:
+    peers = Peers(link)
+    orphaned = asyncio.Event()
+    carrier = threading.Thread(target=_carry, args=(peers, asyncio.get_running_loop(), orphaned), daemon=True)
+    carrier.start()
+    context = Context(boot, peers, Redactor((*boot.workflow.secrets, boot.lock.control_token)))
+    servers = [listen(listener, ALL_ROUTES, context) for listener in boot.api_sockets]
+    servers += [listen(listener, MCP_ROUTES, context) for listener in boot.mcp_sockets]
+    printer = Printer(peers, boot) if boot.options.print_snapshots else None
+    async with asyncio.TaskGroup() as group:  # A bug in the printer ends the process, and so is reported.
+        printing = group.create_task(printer.follow()) if printer else None
+        await peers.quit.wait()
+        if printing:
+            printing.cancel()
+    for server in servers:
+        server.stop()  # The supervisor holds the sockets too, so new callers wait for the next Web.
+    if not orphaned.is_set():
+        await _drain(servers, DRAIN_SECONDS)
+        if printer:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(printer.show(), LAST_SNAPSHOT_SECONDS)
+    peers.give_up()  # So that an agent hears what became of its call.
+    await _drain(servers, LAST_WORDS_SECONDS)
+    link.close()
+    carrier.join(1)
+
+
+def _carry(peers: Peers, loop: asyncio.AbstractEventLoop, orphaned: asyncio.Event) -> None:
+    def deliver(letter: Letter) -> None:
+        loop.call_soon_threadsafe(peers.receive, letter)
+
+    try:
+        peers.link.run(deliver)
+        loop.call_soon_threadsafe(orphaned.set)
+        loop.call_soon_threadsafe(peers.quit.set)
+    except Exception:
+        if not loop.is_closed():
+            peers.link.crash(traceback.format_exc())
+
+
+async def _drain(servers: Sequence[Server], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(server.callers for server in servers) and time.monotonic() < deadline:
+        await asyncio.sleep(0.005)

@@ -1,0 +1,53 @@
+"""The process tree, as `/api/v1/actors` and `/health` show it."""
+
+from collections.abc import Callable, Sequence
+
+from actors.tree import Crash, ServiceStatus
+from lorenz.model.messages import COORDINATOR, session_name
+from lorenz.model.snapshot import Snapshot
+from lorenz.model.time import iso
+from lorenz.web.shapes import Json
+from lorenz.workflow.redaction import Redactor
+
+
+def actors_view(
+    services: Sequence[ServiceStatus],
+    snapshot: Snapshot | None,
+    now: int,
+    memory_of: Callable[[int], int | None],
+    redactor: Redactor,
+) -> Json:
+    sessions = [
+        ServiceStatus(session_name(run.id), run.session_pid, run.started_at, 0, None, False)
+        for run in (snapshot.running if snapshot else ())
+    ]
+    return {
+        "actors": [
+            {
+                "name": actor.name,
+                "pid": actor.pid,
+                "restarts": actor.restarts,
+                "uptime_ms": max(0, now - actor.started_at) if actor.pid and actor.started_at else None,
+                "memory_bytes": memory_of(actor.pid) if actor.pid else None,
+                "last_crash": _crash(actor.last_crash, redactor) if actor.last_crash else None,
+                "crash_looping": actor.crash_looping,
+            }
+            for actor in (*services, *sessions)
+        ]
+    }
+
+
+def health_view(services: Sequence[ServiceStatus], snapshot: Snapshot | None, redactor: Redactor) -> Json:
+    problems = [
+        {"kind": "crash_loop", "actor": service.name, **_crash(service.last_crash, redactor)}
+        for service in services
+        if service.crash_looping and service.last_crash
+    ]
+    if snapshot and snapshot.storage_error:
+        failure = Crash(snapshot.at, snapshot.storage_error)
+        problems.append({"kind": "storage_error", "actor": COORDINATOR, **_crash(failure, redactor)})
+    return {"status": "degraded", "problems": problems} if problems else {"status": "ok"}
+
+
+def _crash(crash: Crash, redactor: Redactor) -> Json:
+    return {"at": iso(crash.at), "cause": redactor.text(crash.cause), "traceback": redactor.text(crash.traceback)}
