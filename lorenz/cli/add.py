@@ -1,0 +1,61 @@
+"""`lorenz add`: a card for the local board."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from lorenz.cli.options import Count, workflow_option
+from lorenz.cli.workflows import locate, peek
+from lorenz.model.lock import read_lock
+from lorenz.model.places import Places
+from lorenz.sdk import TrackerError
+from lorenz.tracker.local.board import Board
+
+
+@click.command()
+@click.argument("title", nargs=-1, required=True, metavar="TITLE")
+@click.option("--body", default="", help="The description; `-` reads it from stdin.")
+@click.option("--status", metavar="STATE", help="By default, the first active state.")
+@click.option("--label", "labels", metavar="LABEL", multiple=True, help="Repeatable.")
+@click.option("--priority", type=Count(least=1, most=4), help="1 (urgent) to 4.")
+@click.option("--blocked-by", metavar="CARD", multiple=True, help="A card that must be finished first. Repeatable.")
+@workflow_option
+def add(
+    title: tuple[str, ...],
+    body: str,
+    status: str | None,
+    labels: tuple[str, ...],
+    priority: int | None,
+    blocked_by: tuple[str, ...],
+    workflow: str | None,
+) -> None:
+    """Put a card on the local board, and print its id."""
+    path = locate(workflow)
+    tracker = peek(path).tracker
+    if tracker.provider != "local":
+        raise click.ClickException(
+            f"`lorenz add` is for a local board, and {path} uses {tracker.provider}. Create the issue there."
+        )
+    board = Board(tracker.options["path"], tracker.options["id_prefix"])
+    try:
+        blockers = [board.read(name if board.canonical(name) else board.id_prefix + name)[0].id for name in blocked_by]
+        issue = board.create(
+            " ".join(title),
+            sys.stdin.buffer.read().decode("utf-8-sig") if body == "-" else body,
+            status or next(iter(tracker.active_states), "Todo"),
+            labels,
+            priority,
+            blockers,
+        )
+    except TrackerError as error:
+        raise click.ClickException(str(error)) from None
+    except UnicodeDecodeError:
+        raise click.ClickException("--body -: stdin is not UTF-8 text") from None
+    click.echo(issue.id)
+    click.echo(f"Wrote {Path(board.path, issue.id)}.md", err=True)
+    if not tracker.is_active(issue.state):
+        active = ", ".join(tracker.active_states)
+        click.echo(f"No agent takes it while it is {issue.state}. The active states are: {active}.", err=True)
+    elif not read_lock(Places(path.resolve())):
+        click.echo("No daemon is running; `lorenz` starts one.", err=True)

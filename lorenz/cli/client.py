@@ -1,0 +1,123 @@
+"""Finding a running daemon, and calling its API."""
+
+import http.client
+import json
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+from lorenz.cli.workflows import peek
+from lorenz.model.daemon import Endpoint, LockRecord
+from lorenz.model.lock import read_lock
+from lorenz.model.places import Places
+
+TIMEOUT_SECONDS = 20
+LOOPBACK = {"localhost": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class ApiError(click.ClickException):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Unreachable(ApiError):
+    def __init__(self, address: str, cause: object) -> None:
+        super().__init__("daemon_unreachable", f"daemon_unreachable: no Lorenz daemon answers at {address}: {cause}")
+
+
+@dataclass(frozen=True)
+class Client:
+    endpoint: Endpoint
+    token: str | None = None
+    lock: LockRecord | None = None  # Set if the endpoint is this lock's.
+
+    def get(self, path: str) -> dict[str, Any]:
+        return self._call("GET", path, None, {})
+
+    def post(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+        return self._call("POST", path, json.dumps(body or {}).encode(), {"Content-Type": "application/json"})
+
+    def _call(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> dict[str, Any]:
+        address = self.endpoint.address
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        connection, prefix = self._connection()
+        try:
+            connection.request(method, prefix + path, body, headers)
+            response = connection.getresponse()
+            text = response.read()
+        except (OSError, http.client.HTTPException, UnicodeError) as error:
+            raise Unreachable(address, getattr(error, "strerror", None) or error) from None
+        finally:
+            connection.close()
+        try:
+            reply = json.loads(text)
+        except ValueError:
+            reply = None
+        match reply:
+            case dict() if response.status < 300:
+                return reply
+            case {"error": {"code": str(code), "message": str(message)}}:
+                raise ApiError(code, message)
+        raise Unreachable(address, f"it sent HTTP {response.status} and no Lorenz reply")
+
+    def _connection(self) -> tuple[http.client.HTTPConnection, str]:
+        if self.endpoint.kind != "http":
+            return _UnixConnection(self.endpoint.address), ""
+        url = urlsplit(self.endpoint.address)
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        return kind(*_host_and_port(self.endpoint.address), timeout=TIMEOUT_SECONDS), url.path.rstrip("/")
+
+
+class _UnixConnection(http.client.HTTPConnection):
+    def __init__(self, path: str) -> None:
+        super().__init__("localhost")
+        self._path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(TIMEOUT_SECONDS)
+        self.sock.connect(self._path)
+
+
+def discover(
+    workflow: Path, url: str | None = None, port: int | None = None, token: str | None = None
+) -> Client | None:
+    """The daemon at `url`, else at `port`, else the one that holds the workflow's lock. The file may be broken."""
+    if token and not (token.strip().isascii() and token.strip().isprintable()):
+        raise click.ClickException("--control-token must be the controlToken of the daemon's lock file")
+    token = token and token.strip()
+    lock = read_lock(Places(workflow.resolve()))
+    if url is None and port is None:
+        return lock and Client(lock.endpoint, token or lock.control_token, lock)
+    held = _host_and_port(lock.endpoint.address) if lock and lock.endpoint.kind == "http" else None
+    if url is None:
+        host = held[0] if held else _configured_host(workflow)
+        url = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    url = url.strip() if "://" in url else f"http://{url.strip()}"
+    if _host_and_port(url) == held and lock:
+        return Client(Endpoint("http", url), token or lock.control_token, lock)
+    return Client(Endpoint("http", url), token)  # The lock's token goes to nobody but the lock's owner.
+
+
+def _configured_host(workflow: Path) -> str:
+    try:
+        return peek(workflow).server.host
+    except click.ClickException:
+        return "127.0.0.1"
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    try:
+        url = urlsplit(address)
+        if url.hostname and url.scheme in ("http", "https") and " " not in address:
+            usual = 443 if url.scheme == "https" else 80
+            return LOOPBACK.get(url.hostname, url.hostname), usual if url.port is None else url.port
+    except ValueError:
+        pass
+    raise click.ClickException(f"--url must look like http://127.0.0.1:4040, and {address!r} does not")

@@ -1,0 +1,197 @@
+"""The commands that talk to a running daemon."""
+
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+import psutil
+
+from lorenz.cli.client import ApiError, Client, Unreachable, discover
+from lorenz.cli.options import address_options
+from lorenz.cli.text import echo_json, harmless, table
+from lorenz.cli.workflows import load, locate, peek
+from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
+from lorenz.model.settings import Overrides
+from lorenz.model.time import now_ms
+
+RESTART_SECONDS = 60
+PATIENCE_SECONDS = 2
+
+
+@click.command()
+@address_options
+def status(as_json: bool, **address: Any) -> int:
+    """Show the daemon that runs WORKFLOW: its pid, address and heartbeat."""
+    with _failure_on_stdout(as_json):
+        client = _connect(**address)
+        try:
+            echo_json(client.get("/api/v1/daemon"))
+        except Unreachable as error:
+            if client.lock is None:
+                raise
+            click.echo(f"warning: {error.message}. This is what its lock file says.", err=True)
+            echo_json(_describe(client.lock))
+            return int(as_json)
+    return 0
+
+
+@click.command()
+@address_options
+def refresh(as_json: bool, **address: Any) -> None:
+    """Make the daemon poll its tracker now."""
+    with _failure_on_stdout(as_json):
+        echo_json(_connect(**address).post("/api/v1/refresh"))
+
+
+@click.command()
+@click.option("--drain", is_flag=True, help="Start nothing new, and exit when the live runs have ended.")
+@click.option("--keep-runs", is_flag=True, help="Leave the live runs going, for the next start to adopt.")
+@click.option("--no-wait", is_flag=True, help="Return at once, without waiting for the daemon to exit.")
+@address_options
+def stop(drain: bool, keep_runs: bool, no_wait: bool, as_json: bool, **address: Any) -> None:
+    """Stop the daemon and its agents, and wait until it has exited."""
+    if drain and keep_runs:
+        raise click.UsageError("Choose one of --drain and --keep-runs.")
+    with _failure_on_stdout(as_json):
+        client = _connect(**address)
+        process = _local_process(client)
+        echo_json(client.post("/api/v1/stop", {"mode": "drain" if drain else "keep-runs" if keep_runs else "now"}))
+    if process and not no_wait and not _wait(lambda: _has_exited(process), PATIENCE_SECONDS):
+        cause = "its runs to end" if drain else "it to exit"
+        click.echo(
+            f"The daemon (pid {process.pid}) is stopping. Waiting for {cause}; Ctrl-C ends only the wait.", err=True
+        )
+        _wait(lambda: _has_exited(process), float("inf"))
+
+
+@click.command()
+@address_options
+def restart(as_json: bool, **address: Any) -> None:
+    """Replace the daemon with the installed code, in its own terminal. Live runs go on."""
+    client = _connect(**address)
+    before = client.get("/api/v1/daemon")
+    process = _local_process(client)
+    if process:
+        try:
+            load(Path(before["workflow_path"]), Overrides())
+        except click.ClickException as error:
+            raise click.ClickException(f"Not restarted, as it could not start again:\n{error.message}") from None
+    client.post("/api/v1/restart")
+    after = before
+
+    def is_back() -> bool:
+        nonlocal after
+        if process and _has_exited(process):
+            raise click.ClickException("restart_failed: the daemon exited. Its own output says why.")
+        with suppress(ApiError):
+            after = client.get("/api/v1/daemon")
+        return bool(after["owner_id"] != before["owner_id"])
+
+    if not _wait(is_back, RESTART_SECONDS):
+        raise click.ClickException(
+            f"restart_failed: no new daemon answered within {RESTART_SECONDS} s. See its output."
+        )
+    if as_json:
+        echo_json(after)
+    else:
+        click.echo(f"Restarted: pid {after['pid']}, {after['endpoint']['address']}")
+
+
+@click.command()
+@address_options
+def ps(as_json: bool, **address: Any) -> None:
+    """List the daemon's processes, with their restarts, uptime, memory and last crash."""
+    reply = _connect(**address).get("/api/v1/actors")
+    if as_json:
+        echo_json(reply)
+    else:
+        header = ("NAME", "PID", "STATE", "RESTARTS", "UPTIME", "MEMORY", "LAST CRASH")
+        click.echo(table(header, map(_actor_row, reply["actors"])))
+
+
+def _actor_row(actor: dict[str, Any]) -> tuple[object, ...]:
+    uptime, memory, crash = actor["uptime_ms"], actor["memory_bytes"], actor["last_crash"]
+    return (
+        actor["name"],
+        actor["pid"],
+        "crash loop" if actor["crash_looping"] else "up" if actor["pid"] else "down",
+        actor["restarts"],
+        None if uptime is None else _uptime(uptime // 1000),
+        None if memory is None else f"{memory / 2**20:.0f} MB",
+        crash and f"{crash['at']} {crash['cause']}",
+    )
+
+
+def _uptime(seconds: int) -> str:
+    for size, unit, smaller_size, smaller_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if seconds >= size:
+            return f"{seconds // size}{unit}{seconds % size // smaller_size:02d}{smaller_unit}"
+    return f"{seconds}s"
+
+
+def _connect(
+    workflow_path: str | None, workflow: str | None, url: str | None, port: int | None, control_token: str | None
+) -> Client:
+    path = locate(workflow_path, workflow)
+    client = discover(path, url, port, control_token)
+    # Without a token, whoever listens on server.port can only refuse, and is likely another project's daemon.
+    if client is None and control_token and (configured := peek(path).server.port):
+        client = discover(path, None, configured, control_token)
+    if client is None:
+        hint = "Start one with `lorenz`." if path.exists() else "There is no such file; name yours with --workflow."
+        raise ApiError("daemon_not_running", f"daemon_not_running: no daemon runs {path}. {hint}")
+    return client
+
+
+@contextmanager
+def _failure_on_stdout(as_json: bool) -> Iterator[None]:
+    """Scripts written for Lorenz 0.1 read these commands' failures from stdout."""
+    try:
+        yield
+    except ApiError as error:
+        if as_json:
+            echo_json({"error": {"code": error.code, "message": error.message}})
+        else:
+            click.echo(harmless(error.message))
+        raise click.exceptions.Exit(1) from None
+
+
+def _describe(lock: LockRecord) -> dict[str, Any]:
+    """The shape of `/api/v1/daemon`, which leaves out the token."""
+    names = ("owner_id", "pid", "hostname", "started_at", "workflow_path", "workspace_root", "lock_path")
+    age = now_ms() - int(datetime.fromisoformat(lock.heartbeat_at).timestamp() * 1000)
+    return {name: getattr(lock, name) for name in names} | {
+        "endpoint": {"kind": lock.endpoint.kind, "address": lock.endpoint.address},
+        "heartbeat_at": lock.heartbeat_at,
+        "heartbeat_age_ms": age,
+        "stale": age > LOCK_STALE_MS,
+        "leadership_store_kind": "local-file",
+    }
+
+
+def _local_process(client: Client) -> psutil.Process | None:
+    with suppress(psutil.NoSuchProcess):
+        if client.lock and client.lock.hostname == socket.gethostname():
+            return psutil.Process(client.lock.pid)
+    return None
+
+
+def _has_exited(process: psutil.Process) -> bool:
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def _wait(happened: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not happened():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True

@@ -1,0 +1,1 @@
+"""`lorenz demo`: the real daemon, on a sample repository and board."""

@@ -1,0 +1,147 @@
+"""Runs the daemon on the sample project, as a child process, and watches it."""
+
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lorenz.cli.client import ApiError, discover
+from lorenz.cli.demo.project import Project
+from lorenz.cli.demo.story import Narrator, show_board, show_work
+from lorenz.cli.options import PORT
+from lorenz.model.bridges import BRIDGES, Family, install_hint
+from lorenz.model.places import Places
+from lorenz.sdk import Issue
+
+SECONDS_A_STEP, SECONDS_A_STEP_ONCE = 1.5, 0.05
+SCRIPTED_LIMIT_SECONDS, REAL_LIMIT_SECONDS = 300, 1800
+MAX_RUNS_A_CARD = 3
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Go faster, exit when the board is done, and show the work.")
+@click.option(
+    "--agent",
+    type=click.Choice(BRIDGES, case_sensitive=False),
+    help="Use this real agent, with your account, in place of the scripted one.",
+)
+@click.option("--port", type=PORT, default=0, help="The dashboard's port; by default, a free one.")
+@click.option("--keep", is_flag=True, help="Keep the scratch folder afterwards.")
+def demo(once: bool, agent: Family | None, port: int, keep: bool) -> int:
+    """Run the real daemon on a sample repository and board, in a scratch folder. It needs only git."""
+    if not shutil.which("git"):
+        raise click.ClickException("The demo needs git, which is not on PATH.")
+    if agent and not shutil.which(BRIDGES[agent].executable):
+        raise click.ClickException(f"{BRIDGES[agent].executable} is not on PATH. Install it: {install_hint(agent)}")
+    interrupted = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: interrupted.set())
+    project = Project(Path(tempfile.mkdtemp(prefix="lorenz-demo-")).resolve(), agent)
+    try:
+        project.create(port, SECONDS_A_STEP_ONCE if once else SECONDS_A_STEP)
+        who = (
+            f"{agent}, on your account"
+            if agent
+            else "scripted (no model), but its edits, tests and tool calls are real"
+        )
+        click.echo(f"Lorenz demo, in {project.folder}\nThe agent is {who}.\n")
+        show_board(project.board.listing().issues)
+        problem = _watch(project, once, interrupted)
+        if once and not interrupted.is_set():
+            cards = project.board.listing().issues
+            show_work(project, tuple(card for card in cards if card.state != "Todo"))
+            click.echo()
+            show_board(cards)
+        if problem:
+            keep = True
+            raise click.ClickException(f"The demo did not finish: {problem}")
+        return 130 if once and interrupted.is_set() else 0
+    finally:
+        if keep:
+            click.echo(f"\nThe demo's files and logs are in {project.folder}", err=True)
+        else:
+            shutil.rmtree(project.folder, ignore_errors=True)
+            shutil.rmtree(Places(project.workflow).state, ignore_errors=True)
+
+
+def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | None:
+    """Returns what went wrong. The daemon has exited by then."""
+    narrator, daemon = Narrator(), _start(project)
+    deadline = time.monotonic() + (REAL_LIMIT_SECONDS if project.agent else SCRIPTED_LIMIT_SECONDS)
+    address, was_done = None, False
+    try:
+        while not interrupted.wait(0.25):
+            if daemon.poll() == -signal.SIGKILL:
+                click.secho("The daemon was killed. Starting another, which adopts the live runs.", fg="yellow")
+                daemon = _start(project)
+            elif daemon.returncode is not None:
+                output = (project.folder / "daemon.out").read_text(errors="replace")[-2000:].strip()
+                return f"the daemon exited:\n{output}" if daemon.returncode or once else None
+            if once and time.monotonic() > deadline:
+                return "the time for it ran out."
+            if not (client := discover(project.workflow)):
+                continue
+            with suppress(ApiError):  # It is starting, or someone is trying out what survives a kill.
+                cards = project.board.listing().issues
+                runs = client.get("/api/v1/runs?limit=200")["runs"]
+                if address != client.endpoint.address:
+                    address = client.endpoint.address
+                    _introduce(project, address, once)
+                narrator.catch_up(client, cards, runs)
+                if (once or project.agent) and (problem := _hopeless(cards, runs)):
+                    return problem
+                at_rest = all(run["outcome"] != "running" for run in runs)
+                done = at_rest and all(card.state == "Done" for card in cards)
+                if done and once:
+                    return None
+                if done and not was_done:
+                    click.echo("\nThe board is done. The dashboard stays up until Ctrl-C.")
+                was_done = done
+        return None
+    finally:
+        daemon.terminate()
+        daemon.wait()
+
+
+def _start(project: Project) -> "subprocess.Popen[bytes]":
+    with (project.folder / "daemon.out").open("ab") as output:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "lorenz", str(project.workflow)],
+            cwd=project.folder,
+            env=project.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=output,
+            start_new_session=True,  # Or it would get both Ctrl-C and our SIGTERM, and a second signal means "hurry".
+        )
+
+
+def _introduce(project: Project, address: str, once: bool) -> None:
+    click.echo(f"\nDashboard: {click.style(address, bold=True)}\n")
+    if not once:
+        program = Path(sys.executable).with_name("lorenz")
+        lorenz = "lorenz" if shutil.which("lorenz") or not program.exists() else shlex.quote(str(program))
+        click.echo("Ctrl-C ends the demo. Meanwhile, in another terminal:")
+        click.echo(f"  cd {shlex.quote(str(project.folder))}")
+        click.echo(f'  {lorenz} add "A card of my own"')
+        click.echo(f"  {lorenz} ps    # then kill -9 one of the services, and watch the agents carry on\n")
+
+
+def _hopeless(cards: tuple[Issue, ...], runs: list[dict[str, Any]]) -> str | None:
+    """A card that keeps being run again would never let the demo end, and on a real agent it costs money."""
+    ended = Counter(run["issue_id"] for run in runs if run["outcome"] != "running")
+    for card in cards:
+        if card.state != "Done" and ended[card.id] >= MAX_RUNS_A_CARD:
+            reasons = (run["failure_reason"] for run in runs if run["issue_id"] == card.id)
+            return f"{card.id} is {card.state} after {ended[card.id]} runs. {next(filter(None, reasons), '')}".strip()
+    return None

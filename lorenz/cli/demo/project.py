@@ -1,0 +1,76 @@
+"""The demo's scratch project: a repository, a board and a workflow."""
+
+import os
+import shlex
+import shutil
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+from lorenz.cli.demo import agent as scripted
+from lorenz.cli.starter import render
+from lorenz.tracker.local.board import Board
+
+
+class Project:
+    """`agent` is a real agent's name, or None for the scripted one."""
+
+    def __init__(self, folder: Path, agent: str | None) -> None:
+        self.folder = folder
+        self.agent = agent
+        self.workflow = folder / "WORKFLOW.md"
+        self.board = Board(folder / "board", scripted.ID_PREFIX)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        # Either kind of variable could point the demo at the user's own workspaces or repository.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(("LORENZ_", "GIT_"))}
+        if self.agent:
+            return environment  # A real agent's login is in the user's home.
+        # PYTHONUSERBASE keeps a `pip install --user` of Lorenz in reach.
+        return environment | {"HOME": str(self.folder / "home"), "PYTHONUSERBASE": site.getuserbase()}
+
+    def create(self, port: int, pace: float) -> None:
+        (self.folder / "home").mkdir()
+        self._create_repository()
+        for card in scripted.SAMPLE["cards"]:
+            blockers = [f"{scripted.ID_PREFIX}{number}" for number in card.get("blocked_by", ())]
+            self.board.create(card["title"], card["body"], "Todo", card["labels"], card["priority"], blockers)
+        text = render(
+            "demo",
+            folder=self.folder,
+            id_prefix=scripted.ID_PREFIX,
+            port=port,
+            agent=self.agent or "scripted",
+            bridge=None if self.agent else shlex.join([sys.executable, "-P", "-m", scripted.__name__, str(pace)]),
+        )
+        self.workflow.write_text(text, encoding="utf-8")
+
+    def diff(self, issue_id: str) -> str:
+        """Of the commits on main that name this card."""
+        return self._git("tally.git", "log", "--reverse", "--patch", "--format=", f"--grep=^{issue_id}:", "main")
+
+    def _create_repository(self) -> None:
+        seed = self.folder / "seed"
+        for name, text in scripted.SAMPLE["files"].items():
+            (seed / name).parent.mkdir(parents=True, exist_ok=True)
+            (seed / name).write_text(text)
+        self._git("seed", "init", "-q")
+        self._git("seed", "symbolic-ref", "HEAD", "refs/heads/main")
+        self._git("seed", "add", "-A")
+        self._git("seed", "-c", "user.name=Lorenz demo", "-c", "user.email=demo@localhost", "commit", "-qm", "Start")
+        self._git(".", "clone", "-q", "--bare", "seed", "tally.git")
+        shutil.rmtree(seed)
+
+    def _git(self, folder: str, *arguments: str) -> str:
+        # Without the user's settings, which may sign commits or run hooks.
+        environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(self.folder / "home")}
+        ran = subprocess.run(
+            ["git", *arguments], cwd=self.folder / folder, env=environment, capture_output=True, errors="replace"
+        )
+        if ran.returncode:
+            raise click.ClickException(f"git {shlex.join(arguments)} failed: {ran.stderr.strip()}")
+        return ran.stdout

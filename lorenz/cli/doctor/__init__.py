@@ -1,0 +1,1 @@
+"""`lorenz doctor`: what would go wrong at start-up, found before it."""

@@ -1,0 +1,86 @@
+"""Whether the agents that a workflow may select are installed. None of them is run."""
+
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+from lorenz.cli.doctor.check import Check, check_id
+from lorenz.hosts.local import LocalHost
+from lorenz.model.bridges import BRIDGES, bridge_family, executable_of, install_hint
+from lorenz.model.settings import AgentRecord, Workflow
+
+CLI_VARIABLES = {"claude": "CLAUDE_CODE_EXECUTABLE", "codex": "CODEX_PATH"}
+SHELL_SECONDS = 10
+
+
+def selectable(workflow: Workflow) -> dict[str, AgentRecord]:
+    """One record for each distinct bridge, by `<kind>` or `<kind>_<state>`."""
+    profiles = {"": workflow.base, **workflow.by_state}
+    chosen = [(profile.kind, state) for state, profile in profiles.items()]
+    # A route label can select any agent, but a built-in one that the file never names is no cause for a warning.
+    settings = re.sub(r"(?m)(^|\s)#.*$", "", workflow.source.rpartition(workflow.prompt or "\0")[0] or workflow.source)
+    named = {kind for kind in BRIDGES if re.search(rf"""\b{kind}["']?\s*:""", settings)}
+    named.update(workflow.tracker.dispatch.only_routes or ())
+    chosen += [
+        (kind, state)
+        for state, profile in profiles.items()
+        for kind in profile.agents
+        if kind not in BRIDGES or kind in named
+    ]
+    records: dict[str, AgentRecord] = {}
+    for kind, state in chosen:
+        record = profiles[state].agents[kind]
+        if all(record.bridge_command != other.bridge_command for other in records.values()):
+            records[check_id(kind, state)] = record
+    return records
+
+
+def checks(workflow: Workflow) -> Iterator[Check]:
+    records = selectable(workflow)
+    if workflow.worker.driver != "local":
+        yield Check("warning", "agent_bridge", "Agents run on other machines, so their bridges were not looked for.")
+        return
+    for name, record in records.items():
+        yield _bridge(f"agent_bridge_{name}", record)
+    families = {bridge_family(record.bridge_command) for record in records.values()}
+    for family, variable in CLI_VARIABLES.items():
+        if family in families:
+            yield _cli(family, variable)
+
+
+def _bridge(name: str, record: AgentRecord) -> Check:
+    program = executable_of(record.bridge_command)
+    if program and (found := _find(program)):
+        return Check("ok", name, f"Found {found}.")
+    family = bridge_family(record.bridge_command)
+    if family and program == BRIDGES[family].executable:
+        fix = f"Install it: {install_hint(family)}"
+    elif program and "/" in program and not program.startswith(("/", "~", "$")):
+        fix = "A relative path starts from the workspace; unless a hook puts it there, give the full path."
+    else:
+        fix = f"Install it, or correct agents.{record.kind}.bridge_command."
+    return Check("warning", name, f"Bridge command not found: {program or record.bridge_command}. {fix}")
+
+
+def _cli(family: str, variable: str) -> Check:
+    name, program = f"agent_cli_{family}", os.environ.get(variable)
+    if not program:
+        return Check("ok", name, f"The bridge brings its own {family}.")
+    if found := shutil.which(program):
+        return Check("ok", name, f"{variable} names {found}.")
+    return Check("warning", name, f"{variable} names {program}, which is missing. Unset it to use the bridge's own.")
+
+
+def _find(program: str) -> str | None:
+    """As a run finds it: from an empty folder, in a login shell, whose profile may add to PATH."""
+    program = os.path.expanduser(program)
+    word = f'"{program}"' if re.fullmatch(r"(\$\w+|\$\{\w+\}|[\w /.-])+", program) else shlex.quote(program)
+    with tempfile.TemporaryDirectory() as empty:
+        shell = LocalHost().spawn(f"echo; command -v -- {word}", empty)
+        status = shell.wait(SHELL_SECONDS)
+        shell.end(0)
+    with shell.stdin, shell.stdout, shell.stderr:
+        return shell.stdout.read().decode(errors="replace").splitlines()[-1] if status == 0 else None

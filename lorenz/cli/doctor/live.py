@@ -1,0 +1,76 @@
+"""`doctor --live`: what only trying can show."""
+
+import http.server
+import os
+import secrets
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from lorenz.cli.doctor.agents import selectable
+from lorenz.cli.doctor.check import Check
+from lorenz.hosts.local import LocalHost
+from lorenz.model.issue import Issue
+from lorenz.model.settings import AgentRecord, Workflow
+from lorenz.session.acp.agent import Agent, AgentError, McpServer
+from lorenz.session.transcript import Transcript
+from lorenz.tracker.connection import Connection, describe
+from lorenz.workflow.redaction import Redactor
+
+NO_ISSUE = Issue(id="doctor", identifier="doctor", title="lorenz doctor", state="Todo", state_type="unstarted")
+
+
+def checks(workflow: Workflow) -> Iterator[Check]:
+    yield from _tracker(workflow)
+    if workflow.worker.driver == "local":
+        with _nowhere() as url:
+            for name, record in selectable(workflow).items():
+                yield from _agent(f"live_agent_{name}", record, workflow, url)
+
+
+def _tracker(workflow: Workflow) -> Iterator[Check]:
+    connection = Connection(workflow.tracker)
+    try:
+        listing, tools = connection.fetch(), connection.tools()
+    except Exception as error:  # A provider may be anyone's code.
+        yield Check("error", "live_tracker", describe(error))
+        return
+    found = f"{len(listing.issues)} candidate issue(s), {len(tools)} tool(s) for agents"
+    yield Check("ok", "live_tracker", f"The {workflow.tracker.provider} tracker answered: {found}.")
+    yield from (Check("warning", "live_issue", fault) for fault in listing.unreadable.values())
+
+
+def _agent(name: str, record: AgentRecord, workflow: Workflow, url: str) -> Iterator[Check]:
+    transcript = Transcript(None, NO_ISSUE, "doctor", 0, Redactor(workflow.secrets), lambda _important: None)
+    withhold = set(workflow.credential_env) - set(record.pass_env)
+    tools, began = McpServer("lorenz", url, secrets.token_hex(16)), time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="lorenz-doctor-") as scratch:
+        try:
+            with closing(Agent(LocalHost(), record, os.path.realpath(scratch), tools, withhold, transcript)) as agent:
+                agent.open()
+                took = time.monotonic() - began
+        except AgentError as error:
+            yield Check("error", name, str(error))
+            return
+    yield Check("ok", name, f"A session opened in {took:.1f} s. Some agents find a missing login only at a prompt.")
+    for event in transcript.take_events():
+        if event.type == "agent_warning":
+            yield Check("warning", name, event.message.removeprefix(f"{NO_ISSUE.identifier} "))
+
+
+class _Silent(http.server.BaseHTTPRequestHandler):
+    def log_message(self, *_: object, **__: object) -> None:
+        pass
+
+
+@contextmanager
+def _nowhere() -> Iterator[str]:
+    """A session must be given an MCP address. This one refuses everything, and is certain to be nobody else's."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Silent) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/mcp"
+        finally:
+            server.shutdown()

@@ -1,0 +1,86 @@
+"""`lorenz init`: a first workflow."""
+
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import click
+
+from lorenz.cli.options import workflow_argument
+from lorenz.cli.starter import render
+from lorenz.cli.workflows import locate
+from lorenz.model.bridges import BRIDGES, Family, install_hint
+from lorenz.model.places import Places, workspace_name
+
+
+@click.command()
+@workflow_argument
+@click.option("--agent", type=click.Choice(BRIDGES, case_sensitive=False), help="By default, one on PATH.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def init(workflow_path: str | None, agent: Family | None, force: bool) -> None:
+    """Write a short WORKFLOW.md with a local board. In a git repository, each card's work lands on a branch."""
+    path = locate(workflow_path)
+    if path.is_dir():
+        path /= "WORKFLOW.md"
+    if path.exists() and not force:
+        raise click.ClickException(f"{path} already exists. `lorenz doctor` checks it; --force replaces it.")
+    folder = path.parent.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    agent = agent or _installed_agent()
+    repository = _repository_of(folder)
+    # Outside the project, so that an agent's git and its searches never reach the user's own files.
+    workspaces = f"~/.lorenz/workspaces/{workspace_name(folder.name)}-{Places(path.resolve()).key[:6]}"
+    text = render(
+        "init",
+        agent=agent,
+        board=".lorenz/local" if "$" in str(folder) else "".join(_from_home(folder / ".lorenz/local")),
+        workspaces=workspaces,
+        repository=repository and _shell_word(repository),
+    )
+    path.write_text(text, encoding="utf-8")
+
+    click.echo(f"Wrote {path}, for {agent} and a local board.")
+    if repository:
+        click.echo(f"A finished card waits in Review, with its work on the branch lorenz/<card> of {repository}.")
+    else:
+        click.echo(f"This is no git repository, so each card starts in an empty folder under {workspaces}.")
+        click.echo("A finished card waits in Review. Take what you want from its folder before you move it to Done.")
+    click.echo("Agents run unattended, with your user's rights.")
+    if not shutil.which(BRIDGES[agent].executable):
+        click.echo(
+            f"\n{BRIDGES[agent].executable} is not on PATH. Install it (it needs Node.js):\n  {install_hint(agent)}"
+        )
+    other = "" if path == locate(None) else f" {shlex.quote(str(path))}"
+    steps = {
+        f"lorenz doctor --live{other}": "check the set-up",
+        f'lorenz add "Fix the typo"{other and " --workflow" + other}': "put a card on the board",
+        f"lorenz{other}": "start, and follow the link to the dashboard",
+    }
+    click.echo("\nNext:")
+    for command, purpose in steps.items():
+        click.echo(f"  {command.ljust(max(map(len, steps)))}  # {purpose}")
+
+
+def _installed_agent() -> Family:
+    """One whose bridge is ready or, failing that, one whose own program shows that the user has an account."""
+    found = [agent for agent, bridge in BRIDGES.items() if shutil.which(bridge.executable)]
+    found += [agent for agent in BRIDGES if shutil.which(agent)]
+    return found[0] if found else "claude"
+
+
+def _repository_of(folder: Path) -> Path | None:
+    if not shutil.which("git"):
+        return None
+    found = subprocess.run(["git", "rev-parse", "--show-toplevel"], cwd=folder, capture_output=True, text=True)
+    return None if found.returncode else Path(found.stdout.rstrip("\n"))
+
+
+def _from_home(path: Path) -> tuple[str, str]:
+    home = Path.home().resolve()
+    return ("~/", str(path.relative_to(home))) if path.is_relative_to(home) else ("", str(path))
+
+
+def _shell_word(path: Path) -> str:
+    start, rest = _from_home(path)
+    return start + shlex.quote(rest)

@@ -1,0 +1,141 @@
+"""`lorenz runs`: history from the daemon or, when none runs, from its ledger."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import click
+
+from lorenz.cli.client import discover
+from lorenz.cli.options import PORT, Count, json_option, workflow_argument, workflow_option
+from lorenz.cli.text import cell, echo_json, table
+from lorenz.cli.workflows import locate, peek
+from lorenz.model.places import Places
+
+View = dict[str, Any]
+
+
+@click.command()
+@workflow_argument
+@click.option("--issue", metavar="ID", help="Only this issue's runs.")
+@click.option("--failed", is_flag=True, help="Only failed and stalled runs.")
+@click.option("--cost", is_flag=True, help="Tokens and cost, by agent.")
+@click.option("--retries", is_flag=True, help="The issues that were retried.")
+@click.option("--id", metavar="RUN", help="One run in full.")
+@click.option("--limit", type=Count(least=1), help="How many runs to list: 20 by default, 200 at most.")
+@workflow_option
+@click.option("--url", metavar="URL", help="The daemon's address, in place of the one in its lock file.")
+@click.option("--port", type=PORT, help="The daemon's port, in place of the one in its lock file.")
+@json_option
+def runs(
+    workflow_path: str | None, workflow: str | None, url: str | None, port: int | None, as_json: bool, **filters: Any
+) -> None:
+    """Show live and past runs. It needs no running daemon."""
+    path = locate(workflow_path, workflow)
+    query = {name: "true" if value is True else str(value).strip() for name, value in filters.items() if value}
+    client = discover(path, url, port)
+    view = client.get(f"/api/v1/runs?{urlencode(query)}") if client else _from_ledger(path, query)
+    if as_json:
+        echo_json(view)
+    else:
+        click.echo("\n".join(RENDERERS[view["view"]](view)))
+
+
+def _from_ledger(path: Path, query: dict[str, str]) -> View:
+    from lorenz.ledger.schema import LedgerError
+    from lorenz.web.runs_view import RunNotFound, runs_view
+
+    workflow = peek(path)
+    try:
+        return runs_view(Places(path.resolve()).ledger(workflow.ledger_path), (), query, workflow.log_file)
+    except RunNotFound:
+        raise click.ClickException("Run not found") from None
+    except LedgerError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _history(view: View) -> Iterator[str]:
+    yield "Run History"
+    yield _pairs(
+        **{name: view["summary"][name] for name in ("total", "running", "success", "failed", "stalled", "canceled")}
+    )
+    yield ""
+    yield table(
+        ("ID", "ISSUE", "AGENT", "OUTCOME", "ATTEMPT", "TURNS", "TOKENS", "DURATION", "SESSION"),
+        [
+            (*_heading(run), run["retry_attempt"], run["turn_count"], _tokens(run), _duration(run), run["session_id"])
+            for run in view["runs"]
+        ],
+    )
+
+
+def _cost(view: View) -> Iterator[str]:
+    counts = ("run_count", "completed_count", "input_tokens", "output_tokens", "total_tokens")
+    yield "Cost Summary"
+    yield table(
+        ("AGENT", "RUNS", "DONE", "INPUT", "OUTPUT", "TOTAL", "AVG/RUN", "USD"),
+        [
+            (
+                agent["agent_kind"],
+                *(agent[name] for name in counts),
+                round(agent["average_total_tokens_per_run"]),
+                None if agent["estimated_cost_usd"] is None else f"{agent['estimated_cost_usd']:.4f}",
+            )
+            for agent in view["summary"]["by_agent"]
+        ],
+    )
+    yield "\nTop Runs"
+    yield table(
+        ("ID", "ISSUE", "AGENT", "OUTCOME", "TOKENS"),
+        [(*_heading(run), _tokens(run)) for run in view["summary"]["top_runs"]],
+    )
+
+
+def _retries(view: View) -> Iterator[str]:
+    names = ("issue_identifier", "attempts", "latest_outcome", "total_tokens", "latest_run_id", "latest_failure_reason")
+    yield "Retry Summary"
+    yield table(
+        ("ISSUE", "ATTEMPTS", "LATEST", "TOKENS", "RUN ID", "FAILURE"),
+        [[issue[name] for name in names] for issue in view["issues"]],
+    )
+
+
+def _one(view: View) -> Iterator[str]:
+    run = view["run"]
+    yield f"Run {run['id']}"
+    yield _pairs(
+        issue=run["issue_identifier"], agent=run["agent_kind"], outcome=run["outcome"], attempt=run["retry_attempt"]
+    )
+    yield _pairs(duration=_duration(run), tokens=_tokens(run), turns=run["turn_count"])
+    yield _pairs(session=run["session_id"], worker=run["worker_host"] or "local")
+    yield _pairs(workspace=run["workspace_path"])
+    yield _pairs(last_event=run["last_event"], at=run["last_event_at"])
+    yield _pairs(failure_reason=run["failure_reason"])
+    yield _pairs(log_file=run["log_hints"]["lorenz_log_file"])
+    if view["related_runs"]:
+        yield "\nRelated runs"
+        yield table(
+            ("ID", "OUTCOME", "TOKENS", "STARTED"),
+            [(other["id"], other["outcome"], _tokens(other), other["started_at"]) for other in view["related_runs"]],
+        )
+
+
+RENDERERS = {"runs": _history, "cost": _cost, "retries": _retries, "run": _one}
+
+
+def _pairs(**values: object) -> str:
+    return " ".join(f"{name}={cell(value)}" for name, value in values.items())
+
+
+def _heading(run: View) -> tuple[str, ...]:
+    return run["id"], run["issue_identifier"], run["agent_kind"], run["outcome"]
+
+
+def _tokens(run: View) -> int:
+    return int(run["tokens"]["total_tokens"])
+
+
+def _duration(run: View) -> str | None:
+    ms = run["duration_ms"]
+    return None if ms is None else f"{ms}ms" if ms < 1000 else f"{ms // 1000}s"

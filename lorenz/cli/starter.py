@@ -1,0 +1,21 @@
+"""The workflow files that Lorenz writes itself."""
+
+import json
+
+import jinja2
+
+
+def render(template: str, **values: object) -> str:
+    # The usual braces belong to the prompt and the hooks inside these files.
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("lorenz.cli"),
+        variable_start_string="<<",
+        variable_end_string=">>",
+        block_start_string="<%",
+        block_end_string="%>",
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["yaml"] = lambda value: json.dumps(str(value), ensure_ascii=False)
+    return environment.get_template(f"{template}.md.j2").render(values)
