@@ -1,16 +1,19 @@
 """Notices a saved card. It only prompts a poll, which checks every file for itself."""
 
+import ctypes
 import os
+import select
+import struct
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-
-import watchfiles
 
 from lorenz.tracker.local.board import Board
 
-STEP_MS = 10  # watchfiles wakes this often, and reports a change one to two steps after it.
-CHECK_MS = 200  # How soon a folder is seen to be another one, when no event says so.
+GATHER_SECONDS = 0.005  # One save is several events.
+CHECK_SECONDS = 0.25  # How soon a folder is seen to have come or gone, when no event says so.
+FOLDER = ""  # In place of a file name: the folder itself has changed, or events were lost.
 
 
 def watch(board: Board, changed: Callable[[], None], stop: threading.Event) -> None:
@@ -20,30 +23,17 @@ def watch(board: Board, changed: Callable[[], None], stop: threading.Event) -> N
                 _watch_folder(board, folder, changed, stop)
         else:
             changed()
-            while not stop.wait(2 * STEP_MS / 1000) and not _identity(board.path):
+            while not _identity(board.path) and not stop.wait(CHECK_SECONDS / 2):
                 pass
-            changed()
 
 
 def _watch_folder(board: Board, folder: tuple[int, int], changed: Callable[[], None], stop: threading.Event) -> None:
-    """Returns when the board's path no longer leads to the folder that is being watched."""
-    path = os.path.realpath(board.path)
-    batches = watchfiles.watch(
-        path,
-        watch_filter=None,
-        recursive=False,
-        step=STEP_MS,
-        debounce=5 * STEP_MS,
-        rust_timeout=CHECK_MS,
-        yield_on_timeout=True,
-        stop_event=stop,
-    )
-    for number, batch in enumerate(batches):
-        # The first batch, even an empty one, is the only sign that the watch is open.
-        if number == 0 or any(board.is_card_name(os.path.basename(name)) for _, name in batch):
+    """Returns when the board's path may no longer lead to the folder that is being watched."""
+    for number, names in enumerate(batches(os.path.realpath(board.path), stop)):
+        if number == 0 or any(map(board.is_card_name, names)):
             changed()
-        # A folder made anew can get its forerunner's inode, so an event about the folder itself counts too.
-        if _identity(board.path) != folder or any(name == path for _, name in batch):
+        # A folder made anew can get its forerunner's inode, so its identity alone would not do.
+        if FOLDER in names or _identity(board.path) != folder:
             return
 
 
@@ -53,3 +43,52 @@ def _identity(path: str) -> tuple[int, int] | None:
     except FileNotFoundError:
         return None
     return status.st_dev, status.st_ino
+
+
+def inotify_batches(path: str, stop: threading.Event) -> Iterator[set[str]]:
+    """Sleeps until something happens. watchfiles wakes at every step, which trades idle CPU against delay."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    # IN_ATTRIB, _CLOSE_WRITE, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE, _DELETE_SELF and _MOVE_SELF.
+    mask = 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800
+    header = struct.Struct("=12xI")  # Of `struct inotify_event`: the length of the name that follows.
+
+    def checked(result: int) -> int:
+        if result < 0:
+            code = ctypes.get_errno()
+            raise OSError(code, f"cannot watch ({os.strerror(code)}); check it and the fs.inotify limits", path)
+        return result
+
+    with open(checked(libc.inotify_init1(os.O_CLOEXEC)), "rb", buffering=0) as events:
+        checked(libc.inotify_add_watch(events.fileno(), os.fsencode(path), mask))
+        poller = select.poll()
+        poller.register(events, select.POLLIN)
+        yield set()
+        while not stop.is_set():
+            names, offset = set(), 0
+            ready = poller.poll(CHECK_SECONDS * 1000) and not stop.wait(GATHER_SECONDS)
+            data = events.read(1 << 18) if ready else b""
+            while offset < len(data):
+                start = offset + header.size
+                offset = start + header.unpack_from(data, offset)[0]
+                names.add(os.fsdecode(data[start:offset].rstrip(b"\0")))
+            yield names
+
+
+def watchfiles_batches(path: str, stop: threading.Event) -> Iterator[set[str]]:
+    import watchfiles  # Linux is spared its import.
+
+    for batch in watchfiles.watch(
+        path,
+        watch_filter=None,
+        recursive=False,
+        step=10,
+        debounce=50,
+        rust_timeout=int(CHECK_SECONDS * 1000),
+        yield_on_timeout=True,
+        stop_event=stop,
+    ):
+        yield {FOLDER if name == path else os.path.basename(name) for _, name in batch}
+
+
+# Sets of changed names, at least every CHECK_SECONDS. The first, even an empty one, says that the watch is open.
+batches = inotify_batches if sys.platform == "linux" else watchfiles_batches

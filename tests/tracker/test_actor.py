@@ -1,0 +1,238 @@
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pykka
+import pytest
+
+from actors.actor import Tick
+from actors.link import Link
+from actors.tree import Tree
+from lorenz.model import messages as m
+from lorenz.sdk import Issue, Listing, Tool, ToolError, TrackerClient, TrackerError, TrackerSettings
+from lorenz.tracker import actor, feed
+from lorenz.tracker.actor import Tracker
+from lorenz.tracker.recall import Recall
+from lorenz.workflow import plugins
+from tests.support.rig import until
+
+ISSUE = Issue(id="1", identifier="T-1", title="One", state="Todo", state_type="unstarted")
+SCRIPTED = TrackerSettings(provider="scripted", packs={"scripted": {}})
+
+
+class Peer:
+    """Another process's end of a real link."""
+
+    def __init__(self, name, folder):
+        self.link, self.letters = Link(name, folder, (m.TRACKER, m.COORDINATOR)), []
+        self.thread = threading.Thread(target=self.link.run, args=(self.letters.append,))
+        self.thread.start()
+
+    def send(self, message, ref=""):
+        self.link.send(m.TRACKER, message, ref)
+
+    def answer(self, ref):
+        return until(f"the answer to {ref}", lambda: [each.message for each in self.letters if each.ref == ref])[0]
+
+    def ask(self, message):
+        ref = f"ask-{len(self.letters)}"
+        self.send(message, ref)
+        return self.answer(ref)
+
+    def call(self, call_id, name, tracker=SCRIPTED):
+        return m.CallTool(call_id, self.ask(m.ListTools(tracker)).incarnation, tracker, "1", name, {})
+
+    def got(self, kind):
+        return [letter.message for letter in self.letters if isinstance(letter.message, kind)]
+
+    def notices(self, kind):
+        return [notice.message for notice in self.got(m.Notice) if notice.type == kind]
+
+
+@pytest.fixture
+def peers():
+    with tempfile.TemporaryDirectory() as folder:
+        link = Link(m.TRACKER, Path(folder), (m.TRACKER, m.COORDINATOR))
+        serving = threading.Thread(target=Tracker.serve, args=(link,))
+        serving.start()
+        coordinator, web = Peer(m.COORDINATOR, Path(folder)), Peer("visitor", Path(folder))
+        yield coordinator, web
+        for each, thread in ((link, serving), (coordinator.link, coordinator.thread), (web.link, web.thread)):
+            each.close()
+            thread.join()
+        pykka.ActorRegistry.stop_all()
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """The `scripted` tracker and pack, whose behaviour each test sets."""
+
+    class Client(TrackerClient):
+        tools, connected = [], []
+        by_states = by_ids = lambda self, _: Listing((ISSUE,))
+
+    provider = SimpleNamespace(connect=lambda settings: Client.connected.append(settings) or Client(settings))
+    monkeypatch.setattr(plugins, "tracker_provider", lambda _: provider)
+    monkeypatch.setattr(plugins, "tool_pack", lambda _: SimpleNamespace(tools=lambda *_: Client.tools))
+    return Client
+
+
+def tool(name, call, read_only=False):
+    return Tool(name, "", {"type": "object"}, call, read_only)
+
+
+def raising(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+def test_a_polled_board_reports_a_saved_card_and_serves_its_tools(peers, tmp_path):
+    coordinator, web = peers
+    options = {"path": str(tmp_path), "id_prefix": "BOARD-"}
+    settings = TrackerSettings(provider="local", options=options, packs={"local": options})
+    coordinator.send(Tree("run", ()))
+    assert coordinator.ask(m.Fetch("1", settings)) == m.Fetched("1")
+    until("a poll is asked for once the watch is open", lambda: coordinator.got(m.TrackerChanged))
+    assert coordinator.notices("tracker_watch_started") == ["local"]
+
+    (tmp_path / "BOARD-1.md").write_text("---\nstatus: Todo\n---\n# One\n")
+    until("the save is reported", lambda: len(coordinator.got(m.TrackerChanged)) > 1)
+    (tmp_path / "BOARD-2.md").write_text("oops")
+    listing = coordinator.ask(m.Fetch("2", settings)).listing
+    assert ([issue.title for issue in listing.issues], list(listing.unreadable)) == (["One"], ["BOARD-2"])
+
+    assert web.ask(web.call("a", "local_query", settings)).payload["total"] == 1
+    unknown = web.ask(web.call("b", "nope", settings))
+    assert unknown.is_error and unknown.payload["error"]["message"] == 'Unsupported tool: "nope".'
+    assert "local_comment" in unknown.payload["error"]["supportedTools"]
+
+
+def test_a_slow_poll_runs_once_and_holds_up_no_tool(peers, script):
+    coordinator, _ = peers
+    polls, release = [], threading.Event()
+    script.by_states = lambda self, _: polls.append(1) or (release.wait() and Listing((ISSUE,)))
+    script.tools.append(tool("whoami", lambda call: call.issue_id))
+
+    for ref in ("first", "again"):
+        coordinator.send(m.Fetch("poll", SCRIPTED), ref)
+    assert coordinator.ask(coordinator.call("a", "whoami")) == m.ToolResult("1")
+    release.set()
+    assert coordinator.answer("again") == m.Fetched("poll", Listing((ISSUE,)))
+    assert (len(polls), len(script.connected)) == (1, 1)
+
+
+def test_a_repeated_write_runs_once_and_answers_whoever_asked_last(peers, script):
+    first, second = peers
+    writes, release = [], threading.Event()
+    script.tools.append(tool("write", lambda _: writes.append(1) or (release.wait() and len(writes))))
+    call = first.call("a", "write")
+
+    first.send(call, "first")
+    until("the write began", lambda: writes)
+    second.send(call, "second")
+    second.ask(m.ListTools(SCRIPTED))  # The repeat is ahead of this in the inbox.
+    release.set()
+    assert second.answer("second") == first.ask(call) == m.ToolResult(1)
+    assert len(writes) == 1
+
+
+def test_after_a_restart_a_read_runs_again_and_a_write_is_of_unknown_outcome(peers, script):
+    _, web = peers
+    writes = []
+    script.tools += [tool("write", writes.append), tool("read", lambda _: "seen", read_only=True)]
+    assert web.ask(m.CallTool("a", "earlier", SCRIPTED, "1", "read", {})) == m.ToolResult("seen")
+    result = web.ask(m.CallTool("b", "earlier", SCRIPTED, "1", "write", {}))
+    assert result.is_error and result.payload["error"]["message"].startswith("outcome unknown")
+    assert not writes
+
+
+def test_a_write_whose_result_was_forgotten_is_not_repeated(monkeypatch, script, request):
+    monkeypatch.setattr(actor, "Recall", lambda: Recall(max_bytes=1))
+    _, web = request.getfixturevalue("peers")
+    writes = []
+    script.tools.append(tool("write", lambda _: writes.append(1)))
+    results = [web.ask(web.call(call_id, "write")) for call_id in "aba"]
+    assert [result.is_error for result in results] == [False, False, True]
+    assert len(writes) == 2
+
+
+def test_nothing_that_a_plugin_raises_or_returns_ends_the_tracker(peers, script):
+    coordinator, web = peers
+    script.by_states = raising(TrackerError("the token has expired"))
+    script.by_ids = lambda self, _: Listing(("not an issue",))
+    assert coordinator.ask(m.Fetch("1", SCRIPTED)).error == "the token has expired"
+    assert "issues[0]" in coordinator.ask(m.Fetch("2", SCRIPTED, ("1",))).error
+
+    script.tools += [
+        tool("refuses", raising(ToolError("no", status=403))),
+        tool("odd_details", raising(ToolError("no \ud800", thing=object()))),
+        tool("exits", lambda _: sys.exit(3)),
+        tool("no_json", lambda _: object()),
+    ]
+    refuses, odd, exits, no_json = (web.ask(web.call(each.name, each.name)) for each in script.tools)
+    assert refuses == m.ToolResult({"error": {"message": "no", "status": 403}}, is_error=True)
+    assert odd.payload == {"error": {"message": "no ?"}}
+    assert exits.payload == {"error": {"message": "SystemExit: 3"}}
+    assert no_json.is_error
+
+
+def test_colliding_packs_are_named_and_polls_go_on(peers, script):
+    coordinator, web = peers
+    script.tools.append(tool("same", print))
+    settings = TrackerSettings(provider="scripted", packs={"a": {}, "b": {}})
+    assert web.ask(m.ListTools(settings)).tools == ()
+    assert until("the notice", lambda: coordinator.notices("tool_mount_failed")) == [
+        'tool name collision: same is declared by both the "a" and "b" packs'
+    ]
+    assert coordinator.ask(m.Fetch("1", settings)).listing.issues == (ISSUE,)
+
+
+def test_a_failed_feed_is_reopened_and_only_the_last_polled_tracker_is_watched(peers, script, monkeypatch):
+    coordinator, _ = peers
+    monkeypatch.setattr(feed, "FIRST_PAUSE_SECONDS", 0.01)
+    failures, stops = [TrackerError("refused")], []
+
+    def watch(self, changed, stop):
+        if failures:
+            raise failures.pop()
+        stops.append(stop)
+        changed()
+        stop.wait()
+
+    script.watch = watch
+    coordinator.ask(m.Fetch("1", SCRIPTED))
+    until("the feed is open", lambda: coordinator.got(m.TrackerChanged))
+    assert coordinator.notices("tracker_watch_error") == ["refused"]
+
+    other = TrackerSettings(provider="scripted", assignee="me")
+    coordinator.ask(m.Fetch("2", other, ("1",)))
+    assert not stops[0].is_set()
+    coordinator.ask(m.Fetch("3", other))
+    until("the other feed is open", lambda: len(stops) == 2)
+    assert [stop.is_set() for stop in stops] == [True, False]
+
+
+def test_an_unused_connection_is_dropped_but_not_the_watched_one(peers, script, monkeypatch):
+    coordinator, _ = peers
+    monkeypatch.setattr(actor, "IDLE_SECONDS", 0)
+    old = TrackerSettings(provider="scripted", assignee="me")
+    coordinator.ask(m.Fetch("1", SCRIPTED))
+    coordinator.ask(m.Fetch("2", old, ("1",)))
+    coordinator.send(Tick())
+    coordinator.ask(m.Fetch("3", SCRIPTED))
+    coordinator.ask(m.Fetch("4", old, ("1",)))
+    assert script.connected == [SCRIPTED, old, old]
+
+
+def test_a_pickup_is_acknowledged_or_its_failure_is_logged(peers, script):
+    coordinator, _ = peers
+    script.acknowledge = lambda self, issue: True
+    coordinator.send(m.Acknowledge(SCRIPTED, ISSUE))
+    assert until("the notice", lambda: coordinator.notices("tracker_acknowledged")) == ["T-1"]
+    script.acknowledge = raising(TrackerError("forbidden"))
+    coordinator.send(m.Acknowledge(SCRIPTED, ISSUE))
+    assert until("the notice", lambda: coordinator.notices("tracker_acknowledge_failed")) == ["T-1 forbidden"]

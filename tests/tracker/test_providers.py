@@ -1,0 +1,138 @@
+import json
+
+import jsonschema
+import pytest
+from msgspec.structs import replace
+
+from lorenz.sdk import Blocker, OptionError, ToolError, TrackerError, TrackerSettings
+from lorenz.tracker import local, memory
+from lorenz.tracker.connection import Connection
+
+
+def configured(options, pack_options=None, environ=None):
+    settings = TrackerSettings(provider="local", options=options)
+    settings = replace(settings, options=local.provider.configure(settings, environ or {}))
+    return replace(settings, packs={"local": local.pack.configure(pack_options or {}, settings, environ or {})})
+
+
+def tools_of(folder, **pack_options):
+    connection = Connection(configured({"path": str(folder)}, pack_options))
+
+    def call(tool, **arguments):
+        jsonschema.Draft202012Validator.check_schema(connection.tool(f"local_{tool}").input_schema)
+        return json.loads(json.dumps(connection.call(f"local_{tool}", arguments, "BOARD-1")))
+
+    return call
+
+
+def test_options_expand_and_the_pack_inherits_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert configured({}).options == {"path": str(tmp_path / ".lorenz/local"), "id_prefix": "BOARD-"}
+    settings = configured({"path": "~/${A}/$A$UNSET", "id_prefix": "T"}, environ={"HOME": "/h", "A": "a"})
+    assert settings.packs["local"] == {"path": "/h/a/a", "id_prefix": "T", "scope": "all"}
+
+
+def test_all_wrong_options_are_named_at_once():
+    with pytest.raises(ExceptionGroup) as caught:
+        configured({"path": "$UNSET", "id_prefix": "../"})
+    path, prefix = map(str, caught.value.exceptions)
+    assert path == "tracker.path (board directory) is required for the local tracker"
+    assert prefix.startswith('tracker.id_prefix "../" is invalid')
+    with pytest.raises(ExceptionGroup) as caught:
+        configured({}, {"scope": "mine", "path": " ", "id_prefix": 1})
+    assert {error.key for error in caught.value.exceptions} == {"scope", "path", "id_prefix"}
+
+
+def test_an_agent_works_a_board_through_the_tools(tmp_path):
+    call = tools_of(tmp_path / "new")
+    created = call("create_issue", title="First", body="Do it.", status=None)["issue"]
+    assert " ".join(sorted(created)) == (
+        "assignedToWorker assigneeId blockers branchName createdAt description id identifier issueEventCursor "
+        "labels priority raw state stateType title updatedAt url"
+    )
+    call("create_issue", title="Second", status="Idea")
+    (tmp_path / "new" / "BOARD-3.md").write_text("no front matter")
+
+    assert call("comment", issueId="BOARD-1", body="two\n- lines") == {"ok": True}
+    assert call("update_status", issueId="BOARD-1", status=" Done ")["issue"]["stateType"] == "completed"
+    read = call("read_issue", issueId="BOARD-1")
+    assert read["issue"] == {"id": "BOARD-1", "status": "Done", "title": "First", "description": "Do it."}
+    assert [comment.partition(" agent: ")[2] for comment in read["comments"]] == ["two\n- lines"]
+
+    done = call("query", where={"field": "state", "op": "eq", "value": "Done"}, select=["title", "comments"])
+    assert (done["rows"], done["total"]) == ([{"title": "First", "comments": read["comments"]}], 1)
+    assert [skipped["id"] for skipped in done["skipped"]] == ["BOARD-3"]
+    assert call("query", offset=1)["rows"] == [
+        {"id": "BOARD-2", "title": "Second", "state": "Idea", "stateType": "backlog", "labels": []}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"issueId": "../BOARD-1", "status": "Done"}, 'invalid board issue id: "../BOARD-1" (expected BOARD-<n>)'),
+        ({"issueId": "BOARD-2", "status": "Done"}, "board issue BOARD-2 not found"),
+        ({"issueId": "BOARD-1", "status": " "}, "'status' is required"),
+        ({"issueId": "BOARD-1", "status": "Done\nx: 1"}, "the status must be one line of text."),
+    ],
+)
+def test_a_bad_call_says_why(tmp_path, arguments, message):
+    call = tools_of(tmp_path)
+    call("create_issue", title="First")
+    with pytest.raises((ToolError, TrackerError)) as caught:
+        call("update_status", **arguments)
+    assert str(caught.value) == message
+
+
+def test_scope_confines_a_run_to_its_own_issue(tmp_path):
+    call = tools_of(tmp_path, scope="issue")
+    call("create_issue", title="Mine")
+    call("create_issue", title="Another's")
+    assert call("comment", issueId="board-1", body="hi") == {"ok": True}
+    assert call("query", select=["id"])["rows"] == [{"id": "BOARD-1"}]
+    for tool in ("comment", "update_status", "read_issue"):
+        with pytest.raises(ToolError, match="only use its own issue, BOARD-1"):
+            call(tool, issueId="BOARD-2", body="hi", status="Done")
+
+
+def in_memory(text, variable="LORENZ_MEMORY_TRACKER_ISSUES_JSON", **more):
+    settings = TrackerSettings(provider="memory", **more)
+    return Connection(replace(settings, options=memory.provider.configure(settings, {variable: text})))
+
+
+def test_memory_issues_come_in_any_spelling():
+    first = {"id": "1", "identifier": "M-1", "title": "One", "state": {"name": "Done", "type": "completed"}}
+    second = {
+        "id": "2",
+        "identifier": "M-2",
+        "title": "Two",
+        "stateName": "Todo",
+        "state_type": "unstarted",
+        "labels": [" A ", {"name": "B"}, ""],
+        "priority": 0,
+        "branchName": "two",
+        "assignee": {"id": "ME"},
+        "relations": [{"type": "blocks", "relatedIssue": first}, {"type": "related", "issue": first}],
+    }
+    connection = in_memory(json.dumps([first, second]), "LORENZ_MEMORY_TRACKER_ISSUES", assignee="me")
+    one, two = connection.fetch().issues
+    assert (one.assigned_to_worker, two.assigned_to_worker) == (False, True)
+    assert (two.state, two.labels, two.priority, two.branch_name) == ("Todo", ("a", "b"), None, "two")
+    assert two.blockers == (Blocker("1", "M-1", "Done", "completed"),)
+    assert connection.fetch(["M-2", "9"]).issues == connection.fetch(["2"]).issues == (two,)
+    assert connection.client().by_states(["done"]).issues == (one,)
+    assert in_memory(" ").fetch().issues == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{}", "LORENZ_MEMORY_TRACKER_ISSUES_JSON must be a JSON array"),
+        ("[oops", "LORENZ_MEMORY_TRACKER_ISSUES_JSON must be a JSON array"),
+        ("[1]", "memory tracker issue 0 must be an object"),
+        ('[{"id": "1", "identifier": "M-1", "title": "T", "state": "Todo"}]', "issue.stateType is required"),
+    ],
+)
+def test_bad_memory_issues_fail_at_load(text, message):
+    with pytest.raises(OptionError, match=message):
+        in_memory(text)
