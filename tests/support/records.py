@@ -1,0 +1,67 @@
+"""Runs, snapshots and ledgers, made to order."""
+
+from contextlib import closing
+
+import msgspec
+
+from lorenz.ledger import schema
+from lorenz.model.runs import Ending, Progress, RunRecord, Usage
+from lorenz.model.snapshot import PollStatus, Snapshot
+
+
+def run_record(number, issue="ENG-1", outcome=None, *, tokens=0, cost=None, **fields):
+    """It starts at second `number` and, with an outcome, lasts half a second."""
+    usage = Usage(tokens - tokens // 4, tokens // 4, tokens, cost)
+    error = "it broke" if outcome == "failed" else None
+    defaults = {
+        "id": f"run-{number}",
+        "issue_id": f"id-{issue}",
+        "issue_identifier": issue,
+        "issue_title": f"Title of {issue}",
+        "issue_url": None,
+        "state": "Todo",
+        "slot_index": 0,
+        "ensemble_size": 1,
+        "agent_kind": "codex",
+        "retry_attempt": 0,
+        "worker_host": "",
+        "started_at": number * 1000,
+        "progress": Progress(usage=usage, executor_pid=42),
+        "ending": outcome and Ending(outcome, number * 1000 + 500, error),
+    }
+    return RunRecord(**defaults | fields)
+
+
+def snapshot(**fields):
+    defaults = dict.fromkeys(Snapshot.__struct_fields__) | {
+        "at": 100_000,
+        "tracker": "local",
+        "agent_kind": "codex",
+        "max_concurrent_agents": 10,
+        "log_file": "/log",
+        "stopping": False,
+        "paused": False,
+        "poll": PollStatus(False, 0, 0, None, None, None),
+        **dict.fromkeys(["running", "reserving", "retrying", "waiting", "recent_events"], ()),
+        "usage": Usage(),
+        "seconds_running": 0.0,
+        "hydrated_at": 0,
+        "transactions_applied": 0,
+    }
+    return Snapshot(**defaults | fields)
+
+
+def write_ledger(path, runs):
+    schema.prepare(path)
+    with closing(schema.open_for_writing(path)) as db:
+        db.execute("BEGIN")
+        for run in runs:
+            usage = run.progress.usage
+            row = (
+                *(int(run.id[4:]), run.id, run.issue_id, run.issue_identifier, run.agent_kind, run.ending.outcome),
+                *(run.retry_attempt, run.started_at, run.ending.at, *msgspec.structs.astuple(usage)),
+                msgspec.json.encode(run).decode(),
+            )
+            db.execute(f"INSERT INTO runs VALUES ({', '.join('?' * len(row))})", row)
+        db.execute("COMMIT")
+    return path
