@@ -14,6 +14,7 @@ from lorenz.workflow.errors import TemplateError
 from lorenz.workflow.templates import render_hook
 
 MAX_OUTPUT_CHARACTERS = 4096
+KEPT_CHARACTERS = 4 * MAX_OUTPUT_CHARACTERS
 KILL_GRACE_SECONDS = 5
 LAST_OUTPUT_SECONDS = 0.5  # How long to wait for the end of the output, which a background process may hold open.
 
@@ -23,22 +24,31 @@ class HookError(Exception):
 
 
 class HookRunner:
-    def __init__(self, host: Host, hooks: Hooks, issue: Issue, report: Callable[[dict[str, Any]], None]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        hooks: Hooks,
+        issue: Issue,
+        report: Callable[[dict[str, Any]], None],
+        redact: Callable[[str], str] = str,
+    ) -> None:
+        """`redact` sees text before it is cut, as nobody later could recognise half a secret."""
         self._host = host
         self._hooks = hooks
         self._issue = issue
         self._report = report
+        self._redact = redact
 
     def run(self, name: HookName, cwd: str, cancel: threading.Event | None = None) -> None:
         """Raises HookError, after reporting it."""
         if not (script := self._hooks.scripts.get(name)):
             return
-        about: dict[str, Any] = {"command": _cut(script), "cwd": cwd, "hookName": name}
+        about: dict[str, Any] = {"command": self._cut(script), "cwd": cwd, "hookName": name}
         if self._host.name:
             about["workerHost"] = self._host.name
         try:
             command = render_hook(script, self._issue)
-            about["command"] = _cut(command)
+            about["command"] = self._cut(command)
             self._report({"status": "started", **about})
             process = self._host.spawn(f"exec 2>&1; {command}", cwd)
         except (TemplateError, OSError) as cause:
@@ -48,7 +58,8 @@ class HookRunner:
         process.stdin.close()
         output = _Output(process.stdout, process.stderr)
         status = self._wait(process, cancel or threading.Event())
-        text, was_cut = output.collect()
+        start, length = output.collect()
+        text, was_cut = self._cut(start, length).strip(), length > MAX_OUTPUT_CHARACTERS
         if text:
             about |= {"output": text, "outputTruncated": was_cut}
         if status == 0:
@@ -72,6 +83,11 @@ class HookRunner:
                 return why
         return status
 
+    def _cut(self, start: str, length: int | None = None) -> str:
+        kept = self._redact(start[:KEPT_CHARACTERS])
+        lost = (length or len(start)) - MAX_OUTPUT_CHARACTERS
+        return f"{kept[:MAX_OUTPUT_CHARACTERS]}\n[truncated {lost} chars]" if lost > 0 else kept
+
 
 class _Output:
     """Keeps the start of what the streams carry. It reads on to their end, so that no writer blocks or gets SIGPIPE."""
@@ -84,21 +100,16 @@ class _Output:
         for reader in self._readers:
             reader.start()
 
-    def collect(self) -> tuple[str, bool]:
-        """The text so far, and whether it was cut."""
+    def collect(self) -> tuple[str, int]:
+        """The start of the text so far, and the length of all of it."""
         for reader in self._readers:
             reader.join(LAST_OUTPUT_SECONDS)
         with self._lock:
-            return _cut(self._start, self._length).strip(), self._length > MAX_OUTPUT_CHARACTERS
+            return self._start, self._length
 
     def _read(self, stream: IO[bytes]) -> None:
         with stream, suppress(OSError):
             for text in codecs.iterdecode(iter(lambda: stream.read(1 << 16), b""), "utf-8", "replace"):
                 with self._lock:
-                    self._start += text[: MAX_OUTPUT_CHARACTERS - len(self._start)]
+                    self._start += text[: KEPT_CHARACTERS - len(self._start)]
                     self._length += len(text)
-
-
-def _cut(start: str, length: int | None = None) -> str:
-    lost = (length or len(start)) - MAX_OUTPUT_CHARACTERS
-    return f"{start[:MAX_OUTPUT_CHARACTERS]}\n[truncated {lost} chars]" if lost > 0 else start
