@@ -71,6 +71,7 @@ def test_a_card_as_people_save_it_works_like_a_clean_one(saved):
 
 
 @given(names, st.sampled_from(list(SAVED_AS.values())))
+@example("a\xa0b", SAVED_AS["clean"])
 def test_a_move_and_a_move_back_leave_every_byte(status, saved):
     moved = card.with_status(saved(CLEAN), status)
     assert card.parse(moved).fields == FIELDS._replace(status=status)
@@ -118,6 +119,7 @@ def test_a_move_that_would_change_another_key_is_refused():
         ("status: no\nlabels: bug, ui\nblocked by: 3", Fields("no", ("bug", "ui"), None, ("3",))),
         ("status: x\nlabels:\n- Lorenz: api\n-\npriority: '1'", Fields("x", ("Lorenz: api",), 1)),
         ("status: x\nlabels:\npriority: 0", Fields("x")),
+        ("status:\xa0In\xa0Progress", Fields("In Progress")),
     ],
 )
 def test_values_are_text_as_typed(front, expected):

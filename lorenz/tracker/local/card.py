@@ -146,7 +146,7 @@ def _fields(source: str) -> Fields:
 def _keys(source: str) -> dict[str, yaml.Node]:
     """Lorenz's keys, with case and separators taken out."""
     try:
-        root = yaml12.compose(source)
+        root = yaml12.compose(source.replace("\N{NO-BREAK SPACE}", " "))  # Pasted from a page, it looks the same.
     except yaml12.YamlError as error:
         fix = "Indent with spaces, give each key once, and quote a value that has special characters."
         raise CardError(f"has front matter that is not valid YAML: {error}. {fix}", error.line) from None
@@ -190,7 +190,8 @@ def _scalar(text: str) -> str:
             return text
     except yaml12.YamlError:
         pass
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).rstrip("\n")
+    quoted = yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize)
+    return quoted.rstrip("\n").replace("\N{NO-BREAK SPACE}", "\\_")
 
 
 def one_line(name: str, text: str) -> str:
