@@ -79,6 +79,8 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     options: dict[str, Any] = {}
     max_workers: int = 10
     runs_per_worker: int = 1
+    ssh_timeout_ms: int = 60_000
+    pool: dict[str, Any] = {}  # The other keys of `worker.worker_pool`, defaults included.
 
 
 class ServerSettings(Struct, frozen=True, kw_only=True):
@@ -131,6 +133,8 @@ class Workflow(Struct, frozen=True, kw_only=True):
     credential_env: tuple[str, ...] = ()  # Variables that hold tracker credentials; agents don't get them.
     deprecations: dict[str, str] = {}  # Old key -> message.
     warnings: tuple[str, ...] = ()
+    lines: dict[str, int] = {}  # Where the text of `prompt`, a hook (`hooks.before_run`) or a `server.*` key starts.
+    flag_sources: dict[str, str] = {}  # Flag -> what set it.
 
     def profile(self, state: str) -> Profile:
         return self.by_state.get(state_key(state), self.base)

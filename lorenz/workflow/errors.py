@@ -17,7 +17,9 @@ class Problem(NamedTuple):
     def describe(self, path: Path | str) -> str:
         """One line. The message leads, because scripts match its prefix."""
         place = f"{path}:{self.line}" if self.line else str(path)
-        text = self.message if place in self.message else f"{self.message} ({place})"
+        # A flag with no line came from the command line or the environment, and the file is not to blame.
+        needs_place = self.line or (self.stage != "flags" and place not in self.message)
+        text = f"{self.message} ({place})" if needs_place else self.message
         return f"{text}. {self.fix}" if self.fix else text
 
 
@@ -29,12 +31,7 @@ class WorkflowError(Exception):
 
     def __str__(self) -> str:
         lines = [problem.describe(self.path) for problem in self.problems if problem.stage != "flags"]
-        # A flag may come from the command line or the environment, and then the file is not to blame.
-        flags = [
-            f"  - {problem.describe(self.path if problem.line else '')}"
-            for problem in self.problems
-            if problem.stage == "flags"
-        ]
+        flags = [f"  - {problem.describe(self.path)}" for problem in self.problems if problem.stage == "flags"]
         return "\n".join([*lines, f"lorenz flags: {len(flags)} problem(s):", *flags] if flags else lines)
 
 

@@ -1,0 +1,113 @@
+"""`agent`, `agents`, their deprecated forms, and `status_overrides`."""
+
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from lorenz.model.issue import state_key
+from lorenz.model.settings import AgentRecord, Profile, TrackerSettings
+from lorenz.workflow.keys import RECORD
+from lorenz.workflow.reader import Section, suggest
+
+CLAUDE_MODEL = "claude-opus-4-6[1m]"
+BUILT_IN = {"codex": "codex-acp", "claude": "claude-agent-acp", "gemini": "gemini --acp"}
+LEGACY_SECTIONS = ("codex", "claude")
+_PROFILE_KEYS = ("kind", "max_turns", "max_retry_backoff_ms", "ensemble_size")
+
+
+def _runs(command: str, *programs: str) -> bool:
+    return re.search(rf"""(?:^|[\s/"'])(?:{"|".join(programs)})(?:$|[\s@"'])""", command) is not None
+
+
+def read_profiles(root: Section, tracker: TrackerSettings) -> tuple[Profile, dict[str, Profile]]:
+    """The base profile, and one for each state that has an override."""
+    agents, report = root["agents"], root.report
+    records = {kind: _lay(_default_record(kind, agents), root) for kind in (*BUILT_IN, *agents.named)}
+    base = Profile(agents=records, **{key: root["agent"][key] for key in _PROFILE_KEYS})
+    _check(base, root)
+    for kind, section in agents.named.items():
+        if kind not in BUILT_IN and kind.lower() in BUILT_IN and kind != base.kind:
+            message = f"agents.{kind} defines a new kind and leaves {kind.lower()} as it is"
+            report.warn(message, section.line(), f"Kinds are case-sensitive: did you mean {kind.lower()}?")
+
+    by_state: dict[str, Profile] = {}
+    for name, override in root["status_overrides"].named.items():
+        if not (state := state_key(name)):
+            report.error("status_overrides state names must not be blank", override.line(), "Name a state.")
+            continue
+        if state in by_state:
+            report.warn(f"{override.path} replaces an earlier entry for that state", override.line(), "Merge them.")
+        if not tracker.is_active(state):
+            message = f"{override.path} has no effect: that state is not active"
+            report.warn(message, override.line(), suggest(state, map(state_key, tracker.active_states)))
+        for kind in override["agents"].named.keys() - records.keys():
+            message = f"{override.path}.agents.{kind} has no effect: agents.{kind} is not defined"
+            report.warn(message, override["agents"].line(kind), suggest(kind, records))
+        given = override["agent"].given
+        by_state[state] = replace(
+            base,
+            agents={kind: _lay(record, override) for kind, record in records.items()},
+            state_cap=given.get("max_concurrent_agents"),
+            **{key: given[key] for key in _PROFILE_KEYS if key in given},
+        )
+        _check(by_state[state], override)
+    return base, by_state
+
+
+def _given(section: Section | None) -> dict[str, Any]:
+    given = dict(section.given) if section else {}
+    if "command" in given:
+        given.setdefault("bridge_command", given.pop("command"))
+    return given
+
+
+def _default_record(kind: str, agents: Section) -> AgentRecord:
+    command = BUILT_IN.get(kind) or _given(agents.named[kind]).get("bridge_command", BUILT_IN["claude"])
+    claude_config = {"model": CLAUDE_MODEL, "permissions": {"defaultMode": "dontAsk"}}
+    return AgentRecord(
+        kind=kind,
+        bridge_command=command,
+        usage_accounting="per-turn" if _runs(command, "codex-acp", "claude-agent-acp", "gemini") else "cumulative",
+        provider_config=claude_config if _runs(command, "claude-agent-acp") else None,
+    )
+
+
+def _lay(record: AgentRecord, layer: Section) -> AgentRecord:
+    """Over a record go the legacy section, the shared `agents.*` keys, and `agents.<kind>`, in that order."""
+    kind, agents, before = record.kind, layer["agents"], record.provider_config or {}
+    legacy = _given(layer[kind]) if kind in LEGACY_SECTIONS else {}
+    model = legacy.pop("model", None)
+    if "provider_config" in legacy:
+        legacy["provider_config"] = {"model": model or before.get("model", CLAUDE_MODEL)} | legacy["provider_config"]
+    elif model:
+        legacy["provider_config"] = before | {"model": model}
+    own = _given(agents.named.get(kind))
+    record = replace(record, **(legacy | agents.given | own))
+    if "permissions" in before and "permissions" not in (record.provider_config or {}):
+        section = agents.named[kind] if "provider_config" in own else layer[kind]
+        message = f"{section.path}.provider_config replaces the earlier one whole, so `permissions` is dropped"
+        layer.report.warn(message, section.line("provider_config"), "Add the `permissions` that this agent needs.")
+    return record
+
+
+def _check(profile: Profile, layer: Section) -> None:
+    report, agent = layer.report, layer["agent"]
+    if "kind" in agent.given and profile.kind not in profile.agents:
+        fix = suggest(profile.kind, profile.agents)
+        report.error(f"agents.{profile.kind} is required", agent.line("kind"), fix, "dispatch")
+    for kind, record in profile.agents.items():
+        own = layer["agents"].named.get(kind)
+        for section in filter(None, (own, layer[kind] if kind in LEGACY_SECTIONS else None)):
+            if "bridge_command" in _given(section) and not record.bridge_command.strip():
+                key = "claude.command" if kind == "claude" else f"agents.{kind}.bridgeCommand"
+                line = section.lines.get("bridge_command") or section.line("command")
+                report.error(f"{key} is required", line, "Give the command that starts the bridge.", "dispatch")
+        if own and own.given.get("executor", "acp") != "acp":
+            message = f"unsupported agents.{kind}.executor: {record.executor} (known executors: acp)"
+            report.error(message, own.line("executor"), "Remove the key.", "dispatch")
+        elif own and own.options:
+            first = next(iter(own.options))
+            message = f"agents.{kind}: unsupported agent option(s) for the acp executor: {', '.join(own.options)}"
+            fix = "Put it under provider_config." if first == "model" else suggest(first, RECORD.keys)
+            report.error(message, own.line(first), fix)

@@ -1,0 +1,203 @@
+"""Every key of a workflow's front matter: its type, its default and one line of help."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lorenz.workflow.values import (
+    BOOL,
+    COUNT,
+    COUNT0,
+    LIST,
+    MAP,
+    MS,
+    MS0,
+    PATH,
+    SECRET,
+    TEXT,
+    Type,
+    one_of,
+    port,
+    up_to,
+)
+
+
+@dataclass(frozen=True)
+class Key:
+    type: Type
+    default: Any
+    help: str
+    inert: bool = False  # Accepted so that older files load, with a warning.
+
+
+@dataclass(frozen=True)
+class Table:
+    keys: dict[str, "Key | Table"]
+    each: "Table | None" = None  # What stands under a name that the user chooses.
+    open: bool = False  # Other keys are options, which their owner judges.
+
+
+def inert(type: Type, default: Any) -> Key:
+    return Key(type, default, "Has no effect.", inert=True)
+
+
+def _pick(table: Table, *names: str) -> dict[str, Key | Table]:
+    return {name: table.keys[name] for name in names}
+
+
+# fmt: off
+OPTIONS = Table({}, open=True)
+
+TRACKER = Table({
+    "kind": Key(TEXT, None, "The entry of `trackers` to use; with no entries, the provider itself."),
+    "provider": Key(TEXT, None, "In an entry of `trackers`: the provider, such as `local`."),
+    "endpoint": Key(TEXT, None, "The API's address, in place of the provider's own."),
+    "api_key": Key(SECRET, None, "The tracker's credential."),
+    "assignee": Key(SECRET, None, "Only issues assigned to this user run."),
+    "active_states": Key(LIST, ("Todo", "In Progress"), "States in which an issue runs."),
+    "terminal_states": Key(LIST, ("Closed", "Cancelled", "Canceled", "Duplicate", "Done"), "States that end an issue."),
+    "dispatch": Table({
+        "accept_unrouted": Key(BOOL, True, "Whether an issue with no route label runs here."),
+        "only_routes": Key(LIST, None, "The routes that run here. Unset: all. Empty: none."),
+        "route_label_prefix": Key(TEXT, "Lorenz:", "A label that starts with this names a route."),
+    }),
+}, open=True)
+
+HOOKS = Table({
+    "after_create": Key(TEXT, None, "Runs in a workspace that was just made. Its failure fails the run."),
+    "before_run": Key(TEXT, None, "Runs before every run. Its failure fails the run."),
+    "after_run": Key(TEXT, None, "Runs after every run, however that ended."),
+    "before_remove": Key(TEXT, None, "Runs before a workspace is removed."),
+    "timeout_ms": Key(MS, 60_000, "Limit for each hook."),
+})
+
+AGENT = Table({
+    "kind": Key(TEXT, "codex", "The record of `agents` that runs an issue."),
+    "max_concurrent_agents": Key(up_to(1000), 10, "Most runs at once; in an override, most runs in that state."),
+    "max_turns": Key(up_to(10_000), 20, "Most turns in a run."),
+    "max_retry_backoff_ms": Key(MS, 300_000, "Longest wait before a retry."),
+    "ensemble_size": Key(up_to(100), 1, "Independent runs for each issue."),
+    "skills": Key(LIST, (), "Folders to copy into each workspace, relative to this file."),
+    "orphan_grace_ms": Key(MS, 600_000, "How long a run goes on without its daemon."),
+})
+
+TIMEOUTS = Table({
+    "turn_timeout_ms": Key(MS, 3_600_000, "Limit for a turn."),
+    "stall_timeout_ms": Key(MS0, 300_000, "Limit for silence from the agent. 0: none."),
+    "tool_timeout_ms": Key(MS, 1_800_000, "Limit for silence while a tool call is open."),
+})
+
+RECORD = Table({
+    "executor": Key(TEXT, "acp", "The protocol; only `acp` exists."),
+    "bridge_command": Key(TEXT, None, "The shell line that starts the agent's ACP bridge."),
+    "command": Key(TEXT, None, "Another name for `bridge_command`."),
+    **TIMEOUTS.keys,
+    "usage_accounting": Key(one_of("per-turn", "cumulative"), None, "What the usage in a turn's reply counts."),
+    "provider_config": Key(MAP, None, "The agent's own settings. Replaces the default whole."),
+    "pass_env": Key(LIST, (), "Tracker credential variables that this agent may see."),
+    "strict_mcp_config": inert(BOOL, True),
+}, open=True)
+
+LEGACY_CODEX = Table(_pick(RECORD, "command", "turn_timeout_ms", "stall_timeout_ms"))
+LEGACY_CLAUDE = Table({
+    **LEGACY_CODEX.keys,
+    **_pick(RECORD, "strict_mcp_config", "provider_config"),
+    "model": Key(TEXT, None, "Sets `provider_config.model` alone."),
+})
+
+OVERRIDE = Table({
+    "agent": Table(_pick(AGENT, "kind", "max_concurrent_agents", "max_turns", "max_retry_backoff_ms", "ensemble_size")),
+    "agents": Table(TIMEOUTS.keys, each=Table({name: key for name, key in RECORD.keys.items() if name != "executor"})),
+    "codex": LEGACY_CODEX,
+    "claude": LEGACY_CLAUDE,
+})
+
+POOL = Table({
+    "driver": Key(TEXT, None, "What provides the workers."),
+    "min": Key(COUNT0, 0, "Idle workers are not reaped below this number."),
+    "max": Key(COUNT, 1, "Most workers."),
+    "warm": Key(COUNT0, 1, "Workers to keep ready."),
+    "max_in_flight": Key(COUNT, 1, "Runs on one worker."),
+    "co_residence": Key(BOOL, False, "Allows `max_in_flight` above 1."),
+    "ttl_ms": Key(MS, 3_600_000, "A worker's greatest age."),
+    "idle_reap_ms": Key(MS, 300_000, "How long a worker may be idle."),
+    "acquire_timeout_ms": Key(MS, 30_000, "How long a run waits for a worker."),
+    "reap_interval_ms": Key(MS, 15_000, "Time between rounds of upkeep."),
+    "stale_heartbeat_ms": inert(MS, 600_000),
+    "drain_deadline_ms": Key(MS, 30_000, "At shutdown, how long before workers are destroyed."),
+    "max_workers_per_issue": Key(COUNT, None, "Workers that one issue may hold."),
+    "max_concurrent_tunnels": Key(COUNT, None, "Hosts with an open tunnel."),
+    "spend": Table({
+        "max_concurrent_workers": Key(COUNT, None, "A second ceiling on workers."),
+        "max_worker_seconds": Key(COUNT, None, "Leased seconds for one start of the daemon."),
+        "daily_worker_seconds": Key(COUNT, None, "Leased seconds for one UTC day."),
+    }),
+})
+
+WORKFLOW = Table({
+    "tracker": TRACKER,
+    "trackers": Table({}, each=TRACKER),
+    "tools": Table({}, each=OPTIONS),
+    "polling": Table({
+        "interval_ms": Key(MS, 30_000, "Time from the end of one poll to the next."),
+    }),
+    "workspace": Table({
+        "root": Key(PATH, None, "Holds the workspaces. Unset: `lorenz_workspaces` in the temporary folder."),
+        "isolation": Key(one_of("per-agent", "none"), "per-agent", "With `none`, every run works in the root."),
+    }),
+    "hooks": HOOKS,
+    "prompt": Table({
+        "engine": Key(one_of("liquid", "jinja2"), "liquid", "The prompt's template language."),
+    }),
+    "agent": AGENT,
+    "agents": Table(TIMEOUTS.keys, each=RECORD),
+    "codex": LEGACY_CODEX,
+    "claude": LEGACY_CLAUDE,
+    "status_overrides": Table({}, each=OVERRIDE),
+    "worker": Table({
+        "kind": Key(TEXT, None, "The entry of `workers` to use."),
+        "ssh_hosts": Key(LIST, (), "Selects the `static-ssh` driver, with these hosts."),
+        "ssh_timeout_ms": Key(MS, 60_000, "Limit for an SSH command."),
+        "max_concurrent_agents_per_host": Key(up_to(1000), None, "Most runs on one machine."),
+        "worker_pool": POOL,
+    }),
+    "workers": Table({}, each=Table(_pick(POOL, "driver"), open=True)),
+    "server": Table({
+        "host": Key(TEXT, "127.0.0.1", "The address of the API and dashboard."),
+        "port": Key(port(0), 4040, "Their port. 0 picks a free one."),
+        "mcp_port": Key(port(1), None, "A separate port for remote agents' tools."),
+        "trace_dir": Key(PATH, "~/.lorenz/issues", "Holds the traces."),
+        "static_dir": Key(PATH, None, "A dashboard to serve in place of the bundled one."),
+        "issue_store_path": Key(PATH, "~/.lorenz/issues.db", "The issue store."),
+    }),
+    "logging": Table({
+        "log_file": Key(PATH, "~/.lorenz/log/lorenz.log", "The event log."),
+    }),
+    "retention": Table({
+        "trace_days": Key(COUNT0, 90, "Days to keep traces. 0: for ever."),
+        "history_days": Key(COUNT0, 365, "Days to keep finished runs. 0: for ever."),
+    }),
+    "observability": Table({
+        "dashboard_enabled": inert(BOOL, True),
+        "refresh_ms": inert(MS, 1000),
+        "render_interval_ms": inert(up_to(60_000), 16),
+    }),
+    "flags": OPTIONS,
+    "features": OPTIONS,
+})
+
+FLAGS = {
+    "daemon.enabled": Key(BOOL, False, "Has no effect: the daemon lock is always on."),
+    "claim_store.backend": Key(one_of("memory", "sqlite", "turso"), "memory", "Has no effect: claims are in SQLite."),
+    "claim_store.path": Key(PATH, "", "Moves the ledger."),
+    "claim_store.owner_stale_ms": Key(MS0, 0, "Has no effect: a claim is freed as soon as its agent is gone."),
+    "diagnostics.log_flag_resolution": Key(BOOL, False, "List flags and their sources at start-up."),
+    "diagnostics.detail": Key(one_of("summary", "full"), "summary", "List the flags that were set, or all."),
+    "diagnostics.sample_limit": Key(COUNT0, 20, "Most flags to list. 0: all."),
+}
+
+FEATURES: dict[str, dict[str, Any]] = {
+    "daemon": {"daemon.enabled": True},
+    "durable_claims": {"claim_store.backend": "sqlite"},
+    "verbose_diagnostics": {"diagnostics.log_flag_resolution": True, "diagnostics.detail": "full"},
+}
+# fmt: on

@@ -1,0 +1,189 @@
+"""python-liquid, made to read like strict LiquidJS, which existing prompts and hooks were written for."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any, TextIO
+
+from liquid import BoundTemplate, Environment, RenderContext
+from liquid.builtin.expressions import FilteredExpression
+from liquid.builtin.output import Output, OutputNode
+from liquid.builtin.tags.echo_tag import EchoTag
+from liquid.exceptions import LiquidError, LiquidValueError, UndefinedError
+from liquid.filter import num_arg
+from liquid.output import LimitedStringIO
+from liquid.token import Token
+from liquid.undefined import UNDEFINED, is_undefined
+
+from lorenz.workflow import shell
+from lorenz.workflow.errors import TemplateError, nearest
+from lorenz.workflow.variables import MAX_LOOPS, MAX_OUTPUT, Reference
+
+
+def _plain(value: Any) -> Any:
+    """JavaScript has one kind of number: 4.0 prints as 4."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _text(value: Any, separator: str = "") -> str:
+    if isinstance(value, (list, tuple)):
+        return separator.join(_text(item, separator) for item in value)
+    if isinstance(value, (bool, dict)):
+        return _json(value)
+    return "" if value is None else str(_plain(value))
+
+
+def _json(value: Any, indent: int = 0) -> str:
+    separators = (",", ": " if indent else ":")
+    return json.dumps(_plain(value), ensure_ascii=False, indent=min(indent, 10) or None, separators=separators)
+
+
+_FILTERS: dict[str, Callable[..., Any]] = {
+    "json": _json,
+    "jsonify": _json,
+    "inspect": _json,
+    "raw": lambda value: value,
+    "shell_escape": lambda value: shell.quote(_text(value, ",")),
+    "divided_by": lambda value, by, whole=False: (float.__floordiv__ if whole else float.__truediv__)(
+        float(num_arg(value, 0)), float(num_arg(by, 0))
+    ),
+    "push": lambda items, item: [*(items or ()), item],
+    "slugify": lambda value: re.sub(r"[\W_]+", "-", _text(value)).strip("-").lower(),
+    "normalize_whitespace": lambda value: re.sub(r"\s+", " ", _text(value)),
+    "to_integer": lambda value: int(num_arg(value, 0)),
+}
+
+
+class _Context(RenderContext):
+    script: TextIO | None = None  # For a hook: the buffer that becomes the script, and what goes into its slots.
+    slots: list[str]
+
+    def get(self, path: list[object], *, token: Token | None, default: object = UNDEFINED) -> object:
+        """An unknown name fails wherever it stands, even in `if`. A property of nil is nil."""
+        value: Any = self.scope
+        for depth, name in enumerate(path):
+            try:
+                value = self.get_item(value, name) if depth else value[name]
+            except IndexError:
+                return None
+            except (KeyError, TypeError):
+                dotted = ".".join(map(str, path[: depth + 1]))
+                raise UndefinedError(f"undefined variable: {dotted}", token=token) from None
+            if value is None or is_undefined(value):
+                return None
+        return value
+
+    def filter(self, name: str, token: Token | None) -> Callable[..., object]:
+        function = super().filter(name, token)
+
+        def limited(*arguments: Any, **options: Any) -> object:
+            if any(isinstance(argument, range) and argument[MAX_LOOPS:] for argument in arguments):
+                raise LiquidValueError(f"a range has more than {MAX_LOOPS} items", token=token)
+            result = function(*arguments, **options)
+            if isinstance(result, (str, list)) and len(result) > MAX_OUTPUT:
+                raise LiquidValueError(f"the result of {name} is longer than {MAX_OUTPUT}", token=token)
+            return None if is_undefined(result) else _plain(result)
+
+        return limited
+
+
+class _OutputNode(OutputNode):
+    def render_to_output(self, context: RenderContext, buffer: TextIO) -> int:
+        assert isinstance(context, _Context) and isinstance(self.expression, FilteredExpression)
+        expression = self.expression
+        if context.script is None:
+            return buffer.write(_text(expression.evaluate(context)))
+        filters = expression.filters or []
+        last = filters[-1].name if filters else None
+        if last == "shell_escape":
+            expression = FilteredExpression(expression.token, expression.left, filters[:-1])
+        raw = last == "raw"
+        text = _text(expression.evaluate(context), "" if raw else ",").replace(shell.SLOT, "")
+        if raw:
+            return buffer.write(text)
+        if buffer is not context.script:  # Inside `capture`, where filters may yet change the text.
+            return buffer.write(shell.quote(text))
+        context.slots.append(text)
+        return buffer.write(shell.SLOT)
+
+
+class _Output(Output):
+    node_class = _OutputNode
+
+
+class _Echo(EchoTag):
+    node_class = _OutputNode  # type: ignore[assignment]
+
+
+class _Environment(Environment):
+    loop_iteration_limit = MAX_LOOPS
+    output_stream_limit = MAX_OUTPUT
+    local_namespace_limit = 4 * MAX_OUTPUT
+    suppress_blank_control_flow_blocks = False
+    logical_not_operator = True
+    logical_parentheses = True
+
+
+@cache
+def environment() -> Environment:
+    liquid = _Environment()
+    liquid.add_tag(_Output)
+    liquid.add_tag(_Echo)
+    liquid.filters.update(_FILTERS)
+    return liquid
+
+
+def _line(source: str, index: int) -> int:
+    return source.count("\n", 0, max(index, 0)) + 1
+
+
+@contextmanager
+def _located(source: str) -> Iterator[None]:
+    try:
+        yield
+    except LiquidError as error:
+        index = error.token.start_index if error.token else -1
+        raise TemplateError(str(error.message), _line(source, index) if index >= 0 else None) from None
+    except (ArithmeticError, ValueError, TypeError, RecursionError) as error:
+        raise TemplateError(str(error)) from None
+
+
+@lru_cache(maxsize=16)
+def parse(source: str, *, hook: bool = False) -> BoundTemplate:
+    with _located(source):
+        template = environment().from_string(source)
+        analysis = template.analyze(include_partials=False)
+    for name, spans in analysis.filters.items():
+        if name not in environment().filters:
+            near = nearest(name, environment().filters)
+            fix = f"Did you mean {near}?" if near else None
+            raise TemplateError(f"undefined filter: {name}", _line(source, spans[0].index), fix)
+    # `cycle` prints its arguments unquoted.
+    for name in analysis.tags.keys() & ({"include", "render", "cycle"} if hook else {"include", "render"}):
+        line = _line(source, analysis.tags[name][0].index)
+        raise TemplateError(f"the {name} tag is not supported", line, "Write the text in its place.")
+    return template
+
+
+def references(source: str, *, hook: bool = False) -> Iterator[Reference]:
+    """Every variable that the template reads from outside, in any branch."""
+    analysis = parse(source, hook=hook).analyze(include_partials=False)
+    blockers = set(re.findall(r"\bfor\s+(\w+)\s+in\s+issue\.blocked_by\b", source)) - analysis.locals.keys()
+    for name, variables in analysis.variables.items():
+        for variable in variables:
+            line = _line(source, variable.span.index)
+            if name in blockers:
+                yield Reference(["issue", "blocked_by", 0, *variable.segments[1:]], str(variable), line)
+            elif variable in analysis.globals.get(name, ()) and name not in (*analysis.locals, "now", "today"):
+                yield Reference(list(variable.segments), str(variable), line)
+
+
+def render(source: str, variables: Mapping[str, Any], *, hook: bool = False) -> str:
+    template = parse(source, hook=hook)
+    context, buffer = _Context(template, globals=variables), LimitedStringIO(limit=MAX_OUTPUT)
+    context.script, context.slots = buffer if hook else None, []
+    with _located(source):
+        template.render_with_context(context, buffer)
+    return shell.fill(buffer.getvalue(), context.slots) if hook else buffer.getvalue()

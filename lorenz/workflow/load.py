@@ -1,0 +1,217 @@
+"""From the text of WORKFLOW.md to a `Workflow`, or to every problem that it has."""
+
+import errno
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import yaml
+from msgspec.structs import asdict
+
+from lorenz.model.settings import Hooks, Overrides, Retention, ServerSettings, Workflow, WorkspaceSettings
+from lorenz.workflow import templates, yaml12
+from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
+from lorenz.workflow.errors import Problem, WorkflowError
+from lorenz.workflow.flags import resolve_flags
+from lorenz.workflow.keys import WORKFLOW
+from lorenz.workflow.reader import Report, Section, snake_case
+from lorenz.workflow.redaction import MIN_SECRET_LENGTH, REDACTED
+from lorenz.workflow.secrets import Secrets
+from lorenz.workflow.trackers import TrackerReader
+from lorenz.workflow.values import expand_path
+from lorenz.workflow.workers import check_driver, read_workers
+
+MAX_BYTES = 1_000_000
+NO_OVERRIDES = Overrides()
+
+
+def parse_workflow(
+    path: Path,
+    overrides: Overrides = NO_OVERRIDES,
+    *,
+    source: str | None = None,
+    environ: Mapping[str, str] = os.environ,
+    resolve_secrets: bool = True,
+) -> Workflow:
+    """What the file says, whether or not it could run here. Tracker and pack options are as written."""
+    return _build(path, overrides, source, environ, resolve_secrets, to_run=False)
+
+
+def load_workflow(
+    path: Path,
+    overrides: Overrides = NO_OVERRIDES,
+    *,
+    source: str | None = None,
+    environ: Mapping[str, str] = os.environ,
+    resolve_secrets: bool = True,
+) -> Workflow:
+    """A workflow that can run: its provider, packs and worker driver exist and accept their options."""
+    return _build(path, overrides, source, environ, resolve_secrets, to_run=True)
+
+
+def check_reload(old: Workflow, new: Workflow) -> list[str]:
+    """A notice for each change that waits for a restart. Raises WorkflowError if the reload must not happen."""
+    if new.server.mcp_port != old.server.mcp_port:
+        message = "server.mcp_port changed after startup; restart Lorenz to apply"
+        raise WorkflowError(new.path, [Problem(message, new.lines.get("server.mcp_port"))])
+    changed = [f"server.{key}" for key, value in asdict(new.server).items() if value != getattr(old.server, key)]
+    changed += ["flags"] if new.flags != old.flags else []
+    return [
+        Problem(f"restart needed: {key} changed after startup", new.lines.get(key)).describe(new.path)
+        for key in changed
+    ]
+
+
+def _build(
+    path: Path, overrides: Overrides, source: str | None, environ: Mapping[str, str], run_op: bool, *, to_run: bool
+) -> Workflow:
+    path = Path(os.path.abspath(path))
+    source = _read(path) if source is None else source
+    node, prompt, prompt_line = _split(path, source)
+    report = Report()
+    root = Section(WORKFLOW, "", node, None, report)
+    secrets = Secrets(environ, report, run_op=run_op)
+    trackers = TrackerReader(root, secrets)
+    tracker, pack_skills = trackers.configured(environ) if to_run else (trackers.settings, ())
+    base, by_state = read_profiles(root, tracker)
+    flags, flag_sources = resolve_flags(root, overrides, environ)
+    worker = read_workers(root)
+    if to_run:
+        check_driver(root, worker)
+    hooks = _hooks(root)
+    lines = {"prompt": prompt_line} | {f"server.{key}": line for key, line in root["server"].lines.items()}
+    lines |= {f"hooks.{name}": root["hooks"].text_line(name) for name in hooks.scripts}
+    prompt = prompt or templates.DEFAULT_PROMPT
+    templates.check_syntax(prompt, root["prompt"]["engine"], hooks, lines, report)
+    logs_root = overrides.logs_root and expand_path(overrides.logs_root, environ)
+    workflow = Workflow(
+        path=str(path),
+        source=source,
+        digest=hashlib.sha256(source.encode()).hexdigest(),
+        prompt=prompt,
+        prompt_engine=root["prompt"]["engine"],
+        tracker=tracker,
+        poll_interval_ms=root["polling"]["interval_ms"],
+        workspace=_workspace(root["workspace"], environ),
+        hooks=hooks,
+        max_concurrent_agents=root["agent"]["max_concurrent_agents"],
+        orphan_grace_ms=root["agent"]["orphan_grace_ms"],
+        skills=tuple(dict.fromkeys([*_skills(root["agent"], path, environ), *pack_skills])),
+        base=base,
+        by_state=by_state,
+        worker=worker,
+        server=_server(root["server"], overrides, environ),
+        retention=Retention(**root["retention"].values()),
+        log_file=f"{logs_root}/log/lorenz.log" if logs_root else root["logging"].file_path("log_file", environ),
+        ledger_path=root["flags"].expand("claim_store.path", flags["claim_store.path"], environ),
+        flags=flags,
+        flag_sources=flag_sources,
+        secrets=tuple(sorted(secrets.values)),
+        credential_env=tuple(sorted(secrets.variables)),
+        deprecations=_deprecations(root),
+        lines=lines,
+        warnings=tuple(warning.describe(path) for warning in _in_order(report.warnings)),  # Last: the rest add to it.
+    )
+    if problems := [problem for problem in _in_order(report.problems) if to_run or problem.stage != "dispatch"]:
+        raise WorkflowError(path, [_without(secrets.values, problem) for problem in problems])
+    return workflow
+
+
+def _in_order(problems: list[Problem]) -> list[Problem]:
+    return sorted(set(problems), key=lambda problem: (problem.line or 0, problem.message))
+
+
+def _without(secrets: set[str], problem: Problem) -> Problem:
+    """A provider's message may quote the option that it refuses."""
+    hidden = [
+        re.escape(secret) for secret in sorted(secrets, key=len, reverse=True) if len(secret) >= MIN_SECRET_LENGTH
+    ]
+    if not hidden:
+        return problem
+    return problem._replace(message=re.sub(rf"(?<!\w)(?:{'|'.join(hidden)})(?!\w)", REDACTED, problem.message))
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) <= MAX_BYTES:
+            return data.decode()
+        problem = Problem(f"workflow_parse_error: the file is over {MAX_BYTES} bytes", None, "Shorten it.")
+    except OSError as error:
+        missing = error.errno == errno.ENOENT
+        fix = "Run `lorenz init` to write one, or give its path." if missing else "Name a file that you can read."
+        problem = Problem(f"missing_workflow_file: {path} {errno.errorcode.get(error.errno or 0)}", None, fix)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        problem = Problem("workflow_parse_error: the file is not UTF-8", line, "Save it as UTF-8.")
+    raise WorkflowError(path, [problem])
+
+
+def _split(path: Path, source: str) -> tuple[yaml.Node | None, str, int]:
+    """The front matter, whose lines are numbered as in the file, the prompt, and the prompt's first line."""
+    text = re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff"))
+    try:
+        front = yaml12.split_front_matter(text) or yaml12.FrontMatter(0, 0, 0)
+        node = yaml12.compose("\n" * text.count("\n", 0, front.start) + text[front.start : front.end])
+    except yaml12.YamlError as error:
+        indented_by_tab = "".join(text.split("\n")[error.line - 1 : error.line]).lstrip(" ").startswith("\t")
+        fix = "Check the indentation, quotes and brackets there; the YAML stands between two --- lines."
+        fix = "Indent with spaces, not tabs." if indented_by_tab else fix
+        raise WorkflowError(path, [Problem(f"workflow_parse_error: {error}", error.line, fix)]) from None
+    if node and node.tag not in (yaml12.MAP, yaml12.NULL):
+        message = "workflow_front_matter_not_a_map: front matter must be a map"
+        raise WorkflowError(path, [Problem(message, node.start_mark.line + 1, "Write `key: value` lines.")])
+    body = text[front.body :].lstrip()
+    return node, body.rstrip(), text.count("\n", 0, len(text) - len(body)) + 1
+
+
+def _hooks(root: Section) -> Hooks:
+    section = root["hooks"]
+    scripts = {name: script for name, script in section.given.items() if isinstance(script, str) and script.strip()}
+    if scripts and root["workspace"]["isolation"] == "none":
+        message = f'workspace.isolation = "none" does not support hooks; remove {", ".join(scripts)}'
+        root.report.error(message, root["workspace"].line("isolation"), "Or use per-agent isolation.")
+    return Hooks(scripts=scripts, timeout_ms=section["timeout_ms"])
+
+
+def _workspace(section: Section, environ: Mapping[str, str]) -> WorkspaceSettings:
+    root = expand_path(environ.get("LORENZ_WORKSPACE_ROOT", ""), environ) or section.file_path("root", environ)
+    default = os.path.abspath(os.path.join(environ.get("TMPDIR") or "/tmp", "lorenz_workspaces"))
+    return WorkspaceSettings(root=root or default, isolation=section["isolation"])
+
+
+def _server(section: Section, overrides: Overrides, environ: Mapping[str, str]) -> ServerSettings:
+    return ServerSettings(
+        host=section["host"].strip() or "127.0.0.1",
+        port=section["port"] if overrides.port is None else overrides.port,
+        mcp_port=section["mcp_port"],
+        trace_dir=str(section.file_path("trace_dir", environ)),
+        static_dir=section.file_path("static_dir", environ),
+        issue_store_path=str(section.file_path("issue_store_path", environ)),
+    )
+
+
+def _skills(agent: Section, path: Path, environ: Mapping[str, str]) -> Iterator[str]:
+    for text in agent["skills"]:
+        if skill := agent.expand("skills", text.strip(), environ, str(path.parent)):
+            yield skill
+        else:
+            fix = "Remove the blank item, or set the variable that it names."
+            agent.report.error("agent.skills must not contain blank paths", agent.line("skills"), fix)
+
+
+def _deprecations(root: Section) -> dict[str, str]:
+    renamed = {"command": "bridge_command", "model": "provider_config.model"}
+    moves = {
+        f"{kind}.{key}": f"agents.{kind}.{renamed.get(key, key)}"
+        for kind in LEGACY_SECTIONS
+        for key in root[kind].given
+    }
+    advice = dict.fromkeys(moves, "Each agent's settings belong in its record under `agents`.")
+    for key in map(snake_case, root["tracker"].options):
+        moves[f"tracker.{key}"] = f"trackers.{root['tracker']['kind'] or '<name>'}.{key}"
+        advice[f"tracker.{key}"] = "A provider's options belong in an entry of `trackers` that names its `provider`."
+    return {old: f"`{old}` is deprecated; use `{new}` instead. {advice[old]}" for old, new in moves.items()}

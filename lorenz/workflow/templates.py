@@ -1,0 +1,165 @@
+"""Renders prompts and hooks, and finds their mistakes before an issue does."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from msgspec.structs import replace
+
+from lorenz.model.issue import Blocker, Issue
+from lorenz.model.settings import Hooks, Workflow
+from lorenz.workflow import liquid_engine, shell
+from lorenz.workflow.errors import Problem, TemplateError
+from lorenz.workflow.reader import Report
+from lorenz.workflow.variables import Reference, check_reference, issue_variables, prompt_variables
+
+MAX_HOOK_BYTES = 120_000  # A hook is one argument to bash, and Linux ends an argument at 128 KiB.
+
+# Valid in both engines.
+DEFAULT_PROMPT = """\
+You are working on an issue from the team's tracker.
+
+Identifier: {{ issue.identifier }}
+Title: {{ issue.title }}
+
+{% if issue.description %}{{ issue.description }}{% else %}The issue has no description.{% endif %}"""
+
+SAMPLE_ISSUE = Issue(
+    id="sample-1",
+    identifier="SAMPLE-1",
+    title="A sample issue",
+    state="Todo",
+    state_type="unstarted",
+    description="What the issue asks for.",
+    priority=2,
+    labels=("bug", "backend"),
+    blockers=(Blocker("sample-0", "SAMPLE-0", "Done", "completed"),),
+    url="https://tracker.example/SAMPLE-1",
+    branch_name="sample-1",
+    created_at="2026-01-01T00:00:00.000Z",
+    updated_at="2026-01-02T00:00:00.000Z",
+    assignee_id="someone",
+)
+_BARE_ISSUE = Issue(id="sample-2", identifier="SAMPLE-2", title="A bare issue", state="Todo", state_type="unstarted")
+
+_OUTPUT = re.compile(r"\{\{[^{}]*\}\}")
+_FREE_TEXT = re.compile(r"\b(title|description|labels|branch_name)\b")
+_EVALUATES = re.compile(r"(\b(eval|ssh|trap)\s|sh\s+-\w*c\s|\(\()[^;&|\n]*$")
+
+
+def render_prompt(workflow: Workflow, issue: Issue, *, attempt: int | None, slot: int, ensemble_size: int) -> str:
+    variables = prompt_variables(issue, attempt, slot, ensemble_size)
+    return str(_engine(workflow.prompt_engine).render(workflow.prompt, variables))
+
+
+def continuation_prompt(turn: int, max_turns: int) -> str:
+    return (
+        "Continuation guidance:\n\n"
+        "- Your last turn ended normally, but the issue is still in an active state.\n"
+        f"- This is turn {turn} of {max_turns} in this run.\n"
+        "- Pick up from the workspace and your notes as they are now; do not start over.\n"
+        "- The task is earlier in this thread, so there is no need to restate it.\n"
+        "- Keep working for as long as the issue is active, unless you are truly blocked."
+    )
+
+
+def render_hook(script: str, issue: Issue) -> str:
+    if not _is_template(script):
+        return script
+    rendered = liquid_engine.render(script, issue_variables(issue), hook=True)
+    if len(rendered.encode(errors="replace")) > MAX_HOOK_BYTES:
+        fix = "Shorten the issue's text in the hook, as in {{ issue.description | truncate: 10000 }}."
+        raise TemplateError(f"with this issue's text the hook is over {MAX_HOOK_BYTES} bytes", None, fix)
+    return rendered
+
+
+def preload(workflow: Workflow) -> None:
+    """Imports all that rendering needs, so that an upgrade cannot change it under a running Session."""
+    _engine(workflow.prompt_engine).parse(workflow.prompt)
+    if workflow.prompt_engine == "jinja2":
+        import_module("jinja2.debug")  # Jinja imports it at the first error.
+
+
+def check_syntax(prompt: str, engine: str, hooks: Hooks, lines: Mapping[str, int], report: Report) -> None:
+    """What is checked at every load."""
+    parsers = {"prompt": (prompt, _engine(engine).parse)}
+    for key, script in _hook_templates(hooks):
+        parsers[key] = script, partial(liquid_engine.parse, hook=True)
+        report.warnings += [_in_file(warning, key, lines) for warning in _unprotected(script)]
+    for key, (source, parse) in parsers.items():
+        try:
+            parse(source)
+        except TemplateError as error:
+            message, line, fix, _ = error.problem
+            excerpt = json.dumps("".join(source.split("\n")[(line or 1) - 1 : line or 1])[:200], ensure_ascii=False)
+            detail = message if key == "prompt" else f"{key}: {message}"
+            fix = fix or "Correct the tag, or put literal braces between {% raw %} and {% endraw %}."
+            report.error(f"template_parse_error: {detail} template={excerpt}", lines[key] + (line or 1) - 1, fix)
+
+
+def check_templates(workflow: Workflow) -> list[Problem]:
+    """Unknown variables in any branch; failing those, whatever rendering sample issues brings up."""
+    states = workflow.tracker.active_states[:20] or ("Todo",)
+    issues = [replace(issue, state=state) for state in states for issue in (SAMPLE_ISSUE, _BARE_ISSUE)]
+    prompts = [
+        partial(render_prompt, workflow, issue, attempt=attempt, slot=size - 1, ensemble_size=size)
+        for issue in issues
+        for attempt, size in ((None, 1), (2, 2))
+    ]
+    references = _engine(workflow.prompt_engine).references(workflow.prompt)
+    found = {"prompt": _check(references, prompt_variables(SAMPLE_ISSUE, 1, 0, 1), prompts)}
+    for key, script in _hook_templates(workflow.hooks):
+        renders = [partial(render_hook, script, issue) for issue in issues]
+        found[key] = _check(liquid_engine.references(script, hook=True), issue_variables(SAMPLE_ISSUE), renders)
+    return [_in_file(problem, key, workflow.lines) for key, problems in found.items() for problem in problems]
+
+
+def _check(
+    references: Iterable[Reference], sample: Mapping[str, Any], renders: Iterable[Callable[[], str]]
+) -> list[Problem]:
+    if problems := set(filter(None, (check_reference(reference, sample) for reference in references))):
+        return sorted(problems, key=lambda problem: (problem.line, problem.message))
+    try:
+        for render in renders:
+            render()
+    except TemplateError as error:
+        fix = "Make the template work for every issue, also one with no description, priority or labels."
+        return [error.problem._replace(fix=error.problem.fix or fix)]
+    return []
+
+
+def _engine(name: str) -> Any:
+    return import_module("lorenz.workflow.jinja_engine") if name == "jinja2" else liquid_engine
+
+
+def _is_template(script: str) -> bool:
+    """`docker ps --format '{{.ID}}'` is not."""
+    opening = re.search(r"\{[{%]", script)
+    return bool(opening and re.search(r"issue[.\[]", script[opening.end() :]))
+
+
+def _hook_templates(hooks: Hooks) -> list[tuple[str, str]]:
+    return [(f"hooks.{name}", script) for name, script in hooks.scripts.items() if _is_template(script)]
+
+
+def _in_file(problem: Problem, key: str, lines: Mapping[str, int]) -> Problem:
+    message = problem.message if key == "prompt" else f"{problem.message} in {key}"
+    return problem._replace(message=message, line=lines.get(key, 1) + (problem.line or 1) - 1)
+
+
+def _unprotected(script: str) -> Iterator[Problem]:
+    """Quoting cannot help where the hook asks for raw text, or has the text evaluated a second time."""
+    places = shell.scan(_OUTPUT.sub(shell.SLOT, script)).places
+    for output, place in zip(_OUTPUT.finditer(script), places, strict=True):
+        if not _FREE_TEXT.search(output[0]) or place == "comment":
+            continue
+        line = script.count("\n", 0, output.start()) + 1
+        before = script[script.rfind("\n", 0, output.start()) + 1 : output.start()]
+        if re.search(r"\|\s*raw[\s-]*\}\}", output[0]):
+            yield Problem(f"an issue's text can run as shell through {output[0]}", line, "Remove `| raw`.")
+        elif place in ("word", "single", "ansi") and _EVALUATES.search(before):
+            fix = 'Pass it as an argument, or write the inner command in double quotes: sh -c "echo {{ issue.title }}".'
+            yield Problem(f"an issue's text can run as shell where {output[0]} is evaluated again", line, fix)
