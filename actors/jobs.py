@@ -50,6 +50,11 @@ class Job:
     def is_live(self) -> bool:
         return locks.is_locked(self.lock)
 
+    def wait(self) -> None:
+        """Block until nothing of it is left."""
+        locks.wait_for(self.lock)
+        self.kill()
+
     def beat(self) -> None:
         with suppress(OSError):
             os.utime(self.lock)

@@ -37,6 +37,11 @@ def is_locked(path: Path) -> bool:
     return False
 
 
+def wait_for(path: Path) -> None:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+
+
 def sign(lock: int) -> None:
     """Add this process to the holders that the lock names."""
     with suppress(OSError):  # A full disk must not stop the holder.

@@ -1,6 +1,7 @@
 """A service as its supervisor sees it, and the rules for replacing it."""
 
 import os
+import resource
 import signal
 import socket
 import threading
@@ -10,6 +11,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from actors import locks
 from actors.channel import Channel, as_line
@@ -119,7 +122,7 @@ class Child:
                 os.truncate(lock, 0)
                 return lock
             for holder in locks.holders(self._lock):
-                with suppress(Exception):
+                with suppress(psutil.Error):
                     holder.kill()
         raise BlockingIOError(f"another process holds {self._lock}; `fuser` names it")
 
@@ -128,6 +131,9 @@ class Child:
         # The terminal signals the whole group, but stopping in order is the supervisor's work.
         for number in (signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
+        with suppress(OSError, ValueError):  # Each job costs a service a descriptor.
+            hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if hard == resource.RLIM_INFINITY else hard, hard))
         try:
             crash_with_any_thread(link)
             self.service.main(link)

@@ -171,6 +171,7 @@ class RunSpec(Message, frozen=True, kw_only=True):
     ensemble_size: int
     attempt: int
     worker: Worker
+    root: str
     workspace: str
     conversation: str | None = None  # An agent session to load.
 
@@ -255,9 +256,11 @@ class Forget(Message, frozen=True):
 class ListWorkspaces(Message, frozen=True):
     """-> Workspaces"""
 
+    id: str
     root: str
 
 
 class Workspaces(Message, frozen=True):
+    id: str
     identifiers: tuple[str, ...] = ()
     error: str | None = None

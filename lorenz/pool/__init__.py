@@ -1,0 +1,1 @@
+"""The WorkerPool leases machines to runs."""

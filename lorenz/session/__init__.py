@@ -1,0 +1,1 @@
+"""A Session is one run: its workspace, hooks, bridge, turns, trace and result. It outlives the daemon."""

@@ -1,0 +1,122 @@
+"""The shell around `step`: decide, record, hand off."""
+
+import secrets
+import time
+
+from actors.actor import Actor, Tick
+from actors.link import SUPERVISOR, Link
+from actors.wire import Letter, Message
+from lorenz.coordinator import retention, views
+from lorenz.coordinator.draft import Log, Reply, Send, needs_record
+from lorenz.coordinator.events import StorageChanged, WorkflowLoaded, WorkflowRejected, WorkflowSaved, WorkflowsRestored
+from lorenz.coordinator.journal import Journal
+from lorenz.coordinator.state import State
+from lorenz.coordinator.step import step
+from lorenz.coordinator.workflow_file import WorkflowFile
+from lorenz.ledger.event_log import say
+from lorenz.model.daemon import Boot
+from lorenz.model.messages import WEB, Changed, Fetched, Notice, Refresh, TakeSnapshot
+from lorenz.model.operator import Explain, Find
+from lorenz.model.time import now_ms
+
+PRUNE_SECONDS = 3600
+RELOAD_AGAIN_SECONDS = 30  # What failed may lie outside the file: a locked vault, a missing folder.
+
+
+class Coordinator(Actor):
+    tick_seconds = 0.25
+
+    def __init__(self, link: Link, boot: Boot) -> None:
+        super().__init__(link)
+        self._boot = boot
+        self._journal = Journal(boot.ledger)
+        self._file = WorkflowFile(boot)
+        self._state = State(
+            options=boot.options,
+            incarnation=secrets.token_hex(4),
+            workflow=boot.workflow,
+            books=self._journal.store.restore(),
+            loading=True,
+            recent_events=self._journal.store.recent_events(),
+        )
+        self._loading = True
+        self._changed = False
+        self._started_at, self._started = now_ms(), time.monotonic()
+        self._next_prune = self._next_load = 0.0
+        self._plan: list[str] = []
+
+    def on_start(self) -> None:
+        books = self._state.books
+        self.in_background(lambda: self._file.restore(books))
+
+    def receive(self, letter: Letter) -> None:
+        match message := letter.message:
+            case TakeSnapshot():
+                self.link.reply(letter, views.snapshot(self._state, now_ms(), self._journal.storage))
+            case Explain():
+                self.link.reply(letter, views.explain(self._state, message.issue, now_ms()))
+            case Find():
+                self.link.reply(letter, views.find(self._state, message.name))
+            case Tick():
+                self._watch_workflow()
+                self._step(letter)
+                self._keep_house()
+            case Fetched() | Refresh():
+                self._watch_workflow()  # What was saved before a card must apply to that card.
+                self._step(letter)
+            case WorkflowLoaded() | WorkflowRejected() | WorkflowsRestored():
+                self._loading, self._next_load = False, time.monotonic() + RELOAD_AGAIN_SECONDS
+                self._step(letter)
+            case _:
+                self._step(letter)
+
+    def _step(self, letter: Letter) -> None:
+        journal, log_error = self._journal, self._journal.log_error
+        self._state, effects = step(self._state, letter.message, now_ms())
+        journal.write(type(letter.message).__name__, self._state, effects)
+        self._changed |= bool(effects) or not isinstance(letter.message, Tick)
+        for effect in effects:
+            match effect:
+                case Send() if journal.ledger_error and needs_record(effect):
+                    pass
+                case Send() if effect.to == SUPERVISOR:
+                    self.link.tell_supervisor(effect.message)
+                case Send():
+                    self.link.send(effect.to, effect.message)
+                case Reply():
+                    self.link.reply(letter, effect.message)
+                case Log() if effect.event.type == "dry_run":
+                    self._print_plan()
+        if journal.ledger_error != self._state.storage_error:
+            self._step_own(StorageChanged(journal.ledger_error))
+        if journal.log_error and not log_error:
+            self.post(Notice("log_file_unavailable", journal.log_error.removeprefix("log_file_unavailable ")))
+
+    def _step_own(self, event: Message) -> None:
+        self._step(Letter(self.link.name, "", event))
+
+    def _watch_workflow(self) -> None:
+        if self._loading:
+            return
+        if self._file.has_changed():
+            self._step_own(WorkflowSaved())
+        elif not (self._state.reload_error and time.monotonic() >= self._next_load):
+            return
+        self._loading = True
+        self.in_background(self._file.load)
+
+    def _keep_house(self) -> None:
+        if self._changed:
+            self._changed = False
+            self.link.send(WEB, Changed())
+        if time.monotonic() >= self._next_prune and not (self._state.loading or self._state.options.dry_run):
+            self._next_prune = time.monotonic() + PRUNE_SECONDS
+            # A clock that jumps ahead must not age the history.
+            now = min(now_ms(), self._started_at + int((time.monotonic() - self._started) * 1000))
+            trace_dir = self._boot.workflow.server.trace_dir
+            self.in_background(retention.prune(self._journal.store, self._state, trace_dir, now))
+
+    def _print_plan(self) -> None:
+        if (plan := views.dry_run_plan(self._state, now_ms())) != self._plan:
+            self._plan = plan
+            say("\n".join(plan))

@@ -1,0 +1,28 @@
+"""What happens inside the Coordinator's own process. All its other events are messages from other actors."""
+
+from actors.wire import Message
+from lorenz.model.settings import Workflow
+
+
+class WorkflowSaved(Message, frozen=True):
+    """Nothing starts until it has been loaded or rejected."""
+
+
+class WorkflowLoaded(Message, frozen=True):
+    workflow: Workflow
+    notices: tuple[str, ...] = ()
+
+
+class WorkflowRejected(Message, frozen=True):
+    error: str
+
+
+class WorkflowsRestored(Message, frozen=True):
+    """The ledger's workflows, loaded again: the last good one, and those that live runs keep."""
+
+    workflows: tuple[Workflow, ...]
+    errors: tuple[str, ...] = ()
+
+
+class StorageChanged(Message, frozen=True):
+    error: str | None

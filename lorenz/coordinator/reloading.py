@@ -1,0 +1,40 @@
+"""A workflow takes force all at once, or not at all. Live runs keep the one that they started with."""
+
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.events import WorkflowLoaded, WorkflowRejected, WorkflowsRestored
+from lorenz.model.settings import Workflow
+
+
+def on_loaded(draft: Draft, event: WorkflowLoaded) -> None:
+    if event.workflow != draft.state.workflow or draft.state.reload_error:
+        draft.log("workflow_reloaded", event.workflow.path)
+        for notice in event.notices:
+            draft.log("workflow_notice", notice)
+    draft.state.reload_error = None
+    _enforce(draft, event.workflow)
+
+
+def on_rejected(draft: Draft, event: WorkflowRejected) -> None:
+    draft.state.reload_error = draft.redact(event.error)  # Each poll logs it.
+    draft.state.loading = False
+    draft.poll_soon()
+
+
+def on_restored(draft: Draft, event: WorkflowsRestored) -> None:
+    for error in event.errors:
+        draft.log("workflow_notice", f"a live run's workflow no longer loads, so the current one applies: {error}")
+    draft.state.older_workflows |= {workflow.digest: workflow for workflow in event.workflows}
+    _enforce(draft, event.workflows[0])
+
+
+def _enforce(draft: Draft, workflow: Workflow) -> None:
+    state, books = draft.state, draft.books
+    known = state.older_workflows | {state.workflow.digest: state.workflow}
+    kept = {run.workflow for run in books.runs.values()} - {workflow.digest}
+    if workflow.tracker != state.workflow.tracker:
+        draft.change_polling(candidates={}, unreadable={})
+    state.workflow, state.loading, state.demand_changed = workflow, False, True
+    state.older_workflows = {digest: known[digest] for digest in kept & known.keys()}
+    books.sources = {each.digest: each.source for each in (workflow, *state.older_workflows.values())}
+    draft.change_totals(workflow=workflow.digest)
+    draft.poll_soon()

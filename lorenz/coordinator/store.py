@@ -1,0 +1,95 @@
+"""Writing the ledger: one transaction for each step that changes the books or adds to history."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lorenz.coordinator.draft import RECENT_EVENTS
+from lorenz.coordinator.state import Books
+from lorenz.ledger import schema
+from lorenz.model.runs import Event, RunRecord
+
+TOTALS = "totals"
+MAX_EVENTS = 1_000_000
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self._db = schema.open_for_writing(path)
+        self._saved = Books()
+
+    def restore(self) -> Books:
+        tables: dict[str, Any] = {}
+        for section, key, body in self._db.execute("SELECT section, key, body FROM state ORDER BY length(key), key"):
+            tables.setdefault(section, {})[key] = msgspec.Raw(body)
+        tables[TOTALS] = tables.get(TOTALS, {}).get("", {})
+        self._saved = msgspec.json.decode(msgspec.json.encode(tables), type=Books)
+        return self._saved
+
+    def recent_events(self) -> tuple[Event, ...]:
+        query = "SELECT at, type, message, issue_id FROM events ORDER BY number DESC LIMIT ?"
+        return tuple(Event(*row) for row in self._db.execute(query, [RECENT_EVENTS]))
+
+    def commit(self, books: Books, runs: Sequence[RunRecord], events: Sequence[Event]) -> bool:
+        """All or nothing. False: there was nothing to write."""
+        if books == self._saved and not runs and not events:
+            return False
+        changes = list(_changes(self._saved, books))
+        # Waiting for the disk is for claims and results. A power cut may cost the last few events.
+        self._db.execute(f"PRAGMA synchronous = {'FULL' if runs or books.totals != self._saved.totals else 'NORMAL'}")
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            for section, key, row in changes:
+                if row is None:
+                    self._db.execute("DELETE FROM state WHERE section = ? AND key = ?", (section, key))
+                else:
+                    self._db.execute("REPLACE INTO state VALUES (?, ?, ?)", (section, key, _json(row)))
+            self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 14)})", map(_run_row, runs))
+            self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", map(msgspec.structs.astuple, events))
+        self._saved = books
+        return True
+
+    def prune(self, before: int) -> None:
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.execute("DELETE FROM runs WHERE ended_at < ?", [before])
+            self._db.execute("DELETE FROM events WHERE at < ?", [before])
+            self._db.execute("DELETE FROM events WHERE number <= (SELECT max(number) FROM events) - ?", [MAX_EVENTS])
+
+    def issues_run_before(self, before: int) -> list[str]:
+        """The issues whose last run ended before then."""
+        query = "SELECT issue_id FROM runs GROUP BY issue_id HAVING max(ended_at) < ?"
+        return [issue_id for (issue_id,) in self._db.execute(query, [before])]
+
+
+def _changes(old: Books, new: Books) -> Iterator[tuple[str, str, object]]:
+    if old.totals != new.totals:
+        yield TOTALS, "", new.totals
+    for section in Books.__struct_fields__:
+        before, after = getattr(old, section), getattr(new, section)
+        if section != TOTALS and before != after:
+            yield from ((section, key, None) for key in before.keys() - after.keys())
+            yield from ((section, key, row) for key, row in after.items() if before.get(key) != row)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _run_row(run: RunRecord) -> tuple[object, ...]:
+    assert run.ending
+    return (
+        int(run.id.removeprefix("run-")),
+        run.id,
+        run.issue_id,
+        run.issue_identifier,
+        run.agent_kind,
+        run.ending.outcome,
+        run.retry_attempt,
+        run.started_at,
+        run.ending.at,
+        *msgspec.structs.astuple(run.progress.usage),
+        _json(run),
+    )

@@ -1,0 +1,118 @@
+"""The supervision tree."""
+
+import shutil
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from actors.jobs import jobs_in
+from actors.service import Service
+from actors.supervisor import Exit, Plan, Supervisor
+from actors.tree import Intent, ServiceStatus
+from lorenz import __version__
+from lorenz.coordinator.actor import Coordinator
+from lorenz.daemon.errors import StartupError
+from lorenz.daemon.handover import Descriptors
+from lorenz.daemon.lock import DaemonLock
+from lorenz.daemon.sockets import bus_folder, listen
+from lorenz.dispatcher.actor import Dispatcher
+from lorenz.ledger import schema
+from lorenz.ledger.event_log import append_events, crash_event, say
+from lorenz.model.daemon import Boot, Options
+from lorenz.model.messages import COORDINATOR, DISPATCHER, POOL, TRACKER, WEB
+from lorenz.model.places import Places
+from lorenz.model.runs import Event
+from lorenz.model.settings import Overrides, Workflow
+from lorenz.model.time import now_ms
+from lorenz.pool.actor import WorkerPool
+from lorenz.session.main import run_job
+from lorenz.tracker.actor import Tracker
+from lorenz.web import service as web
+from lorenz.workflow import templates
+from lorenz.workflow.redaction import Redactor
+
+__all__ = ["StartupError", "run_daemon"]
+
+STOP_MARGIN_SECONDS = 45  # For a cancel, a bridge's exit and a frozen service's replacement.
+ANNOUNCEMENTS: dict[Intent, str] = {
+    "stop": "Stopping the runs. A second Ctrl-C kills them.",
+    "drain": "Draining: nothing new starts, and the daemon exits when its runs have ended.",
+    "leave": "Exiting. The runs go on, for the next start to adopt.",
+    "restart": "Restarting. The runs go on.",
+}
+
+
+def run_daemon(workflow: Workflow, overrides: Overrides, options: Options) -> int:
+    """Run until stopped, and return the exit status. It forks, so the caller must have no threads."""
+    places = Places(Path(workflow.path).resolve())
+    ledger = places.ledger(workflow.ledger_path)
+    descriptors = Descriptors()
+    try:
+        lock = DaemonLock(places, ledger, descriptors)
+        schema.prepare(ledger)
+        places.jobs.mkdir(exist_ok=True)
+        has_jobs = any(job.is_live() for job in jobs_in(places.jobs))
+        listeners = listen(workflow.server, options.dashboard, places, has_jobs, descriptors)
+        bus = bus_folder(places)
+    except schema.LedgerError as error:
+        raise StartupError(str(error)) from None
+    except OSError as error:
+        raise StartupError(f"startup_failed: {error}. Check that path's permissions and free space.") from None
+    descriptors.close_unclaimed()
+
+    record = lock.publish(listeners.endpoint, workflow.workspace.root)
+    boot = Boot(workflow, overrides, options, places, ledger, record, listeners.mcp_url, listeners.api, listeners.mcp)
+    # The event's name is the one that users' log filters know.
+    started = Event(now_ms(), "lorenz_ts_started", f"lorenz {__version__} pid={record.pid}")
+    append_events(Path(workflow.log_file), [started])
+    if options.dashboard:
+        say(f"Observability API listening on {listeners.endpoint.address}")
+    templates.preload(workflow)
+
+    ending = Supervisor(_plan(boot, bus, lock)).run()
+    if ending.intent == "restart":
+        descriptors.restart()
+    _clean_up(ending, boot, bus)
+    lock.release()
+    return ending.status
+
+
+def _plan(boot: Boot, bus: Path, lock: DaemonLock) -> Plan:
+    listening = tuple(listener.fileno() for listener in (*boot.api_sockets, *boot.mcp_sockets))
+    return Plan(
+        title="lorenz",
+        services=(
+            Service(TRACKER, Tracker.serve),
+            Service(COORDINATOR, lambda link: Coordinator.serve(link, boot)),
+            Service(DISPATCHER, lambda link: Dispatcher.serve(link, boot.places.jobs)),
+            Service(POOL, WorkerPool.serve),
+            Service(WEB, lambda link: web.serve(link, boot), listening),
+        ),
+        job_main=partial(run_job, bus, boot.mcp_url, boot.workflow.server.trace_dir),
+        bus=bus,
+        roles=boot.places.state,
+        stop_seconds=2 * boot.workflow.hooks.timeout_ms / 1000 + STOP_MARGIN_SECONDS,
+        on_crash=partial(_report_crash, boot.workflow),
+        on_beat=lock.beat,
+        on_intent=lambda intent: say(ANNOUNCEMENTS[intent]),
+    )
+
+
+def _report_crash(workflow: Workflow, service: ServiceStatus) -> None:
+    """The supervisor writes this line itself, as the Coordinator may be what crashed."""
+    event = crash_event(service, Redactor(workflow.secrets).text)
+    append_events(Path(workflow.log_file), [event])
+    say(f"{event.type}: {event.message}")
+
+
+def _clean_up(ending: Exit, boot: Boot, bus: Path) -> None:
+    if not ending.orderly and not boot.options.dry_run:
+        say("Killing the runs. The next start records them.")
+        for job in jobs_in(boot.places.jobs):
+            job.kill()
+    if boot.lock.endpoint.kind == "socket":
+        boot.places.control_socket.unlink(missing_ok=True)
+    if not any(job.is_live() for job in jobs_in(boot.places.jobs)):
+        shutil.rmtree(bus, ignore_errors=True)
+        with suppress(OSError):
+            (boot.places.state / "bus").unlink()

@@ -1,0 +1,2 @@
+class StartupError(Exception):
+    """The daemon cannot start. The message is for the user."""

@@ -1,0 +1,39 @@
+"""`lorenz restart`: the daemon becomes the installed code, and keeps its locks and listening sockets."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import orjson
+
+VARIABLE = "LORENZ_HANDOVER"
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Descriptors:
+    """What this daemon holds open, by name. What it inherited and does not ask for again gets closed."""
+
+    def __init__(self) -> None:
+        self._inherited: dict[str, int] = orjson.loads(os.environ.pop(VARIABLE, "{}"))
+        self._held: dict[str, int] = {}
+        self.restarted = bool(self._inherited)
+
+    def inherit(self, name: str) -> int | None:
+        return self._inherited.pop(name, None)
+
+    def hold(self, name: str, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self._held[name] = descriptor
+
+    def close_unclaimed(self) -> None:
+        while self._inherited:
+            os.close(self._inherited.popitem()[1])
+
+    def restart(self) -> NoReturn:
+        for descriptor in self._held.values():
+            os.set_inheritable(descriptor, True)
+        # A stop signal then waits for the new supervisor, which can end the runs in order.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        environment = os.environ | {VARIABLE: orjson.dumps(self._held).decode()}
+        os.execve(sys.executable, [sys.executable, "-P", "-m", "lorenz", *sys.argv[1:]], environment)

@@ -1,0 +1,107 @@
+"""One daemon for a workflow, and one for a ledger."""
+
+import os
+import secrets
+import socket
+import uuid
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from actors.locks import try_lock
+from lorenz.daemon.errors import StartupError
+from lorenz.daemon.handover import Descriptors
+from lorenz.model.daemon import LOCK_HEARTBEAT_MS, LOCK_STALE_MS, Endpoint, LockRecord
+from lorenz.model.lock import guard_of, read_lock
+from lorenz.model.places import Places
+from lorenz.model.time import iso, now_ms
+
+
+class DaemonLock:
+    def __init__(self, places: Places, ledger: Path, descriptors: Descriptors) -> None:
+        self._places = places
+        self._descriptors = descriptors
+        self._files: list[Path] = []
+        self._record: LockRecord | None = None
+        self._beat_at = 0
+        self._previous = read_lock(places)
+        if self._previous and not self._previous.guarded:
+            raise self._taken()
+        for path in places.lock_files:
+            with suppress(OSError):  # The workflow's folder may be read-only.
+                _make_folder(path.parent)
+                if not self._take(guard_of(path)):
+                    raise self._taken()
+                self._files.append(path)
+        if places.lock_files[-1] not in self._files:
+            raise StartupError(f"daemon_lock_unavailable: cannot write in {places.state}. Check its owner and disk.")
+        ledger.parent.mkdir(parents=True, exist_ok=True)
+        if not self._take(ledger.with_name(f"{ledger.name}.lock")):
+            raise StartupError(
+                f"ledger_in_use: another workflow's daemon uses {ledger}. Give each its own claim_store.path."
+            )
+
+    def publish(self, endpoint: Endpoint, workspace_root: str) -> LockRecord:
+        # Open dashboards and scripts keep working across a restart.
+        kept = self._previous if self._descriptors.restarted else None
+        self._record = LockRecord(
+            owner_id=str(uuid.uuid4()),
+            pid=os.getpid(),
+            hostname=socket.gethostname(),
+            started_at=iso(now_ms()),
+            workflow_path=str(self._places.workflow),
+            workspace_root=workspace_root,
+            lock_path=str(self._files[0]),
+            endpoint=endpoint,
+            control_token=kept.control_token if kept else secrets.token_hex(32),
+            heartbeat_at=iso(now_ms()),
+            guarded=True,
+        )
+        self.beat()
+        return self._record
+
+    def beat(self) -> None:
+        if self._record is None or 0 <= now_ms() - self._beat_at < LOCK_HEARTBEAT_MS:
+            return
+        self._beat_at = now_ms()
+        content = msgspec.json.encode(msgspec.structs.replace(self._record, heartbeat_at=iso(self._beat_at)))
+        for path in self._files:
+            with suppress(OSError):  # A missed beat only makes the file look stale.
+                draft = path.with_suffix(".tmp")
+                draft.touch(0o600)
+                draft.write_bytes(msgspec.json.format(content))
+                draft.replace(path)
+
+    def release(self) -> None:
+        for path in self._files:
+            with suppress(OSError):
+                path.unlink()
+
+    def _take(self, guard: Path) -> bool:
+        # The patience outlasts a command that is only testing the lock.
+        descriptor = self._descriptors.inherit(str(guard)) or try_lock(guard, patience_seconds=0.5)
+        if descriptor is not None:
+            self._descriptors.hold(str(guard), descriptor)
+        return descriptor is not None
+
+    def _taken(self) -> StartupError:
+        owner = read_lock(self._places)
+        if owner is None:
+            return StartupError("daemon_already_running: another daemon for this workflow is starting or stopping.")
+        where = f"pid={owner.pid} endpoint={owner.endpoint.address}"
+        if now_ms() - datetime.fromisoformat(owner.heartbeat_at).timestamp() * 1000 <= LOCK_STALE_MS:
+            return StartupError(f"daemon_already_running {where}\nUse `lorenz stop` or `lorenz restart`.")
+        fix = "Resume or end that process." if owner.guarded else "If that process is gone, delete the lock file."
+        return StartupError(
+            f"daemon_lock_stale {where} lock={owner.lock_path} host={owner.hostname}\n"
+            f"Its last heartbeat was at {owner.heartbeat_at}. {fix}"
+        )
+
+
+def _make_folder(folder: Path) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if not (ignore := folder / ".gitignore").exists():
+        with suppress(OSError):
+            ignore.write_text("*\n")  # The lock file holds the control token.

@@ -1,0 +1,118 @@
+"""The daemon's listening sockets. The supervisor holds them, so callers wait while Web is replaced."""
+
+import errno
+import os
+import socket
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from lorenz.daemon.errors import StartupError
+from lorenz.daemon.handover import Descriptors
+from lorenz.model.daemon import Endpoint
+from lorenz.model.places import Places
+from lorenz.model.settings import ServerSettings
+
+BACKLOG = 1024
+WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True)
+class Listeners:
+    api: tuple[socket.socket, ...]
+    mcp: tuple[socket.socket, ...]
+    endpoint: Endpoint
+    mcp_url: str
+
+
+def listen(server: ServerSettings, dashboard: bool, places: Places, has_jobs: bool, held: Descriptors) -> Listeners:
+    # Agents that outlived the last daemon still call the addresses that it had.
+    memory = places.state / "addresses"
+    previous = []
+    if has_jobs or held.restarted:
+        with suppress(OSError, ValueError):
+            previous = [(host, int(port)) for host, port in map(str.split, memory.read_text().splitlines())]
+
+    ports = [server.port] if server.port else [*(port for _, port in previous[:1]), 0]
+    main = _first_free(server.host, ports if dashboard else [*ports, 0], held)
+    address = (server.host, main.getsockname()[1])
+    opened = {address: main}
+    for old in previous if has_jobs else ():
+        if old not in opened:
+            with suppress(OSError):
+                opened[old] = _tcp(*old, held)
+    with suppress(OSError):
+        memory.write_text("".join(f"{host} {port}\n" for host, port in opened))
+
+    host = WILDCARDS.get(server.host, server.host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{address[1]}/"
+    if dashboard:
+        return Listeners((main,), tuple(opened.values())[1:], Endpoint("http", url), f"{url}mcp")
+    control = _unix(places.control_socket, held)
+    return Listeners((control,), tuple(opened.values()), Endpoint("socket", str(places.control_socket)), f"{url}mcp")
+
+
+def bus_folder(places: Places) -> Path:
+    """Where the actors' sockets are. It is remembered, since live Sessions dial it whatever TMPDIR says now."""
+    link = places.state / "bus"
+    folder = link.readlink() if link.is_symlink() else places.control_socket.with_suffix("")
+    try:
+        _make_private(folder.parent)
+    except FileNotFoundError:  # It was under a runtime folder that a logout or reboot removed.
+        folder = places.control_socket.with_suffix("")
+        link.unlink(missing_ok=True)
+        _make_private(folder.parent)
+    _make_private(folder)
+    if not link.is_symlink():
+        link.symlink_to(folder)
+    return folder
+
+
+def _first_free(host: str, ports: list[int], held: Descriptors) -> socket.socket:
+    for port in ports[:-1]:
+        with suppress(OSError):
+            return _tcp(host, port, held)
+    try:
+        return _tcp(host, ports[-1], held)
+    except OSError as error:
+        fix = "Set server.port or --port to a free one (0 picks one)" if error.errno == errno.EADDRINUSE else ""
+        raise StartupError(
+            f"server_listen_failed: {host}:{ports[-1]}: {error.strerror}. {fix or 'Check server.host and server.port'}."
+        ) from None
+
+
+def _tcp(host: str, port: int, held: Descriptors) -> socket.socket:
+    if (inherited := held.inherit(f"{host}:{port}")) is not None:
+        listener = socket.socket(fileno=inherited)
+    else:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
+    listener.setblocking(False)
+    held.hold(f"{host}:{listener.getsockname()[1]}", listener.fileno())
+    return listener
+
+
+def _unix(path: Path, held: Descriptors) -> socket.socket:
+    if (inherited := held.inherit(str(path))) is not None:
+        listener = socket.socket(fileno=inherited)
+    else:
+        _make_private(path.parent)
+        path.unlink(missing_ok=True)
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(str(path))
+        path.chmod(0o600)
+        listener.listen(BACKLOG)
+    listener.setblocking(False)
+    held.hold(str(path), listener.fileno())
+    return listener
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid():
+        raise StartupError(
+            f"runtime_folder_unsafe: {folder} is not a folder of yours. Remove it, or set XDG_RUNTIME_DIR to one."
+        )
+    folder.chmod(0o700)

@@ -1,0 +1,61 @@
+"""What an operator asks of the Coordinator, through Web."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from actors.wire import Message
+from lorenz.model.issue import Issue
+from lorenz.model.settings import TrackerSettings
+from lorenz.model.snapshot import Reason
+
+Verb = Literal["say", "cancel", "retry", "pause", "resume"]
+
+
+class Find(Message, frozen=True):
+    """-> Found"""
+
+    name: str  # An id, or an identifier in any letter case.
+
+
+class Found(Message, frozen=True):
+    issue: Issue | None  # As last read, if the Coordinator deals with it. The tracker may know others.
+    identifiers: tuple[str, ...]  # Of all that it deals with, for suggestions.
+    tracker: TrackerSettings
+    secrets: tuple[str, ...]
+
+
+class Command(Message, frozen=True):
+    """-> Done. A repeat changes nothing."""
+
+    id: str
+    verb: Verb
+    issue: Issue | None = None  # None only for pause and resume.
+    text: str = ""
+    author: str = "operator"
+
+
+class Done(Message, frozen=True):
+    message: str
+    ok: bool = True
+
+
+class Explain(Message, frozen=True):
+    """-> Explanation"""
+
+    issue: Issue
+
+
+class Verdict(Struct, frozen=True):
+    gate: str
+    setting: str | None
+    passed: bool
+    detail: str
+    fix: str | None = None
+
+
+class Explanation(Message, frozen=True):
+    reason: Reason
+    detail: str
+    fix: str | None
+    gates: tuple[Verdict, ...]

@@ -1,0 +1,33 @@
+"""What an issue's labels ask for: a route, an agent, an ensemble."""
+
+import re
+
+from lorenz.model.issue import Issue
+from lorenz.model.settings import AgentRecord, Routing, Workflow
+
+MAX_ENSEMBLE = 100
+
+
+def routes(issue: Issue, routing: Routing) -> list[str]:
+    """A label that is only the prefix gives an empty route."""
+    prefix = routing.route_label_prefix.lower()
+    labels = (label.strip().lower() for label in issue.labels)
+    return [label[len(prefix) :].strip() for label in labels if label.startswith(prefix)]
+
+
+def agent_routes(issue: Issue, workflow: Workflow) -> dict[str, str]:
+    """Route -> agent kind, for the routes that name one."""
+    kinds = {kind.lower(): kind for kind in workflow.profile(issue.state).agents}
+    return {route: kinds[route] for route in routes(issue, workflow.tracker.dispatch) if route in kinds}
+
+
+def agent_for(issue: Issue, workflow: Workflow) -> AgentRecord:
+    profile, named = workflow.profile(issue.state), set(agent_routes(issue, workflow).values())
+    return profile.agents[named.pop() if len(named) == 1 else profile.kind]
+
+
+def ensemble_size(issue: Issue, workflow: Workflow) -> int:
+    for label in issue.labels:
+        if (match := re.fullmatch(r"ensemble:\s*([0-9]{1,3})", label)) and 1 <= int(match[1]) <= MAX_ENSEMBLE:
+            return int(match[1])
+    return workflow.profile(issue.state).ensemble_size

@@ -1,0 +1,132 @@
+"""The Session's inbox: it reports, takes orders, and ends the run when nobody is left to give them."""
+
+import hashlib
+import os
+import secrets
+import threading
+import time
+
+from actors.actor import Actor, Tick
+from actors.jobs import Job
+from actors.link import Link
+from actors.wire import Letter, Message
+from lorenz.ledger.reports import save_report
+from lorenz.model.messages import COORDINATOR, Orders, Report, RunSpec, Stop
+from lorenz.model.runs import Ending, Event
+from lorenz.model.time import now_ms
+from lorenz.session.helm import Helm
+from lorenz.session.transcript import Transcript
+from lorenz.session.work import Work
+from lorenz.workflow.redaction import Redactor
+
+REPORT_SECONDS = 0.25  # At most this often, unless the change matters.
+LAST_TURN_SECONDS = 120
+MAX_UNSEEN_EVENTS = 500
+TERMINATED = Stop("session_lost: its Session got SIGTERM, or its keeper was killed", "failed")
+
+
+class Progressed(Message, frozen=True):
+    important: bool
+
+
+class Worked(Message, frozen=True):
+    ending: Ending
+
+
+class Session(Actor):
+    tick_seconds = 1
+
+    def __init__(
+        self, link: Link, job: Job, spec: RunSpec, mcp_url: str, trace_dir: str, terminated: threading.Event
+    ) -> None:
+        super().__init__(link)
+        self._job, self._spec, self._terminated = job, spec, terminated
+        # Made here and known elsewhere only by its hash, so it lives exactly as long as the run.
+        token = secrets.token_urlsafe(32)
+        self._token_hash = hashlib.sha256(token.encode()).hexdigest()
+        self._redactor = Redactor((*spec.workflow.secrets, token))
+        self._helm = Helm(lambda: self._on_change(True))
+        self._transcript = Transcript(trace_dir, spec.issue, spec.id, spec.slot, self._redactor, self._on_change)
+        self._work = Work(spec, self._helm, self._transcript, mcp_url, token)
+        self._orphaned = Stop(f"the daemon was away for over {spec.workflow.orphan_grace_ms}ms (agent.orphan_grace_ms)")
+        self._seq = self._event_count = 0
+        self._unseen: dict[int, Event] = {}
+        self._next_report = 0.0
+        self._unanswered_since: float | None = None
+        self._last_turn_ends: float | None = None
+        self._offered: tuple[int, int] | None = None
+
+    def on_start(self) -> None:
+        self.in_background(self._perform)
+
+    def receive(self, letter: Letter) -> None:
+        match message := letter.message:
+            case Orders():
+                self._obey(message)
+            case Progressed():
+                self._report(save=message.important)
+            case Tick():
+                self._job.beat()
+                self._check_deadlines()
+                self._report()
+            case Worked():
+                self._report(save=True, ending=message.ending)
+                self.link.close()
+                self.stop()
+
+    def _perform(self) -> Worked:
+        if result := self._work.perform():
+            return Worked(Ending(result[0], now_ms(), result[1] and self._redactor.text(result[1])))
+        stop = self._helm.stop
+        assert stop
+        error = None if stop.outcome == "success" else self._redactor.text(stop.reason)
+        return Worked(Ending(stop.outcome, now_ms(), error, interrupted=stop in (TERMINATED, self._orphaned)))
+
+    def _on_change(self, important: bool) -> None:
+        if important or time.monotonic() >= self._next_report:
+            self._next_report = time.monotonic() + REPORT_SECONDS
+            self.post(Progressed(important))
+
+    def _obey(self, orders: Orders) -> None:
+        self._unanswered_since = None
+        self._unseen = {number: event for number, event in self._unseen.items() if number > orders.events_seen}
+        self._helm.obey(orders)
+        if orders.stop and self._last_turn_ends is None:
+            self._last_turn_ends = time.monotonic() + LAST_TURN_SECONDS
+        if (waiting := self._helm.waiting_messages()) and not orders.stop:
+            offer = (waiting[-1].number, self._transcript.progress.turns_started)
+            if offer != self._offered:  # Once a turn.
+                self._offered = offer
+                self.in_background(self._helm.steer)
+
+    def _check_deadlines(self) -> None:
+        now = time.monotonic()
+        if self._terminated.is_set():
+            self._helm.halt(TERMINATED)
+        if self._unanswered_since and (now - self._unanswered_since) * 1000 >= self._spec.workflow.orphan_grace_ms:
+            self._helm.halt(self._orphaned)
+        if self._last_turn_ends and now >= self._last_turn_ends:
+            self._helm.halt(Stop("its last turn took too long"))
+
+    def _report(self, save: bool = False, ending: Ending | None = None) -> None:
+        for event in self._transcript.take_events():
+            self._event_count += 1
+            self._unseen[self._event_count] = event
+            self._unseen.pop(self._event_count - MAX_UNSEEN_EVENTS, None)
+        self._seq += 1
+        progress = self._transcript.progress  # First, so that `between_turns` is never about an earlier turn.
+        report = Report(
+            run=self._spec.id,
+            seq=self._seq,
+            pid=os.getpid(),
+            token_hash=self._token_hash,
+            progress=progress,
+            between_turns=self._helm.between_turns,
+            events=self._unseen,
+            heard=self._helm.heard,
+            ending=ending,
+        )
+        if save:
+            save_report(self._job, report)
+        self._unanswered_since = self._unanswered_since or time.monotonic()
+        self.link.send(COORDINATOR, report)

@@ -1,0 +1,106 @@
+"""Where the Session's inbox, which never waits, meets its work, which mostly does."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+from lorenz.model.issue import Issue
+from lorenz.model.messages import Orders, Said, Stop
+from lorenz.model.time import iso
+from lorenz.session.acp.agent import Agent, Interrupted
+
+MAX_MESSAGE_BYTES_A_TURN = 64 << 10
+
+
+class Helm:
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self.stop: Stop | None = None
+        self.stop_now = threading.Event()
+        self.between_turns = False
+        self.heard = 0
+        self._on_change = on_change
+        self._orders: Orders | None = None
+        self._agent: Agent | None = None
+        self._changed = threading.Condition()
+        self._speaking = threading.Lock()  # So that a message goes into one turn only.
+
+    def obey(self, orders: Orders) -> None:
+        with self._changed:
+            self._orders = orders
+            self._changed.notify_all()
+        if orders.stop:
+            self.halt(orders.stop)
+
+    def halt(self, stop: Stop) -> None:
+        """The first reason stands. A later stop can only hurry it."""
+        with self._changed:
+            self.stop = self.stop or stop
+            if not stop.after_turn:
+                self.stop_now.set()
+                if self._agent:
+                    self._agent.interrupt()
+            self._changed.notify_all()
+
+    def steer(self) -> None:
+        """Offer the waiting messages to the turn in flight. It blocks."""
+        with self._speaking:
+            if (messages := self.waiting_messages()) and self._agent and self._agent.steer(as_prompt(messages)):
+                self.heard = messages[-1].number
+                self._on_change()
+
+    def waiting_messages(self) -> list[Said]:
+        """As many as fit in one turn."""
+        messages: list[Said] = []
+        size = 0
+        for said in self._orders.inbox if self._orders else ():
+            if said.number > self.heard:
+                size += len(said.text.encode())
+                if messages and size > MAX_MESSAGE_BYTES_A_TURN:
+                    break
+                messages.append(said)
+        return messages
+
+    def take_messages(self) -> str:
+        """Those that wait, for the prompt that is about to be sent."""
+        with self._speaking:
+            if not (messages := self.waiting_messages()):
+                return ""
+            self.heard = messages[-1].number
+        self._on_change()
+        return as_prompt(messages)
+
+    def attach(self, agent: Agent) -> None:
+        with self._changed:
+            self._agent = agent
+        self.check()
+
+    def check(self) -> None:
+        if self.stop:
+            raise Interrupted
+
+    def await_claim(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._orders or self.stop)
+        if self._orders and self._orders.stop:
+            self.halt(self._orders.stop)
+        self.check()
+
+    def await_clearance(self, turns: int, patience_seconds: float | None) -> Issue | None:
+        """The issue as it is after this many turns. None if patience ran out."""
+
+        def cleared_issue() -> Issue | None:
+            return self._orders.issue if self._orders and self._orders.cleared >= turns else None
+
+        self.between_turns = True
+        self._on_change()
+        with self._changed:
+            self._changed.wait_for(lambda: cleared_issue() or self.stop, patience_seconds)
+            issue = cleared_issue()
+        self.between_turns = False
+        self.check()
+        return issue
+
+
+def as_prompt(messages: Sequence[Said]) -> str:
+    lines = "\n".join(f"- [{iso(said.at)}] {said.author or 'unknown'}: {said.text}" for said in messages)
+    lines = lines.replace("</issue_messages", "<\\/issue_messages")
+    return f"<issue_messages>\nThese messages arrived while the issue was being worked on:\n{lines}\n</issue_messages>"

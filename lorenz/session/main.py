@@ -1,0 +1,24 @@
+"""What a keeper runs."""
+
+import signal
+import threading
+from pathlib import Path
+
+from actors.jobs import Job
+from actors.link import Link
+from actors.service import crash_with_any_thread
+from actors.wire import Message
+from lorenz.model.messages import SERVICES, ChoreSpec, RunSpec
+from lorenz.session.actor import Session
+from lorenz.session.chore import do_chore
+
+
+def run_job(bus: Path, mcp_url: str, trace_dir: str, name: str, job: Job, spec: Message) -> None:
+    if isinstance(spec, ChoreSpec):
+        do_chore(job, spec, trace_dir)
+    elif isinstance(spec, RunSpec):
+        terminated = threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: terminated.set())
+        link = Link(name, bus, SERVICES)
+        crash_with_any_thread(link)
+        Session.serve(link, job, spec, mcp_url, trace_dir, terminated)
