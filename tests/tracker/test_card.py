@@ -72,6 +72,7 @@ def test_a_card_as_people_save_it_works_like_a_clean_one(saved):
 
 @given(names, st.sampled_from(list(SAVED_AS.values())))
 @example("a\xa0b", SAVED_AS["clean"])
+@example("-", SAVED_AS["clean"])
 def test_a_move_and_a_move_back_leave_every_byte(status, saved):
     moved = card.with_status(saved(CLEAN), status)
     assert card.parse(moved).fields == FIELDS._replace(status=status)

@@ -183,10 +183,10 @@ def _name(key: str, item: yaml.Node) -> str:
 
 
 def _scalar(text: str) -> str:
-    """Bare if that reads back the same even inside brackets, where YAML is strictest."""
+    """Bare if that reads back the same both after a key and inside brackets."""
     try:
-        root = yaml12.compose(f"[{text}]") if text.isprintable() else None
-        if root and yaml12.to_python(root) == [text]:
+        root = yaml12.compose(f"a: {text}\nb: [{text}]\n") if text.isprintable() else None
+        if root and yaml12.to_python(root) == {"a": text, "b": [text]}:
             return text
     except yaml12.YamlError:
         pass
