@@ -8,16 +8,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from lorenz.model.issue import Blocker, Issue, Listing
+from lorenz.model.issue import Blocker, Comment, Issue, Listing, NewComments
 from lorenz.model.settings import TrackerSettings
 
 __all__ = [
     "Blocker",
+    "Comment",
+    "Finding",
     "Issue",
     "Listing",
+    "NewComments",
     "OptionError",
+    "Starter",
     "Tool",
     "ToolCall",
     "ToolError",
@@ -49,6 +53,24 @@ class ToolError(Exception):
         self.details = details
 
 
+@dataclass(frozen=True)
+class Finding:
+    """A line of `lorenz doctor --live`."""
+
+    id: str  # Such as `credential`, `scope` or `states`.
+    status: Literal["ok", "warning", "error"]
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Starter:
+    """What `lorenz init --tracker NAME` writes and says."""
+
+    settings: str  # Commented YAML for the entry of `trackers`, unindented, without `provider`.
+    instructions: str  # For the prompt, in Liquid: how to report on the issue and hand it on.
+    next_steps: str  # For the user: the credential to get, and what to fill in.
+
+
 class TrackerClient(ABC):
     """Its methods may block, and are called from several threads at once."""
 
@@ -77,12 +99,29 @@ class TrackerClient(ABC):
         """Mark a pickup in the tracker. False: this tracker doesn't."""
         return False
 
+    def new_comments(self, issue_id: str, cursor: str) -> NewComments:
+        """What the people who may steer an agent wrote after `cursor`; never what Lorenz or an agent wrote.
+
+        `cursor` is the `issue_event_cursor` that the issue had when it started, or else the last one returned
+        here. Lorenz asks only when a running issue's `issue_event_cursor` has changed.
+        """
+        return NewComments((), cursor)
+
+    def comment(self, issue_id: str, markdown: str) -> bool:
+        """Post a note of Lorenz's own. False: this tracker can't."""
+        return False
+
+    def check(self) -> Sequence[Finding]:
+        """Try the credential, the scope and the configured states. It changes nothing."""
+        return ()
+
 
 class TrackerProvider(ABC):
     option_keys: Sequence[str] = ()  # In snake_case. Any other key is refused.
     secret_keys: Sequence[str] = ()  # Options in which `$VAR` and `op://` resolve.
     fallback_env: Mapping[str, str] = {}  # `api_key`, `assignee` or an option -> the variable used in its absence.
     default_endpoint: str | None = None
+    starter: Starter | None = None
     packs: Sequence[str] | None = None  # None: the pack of the provider's own name, if there is one.
 
     def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> dict[str, Any]:

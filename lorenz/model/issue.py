@@ -30,6 +30,7 @@ class Issue(Struct, frozen=True, kw_only=True):
     updated_at: str | None = None
     assignee_id: str | None = None
     assigned_to_worker: bool = True
+    # Where its comments stand now. It changes whenever there may be a new one. None: the tracker has no feed.
     issue_event_cursor: str | None = None
 
 
@@ -38,6 +39,17 @@ class Listing(Struct, frozen=True):
 
     issues: tuple[Issue, ...] = ()
     unreadable: dict[str, str] = {}  # Issue id -> what is wrong with it.
+
+
+class Comment(Struct, frozen=True):
+    at: int  # Epoch milliseconds.
+    author: str
+    text: str
+
+
+class NewComments(Struct, frozen=True):
+    comments: tuple[Comment, ...]  # Oldest first.
+    cursor: str  # Asked from here, the tracker gives none of these again.
 
 
 def state_key(state: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from actors.wire import Message
-from lorenz.model.issue import Issue, Listing
+from lorenz.model.issue import Issue, Listing, NewComments
 from lorenz.model.runs import Ending, Event, Outcome, Progress, Worker
 from lorenz.model.settings import HookName, Hooks, TrackerSettings, WorkerSettings, Workflow
 
@@ -43,6 +43,29 @@ class Fetched(Message, frozen=True):
     id: str
     listing: Listing = Listing()
     error: str | None = None  # Set: the listing says nothing.
+
+
+class FetchComments(Message, frozen=True):
+    """-> CommentsFetched"""
+
+    id: str
+    tracker: TrackerSettings
+    issue_id: str
+    cursor: str
+
+
+class CommentsFetched(Message, frozen=True):
+    id: str
+    found: NewComments | None = None
+    error: str | None = None
+
+
+class PostNote(Message, frozen=True):
+    """Comment as Lorenz, at most once. A failure is a Notice."""
+
+    tracker: TrackerSettings
+    issue: Issue
+    markdown: str
 
 
 class TrackerChanged(Message, frozen=True):
