@@ -12,7 +12,7 @@ from lorenz.model.issue import Issue
 from lorenz.model.runs import Event, Progress, Usage
 from lorenz.model.time import iso, now_ms
 from lorenz.model.traces import trace_path
-from lorenz.session.acp.updates import Activity
+from lorenz.session.acp.updates import ROUTINE_STDERR, Activity
 from lorenz.session.acp.wire import CUT_MARK, dig, encode, text_at
 from lorenz.session.trace_file import TraceFile
 from lorenz.workflow.redaction import Redactor
@@ -204,7 +204,7 @@ class Transcript:
 
     def _log_noise(self, kind: str, text: str) -> None:
         """Lines that come together make one event, and a chatty bridge cannot crowd out the others' events."""
-        if self._noise_events > NOISE_EVENTS_A_TURN:
+        if self._noise_events > NOISE_EVENTS_A_TURN or ROUTINE_STDERR.match(text):
             return
         if self._events and (last := self._events[-1]).type == kind:
             if len(last.message) < EVENT_WIDTH:

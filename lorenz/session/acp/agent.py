@@ -3,10 +3,12 @@
 import threading
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from lorenz.hosts.host import Host
+from lorenz.model.bridges import Family
 from lorenz.model.settings import AgentRecord
 from lorenz.session.acp import launch, recovery
 from lorenz.session.acp.connection import AUTH_REQUIRED, Connection, Reply, RpcError
@@ -64,9 +66,10 @@ class Agent:
         self._mcp = mcp
         self._withhold = withhold
         self._transcript = transcript
-        self._listener = Listener(transcript, None if host.name else cwd)
+        self._listener = Listener(transcript, cwd if not host.name and launch.wants_our_files(record) else None)
         self._connection: Connection | None = None
         self._greeting: Any = None  # The result of `initialize`.
+        self._family: Family | None = None
         self._restarts = 0
         self._unresponsive = False
         self._interrupted = threading.Event()
@@ -88,6 +91,7 @@ class Agent:
             raise self._failure(f"acp new session failed: {self._explain(error)}") from error
         if not text_at(session, "sessionId"):
             raise self._failure("acp new session failed: the bridge's answer has no sessionId")
+        self._listener.measure(lambda meter: meter.cost_starts_at(0))
         self._enter(session["sessionId"], session, "started")
         return False
 
@@ -101,7 +105,7 @@ class Agent:
             try:
                 if self._connection is None or self._connection.is_gone():
                     raise self._lost()
-                attempts.append(Turn())
+                attempts.append(Turn(self._transcript.count_tool_call))
                 self._prompt(self._connection, prompt, attempts[-1], stopwatch)
                 return sum(attempt.tool_calls for attempt in attempts)
             except _BridgeLost as error:
@@ -148,7 +152,7 @@ class Agent:
         self._check_interrupt()
         record, listener = self._record, self._listener
         try:
-            env = launch.environment(record)
+            env = launch.environment(record, self._mcp.token)
             process = self._host.spawn(record.bridge_command, self._cwd, env=env, withhold=self._withhold)
         except (OSError, ValueError) as error:
             raise self._failure(f"acp bridge could not be started in {self._cwd}: {error}") from error
@@ -162,7 +166,7 @@ class Agent:
             raise self._failure(f"acp initialize failed: {error}") from error
         if (version := dig(greeting, "protocolVersion")) not in (PROTOCOL_VERSION, None):
             raise self._failure(f"acp initialize failed: the bridge speaks ACP {version}, and Lorenz speaks ACP 1")
-        family = launch.family_of(record, greeting)
+        self._family = family = launch.family_of(record, greeting)
         listener.id_is_stable = bool(family or dig(greeting, "agentCapabilities", "_meta", "symphony/stableSessionId"))
         cumulative = record.usage_accounting == "cumulative"
         listener.measure(
@@ -173,23 +177,26 @@ class Agent:
     def _restore(self, conversation: str) -> bool:
         problem = "the agent can neither resume nor load a session"
         for method in launch.restore_methods(self._greeting):
-            self._listener.replaying = method == "session/load"  # Until the next prompt: a replay may trail the answer.
+            self._listener.replaying = True  # Until the next turn, as a replay may trail the answer.
             try:
                 session = self._open_session(method, {"sessionId": conversation}, RESTORE_SECONDS)
             except RpcError as error:
                 problem = str(error)
             else:
                 self._enter(conversation, session, "resumed")
+                if question := launch.cost_question(self._greeting):
+                    with suppress(RpcError):
+                        self._call("session/prompt", self._prompt_params(question), SETUP_SECONDS)
                 return True
         self._listener.replaying = False
         self._transcript.warn(f"conversation {conversation} could not be restored, so a new one starts: {problem}")
         return False
 
     def _open_session(self, method: str, params: Json, seconds: float) -> Any:
-        headers = [{"name": "Authorization", "value": f"Bearer {self._mcp.token}"}]
+        headers = [{"name": "Authorization", "value": launch.authorization(self._record, self._mcp.token)}]
         server = {"type": "http", "name": self._mcp.name, "url": self._mcp.url, "headers": headers}
         params = params | {"cwd": self._cwd, "mcpServers": [server]}
-        if meta := launch.session_meta(self._record, launch.family_of(self._record, self._greeting)):
+        if meta := launch.session_meta(self._record, self._family, restoring=method != "session/new"):
             params["_meta"] = meta
         try:
             return self._call(method, params, seconds)
@@ -207,7 +214,7 @@ class Agent:
         self._listener.session_id = session_id
         self._transcript.note(session_id=session_id)
         self._transcript.record("session_started", f"session {how} ({session_id})")
-        mode, warning = launch.choose_mode(self._record, launch.family_of(self._record, self._greeting), session)
+        mode, warning = launch.choose_mode(self._record, self._family, session)
         self._transcript.warn(warning)
         if mode:
             try:

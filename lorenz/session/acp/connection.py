@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from lorenz.hosts.host import Process
+from lorenz.session.acp.updates import ROUTINE_STDERR
 from lorenz.session.acp.wire import MAX_LINE_BYTES, Json, Line, LineSplitter, decode, dig, encode, text_at
 from lorenz.session.transcript import Transcript
 
@@ -142,7 +143,8 @@ class Connection:
     def _keep(self, kind: str, line: Line) -> None:
         if text := line.data.decode(errors="replace").rstrip():
             self._transcript.add(kind, text)
-            self.last_lines.append(self._transcript.one_line(text, 400))
+            if not ROUTINE_STDERR.match(text):
+                self.last_lines.append(self._transcript.one_line(text, 400))
 
     def _receive(self, line: Line) -> None:
         message = decode(line.data)

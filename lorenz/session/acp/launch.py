@@ -1,10 +1,12 @@
 """What each family of bridge must be told, and through which channel. Pure."""
 
+import re
 from typing import Any
 
-from lorenz.model.bridges import BRIDGES, Family, bridge_family
+from lorenz.model.bridges import BRIDGES, Family, bridge_family, executable_of
 from lorenz.model.settings import AgentRecord
 from lorenz.session.acp.wire import Json, dig, encode, objects_at, text_at
+from lorenz.workflow.redaction import names_a_secret
 
 # Claude and Codex start in a mode where a model reviews each tool call and denies some without asking us.
 # In these they ask, so every grant is in the trace.
@@ -16,6 +18,7 @@ MODE_KEYS: dict[Family | None, tuple[str, ...]] = {
 }
 MODE_IDS = {"dontAsk": "default", "danger-full-access": "agent-full-access", "auto_edit": "autoEdit"}
 CODEX_STARTING_MODE = "agent"
+TOKEN_VARIABLE = "LORENZ_MCP_TOKEN"
 
 
 def expected_family(record: AgentRecord) -> Family | None:
@@ -30,9 +33,30 @@ def family_of(record: AgentRecord, greeting: Any) -> Family | None:
     return next(named, None) or bridge_family(record.bridge_command)
 
 
-def environment(record: AgentRecord) -> dict[str, str]:
+def wants_our_files(record: AgentRecord) -> bool:
+    """Gemini CLI takes any client's "no such file" for a fault, and then cannot create one. It does well alone."""
+    return expected_family(record) != "gemini"
+
+
+def authorization(record: AgentRecord, token: str) -> str:
+    """The MCP entry's header."""
+    return f"Bearer ${{{TOKEN_VARIABLE}}}" if _takes_token_by_name(record) else f"Bearer {token}"
+
+
+def _takes_token_by_name(record: AgentRecord) -> bool:
+    """Claude's bridge puts the MCP entry in its agent's argv, for every user to see, but the agent expands variables.
+
+    A wrapper such as `docker run` may drop the variable, so it gets the token itself.
+    """
+    command = record.bridge_command
+    program = (executable_of(command) or "").rpartition("/")[2]
+    direct = program in (BRIDGES["claude"].executable, "npx", "node") and not re.search(r"\benv\s+-", command)
+    return direct and bridge_family(command) == "claude"
+
+
+def environment(record: AgentRecord, token: str) -> dict[str, str]:
     config, family = record.provider_config or {}, expected_family(record)
-    env = {}
+    env = {TOKEN_VARIABLE: token} if _takes_token_by_name(record) else {}
     if family == "codex" and config:
         env["CODEX_CONFIG"] = encode(config).decode()
         if provider := text_at(config, "model_provider"):
@@ -44,14 +68,34 @@ def environment(record: AgentRecord) -> dict[str, str]:
     return env
 
 
-def session_meta(record: AgentRecord, family: Family | None) -> Json:
+def session_meta(record: AgentRecord, family: Family | None, *, restoring: bool) -> Json:
     """The `_meta` of a request that opens a session."""
     config = record.provider_config
-    if not config:
-        return {}
+    key = "symphony/settings" if "claude" in (family, expected_family(record)) else "symphony/config"
+    meta: Json = {key: config} if config else {}
     if family == "claude":
-        return {"symphony/settings": config, "claudeCode": {"options": {"settings": config}}}
-    return {"symphony/settings" if expected_family(record) == "claude" else "symphony/config": config}
+        meta["claudeCode"] = {"options": _claude_options(config)} if config else {}
+        if restoring:  # The answer to `cost_question` is in one of these.
+            meta["claudeCode"]["emitRawSDKMessages"] = [{"type": "result"}]
+    return meta
+
+
+def cost_question(greeting: Any) -> str | None:
+    """A prompt that makes a restored agent state its conversation's cost so far, with no model call.
+
+    Claude's cost goes on from what its last clean exit saved, or from zero, and nothing else tells which.
+    """
+    return "/cost" if text_at(greeting, "agentInfo", "name") == BRIDGES["claude"].package else None
+
+
+def _claude_options(config: Json) -> Json:
+    """The settings end up in argv too, so the secrets in their `env` take another way."""
+    env = config.get("env")
+    if not isinstance(env, dict):
+        return {"settings": config}
+    secret = {name: str(value) for name, value in env.items() if names_a_secret(name)}
+    plain = {name: value for name, value in env.items() if name not in secret}
+    return {"settings": config | {"env": plain}, "env": secret}
 
 
 def config_warning(record: AgentRecord, family: Family | None, greeting: Any) -> str | None:
@@ -65,9 +109,9 @@ def config_warning(record: AgentRecord, family: Family | None, greeting: Any) ->
     if family != "claude" and family != expected_family(record):
         return f"{key} has no effect unless bridge_command names `{BRIDGES[family].command}`."
     if family == "gemini":
-        general = config.get("general")
+        general = config["general"] if isinstance(config.get("general"), dict) else {}
         unread = [name for name in config if name not in ("model", "general")]
-        unread += [f"general.{name}" for name in general if name != "defaultApprovalMode"] if general else []
+        unread += [f"general.{name}" for name in general if name != "defaultApprovalMode"]
         if unread:
             return f"{key}: Gemini CLI reads {', '.join(unread)} only from ~/.gemini/settings.json. Move it there."
     return None

@@ -19,7 +19,7 @@ class Listener:
     def __init__(self, transcript: Transcript, local_workspace: str | None) -> None:
         self.session_id: str | None = None
         self.id_is_stable = False
-        self.replaying = False  # A loaded session is telling its history, which the trace already has.
+        self.replaying = False  # A restored session is telling its past, which is on record already.
         self.turn: Turn | None = None
         self._transcript = transcript
         self._workspace = local_workspace
@@ -36,17 +36,15 @@ class Listener:
             self._transcript.note(usage=self._meter.usage)
 
     def on_notification(self, method: str, params: Any) -> None:
+        if method == "_claude/sdkMessage" and self.replaying:
+            self.measure(lambda meter: meter.cost_starts_at(dig(params, "message", "total_cost_usd")))
         if method != "session/update" or self.replaying:
             return
         turn, update = self.turn, dig(params, "update")
         if not self._is_ours(dig(params, "sessionId"), turn):
             return
         if turn:
-            calls = turn.tool_calls
-            turn.notified = True
             turn.observe(update)
-            if turn.tool_calls > calls:
-                self._transcript.count_tool_call()
         if dig(update, "sessionUpdate") == "usage_update":
             self.measure(lambda meter: meter.updated(update))
             if isinstance(limits := dig(update, "_meta", "_claude/rateLimit"), dict):
@@ -80,10 +78,7 @@ class Listener:
     def _permit(self, request: Any) -> Json:
         turn, call = self.turn, dig(request, "toolCall")
         if turn and isinstance(call, dict):
-            calls = turn.tool_calls
             turn.observe_tool(call, announced=True)
-            if turn.tool_calls > calls:
-                self._transcript.count_tool_call()
             if title := turn.titles.get(text_at(call, "toolCallId")):  # Codex leaves it out of the request.
                 call["title"] = title
         option = None if turn and turn.cancelled else choose_option(request)

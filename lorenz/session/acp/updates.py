@@ -1,5 +1,7 @@
 """What a stream of session updates amounts to. No I/O."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 from lorenz.session.acp.wire import dig, objects_at, text_at
@@ -8,6 +10,8 @@ TEXT_CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
 TOOL_UPDATES = ("tool_call", "tool_call_update")
 KEPT_CHARACTERS = 4096  # Far more than is shown, so that a secret is still whole when it is redacted.
 KEPT_CALLS = 1000
+# Claude's bridge times each phase of its start on stderr. Those lines belong in the trace and explain no failure.
+ROUTINE_STDERR = re.compile(r"\[session/\w+\] sessionId=\S+ (phase|resume)=")
 
 
 class Activity:
@@ -40,7 +44,8 @@ class Activity:
 class Turn:
     """What has happened since one prompt was sent."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_tool_call: Callable[[], None]) -> None:
+        self._on_tool_call = on_tool_call
         self.notified = False
         self.received = False  # The agent has acted, so the prompt is in its conversation.
         self.failed = False  # Codex reports a failed turn as a status and then ends it like a good one.
@@ -52,6 +57,7 @@ class Turn:
         self.titles: dict[str, str] = {}
 
     def observe(self, update: Any) -> None:
+        self.notified = True
         kind = dig(update, "sessionUpdate")
         if kind in TEXT_CHUNKS:
             self.last_words = text_at(update, "content", "text")
@@ -62,7 +68,7 @@ class Turn:
             self.failed = True
 
     def observe_tool(self, call: Any, *, announced: bool) -> None:
-        """A call is announced by `tool_call` or, by Gemini CLI, only in a permission request."""
+        """A call is announced by `tool_call` or by a permission request, whichever comes first."""
         call_id = text_at(call, "toolCallId")
         is_new = call_id not in self.titles
         if (is_new and not announced) or call_id.startswith("mcp_startup."):  # Codex's own doing, not the model's.
@@ -71,6 +77,7 @@ class Turn:
         if is_new:
             self.received = True
             self.tool_calls += 1
+            self._on_tool_call()
             self.open_tools[call_id] = None
         if dig(call, "status") in ("completed", "failed", "cancelled"):
             self.open_tools.pop(call_id, None)

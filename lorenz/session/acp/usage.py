@@ -20,6 +20,7 @@ class Meter:
     at_turn_start: Tokens = NONE
     at_bridge_start: Tokens = NONE
     reported_cost: float = 0  # The running bridge's latest figure, which is cumulative.
+    conversation_cost: float | None = None  # The same, but it outlasts the bridge. None: not known yet.
     last_call: float = -1
     before_first_call: Tokens | None = None  # The bridge's own total, before the first call that we saw.
 
@@ -28,8 +29,17 @@ class Meter:
         return Usage(self.tokens[0], self.tokens[1], self.tokens[2], self.cost)
 
     def bridge_started(self, *, cumulative: bool, input_includes_cache: bool) -> "Meter":
-        """A new process counts from zero again."""
-        return Meter(cumulative, input_includes_cache, self.tokens, self.cost, self.tokens, self.tokens)
+        """A new process counts from zero again, unless `cost_starts_at` says otherwise."""
+        fresh = Meter(cumulative, input_includes_cache, self.tokens, self.cost, self.tokens, self.tokens)
+        return replace(fresh, conversation_cost=self.conversation_cost)
+
+    def cost_starts_at(self, figure: Any) -> "Meter":
+        """What the conversation had cost when it was opened. Any excess over the last figure is a killed turn's."""
+        amount = _figure(figure) or 0
+        unreported = 0 if self.conversation_cost is None else amount - self.conversation_cost
+        return replace(
+            self._spend(unreported) if unreported > 0 else self, reported_cost=amount, conversation_cost=amount
+        )
 
     def turn_started(self) -> "Meter":
         return replace(self, at_turn_start=self.tokens)
@@ -46,8 +56,11 @@ class Meter:
         amount = _figure(dig(cost, "amount"))
         if amount is None or dig(cost, "currency") not in ("USD", None):
             return self
-        increase = max(amount - self.reported_cost, 0)
-        return replace(self, cost=round((self.cost or 0.0) + increase, 10), reported_cost=self.reported_cost + increase)
+        amount = max(amount, self.reported_cost)
+        return replace(self._spend(amount - self.reported_cost), reported_cost=amount, conversation_cost=amount)
+
+    def _spend(self, dollars: float) -> "Meter":
+        return replace(self, cost=round((self.cost or 0.0) + dollars, 10))
 
     def _with_call(self, meta: Any) -> "Meter":
         report = dig(meta, "symphony/callUsage")
