@@ -43,7 +43,6 @@ class Transcript:
         self._issue = issue
         self._origin = {"issueId": issue.id, "issueIdentifier": issue.identifier, "runId": run_id, "slot": slot}
         self._redactor = redactor
-        self._hidden: list[str] = []
         self._on_change = on_change
         self._file = TraceFile(trace_path(trace_dir, issue.id), self._log) if trace_dir else None
         self._lock = threading.RLock()
@@ -128,17 +127,9 @@ class Transcript:
         if len(encode(limits)) <= MAX_RATE_LIMITS_BYTES:
             self.note(rate_limits=self._redactor.value(limits))
 
-    def hide(self, token: str) -> None:
-        """Redact a token that was made after the workflow's secrets were known."""
-        if token:
-            self._hidden.append(token)
-
     def one_line(self, text: str, width: int, *, keep_end: bool = False) -> str:
         """Redacted before it is cut, so that no half of a secret shows, and safe to print on a terminal."""
-        text = self._redactor.text(_TERMINAL_CODES.sub("", text))
-        for token in self._hidden:
-            text = text.replace(token, "[REDACTED]")
-        text = " ".join(text.split())
+        text = " ".join(self._redactor.text(_TERMINAL_CODES.sub("", text)).split())
         if len(text) <= width:
             return text
         return f"…{text[1 - width :]}" if keep_end else f"{text[: width - 1]}…"
@@ -159,8 +150,6 @@ class Transcript:
                 width //= 8
         except RecursionError:
             return encode(CUT_MARK)
-        for token in self._hidden:
-            body = body.replace(token.encode(), b"[REDACTED]")
         return body
 
     def _render_line_end(self) -> bytes:

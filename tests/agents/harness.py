@@ -26,7 +26,7 @@ class Run:
         self.workspace = root / "workspace"
         self.workspace.mkdir(exist_ok=True)
         self.trace_file = trace_path(root / "traces", ISSUE.id)
-        self.transcript = Transcript(str(root / "traces"), ISSUE, "run-1", 0, Redactor([SECRET]), lambda _: None)
+        self.transcript = Transcript(str(root / "traces"), ISSUE, "run-1", 0, Redactor([SECRET, TOKEN]), lambda _: None)
         record = AgentRecord(kind=kind, bridge_command=command, **record)
         mcp = McpServer("lorenz_local", mcp_url, TOKEN)
         self.agent = Agent(host or LocalHost(), record, str(self.workspace), mcp, ["TRACKER_KEY"], self.transcript)

@@ -29,6 +29,8 @@ class OneTool(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.server.refuses:
+            return self.reply(401)
         server = {"capabilities": {"tools": {}}, "serverInfo": {"name": "one-tool", "version": "1"}}
         result = {
             "initialize": {"protocolVersion": "2025-06-18", **server},
@@ -64,7 +66,7 @@ def start(tmp_path, monkeypatch):
             command = published.command(family)
             model = stack.enter_context(ScriptedModel(scripts))
             mcp = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), OneTool))
-            mcp.callers = []
+            mcp.callers, mcp.refuses = [], False
             threading.Thread(target=mcp.serve_forever, args=(0.05,), daemon=True).start()
             stack.callback(mcp.shutdown)
             env = published.environment(family, tmp_path / "home", model.url, codex_login=codex_login)
@@ -161,6 +163,16 @@ def test_gemini_creates_a_file_with_its_own_tool(start):
     run.agent.open()
     run.turn("FIRST")
     assert path.read_text() == "née\n"
+
+
+@pytest.mark.parametrize("family", ["claude", "codex"])
+def test_an_agent_that_is_refused_our_tools_gives_a_warning(start, family):
+    run = start(family, {"FIRST": [{"text": "Hello.", "delay": 0.5}]})
+    run.mcp.refuses = True
+    run.agent.open()
+    assert run.turn("FIRST") == 0
+    (warning,) = until("a warning", lambda: run.messages("agent_warning"))
+    assert warning.startswith("the agent may lack tools: ") and "lorenz" in warning
 
 
 def test_a_key_in_claudes_settings_works_and_stays_out_of_argv(start):

@@ -73,7 +73,6 @@ class Agent:
         self._restarts = 0
         self._unresponsive = False
         self._interrupted = threading.Event()
-        transcript.hide(mcp.token)
 
     def open(self, conversation: str | None = None) -> bool:
         """Start the bridge and a session. True if that is `conversation`, restored."""

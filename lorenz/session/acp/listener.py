@@ -7,7 +7,7 @@ from typing import Any
 from lorenz.session.acp import files
 from lorenz.session.acp.connection import METHOD_NOT_FOUND, RpcError
 from lorenz.session.acp.permissions import choose_option
-from lorenz.session.acp.updates import Turn
+from lorenz.session.acp.updates import Turn, mcp_trouble
 from lorenz.session.acp.usage import Meter
 from lorenz.session.acp.wire import Json, dig, text_at
 from lorenz.session.transcript import Transcript
@@ -38,10 +38,12 @@ class Listener:
     def on_notification(self, method: str, params: Any) -> None:
         if method == "_claude/sdkMessage" and self.replaying:
             self.measure(lambda meter: meter.cost_starts_at(dig(params, "message", "total_cost_usd")))
-        if method != "session/update" or self.replaying:
+        if method != "session/update":
             return
         turn, update = self.turn, dig(params, "update")
-        if not self._is_ours(dig(params, "sessionId"), turn):
+        if trouble := mcp_trouble(update):
+            self._transcript.warn(f"the agent may lack tools: {self._transcript.one_line(trouble, 400)}")
+        if self.replaying or not self._is_ours(dig(params, "sessionId"), turn):
             return
         if turn:
             turn.observe(update)

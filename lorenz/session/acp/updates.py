@@ -10,8 +10,18 @@ TEXT_CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
 TOOL_UPDATES = ("tool_call", "tool_call_update")
 KEPT_CHARACTERS = 4096  # Far more than is shown, so that a secret is still whole when it is redacted.
 KEPT_CALLS = 1000
+MCP_STARTUP = "mcp_startup."  # Starts the id of a tool call that is Codex's own doing, not the model's.
 # Claude's bridge times each phase of its start on stderr. Those lines belong in the trace and explain no failure.
 ROUTINE_STDERR = re.compile(r"\[session/\w+\] sessionId=\S+ (phase|resume)=")
+
+
+def mcp_trouble(update: Any) -> str | None:
+    """An agent that cannot reach an MCP server goes on without its tools, and says so only in passing."""
+    if dig(update, "_meta", "claudeCode", "kind") == "mcpServerStatus":
+        return text_at(update, "content", "text")
+    if text_at(update, "toolCallId").startswith(MCP_STARTUP) and update.get("status") == "failed":
+        return " ".join(text_at(part, "content", "text") for part in objects_at(update, "content"))
+    return None
 
 
 class Activity:
@@ -71,7 +81,7 @@ class Turn:
         """A call is announced by `tool_call` or by a permission request, whichever comes first."""
         call_id = text_at(call, "toolCallId")
         is_new = call_id not in self.titles
-        if (is_new and not announced) or call_id.startswith("mcp_startup."):  # Codex's own doing, not the model's.
+        if (is_new and not announced) or call_id.startswith(MCP_STARTUP):
             return
         self.titles[call_id] = text_at(call, "title")[:KEPT_CHARACTERS] or self.titles.get(call_id, "")
         if is_new:
