@@ -1,6 +1,5 @@
-"""python-liquid, made to read like strict LiquidJS, which existing prompts and hooks were written for."""
+"""Strict Liquid, with limits, for prompts and hooks."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,52 +7,18 @@ from functools import cache, lru_cache
 from typing import Any, TextIO
 
 from liquid import BoundTemplate, Environment, RenderContext
-from liquid.builtin.expressions import FilteredExpression
+from liquid.builtin.expressions import BooleanExpression, FilteredExpression
 from liquid.builtin.output import Output, OutputNode
 from liquid.builtin.tags.echo_tag import EchoTag
 from liquid.exceptions import LiquidError, LiquidValueError, UndefinedError
-from liquid.filter import num_arg
 from liquid.output import LimitedStringIO
 from liquid.token import Token
 from liquid.undefined import UNDEFINED, is_undefined
 
-from lorenz.workflow import shell
+from lorenz.workflow import liquid_dialect, shell
 from lorenz.workflow.errors import TemplateError, nearest
+from lorenz.workflow.liquid_dialect import plain, to_text
 from lorenz.workflow.variables import MAX_LOOPS, MAX_OUTPUT, Reference
-
-
-def _plain(value: Any) -> Any:
-    """JavaScript has one kind of number: 4.0 prints as 4."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def _text(value: Any, separator: str = "") -> str:
-    if isinstance(value, (list, tuple)):
-        return separator.join(_text(item, separator) for item in value)
-    if isinstance(value, (bool, dict)):
-        return _json(value)
-    return "" if value is None else str(_plain(value))
-
-
-def _json(value: Any, indent: int = 0) -> str:
-    separators = (",", ": " if indent else ":")
-    return json.dumps(_plain(value), ensure_ascii=False, indent=min(indent, 10) or None, separators=separators)
-
-
-_FILTERS: dict[str, Callable[..., Any]] = {
-    "json": _json,
-    "jsonify": _json,
-    "inspect": _json,
-    "raw": lambda value: value,
-    "shell_escape": lambda value: shell.quote(_text(value, ",")),
-    "divided_by": lambda value, by, whole=False: (float.__floordiv__ if whole else float.__truediv__)(
-        float(num_arg(value, 0)), float(num_arg(by, 0))
-    ),
-    "push": lambda items, item: [*(items or ()), item],
-    "slugify": lambda value: re.sub(r"[\W_]+", "-", _text(value)).strip("-").lower(),
-    "normalize_whitespace": lambda value: re.sub(r"\s+", " ", _text(value)),
-    "to_integer": lambda value: int(num_arg(value, 0)),
-}
 
 
 class _Context(RenderContext):
@@ -65,7 +30,8 @@ class _Context(RenderContext):
         value: Any = self.scope
         for depth, name in enumerate(path):
             try:
-                value = self.get_item(value, name) if depth else value[name]
+                is_character = isinstance(value, str) and isinstance(name, int)
+                value = self.get_item(value, name) if depth and not is_character else value[name]
             except IndexError:
                 return None
             except (KeyError, TypeError):
@@ -84,7 +50,7 @@ class _Context(RenderContext):
             result = function(*arguments, **options)
             if isinstance(result, (str, list)) and len(result) > MAX_OUTPUT:
                 raise LiquidValueError(f"the result of {name} is longer than {MAX_OUTPUT}", token=token)
-            return None if is_undefined(result) else _plain(result)
+            return None if is_undefined(result) else plain(result)
 
         return limited
 
@@ -94,13 +60,13 @@ class _OutputNode(OutputNode):
         assert isinstance(context, _Context) and isinstance(self.expression, FilteredExpression)
         expression = self.expression
         if context.script is None:
-            return buffer.write(_text(expression.evaluate(context)))
+            return buffer.write(to_text(expression.evaluate(context)))
         filters = expression.filters or []
         last = filters[-1].name if filters else None
         if last == "shell_escape":
             expression = FilteredExpression(expression.token, expression.left, filters[:-1])
         raw = last == "raw"
-        text = _text(expression.evaluate(context), "" if raw else ",").replace(shell.SLOT, "")
+        text = to_text(expression.evaluate(context), "" if raw else ",").replace(shell.SLOT, "")
         if raw:
             return buffer.write(text)
         if buffer is not context.script:  # Inside `capture`, where filters may yet change the text.
@@ -123,7 +89,11 @@ class _Environment(Environment):
     local_namespace_limit = 4 * MAX_OUTPUT
     suppress_blank_control_flow_blocks = False
     logical_not_operator = True
-    logical_parentheses = True
+    string_first_and_last = True
+
+    def tokenizer(self) -> Callable[[str], Iterator[Token]]:
+        tokenize = super().tokenizer()
+        return lambda source: liquid_dialect.translate(tokenize(source))
 
 
 @cache
@@ -131,7 +101,8 @@ def environment() -> Environment:
     liquid = _Environment()
     liquid.add_tag(_Output)
     liquid.add_tag(_Echo)
-    liquid.filters.update(_FILTERS)
+    liquid.filters |= liquid_dialect.filters(liquid.filters)
+    liquid.filters["shell_escape"] = lambda value: shell.quote(to_text(value, ","))
     return liquid
 
 
@@ -164,6 +135,12 @@ def parse(source: str, *, hook: bool = False) -> BoundTemplate:
     for name in analysis.tags.keys() & ({"include", "render", "cycle"} if hook else {"include", "render"}):
         line = _line(source, analysis.tags[name][0].index)
         raise TemplateError(f"the {name} tag is not supported", line, "Write the text in its place.")
+    nodes, context = list(template.nodes), RenderContext(template)
+    for node in nodes:
+        nodes += node.children(context, include_partials=False)
+        for expression in node.expressions():
+            if isinstance(expression, BooleanExpression):
+                expression.expression = liquid_dialect.condition(expression.expression)
     return template
 
 

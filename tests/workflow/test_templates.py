@@ -1,0 +1,118 @@
+import subprocess
+
+import pytest
+from msgspec.structs import replace
+
+from lorenz.model.issue import Issue
+from lorenz.workflow.errors import TemplateError
+from lorenz.workflow.shell import quote
+from lorenz.workflow.templates import check_templates, render_hook, render_prompt
+
+ISSUE = Issue(id="1", identifier="A-1", title="{{ 7 }}", state="Todo", state_type="unstarted", labels=("a", "b"))
+JINJA = "prompt: {engine: jinja2}"
+
+
+@pytest.fixture
+def render(load):
+    return lambda prompt, front="": render_prompt(load(front, prompt), ISSUE, attempt=None, slot=0, ensemble_size=1)
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ issue.title }}|{{ issue.labels }}|{{ issue.url.size }}|{{ ensemble.enabled }}", "{{ 7 }}|ab||false"),
+        ('{% if "" and 0 %}true{% endif %} {{ "" | default: "d" }}', "true d"),
+        ("{{ attempt | plus: 1 }} {{ 7 | divided_by: 2 }} {{ 8 | divided_by: 2 }} {{ 2.5 | round }}", "1 3.5 4 3"),
+        ("{% if attempt > 1 %}a{% elsif issue.priority < 3 %}b{% endif %}", "b"),
+        ("{% if not attempt and issue.url %}a{% else %}b{% endif %}", "b"),
+        ("{% if issue.description == blank %}a{% endif %}", "a"),
+        ('{% assign has = issue.labels contains "a" %}{{ has }}', "true"),
+        (r"""{{ issue.labels | join: "\n- " }} {{ 'it\'s' }}""", "a\n- b it's"),
+        ('{{ "a" | append: issue.url }}{{ issue.url | join: "," }}{{ issue.created_at | date: "%Y" }}', "a"),
+        ("{{ issue.labels | json }} {{ issue.url | json }}", '["a","b"] null'),
+    ],
+)
+def test_prompts_render_as_in_liquidjs(render, template, expected):
+    assert render(template) == expected
+
+
+@pytest.mark.parametrize("front", ["", JINJA])
+def test_a_blank_prompt_gives_the_default(render, front):
+    assert render(" ", front).endswith("Identifier: A-1\nTitle: {{ 7 }}\n\nThe issue has no description.")
+
+
+@pytest.mark.parametrize(
+    ("template", "front", "cause"),
+    [
+        ("{% if issue.nope %}{% endif %}", "", "^undefined variable: issue.nope"),
+        ("{{ nope | default: 1 }}", "", "^undefined variable: nope"),
+        ("{% for a in (1..999) %}{% for b in (1..999) %}{% endfor %}{% endfor %}", "", "loop iteration limit"),
+        ("{{ (1..999999999) | join }}", "", "a range has more than"),
+        ("{% for a in (1..99999) %}" + "x" * 100 + "{% endfor %}", "", "output stream limit"),
+        ("{{ 1 | divided_by: 0 }}", "", "by zero"),
+        ("{{ issue.nope }}", JINJA, "^undefined variable"),
+        ("{{ issue.__class__.__name__ }}", JINJA, "unsafe"),
+        ("{% for a in range(999) %}{% for b in range(999) %}{% endfor %}{% endfor %}", JINJA, "loop iteration limit"),
+        ("{{ issue.title * 999999999 }}", JINJA, "too large"),
+    ],
+)
+def test_rendering_is_strict_and_limited(render, template, front, cause):
+    with pytest.raises(TemplateError, match=cause):
+        render(template, front)
+
+
+@pytest.mark.parametrize("engine", ["liquid", "jinja2"])
+def test_a_typo_is_found_in_a_branch_that_no_sample_takes(load, engine):
+    front = f"prompt: {{engine: {engine}}}\nhooks:\n  before_run: |\n    true\n    echo {{{{ issue.identifer }}}}"
+    prompt = "\n{% if issue.id == 'rare' %}\n{{ issue.titel }}\n{{ title }} {{ issue.state }}{% endif %}"
+    assert [problem[:3] for problem in check_templates(load(front, prompt))] == [
+        ("undefined variable: issue.titel", 11, "Did you mean issue.title?"),
+        ("undefined variable: title", 12, "Did you mean issue.title?"),
+        ("undefined variable: issue.identifer in hooks.before_run", 6, "Did you mean issue.identifier?"),
+    ]
+
+
+def test_a_typo_is_found_in_a_loop_and_a_rare_failure_by_a_sample(load):
+    (typo,) = check_templates(load("", "{% for b in issue.blocked_by %}{{ b.stat }}{% endfor %}"))
+    assert typo.fix == "Did you mean b.state?"
+    (unset,) = check_templates(load("", "{% if issue.url %}{% assign link = issue.url %}{% endif %}\n{{ link }}"))
+    assert unset[:2] == ("undefined variable: link", 6)
+
+
+def test_hook_outputs_are_quoted_once():
+    script = "x {{ issue.identifier }} {{ issue.url }} {{ issue.labels }} {{ issue.id | shell_escape }} {{ 1 | raw }}"
+    assert render_hook(script, ISSUE) == "x 'A-1' '' 'a,b' '1' 1"
+    assert render_hook("docker ps --format '{{.ID}}'", ISSUE) == "docker ps --format '{{.ID}}'"
+
+
+@pytest.mark.parametrize("text", ["word", "two  words *", 'it\'s "$(touch ran)" `touch ran` \\\nEOF\ntouch ran # é'])
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("printf %s T", "{text}"),
+        ("printf %s T # it's T\nprintf %s T", "{text}{text}"),
+        ("printf %s 'a T b' $'c T'", "a {text} bc {text}"),
+        ('printf %s "a T"', "a {quoted}"),
+        ('printf %s "$(printf %s T)" "`printf %s T`" $((1 << 2))', "{text}{text}4"),
+        ('bash -c "printf %s T"', "{text}"),
+        ("cat <<EOF\nit's T $(printf %s T)\nEOF\nprintf %s T", "it's {quoted} {text}\n{text}"),
+        ("cat <<-'EOF'\n\t$x \\ `y` T\n\tEOF\nprintf %s T", "$x \\ `y` {quoted}\n{text}"),
+        ("printf %s {% echo issue.title %}", "{text}"),
+    ],
+)
+def test_an_issues_text_stays_text_wherever_a_hook_puts_it(tmp_path, script, expected, text):
+    hook = render_hook(script.replace("T", "{{ issue.title }}"), replace(ISSUE, title=text))
+    result = subprocess.run(["bash", "-c", hook], cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}, capture_output=True)
+    assert (result.stdout.decode(), result.stderr) == (expected.format(text=text, quoted=quote(text)), b"")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("line", ["echo {{ issue.title | raw }}", "sh -c 'echo {{ issue.title }}'"])
+def test_a_hook_that_quoting_cannot_protect_gets_a_warning(load, line):
+    (warning,) = load(f"hooks:\n  after_run: |\n    echo {{{{ issue.title }}}}\n    {line}").warnings
+    assert "can run as shell" in warning and "in hooks.after_run (/project/WORKFLOW.md:5)" in warning
+
+
+def test_a_hook_too_long_for_an_argument_is_refused():
+    with pytest.raises(TemplateError, match="truncate"):
+        render_hook("echo {{ issue.description }}", replace(ISSUE, description="x " * 70_000))
