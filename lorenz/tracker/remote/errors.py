@@ -1,0 +1,27 @@
+"""How a request fails. All are TrackerErrors, so an uncaught one is a poll error or a tool's error."""
+
+from lorenz.sdk import TrackerError
+
+
+class RemoteError(TrackerError):
+    """`status` is None if no reply came. `body` is the reply's text, with the credential taken out."""
+
+    def __init__(self, message: str, status: int | None = None, body: str = "") -> None:
+        super().__init__(message)
+        self.status, self.body = status, body
+
+
+class RateLimited(RemoteError):
+    """The request had no effect. `status` is None if Lorenz held it back."""
+
+
+class OutcomeUnknown(RemoteError):
+    """A write was sent, and may or may not have taken effect. It was not repeated."""
+
+
+class InvalidJson(RemoteError):
+    """A read got a status of success, with a body that is not JSON."""
+
+
+def excerpt(text: str, length: int = 500) -> str:
+    return text if len(text) <= length else text[:length] + "...<truncated>"

@@ -1,0 +1,238 @@
+"""The HTTP client of every remote tracker. A provider subclasses it only to read its service's rate limits."""
+
+import math
+import time
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from http.cookiejar import DefaultCookiePolicy
+from typing import Any
+from urllib.parse import quote, urljoin
+
+import orjson
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from lorenz import __version__
+from lorenz.tracker.remote.errors import InvalidJson, OutcomeUnknown, RateLimited, RemoteError, excerpt
+from lorenz.tracker.remote.limiter import Quota, Refusal, deadline, limiter_for, timing
+from lorenz.workflow.redaction import REDACTED
+
+RETRIES = 4
+MAX_REDIRECTS = 3
+MAX_REPLY_BYTES = 32 << 20
+MAX_PAUSE_SECONDS = 3600  # A wrong clock or header must not silence an account for days.
+FAILURES = (requests.RequestException, urllib3.exceptions.HTTPError, TimeoutError)
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]  # In any letter case.
+    content: bytes
+    data: Any  # The body as JSON. None if it is empty or not JSON.
+    links: Mapping[str, str]  # From `Link`: rel -> URL.
+
+    @property
+    def text(self) -> str:
+        return self.content.decode(errors="replace")
+
+    def number(self, header: str) -> float | None:
+        try:
+            value = float(self.headers.get(header, ""))
+        except ValueError:
+            return None
+        return value if math.isfinite(value) else None
+
+    def seconds_until(self, epoch_seconds: float) -> float:
+        """By the server's clock if ours is clearly off."""
+        now, theirs = time.time(), _epoch(self.headers.get("Date", ""))
+        return max(0, epoch_seconds - (theirs if theirs and abs(theirs - now) > 5 else now))
+
+    @property
+    def retry_after(self) -> float | None:
+        date = _epoch(self.headers.get("Retry-After", ""))
+        return self.seconds_until(date) if date else self.number("Retry-After")
+
+
+class HttpClient:
+    """Safe from several threads. Making one does not block."""
+
+    def __init__(self, name: str, base_url: str, headers: Mapping[str, str], credential_fix: str = "") -> None:
+        """`name` starts each error, as in `jira api status 502`. `credential_fix` ends that of a 401 or 403."""
+        self.name, self.base_url = name, base_url
+        self.credential_fix = credential_fix or "Check that tracker.api_key is current and may do this."
+        self._headers = {key: value.strip() for key, value in headers.items()}
+        credential = self._headers.get("Authorization", "")
+        self._secret = credential.rpartition(" ")[2]
+        self._origin = _origin(base_url)
+        self.limiter = limiter_for(repr(self._origin), credential)
+        self._session = requests.Session()
+        self._session.headers.update({"User-Agent": f"lorenz/{__version__}", "Accept": "application/json"})
+        self._session.auth = lambda request: request  # Or else ~/.netrc would replace the credential.
+        self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=()))
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(pool_maxsize=32))
+
+    def refusal(self, reply: Reply) -> Refusal | None:
+        """Override it if the service has other ways to say "too many requests"."""
+        return Refusal(reply.retry_after) if reply.status == 429 else None
+
+    def quotas(self, reply: Reply) -> Iterable[Quota]:
+        """Override it if the service's replies say what is left."""
+        return ()
+
+    def request(
+        self,
+        method: str,
+        path: str = "",
+        *,
+        params: Mapping[str, Any] | None = None,
+        json: Any = None,
+        form: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        write: bool | None = None,
+        accept: Collection[int] = (),
+        expect_json: bool = True,
+        bucket: str = "",
+        retries: int = RETRIES,
+        timeout: float | None = None,
+    ) -> Reply:
+        """A reply whose status is 2xx or in `accept`; anything else raises a RemoteError.
+
+        `path` follows the base URL, or is a whole URL on its host. Put users' text into it through `segment`.
+        `write` defaults to true unless the method is GET or HEAD. Pass false for whatever is safe to repeat.
+        """
+        write = method not in ("GET", "HEAD") if write is None else write
+        url = self._url(path)
+        sent = self._headers | ({} if json is None else {"Content-Type": "application/json"}) | dict(headers or {})
+        if not all(value.isascii() and value.isprintable() for value in sent.values()):
+            raise RemoteError(f"{self.name}: the credential has a line break or a non-ASCII character. Copy it again.")
+        options = {"params": params, "data": form if json is None else orjson.dumps(json), "headers": sent}
+        until, attempt = deadline(), 0
+        while True:
+            if wait := self.limiter.admit(bucket, until):
+                raise self._rate_limited(wait, None)
+            wait = timing.first_retry * 2**attempt
+            try:
+                reply = self._follow(method, url, options, accept, timeout or timing.timeout)
+            except FAILURES as failure:
+                error, may_repeat = self._unanswered(failure, write, timeout or timing.timeout)
+            else:
+                self.limiter.report(bucket, self.quotas(reply))
+                if refusal := self.refusal(reply):
+                    wait = min(wait if refusal.wait is None else max(0, refusal.wait), MAX_PAUSE_SECONDS)
+                    self.limiter.pause(None if refusal.whole_account else bucket, wait)
+                    error, may_repeat = self._rate_limited(wait, reply), True
+                elif reply.status in accept or (reply.status < 300 and not (expect_json and _lacks_json(reply))):
+                    return reply
+                else:
+                    error, may_repeat = self._failed(reply, write)
+            attempt += 1
+            if not may_repeat or attempt > retries or time.monotonic() + wait > until:
+                raise error
+            time.sleep(wait)
+
+    def redact(self, text: str) -> str:
+        return text.replace(self._secret, REDACTED) if len(self._secret) > 3 else text
+
+    def _url(self, path: str) -> str:
+        if not path.startswith(("http://", "https://")):
+            return f"{self.base_url.rstrip('/')}/{path.lstrip('/')}" if path else self.base_url
+        if _origin(path) != self._origin:
+            raise RemoteError(
+                f"{self.name} api pointed to another host, {_origin(path)[1]}, which does not get the credential. "
+                "If the service has moved, put its new address in the workflow."
+            )
+        return path
+
+    def _follow(self, method: str, url: str, options: dict[str, Any], accept: Collection[int], timeout: float) -> Reply:
+        redirects = (301, 302, 303, 307, 308) if method in ("GET", "HEAD") else (307, 308)
+        for _ in range(MAX_REDIRECTS + 1):
+            reply = self._send(method, url, options, timeout)
+            if reply.status in accept or reply.status not in redirects or "Location" not in reply.headers:
+                break
+            url, options = self._url(urljoin(url, reply.headers["Location"])), options | {"params": None}
+        return reply
+
+    def _send(self, method: str, url: str, options: dict[str, Any], timeout: float) -> Reply:
+        ends, content = time.monotonic() + timeout, bytearray()
+        with self._session.request(method, url, timeout=timeout, stream=True, allow_redirects=False, **options) as got:
+            while chunk := got.raw.read1(1 << 16, decode_content=True):
+                content += chunk
+                if time.monotonic() > ends:
+                    raise TimeoutError
+                if len(content) > MAX_REPLY_BYTES:
+                    message = f"{self.name} api reply is larger than {MAX_REPLY_BYTES >> 20} MiB. Ask for less."
+                    raise RemoteError(message, got.status_code)
+        try:
+            data = orjson.loads(content)
+        except orjson.JSONDecodeError:
+            data = None
+        links = {rel: link["url"] for rel, link in got.links.items()}
+        return Reply(got.status_code, got.headers, bytes(content), data, links)
+
+    def _unanswered(self, failure: BaseException, write: bool, timeout: float) -> tuple[RemoteError, bool]:
+        """The error, and whether the request may be repeated."""
+        causes = [failure]
+        while cause := causes[-1].__cause__ or causes[-1].__context__:
+            causes.append(cause)
+        if any(isinstance(cause, TimeoutError) for cause in causes):
+            what = f"{self.name} api timeout after {timeout * 1000:.0f}ms"
+        else:
+            what = f"{self.name} api request failed: {excerpt(self.redact(str(causes[-1])), 200)}"
+        # urllib3 counts a refused connection and an unknown host as kinds of ConnectTimeoutError.
+        if write and not any(isinstance(cause, urllib3.exceptions.ConnectTimeoutError) for cause in causes):
+            return _unknown(what), False
+        return RemoteError(f"{what}. Check the network, and that {self._origin[1]} is the right host and is up."), True
+
+    def _failed(self, reply: Reply, write: bool) -> tuple[RemoteError, bool]:
+        status, body = reply.status, self.redact(reply.text)
+        shown = "an HTML page" if body.lstrip().startswith("<") else excerpt(" ".join(body.split())) or "no body"
+        what = f"{self.name}_invalid_json: {shown}" if status < 300 else f"{self.name} api status {status}: {shown}"
+        may_pass = status < 300 or status >= 500 or status == 408
+        if write and may_pass:
+            return _unknown(what, status, body), False
+        if status < 300:
+            fix = "Check the endpoint, and whether a proxy or a sign-in page answers in its place."
+            return InvalidJson(f"{what}. {fix}", status, body), True
+        if may_pass:
+            fix = "The service or a proxy is in trouble; see its status page if this lasts."
+        elif status in (401, 403):
+            fix = self.credential_fix
+        else:
+            fix = "Check the endpoint." if status < 400 or reply.data is None else ""
+        return RemoteError(f"{what}. {fix}" if fix else what, status, body), may_pass
+
+    def _rate_limited(self, wait: float, reply: Reply | None) -> RateLimited:
+        what = f"{self.name} api status 429: rate limit reached" if reply else f"{self.name} api rate limit"
+        fix = "If this recurs, raise polling.interval_ms or give Lorenz an account of its own."
+        message = f"{what}; the next request can go in {math.ceil(wait)} s. {fix}"
+        return RateLimited(message, reply.status, self.redact(reply.text)) if reply else RateLimited(message)
+
+
+def segment(value: object) -> str:
+    """Any text as one segment of a URL's path."""
+    if str(value) in ("", ".", ".."):  # Escaped or not, these would name another route.
+        raise RemoteError(f'"{value}" is not a valid name')
+    return quote(str(value), safe="")
+
+
+def _unknown(what: str, status: int | None = None, body: str = "") -> OutcomeUnknown:
+    fix = "It may or may not have taken effect. Read the issue before you repeat it."
+    return OutcomeUnknown(f"outcome unknown: {what}. {fix}", status, body)
+
+
+def _lacks_json(reply: Reply) -> bool:
+    return reply.data is None and bool(reply.content.strip())
+
+
+def _origin(url: str) -> tuple[str | None, str | None, int]:
+    parts = urllib3.util.parse_url(url)  # The parser that will pick the host to connect to.
+    return parts.scheme, parts.host, parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def _epoch(http_date: str) -> float | None:
+    parts = parsedate_tz(http_date)
+    return mktime_tz(parts) if parts else None

@@ -1,0 +1,121 @@
+"""One account's quota, shared by every client that uses the account.
+
+Polls run freely on the upper half of a quota, are spread out below that, and leave the last fifth to tool calls.
+A request is a poll unless it is made inside `with tool_call():`.
+"""
+
+import hashlib
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import NamedTuple
+
+FREE_ABOVE = 0.5
+KEPT_FOR_TOOLS = 0.2
+
+
+@dataclass
+class Timing:
+    """In seconds. Tests shorten them on `timing`."""
+
+    timeout: float = 30  # For one request and its reply.
+    first_retry: float = 1  # Doubles with each retry.
+    tool_patience: float = 40  # After this long, a tool call waits and retries no more.
+    poll_patience: float = 120  # The same for each request of a poll. Failing says why; waiting would not.
+
+
+timing = Timing()
+_tool_deadline: ContextVar[float | None] = ContextVar("tool_deadline", default=None)
+
+
+@contextmanager
+def tool_call() -> Iterator[None]:
+    """Somebody waits for this thread's requests: they go ahead of polls, and share one `tool_patience`."""
+    token = _tool_deadline.set(_tool_deadline.get() or time.monotonic() + timing.tool_patience)
+    try:
+        yield
+    finally:
+        _tool_deadline.reset(token)
+
+
+def is_tool_call() -> bool:
+    return _tool_deadline.get() is not None
+
+
+def deadline() -> float:
+    return _tool_deadline.get() or time.monotonic() + timing.poll_patience
+
+
+class Quota(NamedTuple):
+    """What a reply says is left."""
+
+    limit: float
+    remaining: float
+    resets_in: float  # Seconds.
+    cost: float = 1  # Of a request like this one.
+    name: str = "requests"  # An account may have several quotas at once.
+
+
+class Refusal(NamedTuple):
+    """A reply that says "too many requests", to a request that therefore had no effect."""
+
+    wait: float | None = None  # Seconds. None: not said.
+    whole_account: bool = False  # Otherwise only the request's bucket pauses.
+
+
+def delay(quota: Quota, age: float, since_last_poll: float, is_tool: bool) -> float:
+    """How long a request should wait, `age` seconds after `quota` was reported."""
+    left = quota.resets_in - age
+    spare = quota.remaining - (0 if is_tool else int(quota.limit * KEPT_FOR_TOOLS))
+    if left <= 0 or (is_tool and spare > 0) or quota.remaining > quota.limit * FREE_ABOVE:
+        return 0
+    if spare < quota.cost:
+        return left
+    return max(0, left * quota.cost / spare - since_last_poll)
+
+
+class Limiter:
+    """A bucket is a set of routes that is limited on its own. Most services have only the bucket ""."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()  # Never held while waiting.
+        self._paused_until: dict[str | None, float] = {}  # None: every bucket.
+        self._quotas: dict[str, dict[str, tuple[Quota, float]]] = {}
+        self._last_poll: dict[str, float] = {}
+
+    def admit(self, bucket: str, until: float) -> float:
+        """Wait for a turn and return 0. If none comes by `until`, return at once how far off it is."""
+        while wait := self._take(bucket, is_tool_call()):
+            if time.monotonic() + wait > until:
+                return wait
+            time.sleep(wait)
+        return 0
+
+    def pause(self, bucket: str | None, seconds: float) -> None:
+        with self._lock:
+            self._paused_until[bucket] = max(self._paused_until.get(bucket, 0), time.monotonic() + seconds)
+
+    def report(self, bucket: str, quotas: Iterable[Quota]) -> None:
+        with self._lock:
+            for quota in quotas:
+                self._quotas.setdefault(bucket, {})[quota.name] = quota, time.monotonic()
+
+    def _take(self, bucket: str, is_tool: bool) -> float:
+        with self._lock:
+            now, quotas = time.monotonic(), self._quotas.get(bucket, {})
+            since = now - self._last_poll.get(bucket, 0)
+            pauses = (self._paused_until.get(key, now) - now for key in (None, bucket))
+            wait = max(0, *pauses, *(delay(quota, now - at, since, is_tool) for quota, at in quotas.values()))
+            if not wait and not is_tool:
+                self._last_poll[bucket] = now
+            return wait
+
+
+_limiters: dict[bytes, Limiter] = {}
+
+
+def limiter_for(*account: str) -> Limiter:
+    return _limiters.setdefault(hashlib.sha256(repr(account).encode()).digest(), Limiter())

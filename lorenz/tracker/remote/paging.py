@@ -1,0 +1,44 @@
+"""The page guard: a listing is whole, or it is an error."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from lorenz.sdk import TrackerError
+
+MAX_PAGES = 100
+MAX_ITEMS = 5000
+NARROW = "Narrow the tracker's scope or its active states."
+PASSING = "The service sent a faulty page; Lorenz asks again at the next poll."
+
+
+class Page(NamedTuple):
+    items: Sequence[Any]
+    has_more: bool
+    cursor: Any = None  # As the service sent it. Where there is more, it must be a string.
+
+
+def all_pages(tracker: str, resource: str, fetch: Callable[[str | None], Page]) -> list[Any]:
+    """`fetch` gets None, and then each page's cursor."""
+
+    def failure(code: str, detail: str, fix: str) -> TrackerError:
+        return TrackerError(f"{tracker}_pagination_{code}: {resource} {detail}. {fix}")
+
+    items: list[Any] = []
+    seen: set[str] = set()
+    cursor = None
+    for _ in range(MAX_PAGES):
+        page = fetch(cursor)
+        if not isinstance(page.items, list | tuple) or not isinstance(page.has_more, bool):
+            raise failure("malformed_page", "came without its items or its paging fields", PASSING)
+        items += page.items
+        if len(items) > MAX_ITEMS:
+            raise failure("item_limit_exceeded", f"items={len(items)} max_items={MAX_ITEMS}", NARROW)
+        if not page.has_more:
+            return items
+        cursor = page.cursor
+        if not isinstance(cursor, str) or not cursor.strip():
+            raise failure("malformed_cursor", f"cursor={cursor!r:.100}", PASSING)
+        if cursor in seen:
+            raise failure("repeated_cursor", f"cursor={cursor!r:.100}", PASSING)
+        seen.add(cursor)
+    raise failure("page_limit_exceeded", f"pages={MAX_PAGES + 1} max_pages={MAX_PAGES}", NARROW)

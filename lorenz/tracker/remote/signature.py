@@ -1,0 +1,24 @@
+"""Tells what Lorenz and its agents wrote from what people wrote, even under one account.
+
+The mark is in the text itself, so it outlives any restart. It counts only as the last line, so that a person who
+quotes a signed comment and answers it is still heard.
+"""
+
+import re
+
+VISIBLE = "\N{EM DASH} via Lorenz"  # Plain text, which survives a service's conversion to its own format and back.
+HIDDEN = "<!-- via Lorenz -->"  # For a service that stores Markdown as it is and hides HTML comments.
+_LINE = re.compile(rf"(?:\A|\r?\n(?:\r?\n)?)(?:{VISIBLE}|{HIDDEN})[ \t]*(?=\r?$)", re.M)
+
+
+def sign(markdown: str, mark: str = VISIBLE) -> str:
+    """Signing again, as after an edit, moves the mark to the end."""
+    return f"{unsigned(markdown)}\n\n{mark}"
+
+
+def unsigned(markdown: str) -> str:
+    return _LINE.sub("", markdown).rstrip()
+
+
+def is_signed(text: str) -> bool:
+    return text.rstrip().rpartition("\n")[2].strip() in (VISIBLE, HIDDEN)
