@@ -157,15 +157,23 @@ def _split(path: Path, source: str) -> tuple[yaml.Node | None, str, int]:
         front = yaml12.split_front_matter(text) or yaml12.FrontMatter(0, 0, 0)
         node = yaml12.compose("\n" * text.count("\n", 0, front.start) + text[front.start : front.end])
     except yaml12.YamlError as error:
-        indented_by_tab = "".join(text.split("\n")[error.line - 1 : error.line]).lstrip(" ").startswith("\t")
-        fix = "Check the indentation, quotes and brackets there; the YAML stands between two --- lines."
-        fix = "Indent with spaces, not tabs." if indented_by_tab else fix
+        fix = _yaml_fix(text.split("\n")[: error.line])
         raise WorkflowError(path, [Problem(f"workflow_parse_error: {error}", error.line, fix)]) from None
     if node and node.tag not in (yaml12.MAP, yaml12.NULL):
         message = "workflow_front_matter_not_a_map: front matter must be a map"
         raise WorkflowError(path, [Problem(message, node.start_mark.line + 1, "Write `key: value` lines.")])
     body = text[front.body :].lstrip()
     return node, body.rstrip(), text.count("\n", 0, len(text) - len(body)) + 1
+
+
+def _yaml_fix(lines_so_far: list[str]) -> str:
+    """Names the causes that cannot be seen in an editor."""
+    if lines_so_far[-1].lstrip(" ").startswith("\t"):
+        return "Indent with spaces, not tabs."
+    for number, line in enumerate(lines_so_far, 1):
+        if re.match(r" *(?:[\w.-]+:|-)?\xa0", line):
+            return f"Line {number} has a no-break space; retype it as a plain one."
+    return "Check the indentation, quotes and brackets there; the YAML stands between two --- lines."
 
 
 def _hooks(root: Section) -> Hooks:

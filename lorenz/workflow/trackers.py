@@ -92,12 +92,14 @@ class TrackerReader:
         return settings, tuple(str(skill) for pack in packs.values() for skill in pack.skills)
 
     def _choose(self) -> list[Section]:
-        """The sections that describe the tracker, weakest first. Empty of a provider if the choice is faulty."""
+        """The sections that describe the tracker, weakest first: `tracker`, then its entry of `trackers`."""
         tracker, bundles, report = self._root["tracker"], self._root["trackers"].named, self._report
         kind = (tracker["kind"] or "").strip()
         if not kind:
             if "kind" in tracker.given or "kind" not in tracker.lines:
                 fix = f"Add `kind: {next(iter(bundles), 'local')}` under `tracker:` in the front matter."
+                if not self._root.lines:
+                    fix = f"No settings were found: they go between a --- on the first line and the next ---. {fix}"
                 report.error("tracker.kind is required", tracker.line(), fix, "dispatch")
             return [tracker]
         if not bundles:

@@ -130,6 +130,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(refused):
     [
         ("a: 1\na: 2", "workflow_parse_error: duplicate key a (/project/WORKFLOW.md:3)"),
         ("agent:\n\tkind: x", "Indent with spaces"),
+        ("agent:\n  kind:\xa0x\n  max_turns: 1", "Line 3 has a no-break space"),
         ("hooks:\n  before_run: {{ issue.title }}", "quote a value that starts with {{"),
         ("polling: {interval_ms: 30.000}", "30.000 could mean 30 or 30000"),
         ("polling: {interval_ms: .nan}", "must be a positive integer no greater than 604800000 (1 week)"),
@@ -172,9 +173,10 @@ def test_a_mistake_has_its_stable_message(refused, front, message):
         (b"---\ntracker: {kind: memory}\n", "workflow_parse_error: the front matter has no closing --- line"),
         (b"---\n- a\n---\n", "workflow_front_matter_not_a_map: front matter must be a map"),
         (b"---\n---\ncaf\xe9", "workflow_parse_error: the file is not UTF-8 ({path}:3)"),
+        (b"---\n---\ntracker: {kind: memory}\n---\n", "tracker.kind is required ({path}). No settings were found"),
         (b"x" * 1_000_001, "workflow_parse_error: the file is over 1000000 bytes"),
     ],
-    ids=["missing", "unclosed", "list", "latin-1", "huge"],
+    ids=["missing", "unclosed", "list", "latin-1", "doubled fence", "huge"],
 )
 def test_an_unusable_file_is_refused(tmp_path, data, start):
     path = tmp_path / "WORKFLOW.md"
