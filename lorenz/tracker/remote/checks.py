@@ -9,7 +9,7 @@ from lorenz.tracker.remote.limiter import tool_call
 
 def run_checks(**checks: Callable[[], Finding | str]) -> list[Finding]:
     """In order, up to the first that raises, since the later ones build on it. A string says what is well."""
-    findings = []
+    findings: list[Finding] = []
     for name, check in checks.items():
         try:
             with tool_call():

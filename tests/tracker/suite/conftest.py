@@ -1,0 +1,51 @@
+import importlib
+from pathlib import Path
+
+import pytest
+
+from lorenz.tracker.remote import limiter
+
+MODULES = sorted(path.stem for path in Path(__file__).parent.glob("backend_*.py"))
+BACKENDS = [kind for name in MODULES for kind in importlib.import_module(f"tests.tracker.suite.{name}").BACKENDS]
+
+
+def pytest_generate_tests(metafunc):
+    """A test gets every backend that has the flags it `needs`, and each of that backend's faults."""
+    chosen = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
+    if "backend" not in metafunc.fixturenames or any("backend" in names for names in chosen):
+        return
+    flags = [flag for mark in metafunc.definition.iter_markers("needs") for flag in mark.args]
+    kinds = [kind for kind in BACKENDS if all(getattr(kind, flag) for flag in flags)]
+    if "fault" in metafunc.fixturenames:
+        cases = [pytest.param(kind, fault, id=f"{kind.name}-{fault}") for kind in kinds for fault in kind.faults]
+        metafunc.parametrize(("backend", "fault"), cases, indirect=["backend"])
+    else:
+        metafunc.parametrize("backend", kinds, indirect=True, ids=lambda kind: kind.name)
+
+
+@pytest.fixture(autouse=True)
+def timing(monkeypatch):
+    """Short waits between retries, and no memory of an earlier test's server on the same port."""
+    monkeypatch.setattr(limiter.timing, "first_retry", 0.001)
+    monkeypatch.setattr(limiter.timing, "timeout", 30)  # So that a test may set it.
+    monkeypatch.setattr(limiter, "_limiters", {})
+    return limiter.timing
+
+
+@pytest.fixture
+def backend(request, tmp_path):
+    kind = request.param
+    backend = kind(tmp_path, request.getfixturevalue("api_specs") if kind.needs_specs else None)
+    yield backend
+    backend.close()
+    assert not (backend.server and backend.server.violations), backend.server.violations[0]
+
+
+@pytest.fixture
+def connection(backend):
+    return backend.connect()
+
+
+@pytest.fixture
+def client(connection):
+    return connection.client()

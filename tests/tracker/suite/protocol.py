@@ -1,0 +1,125 @@
+"""What the shared suite needs to know about a provider.
+
+To join the suite, add `backend_<name>.py` to this folder, with a list `BACKENDS` of Backend subclasses. Run one with
+`pytest tests/tracker/suite -k <name>`. A provider's own tests can borrow the fixtures by living in this folder and
+using `@pytest.mark.parametrize("backend", [Class], indirect=True)`.
+"""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lorenz.tracker.connection import Connection
+from lorenz.workflow.load import load_workflow
+from tests.tracker.suite.standin import Request, StandIn
+
+Call = tuple[str, dict[str, Any]]  # A tool's name and arguments.
+FAULTS = (
+    *("timeout", "server_error", "html_page", "sign_in_page", "empty_reply"),
+    *("expired_token", "rate_limit", "partial_page"),
+)
+
+
+class Ref(NamedTuple):
+    id: str
+    identifier: str
+
+
+class Backend:
+    """The tracker as its people see it. Its methods change the stand-in's state directly, not through Lorenz.
+
+    The states are Todo, In Progress and Done. A test that a flag rules out is not collected.
+    """
+
+    name: str  # In test ids.
+    pack: str  # The prefix of its tools.
+    server: StandIn | None = None  # Set in `__init__`, unless `remote` is false.
+    secret = "stand-in-secret-0123"  # Use it as the credential: no error may show it.
+    page_size = 50  # The most issues that the stand-in puts on a page.
+
+    remote = True
+    needs_specs = True  # Whether `__init__` gets the folder of specifications, or None.
+    faults: tuple[str, ...] = FAULTS
+    cursors = True  # Listings are paged, and `server.fault_bad_cursor` is written.
+    blockers = True
+    malformed = True
+    comment_feed = True
+    notes = True  # `TrackerClient.comment`.
+    checks_states = True  # `check()` reports an active state that the tracker lacks.
+    raw_comments = False  # `raw_comment_call` is written.
+
+    def __init__(self, folder: Path, specs: Path | None):
+        self.folder = folder
+
+    def config(self) -> dict[str, Any]:
+        """The entry of `trackers`, with `provider`. It must name the stand-in's address."""
+        raise NotImplementedError
+
+    def seed(self, title: str, state: str = "Todo", description: str = "") -> Ref:
+        """A new issue within the workflow's scope."""
+        raise NotImplementedError
+
+    def move(self, issue_id: str, state: str) -> None:
+        raise NotImplementedError
+
+    def state(self, issue_id: str) -> str:
+        raise NotImplementedError
+
+    def delete(self, issue_id: str) -> None:
+        raise NotImplementedError
+
+    def block(self, issue_id: str, by: str) -> None:
+        raise NotImplementedError
+
+    def spoil(self, issue_id: str) -> None:
+        """Keep listing the issue, in a form that can't be read."""
+        raise NotImplementedError
+
+    def person_comments(self, issue_id: str, text: str) -> Any:
+        """If the service allows it, under the very account that Lorenz uses. Returns a handle for `person_edits`."""
+        raise NotImplementedError
+
+    def person_edits(self, issue_id: str, comment: Any, text: str) -> None:
+        raise NotImplementedError
+
+    def comments(self, issue_id: str) -> list[str]:
+        """The text of every comment, whoever wrote it."""
+        raise NotImplementedError
+
+    def status_call(self, issue_id: str, status: str) -> Call:
+        return f"{self.pack}_update_status", {"issueId": issue_id, "status": status}
+
+    def comment_call(self, issue_id: str, text: str) -> Call:
+        return f"{self.pack}_comment", {"issueId": issue_id, "body": text}
+
+    def read_call(self, issue_id: str) -> Call:
+        return f"{self.pack}_read_issue", {"issueId": issue_id}
+
+    def raw_comment_call(self, issue_id: str, text: str) -> Call:
+        """Post a comment through the raw API tool."""
+        raise NotImplementedError
+
+    def other_calls(self, issue_id: str) -> list[Call]:
+        """A call that succeeds for each tool but the three above. It may seed what they need."""
+        return []
+
+    def is_write(self, request: Request) -> bool:
+        return request.method != "GET"
+
+    def quiet_poll_budget(self, issues: int, running: int) -> int:
+        """The most requests that `candidates` and `by_ids` may take together when nothing has changed."""
+        return -(-issues // self.page_size) + -(-running // self.page_size) + 3
+
+    def close(self) -> None:
+        if self.server:
+            self.server.close()
+
+    def workflow(self, **overrides) -> dict[str, Any]:
+        states = {"active_states": ["Todo", "In Progress"], "terminal_states": ["Done"]}
+        return {"tracker": {"kind": "team"}, "trackers": {"team": states | self.config() | overrides}}
+
+    def connect(self, **overrides) -> Connection:
+        """As a new Tracker process would, from a workflow file."""
+        source = f"---\n{json.dumps(self.workflow(**overrides), indent=1)}\n---\n"
+        environ = {"HOME": str(self.folder)}
+        return Connection(load_workflow(self.folder / "WORKFLOW.md", source=source, environ=environ).tracker)

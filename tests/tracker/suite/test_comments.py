@@ -1,0 +1,91 @@
+import pytest
+
+from lorenz.sdk import TrackerError
+
+pytestmark = pytest.mark.needs("comment_feed")
+
+
+def cursor_of(client, issue_id):
+    (issue,) = client.by_ids([issue_id]).issues
+    assert issue.issue_event_cursor is not None
+    return issue.issue_event_cursor
+
+
+def texts(news):
+    return [comment.text.strip() for comment in news.comments]
+
+
+def test_each_new_comment_of_a_person_is_given_once(backend, client):
+    issue = backend.seed("Any").id
+    backend.person_comments(issue, "From before the run")
+    (listed,) = client.candidates().issues
+    started = listed.issue_event_cursor
+    assert texts(client.new_comments(issue, started)) == []
+    before = cursor_of(client, issue)
+
+    backend.person_comments(issue, "Use the blue one")
+    backend.person_comments(issue, "No, the red one")
+
+    assert cursor_of(client, issue) != before
+    news = client.new_comments(issue, started)
+    assert texts(news) == ["Use the blue one", "No, the red one"]
+    assert all(comment.author and comment.at > 10**12 for comment in news.comments)
+    assert texts(client.new_comments(issue, news.cursor)) == []
+
+    before = cursor_of(client, issue)
+    backend.person_comments(issue, "And hurry")
+    assert cursor_of(client, issue) != before
+    assert texts(backend.connect().client().new_comments(issue, news.cursor)) == ["And hurry"]
+
+
+def test_more_than_a_page_of_comments_is_given_whole(backend, client):
+    issue = backend.seed("Any").id
+    started, said = cursor_of(client, issue), [f"Point {n}" for n in range(120)]
+    for text in said:
+        backend.person_comments(issue, text)
+
+    assert texts(client.new_comments(issue, started)) == said
+
+
+def test_what_lorenz_or_an_agent_wrote_is_never_given_even_after_a_restart(backend, connection, client):
+    issue = backend.seed("Any").id
+    started = cursor_of(client, issue)
+
+    connection.call(*backend.comment_call(issue, "Plan:\n\n- read\n- fix\n\n```\ncode\n```"), issue)
+    connection.call(*backend.status_call(issue, "In Progress"), issue)
+    if backend.raw_comments:
+        connection.call(*backend.raw_comment_call(issue, "Through the raw API"), issue)
+        assert any("Through the raw API" in text for text in backend.comments(issue))
+    assert client.comment(issue, "Parked after 3 failures") is backend.notes
+    assert any("Parked after 3 failures" in text for text in backend.comments(issue)) is backend.notes
+    backend.person_comments(issue, "Thanks")
+
+    for reader in (client, backend.connect().client()):
+        assert texts(reader.new_comments(issue, started)) == ["Thanks"]
+
+
+def test_an_edit_of_an_old_comment_is_not_a_new_one(backend, client):
+    issue = backend.seed("Any").id
+    first = backend.person_comments(issue, "Use the bleu one")
+    started = cursor_of(client, issue)
+    second = backend.person_comments(issue, "And hury")
+    cursor = client.new_comments(issue, started).cursor
+
+    backend.person_edits(issue, first, "Use the blue one")
+    backend.person_edits(issue, second, "And hurry")
+
+    assert texts(client.new_comments(issue, cursor)) == []
+
+
+@pytest.mark.needs("remote")
+def test_a_fault_loses_no_comment(backend, client):
+    issue = backend.seed("Any").id
+    started = cursor_of(client, issue)
+    backend.person_comments(issue, "Use the blue one")
+    backend.server.inject("server_error")
+
+    with pytest.raises(TrackerError):
+        client.new_comments(issue, started)
+
+    backend.server.heal()
+    assert texts(client.new_comments(issue, started)) == ["Use the blue one"]

@@ -1,0 +1,65 @@
+import json
+
+import jsonschema
+import pytest
+
+from lorenz.sdk import ToolError, TrackerError
+
+AWKWARD = 'Said "no" to ünïcode, 100% {x} $y ) OR ('
+
+
+def test_an_agent_reads_comments_on_and_moves_its_issue(backend, connection):
+    issue = backend.seed("Mend the fence")
+
+    connection.call(*backend.comment_call(issue.id, AWKWARD), issue.id)
+    connection.call(*backend.status_call(issue.id, "in progress"), issue.id)
+    assert backend.state(issue.id).lower() == "in progress"
+    connection.call(*backend.status_call(issue.identifier, "Done"), issue.id)
+
+    assert backend.state(issue.id) == "Done"
+    assert sum(AWKWARD in text for text in backend.comments(issue.id)) == 1
+    assert "Mend the fence" in json.dumps(connection.call(*backend.read_call(issue.id), issue.id))
+    assert [found.state for found in connection.fetch([issue.id]).issues] == ["Done"]
+
+
+def test_each_tool_takes_what_its_schema_says(backend, connection):
+    issue = backend.seed("Any").id
+    calls = [backend.read_call(issue), backend.comment_call(issue, "Hello"), *backend.other_calls(issue)]
+    calls.append(backend.status_call(issue, "Done"))
+
+    assert {name for name, _ in calls} == set(connection.tools())
+    for name, arguments in calls:
+        jsonschema.validate(arguments, connection.tool(name).input_schema)
+        json.dumps(connection.call(name, arguments, issue))
+
+
+def test_a_call_without_arguments_or_for_a_deleted_issue_is_refused(backend, connection):
+    own, deleted = backend.seed("Own").id, backend.seed("Deleted").id
+    backend.delete(deleted)
+    bare = [(name, {}) for name, tool in connection.tools().items() if tool.input_schema.get("required")]
+
+    for call in (*bare, backend.read_call(deleted), backend.status_call(deleted, "Done")):
+        with pytest.raises((ToolError, TrackerError)):
+            connection.call(*call, own)
+    assert backend.state(own) == "Todo"
+
+
+@pytest.mark.needs("remote")
+def test_a_write_whose_reply_is_lost_is_not_repeated(backend, connection):
+    issue = backend.seed("Any").id
+    backend.server.inject("lost_reply", times=1, when=backend.is_write)
+
+    with pytest.raises((ToolError, TrackerError), match="outcome unknown"):
+        connection.call(*backend.comment_call(issue, "just once"), issue)
+
+    assert sum("just once" in text for text in backend.comments(issue)) == 1
+
+
+@pytest.mark.needs("remote")
+def test_a_write_that_the_rate_limit_refused_is_repeated(backend, connection):
+    issue = backend.seed("Any").id
+    backend.server.inject("rate_limit", times=2, when=backend.is_write)
+
+    connection.call(*backend.comment_call(issue, "just once"), issue)
+
+    assert sum("just once" in text for text in backend.comments(issue)) == 1
