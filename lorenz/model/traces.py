@@ -15,3 +15,8 @@ def trace_path(trace_dir: str | Path, issue_id: str) -> Path:
     elif not 0 < len(name) <= MAX_FOLDER_NAME:
         name = f"{name[:200]}+{hashlib.sha256(name.encode()).hexdigest()[:16]}"
     return Path(trace_dir, name, "trace.jsonl")
+
+
+def changes_path(trace_dir: str | Path, issue_id: str, slot: int) -> Path:
+    """The patch of what a slot's agent changed. It lies beside the trace, and is kept for as long."""
+    return trace_path(trace_dir, issue_id).with_name(f"changes-{slot}.patch")

@@ -1,0 +1,111 @@
+"""What an agent changed in its workspace, as a patch.
+
+The baseline is the commit that each repository of the workspace was at before the first run. Files that are in no
+repository all count as new.
+"""
+
+import shlex
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from posixpath import dirname, join
+
+import msgspec
+
+from lorenz.hosts.host import Host
+from lorenz.hosts.local import LocalHost
+from lorenz.hosts.workspace import NOTES
+
+MAX_PATCH_BYTES = 2 << 20
+MAX_SECONDS = 15
+MAX_FOLDERS = 50  # That are searched for repositories, in a workspace that is not one itself.
+CUT = "# Lorenz cut this patch short: it was too large, or took too long.\n"
+
+_FUNCTIONS = Path(__file__).with_name("changes.sh").read_text(encoding="utf-8")
+_START = b"lorenz-output-starts\n"  # A login profile may print before it.
+
+
+def mark_baseline(host: Host, root: str, workspace: str) -> None:
+    """Only a workspace's first mark counts. In a shared one, which has no first run, the latest does."""
+    with suppress(OSError, ValueError):
+        root, workspace = host.real_path(root), host.real_path(workspace)
+        path = _baseline_path(root, workspace)
+        if workspace != root and host.kind(path) == "file":
+            return
+        heads = {}
+        if repositories := _repositories(host, workspace):
+            asks = (f'echo "$(cd ./{shlex.quote(each)} && own rev-parse -q --verify HEAD)"' for each in repositories)
+            heads = dict(zip(repositories, _run(host, workspace, "\n".join(asks)).splitlines(), strict=True))
+        host.make_folders(dirname(path))
+        if workspace == root:
+            host.write(join(dirname(path), ".gitignore"), b"*\n")
+        host.write(path, msgspec.json.encode(heads))
+
+
+def save_changes(host: Host, root: str, workspace: str, into: Path, redact: Callable[[str], str]) -> None:
+    """If the changes can't be read, the patch of the run before stays."""
+    with suppress(OSError, ValueError):
+        if patch := read_changes(host, root, workspace):
+            into.parent.mkdir(0o700, parents=True, exist_ok=True)
+            LocalHost().write(str(into), redact(patch).encode(), 0o600)
+        else:
+            into.unlink(missing_ok=True)
+
+
+def read_changes(host: Host, root: str, workspace: str) -> str:
+    """Ends with CUT if it is not whole. Raises OSError or ValueError."""
+    path = _baseline_path(host.real_path(root), host.real_path(workspace))
+    heads = msgspec.json.decode(host.read(path), type=dict[str, str])
+    if not host.list_folder(workspace).keys() - {NOTES[0]}:
+        return ""
+    folders = dict.fromkeys(["", *_repositories(host, workspace)])
+    return _run(host, workspace, " && ".join(shlex.join(["changes", each, heads.get(each, "")]) for each in folders))
+
+
+def root_of(host: Host, workspace: str) -> str | None:
+    """The root under which this workspace was marked, which the workflow may since have moved on from."""
+    above = map(str, (*PurePosixPath(workspace).parents[:2], workspace))
+    return next((root for root in above if host.kind(_baseline_path(root, workspace)) == "file"), None)
+
+
+def _baseline_path(root: str, workspace: str) -> str:
+    match PurePosixPath(workspace).relative_to(root).parts:
+        case [name, *slot]:
+            return join(root, *NOTES, name, "-".join(["baseline", *slot]))
+    return join(root, NOTES[0], "changes", "baseline")
+
+
+def _repositories(host: Host, workspace: str) -> list[str]:
+    entries = host.list_folder(workspace)
+    if ".git" in entries:
+        return [""]
+    folders = sorted(name for name, kind in entries.items() if kind == "folder")[:MAX_FOLDERS]
+    return [f"{name}/" for name in folders if host.kind(join(workspace, name, ".git")) != "missing"]
+
+
+def _run(host: Host, workspace: str, calls: str) -> str:
+    process = host.spawn(f"{_FUNCTIONS}\nexec 2>/dev/null\nbegin\nprintf %s '{_START.decode()}'\n{calls}", workspace)
+    output = bytearray()
+
+    def read() -> None:
+        with suppress(OSError, ValueError):
+            while len(output) <= MAX_PATCH_BYTES and (chunk := process.stdout.read(1 << 16)):
+                output.extend(chunk)
+
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    reader.join(MAX_SECONDS)
+    status = None if reader.is_alive() or len(output) > MAX_PATCH_BYTES else process.wait(MAX_SECONDS)
+    if status is None:
+        process.end(1)
+    for stream in (process.stdin, process.stdout, process.stderr):
+        stream.close()
+    if status:
+        raise OSError("git is not installed" if status == 127 else f"git failed with status {status}")
+    text = output.partition(_START)[2].decode(errors="replace")
+    if status == 0:
+        return text
+    if "\n" not in text:
+        raise OSError(f"git did not answer within {MAX_SECONDS} s")
+    return text[: text.rfind("\n") + 1] + CUT  # Whole lines only, since half a secret would escape redaction.

@@ -1,0 +1,144 @@
+import os
+import subprocess
+
+import pytest
+
+from lorenz.hosts import changes
+from lorenz.hosts.changes import CUT, mark_baseline, root_of, save_changes
+from lorenz.hosts.local import LocalHost
+
+
+class Project:
+    def __init__(self, top):
+        self.top, self.root, self.into = top, top / "root", top / "traces" / "changes-0.patch"
+        self.workspace = self.root / "ENG-1"
+        self.workspace.mkdir(parents=True)
+        self.sh("git init -qb main origin; cd origin; seq 9 > a; seq 20 30 > b; echo '*.log' > .gitignore", top)
+        self.upstream("true")
+
+    def sh(self, script, cwd=None):
+        done = subprocess.run(["bash", "-ec", script], cwd=cwd or self.workspace, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def upstream(self, script):
+        self.sh(f"{script}; git add .; git commit -qm upstream", self.top / "origin")
+
+    def clone(self, options="", into="."):
+        self.sh(f"git clone -q {options} file://{self.top}/origin {into}")
+        self.mark()
+
+    def mark(self):
+        mark_baseline(LocalHost(), str(self.root), str(self.workspace))
+
+    def patch(self):
+        save_changes(LocalHost(), str(self.root), str(self.workspace), self.into, lambda t: t.replace("hunter2", "***"))
+        return self.into.read_text() if self.into.exists() else ""
+
+    def files(self):
+        return [line.rpartition(" b/")[2] for line in self.patch().splitlines() if line.startswith("diff --git")]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (tmp_path / ".gitconfig").write_text("[user]\nname = T\nemail = t@example.com\n")
+    (tmp_path / ".bash_profile").write_text("echo Welcome\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return Project(tmp_path)
+
+
+@pytest.mark.parametrize("options", ["", "--depth 1"])
+def test_the_patch_rebuilds_the_work_of_every_run_and_leaves_the_index_alone(project, options):
+    project.clone(options)
+    project.sh("echo one >> a; git commit -qam one")
+    project.mark()
+    project.sh("rm b; echo s > staged; git add staged; mkdir 'é d'; echo n > 'é d/new'; ln -s a link; echo x > x.log")
+    project.sh("echo 'exit 0' > tool; chmod +x tool; mkdir .lorenz; echo skill > .lorenz/s")
+    before = project.sh("find .git -type f -exec cksum {} + | sort")
+
+    assert project.files() == ["a", "b", "link", "staged", "tool", "é d/new"]
+    assert project.sh("find .git -type f -exec cksum {} + | sort") == before
+    project.sh(f"git clone -q origin copy; cd copy; git apply {project.into}; test -x tool -a -L link", project.top)
+    project.sh(f"diff -r -x .git -x x.log -x .lorenz . {project.top}/copy")
+
+
+@pytest.mark.parametrize("pull", ["--no-rebase --no-edit", "--rebase"])
+def test_upstream_work_is_left_out_and_landed_work_is_not(project, pull):
+    project.clone()
+    project.sh("git switch -qc work; echo mine >> a; git commit -qam mine")
+    project.upstream("echo theirs >> b")
+    project.sh(f"git pull -q {pull} origin main; git fetch -q")
+    assert project.files() == ["a"]
+
+    project.sh("git config receive.denyCurrentBranch ignore", project.top / "origin")
+    project.sh("git push -q origin HEAD:main; git fetch -q")
+    assert project.files() == ["a"]
+
+
+def test_a_folder_that_is_no_repository_needs_no_process_until_it_has_files(project, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(LocalHost, "spawn", lambda *_: pytest.fail("it started a process"))
+        project.mark()
+        assert project.patch() == ""
+    project.sh("echo hunter2 > notes; mkdir node_modules; echo x > node_modules/x")
+    assert project.files() == ["notes"] and "+***" in project.patch()
+    assert sorted(os.listdir(project.workspace)) == ["node_modules", "notes"]
+
+    project.sh("git init -q; git add notes; git commit -qm first; rm -r node_modules")
+    project.mark()
+    assert project.files() == ["notes"]
+
+
+def test_repositories_side_by_side_and_worktrees(project):
+    project.sh(f"git worktree add -q {project.workspace}/web", project.top / "origin")
+    project.clone(into="api")
+    project.sh("echo 1 >> api/a; echo 2 >> web/b; git -C web commit -qam two; echo 3 > loose")
+    assert project.files() == ["loose", "api/a", "web/b"]
+
+
+def test_programs_that_the_git_config_names_do_not_run(project):
+    project.clone()
+    project.sh("git init -q sub; cd sub; echo 1 > f; git add f; git commit -qm f; cd ..; git add sub; git commit -qm s")
+    program, ran = project.top / "program", project.top / "ran"
+    program.write_text(f"#!/bin/sh\ntouch {ran}\n")
+    program.chmod(0o755)
+    for key in ("core.fsmonitor", "filter.x.clean", "diff.x.textconv", "diff.external"):
+        project.sh(f"git config {key} {program}; git -C sub config {key} {program}")
+    project.sh(f"cp {program} .git/hooks/post-index-change; echo '* filter=x diff=x' > .gitattributes")
+    project.sh("echo 1 >> a; echo 2 > sub/f")
+
+    assert project.files() == [".gitattributes", "a", "sub"]
+    assert not ran.exists()
+    project.sh("git status")
+    assert ran.exists()
+
+
+def test_a_large_patch_is_cut_at_a_line(project):
+    project.mark()
+    project.sh("head -c 5000000 /dev/zero | tr '\\0' x > 0-huge; for n in 1 2 3 4; do seq 120000 > $n; done")
+    patch = project.patch()
+    assert patch.endswith(f"\n{CUT}") and len(patch) < changes.MAX_PATCH_BYTES * 1.1
+    assert "Binary files /dev/null and b/0-huge differ" in patch
+
+
+def test_a_workspace_that_hangs_git_or_is_gone_keeps_the_patch_before(project, monkeypatch):
+    project.clone()
+    project.sh("echo 1 >> a")
+    kept = project.patch()
+    monkeypatch.setattr(changes, "MAX_SECONDS", 0.5)
+    project.sh("rm .git/HEAD; mkfifo .git/HEAD")
+    assert project.patch() == kept
+    LocalHost().remove(str(project.workspace))
+    project.mark()
+    assert project.patch() == kept
+
+
+def test_a_shared_workspace_shows_the_latest_run(project):
+    project.root = project.workspace
+    project.clone()
+    project.sh("echo 1 >> a; git commit -qam one")
+    project.mark()
+    project.sh("echo 2 >> b")
+    assert project.files() == ["b"]
+    assert project.sh("git status --short") == " M b\n"
+    assert root_of(LocalHost(), str(project.workspace)) == str(project.root)
