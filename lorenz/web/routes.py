@@ -11,7 +11,7 @@ from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
 from tornado.web import Application, RequestHandler
 
-from lorenz.web import api
+from lorenz.web import api, metrics, operator
 from lorenz.web.guard import Guard
 from lorenz.web.handler import MAX_DRAINED_BYTES, Context, Refuse
 from lorenz.web.mcp import Mcp
@@ -32,6 +32,8 @@ ALL_ROUTES: Routes = [
     ("/api/v1/refresh", api.RefreshNow),
     ("/api/v1/stop", api.Stop),
     ("/api/v1/restart", api.Restart),
+    ("/metrics", metrics.Metrics),
+    *operator.ROUTES,
     ("/api/v1/([^/]+)", api.Issue),  # Last: it takes any other name for an issue's.
 ]
 

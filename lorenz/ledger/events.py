@@ -1,0 +1,61 @@
+"""Reading the ledger's events, and the names of the issues that it knows. Each function raises LedgerError."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lorenz.ledger.schema import LedgerError, open_for_reading
+from lorenz.model.time import iso
+
+
+class LoggedEvent(NamedTuple):
+    number: int
+    at: int
+    event: str
+    message: str
+    issue_id: str | None
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"at": iso(self.at)}
+
+
+def read_events(ledger: Path, limit: int, issue_id: str | None = None, after: int | None = None) -> list[LoggedEvent]:
+    """Oldest first: the first `limit` after that number, or else the last `limit`."""
+    rows = _rows(
+        ledger,
+        f"""SELECT number, at, type, message, issue_id FROM events
+        WHERE number > :after {"" if issue_id is None else "AND issue_id = :issue"}
+        ORDER BY number {"DESC" if after is None else "ASC"} LIMIT :limit""",
+        after=after or 0,
+        issue=issue_id,
+        limit=limit,
+    )
+    return [LoggedEvent(*row) for row in sorted(rows)]
+
+
+def find_issue_id(ledger: Path, name: str) -> str | None:
+    """Of an issue that is on record under this id or identifier, in any letter case."""
+    queries = (
+        "SELECT issue_id FROM runs WHERE issue_id = :name OR issue_identifier = :name ORDER BY number DESC LIMIT 1",
+        "SELECT issue_id FROM runs WHERE issue_identifier = :name COLLATE NOCASE ORDER BY number DESC LIMIT 1",
+        # Until its first run has ended, only its events name it.
+        """SELECT issue_id FROM events WHERE issue_id = :name
+        OR (type = 'run_started' AND substr(message, 1, length(:name) + 1) = :name || ' ' COLLATE NOCASE) LIMIT 1""",
+    )
+    return next((str(row[0]) for query in queries for row in _rows(ledger, query, name=name)), None)
+
+
+def recent_identifiers(ledger: Path, runs: int = 1000) -> list[str]:
+    rows = _rows(ledger, "SELECT issue_identifier FROM runs ORDER BY number DESC LIMIT :runs", runs=runs)
+    return list(dict.fromkeys(row[0] for row in rows))
+
+
+def _rows(ledger: Path, query: str, **values: object) -> list[Any]:
+    if not ledger.exists():
+        return []
+    try:
+        with closing(open_for_reading(ledger)) as db:
+            return db.execute(query, values).fetchall()
+    except sqlite3.Error as error:
+        raise LedgerError(f"ledger_unavailable: {ledger}: {error}") from None

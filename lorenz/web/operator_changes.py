@@ -1,0 +1,55 @@
+"""An issue's changes, slot by slot. `lorenz diff` uses this too when there is no daemon."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from lorenz.hosts.changes import CUT, read_changes, root_of
+from lorenz.hosts.local import LocalHost
+from lorenz.ledger.history import open_history
+from lorenz.model.runs import RunRecord
+from lorenz.model.traces import changes_path
+from lorenz.web.shapes import Json
+
+RUNS_SEARCHED = 200
+
+
+def changes_view(
+    ledger: Path, trace_dir: str, issue_id: str, running: Sequence[RunRecord], redact: Callable[[str], str]
+) -> Json:
+    """Blocks, and raises LedgerError."""
+    with open_history(ledger, running, issue=issue_id) as history:
+        runs = history.newest(RUNS_SEARCHED)
+    latest = {run.slot_index: run for run in reversed(runs) if run.progress.workspace_path}
+    return {
+        "slots": [_slot(latest[slot], changes_path(trace_dir, issue_id, slot), redact) for slot in sorted(latest)],
+    }
+
+
+def _slot(run: RunRecord, saved: Path, redact: Callable[[str], str]) -> Json:
+    notes = [_text(saved.with_suffix(".note")).strip()]
+    try:
+        live = _live_patch(run)
+    except (OSError, ValueError) as error:
+        live = None
+        notes.append(f"The workspace could not be read ({error}), so this is as its last run left it.")
+    patch = _text(saved) if live is None else redact(live)
+    return {
+        "slot": run.slot_index,
+        "live": live is not None,
+        "patch": patch.removesuffix(CUT),
+        "truncated": patch.endswith(CUT),
+        "note": redact(" ".join(filter(None, notes))) or None,
+    }
+
+
+def _live_patch(run: RunRecord) -> str | None:
+    host, workspace = LocalHost(), run.progress.workspace_path
+    if run.worker_host or not workspace or not os.path.isdir(workspace) or not (root := root_of(host, workspace)):
+        return None
+    # A shared workspace goes on changing under other issues.
+    return None if root == workspace and run.ending else read_changes(host, root, workspace)
+
+
+def _text(path: Path) -> str:
+    return path.read_bytes().decode(errors="replace") if path.is_file() else ""

@@ -1,0 +1,77 @@
+"""Why nothing is running, and what to say of an issue that nobody knows."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from actors.tree import ServiceStatus
+from lorenz.model.issue import state_key
+from lorenz.model.snapshot import Snapshot
+from lorenz.web.shapes import Json
+
+Finding = tuple[str, str, str]  # Reason, detail, fix.
+
+
+def suggestion(name: str, identifiers: Iterable[str]) -> str | None:
+    known = {identifier.casefold(): identifier for identifier in identifiers}
+    typed = name.casefold()
+    near = [key for key in known if key.endswith((f"-{typed}", f"#{typed}"))]  # The number alone.
+    near = near[:3] or difflib.get_close_matches(typed[:100], known, n=1, cutoff=0.7)
+    return f"Did you mean {' or '.join(known[key] for key in near)}?" if near else None
+
+
+def daemon_why(snapshot: Snapshot | None, services: Sequence[ServiceStatus], active_states: Sequence[str]) -> Json:
+    findings = [
+        (
+            "crash_loop",
+            f"the {service.name} keeps crashing: {service.last_crash.cause if service.last_crash else 'cause unknown'}",
+            "The event log has the traceback. Lorenz goes on restarting it.",
+        )
+        for service in services
+        if service.crash_looping
+    ]
+    if snapshot is None:
+        findings.append(("unresponsive", "the coordinator does not answer", "See `lorenz ps` and the event log."))
+        return _view("The daemon's state is unknown.", 0, findings, [])
+    waiting = {
+        retry.issue.id: (retry.issue.identifier, "retry_not_due", retry.error or "it goes on in a new run")
+        for retry in snapshot.retrying
+    } | {entry.issue.id: (entry.issue.identifier, entry.reason, entry.detail) for entry in snapshot.waiting}
+    findings += _findings(snapshot, active_states)
+    running = len(snapshot.running)
+    summary = f"{running} of {snapshot.max_concurrent_agents} agents are at work." if running else "Nothing is running."
+    return _view(summary, running, findings, list(waiting.values()))
+
+
+def _view(summary: str, running: int, findings: Sequence[Finding], waiting: Sequence[tuple[str, str, str]]) -> Json:
+    return {
+        "summary": summary,
+        "running": running,
+        "findings": [{"reason": reason, "detail": detail, "fix": fix} for reason, detail, fix in findings],
+        "counts": dict(Counter(reason for _, reason, _ in waiting).most_common()),
+        "waiting": [{"identifier": name, "reason": reason, "detail": detail} for name, reason, detail in waiting],
+    }
+
+
+def _findings(snapshot: Snapshot, active_states: Sequence[str]) -> Iterator[Finding]:
+    if snapshot.stopping:
+        yield "stopping", "the daemon is stopping", "Start it again when it has exited."
+    if error := snapshot.storage_error:
+        yield "storage_error", f"the ledger can't be written: {error}", "Free some space; Lorenz then goes on."
+    if error := snapshot.poll.last_error:
+        yield "poll_error", f"the last poll failed: {error}", "`lorenz doctor --live` checks the tracker's settings."
+    if error := snapshot.reload_error:
+        detail = f"the workflow's last edit was refused, so the settings from before it are in force: {error}"
+        yield "stale_workflow", detail, "Correct the file. It loads when you save it."
+    if snapshot.paused:
+        yield "paused", "new runs are paused", "Run `lorenz resume`."
+    if snapshot.running or snapshot.poll.last_error:
+        return
+    if snapshot.poll.last_poll_at is None:
+        yield "first_poll", "the tracker has not answered the first poll yet", "Ask again in a moment."
+        return
+    issues = [entry.issue for entries in (snapshot.waiting, snapshot.retrying, snapshot.reserving) for entry in entries]
+    present = {state_key(issue.state) for issue in issues}
+    if empty := [f'"{state}"' for state in active_states if state_key(state) not in present]:
+        fix = "Move one there. If one is there, check the spelling in tracker.active_states, and `lorenz why ISSUE`."
+        yield "empty_state", f"the tracker lists no issue in {' or '.join(empty)}", fix
