@@ -2,16 +2,14 @@
 
 from msgspec.structs import replace
 
-from lorenz.coordinator import running
+from lorenz.coordinator import accounts, approvals, budgets, mail, parking
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import Park
-from lorenz.model.issue import Issue
-from lorenz.model.messages import Said, Stop
+from lorenz.coordinator.orders import stop
+from lorenz.model.issue import Comment, Issue
+from lorenz.model.messages import Stop
 from lorenz.model.operator import Command, Done
 
 REMEMBERED_COMMANDS = 200
-MAX_MESSAGE_BYTES = 64 << 10
-MAX_WAITING_BYTES = 256 << 10
 
 
 class Refused(Exception):
@@ -41,11 +39,15 @@ def _obey(draft: Draft, command: Command) -> str:
     if command.issue is None:
         raise Refused(f"Name the issue to {command.verb}.")
     if command.verb == "say":
-        return say(draft, command.issue, command.author, command.text)
+        return _say(draft, command.issue, command.author, command.text)
+    if command.verb in ("approve", "deny"):
+        return _decide(draft, command.issue, command)
     return _cancel(draft, command.issue, command.author) if command.verb == "cancel" else _retry(draft, command.issue)
 
 
 def _pause(draft: Draft, paused: bool) -> str:
+    if not paused:
+        accounts.probe_now(draft)
     if paused != draft.books.totals.paused:
         draft.change_totals(paused=paused)
         draft.log("dispatch_paused" if paused else "dispatch_resumed", f"running={len(draft.books.runs)}")
@@ -53,44 +55,37 @@ def _pause(draft: Draft, paused: bool) -> str:
     return "Paused: live runs go on, and no new one starts until `lorenz resume`." if paused else "Resumed."
 
 
-def say(draft: Draft, issue: Issue, author: str, text: str) -> str:
-    books = draft.books
-    runs = [run for run in draft.state.runs_of(issue.id) if run.stop is None]
-    queues = [run.inbox for run in runs] or [books.mail.get(issue.id, ())]
+def _say(draft: Draft, issue: Issue, author: str, text: str) -> str:
     if not text.strip():
         raise Refused("The message is empty.")
-    if len(text.encode()) > MAX_MESSAGE_BYTES:
-        raise Refused(f"The message is over {MAX_MESSAGE_BYTES >> 10} KiB. Put it in a file and name that.")
-    if any(sum(len(said.text.encode()) for said in queue) + len(text.encode()) > MAX_WAITING_BYTES for queue in queues):
-        raise Refused(f"{MAX_WAITING_BYTES >> 10} KiB of messages already wait for {issue.identifier}'s agent.")
-    draft.change_totals(said=books.totals.said + 1)
-    said = Said(books.totals.said, draft.now, author, text)
-    draft.log("message_queued", f"{issue.identifier} {author}: {text[:200]}", issue.id)
-    for run in runs:
-        draft.change_run(run, inbox=(*run.inbox, said))
-        running.send_orders(draft, run.id)
-    if runs:
+    if len(text.encode()) > mail.MAX_MESSAGE_BYTES:
+        raise Refused(f"The message is over {mail.MAX_MESSAGE_BYTES >> 10} KiB. Put it in a file and name that.")
+    if not mail.has_room(draft.state, issue, text):
+        raise Refused(f"{mail.MAX_WAITING_BYTES >> 10} KiB of messages already wait for {issue.identifier}'s agent.")
+    if runs := mail.post(draft, issue, Comment(draft.now, author, text)):
         return f"Sent to {', '.join(run.id for run in runs)}: now if the agent can be steered, else as its next turn."
-    books.mail[issue.id] = (*queues[0], said)
     return f"{issue.identifier} has no live run, so the message goes with its next one."
+
+
+def _decide(draft: Draft, issue: Issue, command: Command) -> str:
+    if decided := approvals.decide(draft, issue, command.verb == "approve", command.author, command.text or None):
+        return decided
+    raise Refused(f"{issue.identifier} has no {'such ' if command.text else ''}request that waits for approval.")
 
 
 def _cancel(draft: Draft, issue: Issue, author: str) -> str:
     runs = draft.state.runs_of(issue.id)
     for run in runs:
-        running.stop(draft, run, Stop(f"canceled by the {author}"))
-    park(draft, issue, f"canceled by the {author}")
+        stop(draft, run, Stop(f"canceled by the {author}"))
+    if issue.id not in draft.books.parked:
+        parking.park(draft, issue, f"canceled by the {author}")
     stopping = f"Stopping {', '.join(run.id for run in runs)}. " if runs else ""
     return f"{stopping}{issue.identifier} is parked until `lorenz retry {issue.identifier}`, or a change of its state."
 
 
-def park(draft: Draft, issue: Issue, reason: str) -> None:
-    draft.books.parked[issue.id] = Park(issue, reason)
-    draft.log("issue_parked", f"{issue.identifier} {reason}", issue.id)
-
-
 def _retry(draft: Draft, issue: Issue) -> str:
     books = draft.books
+    budgets.renew(draft, issue.id)
     was_parked = books.parked.pop(issue.id, None)
     waiting = {key: retry for key, retry in books.retries.items() if retry.issue.id == issue.id}
     books.retries |= {key: replace(retry, timer=draft.timer(0)) for key, retry in waiting.items()}

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.wire import Message
-from lorenz.coordinator.state import Question, Run, State, Timer
+from lorenz.coordinator.state import Chore, Question, Run, State, Timer
 from lorenz.model.messages import ChoreSpec, Forget, RunSpec
 from lorenz.model.runs import Event, RunRecord
 from lorenz.workflow.redaction import Redactor
@@ -90,6 +90,10 @@ class Draft:
     def change_run(self, run: Run, **changes: Any) -> Run:
         self.books.runs[run.id] = replace(self.books.runs[run.id], **changes)
         return self.books.runs[run.id]
+
+    def add_chore(self, chore: Chore) -> None:
+        self.change_totals(chores=self.books.totals.chores + 1)
+        self.books.chores[f"chore-{self.books.totals.chores}"] = chore
 
     def change_totals(self, **changes: Any) -> None:
         self.books.totals = replace(self.books.totals, **changes)

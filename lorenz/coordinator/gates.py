@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from lorenz.coordinator import budgets
 from lorenz.coordinator.state import Retry, State, seat
 from lorenz.model.issue import Issue, state_key
-from lorenz.model.routing import ensemble_size, routes
+from lorenz.model.routing import agent_for, ensemble_size, routes
 from lorenz.model.settings import TrackerSettings
 from lorenz.model.snapshot import Reason
 from lorenz.model.time import iso
@@ -27,15 +28,21 @@ class Floor:
         self.in_state: Counter[str] = Counter()
         self.taken: dict[str, set[int]] = defaultdict(set)
         self.strangers = state.strangers()
-        self.tidying = {chore.issue.id for chore in state.books.chores.values()}
+        self.tidying = state.tidying()
+        self.kinds: set[str] = set()  # Of the agents that are about to start.
         self._sizes = {run.issue.id: run.size for run in state.books.runs.values()}
         for run in state.books.runs.values():
-            self.take(run.issue, run.slot)
+            self._count(run.issue, run.slot)
         for reservation in () if ignoring_reservations else state.reservations.values():
             self.take(reservation.issue, reservation.slot)
         self.has_workers = ignoring_reservations  # Those that are being confirmed have their leases.
 
     def take(self, issue: Issue, slot: int) -> None:
+        self._count(issue, slot)
+        if self.state.books.holds:
+            self.kinds.add(agent_for(issue, self.workflow).kind)
+
+    def _count(self, issue: Issue, slot: int) -> None:
         self.in_use += 1
         self.in_state[state_key(issue.state)] += 1
         self.taken[issue.id].add(slot)
@@ -97,8 +104,9 @@ def _blockers(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
 
 
 def _parked(issue: Issue, floor: Floor) -> Refusal | None:
-    if park := floor.state.books.parked.get(issue.id):
-        return Refusal("parked", park.reason, f"Run `lorenz retry {issue.identifier}`, or change its state.")
+    park = floor.state.books.parked.get(issue.id)
+    if reason := park.reason if park else budgets.exhausted(floor.state, issue):
+        return Refusal("parked", reason, f"Run `lorenz retry {issue.identifier}`, or change its state.")
     return None
 
 
@@ -134,6 +142,24 @@ def _daemon(_: Issue, floor: Floor) -> Refusal | None:
     return None
 
 
+def _daily_budget(_: Issue, floor: Floor) -> Refusal | None:
+    if spent := budgets.day_is_spent(floor.state, floor.now):
+        return Refusal("daily_budget", spent, "Wait for the next UTC day, or raise the cap.")
+    return None
+
+
+def _account(issue: Issue, floor: Floor) -> Refusal | None:
+    holds = floor.state.books.holds
+    if not holds or not (hold := holds.get(kind := agent_for(issue, floor.workflow).kind)):
+        return None
+    if not hold.timer.is_due(floor.now):
+        detail = f"{kind} is paused until {iso(hold.timer.due_at)}: {hold.reason}"
+        return Refusal("agent_paused", detail, "Wait, or run `lorenz resume` once the account works again.")
+    if hold.probe or kind in floor.kinds:
+        return Refusal("agent_paused", f"one run is finding out whether {kind} works again after: {hold.reason}")
+    return None
+
+
 def _global_cap(_: Issue, floor: Floor) -> Refusal | None:
     if floor.in_use < (cap := floor.workflow.max_concurrent_agents):
         return None
@@ -149,10 +175,11 @@ def _state_cap(issue: Issue, floor: Floor) -> Refusal | None:
     return Refusal("local_concurrency_cap", f'{in_use} of {cap} slots for "{issue.state}" are in use', fix)
 
 
-def _workers(_: Issue, floor: Floor) -> Refusal | None:
-    if floor.state.pool_full and not floor.has_workers:
-        return Refusal("worker_host_capacity", floor.state.pool_full, "Wait for a run to end, or allow more workers.")
-    return None
+def _workers(issue: Issue, floor: Floor) -> Refusal | None:
+    no_place = floor.state.pool_full or floor.state.no_place.get(issue.id)
+    if no_place is None or floor.has_workers:
+        return None
+    return Refusal(no_place.reason, no_place.detail, no_place.fix)
 
 
 class Gate(NamedTuple):
@@ -171,11 +198,13 @@ GATES = (
     Gate("assignee", "tracker.assignee", "no assignee filter excludes it", _on_tracker(_assignee)),
     Gate("route", "tracker.dispatch", "it is routed here", _on_tracker(_route)),
     Gate("blockers", "tracker.terminal_states", "no blocker holds it back", _on_tracker(_blockers)),
-    Gate("parked", None, "it is not parked", _parked),
+    Gate("parked", "budget", "it is not parked", _parked),
     Gate("slot", "agent.ensemble_size", "it has a free slot", _slot),
     Gate("retry", "agent.max_retry_backoff_ms", "it waits for no retry", _retry),
     Gate("workspace", "workspace.root", "its workspace is free", _workspace),
     Gate("daemon", None, "the daemon is starting runs", _daemon),
+    Gate("daily budget", "budget.daily_tokens, budget.daily_usd", "the day's budget is not spent", _daily_budget),
+    Gate("account", None, "its agent's account is not at a limit", _account),
     Gate("global cap", "agent.max_concurrent_agents", "the daemon has a free slot", _global_cap),
     Gate("state cap", "status_overrides.<state>.agent.max_concurrent_agents", "its state has a free slot", _state_cap),
     Gate("workers", "worker", "a worker has room", _workers),

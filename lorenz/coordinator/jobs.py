@@ -2,14 +2,14 @@
 
 from itertools import islice
 
-from lorenz.coordinator import running
+from lorenz.coordinator import accounts, budgets, running
 from lorenz.coordinator.draft import REPEAT_MS, Draft, Record
 from lorenz.coordinator.order import CONTINUATION_DELAY_MS, backoff_ms
-from lorenz.coordinator.reconciling import add_chore
 from lorenz.coordinator.state import Chore, Retry, Run, Timer, seat
 from lorenz.coordinator.views import run_record
 from lorenz.model.messages import DISPATCHER, Census, ChoreSpec, EndedJob, Forget, RunSpec, TakeCensus
 from lorenz.model.runs import Ending
+from lorenz.model.workers import Poison
 
 CHORES_AT_ONCE = 8
 CENSUS_MS = 2000
@@ -90,6 +90,8 @@ def _chore_spec(draft: Draft, key: str, chore: Chore) -> ChoreSpec:
         root=site.root,
         workspace=site.folder if site.folder and chore.hook == "before_remove" else site.workspace,
         secrets=workflow.secrets,
+        workers=workflow.worker,
+        stdin=chore.stdin,
     )
 
 
@@ -98,7 +100,12 @@ def _close_chore(draft: Draft, chore: Chore, job: EndedJob) -> None:
     for _, event in sorted(job.report.events.items()) if job.report else ():
         draft.note(event)
     if fault := ending.error if ending else f"its process {job.cause}":
-        draft.log("workspace_cleanup_failed", f"{issue.identifier} {fault}", issue.id)
+        draft.log(
+            "notify_failed" if chore.hook == "notify" else "workspace_cleanup_failed",
+            f"{issue.identifier} {fault}",
+            issue.id,
+        )
+    draft.state.demand_changed |= bool(chore.site.worker.host)
     if chore.hook == "after_run":
         draft.confirm(issue.id)
     if issue.id in draft.state.polling.candidates:
@@ -125,14 +132,21 @@ def _close_run(draft: Draft, run: Run, job: EndedJob) -> None:
     else:
         draft.log(f"run_{ending.outcome}", f"{issue.identifier} {ending.error}", issue.id)
 
+    budgets.count_run(draft, run, record)
+    accounts.on_ending(draft, run, ending)
+    if ending.worker_fault:
+        state.poisoned[run.id] = Poison(run.site.worker, ending.worker_fault, ending.error or "")
+
     if unheard := {*books.mail.get(issue.id, ()), *run.inbox}:
         books.mail[issue.id] = tuple(sorted(unheard, key=lambda said: said.number))
     lost_its_hook = not (report and report.ending) and record.progress.workspace_path
     if lost_its_hook and "after_run" in state.workflow.hooks.scripts:
-        add_chore(draft, "after_run", issue, run.site)
+        draft.add_chore(Chore("after_run", issue, run.site))
     # A run that was cut off before its first prompt passes on the conversation that it was given.
     conversation = record.progress.session_id if record.progress.turns_started else run.conversation
-    books.retries[seat(issue.id, run.slot)] = _retry(draft, run, ending, conversation if ending.interrupted else None)
+    books.retries[seat(issue.id, run.slot)] = _retry(
+        draft, run, ending, conversation if ending.interrupted or ending.limit else None
+    )
     draft.confirm(issue.id)
     draft.poll_soon()
     state.demand_changed = True
@@ -147,7 +161,7 @@ def _lost(draft: Draft, run: Run, job: EndedJob) -> Ending:
 def _retry(draft: Draft, run: Run, ending: Ending, conversation: str | None) -> Retry:
     if ending.outcome == "success":
         attempt, wait = 1, CONTINUATION_DELAY_MS
-    elif ending.outcome == "canceled":
+    elif ending.outcome == "canceled" or ending.limit:
         attempt, wait = run.attempt, 0
     else:
         attempt = run.attempt + 1
@@ -161,4 +175,6 @@ def _retry(draft: Draft, run: Run, ending: Ending, conversation: str | None) -> 
         error=None if ending.outcome in ("success", "canceled") else ending.error,
         conversation=conversation,
         stopped=run.stop is not None,
+        succeeded=ending.outcome == "success",
+        earlier_sites=run.earlier_sites,
     )

@@ -1,6 +1,6 @@
 """Reading the tracker: polls for candidates, and lookups of the issues that are in hand."""
 
-from lorenz.coordinator import reconciling, starting
+from lorenz.coordinator import reconciling, starting, sweeping
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.order import dispatch_order
 from lorenz.coordinator.state import State, Timer
@@ -53,8 +53,8 @@ def on_fetched(draft: Draft, answer: Fetched) -> None:
         _on_polled(draft, question, answer)
     elif topic == LOOKUP:
         _on_looked_up(draft, question, answer)
-    elif topic == reconciling.SWEEP:
-        reconciling.on_swept(draft, question, answer)
+    elif topic == sweeping.SWEEP:
+        sweeping.on_fetched(draft, question, answer)
 
 
 def _poll(draft: Draft) -> None:
@@ -130,4 +130,4 @@ def _update_candidates(draft: Draft, readings: dict[str, Issue | str | None]) ->
 
 
 def is_reading(state: State) -> bool:
-    return bool(state.to_confirm or state.questions.keys() & {POLL, LOOKUP, reconciling.SWEEP})
+    return bool(state.to_confirm or state.questions.keys() & {POLL, LOOKUP, sweeping.SWEEP})

@@ -2,9 +2,11 @@
 
 from msgspec.structs import replace
 
+from lorenz.coordinator import accounts, approvals, budgets, handoffs
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.orders import send_orders, stop
 from lorenz.coordinator.state import Contact, Run
-from lorenz.model.messages import Authorize, CallEnded, Grant, Orders, Report, Stop, session_name
+from lorenz.model.messages import Authorize, CallEnded, Grant, Orders, Report, Stop
 
 CALL_EXPIRY_MS = 120_000  # For a call whose end was never reported.
 
@@ -22,7 +24,9 @@ def on_report(draft: Draft, report: Report) -> None:
         contact = state.contacts[run.id] = replace(contact, report=report) if contact else Contact(report=report)
         if awaits_clearance(contact) and not was_waiting:
             draft.confirm(run.issue.id)
-        absorb(draft, run, report)
+        run = absorb(draft, run, report)
+        approvals.announce(draft, run, report)
+        handoffs.on_checked(draft, run, report.checked)
     send_orders(draft, run.id)
 
 
@@ -40,6 +44,10 @@ def absorb(draft: Draft, run: Run, report: Report) -> Run:
     # After a restart of the Coordinator an old report may arrive late, and usage never falls.
     is_news = new.usage.total_tokens >= old.usage.total_tokens and new.turns_started >= old.turns_started
     matters = (new.usage, new.session_id, new.turns_started) != (old.usage, old.session_id, old.turns_started)
+    if is_news and new.usage != old.usage:
+        budgets.charge(draft, run.issue, new.usage.since(old.usage))
+    if new.turn_count or new.tool_call_count:
+        accounts.on_working(draft, run)
     return draft.change_run(
         run,
         token_hash=report.token_hash,
@@ -49,26 +57,18 @@ def absorb(draft: Draft, run: Run, report: Report) -> Run:
     )
 
 
-def send_orders(draft: Draft, run_id: str) -> None:
-    run, contact = draft.books.runs[run_id], draft.state.contacts.get(run_id)
-    if contact is None:
-        return  # Its next report is answered.
-    orders = Orders(
-        run=run.id,
-        issue=run.issue if contact.report.between_turns else None,
-        cleared=contact.cleared,
-        stop=run.stop,
-        inbox=run.inbox,
-        events_seen=run.events_seen,
-    )
-    draft.send(session_name(run.id), orders)
-
-
-def stop(draft: Draft, run: Run, order: Stop) -> None:
-    """A stop can only become more urgent."""
-    if run.stop is None or (run.stop.after_turn and not order.after_turn):
-        draft.change_run(run, stop=replace(run.stop, after_turn=False) if run.stop else order)
-        send_orders(draft, run.id)
+def clear_next_turn(draft: Draft, run_id: str) -> None:
+    """Once the issue has been read again, and nothing that the next turn should hear is still on its way."""
+    state, run, contact = draft.state, draft.books.runs[run_id], draft.state.contacts.get(run_id)
+    if not contact or contact.cleared >= contact.confirmed or run.stop:
+        return
+    if run.wrote or run.issue.id in state.to_hear or (run.check and not run.check.settled):
+        return
+    if reason := budgets.day_is_spent(state, draft.now) or accounts.holds_back(state, run):
+        stop(draft, run, Stop(reason, after_turn=True, resume=True))
+    else:
+        state.contacts[run_id] = replace(contact, cleared=contact.confirmed)
+        send_orders(draft, run_id)
 
 
 def on_authorize(draft: Draft, request: Authorize) -> None:
@@ -81,7 +81,7 @@ def on_authorize(draft: Draft, request: Authorize) -> None:
     if request.call:
         draft.change_run(run, calls=run.calls | {request.call: draft.timer(CALL_EXPIRY_MS)})
     workflow = draft.state.workflow_of(run)
-    draft.reply(Grant(run.id, run.issue.id, workflow.tracker, workflow.secrets))
+    draft.reply(Grant(run.id, run.issue.id, workflow.tracker, workflow.secrets, "verify" in workflow.hooks.scripts))
 
 
 def on_call_ended(draft: Draft, ended: CallEnded) -> None:
@@ -101,3 +101,5 @@ def on_tick(draft: Draft) -> None:
         if contact and contact.read_again and contact.read_again.is_due(draft.now):
             draft.state.contacts[run.id] = replace(contact, read_again=None)
             draft.confirm(run.issue.id)
+        handoffs.on_tick(draft, run)
+        clear_next_turn(draft, run.id)

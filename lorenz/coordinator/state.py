@@ -8,9 +8,10 @@ from actors.tree import Intent
 from actors.wire import Message
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Issue
-from lorenz.model.messages import Report, Said, Stop
+from lorenz.model.messages import Report, Said, Stop, ToolResult
 from lorenz.model.runs import Event, Progress, Usage, Worker
 from lorenz.model.settings import HookName, Workflow
+from lorenz.model.workers import NoPlace, Poison, WorkerStatus
 
 
 class Timer(Struct, frozen=True):
@@ -41,6 +42,20 @@ class Site(Struct, frozen=True):
     workspace: str  # The slot's.
 
 
+class Check(Struct, frozen=True, kw_only=True):
+    """A status change that waits for `hooks.verify`."""
+
+    number: int
+    call: str
+    tool: str
+    arguments: dict[str, Any]
+    patience: Timer  # The caller's.
+    passed: bool = False
+    result: ToolResult | None = None
+    caller_left: bool = False
+    settled: bool = False
+
+
 class Run(Struct, frozen=True, kw_only=True):
     """A claim. It stands until the Dispatcher has seen every process of the run gone."""
 
@@ -61,6 +76,10 @@ class Run(Struct, frozen=True, kw_only=True):
     calls: dict[str, Timer] = {}  # Tool calls in flight.
     wrote: bool = False  # A tool call wrote, and the issue has not been read since.
     stop: Stop | None = None
+    answers: dict[str, bool] = {}
+    announced: tuple[str, ...] = ()  # Approvals that people have been told of.
+    check: Check | None = None
+    earlier_sites: tuple[Site, ...] = ()  # On other machines, to be cleaned up with this one.
 
 
 class Retry(Struct, frozen=True, kw_only=True):
@@ -74,17 +93,47 @@ class Retry(Struct, frozen=True, kw_only=True):
     error: str | None = None
     conversation: str | None = None
     stopped: bool = False  # Its run was told to stop, so it is not expected to run again.
+    succeeded: bool = False
+    earlier_sites: tuple[Site, ...] = ()
 
 
 class Chore(Struct, frozen=True):
     hook: HookName
     issue: Issue
     site: Site
+    stdin: str = ""
 
 
 class Park(Struct, frozen=True):
     issue: Issue
     reason: str
+    at: int
+
+
+class Tab(Struct, frozen=True, kw_only=True):
+    """What an issue has used of its allowance."""
+
+    at: int = 0
+    size: int = 1  # The limits on runs are for each slot.
+    idle_runs: int = 0
+    failures: int = 0
+    last_error: str | None = None
+    runs_by_state: dict[str, int] = {}
+    usage: Usage = Usage()
+
+
+class Hold(Struct, frozen=True, kw_only=True):
+    """An agent kind whose account refuses. When the timer is due, one run finds out whether it still does."""
+
+    reason: str
+    timer: Timer
+    strikes: int = 1
+    probe: str | None = None
+
+
+class Cursor(Struct, frozen=True):
+    read: str  # What the tracker gave to go on from.
+    seen: str  # The issue's own cursor at that read.
 
 
 class Totals(Struct, frozen=True, kw_only=True):
@@ -94,6 +143,8 @@ class Totals(Struct, frozen=True, kw_only=True):
     said: int = 0
     usage: Usage = Usage()  # Of finished runs.
     run_ms: int = 0
+    day: int = 0  # In UTC, since the epoch.
+    day_usage: Usage = Usage()
     paused: bool = False
     last_crash_at: int = 0
 
@@ -105,6 +156,9 @@ class Books(Struct, kw_only=True):
     chores: dict[str, Chore] = {}
     parked: dict[str, Park] = {}  # By issue id.
     mail: dict[str, tuple[Said, ...]] = {}  # By issue id: for its next run.
+    tabs: dict[str, Tab] = {}  # By issue id.
+    cursors: dict[str, Cursor] = {}  # By issue id.
+    holds: dict[str, Hold] = {}  # By agent kind.
     commands: dict[str, tuple[int, str]] = {}  # Recent ones -> when, and their answers.
     sources: dict[str, str] = {}  # Digest -> workflow text, for those in use.
 
@@ -120,6 +174,7 @@ class Reservation(Struct, frozen=True, kw_only=True):
 
 class Contact(Struct, frozen=True, kw_only=True):
     report: Report
+    confirmed: int = 0  # The issue was read, and still wanted, after so many turns.
     cleared: int = 0
     failed_reads: int = 0
     read_again: Timer | None = None
@@ -163,11 +218,18 @@ class State(Struct, kw_only=True):
     polling: Polling = Polling()
     to_confirm: frozenset[str] = frozenset()  # Issues for which a decision waits on a read that starts from now.
     to_refresh: frozenset[str] = frozenset()  # Issues that are merely due a read.
-    swept: bool = False
+    to_hear: dict[str, str] = {}  # Issues that may have new comments -> their cursors.
+    swept: frozenset[str] = frozenset()  # Hosts.
+    sweeping: Worker | None = None
 
     reservations: dict[str, Reservation] = {}  # By seat.
     demand_changed: bool = True
-    pool_full: str | None = None
+    pool_full: NoPlace | None = None
+    no_place: dict[str, NoPlace] = {}  # By issue id, until the next poll asks again.
+    poisoned: dict[str, Poison] = {}
+    workers: tuple[WorkerStatus, ...] = ()
+    pool_closed: bool = False
+    closing: bool = False
 
     live_jobs: frozenset[str] | None = None  # None: the Dispatcher has not been heard yet.
     next_census: Timer = Timer()
@@ -192,7 +254,11 @@ class State(Struct, kw_only=True):
         return {each.issue.id: each.issue for each in held}
 
     def has_chore(self, issue_id: str) -> bool:
-        return any(chore.issue.id == issue_id for chore in self.books.chores.values())
+        return issue_id in self.tidying()
+
+    def tidying(self) -> set[str]:
+        """The issues whose workspaces a chore has in hand."""
+        return {chore.issue.id for chore in self.books.chores.values() if chore.hook != "notify"}
 
     def strangers(self) -> frozenset[str]:
         """Live jobs that the ledger doesn't know. They are told to stop, and nothing starts until they have."""

@@ -6,12 +6,25 @@ from actors.actor import Tick
 from actors.link import SUPERVISOR
 from actors.tree import Finished, Tree
 from actors.wire import Message
-from lorenz.coordinator import commands, jobs, polling, reconciling, reloading, running, starting
+from lorenz.coordinator import (
+    accounts,
+    budgets,
+    commands,
+    handoffs,
+    hearing,
+    jobs,
+    orders,
+    polling,
+    reloading,
+    running,
+    starting,
+    sweeping,
+)
 from lorenz.coordinator.draft import REPEAT_MS, Draft, Effect
 from lorenz.coordinator.events import StorageChanged, WorkflowLoaded, WorkflowRejected, WorkflowSaved, WorkflowsRestored
 from lorenz.coordinator.state import State
 from lorenz.ledger.event_log import crash_event
-from lorenz.model import messages
+from lorenz.model import messages, workers
 from lorenz.model.operator import Command
 
 
@@ -30,18 +43,28 @@ def _handle(draft: Draft, event: Message) -> None:
             _repeat_questions(draft)
             polling.on_tick(draft)
             running.on_tick(draft)
+            budgets.on_tick(draft)
+            accounts.on_tick(draft)
         case messages.Fetched():
             polling.on_fetched(draft, event)
         case messages.TrackerChanged():
             polling.on_push(draft)
         case messages.Refresh():
             polling.on_refresh(draft)
-        case messages.Placement():
+        case messages.CommentsFetched():
+            hearing.on_comments(draft, event)
+        case messages.Handoff():
+            handoffs.on_handoff(draft, event)
+        case messages.ToolResult():
+            handoffs.on_moved(draft, event)
+        case workers.PoolChanged():
+            draft.state.demand_changed = True
+        case workers.Placement():
             starting.on_placement(draft, event)
         case messages.Census():
             jobs.on_census(draft, event)
         case messages.Workspaces():
-            reconciling.on_workspaces(draft, event)
+            sweeping.on_workspaces(draft, event)
         case messages.Authorize():
             running.on_authorize(draft, event)
         case messages.CallEnded():
@@ -71,11 +94,14 @@ def _advance(draft: Draft) -> None:
     if state.live_jobs is None:
         return  # Nothing starts until it is known what is alive.
     if not state.loading:
-        reconciling.advance(draft)
         polling.advance(draft)
+        hearing.advance(draft)
+        sweeping.advance(draft)
+        if not state.closing and _is_finished(state):
+            state.closing = state.demand_changed = True
         starting.advance(draft)
         jobs.advance(draft)
-    if not state.finished and _is_finished(state):
+    if state.closing and (state.pool_closed or state.options.dry_run) and not state.finished:
         state.finished = True
         draft.send(SUPERVISOR, Finished(1 if state.intent == "run" and state.polling.error else 0))
 
@@ -107,10 +133,13 @@ def _on_tree(draft: Draft, tree: Tree) -> None:
             draft.change_totals(last_crash_at=max(service.last_crash.at, draft.books.totals.last_crash_at))
             if service.name == messages.TRACKER:
                 draft.poll_soon()  # A poll is what makes the new one watch for changes.
+            state.demand_changed |= service.name == messages.POOL
     state.intent = tree.intent
+    if tree.intent != "run" and state.reservations:
+        state.reservations, state.demand_changed = {}, True
     if tree.intent == "stop" and not state.options.dry_run:
         for run in list(draft.books.runs.values()):
-            running.stop(draft, run, messages.Stop("the daemon was stopped"))
+            orders.stop(draft, run, messages.Stop("the daemon was stopped"))
 
 
 def _on_storage(draft: Draft, error: str | None) -> None:

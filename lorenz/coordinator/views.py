@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from lorenz.coordinator import approvals, budgets
 from lorenz.coordinator.gates import GATES, Floor, Refusal, plan
 from lorenz.coordinator.state import Run, State
 from lorenz.model.issue import Issue
@@ -10,7 +11,18 @@ from lorenz.model.messages import Report
 from lorenz.model.operator import Explanation, Found, Verdict
 from lorenz.model.routing import agent_for
 from lorenz.model.runs import Ending, RunRecord
-from lorenz.model.snapshot import CAPACITY_LABELS, IssueRef, PollStatus, Reserving, Retrying, Snapshot, Waiting
+from lorenz.model.snapshot import (
+    CAPACITY_LABELS,
+    Asking,
+    Holding,
+    IssueRef,
+    Parked,
+    PollStatus,
+    Reserving,
+    Retrying,
+    Snapshot,
+    Waiting,
+)
 
 DRY_RUN = Refusal("dry_run", "it would start now, but this is a dry run", "Start the daemon without --dry-run.")
 ELIGIBLE = Refusal("eligible", "it passes every gate, and starts at the next poll")
@@ -80,6 +92,16 @@ def snapshot(state: State, now: int, storage: Storage) -> Snapshot:
         transactions_applied=storage.transactions_applied,
         last_operation=storage.last_operation,
         last_checkpoint_at=storage.last_checkpoint_at,
+        active_states=workflow.tracker.active_states,
+        terminal_states=workflow.tracker.terminal_states,
+        parked=tuple(Parked(_ref(park.issue), park.reason, park.at) for park in books.parked.values()),
+        approvals=tuple(
+            Asking(_ref(run.issue), run.id, each)
+            for run in books.runs.values()
+            for each in approvals.open_for(state, run)
+        ),
+        holds=_holds(state, now),
+        workers=state.workers,
     )
 
 
@@ -98,7 +120,7 @@ def explain(state: State, issue: Issue, now: int) -> Explanation:
     )
     verdict = next(filter(None, refusals), None) or _unhindered(state, issue)
     if runs and not (verdict.reason == "parked" and all(run.stop for run in runs)):
-        verdict = Refusal("running", "; ".join(map(_describe, runs)))
+        verdict = Refusal("running", "; ".join(_describe(state, run) for run in runs))
     return Explanation(*verdict, verdicts)
 
 
@@ -122,9 +144,24 @@ def _unhindered(state: State, issue: Issue) -> Refusal:
     return ELIGIBLE
 
 
-def _describe(run: Run) -> str:
-    doing = f"is stopping ({run.stop.reason})" if run.stop else "is working on it"
+def _describe(state: State, run: Run) -> str:
+    doing = "is working on it"
+    if run.stop:
+        doing = f"is stopping ({run.stop.reason})"
+    elif asking := approvals.open_for(state, run):
+        doing = f"waits for `lorenz approve {run.issue.identifier}` or `deny`: {approvals.describe(asking[0])}"
+    elif run.check and not run.check.result:
+        doing = "waits for hooks.verify before its hand-off"
+    elif run.id in state.contacts and state.contacts[run.id].failed_reads:
+        doing = "waits between turns, because the tracker cannot be read"
     return f"{run.id} ({run.agent_kind}) {doing}"
+
+
+def _holds(state: State, now: int) -> tuple[Holding, ...]:
+    holds = [Holding(kind, hold.reason, hold.timer.due_at) for kind, hold in state.books.holds.items()]
+    if spent := budgets.day_is_spent(state, now):
+        holds.append(Holding("daily budget", spent, (now // budgets.DAY_MS + 1) * budgets.DAY_MS))
+    return tuple(holds)
 
 
 def _by_start(run: RunRecord) -> tuple[int, int, str]:

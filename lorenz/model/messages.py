@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from actors.wire import Message
 from lorenz.model.issue import Issue, Listing, NewComments
-from lorenz.model.runs import Ending, Event, Outcome, Progress, Worker
+from lorenz.model.runs import Approval, Ending, Event, Outcome, Progress, Worker
 from lorenz.model.settings import HookName, Hooks, TrackerSettings, WorkerSettings, Workflow
 
 TRACKER, COORDINATOR, DISPATCHER, POOL, WEB = SERVICES = ("tracker", "coordinator", "dispatcher", "pool", "web")
@@ -110,11 +110,13 @@ class CallTool(Message, frozen=True):
     issue_id: str
     name: str
     arguments: dict[str, Any]
+    repeatable: bool = False  # Twice is as good as once, so any Tracker may run it.
 
 
 class ToolResult(Message, frozen=True):
     payload: Any
     is_error: bool = False
+    call: str = ""  # The CallTool's id.
 
 
 # Web and the Coordinator.
@@ -148,6 +150,20 @@ class Grant(Message, frozen=True):
     issue_id: str = ""
     tracker: TrackerSettings | None = None
     secrets: tuple[str, ...] = ()
+    verifies: bool = False  # Its `*_update_status` calls go by way of a Handoff.
+
+
+class Handoff(Message, frozen=True):
+    """-> HandoffAnswer, perhaps only when `hooks.verify` has run: a granted `*_update_status` call."""
+
+    run: str
+    call: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class HandoffAnswer(Message, frozen=True):
+    result: ToolResult | None  # None: it needs no check, so make the call.
 
 
 class CallEnded(Message, frozen=True):
@@ -156,29 +172,6 @@ class CallEnded(Message, frozen=True):
     run: str
     call: str
     wrote: bool
-
-
-# The WorkerPool.
-
-
-class Want(Struct, frozen=True):
-    seat: str
-    affinity_host: str | None = None
-
-
-class Demand(Message, frozen=True):
-    """-> Placement. Leases follow from this: whatever it leaves out is free."""
-
-    id: str
-    settings: WorkerSettings
-    held: dict[str, Worker]
-    wanted: tuple[Want, ...]
-
-
-class Placement(Message, frozen=True):
-    id: str
-    granted: dict[str, Worker]
-    full: str | None  # Why there is no room for more.
 
 
 # The Dispatcher. A job is a process tree under a keeper: a run's Session, or a chore.
@@ -210,6 +203,8 @@ class ChoreSpec(Message, frozen=True, kw_only=True):
     root: str
     workspace: str
     secrets: tuple[str, ...] = ()
+    workers: WorkerSettings = WorkerSettings()
+    stdin: str = ""
 
 
 class Said(Struct, frozen=True):
@@ -219,6 +214,11 @@ class Said(Struct, frozen=True):
     at: int
     author: str
     text: str
+
+
+class Checked(Struct, frozen=True):
+    number: int
+    failure: str | None  # The end of what `hooks.verify` printed. None: it passed.
 
 
 class Report(Message, frozen=True, kw_only=True):
@@ -232,6 +232,8 @@ class Report(Message, frozen=True, kw_only=True):
     between_turns: bool = False  # It waits to be cleared for the turn after `progress.turn_count`.
     events: dict[int, Event] = {}  # By number, until Orders acknowledge them.
     heard: int = 0  # The number of the last Said that reached the agent.
+    approvals: tuple[Approval, ...] = ()
+    checked: Checked | None = None
     ending: Ending | None = None
 
 
@@ -239,6 +241,7 @@ class Stop(Struct, frozen=True):
     reason: str
     outcome: Outcome = "canceled"
     after_turn: bool = False  # Let the turn in flight finish first.
+    resume: bool = False  # The next run goes on with the same conversation.
 
 
 class Orders(Message, frozen=True, kw_only=True):
@@ -250,6 +253,8 @@ class Orders(Message, frozen=True, kw_only=True):
     stop: Stop | None = None
     inbox: tuple[Said, ...] = ()
     events_seen: int = 0
+    answers: dict[str, bool] = {}  # Approval id -> whether it is granted.
+    check: int = 0  # Run `hooks.verify`, once for each number.
 
 
 class TakeCensus(Message, frozen=True):
@@ -281,6 +286,8 @@ class ListWorkspaces(Message, frozen=True):
 
     id: str
     root: str
+    worker: Worker
+    workers: WorkerSettings
 
 
 class Workspaces(Message, frozen=True):

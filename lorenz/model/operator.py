@@ -9,7 +9,7 @@ from lorenz.model.issue import Issue
 from lorenz.model.settings import TrackerSettings
 from lorenz.model.snapshot import Reason
 
-Verb = Literal["say", "cancel", "retry", "pause", "resume"]
+Verb = Literal["say", "cancel", "retry", "pause", "resume", "approve", "deny"]
 
 
 class Find(Message, frozen=True):
@@ -31,7 +31,7 @@ class Command(Message, frozen=True):
     id: str
     verb: Verb
     issue: Issue | None = None  # None only for pause and resume.
-    text: str = ""
+    text: str = ""  # What to say, or which approval is meant.
     author: str = "operator"
 
 

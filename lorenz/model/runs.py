@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Outcome = Literal["success", "failed", "stalled", "canceled"]
+WorkerFault = Literal["unreachable", "setup", "stall"]
 
 
 class Usage(Struct, frozen=True):
@@ -20,6 +21,14 @@ class Usage(Struct, frozen=True):
             self.output_tokens + other.output_tokens,
             self.total_tokens + other.total_tokens,
             sum(costs) if costs else None,
+        )
+
+    def since(self, earlier: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens - earlier.input_tokens,
+            self.output_tokens - earlier.output_tokens,
+            self.total_tokens - earlier.total_tokens,
+            None if self.cost_usd is None else self.cost_usd - (earlier.cost_usd or 0),
         )
 
 
@@ -39,11 +48,30 @@ class Progress(Struct, frozen=True, kw_only=True):
     last_event_at: int | None = None
 
 
+class AccountLimit(Struct, frozen=True):
+    """The agent's account refused, so any issue would have failed."""
+
+    kind: Literal["rate_limit", "quota", "login"]
+    resets_at: int | None = None
+
+
+class Approval(Struct, frozen=True, kw_only=True):
+    """A permission request that waits for a person. Its text is redacted."""
+
+    id: str  # Never repeats, across runs too.
+    kind: str
+    title: str
+    command: str
+    asked_at: int
+
+
 class Ending(Struct, frozen=True):
     outcome: Outcome
     at: int
     error: str | None = None
     interrupted: bool = False  # By no fault of the agent's, so the next run loads its conversation.
+    limit: AccountLimit | None = None
+    worker_fault: WorkerFault | None = None
 
 
 class Event(Struct, frozen=True):
@@ -58,6 +86,11 @@ class Event(Struct, frozen=True):
 class Worker(Struct, frozen=True):
     id: str
     host: str = ""  # Empty: this machine.
+    via: Literal["local", "ssh", "agent"] = "local"
+    host_key: str | None = None  # An SSH host's public key, where its driver vouches for it.
+
+
+THIS_MACHINE = Worker("local")
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):

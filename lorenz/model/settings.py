@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from lorenz.model.issue import state_key
 
-HookName = Literal["after_create", "before_run", "after_run", "before_remove"]
+HookName = Literal["after_create", "before_run", "after_run", "before_remove", "verify", "notify"]
 
 
 class Routing(Struct, frozen=True, kw_only=True):
@@ -38,6 +38,15 @@ class TrackerSettings(Struct, frozen=True, kw_only=True):
         return state_key(state) in map(state_key, self.active_states) and not self.is_terminal(state)
 
 
+class Prices(Struct, frozen=True, kw_only=True):
+    """Dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float | None = None  # None: as `input`.
+    cache_write: float | None = None
+
+
 class AgentRecord(Struct, frozen=True, kw_only=True):
     """`agents.<kind>`."""
 
@@ -51,6 +60,7 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
     provider_config: dict[str, Any] | None = None
     strict_mcp_config: bool = True
     pass_env: tuple[str, ...] = ()
+    prices: Prices | None = None
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -67,11 +77,33 @@ class Profile(Struct, frozen=True, kw_only=True):
 class WorkspaceSettings(Struct, frozen=True, kw_only=True):
     root: str
     isolation: Literal["per-agent", "none"] = "per-agent"
+    remote_root: str = ""  # For other machines: `~` and `$VAR` are left for them to expand.
+    repo: str | None = None
+    base: str | None = None
 
 
 class Hooks(Struct, frozen=True, kw_only=True):
     scripts: dict[HookName, str] = {}  # Only those that are set.
     timeout_ms: int = 60_000
+    verify_timeout_ms: int = 1_800_000
+
+
+class Budget(Struct, frozen=True, kw_only=True):
+    """0 turns a limit off."""
+
+    idle_runs: int = 3
+    failures: int = 8
+    issue_runs: int = 30
+    issue_tokens: int = 0
+    issue_usd: float = 0
+    daily_tokens: int = 0
+    daily_usd: float = 0
+
+
+class Approvals(Struct, frozen=True, kw_only=True):
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    timeout_ms: int = 3_600_000
 
 
 class WorkerSettings(Struct, frozen=True, kw_only=True):
@@ -118,6 +150,8 @@ class Workflow(Struct, frozen=True, kw_only=True):
     poll_interval_ms: int = 30_000
     workspace: WorkspaceSettings
     hooks: Hooks = Hooks()
+    budget: Budget = Budget()
+    approvals: Approvals = Approvals()
     max_concurrent_agents: int = 10
     orphan_grace_ms: int = 600_000
     skills: tuple[str, ...] = ()  # `agent.skills`, then those of the mounted packs.

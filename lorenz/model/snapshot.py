@@ -1,11 +1,12 @@
 """The Coordinator's position, as the dashboard, the API and the terminal show it."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
 from actors.wire import Message
-from lorenz.model.runs import Event, RunRecord, Usage
+from lorenz.model.runs import Approval, Event, RunRecord, Usage
+from lorenz.model.workers import NoPlaceReason, WorkerStatus
 
 Reason = Literal[
     "running",
@@ -27,11 +28,19 @@ Reason = Literal[
     "global_concurrency_cap",
     "local_concurrency_cap",
     "worker_host_capacity",
+    "worker_unreachable",
+    "worker_driver_error",
+    "worker_acquire_timeout",
+    "worker_spend_cap",
+    "worker_tunnel_cap",
+    "worker_issue_cap",
+    "agent_paused",
+    "daily_budget",
 ]
 CAPACITY_LABELS: dict[Reason, str] = {
     "global_concurrency_cap": "global concurrency cap",
     "local_concurrency_cap": "local state concurrency cap",
-    "worker_host_capacity": "worker host capacity",
+    **dict.fromkeys(get_args(NoPlaceReason), "worker host capacity"),
 }
 
 
@@ -69,6 +78,24 @@ class Retrying(Struct, frozen=True):
     workspace_path: str | None
 
 
+class Parked(Struct, frozen=True):
+    issue: IssueRef
+    reason: str
+    at: int
+
+
+class Asking(Struct, frozen=True):
+    issue: IssueRef
+    run: str
+    approval: Approval
+
+
+class Holding(Struct, frozen=True):
+    name: str  # An agent kind, or `daily budget`.
+    reason: str
+    until: int
+
+
 class PollStatus(Struct, frozen=True):
     checking: bool
     candidates: int
@@ -101,3 +128,9 @@ class Snapshot(Message, frozen=True, kw_only=True):
     transactions_applied: int
     last_operation: str | None
     last_checkpoint_at: int | None
+    active_states: tuple[str, ...] = ()
+    terminal_states: tuple[str, ...] = ()
+    parked: tuple[Parked, ...] = ()
+    approvals: tuple[Asking, ...] = ()
+    holds: tuple[Holding, ...] = ()
+    workers: tuple[WorkerStatus, ...] = ()

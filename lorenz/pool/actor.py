@@ -2,7 +2,7 @@
 
 from actors.actor import Actor
 from actors.wire import Letter
-from lorenz.model.messages import Demand
+from lorenz.model.workers import Demand
 from lorenz.pool.placement import place
 from lorenz.workflow.plugins import worker_driver
 

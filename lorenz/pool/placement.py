@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import count
 
-from lorenz.model.messages import Demand, Placement
 from lorenz.model.runs import Worker
+from lorenz.model.workers import Demand, NoPlace, Placement
 
 
 def place(demand: Demand, provision: Callable[[str], Worker]) -> Placement:
     """First come, first served: the least loaded worker that has room, else a new one."""
-    settings, load = demand.settings, Counter(demand.held.values())
+    settings, load = demand.settings, Counter(lease.worker for lease in demand.held.values())
     used_ids = {worker.id for worker in load}
     new_ids = (name for name in (f"worker-{number}" for number in count(1)) if name not in used_ids)
 
@@ -27,4 +27,8 @@ def place(demand: Demand, provision: Callable[[str], Worker]) -> Placement:
             break
         load[granted[want.seat]] += 1
     is_full = len(load) >= settings.max_workers and not with_room()
-    return Placement(demand.id, granted, f"all {len(load)} {settings.driver} workers are busy" if is_full else None)
+    full = NoPlace("worker_host_capacity", f"all {len(load)} {settings.driver} workers are busy")
+    refused = {want.seat: full for want in demand.wanted if want.seat not in granted}
+    return Placement(
+        id=demand.id, granted=granted, refused=refused, full=full if is_full else None, closed=demand.closing
+    )

@@ -10,7 +10,17 @@ import msgspec
 from actors.actor import Actor, Tick
 from actors.link import Link
 from actors.wire import Letter, Message
-from lorenz.model.messages import COORDINATOR, Acknowledge, CallTool, Fetch, ListTools, Notice, ToolResult
+from lorenz.model.messages import (
+    COORDINATOR,
+    Acknowledge,
+    CallTool,
+    Fetch,
+    FetchComments,
+    ListTools,
+    Notice,
+    PostNote,
+    ToolResult,
+)
 from lorenz.model.settings import TrackerSettings
 from lorenz.tracker import answers
 from lorenz.tracker.connection import Connection
@@ -60,6 +70,14 @@ class Tracker(Actor):
             case Acknowledge():
                 connection = self._connection(request.tracker)
                 self._start(letter, request.issue.id, lambda: answers.acknowledge(connection, request.issue))
+            case FetchComments():
+                connection = self._connection(request.tracker)
+                self._start(letter, request.id, lambda: answers.fetch_comments(connection, request))
+            case PostNote():
+                connection = self._connection(request.tracker)
+                self._start(
+                    letter, (request.issue.id, request.markdown), lambda: answers.post_note(connection, request)
+                )
             case TrackerWorkDone():
                 self._finish(request)
             case Tick():
@@ -75,7 +93,9 @@ class Tracker(Actor):
             return
         connection = self._connection(request.tracker)
         may_have_run = request.incarnation != self._incarnation or self._recall.has_run(request.id)
-        self._start(letter, request.id, lambda: answers.call_tool(connection, request, may_have_run))
+        self._start(
+            letter, request.id, lambda: answers.call_tool(connection, request, may_have_run and not request.repeatable)
+        )
 
     def _start(self, letter: Letter, key: Hashable, work: Callable[[], Message | None]) -> None:
         """Run `work` unless it is under way. Either way, this letter is now the one to answer."""

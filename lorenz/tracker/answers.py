@@ -6,7 +6,17 @@ from typing import TypeVar
 import msgspec
 
 from actors.wire import MAX_MESSAGE_BYTES, Message
-from lorenz.model.messages import CallTool, Fetch, Fetched, Notice, ToolList, ToolResult
+from lorenz.model.messages import (
+    CallTool,
+    CommentsFetched,
+    Fetch,
+    FetchComments,
+    Fetched,
+    Notice,
+    PostNote,
+    ToolList,
+    ToolResult,
+)
 from lorenz.sdk import Issue, ToolError, TrackerError
 from lorenz.tracker.connection import Connection, describe
 
@@ -45,7 +55,22 @@ def call_tool(connection: Connection, request: CallTool, may_have_run: bool) -> 
             lambda _: ToolResult({"error": plain}, is_error=True),
         )
 
-    return _attempt(call, failure)
+    return msgspec.structs.replace(_attempt(call, failure), call=request.id)
+
+
+def fetch_comments(connection: Connection, request: FetchComments) -> CommentsFetched:
+    return _attempt(
+        lambda: CommentsFetched(request.id, connection.client().new_comments(request.issue_id, request.cursor)),
+        lambda error: CommentsFetched(request.id, error=describe(error)),
+    )
+
+
+def post_note(connection: Connection, request: PostNote) -> Notice | None:
+    try:
+        connection.client().comment(request.issue.id, request.markdown)
+    except BaseException as error:
+        return Notice("tracker_comment_failed", f"{request.issue.identifier} {describe(error)}", request.issue.id)
+    return None
 
 
 def acknowledge(connection: Connection, issue: Issue) -> Notice | None:

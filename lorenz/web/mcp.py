@@ -16,6 +16,8 @@ from lorenz.model.messages import (
     CallEnded,
     CallTool,
     Grant,
+    Handoff,
+    HandoffAnswer,
     ListTools,
     ToolList,
     ToolResult,
@@ -99,8 +101,13 @@ class Mcp(Handler):
             if (tool := next((tool for tool in listed.tools if tool.name == name), None)) is None:
                 return _failure(f'Unsupported tool: "{name}".', supportedTools=[tool.name for tool in listed.tools])
             wrote = not tool.read_only
+            result = None
+            if grant.verifies and name.endswith("_update_status"):
+                result = (
+                    await self._ask(COORDINATOR, Handoff(grant.run or "", call, name, arguments), HandoffAnswer)
+                ).result
             message = CallTool(call, listed.incarnation, tracker, grant.issue_id, name, arguments)
-            result = await self._ask(TRACKER, message, ToolResult)
+            result = result or await self._ask(TRACKER, message, ToolResult)
         except Unanswered as silence:
             if wrote:
                 return _failure(f"outcome unknown: {silence}. Check whether {name} took effect before you repeat it.")

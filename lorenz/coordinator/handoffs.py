@@ -1,0 +1,126 @@
+"""An agent hands its issue on only after `hooks.verify` has passed in its workspace.
+
+The check may outlast the agent's call, Web and the daemon, so it is in the books, and the move is made from here.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from lorenz.coordinator import mail
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.orders import send_orders
+from lorenz.coordinator.state import Check, Run, Timer
+from lorenz.model.issue import Comment, state_key
+from lorenz.model.messages import TRACKER, CallTool, Checked, Handoff, HandoffAnswer, ToolResult
+from lorenz.model.settings import TrackerSettings
+
+PATIENCE_MS = 45_000  # MCP clients give up after 60 s.
+UNCOLLECTED_MS = 5000
+CANCELLATIONS = ("cancelled", "canceled", "duplicate", "won't do", "wont do", "won't fix", "wontfix", "not planned")
+STILL_RUNNING = {
+    "pending": True,
+    "message": "The status has not changed yet: hooks.verify is still running. End your turn now, and leave the "
+    "files as they are. If the check passes Lorenz changes the status; if it fails, its output is your next message.",
+}
+
+
+def needs_check(arguments: dict[str, Any], tracker: TrackerSettings) -> bool:
+    status = arguments.get("status")
+    return isinstance(status, str) and not tracker.is_active(status) and state_key(status) not in CANCELLATIONS
+
+
+def is_own_issue(run: Run, arguments: dict[str, Any]) -> bool:
+    """In doubt it is: trackers accept several spellings of an issue, and none may slip past the check."""
+    named = _plain(str(arguments.get("issueId") or ""))
+    own = {_plain(run.issue.id), _plain(run.issue.identifier)}
+    return not named or named in own or run.issue.identifier.endswith(f"-{named}")
+
+
+def on_handoff(draft: Draft, request: Handoff) -> None:
+    run = draft.books.runs.get(request.run)
+    if run is None or not is_own_issue(run, request.arguments):
+        draft.reply(HandoffAnswer(None))
+        return
+    check = run.check
+    if not needs_check(request.arguments, draft.state.workflow_of(run).tracker):
+        if check and not check.settled:
+            draft.change_run(run, check=replace(check, settled=True))  # The agent has changed its mind.
+        draft.reply(HandoffAnswer(None))
+    elif check is None or check.call != request.call:
+        under_way = check is not None and not (check.settled or check.passed or check.result)
+        number = (check.number if check else 0) + (not under_way)
+        patience = draft.timer(PATIENCE_MS)
+        check = Check(
+            number=number, call=request.call, tool=request.name, arguments=request.arguments, patience=patience
+        )
+        draft.change_run(run, check=check)
+        send_orders(draft, run.id)
+    elif check.result and not check.caller_left:
+        draft.change_run(run, check=replace(check, settled=True))
+        draft.reply(HandoffAnswer(check.result))
+    elif check.caller_left or check.patience.is_due(draft.now):
+        draft.change_run(run, check=replace(check, caller_left=True))
+        draft.reply(HandoffAnswer(ToolResult(STILL_RUNNING)))
+
+
+def on_checked(draft: Draft, run: Run, checked: Checked | None) -> None:
+    check = run.check
+    if not check or not checked or checked.number != check.number or check.passed or check.result or check.settled:
+        return
+    kind = "verify_passed" if checked.failure is None else "verify_failed"
+    draft.log(kind, f"{run.issue.identifier} before the move to {check.arguments['status']}", run.issue.id)
+    if checked.failure is None:
+        _move(draft, draft.change_run(run, check=replace(check, passed=True)))
+    else:
+        _refuse(draft, run, check, f"hooks.verify failed. Fix this, then call {check.tool} again.\n\n{checked.failure}")
+
+
+def on_moved(draft: Draft, result: ToolResult) -> None:
+    draft.answered(result.call)
+    for run in list(draft.books.runs.values()):
+        if run.check and run.check.call == result.call and not run.check.result:
+            calls = {call: timer for call, timer in run.calls.items() if call != _note(run)}
+            draft.change_run(run, check=replace(run.check, result=result), wrote=True, calls=calls)
+            draft.confirm(run.issue.id)
+
+
+def on_tick(draft: Draft, run: Run) -> None:
+    run = draft.books.runs[run.id]
+    if not (check := run.check) or check.settled:
+        return
+    if check.result is None:
+        if check.passed:
+            _move(draft, run)  # Again, if the last Coordinator died over it.
+    elif check.caller_left or Timer(check.patience.since, PATIENCE_MS + UNCOLLECTED_MS).is_due(draft.now):
+        if check.result.is_error:
+            mail.post(draft, run.issue, Comment(draft.now, "lorenz", check.result.payload["error"]["message"]), run)
+        draft.change_run(run, check=replace(check, settled=True, caller_left=True))
+
+
+def _move(draft: Draft, run: Run) -> None:
+    check, topic = run.check, _note(run)
+    assert check
+    if topic in draft.state.questions:
+        return
+    if run.stop and not run.stop.resume:
+        _refuse(draft, run, check, f"this run is ending: {run.stop.reason}")
+        return
+    tracker = draft.state.workflow_of(run).tracker
+    draft.change_run(run, calls=run.calls | {topic: draft.timer(2 * PATIENCE_MS)})
+    draft.ask(
+        topic, TRACKER, lambda _: CallTool(check.call, "", tracker, run.issue.id, check.tool, check.arguments, True)
+    )
+
+
+def _refuse(draft: Draft, run: Run, check: Check, why: str) -> None:
+    result = ToolResult({"error": {"message": f"The status was not changed: {why}"}}, is_error=True)
+    draft.change_run(run, check=replace(check, result=result))
+
+
+def _note(run: Run) -> str:
+    return f"handoff of {run.id}"
+
+
+def _plain(name: str) -> str:
+    return name.strip().lstrip("#").casefold()

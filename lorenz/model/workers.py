@@ -1,0 +1,79 @@
+"""Workers, and what the Coordinator and the WorkerPool tell each other about them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from actors.wire import Message
+from lorenz.model.runs import Worker, WorkerFault
+from lorenz.model.settings import WorkerSettings
+
+NoPlaceReason = Literal[
+    "worker_host_capacity",
+    "worker_unreachable",
+    "worker_driver_error",
+    "worker_acquire_timeout",
+    "worker_spend_cap",
+    "worker_tunnel_cap",
+    "worker_issue_cap",
+]
+
+
+class NoPlace(Struct, frozen=True):
+    reason: NoPlaceReason
+    detail: str
+    fix: str | None = None
+
+
+class Lease(Struct, frozen=True):
+    worker: Worker
+    issue_id: str
+
+
+class Want(Struct, frozen=True):
+    seat: str
+    issue_id: str
+    labels: tuple[str, ...] = ()
+    affinity_host: str | None = None
+
+
+class Poison(Struct, frozen=True):
+    worker: Worker
+    fault: WorkerFault
+    detail: str
+
+
+class WorkerStatus(Struct, frozen=True):
+    worker: Worker
+    state: str  # Such as starting, idle, busy, draining or set aside.
+    runs: int
+    capacity: int
+    detail: str | None = None
+    keeps_workspaces: bool = False  # A lasting remote machine that is reachable now, so it is swept once a start.
+
+
+class Demand(Message, frozen=True, kw_only=True):
+    """-> Placement, at once. Leases follow from this: whatever it leaves out is free."""
+
+    id: str
+    settings: WorkerSettings
+    held: dict[str, Lease]  # By seat.
+    wanted: tuple[Want, ...]  # In order.
+    tidying: tuple[Worker, ...] = ()  # A chore needs these to stay, but takes no place on them.
+    poisoned: dict[str, Poison] = {}  # By run, until a Placement has answered it.
+    closing: bool = False  # The daemon is about to exit, with no run left.
+
+
+class Placement(Message, frozen=True, kw_only=True):
+    """A seat that is neither granted nor refused goes on waiting."""
+
+    id: str
+    granted: dict[str, Worker] = {}
+    refused: dict[str, NoPlace] = {}
+    full: NoPlace | None = None  # Why nothing more should be asked for.
+    workers: tuple[WorkerStatus, ...] = ()
+    closed: bool = False  # It answers `closing`, and nothing is left to release.
+
+
+class PoolChanged(Message, frozen=True):
+    """WorkerPool -> Coordinator: a Demand would now get another answer."""

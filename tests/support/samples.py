@@ -1,0 +1,32 @@
+"""Small valid values for tests of the pure parts."""
+
+from msgspec.structs import replace
+
+from lorenz.model.issue import Issue
+from lorenz.model.settings import AgentRecord, Profile, ServerSettings, TrackerSettings, Workflow, WorkspaceSettings
+
+STATE_TYPES = {"Todo": "unstarted", "In Progress": "started", "Done": "completed", "Cancelled": "canceled"}
+AGENTS = {kind: AgentRecord(kind=kind, bridge_command=f"{kind}-acp") for kind in ("codex", "claude")}
+
+
+def issue(name="A-1", state="Todo", **fields):
+    fields.setdefault("state_type", STATE_TYPES.get(state, "backlog"))
+    return Issue(id=name, identifier=name, title=f"Title of {name}", state=state, **fields)
+
+
+def profile(**fields):
+    return Profile(agents=AGENTS, **fields)
+
+
+def workflow(**fields):
+    defaults = {
+        "tracker": TrackerSettings(provider="local"),
+        "workspace": WorkspaceSettings(root="/workspaces"),
+        "base": profile(),
+        "poll_interval_ms": 5000,
+    }
+    server = ServerSettings(trace_dir="/traces", issue_store_path="/issues.db")
+    made = Workflow(
+        path="/W.md", source="", digest="", prompt="Go.", server=server, log_file="/log", **defaults | fields
+    )
+    return replace(made, source=repr(fields), digest=repr(fields))
