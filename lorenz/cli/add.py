@@ -6,9 +6,10 @@ from pathlib import Path
 import click
 
 from lorenz.cli.options import Count, workflow_option
-from lorenz.cli.workflows import locate, peek
+from lorenz.cli.workflows import load, locate, peek
 from lorenz.model.lock import read_lock
 from lorenz.model.places import Places
+from lorenz.model.settings import Overrides
 from lorenz.sdk import TrackerError
 from lorenz.tracker.local.board import Board
 
@@ -32,11 +33,11 @@ def add(
 ) -> None:
     """Put a card on the local board, and print its id."""
     path = locate(workflow)
-    tracker = peek(path).tracker
-    if tracker.provider != "local":
+    if (provider := peek(path).tracker.provider) not in ("local", ""):
         raise click.ClickException(
-            f"`lorenz add` is for a local board, and {path} uses {tracker.provider}. Create the issue there."
+            f"`lorenz add` is for a local board, and {path} uses {provider}. Create the issue there."
         )
+    tracker = load(path, Overrides(), resolve_secrets=False).tracker
     board = Board(tracker.options["path"], tracker.options["id_prefix"])
     try:
         blockers = [board.read(name if board.canonical(name) else board.id_prefix + name)[0].id for name in blocked_by]

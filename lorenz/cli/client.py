@@ -94,7 +94,7 @@ def discover(
     token = token and token.strip()
     lock = read_lock(Places(workflow.resolve()))
     if url is None and port is None:
-        return lock and Client(lock.endpoint, token or lock.control_token, lock)
+        return Client(lock.endpoint, token or lock.control_token, lock) if lock else None
     held = _host_and_port(lock.endpoint.address) if lock and lock.endpoint.kind == "http" else None
     if url is None:
         host = held[0] if held else _configured_host(workflow)

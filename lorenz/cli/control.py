@@ -80,7 +80,9 @@ def restart(as_json: bool, **address: Any) -> None:
         try:
             load(Path(before["workflow_path"]), Overrides())
         except click.ClickException as error:
-            raise click.ClickException(f"Not restarted, as it could not start again:\n{error.message}") from None
+            raise click.ClickException(
+                f"Not restarted, as the workflow does not load (with this shell's environment):\n{error.message}"
+            ) from None
     client.post("/api/v1/restart")
     after = before
 

@@ -36,7 +36,9 @@ def daemon(
 
     overrides = overrides_from(port, logs_root, flags, features)
     workflow = load(locate(workflow_path), overrides)
-    for notice in (*workflow.deprecations.values(), *workflow.warnings):
+    for notice in workflow.deprecations.values():
+        click.echo(f"Lorenz config deprecation: {notice}", err=True)
+    for notice in workflow.warnings:
         click.echo(f"warning: {notice}", err=True)
     for line in (*describe_flags(workflow), f"Workflow: {workflow.path} (tracker: {workflow.tracker.provider})"):
         click.echo(line, err=True)

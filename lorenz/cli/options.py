@@ -8,7 +8,7 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Count(click.ParamType):
+class Count(click.ParamType[int]):
     name = "n"
 
     def __init__(self, least: int = 0, most: int | None = None) -> None:

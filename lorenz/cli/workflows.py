@@ -23,12 +23,12 @@ def overrides_from(
     return Overrides(port=port, logs_root=logs_root, flags=flags, features=features)
 
 
-def load(path: Path, overrides: Overrides) -> Workflow:
+def load(path: Path, overrides: Overrides, *, resolve_secrets: bool = True) -> Workflow:
     """All that the daemon needs in order to start."""
     from lorenz.workflow.load import load_workflow  # Slow to import, and `lorenz status` can do without.
 
     try:
-        return load_workflow(path, overrides)
+        return load_workflow(path, overrides, resolve_secrets=resolve_secrets)
     except WorkflowError as error:
         raise click.ClickException(str(error)) from None
 

@@ -6,11 +6,13 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 from lorenz.cli.doctor.check import Check, check_id
 from lorenz.hosts.local import LocalHost
 from lorenz.model.bridges import BRIDGES, bridge_family, executable_of, install_hint
 from lorenz.model.settings import AgentRecord, Workflow
+from lorenz.workflow.load import parse_workflow
 
 CLI_VARIABLES = {"claude": "CLAUDE_CODE_EXECUTABLE", "codex": "CODEX_PATH"}
 SHELL_SECONDS = 10
@@ -20,15 +22,13 @@ def selectable(workflow: Workflow) -> dict[str, AgentRecord]:
     """One record for each distinct bridge, by `<kind>` or `<kind>_<state>`."""
     profiles = {"": workflow.base, **workflow.by_state}
     chosen = [(profile.kind, state) for state, profile in profiles.items()]
-    # A route label can select any agent, but a built-in one that the file never names is no cause for a warning.
-    settings = re.sub(r"(?m)(^|\s)#.*$", "", workflow.source.rpartition(workflow.prompt or "\0")[0] or workflow.source)
-    named = {kind for kind in BRIDGES if re.search(rf"""\b{kind}["']?\s*:""", settings)}
-    named.update(workflow.tracker.dispatch.only_routes or ())
+    # A route label can select any agent, but a built-in one that the file leaves alone is no cause for a warning.
+    built_in = parse_workflow(Path(workflow.path), source="", environ={}).base.agents
     chosen += [
         (kind, state)
         for state, profile in profiles.items()
-        for kind in profile.agents
-        if kind not in BRIDGES or kind in named
+        for kind, record in profile.agents.items()
+        if _launch(record) != _launch(built_in.get(kind)) or kind in (workflow.tracker.dispatch.only_routes or ())
     ]
     records: dict[str, AgentRecord] = {}
     for kind, state in chosen:
@@ -36,6 +36,10 @@ def selectable(workflow: Workflow) -> dict[str, AgentRecord]:
         if all(record.bridge_command != other.bridge_command for other in records.values()):
             records[check_id(kind, state)] = record
     return records
+
+
+def _launch(record: AgentRecord | None) -> object:
+    return record and (record.bridge_command, record.provider_config, record.pass_env)
 
 
 def checks(workflow: Workflow) -> Iterator[Check]:

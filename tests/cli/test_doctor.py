@@ -1,0 +1,89 @@
+import json
+import socket
+from pathlib import Path
+
+
+def examine(rig, *arguments):
+    ran = rig.run("doctor", "--json", *arguments)
+    report = json.loads(ran.stdout)
+    assert ran.returncode == (report["status"] == "error")
+    return {check["id"]: f"{check['status']}: {check['message']}" for check in report["checks"]}
+
+
+def test_a_good_workflow_passes_and_nothing_is_started_or_written(make_rig):
+    rig = make_rig()
+    before = set(rig.root.rglob("*"))
+    ran = rig.run("doctor")
+    lines = ran.stdout.splitlines()
+    assert lines[:4] == ["Lorenz doctor", "status=ok", f"workflow={rig.workflow}", ""]
+    classic = "workflow_file workflow_load config_deprecations flags dispatch_config dashboard_assets log_path"
+    assert [line.split(":")[0] for line in lines[4:11]] == [f"[ok] {name}" for name in classic.split()]
+    assert set(rig.root.rglob("*")) == before
+    assert not rig.events("start")
+
+
+def test_each_stage_of_loading_has_its_check(make_rig):
+    rig = make_rig()
+    assert list(examine(rig, "absent.md")) == ["workflow_file"]
+    assert examine(rig, "--flag", "nope=1")["flags"].startswith("error")
+    rig.configure({"agent": {"kind": "absent"}})
+    assert examine(rig)["dispatch_config"].startswith("error: Dispatch config failed validation: agents.absent is")
+    rig.save(rig.workflow, "---\n[\n---\n")
+    report = examine(rig)
+    assert list(report) == ["workflow_file", "workflow_load"]
+    assert report["workflow_load"].startswith("error: Workflow failed to load: workflow_parse_error")
+
+
+def test_all_that_would_go_wrong_later_is_named_at_once(make_rig):
+    rig = make_rig()
+    (rig.root / "file").write_text("This is not a database, and not a folder.")
+    config = {
+        "poling": {},
+        "agent": {"skills": ["no-skill"]},
+        "agents": {"routed": {"bridge_command": "KEY=1 env no-such-bridge --acp"}},
+        "codex": {"command": "/nowhere/codex-acp"},
+        "status_overrides": {"In Progress": {"agents": {"probe": {"bridge_command": "nor-this-one"}}}},
+        "logging": {"log_file": str(rig.root / "file/lorenz.log")},
+        "flags": {"claim_store.path": str(rig.root / "file")},
+    }
+    rig.configure(config, "{{ issue.titel }}")
+    rig.env["CODEX_PATH"] = "/nowhere/codex"
+    with socket.create_server(("127.0.0.1", rig.port)):
+        report = examine(rig)
+    assert "polling" in report["config_warning"]
+    assert report["config_deprecation_codex_command"].startswith("warning")
+    assert report["skill_no_skill"].startswith("error: workspace_skill_source_missing")
+    assert report["agent_bridge_probe"].startswith("ok")
+    assert report["agent_bridge_routed"].startswith("warning: Bridge command not found: no-such-bridge")
+    assert report["agent_bridge_probe_in_progress"].startswith("warning")
+    assert report["agent_bridge_codex"].startswith("warning")
+    assert report["agent_cli_codex"].startswith("warning: CODEX_PATH")
+    assert not {"agent_bridge_claude", "agent_bridge_gemini"} & set(report)
+    assert report["log_path"].startswith("warning")
+    assert report["ledger"].startswith("error: ledger_damaged")
+    assert report["server_port"].startswith("warning")
+    assert report["templates"].startswith("error")
+    assert "titel" in report["templates"]
+
+
+def test_a_bridge_that_only_the_login_profile_finds_is_found(make_rig):
+    rig = make_rig({"agents": {"probe": {"bridge_command": "own-bridge"}}})
+    (rig.home / "own-bridge").touch(0o755)
+    (rig.home / ".bash_profile").write_text('printf Welcome; PATH="$HOME:$PATH"\n')
+    assert examine(rig)["agent_bridge_probe"] == f"ok: Found {rig.home}/own-bridge."
+
+
+def test_live_opens_a_session_and_sends_no_prompt(make_rig):
+    rig = make_rig({"agents": {"locked": {"bridge_command": "echo not logged in >&2; exit 1"}}})
+    rig.issue(1)
+    (rig.board / "BOARD-2.md").write_text("no front matter")
+    report = examine(rig, "--live")
+    assert "1 candidate" in report["live_tracker"]
+    assert "BOARD-2" in report["live_issue"]
+    assert report["live_agent_probe"].startswith("ok")
+    assert report["live_agent_locked"].startswith("error")
+    assert "not logged in" in report["live_agent_locked"]
+    (session,) = rig.events("session/new")
+    assert not Path(session["params"]["cwd"]).exists()
+    assert not rig.events("prompt")
+    assert not rig.processes()
