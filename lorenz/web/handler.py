@@ -80,6 +80,14 @@ class Handler(RequestHandler):
         scheme, _, token = self.request.headers.get("Authorization", "").partition(" ")
         return token.strip().encode() if scheme.lower() == "bearer" else b""
 
+    def number(self, name: str) -> int | None:
+        """A query's argument, if it is there."""
+        if not (text := self.get_query_argument(name, "")):
+            return None
+        if not re.fullmatch(r"[0-9]{1,18}", text):
+            raise Refusal(400, "invalid_query", f"`{name}` must be a whole number, 0 or more")
+        return int(text)
+
     def decode_argument(self, value: bytes, name: str | None = None) -> str:
         if name is not None:
             return value.decode(errors="replace")

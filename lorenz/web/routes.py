@@ -16,6 +16,7 @@ from lorenz.web.guard import Guard
 from lorenz.web.handler import MAX_DRAINED_BYTES, Context, Refuse
 from lorenz.web.mcp import Mcp
 from lorenz.web.pages import Page
+from lorenz.web.timeline import Timeline
 
 Routes = Sequence[tuple[str, type[RequestHandler]]]
 
@@ -34,6 +35,7 @@ ALL_ROUTES: Routes = [
     ("/api/v1/restart", api.Restart),
     ("/metrics", metrics.Metrics),
     *operator.ROUTES,
+    ("/api/v1/issues/([^/]+)/timeline", Timeline),
     ("/api/v1/([^/]+)", api.Issue),  # Last: it takes any other name for an issue's.
 ]
 

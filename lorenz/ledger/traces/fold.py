@@ -1,0 +1,198 @@
+"""Lines become items. No I/O.
+
+A reader must get the same items wherever it starts, without reading the whole file. So the file is seen as
+blocks, and an item goes on into the next block only if this block alone shows where it began.
+To fold from the start of one block is therefore enough to be right about the next.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lorenz.ledger.traces.items import Edit, Item, Kind, Step
+
+BLOCK_BYTES = 512 << 10
+CHUNKS: dict[str, Kind] = {"agent_message_chunk": "message", "agent_thought_chunk": "thought"}
+TURN_ENDS = ("turn_completed", "turn_failed", "turn_cancelled")
+NOTES = (
+    *("workspace_prepared", "session_started", "bridge_restarted", "process_exit", "fs_write", "agent_warning"),
+    *("malformed", "rate_limit", "turn_input_required", "tool_input_auto_answered"),
+)
+
+
+@dataclass
+class Lane:
+    """What is open in one slot. The lines of an ensemble's slots are interleaved."""
+
+    run: str | None
+    closed: list[Item]  # Where it puts what has ended.
+    stream: tuple[Kind, Any] | None = None  # What `text` is: its kind and message id.
+    text: Item | None = None
+    calls: dict[str, Item] = field(default_factory=dict)
+    anchored: set[int] = field(default_factory=set)  # The ids of those that surely began in this block.
+    seen: bool = False  # Whether this block has had a line that ends or continues `text`.
+
+    def end_text(self) -> None:
+        if self.text:
+            self.closed.append(self.text)
+        self.text = self.stream = None
+
+    def close(self, but: set[int] | None = None) -> None:
+        if self.text and self.text.id not in (but or ()):
+            self.end_text()
+        for key in [key for key, call in self.calls.items() if call.id not in (but or ())]:
+            self.closed.append(self.calls.pop(key))
+
+
+class Fold:
+    def __init__(self) -> None:
+        self.items: list[Item] = []
+        self.touched: dict[int, int] = {}  # An item's id -> the offset of the last line that changed or closed it.
+        self._lanes: dict[int, Lane] = {}
+        self._block = 0
+        self._offset = 0
+        self._at: str | None = None
+        self._slot = 0
+        self._closed: list[Item] = []
+        self._lane = Lane(None, self._closed)
+
+    def add(self, offset: int, line: Any) -> None:
+        self._offset = offset
+        self._enter(offset // BLOCK_BYTES, line)
+        self._read(line)
+        while self._closed:
+            item = self._closed.pop()
+            item.open, self.touched[item.id] = False, offset
+
+    def _enter(self, block: int, line: Any) -> None:
+        if block != self._block:
+            for lane in self._lanes.values():
+                lane.close(but=lane.anchored if block == self._block + 1 else None)
+                lane.anchored, lane.seen = set(), False
+            self._block = block
+        run, slot = text_in(line, "runId") or None, _get(line, "slot")
+        self._at = text_in(line, "timestamp") or self._at
+        self._slot = slot if isinstance(slot, int) else 0
+        self._lane = self._lanes.get(self._slot) or self._lanes.setdefault(self._slot, Lane(run, self._closed))
+        if run and run != self._lane.run:
+            self._lane.close()
+            self._lane.run = run
+
+    def _read(self, line: Any) -> None:
+        kind, message = text_in(line, "type"), _get(line, "message")
+        if kind == "session_notification":
+            self._update(_get(message, "update"))
+        elif kind == "turn_started":
+            self._lane.close()
+            number = text_in(line, "turnId").rpartition("-")[2][:9]
+            self._new("turn", text=_words(_get(message, "prompt")), number=int(number) if number.isdecimal() else None)
+        elif kind in TURN_ENDS:
+            self._lane.close()
+            error = text_in(message) or text_in(message, "error")
+            if not error and (reason := text_in(message, "response", "stopReason")) not in ("end_turn", "cancelled"):
+                error = reason
+            usage = line["usage"] if isinstance(line.get("usage"), dict) else None
+            self._new("turn_end", status=kind.removeprefix("turn_"), text=error, usage=usage)
+        elif kind == "hook_execution":
+            self._hook(message)
+        elif kind == "steering":
+            self._new("steering", text=_words(_get(message, "prompt")))
+        elif kind.startswith("approval_"):
+            call = _get(message, "request", "toolCall")
+            chosen = text_in(message, "selected", "kind") or text_in(message, "selected", "optionId")
+            status = "denied" if chosen.startswith("reject") or "denied" in kind else "approved" if chosen else "asked"
+            self._new("approval", title=text_in(call, "title"), input=_get(call, "rawInput"), status=status)
+        elif kind == "stderr":
+            self._aside("stderr", text=text_in(message))
+        elif kind in NOTES:
+            self._aside("note", title=kind, text=text_in(message) or text_in(message, "path"))
+        elif line != "":
+            self._aside("unknown", output=line)
+
+    def _update(self, update: Any) -> None:
+        kind = text_in(update, "sessionUpdate")
+        if kind in CHUNKS:
+            self._stream(CHUNKS[kind], update.get("messageId"), text_in(update, "content", "text"))
+        elif kind in ("tool_call", "tool_call_update"):
+            self._tool(update, announced=kind == "tool_call")
+        elif kind == "plan":
+            steps = (Step(text_in(step, "content"), text_in(step, "status")) for step in _list(update.get("entries")))
+            self._new("plan", steps=tuple(steps))
+
+    def _stream(self, kind: Kind, message_id: Any, text: str) -> None:
+        lane = self._lane
+        if lane.text and lane.stream == (kind, message_id):
+            lane.text.text += text
+            self.touched[lane.text.id] = self._offset
+        else:
+            if lane.seen:
+                lane.anchored.add(self._offset)
+            item = self._new(kind, text=text, open=True)
+            lane.text, lane.stream = item, (kind, message_id)
+        lane.seen = True
+
+    def _tool(self, update: dict[str, Any], announced: bool) -> None:
+        call = self._call("tool", text_in(update, "toolCallId"), announced)
+        call.tool = text_in(update, "kind") or call.tool
+        call.title = text_in(update, "title") or call.title
+        call.input = call.input if update.get("rawInput") is None else update["rawInput"]
+        call.output = call.output if update.get("rawOutput") is None else update["rawOutput"]
+        content = _list(update.get("content"))
+        call.text = _words([_get(part, "content") for part in content]) or call.text
+        diffs = (part for part in content if text_in(part, "type") == "diff")
+        edits = (Edit(text_in(diff, "path"), text_in(diff, "oldText"), text_in(diff, "newText")) for diff in diffs)
+        call.edits = tuple(edits) or call.edits
+        self._settle(call, text_in(update, "toolCallId"), text_in(update, "status"))
+
+    def _hook(self, hook: Any) -> None:
+        name, status = text_in(hook, "hookName"), text_in(hook, "status")
+        call = self._call("hook", f"hook {name}", announced=status == "started")
+        call.title, call.input = name, text_in(hook, "command")
+        call.text = "\n".join(filter(None, (text_in(hook, "output"), text_in(hook, "error"))))
+        self._settle(call, f"hook {name}", status)
+
+    def _call(self, kind: Kind, key: str, announced: bool) -> Item:
+        lane = self._lane
+        if announced and (earlier := lane.calls.pop(key, None)):
+            self._closed.append(earlier)
+        if key not in lane.calls:
+            create = self._new if announced else self._aside
+            lane.calls[key] = create(kind, status="in_progress", open=True)
+            if announced:
+                lane.anchored.add(self._offset)
+        self.touched[lane.calls[key].id] = self._offset
+        return lane.calls[key]
+
+    def _settle(self, call: Item, key: str, status: str) -> None:
+        if status in ("completed", "failed", "cancelled"):
+            call.status, call.ended_at, call.open = "completed" if status == "completed" else "failed", self._at, False
+            del self._lane.calls[key]
+
+    def _new(self, kind: Kind, **fields: Any) -> Item:
+        self._lane.end_text()
+        self._lane.seen = True
+        return self._aside(kind, **fields)
+
+    def _aside(self, kind: Kind, **fields: Any) -> Item:
+        """It does not interrupt a message."""
+        item = Item(id=self._offset, kind=kind, at=self._at, run=self._lane.run, slot=self._slot, **fields)
+        self.items.append(item)
+        self.touched[item.id] = self._offset
+        return item
+
+
+def text_in(value: Any, *keys: str) -> str:
+    return found if isinstance(found := _get(value, *keys), str) else ""
+
+
+def _get(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _words(blocks: Any) -> str:
+    return "\n".join(filter(None, (text_in(block, "text") for block in _list(blocks))))

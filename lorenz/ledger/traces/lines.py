@@ -1,0 +1,46 @@
+"""A trace file's lines, from any byte offset, in bounded memory."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import orjson
+
+MAX_LINE_BYTES = 2 << 20  # Lorenz 0.1 set no limit.
+TOO_LONG = orjson.dumps({"type": "malformed", "message": f"[truncated] A line of over {MAX_LINE_BYTES >> 20} MiB"})
+
+
+def read_lines(file: BinaryIO, start: int) -> Iterator[tuple[int, int, bytes]]:
+    """The start, end and content of each whole line that begins at `start` or later."""
+    file.seek(max(0, start - 1))
+    if start and not _skip_line(file):
+        return
+    start = file.tell()
+    while line := file.readline(MAX_LINE_BYTES):
+        end = start + len(line)
+        if not line.endswith(b"\n"):
+            if len(line) == MAX_LINE_BYTES and _skip_line(file):
+                line, end = TOO_LONG, file.tell()
+            elif not isinstance(parse(line), dict):
+                return  # It is still being written.
+        yield start, end, line
+        start = end
+
+
+def parse(line: bytes) -> Any:
+    """The line's value, or its text if it is no JSON."""
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError:
+        text = line.decode("utf-8-sig", errors="replace").strip()
+        try:  # Node writes lone surrogates.
+            return orjson.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+        except (ValueError, RecursionError):
+            return text
+
+
+def _skip_line(file: BinaryIO) -> bool:
+    while piece := file.readline(MAX_LINE_BYTES):
+        if piece.endswith(b"\n"):
+            return True
+    return False

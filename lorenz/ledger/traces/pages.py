@@ -1,0 +1,95 @@
+"""Parts of a timeline, a few MiB at a time. A missing file is an empty one; other faults raise OSError."""
+
+import io
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+import orjson
+from msgspec import Struct
+
+from lorenz.ledger.traces.fold import BLOCK_BYTES, Fold
+from lorenz.ledger.traces.items import Item
+from lorenz.ledger.traces.lines import parse, read_lines
+
+PAGE_BLOCKS = 3
+PAGE_ITEMS = 200
+
+
+class Page(Struct, frozen=True):
+    items: list[Item]  # By id.
+    end: int  # Where to follow from. Of an earlier page, it means nothing.
+    before: int | None = None  # Where the next earlier page ends. None: there is none.
+    more: bool = False  # `follow` stopped short of the file's end.
+    reset: bool = False  # The file has shrunk, so forget its items: these are from its start.
+
+
+def last_page(path: Path, before: int | None = None, limit: int = PAGE_ITEMS, run: str | None = None) -> Page:
+    """The last items that begin before an offset; with `run`, only that run's."""
+    with _open(path) as file:
+        size = file.seek(0, os.SEEK_END)
+        stop, end = size if before is None else min(before, size), 0
+        while True:
+            start = max(0, (stop - 1) // BLOCK_BYTES - PAGE_BLOCKS + 1) * BLOCK_BYTES
+            fold, reached = _fold(file, start, min(size, ((stop - 1) // BLOCK_BYTES + 2) * BLOCK_BYTES))
+            end = end or reached or _line_start(file, size + 1)
+            items = [item for item in fold.items if start <= item.id < stop and run in (None, item.run)]
+            if len(items) > limit:
+                return Page(items[-limit:], end, items[-limit].id)
+            stop = _last_mention(file, run, start) if run else start
+            if items or not stop:
+                return Page(items, end, stop or None)
+
+
+def follow(path: Path, offset: int, run: str | None = None) -> Page:
+    """The items that have begun or changed since an offset. From 0, and on while `more`, it gives the whole file."""
+    with _open(path) as file:
+        size = file.seek(0, os.SEEK_END)
+        if offset == size:
+            return Page([], offset)
+        start = offset if offset < size else 0
+        stop = min(size, (start // BLOCK_BYTES + PAGE_BLOCKS) * BLOCK_BYTES)
+        # From the last line's block, as the next line may close an item that began in the block before that.
+        fold, reached = _fold(file, _line_start(file, start), stop)
+    items = [item for item in fold.items if fold.touched[item.id] >= start and run in (None, item.run)]
+    end = max(start, reached)
+    return Page(items, end, more=stop < size and end > start, reset=offset > size)
+
+
+def _fold(file: BinaryIO, start: int, stop: int) -> tuple[Fold, int]:
+    """Right about the lines that begin from `start` up to `stop`. Also the end of the last line read, or 0."""
+    fold, reached = Fold(), 0
+    for offset, end, line in read_lines(file, max(0, start // BLOCK_BYTES - 1) * BLOCK_BYTES):
+        if offset >= stop:
+            break
+        fold.add(offset, parse(line))
+        reached = end
+    return fold, reached
+
+
+def _line_start(file: BinaryIO, end: int) -> int:
+    """Where the line that ends at `end` begins."""
+    return _find_back(file, b"\n", end - 1) + 1
+
+
+def _last_mention(file: BinaryIO, run: str, stop: int) -> int:
+    """Just past the start of the last line that begins before `stop` and names the run, or 0. Quicker than parsing."""
+    size = file.seek(0, os.SEEK_END)
+    end = next((start for start, _, _ in read_lines(file, stop)), size)
+    found = _find_back(file, orjson.dumps(run), end)
+    return 0 if found < 0 else min(stop, _line_start(file, found + 1) + 1)
+
+
+def _find_back(file: BinaryIO, wanted: bytes, end: int) -> int:
+    for stop in range(end, 0, -BLOCK_BYTES):
+        start = file.seek(max(0, stop - BLOCK_BYTES - len(wanted)))
+        if (found := file.read(stop - start).rfind(wanted)) >= 0:
+            return start + found
+    return -1
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except FileNotFoundError:
+        return io.BytesIO()

@@ -1,0 +1,68 @@
+"""Markdown as a tree of plain values, from which a page builds its elements. No markup passes through.
+
+A node is text, or `[tag, attributes, *children]`.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+MAX_CHARACTERS = 50_000  # Some texts take the parser far longer than their length suggests.
+WEB_LINK = re.compile(r"https?://", re.IGNORECASE)
+
+
+def markdown_tree(text: str) -> list[Any]:
+    if len(text) > MAX_CHARACTERS:
+        return [["pre", {}, text]]
+    return _nodes(_parser().parse(text))
+
+
+@cache
+def _parser() -> MarkdownIt:
+    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+
+
+def _nodes(tokens: Sequence[Token]) -> list[Any]:
+    stack: list[list[Any]] = [[]]
+    for token in tokens:
+        if token.hidden:  # The paragraphs of a tight list.
+            continue
+        if token.nesting > 0:
+            stack[-1].append(node := _element(token))
+            stack.append(node)
+        elif token.nesting < 0:
+            stack.pop()
+        else:
+            stack[-1] += _leaves(token)
+    return stack[0]
+
+
+def _element(token: Token) -> list[Any]:
+    if token.tag == "a":
+        return _link(str(token.attrs["href"]))
+    return [token.tag, {"start": token.attrs["start"]} if "start" in token.attrs else {}]
+
+
+def _link(target: str) -> list[Any]:
+    return ["a", {"href": target}] if WEB_LINK.match(target) else ["span", {"title": target}]
+
+
+def _leaves(token: Token) -> list[Any]:
+    match token.type:
+        case "inline":
+            return _nodes(token.children or ())
+        case "image":  # To load it would tell its host who is looking, and whatever its address holds.
+            return [[*_link(str(token.attrs["src"])), f"[image: {token.content}]" if token.content else "[image]"]]
+        case "fence" | "code_block":
+            return [["pre", {}, token.content.removesuffix("\n")]]
+        case "code_inline":
+            return [["code", {}, token.content]]
+        case "softbreak" | "hardbreak":
+            return [["br", {}]]
+        case "hr":
+            return [["hr", {}]]
+    return [token.content] if token.content else []
