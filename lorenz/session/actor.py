@@ -19,10 +19,11 @@ from lorenz.session.transcript import Transcript
 from lorenz.session.work import Work
 from lorenz.workflow.redaction import Redactor
 
+TICK_MS = 1000
 REPORT_SECONDS = 0.25  # At most this often, unless the change matters.
 LAST_TURN_SECONDS = 120
 MAX_UNSEEN_EVENTS = 500
-TERMINATED = Stop("session_lost: its Session got SIGTERM, or its keeper was killed", "failed")
+TERMINATED = Stop("session_lost: its Session got SIGTERM, or its keeper was killed", "failed", resume=True)
 
 
 class Progressed(Message, frozen=True):
@@ -34,7 +35,7 @@ class Worked(Message, frozen=True):
 
 
 class Session(Actor):
-    tick_seconds = 1
+    tick_seconds = TICK_MS / 1000
 
     def __init__(
         self, link: Link, job: Job, spec: RunSpec, mcp_url: str, trace_dir: str, terminated: threading.Event
@@ -48,11 +49,13 @@ class Session(Actor):
         self._helm = Helm(lambda: self._on_change(True))
         self._transcript = Transcript(trace_dir, spec.issue, spec.id, spec.slot, self._redactor, self._on_change)
         self._work = Work(spec, self._helm, self._transcript, mcp_url, token)
-        self._orphaned = Stop(f"the daemon was away for over {spec.workflow.orphan_grace_ms}ms (agent.orphan_grace_ms)")
+        self._orphaned = Stop(
+            f"the daemon was away for over {spec.workflow.orphan_grace_ms}ms (agent.orphan_grace_ms)", resume=True
+        )
         self._seq = self._event_count = 0
         self._unseen: dict[int, Event] = {}
         self._next_report = 0.0
-        self._unanswered_since: float | None = None
+        self._unanswered_ticks = 0  # Counted, not timed: a suspended Session must not blame its daemon.
         self._last_turn_ends: float | None = None
         self._offered: tuple[int, int] | None = None
 
@@ -80,7 +83,7 @@ class Session(Actor):
         stop = self._helm.stop
         assert stop
         error = None if stop.outcome == "success" else self._redactor.text(stop.reason)
-        return Worked(Ending(stop.outcome, now_ms(), error, interrupted=stop in (TERMINATED, self._orphaned)))
+        return Worked(Ending(stop.outcome, now_ms(), error, interrupted=stop.resume))
 
     def _on_change(self, important: bool) -> None:
         if important or time.monotonic() >= self._next_report:
@@ -88,7 +91,7 @@ class Session(Actor):
             self.post(Progressed(important))
 
     def _obey(self, orders: Orders) -> None:
-        self._unanswered_since = None
+        self._unanswered_ticks = 0
         self._unseen = {number: event for number, event in self._unseen.items() if number > orders.events_seen}
         self._helm.obey(orders)
         if orders.stop and self._last_turn_ends is None:
@@ -103,8 +106,9 @@ class Session(Actor):
         now = time.monotonic()
         if self._terminated.is_set():
             self._helm.halt(TERMINATED)
-        if self._unanswered_since and (now - self._unanswered_since) * 1000 >= self._spec.workflow.orphan_grace_ms:
+        if self._unanswered_ticks * TICK_MS >= self._spec.workflow.orphan_grace_ms:
             self._helm.halt(self._orphaned)
+        self._unanswered_ticks += 1
         if self._last_turn_ends and now >= self._last_turn_ends:
             self._helm.halt(Stop("its last turn took too long"))
 
@@ -128,5 +132,4 @@ class Session(Actor):
         )
         if save:
             save_report(self._job, report)
-        self._unanswered_since = self._unanswered_since or time.monotonic()
         self.link.send(COORDINATOR, report)

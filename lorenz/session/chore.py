@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 
 from actors.jobs import Job
 from lorenz.hosts.hooks import HookError, HookRunner
@@ -27,7 +28,9 @@ def do_chore(job: Job, spec: ChoreSpec, trace_dir: str) -> None:
 
 def _work(spec: ChoreSpec, transcript: Transcript) -> Ending:
     host = LocalHost()
-    hooks = HookRunner(host, spec.hooks, spec.issue, lambda news: transcript.record("hook_execution", news))
+    hooks = HookRunner(
+        host, spec.hooks, spec.issue, partial(transcript.record, "hook_execution"), Redactor(spec.secrets).text
+    )
     try:
         if spec.hook == "before_remove":
             remove_workspace(host, spec.root, spec.workspace, lambda cwd: hooks.run(spec.hook, cwd))

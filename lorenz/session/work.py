@@ -17,6 +17,7 @@ from lorenz.session.helm import Helm
 from lorenz.session.transcript import Transcript
 from lorenz.session.turns import Turns, next_turn
 from lorenz.workflow.errors import TemplateError
+from lorenz.workflow.redaction import Redactor
 from lorenz.workflow.templates import continuation_prompt, render_prompt
 
 LAST_CLEARANCE_SECONDS = 5  # A run that would end anyway does not wait long for a daemon that is away.
@@ -98,7 +99,7 @@ class Work:
 
     def _hooks(self) -> HookRunner:
         report = partial(self._transcript.record, "hook_execution")
-        return HookRunner(self._host, self._workflow.hooks, self._issue, report)
+        return HookRunner(self._host, self._workflow.hooks, self._issue, report, Redactor(self._workflow.secrets).text)
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
