@@ -1,0 +1,43 @@
+"""Worker agents: other machines that run `lorenz worker` and dial the daemon."""
+
+import re
+
+from msgspec import Struct
+
+from actors.wire import Message
+
+
+class AgentInfo(Struct, frozen=True):
+    name: str
+    online: bool = False  # It can be given a run now.
+    slots: int = 0
+    draining: bool = False
+    version: str = ""
+    detail: str | None = None  # Why it is not online.
+    last_seen_at: int | None = None
+
+
+class ListAgents(Message, frozen=True):
+    """WorkerPool -> Dispatcher, answered by Agents. It also says where the gateway listens."""
+
+    listen: str | None  # None: no driver needs it, so it closes once no remote job is left.
+
+
+class Agents(Message, frozen=True):
+    """Every invited worker. The WorkerPool also gets it at each change."""
+
+    agents: tuple[AgentInfo, ...] = ()
+    error: str | None = None  # Why the gateway is not listening.
+
+
+def tcp_address(address: str) -> str:
+    """`host:port` or `tcp://host:port`, as the latter. Raises ValueError."""
+    found = re.fullmatch(r"(?:tcp://)?(\[[0-9A-Fa-f:.]+\]|[\w.-]+|\*):(\d{1,5})/?", address.strip(), re.ASCII)
+    if not found or not 0 < int(found[2]) < 1 << 16:
+        raise ValueError(f"{address!r} is not an address. Write host:port, such as 0.0.0.0:4050 or [::1]:4050")
+    return f"tcp://{'0.0.0.0' if found[1] == '*' else found[1]}:{int(found[2])}"
+
+
+def is_wildcard(address: str) -> bool:
+    """Whether it can be listened on, but not dialled."""
+    return tcp_address(address).startswith(("tcp://0.0.0.0:", "tcp://[::]:"))
