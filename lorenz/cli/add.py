@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from lorenz.cli.options import Count, workflow_option
+from lorenz.cli.options import number_option, workflow_option
 from lorenz.cli.workflows import load, locate, peek
 from lorenz.model.lock import read_lock
 from lorenz.model.places import Places
@@ -19,7 +19,7 @@ from lorenz.tracker.local.board import Board
 @click.option("--body", default="", help="The description; `-` reads it from stdin.")
 @click.option("--status", metavar="STATE", help="By default, the first active state.")
 @click.option("--label", "labels", metavar="LABEL", multiple=True, help="Repeatable.")
-@click.option("--priority", type=Count(least=1, most=4), help="1 (urgent) to 4.")
+@number_option("--priority", "1 (urgent) to 4.", least=1, most=4)
 @click.option("--blocked-by", metavar="CARD", multiple=True, help="A card that must be finished first. Repeatable.")
 @workflow_option
 def add(

@@ -12,7 +12,7 @@ import click
 import psutil
 
 from lorenz.cli.client import ApiError, Client, Unreachable, discover
-from lorenz.cli.options import address_options
+from lorenz.cli.options import control_options
 from lorenz.cli.text import echo_json, harmless, table
 from lorenz.cli.workflows import load, locate, peek
 from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
@@ -24,7 +24,7 @@ PATIENCE_SECONDS = 2
 
 
 @click.command()
-@address_options
+@control_options
 def status(as_json: bool, **address: Any) -> int:
     """Show the daemon that runs WORKFLOW: its pid, address and heartbeat."""
     with _failure_on_stdout(as_json):
@@ -41,7 +41,7 @@ def status(as_json: bool, **address: Any) -> int:
 
 
 @click.command()
-@address_options
+@control_options
 def refresh(as_json: bool, **address: Any) -> None:
     """Make the daemon poll its tracker now."""
     with _failure_on_stdout(as_json):
@@ -52,7 +52,7 @@ def refresh(as_json: bool, **address: Any) -> None:
 @click.option("--drain", is_flag=True, help="Start nothing new, and exit when the live runs have ended.")
 @click.option("--keep-runs", is_flag=True, help="Leave the live runs going, for the next start to adopt.")
 @click.option("--no-wait", is_flag=True, help="Return at once, without waiting for the daemon to exit.")
-@address_options
+@control_options
 def stop(drain: bool, keep_runs: bool, no_wait: bool, as_json: bool, **address: Any) -> None:
     """Stop the daemon and its agents, and wait until it has exited."""
     if drain and keep_runs:
@@ -70,7 +70,7 @@ def stop(drain: bool, keep_runs: bool, no_wait: bool, as_json: bool, **address: 
 
 
 @click.command()
-@address_options
+@control_options
 def restart(as_json: bool, **address: Any) -> None:
     """Replace the daemon with the installed code, in its own terminal. Live runs go on."""
     client = _connect(**address)
@@ -105,7 +105,7 @@ def restart(as_json: bool, **address: Any) -> None:
 
 
 @click.command()
-@address_options
+@control_options
 def ps(as_json: bool, **address: Any) -> None:
     """List the daemon's processes, with their restarts, uptime, memory and last crash."""
     reply = _connect(**address).get("/api/v1/actors")

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,22 +9,22 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Count(click.ParamType[int]):
-    name = "n"
-
-    def __init__(self, least: int = 0, most: int | None = None) -> None:
-        self.least, self.most = least, most
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        option, text = param.opts[0] if param else "the value", str(value).strip()
-        if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) >= self.least):
-            raise click.ClickException(f"{option} must be a {'positive' if self.least else 'non-negative'} integer")
-        if self.most is not None and int(text) > self.most:
-            raise click.ClickException(f"{option} must be at most {self.most}")
+def number_option(name: str, help: str, *, least: int = 0, most: int | None = None) -> Callable[[F], F]:
+    def convert(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
+        if text is None:
+            return None
+        if not re.fullmatch(r"\s*[0-9]{1,18}\s*", text) or int(text) < least:
+            raise click.ClickException(f"{name} must be a {'positive' if least else 'non-negative'} integer")
+        if most is not None and int(text) > most:
+            raise click.ClickException(f"{name} must be at most {most}")
         return int(text)
 
+    return click.option(name, metavar="N", callback=convert, help=help)
 
-PORT = Count(most=65535)
+
+def port_option(help: str) -> Callable[[F], F]:
+    return number_option("--port", help, most=65535)
+
 
 workflow_argument = click.argument("workflow_path", required=False, metavar="[WORKFLOW]")
 workflow_option = click.option("--workflow", metavar="PATH", help="The workflow file, if not ./WORKFLOW.md.")
@@ -41,16 +42,19 @@ def _stack(*options: Callable[[F], F]) -> Callable[[F], F]:
 
 startup_options = _stack(
     click.option("--no-dashboard", is_flag=True, help="Serve no dashboard; the API moves to a Unix socket."),
-    click.option("--port", type=PORT, help="Override server.port; 0 picks a free one."),
+    port_option("Override server.port; 0 picks a free one."),
     click.option("--logs-root", metavar="DIR", help="Log to DIR/log/lorenz.log."),
     click.option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="Set a flag. Repeatable."),
     click.option("--feature", "features", metavar="NAME[=BOOL]", multiple=True, help="Set a feature. Repeatable."),
 )
-address_options = _stack(
+daemon_options = _stack(
     workflow_argument,
     workflow_option,
     click.option("--url", metavar="URL", help="The daemon's address, in place of the one in its lock file."),
-    click.option("--port", type=PORT, help="The daemon's port, in place of the one in its lock file."),
-    click.option("--control-token", metavar="TOKEN", help="The token, for a daemon whose lock file is not at hand."),
+    port_option("The daemon's port, in place of the one in its lock file."),
     json_option,
+)
+control_options = _stack(
+    daemon_options,
+    click.option("--control-token", metavar="TOKEN", help="The token, for a daemon whose lock file is not at hand."),
 )

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import click
 
 from lorenz.cli.client import discover
-from lorenz.cli.options import PORT, Count, json_option, workflow_argument, workflow_option
+from lorenz.cli.options import daemon_options, number_option
 from lorenz.cli.text import cell, echo_json, table
 from lorenz.cli.workflows import locate, peek
 from lorenz.model.places import Places
@@ -17,17 +17,13 @@ View = dict[str, Any]
 
 
 @click.command()
-@workflow_argument
 @click.option("--issue", metavar="ID", help="Only this issue's runs.")
 @click.option("--failed", is_flag=True, help="Only failed and stalled runs.")
 @click.option("--cost", is_flag=True, help="Tokens and cost, by agent.")
 @click.option("--retries", is_flag=True, help="The issues that were retried.")
 @click.option("--id", metavar="RUN", help="One run in full.")
-@click.option("--limit", type=Count(least=1), help="How many runs to list: 20 by default, 200 at most.")
-@workflow_option
-@click.option("--url", metavar="URL", help="The daemon's address, in place of the one in its lock file.")
-@click.option("--port", type=PORT, help="The daemon's port, in place of the one in its lock file.")
-@json_option
+@number_option("--limit", "How many runs to list: 20 by default, 200 at most.", least=1)
+@daemon_options
 def runs(
     workflow_path: str | None, workflow: str | None, url: str | None, port: int | None, as_json: bool, **filters: Any
 ) -> None:

@@ -18,6 +18,11 @@ def harmless(text: str) -> str:
     return CONTROL_CHARACTERS.sub("", text)
 
 
+def spelled_out(text: str) -> str:
+    """Harmless too, for code: its reviewer must see that a control character is there."""
+    return CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def cell(value: object) -> str:
     return "n/a" if value is None or value == "" else " ".join(harmless(str(value)).split())
 

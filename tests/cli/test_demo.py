@@ -14,7 +14,7 @@ def test_the_demo_finishes_its_board_and_leaves_nothing(make_rig):
     assert re.findall(r"^(DEMO-\d) \[Done\]", ran.stdout, re.M) == [f"DEMO-{number}" for number in range(1, 6)]
     assert ran.stdout.count("The tests pass, and it is on main.") == 5
     assert "+    share, left_over = divmod(cents, people)" in ran.stdout
-    assert "python3 -m unittest (failed)" in ran.stdout
+    assert "the new one should fail (failed)" in ran.stdout
     assert not list(rig.board.glob("lorenz-demo-*"))
     assert not list(rig.home.iterdir())
     assert not rig.processes()

@@ -70,8 +70,8 @@ class Session:
             file.write_text(after)
             result["content"] = [{"type": "diff", "path": str(file), "oldText": before, "newText": after}]
 
-    def shell(self, line: str) -> bool:
-        with self._call("execute", line, {"command": line}) as result:
+    def shell(self, title: str, line: str) -> bool:
+        with self._call("execute", title, {"command": line}) as result:
             script = f'python3() {{ {shlex.quote(sys.executable)} -B "$@"; }}; exec 2>&1; {line}'
             ran = subprocess.run(["sh", "-c", script], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
             result.update(content=_text(ran.stdout), status="failed" if ran.returncode else "completed")
@@ -144,16 +144,16 @@ def work(session: Session, issue: str) -> None:
     session.say(card["thought"], "agent_thought_chunk")
     session.plan(1)
     session.edit(**card["test"])
-    if not session.shell("python3 -m unittest"):
+    if not session.shell("Run the tests: the new one should fail", "python3 -m unittest"):
         session.say("The new test fails, as it should before the change.\n\n")
     session.plan(2)
     session.edit(**card["fix"])
-    if not session.shell("python3 -m unittest"):
+    if not session.shell("Run the tests", "python3 -m unittest"):
         raise RuntimeError("the tests still fail after the scripted change")
     session.plan(3)
-    session.shell(f"git add -A && git commit -q -m {shlex.quote(f'{issue}: {title}')}")
+    session.shell("Commit", f"git add -A && git commit -q -m {shlex.quote(f'{issue}: {title}')}")
     # Another agent may push between this one's pull and its push.
-    if not any(session.shell("git pull -q --rebase && git push -q") for _ in SAMPLE["cards"]):
+    if not session.shell("Push to main", "for _ in 1 2 3 4 5; do git pull -q --rebase && git push -q && exit; done"):
         raise RuntimeError("could not push to main")
     session.tool("local_comment", issueId=issue, body=f"{card['summary']} The tests pass, and it is on main.")
     session.tool("local_update_status", issueId=issue, status="Done")

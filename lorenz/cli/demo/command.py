@@ -18,9 +18,8 @@ import click
 from lorenz.cli.client import ApiError, discover
 from lorenz.cli.demo.project import Project
 from lorenz.cli.demo.story import Narrator, show_board, show_work
-from lorenz.cli.options import PORT
+from lorenz.cli.options import port_option
 from lorenz.model.bridges import BRIDGES, Family, install_hint
-from lorenz.model.places import Places
 from lorenz.sdk import Issue
 
 SECONDS_A_STEP, SECONDS_A_STEP_ONCE = 1.5, 0.05
@@ -35,9 +34,9 @@ MAX_RUNS_A_CARD = 3
     type=click.Choice(BRIDGES, case_sensitive=False),
     help="Use this real agent, with your account, in place of the scripted one.",
 )
-@click.option("--port", type=PORT, default=0, help="The dashboard's port; by default, a free one.")
+@port_option("The dashboard's port; by default, a free one.")
 @click.option("--keep", is_flag=True, help="Keep the scratch folder afterwards.")
-def demo(once: bool, agent: Family | None, port: int, keep: bool) -> int:
+def demo(once: bool, agent: Family | None, port: int | None, keep: bool) -> int:
     """Run the real daemon on a sample repository and board, in a scratch folder. It needs only git."""
     if not shutil.which("git"):
         raise click.ClickException("The demo needs git, which is not on PATH.")
@@ -48,7 +47,7 @@ def demo(once: bool, agent: Family | None, port: int, keep: bool) -> int:
         signal.signal(number, lambda *_: interrupted.set())
     project = Project(Path(tempfile.mkdtemp(prefix="lorenz-demo-")).resolve(), agent)
     try:
-        project.create(port, SECONDS_A_STEP_ONCE if once else SECONDS_A_STEP)
+        project.create(port or 0, SECONDS_A_STEP_ONCE if once else SECONDS_A_STEP)
         who = (
             f"{agent}, on your account"
             if agent
@@ -70,13 +69,12 @@ def demo(once: bool, agent: Family | None, port: int, keep: bool) -> int:
         if keep:
             click.echo(f"\nThe demo's files and logs are in {project.folder}", err=True)
         else:
-            shutil.rmtree(project.folder, ignore_errors=True)
-            shutil.rmtree(Places(project.workflow).state, ignore_errors=True)
+            project.remove()
 
 
 def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | None:
     """Returns what went wrong. The daemon has exited by then."""
-    narrator, daemon = Narrator(), _start(project)
+    narrator, daemon = Narrator(project.folder / "traces"), _start(project)
     deadline = time.monotonic() + (REAL_LIMIT_SECONDS if project.agent else SCRIPTED_LIMIT_SECONDS)
     address, was_done = None, False
     try:
@@ -97,7 +95,7 @@ def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | 
                 if address != client.endpoint.address:
                     address = client.endpoint.address
                     _introduce(project, address, once)
-                narrator.catch_up(client, cards, runs)
+                narrator.catch_up(cards, runs)
                 if (once or project.agent) and (problem := _hopeless(cards, runs)):
                     return problem
                 at_rest = all(run["outcome"] != "running" for run in runs)
@@ -111,6 +109,7 @@ def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | 
     finally:
         daemon.terminate()
         daemon.wait()
+        project.end_runs()
 
 
 def _start(project: Project) -> "subprocess.Popen[bytes]":

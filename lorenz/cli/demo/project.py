@@ -10,8 +10,10 @@ from pathlib import Path
 
 import click
 
+from actors.jobs import jobs_in
 from lorenz.cli.demo import agent as scripted
 from lorenz.cli.starter import render
+from lorenz.model.places import Places
 from lorenz.tracker.local.board import Board
 
 
@@ -52,6 +54,20 @@ class Project:
     def diff(self, issue_id: str) -> str:
         """Of the commits on main that name this card."""
         return self._git("tally.git", "log", "--reverse", "--patch", "--format=", f"--grep=^{issue_id}:", "main")
+
+    def end_runs(self) -> None:
+        """Runs outlive a daemon that was killed, or stopped with --keep-runs."""
+        for job in jobs_in(self._jobs):
+            job.kill()
+
+    def remove(self) -> None:
+        for folder in (self._jobs.parent, self.folder):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @property
+    def _jobs(self) -> Path:
+        ours = Places(self.workflow).jobs
+        return ours if self.agent else self.folder / "home" / ours.relative_to(Path.home())
 
     def _create_repository(self) -> None:
         seed = self.folder / "seed"

@@ -1,14 +1,15 @@
 """What the demo prints: the agents' steps as they happen, and their work at the end."""
 
 import time
-from collections.abc import Hashable
+from pathlib import Path
 from typing import Any
 
 import click
 
-from lorenz.cli.client import Client
 from lorenz.cli.demo.project import Project
 from lorenz.cli.text import cell, harmless, table
+from lorenz.ledger.traces import follow
+from lorenz.model.traces import trace_path
 from lorenz.sdk import Issue
 
 STEP_WIDTH = 90
@@ -16,41 +17,39 @@ DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class Narrator:
-    """It knows only what the daemon's API and the board say."""
+    """It knows only what the daemon's API, the traces and the board say."""
 
-    def __init__(self) -> None:
+    def __init__(self, traces: Path) -> None:
+        self._traces = traces
         self._began = time.monotonic()
-        self._told: set[Hashable] = set()
+        self._offsets: dict[str, int] = {}  # By run: how much of its trace has been read.
+        self._told: set[tuple[str, int]] = set()
         self._finished: set[str] = set()
         self._states: dict[str, str] = {}
 
-    def catch_up(self, client: Client, cards: tuple[Issue, ...], runs: list[dict[str, Any]]) -> None:
+    def catch_up(self, cards: tuple[Issue, ...], runs: list[dict[str, Any]]) -> None:
         for run in reversed(runs):
             if run["id"] not in self._finished:
-                self._follow(client, run)
+                self._follow(run)
         for card in cards:
             if self._states.get(card.id, "Todo") != card.state:
                 self._say(card.id, f"is now {card.state}", "green" if card.state == "Done" else "blue")
             self._states[card.id] = card.state
 
-    def _follow(self, client: Client, run: dict[str, Any]) -> None:
-        card = run["issue_id"]
-        if self._is_news(run["id"]):
-            self._say(card, f"{run['id']} started: {run['issue_title']}", "blue")
-        if run["session_id"]:
-            events = client.get(f"/api/v1/tickets/{card}/events")["events"]
-            for number, call in enumerate(event for event in events if event["kind"] == "tool_call"):
-                if call["durationMs"] is not None and self._is_news((card, number)):
-                    self._say(card, f"  {cell(call['toolName'])[:STEP_WIDTH]}{' (failed)' if call['isError'] else ''}")
+    def _follow(self, run: dict[str, Any]) -> None:
+        card, name = run["issue_id"], run["id"]
+        if name not in self._offsets:
+            self._say(card, f"{name} started: {run['issue_title']}", "blue")
+        page = follow(trace_path(str(self._traces), card), self._offsets.get(name, 0), name)
+        self._offsets[name] = page.end
+        for item in page.items:
+            if item.kind == "tool" and item.status in ("completed", "failed") and (name, item.id) not in self._told:
+                self._told.add((name, item.id))
+                self._say(card, f"  {cell(item.title)[:STEP_WIDTH]}{' (failed)' if item.status == 'failed' else ''}")
         if run["outcome"] != "running":
-            self._finished.add(run["id"])
+            self._finished.add(name)
             if run["outcome"] != "success":
-                self._say(card, f"{run['id']} {run['outcome']}: {run['failure_reason']}", "red")
-
-    def _is_news(self, what: Hashable) -> bool:
-        is_new = what not in self._told
-        self._told.add(what)
-        return is_new
+                self._say(card, f"{name} {run['outcome']}: {run['failure_reason']}", "red")
 
     def _say(self, card: str, text: str, colour: str | None = None) -> None:
         click.echo(f"{time.monotonic() - self._began:5.1f}s  {card}  {click.style(harmless(text), fg=colour)}")
