@@ -1,11 +1,17 @@
 """The little that workspace, hook and bridge code needs of a machine, so that it is written once."""
 
-from collections.abc import Collection, Mapping
+import posixpath
+import re
+from collections.abc import Callable, Collection, Mapping
 from typing import IO, Literal, Protocol
 
 Kind = Literal["folder", "file", "symlink", "missing"]
 
 UNFINISHED = ".lorenz-unfinished-"  # How the name of a file starts while `write` is at it.
+
+
+class UnreachableError(OSError):
+    """There is no connection to the machine, or no logging in."""
 
 
 class Process(Protocol):
@@ -27,6 +33,19 @@ class Host(Protocol):
     """Every method may raise OSError."""
 
     name: str  # Empty: this machine.
+
+    @property
+    def outage(self) -> str | None:
+        """Why the machine is out of reach just now. Its processes count as ended, and the next call reconnects."""
+
+    def close(self) -> None:
+        """Let go of another machine, after ending all that was started there. Raises nothing."""
+
+    def expand(self, path: str) -> str:
+        """Absolute, with a leading `~` or `$VAR` as that machine has it. A relative path starts at its home."""
+
+    def reach(self, mcp_url: str) -> str:
+        """The address at which a process there finds our MCP server. An outage may change it."""
 
     def spawn(
         self, command: str, cwd: str, *, env: Mapping[str, str] | None = None, withhold: Collection[str] = ()
@@ -55,3 +74,18 @@ class Host(Protocol):
 
     def remove(self, path: str) -> None:
         """Remove whatever is there, read-only parts too, following no symlink. No entry is fine."""
+
+
+def expand_with(variable: Callable[[str], str | None], path: str) -> str:
+    """`Host.expand`, given a way to read that machine's variables."""
+
+    def value(name: str) -> str:
+        if found := variable(name):
+            return found
+        raise OSError(f"${name} is not set on the worker, so {path} leads nowhere. Set it, or change workspace.root")
+
+    if start := re.match(r"\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}", path, re.ASCII):
+        path = value(start[1] or start[2]) + path[start.end() :]
+    if path.startswith("/"):
+        return path
+    return posixpath.normpath(posixpath.join(value("HOME"), re.sub(r"^~(/+|$)", "", path)))

@@ -14,7 +14,7 @@ from typing import IO, cast
 import psutil
 
 from actors.reaping import end_tree, find_tree, new_marker
-from lorenz.hosts.host import UNFINISHED, Kind
+from lorenz.hosts.host import UNFINISHED, Kind, expand_with
 
 MAX_ARGUMENT_BYTES = 32 << 10  # Linux refuses an argument of 128 KiB, and macOS counts the environment too.
 
@@ -56,6 +56,16 @@ class LocalProcess:
 
 class LocalHost:
     name = ""
+    outage = None
+
+    def close(self) -> None:
+        pass  # The job's keeper ends what is left.
+
+    def expand(self, path: str) -> str:
+        return expand_with(lambda name: str(Path.home()) if name == "HOME" else os.environ.get(name), path)
+
+    def reach(self, mcp_url: str) -> str:
+        return mcp_url
 
     def spawn(
         self, command: str, cwd: str, *, env: Mapping[str, str] | None = None, withhold: Collection[str] = ()

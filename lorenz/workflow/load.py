@@ -188,7 +188,9 @@ def _hooks(root: Section) -> Hooks:
 def _workspace(section: Section, environ: Mapping[str, str]) -> WorkspaceSettings:
     root = expand_path(environ.get("LORENZ_WORKSPACE_ROOT", ""), environ) or section.file_path("root", environ)
     default = os.path.abspath(os.path.join(environ.get("TMPDIR") or "/tmp", "lorenz_workspaces"))
-    return WorkspaceSettings(root=root or default, isolation=section["isolation"])
+    written = environ.get("LORENZ_WORKSPACE_ROOT", "").strip() or (section["root"] or "").strip()
+    remote_root = written or "/tmp/lorenz_workspaces"  # This machine's TMPDIR says nothing about another's.
+    return WorkspaceSettings(root=root or default, remote_root=remote_root, isolation=section["isolation"])
 
 
 def _server(section: Section, overrides: Overrides, environ: Mapping[str, str]) -> ServerSettings:

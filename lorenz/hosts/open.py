@@ -1,0 +1,32 @@
+"""Which Host serves a worker."""
+
+import importlib
+import threading
+from pathlib import Path
+
+from lorenz.hosts.host import Host
+from lorenz.hosts.local import LocalHost
+from lorenz.model.runs import Worker
+from lorenz.model.settings import WorkerSettings
+
+DRIVERS_WITHOUT_SSH = ("local", "fake", "agent", "kubernetes")
+
+
+def open_host(
+    worker: Worker, settings: WorkerSettings, *, job: Path | None = None, hurry: threading.Event | None = None
+) -> Host:
+    """It connects at its first use, and the caller closes it.
+
+    `job` is the folder of the job that it works for. Once `hurry` is set, it waits for no outage to end.
+    """
+    if worker.via != "ssh":
+        return LocalHost()  # On a worker agent, this code runs on that machine.
+    from lorenz.hosts.ssh.host import SshHost  # paramiko is large, and most daemons never need it.
+
+    return SshHost(worker, settings, job, hurry)
+
+
+def preload(settings: WorkerSettings) -> None:
+    """For the supervisor, so that its forks share one copy."""
+    if settings.driver not in DRIVERS_WITHOUT_SSH:
+        importlib.import_module("lorenz.hosts.ssh.host")
