@@ -78,7 +78,11 @@ class Session:
         if self.deaf:
             return
         if self.stop and (not self.stop.after_turn or self.between_turns or not self.acting):
-            self.end(self.stop.outcome, None if self.stop.outcome == "success" else self.stop.reason)
+            self.end(
+                self.stop.outcome,
+                None if self.stop.outcome == "success" else self.stop.reason,
+                interrupted=self.stop.resume,
+            )
         elif not self.acting or (self.between_turns and orders.cleared >= self.progress.turn_count):
             self.acting, self.between_turns = True, False
             self.heard += [said for said in orders.inbox if said not in self.heard]
@@ -96,20 +100,28 @@ class Session:
         self.report()
         self.world.settle()
 
+    def uses_tool(self):
+        self.progress = replace(self.progress, tool_call_count=self.progress.tool_call_count + 1)
+
     def moves_issue(self, state):
         """Through a tool: noted first, as Web does, and not at all if the note goes unanswered."""
         world, call = self.world, f"call-{next(self.world.numbers)}"
+        self.uses_tool()
         if any(grant.run for grant in world.step("web", m.Authorize(self.token, call))):
             world.set_state(self.spec.issue.id, state)
             world.post("web", m.COORDINATOR, m.CallEnded(self.spec.id, call, wrote=True))
         world.settle()
 
-    def fails(self, error):
-        self.end("failed", error)
+    def fails(self, error, limit=None):
+        self.end("failed", error, limit=limit)
         self.world.settle()
 
-    def end(self, outcome, error=None):
-        self.report(Ending(outcome, self.world.now, error))
+    def finishes_run(self):
+        self.end("success")
+        self.world.settle()
+
+    def end(self, outcome, error=None, **details):
+        self.report(Ending(outcome, self.world.now, error, **details))
         self.world.job_gone(self.spec.id, self.saved)
 
     def is_killed(self):

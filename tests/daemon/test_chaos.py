@@ -1,0 +1,12 @@
+import sys
+
+import pytest
+
+from tests.support.chaos import CONFIG, LOSSES, Chaos
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.timeout(400)
+def test_a_short_storm_of_kills_loses_nothing(make_rig):
+    report = Chaos(make_rig(CONFIG), seed=1, lasting_freezes=False).run(kills=30)
+    assert {loss: report[loss] for loss in LOSSES} == dict.fromkeys(LOSSES, 0), report

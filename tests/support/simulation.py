@@ -1,0 +1,155 @@
+"""A seeded storm around the Coordinator's core. `scripts/simulate [COUNT [FIRST_SEED]]` runs many."""
+
+import sys
+from collections import Counter
+
+from lorenz.model.issue import state_key
+from lorenz.model.runs import AccountLimit
+from lorenz.model.settings import Budget, Hooks, WorkerSettings
+from tests.support import samples
+from tests.support.world import Faults, World
+
+DAY_MS = 86_400_000
+
+STORM_SECONDS = 120
+CALM_SECONDS = 900
+
+
+def simulate(seed):
+    try:
+        Storm(seed).run()
+    except AssertionError as error:
+        raise AssertionError(f"seed {seed}: {error}. Replay it with `scripts/simulate 1 {seed}`") from error
+
+
+class Storm:
+    def __init__(self, seed):
+        self.world = world = World(seed=seed)
+        self.random = world.random
+        world.faults = Faults(*(self.random.choice([0, most / 5, most]) for most in (0.2, 0.2, 0.3, 0.02, 0.3)))
+        world.workflow = self.some_workflow()
+        world.known_workflows = {world.workflow.digest: world.workflow}
+        world.eager, world.after_step = False, self.check
+        self.tokens_on_record = 0
+
+    def some_workflow(self):
+        pick = self.random.randint
+        return samples.workflow(
+            max_concurrent_agents=pick(1, 6),
+            poll_interval_ms=self.random.choice([500, 5000]),
+            base=samples.profile(ensemble_size=pick(1, 2), max_retry_backoff_ms=15_000),
+            by_state={"in progress": samples.profile(state_cap=pick(1, 3), max_retry_backoff_ms=15_000)},
+            worker=WorkerSettings(max_workers=pick(1, 6)),
+            hooks=Hooks(scripts={"after_run": "true", "notify": "true"}),
+            budget=Budget(
+                failures=pick(0, 3),
+                issue_runs=pick(0, 6),
+                issue_tokens=pick(0, 3) * 1000,
+                daily_tokens=pick(0, 2) * 10_000,
+            ),
+        )
+
+    def run(self):
+        world = self.world.start()
+        for _ in range(STORM_SECONDS * 2):
+            self.disturb()
+            self.work(stormy=True)
+            world.advance(0.5)
+
+        world.faults, world.disk_full = Faults(), False
+        world.reload(samples.workflow(budget=Budget(idle_runs=0, failures=0, issue_runs=0)))
+        world.command("resume")
+        for name in world.issues:
+            world.command("retry", name)
+        for _ in range(CALM_SECONDS):
+            self.work(stormy=False)
+            world.advance(1)
+            books = world.books
+            if not (self.active() or world.live or world.ended or books.runs or books.retries or books.chores):
+                break
+        self.check_the_end()
+
+    def active(self):
+        return [name for name, issue in self.world.issues.items() if self.world.workflow.tracker.is_active(issue.state)]
+
+    def disturb(self):
+        world, chance, choice = self.world, self.world.chance, self.random.choice
+        if chance(0.08) or not world.issues:
+            labels = choice([(), (), ("ensemble:3",)])
+            world.add_issue(f"A-{len(world.issues) + 1}", labels=labels, priority=choice([None, 1, 4]))
+        name = choice(list(world.issues))
+        if chance(0.08):
+            world.person_moves(name, choice(["Todo", "In Progress", "Review", "Done"]))
+        if chance(0.04):
+            world.command(choice(["cancel", "retry", "retry", "pause", "resume", "resume", "say"]), name, "hello")
+        if chance(0.02):
+            world.reload(self.some_workflow())
+        if chance(0.01):
+            world.start()
+        if chance(0.01):
+            world.clock_error += choice([-1, 1]) * choice([3000, 86_400_000])
+        world.disk_full = chance(0.8 if world.disk_full else 0.01)
+
+    def work(self, stormy):
+        chance = self.world.chance
+        for agent in self.world.agents():
+            agent.deaf = stormy and chance(0.9 if agent.deaf else 0.05)  # Slow to stop, as a real one can be.
+            if stormy and chance(0.02):
+                agent.is_killed()
+            elif stormy and chance(0.02):
+                agent.fails("out of memory", AccountLimit("rate_limit") if chance(0.2) else None)
+            elif agent.between_turns:
+                continue
+            elif chance(0.15 if stormy else 0.5):
+                agent.moves_issue(self.random.choice(["In Progress", "Done"]))
+            elif chance(0.3):
+                agent.finishes_turn(self.random.randrange(1000))
+
+    def check(self, before, after):
+        world = self.world
+        seats = Counter((agent.spec.issue.id, agent.spec.slot) for agent in world.agents())
+        assert max(seats.values(), default=0) <= 1, f"two agents on one slot: {seats.most_common(1)}"
+        assert all(agent.spec.id in world.books.runs for agent in world.agents()), "an agent has no claim on disk"
+
+        runs, workflow = list(after.books.runs.values()), after.workflow
+        for run in (run for run in runs if run.id not in before.books.runs):
+            assert len(runs) <= workflow.max_concurrent_agents, "the global cap was passed"
+            peers = [other for other in runs if state_key(other.issue.state) == state_key(run.issue.state)]
+            assert len(peers) <= (workflow.profile(run.issue.state).state_cap or len(peers)), "a state's cap was passed"
+            assert sum(other.site.worker == run.site.worker for other in runs) == 1, "a worker was leased twice"
+            assert not after.books.totals.paused and run.issue.id not in after.books.parked, "it started though held"
+            self.check_budgets(after, run)
+            tab, hold = after.books.tabs.get(run.issue.id), before.books.holds.get(run.agent_kind)
+            assert not (tab and 0 < workflow.budget.failures * tab.size <= tab.failures), "it failed too often to start"
+            assert not hold or (hold.timer.is_due(world.now) and not hold.probe), "it started on a paused account"
+        for key, contact in after.contacts.items():
+            if key in before.contacts and contact.cleared > before.contacts[key].cleared:
+                self.check_budgets(after, after.books.runs[key])
+
+        live = sum(run.progress.usage.total_tokens for run in world.books.runs.values())
+        tokens = world.books.totals.usage.total_tokens + live
+        assert tokens >= self.tokens_on_record, f"usage fell from {self.tokens_on_record} to {tokens}"
+        self.tokens_on_record = tokens
+
+    def check_budgets(self, state, run):
+        budget, totals, tab = state.workflow.budget, state.books.totals, state.books.tabs.get(run.issue.id)
+        assert not (tab and 0 < budget.issue_tokens <= tab.usage.total_tokens), "a turn began past its issue's cap"
+        today = totals.day_usage.total_tokens if totals.day == self.world.now // DAY_MS else 0
+        assert not 0 < budget.daily_tokens <= today, "a turn began past the day's cap"
+
+    def check_the_end(self):
+        world = self.world
+        assert not self.active(), f"never finished: {[(name, world.why(name).detail) for name in self.active()]}"
+        assert not (world.live or world.books.runs or world.books.retries), "something was left behind"
+        recorded = Counter(run.id for run in world.history)
+        acted = [session for session in world.sessions if session.acting]
+        assert all(recorded[session.spec.id] == 1 for session in acted), "a run is not on record exactly once"
+        spent = sum(session.progress.usage.total_tokens for session in acted)
+        assert world.books.totals.usage.total_tokens == spent, "usage on record is not what was spent"
+
+
+if __name__ == "__main__":
+    count, first = map(int, [*sys.argv[1:], *["2000", "0"][len(sys.argv) - 1 :]])
+    for seed in range(first, first + count):
+        simulate(seed)
+    print(f"{count} storms, from seed {first}: every invariant held")
