@@ -5,6 +5,7 @@ A request is a poll unless it is made inside `with tool_call():`.
 """
 
 import hashlib
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -57,6 +58,7 @@ class Quota(NamedTuple):
     resets_in: float  # Seconds.
     cost: float = 1  # Of a request like this one.
     name: str = "requests"  # An account may have several quotas at once.
+    valid_for: float = math.inf  # Seconds. For a quota that refills before its reset, and so must be asked about again.
 
 
 class Refusal(NamedTuple):
@@ -72,9 +74,8 @@ def delay(quota: Quota, age: float, since_last_poll: float, is_tool: bool) -> fl
     spare = quota.remaining - (0 if is_tool else int(quota.limit * KEPT_FOR_TOOLS))
     if left <= 0 or (is_tool and spare > 0) or quota.remaining > quota.limit * FREE_ABOVE:
         return 0
-    if spare < quota.cost:
-        return left
-    return max(0, left * quota.cost / spare - since_last_poll)
+    wait = left if spare < quota.cost else left * quota.cost / spare - since_last_poll
+    return max(0, min(wait, quota.valid_for - age))
 
 
 class Limiter:

@@ -9,11 +9,17 @@ import re
 VISIBLE = "\N{EM DASH} via Lorenz"  # Plain text, which survives a service's conversion to its own format and back.
 HIDDEN = "<!-- via Lorenz -->"  # For a service that stores Markdown as it is and hides HTML comments.
 _LINE = re.compile(rf"(?:\A|\r?\n(?:\r?\n)?)(?:{VISIBLE}|{HIDDEN})[ \t]*(?=\r?$)", re.M)
+_CODE_BLOCK = re.compile(
+    r"^ {0,3}(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:(?P<closed>^ {0,3}(?P=fence)[`~]*+[ \t\r]*$)|\Z)", re.M | re.S
+)
 
 
 def sign(markdown: str, mark: str = VISIBLE) -> str:
     """Signing again, as after an edit, moves the mark to the end."""
-    return f"{unsigned(markdown)}\n\n{mark}"
+    text = unsigned(markdown)
+    # Inside a code block that was left open, the mark would come back from the service with a fence after it.
+    closing = "".join(f"\n{block['fence']}" for block in _CODE_BLOCK.finditer(text) if not block["closed"])
+    return f"{text}{closing}\n\n{mark}"
 
 
 def unsigned(markdown: str) -> str:
