@@ -1,0 +1,94 @@
+"""Linear's endpoint: its rate limits, its errors and its connections."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lorenz.sdk import TrackerError
+from lorenz.tracker.linear import queries
+from lorenz.tracker.remote.errors import RemoteError, excerpt
+from lorenz.tracker.remote.http import HttpClient, Reply
+from lorenz.tracker.remote.limiter import Quota, Refusal
+from lorenz.tracker.remote.paging import Page, all_pages
+from lorenz.tracker.remote.signature import sign
+
+ENDPOINT = "https://api.linear.app/graphql"
+KEY_FIX = "Make a new key in Linear's settings, under Security & access, and put it in LINEAR_API_KEY or api_key."
+RECHECK_SECONDS = 30  # Linear refills a quota all the time, so it is back long before the reset that it names.
+
+
+class NotFound(TrackerError):
+    """Linear said that the issue does not exist, or is hidden from this key."""
+
+
+class Api(HttpClient):
+    def __init__(self, endpoint: str | None, api_key: str) -> None:
+        super().__init__("linear", endpoint or ENDPOINT, {"Authorization": api_key}, KEY_FIX)
+
+    def refusal(self, reply: Reply) -> Refusal | None:
+        # With data, a part of the request took effect, so it can't be sent again.
+        if "RATELIMITED" in _codes(reply) and not reply.data.get("data"):
+            return Refusal(reply.retry_after)
+        return super().refusal(reply)
+
+    def quotas(self, reply: Reply) -> Iterator[Quota]:
+        for name, cost in (("Requests", 1), ("Complexity", reply.number("X-Complexity") or 1)):
+            limit, left, reset = (
+                reply.number(f"X-RateLimit-{name}-{part}") for part in ("Limit", "Remaining", "Reset")
+            )
+            if limit and reset and left is not None:
+                yield Quota(limit, left, reply.seconds_until(reset / 1000), cost, name, RECHECK_SECONDS)
+
+    def run(self, query: str, **variables: Any) -> Any:
+        """The value of the one field that `query` selects. An answer with any error is a failure as a whole."""
+        write = query.startswith("mutation")
+        reply = self.request("POST", json={"query": query, "variables": variables}, write=write, accept=(400,))
+        if errors := errors_of(reply):
+            said = excerpt(self.redact("; ".join(map(_wording, errors))))
+            if all(_wording(error).lower().startswith("entity not found") for error in errors):
+                raise NotFound(f"linear_graphql_errors: {said}")
+            fix = f" {KEY_FIX}" if {"AUTHENTICATION_ERROR", "FORBIDDEN"} & set(_codes(reply)) else ""
+            raise RemoteError(f"linear_graphql_errors: {said.rstrip('.')}.{fix}", reply.status)
+        value = next(iter(_object(_object(reply.data).get("data")).values()), None)
+        if not isinstance(value, dict):
+            what = f"linear api status {reply.status}, but no data came"
+            raise RemoteError(f"{what}. Check that the endpoint is Linear's GraphQL API.", reply.status)
+        if write and value.get("success") is not True:
+            raise RemoteError("Linear did not make the change, and gave no reason", reply.status)
+        return value
+
+    def nodes(self, resource: str, query: str, first_page: Any = None, **variables: Any) -> list[Any]:
+        """Every node of a connection. For one inside an issue, `resource` is `issue.<field>`."""
+
+        def fetch(cursor: str | None) -> Page:
+            connection = first_page
+            if cursor or first_page is None:
+                value = self.run(query, after=cursor, **variables)
+                connection = value.get(resource.partition(".")[2]) if "." in resource else value
+            info: Any = _object(_object(connection).get("pageInfo"))
+            nodes: Any = _object(connection).get("nodes")
+            if isinstance(nodes, list) and not all(isinstance(node, dict) for node in nodes):
+                nodes = None  # A hole could be any issue, so the page guard must refuse the page.
+            return Page(nodes, info.get("hasNextPage"), info.get("endCursor"))
+
+        return all_pages("linear", resource, fetch)
+
+    def comment(self, issue_id: str, markdown: str) -> Any:
+        return self.run(queries.COMMENT, input={"issueId": issue_id, "body": sign(markdown)}).get("comment")
+
+
+def errors_of(reply: Reply) -> list[dict[str, Any]]:
+    errors = _object(reply.data).get("errors") or []
+    return [_object(error) or {"message": error} for error in (errors if isinstance(errors, list) else [errors])]
+
+
+def _codes(reply: Reply) -> list[str]:
+    return [str(_object(error.get("extensions")).get("code")) for error in errors_of(reply)]
+
+
+def _wording(error: dict[str, Any]) -> str:
+    parts = error.get("message"), _object(error.get("extensions")).get("userPresentableMessage")
+    return ": ".join(dict.fromkeys(str(part) for part in parts if part))
+
+
+def _object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,148 @@
+"""The `linear_*` tools."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from lorenz.model.issue import state_key
+from lorenz.model.time import iso
+from lorenz.sdk import Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
+from lorenz.tracker.issues import issue_json
+from lorenz.tracker.linear import queries, raw
+from lorenz.tracker.linear.api import Api, NotFound, errors_of
+from lorenz.tracker.linear.reading import read_comments, read_issue
+from lorenz.tracker.remote.errors import RateLimited, RemoteError, excerpt
+from lorenz.tracker.remote.options import Options
+from lorenz.tracker.remote.signature import is_signed, unsigned
+from lorenz.tracker.remote.tools import schema, tool
+
+ISSUE_ID = {"issueId": "The issue's identifier, such as ENG-12, or its id."}
+
+
+class LinearPack(ToolPack):
+    option_keys = ("api_key", "endpoint")
+    skills = (Path(__file__).with_name("lorenz-linear"),)
+
+    def configure(
+        self, options: dict[str, Any], tracker: TrackerSettings, environ: Mapping[str, str]
+    ) -> dict[str, Any]:
+        given = Options(options, "tools.linear")
+        checked = {key: value for key in self.option_keys if (value := given.text(key))}
+        given.url("endpoint", checked.get("endpoint"))
+        given.finish()
+        return checked
+
+    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
+        # Another tracker's credential must never go to Linear.
+        inherited = {"api_key": tracker.api_key, "endpoint": tracker.endpoint} if tracker.provider == "linear" else {}
+        access = inherited | options
+        tools = LinearTools(Api(access.get("endpoint"), key) if (key := access.get("api_key")) else None)
+        variables = {"type": ["object", "null"], "description": "Put all text here, and none in the query."}
+        return (
+            tool(
+                "linear_graphql",
+                "Run a GraphQL query or mutation against Linear.",
+                schema({"query": "One GraphQL operation."}, {"variables": variables}),
+                tools.graphql,
+            ),
+            tool(
+                "linear_read_issue",
+                "Read a Linear issue with its labels, blockers and comments.",
+                schema(ISSUE_ID),
+                tools.read,
+                read_only=True,
+            ),
+            tool(
+                "linear_comment",
+                "Add a comment to a Linear issue.",
+                schema(ISSUE_ID | {"body": "Markdown."}),
+                tools.comment,
+            ),
+            tool(
+                "linear_update_status",
+                "Move a Linear issue to another state.",
+                schema(ISSUE_ID | {"status": "The name of one of its team's states, such as In Progress."}),
+                tools.update_status,
+            ),
+        )
+
+
+class LinearTools:
+    def __init__(self, api: Api | None) -> None:
+        self._api = api
+
+    @property
+    def api(self) -> Api:
+        if not self._api:
+            raise ToolError("Lorenz is missing Linear auth. Set tools.linear.api_key in the workflow.")
+        return self._api
+
+    def graphql(self, call: ToolCall) -> Any:
+        query, variables = call.arguments.get("query"), call.arguments.get("variables")
+        if not isinstance(query, str) or not query.strip():
+            raise ToolError("`linear_graphql` requires a non-empty `query` string.")
+        if not isinstance(variables, dict | None):
+            raise ToolError("`linear_graphql.variables` must be a JSON object when provided.")
+        query, variables = raw.with_signed_comments(query, variables or {})
+        try:
+            reply = self.api.request(
+                "POST", json={"query": query, "variables": variables}, write=raw.is_mutation(query)
+            )
+        except RemoteError as error:
+            raise _tool_error(error) from None
+        if reply.data is None:
+            raise ToolError("linear_invalid_json: the reply was empty")
+        body = orjson.loads(self.api.redact(reply.text))
+        if errors_of(reply):
+            raise ToolError("Linear GraphQL request returned errors.", errors=body["errors"], data=body.get("data"))
+        return body
+
+    def read(self, call: ToolCall) -> dict[str, Any]:
+        node = self._find(queries.ISSUE, call)
+        comments = [
+            {
+                "id": c.id,
+                "author": c.author,
+                "createdAt": iso(c.at),
+                "body": unsigned(c.body),
+                "byLorenz": is_signed(c.body),
+            }
+            for c in read_comments(self.api, node["id"])
+        ]
+        return {"issue": issue_json(read_issue(self.api, node, None)), "comments": comments}
+
+    def comment(self, call: ToolCall) -> dict[str, Any]:
+        return {"ok": True, "comment": self.api.comment(call.text("issueId").strip(), call.text("body"))}
+
+    def update_status(self, call: ToolCall) -> dict[str, Any]:
+        status, issue = call.text("status"), self._find(queries.TEAM, call)
+        states = self.api.nodes("workflowStates", queries.STATES, teams=[issue["team"]["id"]])
+        state = next((state for state in states if state_key(state["name"]) == state_key(status)), None)
+        if not state:
+            names = ", ".join(state["name"] for state in states)
+            raise ToolError(f'the issue\'s team has no state "{status}". Use one of: {names}.')
+        moved = self.api.run(queries.MOVE, id=issue["id"], state=state["id"]).get("issue") or {}
+        return {"issue": moved | {"state": state["name"]}}
+
+    def _find(self, query: str, call: ToolCall) -> Any:
+        name = call.text("issueId").strip()
+        try:
+            node = self.api.run(query, id=name)
+        except NotFound:
+            raise ToolError(f"Linear issue {name} not found") from None
+        if node.get("trashed"):
+            raise ToolError(f"Linear issue {name} was deleted")
+        return node
+
+
+def _tool_error(error: RemoteError) -> ToolError:
+    """`reason` has the fix, and says whether a mutation may have taken effect."""
+    if error.status is None and not isinstance(error, RateLimited):
+        return ToolError("Linear GraphQL request failed before receiving a successful response.", reason=str(error))
+    status = error.status or 429
+    if status < 300:
+        return ToolError(str(error))
+    details = {"status": status, "body": excerpt(error.body, 1000), "reason": str(error)}
+    return ToolError(f"Linear GraphQL request failed with HTTP {status}.", **details)
