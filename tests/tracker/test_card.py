@@ -53,7 +53,8 @@ fields = st.builds(
 def test_a_new_card_has_the_established_format():
     assert card.render(FIELDS, "Título", "Description.") == CLEAN
     assert card.with_comment(card.with_comment(CLEAN, AT, "agent", "one\ntwo"), AT, "agent", "three") == (
-        f"{CLEAN}\n<!-- lorenz:comments -->\n## Comments\n- {AT} agent: one\ntwo\n- {AT} agent: three\n"
+        f"{CLEAN}\n<!-- lorenz:comments -->\n## Comments\n"
+        f"- {AT} agent: one\ntwo\n{card.END_MARK}\n- {AT} agent: three\n"
     )
 
 

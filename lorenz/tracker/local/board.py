@@ -14,7 +14,7 @@ from lorenz.model.issue import state_key
 from lorenz.model.time import iso, now_ms
 from lorenz.sdk import Blocker, Issue, Listing, TrackerError
 from lorenz.tracker.issues import clean_labels, state_type_by_name
-from lorenz.tracker.local import card, files
+from lorenz.tracker.local import card, comments, files
 from lorenz.tracker.local.card import Card, CardError, Fields
 
 DEFAULT_PREFIX = "BOARD-"
@@ -230,6 +230,7 @@ def _entry(issue_id: str, file: files.CardFile, parsed: Card) -> Entry:
         labels=clean_labels(fields.labels),
         created_at=iso(file.created_ns // 1_000_000),
         updated_at=iso(file.status.st_mtime_ns // 1_000_000),
+        issue_event_cursor=comments.cursor(parsed),
     )
     return Entry(issue, fields)
 

@@ -11,6 +11,7 @@ import yaml
 from lorenz.workflow import yaml12
 
 MARKER = "<!-- lorenz:comments -->"
+END_MARK = "<!-- lorenz:end -->"  # After a comment of several lines, so that what a person adds is not taken for more.
 PRIORITIES = {"1": 1, "2": 2, "3": 3, "4": 4}
 
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -18,7 +19,7 @@ _MARKER_LINE = re.compile(r"^[ \t]*<!--[ \t]*lorenz:comments[ \t]*-->[ \t]*$", r
 _COMMENTS_HEADING = re.compile(r"\A\s*## Comments[ \t]*$", re.I | re.M)
 _CODE_OR_TITLE = re.compile(r"^(```|~~~)(?s:.*?)(?:^\1|\Z)|^#[^\S\n](?P<title>.*)", re.M)
 _STAMP = r"- \d{4}-\d\d-\d\dT\d\d:\d\d\S* "
-_COMMENT_START = re.compile(rf"\n(?={_STAMP})")
+COMMENT_START = re.compile(rf"\n(?={_STAMP})")
 # A line of a comment that looks like the start of another gains a backslash, which reading takes off again.
 _NEEDS_ESCAPE = re.compile(rf"\n(?=\\*{_STAMP})")
 _ESCAPED = re.compile(rf"\n\\(?=\\*{_STAMP})")
@@ -53,7 +54,8 @@ class Card(NamedTuple):
     @property
     def comments(self) -> list[str]:
         text = _COMMENTS_HEADING.sub("", self.comment_text).strip()
-        return [_ESCAPED.sub("\n", comment).strip() for comment in _COMMENT_START.split(text) if comment]
+        parts = (part for chunk in COMMENT_START.split(text) for part in chunk.rsplit(f"\n{END_MARK}", 1))
+        return [_ESCAPED.sub("\n", comment).strip() for comment in parts if comment.strip()]
 
 
 def parse(text: str) -> Card:
@@ -113,7 +115,8 @@ def with_comment(text: str, at: str, author: str, body: str) -> str:
     if not _MARKER_LINE.search(rest):
         added += "" if rest.endswith("\n\n") else "\n"
         added += f"{MARKER}\n## Comments\n"
-    added += f"- {at} {author}: " + _NEEDS_ESCAPE.sub("\n\\\\", _with_lf(body).strip()) + "\n"
+    body = _NEEDS_ESCAPE.sub("\n\\\\", _with_lf(body).strip())
+    added += f"- {at} {author}: {body}\n" + (f"{END_MARK}\n" if "\n" in body else "")
     return text + added.replace("\n", ending[0] if ending else "\n")
 
 

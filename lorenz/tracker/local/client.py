@@ -1,11 +1,13 @@
 """The `local` tracker: a folder of Markdown cards."""
 
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from lorenz.sdk import Listing, TrackerClient, TrackerProvider, TrackerSettings
-from lorenz.tracker.local import watching
+from lorenz.model.time import now_ms
+from lorenz.sdk import Finding, Listing, NewComments, TrackerClient, TrackerError, TrackerProvider, TrackerSettings
+from lorenz.tracker.local import comments, watching
 from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.options import DEFAULTS, board_options
 
@@ -23,6 +25,26 @@ class LocalClient(TrackerClient):
 
     def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
         watching.watch(self.board, changed, stop)
+
+    def new_comments(self, issue_id: str, cursor: str) -> NewComments:
+        return comments.since(self.board.read(issue_id)[1], cursor, now_ms())
+
+    def comment(self, issue_id: str, markdown: str) -> bool:
+        self.board.comment(issue_id, markdown, author="lorenz")
+        return True
+
+    def check(self) -> Sequence[Finding]:
+        """A card may have any status, so there are no states to check."""
+        path = self.board.path
+        try:
+            listing = self.board.listing()
+        except TrackerError as error:
+            return [Finding("scope", "error", str(error))]
+        if not os.path.isdir(path):
+            return [Finding("scope", "warning", f"{path} does not exist. `lorenz add` makes it; or mend `path`.")]
+        if not os.access(path, os.W_OK):
+            return [Finding("scope", "error", f"Lorenz may not write in {path}, so no card could move. Allow it to.")]
+        return [Finding("scope", "ok", f"{len(listing.issues)} card(s) in {path}")]
 
 
 class LocalProvider(TrackerProvider):

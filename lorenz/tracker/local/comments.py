@@ -1,0 +1,95 @@
+"""The comments that people have added to a card. Pure.
+
+What people type has no ids and seldom a time. So a cursor is a checksum for each line, and a new comment is a line
+that a diff of two cursors shows as added and not as changed.
+"""
+
+import re
+import zlib
+from collections.abc import Iterator
+from datetime import datetime
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from lorenz.sdk import Comment, NewComments
+from lorenz.tracker.local.card import COMMENT_START, END_MARK, Card
+
+MAX_COMPARISONS = 250_000
+_HEADING = re.compile(r"^#{2,3}[ \t]*comments:?[ \t]*$", re.I | re.M)
+_SECTION = re.compile(rf"{_HEADING.pattern}(?P<text>(?s:.*?))(?=^#{{1,2}} |\Z)", re.I | re.M)
+_START = re.compile(r"[-*+]\s+(?:(?P<at>\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d\S*)?) (?:(?P<author>[^\s:]+): )?)?")
+_OURS = re.compile(r"[-*+]\s+(?:\d{4}-\d\d-\d\d\S* )?(?:agent|lorenz):")
+_NO_TEXT = re.compile(r"\s*(?:[-*+]|<!--.*-->)?\s*")
+
+
+class Line(NamedTuple):
+    text: str
+    is_ours: bool  # Such a line is kept as a landmark for the diff.
+    after_blank: bool
+
+
+def cursor(card: Card) -> str:
+    return ".".join(["1", *map(_checksum, _lines(card))])
+
+
+def since(card: Card, old_cursor: str, now: int) -> NewComments:
+    lines = list(_lines(card))
+    groups: list[list[Line]] = []
+    last = None
+    for index in _added(old_cursor.split(".")[1:], list(map(_checksum, lines))):
+        line, follows = lines[index], last == index - 1
+        if line.text[0] in " \t" and not follows and _continues_a_person(lines, index):
+            continue
+        if follows and not (_START.match(line.text) and _START.match(groups[-1][0].text)):
+            groups[-1].append(line)
+        else:
+            groups.append([line])
+        last = index
+    return NewComments(tuple(_comment(group, now) for group in groups), cursor(card))
+
+
+def _continues_a_person(lines: list[Line], index: int) -> bool:
+    return index > 0 and not lines[index - 1].is_ours and not lines[index].after_blank
+
+
+def _lines(card: Card) -> Iterator[Line]:
+    """A comment of an agent's or of Lorenz's counts as its first line."""
+    own_sections = (section["text"] for section in _SECTION.finditer(card.description))
+    for chunk in COMMENT_START.split("\n".join([*own_sections, card.comment_text])):
+        if _OURS.match(chunk) and f"\n{END_MARK}" in chunk:
+            chunk = chunk.partition("\n")[0] + chunk.rpartition(f"\n{END_MARK}")[2]
+        after_blank = False
+        for text in chunk.split("\n"):
+            if not (_NO_TEXT.fullmatch(text.strip()) or _HEADING.match(text)):
+                yield Line(text.rstrip(), bool(_OURS.match(text.lstrip())), after_blank)
+            after_blank = not text.strip()
+
+
+def _checksum(line: Line) -> str:
+    return f"{'o' if line.is_ours else ''}{zlib.crc32(line.text.strip().encode()):x}"
+
+
+def _added(old: list[str], new: list[str]) -> Iterator[int]:
+    same = next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    old, new = old[same:], new[same:]
+    changes = [("replace", 0, len(old), 0, len(new))]
+    if len(old) * len(new) <= MAX_COMPARISONS:  # A diff can take quadratic time.
+        changes = list(SequenceMatcher(None, old, new).get_opcodes())
+    for kind, old_start, old_end, start, end in changes:
+        if kind != "equal":
+            # As many people's lines as went away are edits of those.
+            edits = sum(not checksum.startswith("o") for checksum in old[old_start:old_end])
+            theirs = [same + index for index in range(start, end) if not new[index].startswith("o")]
+            yield from theirs[edits:]
+
+
+def _comment(lines: list[Line], now: int) -> Comment:
+    text = "".join(("\n\n" if line.after_blank else "\n") + line.text for line in lines).strip()
+    start = _START.match(text)
+    if not start:
+        return Comment(now, "operator", text)
+    try:
+        at = round(datetime.fromisoformat(start["at"] or "").timestamp() * 1000)
+    except ValueError:
+        at = now
+    return Comment(at, start["author"] or "operator", text[start.end() :])
