@@ -15,7 +15,7 @@ from typing import Any
 
 import click
 
-from lorenz.cli.client import ApiError, discover
+from lorenz.cli.client import ApiError, dashboard_link, discover
 from lorenz.cli.demo.project import Project
 from lorenz.cli.demo.story import Narrator, show_board, show_work
 from lorenz.cli.options import port_option
@@ -61,6 +61,8 @@ def demo(once: bool, agent: Family | None, port: int | None, keep: bool) -> int:
             show_work(project, tuple(card for card in cards if card.state != "Todo"))
             click.echo()
             show_board(cards)
+            if empty := [card.id for card in cards if not project.diff(card.id)]:
+                problem = problem or f"no commit on main names {', '.join(empty)}."
         if problem:
             keep = True
             raise click.ClickException(f"The demo did not finish: {problem}")
@@ -84,7 +86,10 @@ def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | 
                 daemon = _start(project)
             elif daemon.returncode is not None:
                 output = (project.folder / "daemon.out").read_text(errors="replace")[-2000:].strip()
-                return f"the daemon exited:\n{output}" if daemon.returncode or once else None
+                if daemon.returncode or once:
+                    return f"the daemon exited:\n{output}"
+                click.echo("The daemon was stopped, which ends the demo.")
+                return None
             if once and time.monotonic() > deadline:
                 return "the time for it ran out."
             if not (client := discover(project.workflow)):
@@ -94,7 +99,7 @@ def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | 
                 runs = client.get("/api/v1/runs?limit=200")["runs"]
                 if address != client.endpoint.address:
                     address = client.endpoint.address
-                    _introduce(project, address, once)
+                    _introduce(project, dashboard_link(address, client.token if sys.stdout.isatty() else None), once)
                 narrator.catch_up(cards, runs)
                 if (once or project.agent) and (problem := _hopeless(cards, runs)):
                     return problem
@@ -132,6 +137,7 @@ def _introduce(project: Project, address: str, once: bool) -> None:
         lorenz = "lorenz" if shutil.which("lorenz") or not program.exists() else shlex.quote(str(program))
         click.echo("Ctrl-C ends the demo. Meanwhile, in another terminal:")
         click.echo(f"  cd {shlex.quote(str(project.folder))}")
+        click.echo(f"  {lorenz} top")
         click.echo(f'  {lorenz} add "A card of my own"')
         click.echo(f"  {lorenz} ps    # then kill -9 one of the services, and watch the agents carry on\n")
 
