@@ -46,11 +46,9 @@ def mark_baseline(host: Host, root: str, workspace: str) -> None:
 def save_changes(host: Host, root: str, workspace: str, into: Path, redact: Callable[[str], str]) -> None:
     """If the changes can't be read, the patch of the run before stays."""
     with suppress(OSError, ValueError):
-        if patch := read_changes(host, root, workspace):
-            into.parent.mkdir(0o700, parents=True, exist_ok=True)
-            LocalHost().write(str(into), redact(patch).encode(), 0o600)
-        else:
-            into.unlink(missing_ok=True)
+        patch = redact(read_changes(host, root, workspace))
+        into.parent.mkdir(0o700, parents=True, exist_ok=True)
+        LocalHost().write(str(into), patch.encode(), 0o600)
 
 
 def read_changes(host: Host, root: str, workspace: str) -> str:

@@ -1,12 +1,16 @@
 """Reading the ledger's events, and the names of the issues that it knows. Each function raises LedgerError."""
 
+import json
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lorenz.ledger.schema import LedgerError, open_for_reading
 from lorenz.model.time import iso
+
+MAX_EVENTS = 1000  # In one reply.
 
 
 class LoggedEvent(NamedTuple):
@@ -20,16 +24,20 @@ class LoggedEvent(NamedTuple):
         return self._asdict() | {"at": iso(self.at)}
 
 
-def read_events(ledger: Path, limit: int, issue_id: str | None = None, after: int | None = None) -> list[LoggedEvent]:
+def read_events(
+    ledger: Path, limit: int, issue_id: str | None = None, after: int | None = None, without: Sequence[str] = ()
+) -> list[LoggedEvent]:
     """Oldest first: the first `limit` after that number, or else the last `limit`."""
     rows = _rows(
         ledger,
         f"""SELECT number, at, type, message, issue_id FROM events
         WHERE number > :after {"" if issue_id is None else "AND issue_id = :issue"}
+        AND type NOT IN (SELECT value FROM json_each(:without))
         ORDER BY number {"DESC" if after is None else "ASC"} LIMIT :limit""",
         after=after or 0,
         issue=issue_id,
         limit=limit,
+        without=json.dumps(without),
     )
     return [LoggedEvent(*row) for row in sorted(rows)]
 

@@ -1,15 +1,16 @@
 """The routes by which an operator asks why, and acts."""
 
 import asyncio
-import re
 import secrets
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
-from lorenz.ledger.events import find_issue_id, read_events
+from lorenz.ledger.events import MAX_EVENTS, find_issue_id, read_events
+from lorenz.ledger.history import open_history
 from lorenz.model.issue import Issue
 from lorenz.model.messages import TRACKER, CallTool, ListTools, ToolList, ToolResult
 from lorenz.model.operator import Command, Done, Explain, Explanation, Found, Verb
@@ -21,7 +22,11 @@ from lorenz.web.operator_why import daemon_why
 from lorenz.web.shapes import Json
 
 DECISIONS_SHOWN = 20
-USUAL_EVENTS, MAX_EVENTS = 100, 1000
+ROUTINE = (  # The steps of a run, which would crowd out the decisions about it.
+    *("run_reserving", "workspace_prepared", "session_started", "process_exit", "stderr", "hook_execution"),
+    *("turn_started", "turn_completed", "turn_failed", "turn_cancelled", "bridge_restarted", "retry_timer_due"),
+)
+USUAL_EVENTS = 100
 ABSENCES = {
     "issue_not_found": ("not_found", "Check the name, and the tracker's scope: project, query, label."),
     "issue_malformed": ("malformed", "Correct it in the tracker."),
@@ -55,8 +60,7 @@ class NewCard(Nothing):
 class DaemonWhy(OperatorRoute):
     async def get(self) -> None:
         snapshot = await self.context.peers.snapshot()
-        states = (await self.find()).tracker.active_states if snapshot else ()
-        self.reply(self.redactor.value(daemon_why(snapshot, self.context.peers.services, states)))
+        self.reply(self.redactor.value(daemon_why(snapshot, self.context.peers.services)))
 
 
 class IssueWhy(OperatorRoute):
@@ -72,7 +76,7 @@ class IssueWhy(OperatorRoute):
             else:
                 raise absence
         issue_id = issue.id if issue else await self.from_ledger(find_issue_id, name)
-        events = await self.from_ledger(read_events, DECISIONS_SHOWN, issue_id) if issue_id else []
+        events = await self.from_ledger(read_events, DECISIONS_SHOWN, issue_id, None, ROUTINE) if issue_id else []
         view = {
             "issue": issue and to_builtins(IssueRef(issue.id, issue.identifier, issue.title, issue.state, issue.url)),
             **{field: why[field] for field in ("reason", "detail", "fix", "gates")},
@@ -92,17 +96,27 @@ class Diff(OperatorRoute):
 
 class Events(OperatorRoute):
     async def get(self) -> None:
-        after, limit = self._count("after"), self._count("limit")
+        after, limit = self.number("after"), self.number("limit")
         name = self.get_query_argument("issue", "")
         issue_id = await self.issue_id(name) if name else None
         limit = USUAL_EVENTS if limit is None else min(limit, MAX_EVENTS)
         events = await self.from_ledger(read_events, limit, issue_id, after)
         self.reply({"events": self.redactor.value([event.as_json() for event in events])})
 
-    def _count(self, name: str) -> int | None:
-        if (text := self.get_query_argument(name, "")) and not re.fullmatch(r"[0-9]{1,18}", text):
-            raise Refusal(400, "invalid_query", f"{name} must be a non-negative integer")
-        return int(text) if text else None
+
+class Top(OperatorRoute):
+    """For the terminal view alone, so its shape is the Snapshot's and may change."""
+
+    async def get(self) -> None:
+        if (snapshot := await self.context.peers.snapshot()) is None:
+            raise Refusal(503, "snapshot_timeout", "The coordinator does not answer; see `lorenz ps`")
+        done = await self.from_ledger(_successes)
+        self.reply({"snapshot": snapshot, "done": done, "started_at": self.context.boot.lock.started_at})
+
+
+def _successes(ledger: Path) -> int:
+    with open_history(ledger) as history:
+        return history.outcomes()["success"]
 
 
 class Order(OperatorRoute):
@@ -168,6 +182,7 @@ class MoveIssue(BoardEdit):
 
 ROUTES: Sequence[tuple[str, type[Handler]]] = (
     ("/api/v1/why", DaemonWhy),
+    ("/api/v1/top", Top),
     ("/api/v1/events", Events),
     ("/api/v1/(pause|resume)", DaemonOrder),
     ("/api/v1/issues", AddIssue),

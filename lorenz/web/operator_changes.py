@@ -32,7 +32,11 @@ def _slot(run: RunRecord, saved: Path, redact: Callable[[str], str]) -> Json:
         live = _live_patch(run)
     except (OSError, ValueError) as error:
         live = None
-        notes.append(f"The workspace could not be read ({error}), so this is as its last run left it.")
+        notes.append(f"The workspace could not be read ({error}).")
+    if live is None and not run.ending:
+        notes.append("The live run's changes are saved when it ends.")
+    elif live is None and not saved.exists():
+        notes.append("Its changes were not recorded.")
     patch = _text(saved) if live is None else redact(live)
     return {
         "slot": run.slot_index,

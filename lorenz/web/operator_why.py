@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from actors.tree import ServiceStatus
 from lorenz.model.issue import state_key
 from lorenz.model.snapshot import Snapshot
+from lorenz.model.time import iso
 from lorenz.web.shapes import Json
 
 Finding = tuple[str, str, str]  # Reason, detail, fix.
@@ -20,7 +21,7 @@ def suggestion(name: str, identifiers: Iterable[str]) -> str | None:
     return f"Did you mean {' or '.join(known[key] for key in near)}?" if near else None
 
 
-def daemon_why(snapshot: Snapshot | None, services: Sequence[ServiceStatus], active_states: Sequence[str]) -> Json:
+def daemon_why(snapshot: Snapshot | None, services: Sequence[ServiceStatus]) -> Json:
     findings = [
         (
             "crash_loop",
@@ -37,7 +38,7 @@ def daemon_why(snapshot: Snapshot | None, services: Sequence[ServiceStatus], act
         retry.issue.id: (retry.issue.identifier, "retry_not_due", retry.error or "it goes on in a new run")
         for retry in snapshot.retrying
     } | {entry.issue.id: (entry.issue.identifier, entry.reason, entry.detail) for entry in snapshot.waiting}
-    findings += _findings(snapshot, active_states)
+    findings += _findings(snapshot)
     running = len(snapshot.running)
     summary = f"{running} of {snapshot.max_concurrent_agents} agents are at work." if running else "Nothing is running."
     return _view(summary, running, findings, list(waiting.values()))
@@ -53,7 +54,7 @@ def _view(summary: str, running: int, findings: Sequence[Finding], waiting: Sequ
     }
 
 
-def _findings(snapshot: Snapshot, active_states: Sequence[str]) -> Iterator[Finding]:
+def _findings(snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.stopping:
         yield "stopping", "the daemon is stopping", "Start it again when it has exited."
     if error := snapshot.storage_error:
@@ -65,6 +66,12 @@ def _findings(snapshot: Snapshot, active_states: Sequence[str]) -> Iterator[Find
         yield "stale_workflow", detail, "Correct the file. It loads when you save it."
     if snapshot.paused:
         yield "paused", "new runs are paused", "Run `lorenz resume`."
+    for hold in snapshot.holds:
+        yield "hold", f"{hold.name} is on hold until {iso(hold.until)}: {hold.reason}", "It ends by itself."
+    for asking in snapshot.approvals:
+        name, request = asking.issue.identifier, asking.approval
+        detail = f"{name} asks for permission: {request.command or request.title}"
+        yield "approval", detail, f"Run `lorenz approve {name} --request {request.id}`, or `lorenz deny {name}`."
     if snapshot.running or snapshot.poll.last_error:
         return
     if snapshot.poll.last_poll_at is None:
@@ -72,6 +79,6 @@ def _findings(snapshot: Snapshot, active_states: Sequence[str]) -> Iterator[Find
         return
     issues = [entry.issue for entries in (snapshot.waiting, snapshot.retrying, snapshot.reserving) for entry in entries]
     present = {state_key(issue.state) for issue in issues}
-    if empty := [f'"{state}"' for state in active_states if state_key(state) not in present]:
+    if empty := [f'"{state}"' for state in snapshot.active_states if state_key(state) not in present]:
         fix = "Move one there. If one is there, check the spelling in tracker.active_states, and `lorenz why ISSUE`."
         yield "empty_state", f"the tracker lists no issue in {' or '.join(empty)}", fix
