@@ -12,17 +12,24 @@ from lorenz.cli.starter import render
 from lorenz.cli.workflows import locate
 from lorenz.model.bridges import BRIDGES, Family, install_hint
 from lorenz.model.places import Places, workspace_name
+from lorenz.skills import copy_skills
 
 
 @click.command()
 @workflow_argument
 @click.option("--agent", type=click.Choice(BRIDGES, case_sensitive=False), help="By default, one on PATH.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
-def init(workflow_path: str | None, agent: Family | None, force: bool) -> None:
+@click.option("--skills", is_flag=True, help="Copy Lorenz's skills to skills/, beside a new or an existing workflow.")
+def init(workflow_path: str | None, agent: Family | None, force: bool, skills: bool) -> None:
     """Write a short WORKFLOW.md with a local board. In a git repository, each card's work lands on a branch."""
     path = locate(workflow_path)
     if path.is_dir():
         path /= "WORKFLOW.md"
+    if skills:
+        copy_skills(path.parent / "skills")
+        click.echo(f"Lorenz's skills are in {path.parent / 'skills'}. Agents get those that agent.skills lists.")
+        if path.exists() and not force:
+            return
     if path.exists() and not force:
         raise click.ClickException(f"{path} already exists. `lorenz doctor` checks it; --force replaces it.")
     folder = path.parent.resolve()
@@ -34,6 +41,7 @@ def init(workflow_path: str | None, agent: Family | None, force: bool) -> None:
     text = render(
         "init",
         agent=agent,
+        skills=skills,
         board=".lorenz/local" if "$" in str(folder) else "".join(_from_home(folder / ".lorenz/local")),
         workspaces=workspaces,
         repository=repository and _shell_word(repository),
@@ -47,6 +55,8 @@ def init(workflow_path: str | None, agent: Family | None, force: bool) -> None:
         click.echo(f"This is no git repository, so each card starts in an empty folder under {workspaces}.")
         click.echo("A finished card waits in Review. Take what you want from its folder before you move it to Done.")
     click.echo("Agents run unattended, with your user's rights.")
+    if not skills:
+        click.echo("`lorenz init --skills` adds skills to commit, pull, push, land a pull request and debug a run.")
     if not shutil.which(BRIDGES[agent].executable):
         click.echo(
             f"\n{BRIDGES[agent].executable} is not on PATH. Install it (it needs Node.js):\n  {install_hint(agent)}"
