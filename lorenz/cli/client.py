@@ -6,11 +6,12 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import click
 
-from lorenz.cli.workflows import peek
+from lorenz.cli.text import harmless
+from lorenz.cli.workflows import locate, peek
 from lorenz.model.daemon import Endpoint, LockRecord
 from lorenz.model.lock import read_lock
 from lorenz.model.places import Places
@@ -21,13 +22,19 @@ LOOPBACK = {"localhost": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 class ApiError(click.ClickException):
     def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
+        super().__init__(harmless(message))
         self.code = code
 
 
 class Unreachable(ApiError):
     def __init__(self, address: str, cause: object) -> None:
         super().__init__("daemon_unreachable", f"daemon_unreachable: no Lorenz daemon answers at {address}: {cause}")
+
+
+class NotRunning(ApiError):
+    def __init__(self, path: Path) -> None:
+        hint = "Start one with `lorenz`." if path.exists() else "There is no such file; name yours with --workflow."
+        super().__init__("daemon_not_running", f"daemon_not_running: no daemon runs {path}. {hint}")
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,33 @@ def discover(
     if _host_and_port(url) == held and lock:
         return Client(Endpoint("http", url), token or lock.control_token, lock)
     return Client(Endpoint("http", url), token)  # The lock's token goes to nobody but the lock's owner.
+
+
+def connect(
+    workflow: str | None = None,
+    url: str | None = None,
+    port: int | None = None,
+    control_token: str | None = None,
+    workflow_path: str | None = None,
+) -> Client:
+    """The daemon that a command's options name. Raises NotRunning."""
+    path = locate(workflow_path, workflow)
+    client = discover(path, url, port, control_token)
+    # Without a token, whoever listens on server.port can only refuse, and is likely another project's daemon.
+    if client is None and control_token and (configured := peek(path).server.port):
+        client = discover(path, None, configured, control_token)
+    if client is None:
+        raise NotRunning(path)
+    return client
+
+
+def issue_route(issue: str, action: str) -> str:
+    return f"/api/v1/issues/{quote(issue, safe='')}/{action}"
+
+
+def dashboard_link(address: str, token: str | None) -> str:
+    """A browser keeps the part after `#` to itself, so the token reaches no server's log."""
+    return f"{address}#token={token}" if token else address
 
 
 def _configured_host(workflow: Path) -> str:

@@ -11,10 +11,10 @@ from typing import Any
 import click
 import psutil
 
-from lorenz.cli.client import ApiError, Client, Unreachable, discover
+from lorenz.cli.client import ApiError, Client, Unreachable, connect
 from lorenz.cli.options import control_options
-from lorenz.cli.text import echo_json, harmless, table
-from lorenz.cli.workflows import load, locate, peek
+from lorenz.cli.text import echo_json, harmless, span, table
+from lorenz.cli.workflows import load
 from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
 from lorenz.model.settings import Overrides
 from lorenz.model.time import now_ms
@@ -28,7 +28,7 @@ PATIENCE_SECONDS = 2
 def status(as_json: bool, **address: Any) -> int:
     """Show the daemon that runs WORKFLOW: its pid, address and heartbeat."""
     with _failure_on_stdout(as_json):
-        client = _connect(**address)
+        client = connect(**address)
         try:
             echo_json(client.get("/api/v1/daemon"))
         except Unreachable as error:
@@ -45,7 +45,7 @@ def status(as_json: bool, **address: Any) -> int:
 def refresh(as_json: bool, **address: Any) -> None:
     """Make the daemon poll its tracker now."""
     with _failure_on_stdout(as_json):
-        echo_json(_connect(**address).post("/api/v1/refresh"))
+        echo_json(connect(**address).post("/api/v1/refresh"))
 
 
 @click.command()
@@ -58,7 +58,7 @@ def stop(drain: bool, keep_runs: bool, no_wait: bool, as_json: bool, **address: 
     if drain and keep_runs:
         raise click.UsageError("Choose one of --drain and --keep-runs.")
     with _failure_on_stdout(as_json):
-        client = _connect(**address)
+        client = connect(**address)
         process = _local_process(client)
         echo_json(client.post("/api/v1/stop", {"mode": "drain" if drain else "keep-runs" if keep_runs else "now"}))
     if process and not no_wait and not _wait(lambda: _has_exited(process), PATIENCE_SECONDS):
@@ -73,7 +73,7 @@ def stop(drain: bool, keep_runs: bool, no_wait: bool, as_json: bool, **address: 
 @control_options
 def restart(as_json: bool, **address: Any) -> None:
     """Replace the daemon with the installed code, in its own terminal. Live runs go on."""
-    client = _connect(**address)
+    client = connect(**address)
     before = client.get("/api/v1/daemon")
     process = _local_process(client)
     if process:
@@ -108,7 +108,7 @@ def restart(as_json: bool, **address: Any) -> None:
 @control_options
 def ps(as_json: bool, **address: Any) -> None:
     """List the daemon's processes, with their restarts, uptime, memory and last crash."""
-    reply = _connect(**address).get("/api/v1/actors")
+    reply = connect(**address).get("/api/v1/actors")
     if as_json:
         echo_json(reply)
     else:
@@ -123,31 +123,10 @@ def _actor_row(actor: dict[str, Any]) -> tuple[object, ...]:
         actor["pid"],
         "crash loop" if actor["crash_looping"] else "up" if actor["pid"] else "down",
         actor["restarts"],
-        None if uptime is None else _uptime(uptime // 1000),
+        None if uptime is None else span(uptime // 1000),
         None if memory is None else f"{memory / 2**20:.0f} MB",
         crash and f"{crash['at']} {crash['cause']}",
     )
-
-
-def _uptime(seconds: int) -> str:
-    for size, unit, smaller_size, smaller_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
-        if seconds >= size:
-            return f"{seconds // size}{unit}{seconds % size // smaller_size:02d}{smaller_unit}"
-    return f"{seconds}s"
-
-
-def _connect(
-    workflow_path: str | None, workflow: str | None, url: str | None, port: int | None, control_token: str | None
-) -> Client:
-    path = locate(workflow_path, workflow)
-    client = discover(path, url, port, control_token)
-    # Without a token, whoever listens on server.port can only refuse, and is likely another project's daemon.
-    if client is None and control_token and (configured := peek(path).server.port):
-        client = discover(path, None, configured, control_token)
-    if client is None:
-        hint = "Start one with `lorenz`." if path.exists() else "There is no such file; name yours with --workflow."
-        raise ApiError("daemon_not_running", f"daemon_not_running: no daemon runs {path}. {hint}")
-    return client
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """`lorenz` with no command: the daemon, in the foreground."""
 
-import sys
+from contextlib import closing
 
 import click
 
@@ -11,7 +11,7 @@ from lorenz.cli.options import startup_options, workflow_argument
 @workflow_argument
 @click.option("--once", is_flag=True, help="Poll once, wait for the runs that this starts, and exit.")
 @click.option("--dry-run", is_flag=True, help="Start no agent and change nothing; say what would run.")
-@click.option("--no-tui", is_flag=True, help="Print JSON snapshots, as when stdout is not a terminal.")
+@click.option("--no-tui", is_flag=True, help="Print JSON snapshots in place of the terminal view.")
 @startup_options
 def daemon(
     workflow_path: str | None,
@@ -29,23 +29,25 @@ def daemon(
     With no command it runs the daemon for WORKFLOW (by default $LORENZ_WORKFLOW, else ./WORKFLOW.md) until Ctrl-C.
     """
     # Imported here because `lorenz --help` comes through this module too.
+    from lorenz.cli.terminal import Terminal
     from lorenz.cli.workflows import load, locate, overrides_from
     from lorenz.daemon import StartupError, run_daemon
     from lorenz.model.daemon import Options
     from lorenz.workflow.flags import describe_flags
 
-    overrides = overrides_from(port, logs_root, flags, features)
-    workflow = load(locate(workflow_path), overrides)
-    for notice in workflow.deprecations.values():
-        click.echo(f"Lorenz config deprecation: {notice}", err=True)
-    for notice in workflow.warnings:
-        click.echo(f"warning: {notice}", err=True)
-    for line in (*describe_flags(workflow), f"Workflow: {workflow.path} (tracker: {workflow.tracker.provider})"):
-        click.echo(line, err=True)
-    options = Options(
-        once=once, dry_run=dry_run, dashboard=not no_dashboard, print_snapshots=no_tui or not sys.stdout.isatty()
-    )
-    try:
-        return run_daemon(workflow, overrides, options)
-    except StartupError as error:
-        raise click.ClickException(str(error)) from None
+    with closing(Terminal(wants_view=not (no_tui or once or dry_run))) as terminal:
+        overrides = overrides_from(port, logs_root, flags, features)
+        workflow = load(locate(workflow_path), overrides)
+        for notice in workflow.deprecations.values():
+            click.echo(f"Lorenz config deprecation: {notice}", err=True)
+        for notice in workflow.warnings:
+            click.echo(f"warning: {notice}", err=True)
+        for line in (*describe_flags(workflow), f"Workflow: {workflow.path} (tracker: {workflow.tracker.provider})"):
+            click.echo(line, err=True)
+        options = Options(
+            once=once, dry_run=dry_run, dashboard=not no_dashboard, print_snapshots=no_tui or not terminal.is_present
+        )
+        try:
+            return run_daemon(workflow, overrides, options, terminal.welcome)
+        except StartupError as error:
+            raise click.ClickException(str(error)) from None

@@ -16,14 +16,29 @@ COMMANDS = {
     "init": ("init", "Write a WORKFLOW.md for this folder."),
     "add": ("add", "Put a card on the local board."),
     "doctor": ("doctor.command", "Check a workflow and this machine."),
+    "top": ("top.command", "Watch and steer the daemon in the terminal."),
+    "why": ("why", "Say why an issue is or is not running."),
+    "logs": ("logs", "Show the event log, or an issue's transcript."),
+    "diff": ("diff", "Show what an issue's agent changed."),
+    "say": ("steer", "Send a message to an issue's agent."),
+    "cancel": ("steer", "Stop an issue's runs, and park it."),
+    "retry": ("steer", "Run a parked or failed issue again, now."),
+    "approve": ("steer", "Grant what an issue's agent asks for."),
+    "deny": ("steer", "Refuse what an issue's agent asks for."),
+    "pause": ("steer", "Start no new runs."),
+    "resume": ("steer", "Start new runs again."),
     "status": ("control", "Show the running daemon."),
     "ps": ("control", "List the daemon's processes."),
     "runs": ("runs", "Show run history, cost and retries."),
+    "open": ("open", "Open the dashboard in a browser, with its actions unlocked."),
+    "trace": ("trace", "View one trace file in a browser. Needs no daemon."),
     "refresh": ("control", "Poll the tracker now."),
     "restart": ("control", "Replace the daemon with the installed code. Runs go on."),
     "stop": ("control", "Stop the daemon."),
+    "completion": ("completion", "Print a shell's completion script."),
 }
 HELP_OPTIONS = ["-h", "--help"]
+COMPLETION_VARIABLE = "_LORENZ_COMPLETE"
 
 
 def main() -> NoReturn:
@@ -45,21 +60,29 @@ def main() -> NoReturn:
 
 
 def _run(arguments: list[str]) -> int:
+    if instruction := os.environ.get(COMPLETION_VARIABLE):
+        from lorenz.cli.completion import complete
+
+        return complete(_daemon_command(), instruction)
     if arguments[:1] == ["help"] and not os.path.isfile("help"):
         arguments = [*arguments[1:2], "--help"]
     if arguments and arguments[0] in COMMANDS:
         name, *arguments = arguments
-        command = getattr(importlib.import_module(f"lorenz.cli.{COMMANDS[name][0]}"), name)
-        program = f"lorenz {name}"
+        command, program = load_command(name), f"lorenz {name}"
     else:
         command, program = _daemon_command(), "lorenz"
     return command.main(arguments, program, standalone_mode=False, help_option_names=HELP_OPTIONS) or 0
 
 
+def load_command(name: str) -> click.Command:
+    command: click.Command = getattr(importlib.import_module(f"lorenz.cli.{COMMANDS[name][0]}"), name)
+    return command
+
+
 def _daemon_command() -> click.Command:
     from lorenz.cli.daemon import daemon
 
-    rows = "\n".join(f"  {name:<9}{summary}" for name, (_, summary) in COMMANDS.items())
+    rows = "\n".join(f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
     daemon.epilog = f"\b\nCommands (`lorenz COMMAND --help` says more):\n{rows}"
     daemon.params[0].callback = _refuse_mistyped_command
     return click.version_option(__version__, message="lorenz %(version)s")(daemon)
@@ -70,7 +93,7 @@ def _refuse_mistyped_command(_context: click.Context, _parameter: click.Paramete
     if word and not os.path.isfile(word):
         if word in COMMANDS:
             raise click.ClickException(f"The command comes before its options: lorenz {word} [OPTIONS]")
-        if near := difflib.get_close_matches(word.lower(), COMMANDS, n=1, cutoff=0.7):
+        if near := difflib.get_close_matches(word.lower(), COMMANDS, n=1, cutoff=0.66):
             raise click.ClickException(
                 f"missing_workflow_file: {word!r} is neither a command nor a file. Did you mean `lorenz {near[0]}`?"
             )

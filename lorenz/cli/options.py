@@ -47,14 +47,14 @@ startup_options = _stack(
     click.option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="Set a flag. Repeatable."),
     click.option("--feature", "features", metavar="NAME[=BOOL]", multiple=True, help="Set a feature. Repeatable."),
 )
-daemon_options = _stack(
-    workflow_argument,
+address_options = _stack(
     workflow_option,
     click.option("--url", metavar="URL", help="The daemon's address, in place of the one in its lock file."),
     port_option("The daemon's port, in place of the one in its lock file."),
     json_option,
 )
-control_options = _stack(
-    daemon_options,
-    click.option("--control-token", metavar="TOKEN", help="The token, for a daemon whose lock file is not at hand."),
+token_option = click.option(
+    "--control-token", metavar="TOKEN", help="The token, for a daemon whose lock file is not at hand."
 )
+daemon_options = _stack(workflow_argument, address_options)
+control_options = _stack(daemon_options, token_option)

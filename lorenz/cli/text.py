@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from datetime import date, datetime
 
 import click
 
-CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # Common in tools' output, and litter once the escape is gone.
 
 
 def echo_json(value: object) -> None:
@@ -15,7 +17,7 @@ def echo_json(value: object) -> None:
 
 def harmless(text: str) -> str:
     """Issues and agents wrote this text, and must not get to drive the terminal with it."""
-    return CONTROL_CHARACTERS.sub("", text)
+    return CONTROL_CHARACTERS.sub("", COLOURS.sub("", text))
 
 
 def spelled_out(text: str) -> str:
@@ -25,6 +27,19 @@ def spelled_out(text: str) -> str:
 
 def cell(value: object) -> str:
     return "n/a" if value is None or value == "" else " ".join(harmless(str(value)).split())
+
+
+def span(seconds: int) -> str:
+    for size, unit, smaller_size, smaller_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if seconds >= size:
+            return f"{seconds // size}{unit}{seconds % size // smaller_size:02d}{smaller_unit}"
+    return f"{seconds}s"
+
+
+def clock(at: str) -> str:
+    """An ISO 8601 time in this machine's zone, with the day unless it is today."""
+    moment = datetime.fromisoformat(at).astimezone()
+    return f"{moment:%H:%M:%S}" if moment.date() == date.today() else f"{moment:%b %d %H:%M:%S}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

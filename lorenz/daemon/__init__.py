@@ -1,6 +1,7 @@
 """The supervision tree."""
 
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from lorenz.daemon.sockets import bus_folder, listen
 from lorenz.dispatcher.actor import Dispatcher
 from lorenz.ledger import schema
 from lorenz.ledger.event_log import append_events, crash_event, say
-from lorenz.model.daemon import Boot, Options
+from lorenz.model.daemon import Boot, LockRecord, Options
 from lorenz.model.messages import COORDINATOR, DISPATCHER, POOL, TRACKER, WEB
 from lorenz.model.places import Places
 from lorenz.model.runs import Event
@@ -42,7 +43,9 @@ ANNOUNCEMENTS: dict[Intent, str] = {
 }
 
 
-def run_daemon(workflow: Workflow, overrides: Overrides, options: Options) -> int:
+def run_daemon(
+    workflow: Workflow, overrides: Overrides, options: Options, on_ready: Callable[[LockRecord], None] = lambda _: None
+) -> int:
     """Run until stopped, and return the exit status. It forks, so the caller must have no threads."""
     places = Places(Path(workflow.path).resolve())
     ledger = places.ledger(workflow.ledger_path)
@@ -67,6 +70,7 @@ def run_daemon(workflow: Workflow, overrides: Overrides, options: Options) -> in
     append_events(Path(workflow.log_file), [started])
     if options.dashboard:
         say(f"Observability API listening on {listeners.endpoint.address}")
+    on_ready(record)
     templates.preload(workflow)
 
     ending = Supervisor(_plan(boot, bus, lock)).run()

@@ -1,0 +1,76 @@
+"""The commands that act on issues and on dispatch."""
+
+import sys
+
+import click
+
+from lorenz.cli.client import issue_route
+from lorenz.cli.operating import Json, Target, issue_argument, operator_command
+from lorenz.cli.text import echo_json, harmless
+
+request_option = click.option("--request", metavar="ID", help="Which request, if several wait.")
+
+
+@operator_command
+@issue_argument()
+@click.argument("text", nargs=-1, required=True, metavar="TEXT")
+def say(target: Target, as_json: bool, issue: str, text: tuple[str, ...]) -> None:
+    """Send TEXT to ISSUE's agent; `-` reads it from stdin.
+
+    It arrives once: mid-turn if the agent can be steered, else as its next turn, or with the issue's next run.
+    """
+    try:
+        message = sys.stdin.buffer.read().decode("utf-8-sig") if text == ("-",) else " ".join(text).encode().decode()
+    except UnicodeError:
+        raise click.ClickException("The message is not UTF-8 text.") from None
+    _post(target, as_json, issue_route(issue, "say"), {"text": message})
+
+
+@operator_command
+@issue_argument()
+def cancel(target: Target, as_json: bool, issue: str) -> None:
+    """Stop ISSUE's runs and park it, until `lorenz retry` or a change of its state."""
+    _post(target, as_json, issue_route(issue, "cancel"))
+
+
+@operator_command
+@issue_argument()
+def retry(target: Target, as_json: bool, issue: str) -> None:
+    """Unpark ISSUE, and skip its backoff."""
+    _post(target, as_json, issue_route(issue, "retry"))
+
+
+@operator_command
+@issue_argument()
+@request_option
+def approve(target: Target, as_json: bool, issue: str, request: str | None) -> None:
+    """Grant the permission that ISSUE's agent waits for."""
+    _post(target, as_json, issue_route(issue, "approve"), {"request": request})
+
+
+@operator_command
+@issue_argument()
+@request_option
+def deny(target: Target, as_json: bool, issue: str, request: str | None) -> None:
+    """Refuse the permission that ISSUE's agent waits for."""
+    _post(target, as_json, issue_route(issue, "deny"), {"request": request})
+
+
+@operator_command
+def pause(target: Target, as_json: bool) -> None:
+    """Start no new runs until `lorenz resume`. Live runs go on."""
+    _post(target, as_json, "/api/v1/pause")
+
+
+@operator_command
+def resume(target: Target, as_json: bool) -> None:
+    """Start new runs again."""
+    _post(target, as_json, "/api/v1/resume")
+
+
+def _post(target: Target, as_json: bool, route: str, body: Json | None = None) -> None:
+    reply = target.connect().post(route, body)
+    if as_json:
+        echo_json(reply)
+    else:
+        click.echo(harmless(reply["message"]))

@@ -1,0 +1,85 @@
+"""Replies as lines of styled text, which the commands and the terminal view both show."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+
+from lorenz.cli.text import cell, clock, harmless, spelled_out
+
+Span = tuple[str, str]  # Text, and a style: empty, `bold`, `dim` or a colour.
+Line = list[Span]
+Json = dict[str, Any]
+
+NAMES_SHOWN = 5
+TROUBLE = ("fail", "error", "crash", "stall", "denied")
+REASON_COLOURS = {"running": "green", "eligible": "green", "not_found": "red", "malformed": "red"}
+PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def echo_lines(lines: Iterable[Line]) -> None:
+    for line in lines:
+        click.echo("".join(_painted(harmless(text), style) for text, style in line))
+
+
+def _painted(text: str, style: str) -> str:
+    if style in ("bold", "dim"):
+        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return click.style(text, fg=style) if style else text
+
+
+def event_line(event: Json) -> Line:
+    name = event["event"]
+    style = "red" if any(word in name for word in TROUBLE) else "cyan"
+    return [(f"{clock(event['at'])}  ", "dim"), (f"{name:<22} ", style), (_hanging(event["message"], 4), "")]
+
+
+def issue_why_lines(why: Json) -> Iterator[Line]:
+    if issue := why["issue"]:
+        yield [(cell(issue["identifier"]), "bold"), (f"  {cell(issue['title'])}  ", ""), (cell(issue["state"]), "dim")]
+    yield [(why["reason"], REASON_COLOURS.get(why["reason"], "yellow")), (f": {_hanging(why['detail'], 2)}", "")]
+    if why["fix"]:
+        yield [(why["fix"], "")]
+    if gates := why["gates"]:
+        yield from ([], [("Gates", "bold")])
+    width = max((len(gate["gate"]) for gate in gates), default=0)
+    for gate in gates:
+        mark = ("  ok  ", "green") if gate["passed"] else ("  no  ", "yellow")
+        setting = f"  ({gate['setting']})" if gate["setting"] else ""
+        yield [mark, (f"{gate['gate']:<{width}}  {_hanging(gate['detail'], width + 8)}", ""), (setting, "dim")]
+        if gate["fix"] and gate["fix"] != why["fix"]:
+            yield [(" " * (width + 8) + gate["fix"], "")]
+    if why["decisions"]:
+        yield from ([], [("Recent decisions", "bold")])
+        yield from ([("  ", ""), *event_line(decision)] for decision in why["decisions"])
+
+
+def daemon_why_lines(why: Json) -> Iterator[Line]:
+    yield [(why["summary"], "bold")]
+    for finding in why["findings"]:
+        yield from ([], [(finding["reason"], "yellow"), (f": {_hanging(finding['detail'], 2)}", "")])
+        yield [(f"  {finding['fix']}", "")]
+    if why["counts"]:
+        yield from ([], [("Waiting", "bold"), (" (`lorenz why ISSUE` says more)", "dim")])
+    width = max(map(len, why["counts"]), default=0)
+    for reason, count in why["counts"].items():
+        names = [cell(entry["identifier"]) for entry in why["waiting"] if entry["reason"] == reason]
+        more = f" and {count - NAMES_SHOWN} more" if count > NAMES_SHOWN else ""
+        yield [(f"  {count:>3}  {reason:<{width}}  ", "yellow"), (", ".join(names[:NAMES_SHOWN]) + more, "")]
+
+
+def patch_lines(patch: str) -> Iterator[Line]:
+    in_hunk = False
+    for line in patch.removesuffix("\n").split("\n") if patch else ():
+        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
+        yield [(spelled_out(line.removesuffix("\r")), PATCH_STYLES.get(line[:1], "") if in_hunk else "bold")]
+
+
+def slot_remarks(slot: Json) -> list[str]:
+    remarks = [slot["note"], "The patch is cut short: it was too large." if slot["truncated"] else None]
+    return [*filter(None, remarks)] + ([] if slot["patch"] else ["No changes to show."])
+
+
+def _hanging(text: str, indent: int) -> str:
+    """So that a later line of someone's text can't pass for one of ours."""
+    return text.strip().replace("\n", "\n" + " " * indent)

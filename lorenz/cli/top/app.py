@@ -1,0 +1,121 @@
+"""The application: it keeps the screens fresh, and carries out the keys that act."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable
+
+import click
+from rich.text import Text
+from textual import work
+from textual.app import App
+from textual.binding import Binding
+
+from lorenz.cli.client import Client, issue_route
+from lorenz.cli.styled import Json
+from lorenz.cli.text import cell, spelled_out
+from lorenz.cli.top.daemon import Daemon
+from lorenz.cli.top.dialogs import Confirm, Message
+from lorenz.cli.top.screens import Overview, View
+
+REFRESH_SECONDS = 1
+
+
+class TopApp(App[bool]):
+    """Its result is True if its user quit."""
+
+    ENABLE_COMMAND_PALETTE = False
+    CSS = """
+    View { padding: 0 1; }
+    #header, #alerts, #table, #events { text-wrap: nowrap; text-overflow: ellipsis; }
+    #table { height: 1fr; margin-top: 1; }
+    #table.prose { text-wrap: wrap; }
+    #alerts.empty, #notice.empty { display: none; }
+    #tabs { margin-top: 1; }
+    #events { border-top: solid ansi_bright_black; height: 7; }
+    Detail #events { height: 4; }
+    Detail VerticalScroll { height: 1fr; scrollbar-size-vertical: 1; }
+    Dialog { align: center middle; background: transparent; }
+    Dialog VerticalScroll { width: 90; max-width: 95%; height: auto; max-height: 90%; padding: 0 1; }
+    Dialog VerticalScroll { border: round ansi_cyan; background: ansi_default; }
+    Dialog Input { margin: 1 0; }
+    """
+    BINDINGS = [
+        Binding("ctrl+c", "quit", priority=True),
+        ("q", "quit"),
+        ("p", "pause"),
+        *((verb[0], f"order('{verb}')") for verb in ("say", "cancel", "retry", "approve", "deny")),
+    ]
+
+    def __init__(self, connect: Callable[[], Client], own_daemon: bool = False) -> None:
+        super().__init__()
+        self.theme = "ansi-dark"  # The terminal's own colours.
+        self.daemon = Daemon(connect)
+        self._own_daemon, self._parent_pid = own_daemon, os.getppid()
+        self._unsent = ""  # A message that was refused, so that it need not be typed again.
+
+    def run_until_signal(self) -> bool | None:
+        async def run() -> bool | None:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self.exit)
+            return await self.run_async(mouse=False)  # So that the terminal's own selection and links work.
+
+        return asyncio.run(run())
+
+    async def on_mount(self) -> None:
+        await self.push_screen(Overview(self.daemon, "stop Lorenz" if self._own_daemon else "quit"))
+        self.run_worker(self._watch())
+
+    async def _watch(self) -> None:
+        while not self._own_daemon or os.getppid() == self._parent_pid:
+            await self._look()
+            await asyncio.sleep(REFRESH_SECONDS)
+        self.exit()
+
+    async def _look(self) -> None:
+        await self.daemon.look()
+        if self.screen_stack and isinstance(self.screen, View):
+            self.screen.redraw()
+
+    async def action_quit(self) -> None:
+        self.exit(True)
+
+    @work
+    async def action_pause(self) -> None:
+        if picture := self.daemon.picture:
+            await self._post("/api/v1/resume" if picture.snapshot.paused else "/api/v1/pause", {})
+
+    @work
+    async def action_order(self, verb: str) -> None:
+        if not (isinstance(self.screen, View) and (row := self.screen.row)):
+            return
+        name, route = cell(row.issue.identifier), issue_route(row.issue.id, verb)
+        if verb == "say":
+            if text := await self.push_screen_wait(Message(Text(f"Say to {name}'s agent", "bold"), self._unsent)):
+                self._unsent = "" if await self._post(route, {"text": text}) else text
+        elif verb == "retry":
+            await self._post(route, {})
+        elif verb == "cancel":
+            if await self._confirmed(f"Stop {name} and park it?", cell(row.issue.title)):
+                await self._post(route, {})
+        elif not (asked := row.approval):
+            self._tell(f"{name} waits for no approval.", "yellow")
+        elif await self._confirmed(f"{verb.capitalize()} this for {name}?", asked.command or asked.title):
+            await self._post(route, {"request": asked.id})  # By id, since another may have taken its place.
+
+    def _tell(self, message: str, colour: str) -> None:
+        next(screen for screen in reversed(self.screen_stack) if isinstance(screen, View)).tell(message, colour)
+
+    async def _confirmed(self, question: str, detail: str) -> bool:
+        text = Text.assemble((question, "bold"), "\n\n", spelled_out(detail))
+        return await self.push_screen_wait(Confirm(text)) is not None
+
+    async def _post(self, route: str, body: Json) -> bool:
+        try:
+            reply = await self.daemon.call(route, body)
+        except click.ClickException as error:
+            self._tell(error.message, "red")
+            return False
+        self._tell(reply["message"], "green")
+        await self._look()
+        return True

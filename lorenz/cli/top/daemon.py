@@ -1,0 +1,53 @@
+"""The view's line to the daemon."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+import click
+import msgspec
+
+from lorenz.cli.client import Client, dashboard_link
+from lorenz.cli.styled import Json
+from lorenz.cli.top.picture import Meter, Picture, Row, rows_of
+
+
+class Daemon:
+    def __init__(self, connect: Callable[[], Client]) -> None:
+        self._connect = connect
+        self.picture: Picture | None = None
+        self.rows: list[Row] = []
+        self.meter = Meter()
+        self.trouble: str | None = None
+        self.address = ""
+        self.link: str | None = None  # To the dashboard, if there is one.
+
+    async def look(self) -> None:
+        try:
+            self.picture = msgspec.convert(await self.call("/api/v1/top"), Picture)
+        except click.ClickException as error:
+            self.trouble = error.message
+        except msgspec.ValidationError:
+            self.trouble = "the daemon runs another version of Lorenz, so start `lorenz top` afresh"
+        else:
+            self.rows, self.trouble = rows_of(self.picture.snapshot), None
+            self.meter.add(self.picture.snapshot)
+
+    async def call(self, route: str, body: Json | None = None) -> Json:
+        """A POST if there is a body. Raises ClickException."""
+        reply: Future[Json] = Future()
+        reply.set_running_or_notify_cancel()
+
+        def work() -> None:
+            try:
+                client = self._connect()  # Each time, as a new daemon has a new token and maybe a new port.
+                self.address = client.endpoint.address
+                self.link = dashboard_link(self.address, client.token) if client.endpoint.kind == "http" else None
+                reply.set_result(client.get(route) if body is None else client.post(route, body))
+            except Exception as error:
+                reply.set_exception(error)
+
+        # Not the loop's pool, whose threads are waited for at exit: `q` must work on a frozen daemon too.
+        threading.Thread(target=work, daemon=True).start()
+        return await asyncio.wrap_future(reply)

@@ -1,0 +1,95 @@
+"""What the view knows of the daemon: a row for each run or waiting issue, and the last two minutes of token counts."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+
+from msgspec import Struct
+
+from lorenz.model.runs import Approval, RunRecord
+from lorenz.model.snapshot import CAPACITY_LABELS, IssueRef, Snapshot
+
+SAMPLE_MS, SAMPLES = 5000, 25
+LANES = ("ask", "run", "rsv", "retry", "park", "block", "wait")
+
+
+class Picture(Struct, frozen=True):
+    """The reply of `/api/v1/top`."""
+
+    snapshot: Snapshot
+    done: int
+    started_at: datetime
+
+
+@dataclass(frozen=True)
+class Row:
+    lane: str
+    issue: IssueRef
+    activity: str
+    slot: int = 0
+    host: str = ""
+    at: int | None = None  # When it began or, for a retry, when it is due.
+    attempt: int = 0
+    run: RunRecord | None = None
+    approval: Approval | None = None
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.issue.id, self.slot
+
+
+def rows_of(snapshot: Snapshot) -> list[Row]:
+    """Each slot once, with those that need a person first."""
+    rows: dict[tuple[str, int], Row] = {}
+    for row in _rows(snapshot):
+        rows.setdefault(row.key, row)
+    return sorted(rows.values(), key=lambda row: LANES.index(row.lane))
+
+
+def _rows(snapshot: Snapshot) -> Iterator[Row]:
+    asked = {asking.run: asking.approval for asking in reversed(snapshot.approvals)}
+    for run in snapshot.running:
+        issue = IssueRef(run.issue_id, run.issue_identifier, run.issue_title, run.state, run.issue_url)
+        lane, activity = "run", run.progress.last_message or run.progress.last_event or "starting"
+        if approval := asked.get(run.id):
+            lane, activity = "ask", f"asks: {approval.command or approval.title}"
+        yield Row(
+            lane, issue, activity, run.slot_index, run.worker_host, run.started_at, run.retry_attempt, run, approval
+        )
+    for it in snapshot.reserving:
+        yield Row("rsv", it.issue, "waits for a worker", it.slot_index, "", it.reserved_at, it.retry_attempt)
+    for retry in snapshot.retrying:
+        activity = retry.error or "goes on in a new run"
+        yield Row("retry", retry.issue, activity, retry.slot_index, retry.worker_host, retry.due_at, retry.attempt)
+    for parked in snapshot.parked:
+        yield Row("park", parked.issue, parked.reason, at=parked.at)
+    for waiting in snapshot.waiting:
+        yield Row("block" if waiting.reason in CAPACITY_LABELS else "wait", waiting.issue, waiting.detail)
+
+
+class Meter:
+    """Agents report tokens in bursts, often once a turn, so a rate is the mean over all the samples."""
+
+    def __init__(self) -> None:
+        self._samples: deque[tuple[int, dict[str, int]]] = deque(maxlen=SAMPLES)
+
+    def add(self, snapshot: Snapshot) -> None:
+        counts = {run.id: run.progress.usage.total_tokens for run in snapshot.running}
+        if len(self._samples) > 1 and self._samples[-1][0] - self._samples[-2][0] < SAMPLE_MS:
+            self._samples.pop()
+        self._samples.append((snapshot.at, counts | {"": snapshot.usage.total_tokens}))
+
+    def rate(self, run: str = "") -> float:
+        """Tokens a second, of that run or of all."""
+        points = [(at, counts.get(run, 0)) for at, counts in self._samples]
+        if not points:
+            return 0
+        return max(0, points[-1][1] - points[0][1]) * 1000 / max(points[-1][0] - points[0][0], SAMPLE_MS)
+
+    def totals(self) -> list[int]:
+        return [counts[""] for _, counts in self._samples]
+
+    def increases(self) -> list[int]:
+        return [max(0, later - earlier) for earlier, later in pairwise(self.totals())]

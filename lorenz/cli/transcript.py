@@ -1,0 +1,108 @@
+"""A timeline's items, as the API gives them, as lines for a terminal."""
+
+import json
+from collections.abc import Iterator
+
+from lorenz.cli.styled import Json, Line, patch_lines
+from lorenz.cli.text import cell, clock
+
+MARGIN = " " * 10
+BRIEF_LINES, BRIEF_WIDTH = 8, 300
+PROSE = {"message": ("agent", ""), "thought": ("thinks", "dim"), "steering": ("person", "magenta")}
+STEP_MARKS = {"completed": "[x]", "in_progress": "[>]"}
+STATUS_COLOURS = {"completed": "green", "approved": "green", "failed": "red", "denied": "red"}
+
+
+def item_lines(item: Json, full: bool = False) -> Iterator[Line]:
+    """Unless `full`, prompts, output and edits are cut to a few lines."""
+    kind, text, status = item["kind"], item.get("text", ""), item.get("status", "")
+    if kind == "turn":
+        turn = " ".join(filter(None, (item["run"], f"turn {item.get('number') or ''}".strip())))
+        yield from ([], _heading(item, "prompt", "bold", turn, "bold"))
+        yield from _body(_lines(text, "dim"), full)
+    elif kind in PROSE:
+        label, style = PROSE[kind]
+        first, *rest = text.strip("\n").split("\n")
+        yield _heading(item, label, style or "green", first, style)
+        yield from _body([[(line, style)] for line in rest], full=True)
+    elif kind in ("tool", "hook", "approval"):
+        state = {"completed": "", "in_progress": "  running" if item.get("open") else "  unfinished"}.get(status)
+        heading = _heading(item, kind, "cyan", cell(item.get("title") or item.get("tool") or kind)[:BRIEF_WIDTH])
+        yield [*heading, (f"  {status}" if state is None else state, STATUS_COLOURS.get(status, "yellow"))]
+        yield from _body(_details(item, full), full)
+    elif kind == "plan":
+        yield _heading(item, "plan", "blue", "")
+        steps = (f"{STEP_MARKS.get(step['status'], '[ ]')} {cell(step['text'])}" for step in item.get("steps", ()))
+        yield from _body([[(step, "")] for step in steps], full=True)
+    elif kind == "turn_end":
+        yield _heading(item, "turn", "bold", status, STATUS_COLOURS.get(status, "yellow"))
+        yield from _body(_lines(text, "red"), full=True)
+    else:
+        title = item.get("title", "").replace("_", " ")
+        words = text if text.startswith(title) else f"{title}: {text}".removesuffix(": ")
+        words = words.strip() or json.dumps(item.get("output", ""), ensure_ascii=False)
+        first, *rest = _lines(words, "dim")
+        yield _heading(item, kind, "dim", first[0][0][: None if full else BRIEF_WIDTH], "dim")
+        yield from _body(rest, full)
+
+
+def _heading(item: Json, label: str, label_style: str, text: str, style: str = "") -> Line:
+    try:
+        at = clock(item["at"] or "")[-8:]
+    except ValueError:
+        at = ""
+    slot = f"slot {item['slot']}: " if item["slot"] else ""
+    return [(f"{at:<10}", "dim"), (f"{label:<8} ", label_style), (slot, "dim"), (text, style)]
+
+
+def _details(item: Json, full: bool) -> list[Line]:
+    lines: list[Line] = []
+    given, output = item.get("input"), item.get("output")
+    if given and (full or item["kind"] == "approval"):
+        lines += _lines(given if isinstance(given, str) else json.dumps(given, ensure_ascii=False), "")
+    for edit in item.get("edits", ()):
+        lines += [[(cell(edit["path"]), "bold")], *patch_lines(edit["patch"])]
+    if text := item.get("text") or (output if isinstance(output, str) else ""):
+        lines += _lines(text, "dim")
+    elif output and (full or item["status"] == "failed"):
+        lines += _lines(json.dumps(output, ensure_ascii=False), "dim")
+    return lines
+
+
+def _lines(text: str, style: str) -> list[Line]:
+    return [[(line, style)] for line in text.strip("\n").split("\n")] if text.strip() else []
+
+
+def _body(lines: list[Line], full: bool) -> Iterator[Line]:
+    if not full:
+        lines = [[(text[:BRIEF_WIDTH] + "…" * (len(text) > BRIEF_WIDTH), style) for text, style in it] for it in lines]
+        if (hidden := len(lines) - BRIEF_LINES) > 1:  # The end of a command's output usually has its verdict.
+            lines = [*lines[: BRIEF_LINES // 2], [(f"… {hidden} more lines", "dim")], *lines[-BRIEF_LINES // 2 :]]
+    return ([(MARGIN, ""), ("│ ", "dim"), *line] for line in lines)
+
+
+class Ticker:
+    """For output that can't be redrawn: of items that come again as they grow, only what is new."""
+
+    def __init__(self, full: bool) -> None:
+        self._full = full
+        self._open: dict[int, Json] = {}
+        self._shown: dict[int, int] = {}  # Of an open item: how much of its text.
+
+    def news(self, items: list[Json]) -> Iterator[Line]:
+        fresh = {item["id"]: item for item in items}
+        for key, item in sorted((self._open | fresh).items()):
+            is_open, shown = item.get("open", False), self._shown.get(key)
+            if item["kind"] in PROSE:
+                text = item.get("text", "")
+                # While it streams, whole lines only. The rest comes when it pauses or ends.
+                end = max(text.rfind("\n") + 1, shown or 0) if is_open and key in fresh else len(text)
+                if text[shown:end].strip():
+                    yield from item_lines(item | {"text": text[shown:end]})
+                self._shown[key] = end
+            elif not is_open or shown is None:
+                yield from item_lines(item, self._full)
+                self._shown[key] = 0
+            self._open[key] = item
+            if not is_open:
+                del self._open[key], self._shown[key]
