@@ -1,0 +1,26 @@
+"""A job's note that it may have processes on another machine, where its keeper cannot see them."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+NAME = "remote"
+
+
+def note(job: Path, seconds: float) -> None:
+    """Once the job is gone, they end themselves within so many seconds."""
+    unfinished = job / f"{NAME}.new"
+    unfinished.write_text(str(seconds))
+    unfinished.replace(job / NAME)
+
+
+def clear(job: Path) -> None:
+    with suppress(OSError):
+        (job / NAME).unlink()
+
+
+def outwait(job: Path) -> None:
+    """For a job that has ended. Blocks until nothing of it can be left anywhere."""
+    with suppress(OSError, ValueError):
+        time.sleep(float((job / NAME).read_text()))
+    clear(job)

@@ -1,0 +1,149 @@
+"""A machine behind sshd, across the connections that it takes to stay in touch with it."""
+
+import os
+import posixpath
+import random
+import secrets
+import shlex
+import threading
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from lorenz.hosts import remains
+from lorenz.hosts.host import UNFINISHED, Kind, Process, UnreachableError, expand_with
+from lorenz.hosts.ssh.config import RefusedError
+from lorenz.hosts.ssh.connection import Connection, LostError
+from lorenz.hosts.ssh.login import DroppedError, timed_out
+from lorenz.model.runs import Worker
+from lorenz.model.settings import WorkerSettings
+
+FIRST_ATTEMPTS = 8
+MAX_PAUSE_SECONDS = 2
+REMOVAL_SECONDS = 1800
+
+
+class SshHost:
+    def __init__(
+        self, worker: Worker, settings: WorkerSettings, job: Path | None, hurry: threading.Event | None
+    ) -> None:
+        self.name = worker.host
+        self._pinned_key = worker.host_key
+        self._seconds = settings.ssh_timeout_ms / 1000
+        self._job = job
+        self._hurry = hurry or threading.Event()
+        self._connecting = threading.Lock()
+        self._connection: Connection | None = None
+        self._peopled: Connection | None = None  # The one whose processes may still live.
+        self._given_up: str | None = None
+        self._variables: dict[str, str] = {}
+
+    @property
+    def outage(self) -> str | None:
+        return self._given_up or (self._connection.outage if self._connection else None)
+
+    def close(self) -> None:
+        for _attempt in range(2):  # The connection may turn out to be dead only now.
+            if self._peopled and not self._peopled.has_surely_ended():
+                with suppress(OSError):
+                    self._connected()
+            if self._connection and self._connection.finish() and self._connection is self._peopled:
+                self._peopled = None
+        self._given_up = self._given_up or f"the connection to {self.name} was closed"
+        if self._job and (self._peopled is None or self._peopled.has_surely_ended()):
+            remains.clear(self._job)
+
+    def expand(self, path: str) -> str:
+        return expand_with(self._variable, path)
+
+    def reach(self, mcp_url: str) -> str:
+        return self._connected().reach(mcp_url)
+
+    def spawn(
+        self, command: str, cwd: str, *, env: Mapping[str, str] | None = None, withhold: Collection[str] = ()
+    ) -> Process:
+        prelude = [f"cd {shlex.quote(cwd)}"]
+        prelude += [f"export {shlex.quote(f'{name}={value}')}" for name, value in (env or {}).items()]
+        if withhold:
+            prelude.append(f"{{ unset -v {shlex.join(withhold)} 2>/dev/null || true; }}")
+        connection = self._connected()
+        if self._job and self._peopled is not connection:
+            remains.note(self._job, connection.ends_within)
+        self._peopled = connection
+        return connection.spawn(" && ".join(prelude), command)
+
+    def kind(self, path: str) -> Kind:
+        return cast(Kind, self._call("kind", path).decode())
+
+    def real_path(self, path: str) -> str:
+        return "/" + os.fsdecode(self._call("real_path", path)).strip("/")
+
+    def list_folder(self, path: str) -> dict[str, Kind]:
+        words = os.fsdecode(self._call("list_folder", path)).split("/")
+        return {name: cast(Kind, kind) for name, kind in zip(words[::2], words[1::2], strict=False)}
+
+    def make_folders(self, path: str) -> None:
+        self._call("mkdir", "-p", path)
+
+    def read(self, path: str) -> bytes:
+        return self._call("read_file", path)
+
+    def write(self, path: str, content: bytes, mode: int = 0o644) -> None:
+        unfinished = posixpath.join(posixpath.dirname(path), UNFINISHED + secrets.token_hex(4))
+        self._call("write_file", path, unfinished, f"{mode:o}", str(len(content)), content=content)
+
+    def rename(self, path: str, to: str) -> None:
+        self._call("rename", path, to)
+
+    def unlink(self, path: str) -> None:
+        self._call("unlink_file", path)
+
+    def remove(self, path: str) -> None:
+        self._call("remove", path, seconds=REMOVAL_SECONDS)
+
+    def _variable(self, name: str) -> str | None:
+        """As a login shell there has it, or else as the daemon does."""
+        if name not in self._variables:
+            shell = self.spawn(f'printf "%s\\0" "${name}"', "/")
+            self._variables[name] = os.fsdecode(b"".join(iter(lambda: shell.stdout.read(1).strip(b"\0"), b"")))
+            if shell.wait(self._seconds) != 0:
+                del self._variables[name]
+                raise UnreachableError(self.outage or timed_out(self.name, self._seconds))
+        return self._variables[name] or os.environ.get(name)
+
+    def _call(self, *words: str, content: bytes = b"", seconds: float = 0) -> bytes:
+        with suppress(LostError):  # Each is safe to repeat.
+            return self._connected().call(*words, content=content, seconds=seconds)
+        return self._connected().call(*words, content=content, seconds=seconds)
+
+    def _connected(self) -> Connection:
+        with self._connecting:
+            if self._given_up:
+                raise UnreachableError(self._given_up)
+            if self._connection is None or self._connection.outage:
+                try:
+                    self._connection = self._connect()
+                except OSError as error:
+                    self._given_up = str(error)
+                    raise UnreachableError(self._given_up) from None
+            return self._connection
+
+    def _connect(self) -> Connection:
+        """A host that has answered before is waited for. A new one gets only the retries that a busy sshd needs."""
+        deadline, attempts = time.monotonic() + self._seconds, 0
+        while True:
+            attempts += 1
+            try:
+                connection = Connection(self.name, self._pinned_key, self._seconds)
+                if self._peopled:  # Before anything else, so that two agents never work side by side.
+                    connection.end_tree(self._peopled.marker)
+                    self._peopled = None
+                return connection
+            except UnreachableError as error:
+                busy = isinstance(error, DroppedError | LostError) and attempts < FIRST_ATTEMPTS
+                waited_for = self._connection and not self._hurry.is_set() and not isinstance(error, RefusedError)
+                if not (busy or waited_for) or time.monotonic() >= deadline:
+                    raise
+            time.sleep(min(0.05 * 2**attempts, MAX_PAUSE_SECONDS) * random.uniform(0.5, 1))

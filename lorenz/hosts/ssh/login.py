@@ -1,0 +1,169 @@
+"""One attempt to get from a destination to an authenticated connection."""
+
+import logging
+import os
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from paramiko import AuthenticationException, PKey, SSHException, Transport, UnknownKeyType
+from paramiko.agent import AgentSSH
+from paramiko.ssh_exception import IncompatiblePeer
+
+from lorenz.hosts.host import UnreachableError
+from lorenz.hosts.ssh.config import Config, RefusedError
+from lorenz.hosts.ssh.trust import Trust
+
+FAULTS = (OSError, EOFError, SSHException)  # All that paramiko raises when a connection fails.
+
+# It would print a traceback for each, and we say what happened ourselves.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+logging.getLogger("paramiko").propagate = False
+
+
+class DroppedError(UnreachableError):
+    """The server hung up before the login, as a busy sshd does to some callers."""
+
+
+class _KeyAgent(AgentSSH):
+    """paramiko's own knows only SSH_AUTH_SOCK, and not `IdentityAgent`."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        super().__init__()
+        self._connect(connection)  # type: ignore[attr-defined]
+
+
+def log_in(config: Config, pinned_key: str | None, seconds: float, hang_up: ExitStack) -> Transport:
+    """Raises UnreachableError. Closing `hang_up` ends whatever this started."""
+    trust = Trust(config, pinned_key, seconds)
+    said = hang_up.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    transport = Transport(_dial(config, seconds, said.fileno(), hang_up))
+    hang_up.callback(transport.close)
+    transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = 2 * seconds
+    options = transport.get_security_options()
+    options.key_types = trust.in_order(options.key_types)
+    began, alarm = time.monotonic(), threading.Timer(seconds, transport.close)
+    alarm.start()
+    try:
+        transport.start_client()
+        trust.check(transport.get_remote_server_key())
+        _authenticate(transport, config, seconds)
+    except RefusedError:
+        raise
+    except IncompatiblePeer as error:
+        raise RefusedError(f"ssh_incompatible: {config.destination}: {error}. Allow curve25519 and Ed25519.") from None
+    except FAULTS:
+        if time.monotonic() - began >= seconds:
+            raise timed_out(config.destination, seconds) from None
+        raise _hung_up(config, os.pread(said.fileno(), 4000, 0).decode(errors="replace")) from None
+    finally:
+        alarm.cancel()
+    return transport
+
+
+def timed_out(destination: str, seconds: float) -> UnreachableError:
+    return UnreachableError(
+        f"ssh_timeout: {destination} {seconds * 1000:.0f}. Check the host and the network, "
+        "or raise worker.ssh_timeout_ms."
+    )
+
+
+def _dial(config: Config, seconds: float, stderr: int, hang_up: ExitStack) -> socket.socket:
+    if command := config.proxy():
+        ours, theirs = socket.socketpair()
+        hang_up.enter_context(ours)
+        with theirs:  # With no terminal, it can ask nobody for a password.
+            env = os.environ | {"SSH_ASKPASS_REQUIRE": "never"}
+            end = theirs.fileno()
+            proxy = subprocess.Popen(command, stdin=end, stdout=end, stderr=stderr, env=env, start_new_session=True)
+        hang_up.callback(proxy.wait)
+        hang_up.callback(proxy.kill)
+        return ours
+    patience = min(seconds, int(config["connecttimeout"] or 0) or seconds)
+    try:
+        connection = hang_up.enter_context(socket.create_connection((config.hostname, config.port), patience))
+    except TimeoutError:
+        raise timed_out(config.destination, patience) from None
+    except (OSError, UnicodeError) as error:
+        raise UnreachableError(
+            f"ssh_unreachable: {config.destination} ({config.hostname} port {config.port}): {error}. "
+            "Check the address, and that sshd runs there."
+        ) from None
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
+def _hung_up(config: Config, proxy_said: str) -> UnreachableError:
+    lines = [line.strip() for line in proxy_said.splitlines() if line.strip()]
+    fix = f"See what `{config.by_hand}` says."
+    if not lines:
+        return DroppedError(f"ssh_unreachable: {config.destination} hung up before the login. {fix}")
+    kind = DroppedError if "kex_exchange_identification" in proxy_said else UnreachableError
+    return kind(f"ssh_proxy_failed: the way to {config.destination} failed: {' '.join(lines[-3:]).rstrip('.')}. {fix}")
+
+
+def _authenticate(transport: Transport, config: Config, seconds: float) -> None:
+    notes: list[str] = []
+    with socket.socket(socket.AF_UNIX) as agent:
+        agent.settimeout(seconds)
+        for offered, (name, key) in enumerate(_identities(config, agent, notes)):
+            try:
+                further_methods = transport.auth_publickey(config.user, key)
+            except FAULTS as error:
+                if not transport.is_active() and not offered:
+                    raise
+                verdict = "was refused" if isinstance(error, AuthenticationException) else f"failed ({error})"
+            else:
+                if transport.is_authenticated():
+                    return
+                verdict = f"is not enough without {' or '.join(further_methods)}"
+            notes.append(f"{name} {verdict}")
+            if not transport.is_active():
+                notes.append("then the server hung up (IdentitiesOnly offers it fewer keys)")
+                break
+    raise RefusedError(
+        f"ssh_login_refused: {config.destination} as {config.user}: {'; '.join(notes) or 'there is no key to offer'}. "
+        "Put your public key in the host's authorized_keys, and give Lorenz the private one by IdentityFile or ssh-add."
+    )
+
+
+def _identities(config: Config, agent: socket.socket, notes: list[str]) -> Iterator[tuple[str, PKey]]:
+    """The keys that the configuration names come first, as a server lets only a few be tried."""
+    files, held = config.paths("identityfile"), []
+    if address := config.agent_socket():
+        try:
+            agent.connect(address)
+            held = list(_KeyAgent(agent).get_keys())
+        except FAULTS as error:
+            notes.append(f"the SSH agent at {address} did not answer ({error})")
+    for key in held:
+        key.public_blob = key.inner_key and key.inner_key.public_blob  # Or a certificate is offered as its bare key.
+    for file in files:
+        public = _text(file if file.endswith(".pub") else f"{file}.pub").split()
+        if same := [key for key in held if key.get_base64() in public]:
+            held = [key for key in held if key not in same]
+            yield from ((file, key) for key in same)
+        elif os.path.exists(file):
+            try:
+                own = PKey.from_path(file)
+            except TypeError:
+                notes.append(f"{file} needs a passphrase")
+            except (*FAULTS, ValueError, UnknownKeyType, UnsupportedAlgorithm) as error:
+                notes.append(f"{file} could not be used ({type(error).__name__})")
+            else:
+                for certificate in config.paths("certificatefile"):
+                    with suppress(OSError, ValueError):
+                        own.load_certificate(certificate)
+                yield file, own
+    if config["identitiesonly"] != "yes":
+        yield from ((f"the agent's key {key.comment}", key) for key in held)
+
+
+def _text(path: str) -> str:
+    return Path(path).read_text(errors="replace") if os.access(path, os.R_OK) else ""
