@@ -17,6 +17,7 @@ from lorenz.daemon.handover import Descriptors
 from lorenz.daemon.lock import DaemonLock
 from lorenz.daemon.sockets import bus_folder, listen
 from lorenz.dispatcher.actor import Dispatcher
+from lorenz.hosts.open import preload_host
 from lorenz.ledger import schema
 from lorenz.ledger.event_log import append_events, crash_event, say
 from lorenz.model.daemon import Boot, LockRecord, Options
@@ -72,6 +73,7 @@ def run_daemon(
         say(f"Observability API listening on {listeners.endpoint.address}")
     on_ready(record)
     templates.preload(workflow)
+    preload_host(workflow.worker)
 
     ending = Supervisor(_plan(boot, bus, lock)).run()
     if ending.intent == "restart":

@@ -42,6 +42,9 @@ def listen(server: ServerSettings, dashboard: bool, places: Places, has_jobs: bo
         if old not in opened:
             with suppress(OSError):
                 opened[old] = _tcp(*old, held)
+    if server.mcp_port and server.mcp_port not in (port for _, port in opened):
+        remedy = "Change server.mcp_port, or remove it: remote agents don't need it"
+        opened["127.0.0.1", server.mcp_port] = _first_free("127.0.0.1", [server.mcp_port], held, remedy)
     with suppress(OSError):
         memory.write_text("".join(f"{host} {port}\n" for host, port in opened))
 
@@ -69,14 +72,19 @@ def bus_folder(places: Places) -> Path:
     return folder
 
 
-def _first_free(host: str, ports: list[int], held: Descriptors) -> socket.socket:
+def _first_free(
+    host: str,
+    ports: list[int],
+    held: Descriptors,
+    remedy: str = "Set server.port or --port to a free one (0 picks one)",
+) -> socket.socket:
     for port in ports[:-1]:
         with suppress(OSError):
             return _tcp(host, port, held)
     try:
         return _tcp(host, ports[-1], held)
     except OSError as error:
-        fix = "Set server.port or --port to a free one (0 picks one)" if error.errno == errno.EADDRINUSE else ""
+        fix = remedy if error.errno == errno.EADDRINUSE else ""
         raise StartupError(
             f"server_listen_failed: {host}:{ports[-1]}: {error.strerror}. {fix or 'Check server.host and server.port'}."
         ) from None

@@ -1,6 +1,7 @@
 """It keeps nothing that the jobs' folders don't say, so a new Dispatcher adopts whatever it finds there."""
 
 import shutil
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from actors.actor import Actor, Tick
 from actors.jobs import Job, jobs_in
 from actors.link import Link
 from actors.wire import Letter, Message
-from lorenz.hosts.local import LocalHost
-from lorenz.hosts.workspace import WorkspaceError, list_workspaces
+from lorenz.hosts import remains
+from lorenz.hosts.open import open_host
+from lorenz.hosts.workspace import WorkspaceError, expand_paths, list_workspaces
 from lorenz.ledger.reports import load_report
 from lorenz.model.messages import (
     COORDINATOR,
@@ -88,6 +90,7 @@ class Dispatcher(Actor):
             except OSError as error:
                 return EndedJob(spec.id, now_ms(), None, f"could not be started: {error}")
         job.wait()
+        remains.outwait(job.folder)
         return EndedJob(job.folder.name, job.last_beat(), load_report(job), job.cause_of_death())
 
     def _send_census(self, expected: tuple[str, ...] = ()) -> None:
@@ -104,13 +107,14 @@ class Dispatcher(Actor):
             watch.silent_ticks = watch.silent_ticks + 1 if beat == watch.last_beat else 0
             watch.killed &= beat == watch.last_beat
             watch.last_beat = beat
-            if watch.silent_ticks >= SILENT_AFTER_TICKS:
+            if watch.silent_ticks >= SILENT_AFTER_TICKS and watch.job.is_live():  # Or its remains are waited for.
                 watch.silent_ticks, watch.killed = 0, True
                 self.in_background(watch.job.kill)
 
 
 def _workspaces(request: ListWorkspaces) -> Workspaces:
     try:
-        return Workspaces(request.id, tuple(list_workspaces(LocalHost(), request.root)))
+        with closing(open_host(request.worker, request.workers)) as host:
+            return Workspaces(request.id, tuple(list_workspaces(host, *expand_paths(host, request.root))))
     except WorkspaceError as error:
         return Workspaces(request.id, error=str(error))

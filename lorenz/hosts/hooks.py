@@ -20,7 +20,9 @@ LAST_OUTPUT_SECONDS = 0.5  # How long to wait for the end of the output, which a
 
 
 class HookError(Exception):
-    pass
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # None: it did not run to its end.
 
 
 class HookRunner:
@@ -65,13 +67,15 @@ class HookRunner:
         if status == 0:
             self._report({"status": "completed", **about, "exitCode": 0})
             return
+        if outage := self._host.outage:
+            status = f"hook {name} was cut off: {outage}"
         if isinstance(status, str):
             error = status
         else:
             error = f"{'workspace ' if self._host.name else ''}hook failed with status {status}: {text}"
             about |= {"exitCode": status, "errorTruncated": was_cut}
         self._report({"status": "failed", **about, "error": error})
-        raise HookError(error)
+        raise HookError(error, status if isinstance(status, int) else None)
 
     def _wait(self, process: Process, cancel: threading.Event) -> int | str:
         """Its exit status, or why it was ended."""

@@ -26,7 +26,7 @@ def open_host(
     return SshHost(worker, settings, job, hurry)
 
 
-def preload(settings: WorkerSettings) -> None:
+def preload_host(settings: WorkerSettings) -> None:
     """For the supervisor, so that its forks share one copy."""
     if settings.driver not in DRIVERS_WITHOUT_SSH:
         importlib.import_module("lorenz.hosts.ssh.host")

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from posixpath import join, normpath
 
 from lorenz.hosts.hooks import HookError
-from lorenz.hosts.host import Host
+from lorenz.hosts.host import Host, UnreachableError
 
 NOTES = (".lorenz", "workspaces")
 
@@ -82,6 +82,13 @@ def list_workspaces(host: Host, root: str) -> list[str]:
         return sorted(_identifier(host, root, name) for name in names if not name.startswith("."))
 
 
+def expand_paths(host: Host, *paths: str) -> list[str]:
+    try:
+        return [host.expand(path) for path in paths]
+    except OSError as error:
+        raise WorkspaceError(str(error)) from None
+
+
 def descend(top: str, segments: Sequence[str]) -> list[str]:
     """The path of each step down from `top`."""
     return [join(top, *segments[: depth + 1]) for depth in range(len(segments))]
@@ -91,6 +98,8 @@ def descend(top: str, segments: Sequence[str]) -> list[str]:
 def explained(action: str) -> Iterator[None]:
     try:
         yield
+    except UnreachableError as error:
+        raise WorkspaceError(f"could not {action}: {error}") from None
     except OSError as error:
         raise WorkspaceError(f"could not {action}: {error}. Check the folder's permissions and free space.") from None
 

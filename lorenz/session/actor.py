@@ -6,6 +6,8 @@ import secrets
 import threading
 import time
 
+from msgspec.structs import replace
+
 from actors.actor import Actor, Tick
 from actors.jobs import Job
 from actors.link import Link
@@ -48,7 +50,7 @@ class Session(Actor):
         self._redactor = Redactor((*spec.workflow.secrets, token))
         self._helm = Helm(lambda: self._on_change(True))
         self._transcript = Transcript(trace_dir, spec.issue, spec.id, spec.slot, self._redactor, self._on_change)
-        self._work = Work(spec, self._helm, self._transcript, mcp_url, token)
+        self._work = Work(spec, self._helm, self._transcript, mcp_url, token, job.folder)
         self._orphaned = Stop(
             f"the daemon was away for over {spec.workflow.orphan_grace_ms}ms (agent.orphan_grace_ms)", resume=True
         )
@@ -78,8 +80,8 @@ class Session(Actor):
                 self.stop()
 
     def _perform(self) -> Worked:
-        if result := self._work.perform():
-            return Worked(Ending(result[0], now_ms(), result[1] and self._redactor.text(result[1])))
+        if ending := self._work.perform():
+            return Worked(replace(ending, error=ending.error and self._redactor.text(ending.error)))
         stop = self._helm.stop
         assert stop
         error = None if stop.outcome == "success" else self._redactor.text(stop.reason)

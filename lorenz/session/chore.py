@@ -6,8 +6,9 @@ from functools import partial
 
 from actors.jobs import Job
 from lorenz.hosts.hooks import HookError, HookRunner
-from lorenz.hosts.local import LocalHost
-from lorenz.hosts.workspace import WorkspaceError, remove_workspace
+from lorenz.hosts.host import Host
+from lorenz.hosts.open import open_host
+from lorenz.hosts.workspace import WorkspaceError, expand_paths, remove_workspace
 from lorenz.ledger.reports import save_report
 from lorenz.model.messages import ChoreSpec, Report
 from lorenz.model.runs import Ending
@@ -19,24 +20,26 @@ from lorenz.workflow.redaction import Redactor
 def do_chore(job: Job, spec: ChoreSpec, trace_dir: str) -> None:
     transcript = Transcript(trace_dir, spec.issue, spec.id, 0, Redactor(spec.secrets), lambda _: None)
     with ThreadPoolExecutor(1) as thread:
-        work = thread.submit(_work, spec, transcript)
+        work = thread.submit(_work, open_host(spec.worker, spec.workers, job=job.folder), spec, transcript)
         while not wait([work], timeout=1).done:
             job.beat()
     events = dict(enumerate(transcript.take_events(), 1))
     save_report(job, Report(run=spec.id, seq=1, events=events, ending=work.result()))
 
 
-def _work(spec: ChoreSpec, transcript: Transcript) -> Ending:
-    host = LocalHost()
+def _work(host: Host, spec: ChoreSpec, transcript: Transcript) -> Ending:
     hooks = HookRunner(
         host, spec.hooks, spec.issue, partial(transcript.record, "hook_execution"), Redactor(spec.secrets).text
     )
     try:
+        root, workspace = expand_paths(host, spec.root, spec.workspace)
         if spec.hook == "before_remove":
-            remove_workspace(host, spec.root, spec.workspace, lambda cwd: hooks.run(spec.hook, cwd))
+            remove_workspace(host, root, workspace, lambda cwd: hooks.run(spec.hook, cwd))
         else:
             with suppress(HookError):  # It has been reported.
-                hooks.run(spec.hook, spec.workspace)
+                hooks.run(spec.hook, workspace)
     except WorkspaceError as error:
         return Ending("failed", now_ms(), str(error))
+    finally:
+        host.close()
     return Ending("success", now_ms())

@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 from lorenz.hosts.hooks import HookError, HookRunner
-from lorenz.hosts.local import LocalHost
+from lorenz.hosts.open import open_host
 from lorenz.hosts.skills import install_skills
-from lorenz.hosts.workspace import WorkspaceError, prepare_workspace
+from lorenz.hosts.workspace import WorkspaceError, expand_paths, prepare_workspace
 from lorenz.model.messages import RunSpec
 from lorenz.model.routing import agent_for
-from lorenz.model.runs import Outcome
+from lorenz.model.runs import Ending
+from lorenz.model.time import now_ms
 from lorenz.session.acp.agent import Agent, AgentError, Interrupted, McpServer
 from lorenz.session.helm import Helm
 from lorenz.session.transcript import Transcript
@@ -28,25 +30,30 @@ RESUMED = (
 
 
 class Work:
-    def __init__(self, spec: RunSpec, helm: Helm, transcript: Transcript, mcp_url: str, token: str) -> None:
+    def __init__(
+        self, spec: RunSpec, helm: Helm, transcript: Transcript, mcp_url: str, token: str, job: Path | None = None
+    ) -> None:
         self._spec, self._workflow, self._issue = spec, spec.workflow, spec.issue
         self._helm = helm
         self._transcript = transcript
-        self._host = LocalHost()
+        self._host = open_host(spec.worker, spec.workflow.worker, job=job, hurry=helm.stop_now)
         self._record = agent_for(spec.issue, spec.workflow)
         self._mcp = McpServer(f"lorenz_{re.sub(r'[^A-Za-z0-9_]', '_', spec.workflow.tracker.provider)}", mcp_url, token)
 
-    def perform(self) -> tuple[Outcome, str | None] | None:
-        """The outcome and the error, or None if it was stopped."""
+    def perform(self) -> Ending | None:
+        """None if it was stopped. The error is not yet redacted."""
         try:
             self._run()
         except Interrupted:
             return None
         except AgentError as error:
-            return error.outcome, str(error)
+            fault = error.fault or ("stall" if error.outcome == "stalled" else None)
+            return Ending(error.outcome, now_ms(), str(error), interrupted=fault == "unreachable", worker_fault=fault)
         except TemplateError as error:
-            return "failed", f"the prompt could not be rendered: {error}"
-        return "success", None
+            return Ending("failed", now_ms(), f"the prompt could not be rendered: {error}")
+        finally:
+            self._host.close()
+        return Ending("success", now_ms())
 
     def _run(self) -> None:
         spec, workflow = self._spec, self._workflow
@@ -55,17 +62,18 @@ class Work:
             workflow, spec.issue, attempt=spec.attempt or None, slot=spec.slot, ensemble_size=spec.ensemble_size
         )
         with self._stage("workspace.create_for_issue"):
+            root, path = expand_paths(self._host, spec.root, spec.workspace)
             workspace = prepare_workspace(
                 self._host,
-                spec.root,
-                spec.workspace,
+                root,
+                path,
                 lambda cwd: self._hooks().run("after_create", cwd, self._helm.stop_now),
                 identifier=spec.issue.identifier,
                 shared=workflow.workspace.isolation == "none",
             )
         self._transcript.workspace_prepared(workspace)
         try:
-            with self._stage("workspace.create_for_issue"):
+            with self._stage("workspace.create_for_issue", tries_worker=False):
                 install_skills(self._host, workspace, workflow.skills)
             with self._stage("workspace.run_before_run_hook"):
                 self._hooks().run("before_run", workspace, self._helm.stop_now)
@@ -102,10 +110,16 @@ class Work:
         return HookRunner(self._host, self._workflow.hooks, self._issue, report, Redactor(self._workflow.secrets).text)
 
     @contextmanager
-    def _stage(self, name: str) -> Iterator[None]:
+    def _stage(self, name: str, *, tries_worker: bool = True) -> Iterator[None]:
+        """`tries_worker`: another machine might do better."""
         self._helm.check()
         try:
             yield
         except (HookError, WorkspaceError) as cause:
             self._helm.check()  # A hook that was canceled did not fail.
-            raise AgentError(f"agent_runner_setup_crashed: {name}: {cause}") from cause
+            if outage := self._host.outage:
+                raise AgentError(outage, fault="unreachable") from cause
+            blamed = tries_worker and self._spec.worker.via != "local"
+            blamed &= isinstance(cause, WorkspaceError) or cause.status is not None
+            message = f"agent_runner_setup_crashed: {name}: {cause}"
+            raise AgentError(message, fault="setup" if blamed else None) from cause

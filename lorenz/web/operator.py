@@ -90,8 +90,9 @@ class Diff(OperatorRoute):
         issue_id = await self.issue_id(name)
         snapshot = await self.context.peers.glance()
         trace_dir, running = self.context.boot.workflow.server.trace_dir, snapshot.running if snapshot else ()
+        workers = [status.worker for status in snapshot.workers] if snapshot else []
         async with _diffing:
-            self.reply(await self.from_ledger(changes_view, trace_dir, issue_id, running, self.redactor.text))
+            self.reply(await self.from_ledger(changes_view, trace_dir, issue_id, running, self.redactor.text, workers))
 
 
 class Events(OperatorRoute):

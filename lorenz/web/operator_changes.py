@@ -1,35 +1,44 @@
 """An issue's changes, slot by slot. `lorenz diff` uses this too when there is no daemon."""
 
-import os
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from lorenz.hosts.changes import CUT, read_changes, root_of
-from lorenz.hosts.local import LocalHost
+from lorenz.hosts.open import open_host
 from lorenz.ledger.history import open_history
-from lorenz.model.runs import RunRecord
+from lorenz.model.runs import THIS_MACHINE, RunRecord, Worker
+from lorenz.model.settings import WorkerSettings
 from lorenz.model.traces import changes_path
 from lorenz.web.shapes import Json
 
 RUNS_SEARCHED = 200
+IMPATIENT = WorkerSettings(ssh_timeout_ms=10_000)  # Someone waits for the answer, and a saved patch may do.
 
 
 def changes_view(
-    ledger: Path, trace_dir: str, issue_id: str, running: Sequence[RunRecord], redact: Callable[[str], str]
+    ledger: Path,
+    trace_dir: str,
+    issue_id: str,
+    running: Sequence[RunRecord],
+    redact: Callable[[str], str],
+    workers: Sequence[Worker] = (),
 ) -> Json:
     """Blocks, and raises LedgerError."""
     with open_history(ledger, running, issue=issue_id) as history:
         runs = history.newest(RUNS_SEARCHED)
     latest = {run.slot_index: run for run in reversed(runs) if run.progress.workspace_path}
     return {
-        "slots": [_slot(latest[slot], changes_path(trace_dir, issue_id, slot), redact) for slot in sorted(latest)],
+        "slots": [
+            _slot(latest[slot], changes_path(trace_dir, issue_id, slot), redact, workers) for slot in sorted(latest)
+        ],
     }
 
 
-def _slot(run: RunRecord, saved: Path, redact: Callable[[str], str]) -> Json:
+def _slot(run: RunRecord, saved: Path, redact: Callable[[str], str], workers: Sequence[Worker]) -> Json:
     notes = [_text(saved.with_suffix(".note")).strip()]
     try:
-        live = _live_patch(run)
+        live = _live_patch(run, workers)
     except (OSError, ValueError) as error:
         live = None
         notes.append(f"The workspace could not be read ({error}).")
@@ -47,12 +56,16 @@ def _slot(run: RunRecord, saved: Path, redact: Callable[[str], str]) -> Json:
     }
 
 
-def _live_patch(run: RunRecord) -> str | None:
-    host, workspace = LocalHost(), run.progress.workspace_path
-    if run.worker_host or not workspace or not os.path.isdir(workspace) or not (root := root_of(host, workspace)):
+def _live_patch(run: RunRecord, workers: Sequence[Worker]) -> str | None:
+    over_ssh = (each for each in workers if each.via == "ssh" and each.host == run.worker_host and not run.ending)
+    worker, workspace = next(over_ssh, None) if run.worker_host else THIS_MACHINE, run.progress.workspace_path
+    if not worker or not workspace:
         return None
-    # A shared workspace goes on changing under other issues.
-    return None if root == workspace and run.ending else read_changes(host, root, workspace)
+    with closing(open_host(worker, IMPATIENT)) as host:
+        if host.kind(workspace) != "folder" or not (root := root_of(host, workspace)):
+            return None
+        # A shared workspace goes on changing under other issues.
+        return None if root == workspace and run.ending else read_changes(host, root, workspace)
 
 
 def _text(path: Path) -> str:

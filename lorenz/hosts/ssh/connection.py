@@ -150,7 +150,7 @@ class Connection:
             channel = self._transport.open_session(timeout=2 * self._seconds)
             channel.update_environment(dict(self._config.environment().items()))
             if agent := self._config.agent_socket("forwardagent"):
-                channel.request_forward_agent(tunnel.to_agent(agent))  # type: ignore[arg-type]
+                channel.request_forward_agent(tunnel.to_agent(agent))
             quoted = " ".join(f"'{argument}'" for argument in arguments)
             channel.exec_command(f"exec env {marker}1 bash --norc -c {quoted}")
             with suppress(OSError):  # It has exited already, and says why below.

@@ -7,10 +7,10 @@ import secrets
 import shlex
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 from lorenz.hosts import remains
 from lorenz.hosts.host import UNFINISHED, Kind, Process, UnreachableError, expand_with
@@ -23,6 +23,8 @@ from lorenz.model.settings import WorkerSettings
 FIRST_ATTEMPTS = 8
 MAX_PAUSE_SECONDS = 2
 REMOVAL_SECONDS = 1800
+
+Result = TypeVar("Result")
 
 
 class SshHost:
@@ -68,11 +70,14 @@ class SshHost:
         prelude += [f"export {shlex.quote(f'{name}={value}')}" for name, value in (env or {}).items()]
         if withhold:
             prelude.append(f"{{ unset -v {shlex.join(withhold)} 2>/dev/null || true; }}")
-        connection = self._connected()
-        if self._job and self._peopled is not connection:
-            remains.note(self._job, connection.ends_within)
-        self._peopled = connection
-        return connection.spawn(" && ".join(prelude), command)
+
+        def start(connection: Connection) -> Process:
+            if self._job and self._peopled is not connection:
+                remains.note(self._job, connection.ends_within)
+            self._peopled = connection
+            return connection.spawn(" && ".join(prelude), command)
+
+        return self._on_any_connection(start)
 
     def kind(self, path: str) -> Kind:
         return cast(Kind, self._call("kind", path).decode())
@@ -114,9 +119,13 @@ class SshHost:
         return self._variables[name] or os.environ.get(name)
 
     def _call(self, *words: str, content: bytes = b"", seconds: float = 0) -> bytes:
-        with suppress(LostError):  # Each is safe to repeat.
-            return self._connected().call(*words, content=content, seconds=seconds)
-        return self._connected().call(*words, content=content, seconds=seconds)
+        return self._on_any_connection(lambda connection: connection.call(*words, content=content, seconds=seconds))
+
+    def _on_any_connection(self, action: Callable[[Connection], Result]) -> Result:
+        """It may be the action that finds the connection dead."""
+        with suppress(LostError):
+            return action(self._connected())
+        return action(self._connected())
 
     def _connected(self) -> Connection:
         with self._connecting:

@@ -12,13 +12,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
-from paramiko import AuthenticationException, PKey, SSHException, Transport, UnknownKeyType
+from paramiko import AuthenticationException, PKey, SSHException, Transport
 from paramiko.agent import AgentSSH
+from paramiko.pkey import PublicBlob, UnknownKeyType
 from paramiko.ssh_exception import IncompatiblePeer
 
 from lorenz.hosts.host import UnreachableError
 from lorenz.hosts.ssh.config import Config, RefusedError
-from lorenz.hosts.ssh.trust import Trust
+from lorenz.hosts.ssh.trust import CERTIFICATE, Trust
 
 FAULTS = (OSError, EOFError, SSHException)  # All that paramiko raises when a connection fails.
 
@@ -143,7 +144,8 @@ def _identities(config: Config, agent: socket.socket, notes: list[str]) -> Itera
         except FAULTS as error:
             notes.append(f"the SSH agent at {address} did not answer ({error})")
     for key in held:
-        key.public_blob = key.inner_key and key.inner_key.public_blob  # Or a certificate is offered as its bare key.
+        if key.name.endswith(CERTIFICATE):  # paramiko would offer the bare key.
+            key.public_blob = PublicBlob(key.name, key.blob)
     for file in files:
         public = _text(file if file.endswith(".pub") else f"{file}.pub").split()
         if same := [key for key in held if key.get_base64() in public]:

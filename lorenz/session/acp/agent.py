@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lorenz.hosts.host import Host
+from lorenz.hosts.host import Host, UnreachableError
 from lorenz.model.bridges import Family
+from lorenz.model.runs import WorkerFault
 from lorenz.model.settings import AgentRecord
 from lorenz.session.acp import launch, recovery
 from lorenz.session.acp.connection import AUTH_REQUIRED, Connection, Reply, RpcError
@@ -35,9 +36,12 @@ class McpServer:
 
 
 class AgentError(Exception):
-    def __init__(self, message: str, outcome: Literal["failed", "stalled"] = "failed") -> None:
+    def __init__(
+        self, message: str, outcome: Literal["failed", "stalled"] = "failed", fault: WorkerFault | None = None
+    ) -> None:
         super().__init__(message)
         self.outcome = outcome
+        self.fault = fault
 
 
 class Interrupted(Exception):
@@ -153,6 +157,9 @@ class Agent:
         try:
             env = launch.environment(record, self._mcp.token)
             process = self._host.spawn(record.bridge_command, self._cwd, env=env, withhold=self._withhold)
+        except UnreachableError as error:
+            self._check_interrupt()
+            raise AgentError(str(error), fault="unreachable") from error
         except (OSError, ValueError) as error:
             raise self._failure(f"acp bridge could not be started in {self._cwd}: {error}") from error
         listener.session_id, listener.replaying = None, False
@@ -193,7 +200,11 @@ class Agent:
 
     def _open_session(self, method: str, params: Json, seconds: float) -> Any:
         headers = [{"name": "Authorization", "value": launch.authorization(self._record, self._mcp.token)}]
-        server = {"type": "http", "name": self._mcp.name, "url": self._mcp.url, "headers": headers}
+        try:
+            url = self._host.reach(self._mcp.url)
+        except OSError as error:
+            raise AgentError(str(error), fault="unreachable" if self._host.outage else "setup") from error
+        server = {"type": "http", "name": self._mcp.name, "url": url, "headers": headers}
         params = params | {"cwd": self._cwd, "mcpServers": [server]}
         if meta := launch.session_meta(self._record, self._family, restoring=method != "session/new"):
             params["_meta"] = meta
@@ -231,7 +242,7 @@ class Agent:
                 return self.open(conversation)
             except _BridgeLost as error:
                 cause = error
-        raise AgentError(f"{cause} (after {MAX_RESTARTS} restarts)")
+        raise AgentError(f"{cause} (after {MAX_RESTARTS} restarts)", fault=cause.fault)
 
     def _prompt_params(self, text: str) -> Json:
         return {"sessionId": self._listener.session_id, "prompt": [{"type": "text", "text": text}]}
@@ -314,8 +325,11 @@ class Agent:
         if connection is None:
             return _BridgeLost("ACP connection closed")
         status = connection.end(patience_seconds=0.5, grace_seconds=0.3)
-        reason = reason or recovery.describe_exit(status)
+        outage = self._host.outage
+        reason = outage or reason or recovery.describe_exit(status)
         self._transcript.record("process_exit", reason)
+        if outage:
+            return _BridgeLost(outage, fault="unreachable")
         message = self._with_output(reason, connection)
         advice = recovery.missing_bridge_advice(self._record, status)
         return _BridgeLost(f"{message}. {advice}" if advice else message)
