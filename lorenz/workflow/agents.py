@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from lorenz.model.issue import state_key
 from lorenz.model.settings import AgentRecord, Profile, TrackerSettings
+from lorenz.workflow.guardrails import read_prices
 from lorenz.workflow.keys import RECORD
 from lorenz.workflow.reader import Section, suggest
 
@@ -59,6 +60,8 @@ def _given(section: Section | None) -> dict[str, Any]:
     given = dict(section.given) if section else {}
     if "command" in given:
         given.setdefault("bridge_command", given.pop("command"))
+    if "prices" in given:
+        given["prices"] = read_prices(given["prices"])
     return given
 
 

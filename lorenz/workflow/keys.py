@@ -7,6 +7,7 @@ from lorenz.workflow.values import (
     BOOL,
     COUNT,
     COUNT0,
+    DOLLARS,
     LIST,
     MAP,
     MS,
@@ -67,7 +68,10 @@ HOOKS = Table({
     "before_run": Key(TEXT, None, "Runs before every run. Its failure fails the run."),
     "after_run": Key(TEXT, None, "Runs after every run, however that ended."),
     "before_remove": Key(TEXT, None, "Runs before a workspace is removed."),
-    "timeout_ms": Key(MS, 60_000, "Limit for each hook."),
+    "verify": Key(TEXT, None, "Must pass in the workspace before an agent may hand its issue on."),
+    "notify": Key(TEXT, None, "Runs on this machine, with an event as JSON on stdin, when a person should know."),
+    "timeout_ms": Key(MS, 60_000, "Limit for each hook but `verify`."),
+    "verify_timeout_ms": Key(MS, 1_800_000, "Limit for `verify`."),
 })
 
 AGENT = Table({
@@ -94,6 +98,12 @@ RECORD = Table({
     "usage_accounting": Key(one_of("per-turn", "cumulative"), None, "What the usage in a turn's reply counts."),
     "provider_config": Key(MAP, None, "The agent's own settings. Replaces the default whole."),
     "pass_env": Key(LIST, (), "Tracker credential variables that this agent may see."),
+    "prices": Table({
+        "input": Key(DOLLARS, None, "Dollars for a million input tokens, where the agent reports no cost."),
+        "output": Key(DOLLARS, None, "Dollars for a million output tokens."),
+        "cache_read": Key(DOLLARS, None, "For input tokens read from the cache. Unset: as `input`."),
+        "cache_write": Key(DOLLARS, None, "For input tokens written to the cache. Unset: as `input`."),
+    }),
     "strict_mcp_config": inert(BOOL, True),
 }, open=True)
 
@@ -143,8 +153,24 @@ WORKFLOW = Table({
     "workspace": Table({
         "root": Key(PATH, None, "Holds the workspaces. Unset: `lorenz_workspaces` in the temporary folder."),
         "isolation": Key(one_of("per-agent", "none"), "per-agent", "With `none`, every run works in the root."),
+        "repo": Key(TEXT, None, "A git repository's path or URL. Workspaces are checkouts, and their branches are kept."),
+        "base": Key(TEXT, None, "The branch, tag or commit that new branches start at. Unset: the repository's HEAD."),
     }),
     "hooks": HOOKS,
+    "budget": Table({
+        "idle_runs": Key(COUNT0, 3, "Runs in a row with no tool call that park an issue. 0: no limit."),
+        "failures": Key(COUNT0, 8, "Failures in a row that park an issue. 0: no limit."),
+        "issue_runs": Key(COUNT0, 30, "Runs in one state that park an issue. 0: no limit."),
+        "issue_tokens": Key(COUNT0, 0, "Tokens that park an issue. 0: no limit."),
+        "issue_usd": Key(DOLLARS, 0.0, "Dollars that park an issue. 0: no limit."),
+        "daily_tokens": Key(COUNT0, 0, "Tokens after which no turn starts until the next UTC day. 0: no limit."),
+        "daily_usd": Key(DOLLARS, 0.0, "Dollars after which no turn starts until the next UTC day. 0: no limit."),
+    }),
+    "approvals": Table({
+        "ask": Key(LIST, (), "Patterns of permission requests that wait for a person."),
+        "deny": Key(LIST, (), "Patterns of permission requests that are refused. They beat `ask`."),
+        "timeout_ms": Key(MS, 3_600_000, "How long a request waits before it is denied."),
+    }),
     "prompt": Table({
         "engine": Key(one_of("liquid", "jinja2"), "liquid", "The prompt's template language."),
     }),

@@ -10,11 +10,12 @@ from pathlib import Path
 import yaml
 from msgspec.structs import asdict
 
-from lorenz.model.settings import Hooks, Overrides, Retention, ServerSettings, Workflow, WorkspaceSettings
+from lorenz.model.settings import Budget, Hooks, Overrides, Retention, ServerSettings, Workflow, WorkspaceSettings
 from lorenz.workflow import templates, yaml12
 from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.flags import resolve_flags
+from lorenz.workflow.guardrails import read_approvals, read_repo
 from lorenz.workflow.keys import WORKFLOW
 from lorenz.workflow.reader import Report, Section, snake_case
 from lorenz.workflow.redaction import MIN_SECRET_LENGTH, REDACTED
@@ -94,8 +95,10 @@ def _build(
         prompt_engine=root["prompt"]["engine"],
         tracker=tracker,
         poll_interval_ms=root["polling"]["interval_ms"],
-        workspace=_workspace(root["workspace"], environ),
+        workspace=_workspace(root["workspace"], path, environ, secrets),
         hooks=hooks,
+        budget=Budget(**root["budget"].values()),
+        approvals=read_approvals(root["approvals"]),
         max_concurrent_agents=root["agent"]["max_concurrent_agents"],
         orphan_grace_ms=root["agent"]["orphan_grace_ms"],
         skills=tuple(dict.fromkeys([*_skills(root["agent"], path, environ), *pack_skills])),
@@ -179,18 +182,22 @@ def _yaml_fix(lines_so_far: list[str]) -> str:
 def _hooks(root: Section) -> Hooks:
     section = root["hooks"]
     scripts = {name: script for name, script in section.given.items() if isinstance(script, str) and script.strip()}
-    if scripts and root["workspace"]["isolation"] == "none":
-        message = f'workspace.isolation = "none" does not support hooks; remove {", ".join(scripts)}'
+    of_workspaces = [name for name in scripts if name not in ("verify", "notify")]
+    if of_workspaces and root["workspace"]["isolation"] == "none":
+        message = f'workspace.isolation = "none" does not support hooks; remove {", ".join(of_workspaces)}'
         root.report.error(message, root["workspace"].line("isolation"), "Or use per-agent isolation.")
-    return Hooks(scripts=scripts, timeout_ms=section["timeout_ms"])
+    return Hooks(scripts=scripts, timeout_ms=section["timeout_ms"], verify_timeout_ms=section["verify_timeout_ms"])
 
 
-def _workspace(section: Section, environ: Mapping[str, str]) -> WorkspaceSettings:
+def _workspace(section: Section, path: Path, environ: Mapping[str, str], secrets: Secrets) -> WorkspaceSettings:
     root = expand_path(environ.get("LORENZ_WORKSPACE_ROOT", ""), environ) or section.file_path("root", environ)
     default = os.path.abspath(os.path.join(environ.get("TMPDIR") or "/tmp", "lorenz_workspaces"))
     written = environ.get("LORENZ_WORKSPACE_ROOT", "").strip() or (section["root"] or "").strip()
     remote_root = written or "/tmp/lorenz_workspaces"  # This machine's TMPDIR says nothing about another's.
-    return WorkspaceSettings(root=root or default, remote_root=remote_root, isolation=section["isolation"])
+    repo, base = read_repo(section, path, environ, secrets)
+    return WorkspaceSettings(
+        root=root or default, remote_root=remote_root, isolation=section["isolation"], repo=repo, base=base
+    )
 
 
 def _server(section: Section, overrides: Overrides, environ: Mapping[str, str]) -> ServerSettings:

@@ -72,6 +72,13 @@ def integer(name: str, low: int, high: int, message: str) -> Type:
     return Type(name, {"type": "integer", "minimum": low, "maximum": high}, read)
 
 
+def _dollars(node: yaml.Node) -> float:
+    text = node.value.strip() if isinstance(node, yaml.ScalarNode) else ""
+    if not re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", text, re.ASCII):
+        raise Invalid("must be an amount of dollars", "Write a number such as 2.50, with no sign, unit or comma.")
+    return float(text)
+
+
 def up_to(high: int) -> Type:
     return integer(f"1..{high}", 1, high, f"must be an integer between 1 and {high}")
 
@@ -98,6 +105,7 @@ MAP = Type("map", {"type": "object"}, _map)
 BOOL = Type("boolean", {"type": "boolean"}, _boolean)
 MS = integer("ms", 1, WEEK_MS, f"must be a positive integer no greater than {WEEK_MS} (1 week)")
 MS0 = integer("ms or 0", 0, WEEK_MS, f"must be a non-negative integer no greater than {WEEK_MS} (1 week)")
+DOLLARS = Type("dollars", {"type": "number", "minimum": 0}, _dollars)
 COUNT = integer("count", 1, 2**53, "must be a positive integer")
 COUNT0 = integer("count or 0", 0, 2**53, "must be a non-negative integer")
 

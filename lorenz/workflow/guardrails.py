@@ -1,0 +1,56 @@
+"""`approvals`, `workspace.repo` and `agents.<kind>.prices`, which need more than a type to be right."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from lorenz.model.repos import credentials_of, is_url
+from lorenz.model.settings import Approvals, Prices
+from lorenz.workflow.reader import Section
+from lorenz.workflow.secrets import Secrets
+from lorenz.workflow.values import VARIABLE
+
+
+def read_approvals(section: Section) -> Approvals:
+    for key in ("ask", "deny"):
+        if not all(pattern.strip() for pattern in section[key]):
+            message = f"{section.dotted(key)} must not contain blank patterns"
+            section.report.error(message, section.line(key), 'Remove the item, or write "*" for every request.')
+    return Approvals(**section.values())
+
+
+def read_prices(section: Section) -> Prices | None:
+    if missing := [key for key in ("input", "output") if key not in section.lines]:
+        message = f"{section.path} needs {' and '.join(missing)}"
+        section.report.error(message, section.line(), "Give dollars for a million tokens, as {input: 3, output: 15}.")
+    return Prices(**section.given) if {"input", "output"} <= section.given.keys() else None
+
+
+def read_repo(
+    section: Section, workflow: Path, environ: Mapping[str, str], secrets: Secrets
+) -> tuple[str | None, str | None]:
+    """The repository and its base. A leading `~` is left for the machine that has the workspace."""
+    report, line = section.report, section.line("repo")
+    repo, base = (section["repo"] or "").strip(), (section["base"] or "").strip() or None
+    if base and not re.fullmatch(r"[^-\s:*?\[\\][^\s:*?\[\\]*", base):
+        report.error(f"workspace.base is no branch, tag or commit: {base}", section.line("base"), "Write, say, main.")
+    if not repo:
+        if base:
+            report.warn("workspace.base has no effect without workspace.repo", section.line("base"), "Set that too.")
+        return None, None
+    if section["isolation"] == "none":
+        report.error('workspace.isolation = "none" does not support workspace.repo', line, "Remove one of them.")
+    if variable := VARIABLE.fullmatch(repo):
+        if not (repo := environ.get(variable[1], "").strip()):
+            report.error(f"workspace.repo is {variable[0]}, which is not set", line, "Set it.", "dispatch")
+            return None, None
+    elif re.search(r"\$[{A-Za-z_]", repo):
+        message = "workspace.repo is used as typed: a variable expands only when it is the whole value"
+        report.warn(message, line, "Write $NAME alone.")
+    if not is_url(repo):
+        return (repo if re.match("~(/|$)", repo) else os.path.normpath(workflow.parent / repo)), base
+    if login := credentials_of(repo):
+        secrets.values.update([login.password or login.user, login.as_typed])
+        secrets.variables.update([variable[1]] if variable else [])
+    return repo, base
