@@ -153,7 +153,7 @@ WORKFLOW = Table({
     "workspace": Table({
         "root": Key(PATH, None, "Holds the workspaces. Unset: `lorenz_workspaces` in the temporary folder."),
         "isolation": Key(one_of("per-agent", "none"), "per-agent", "With `none`, every run works in the root."),
-        "repo": Key(TEXT, None, "A git repository's path or URL. Workspaces are checkouts, and their branches are kept."),
+        "repo": Key(TEXT, None, "A git repository's path or URL. Each workspace is a checkout whose branch is kept."),
         "base": Key(TEXT, None, "The branch, tag or commit that new branches start at. Unset: the repository's HEAD."),
     }),
     "hooks": HOOKS,
