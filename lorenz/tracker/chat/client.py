@@ -1,0 +1,252 @@
+"""The tracker client of a chat service. A subclass supplies the transport and its own records."""
+
+import logging
+import re
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from typing import Any
+
+from lorenz.model.issue import state_key
+from lorenz.model.time import iso
+from lorenz.sdk import Comment, Issue, Listing, NewComments, ToolError, TrackerClient, TrackerError
+from lorenz.tracker.chat.fold import Reading
+from lorenz.tracker.chat.mirror import Key, Mirror, Source
+from lorenz.tracker.chat.posts import Post, order
+from lorenz.tracker.chat.rules import Rules
+from lorenz.tracker.chat.text import first_line, split, status_named
+from lorenz.tracker.issues import state_type_by_name
+from lorenz.tracker.remote.limiter import tool_call
+
+log = logging.getLogger(__name__)
+
+CATCH_UP_SECONDS = 1.5  # Between the pages of a sweep, which keeps it within Slack's 50 a minute.
+
+
+class ChatClient(TrackerClient):
+    prefix: str  # Of an identifier.
+    key_pattern: str  # Of an issue's id.
+    message_limit: int
+    history_name: str
+    bad_id: str
+    no_issue: str
+
+    def __init__(self, rules: Rules, source: Source) -> None:
+        super().__init__(rules.settings)
+        self.rules, self.mirror = rules, Mirror(source, rules)
+        self.channels: list[str] = self.settings.options["channels"]
+        self._wake: Callable[[], None] | None = None
+        self._stop: threading.Event | None = None  # Set by `watch`, which only a daemon calls.
+        self._catch_up: threading.Timer | None = None
+        self._writing: dict[Key, threading.RLock] = {}
+        self._tended: dict[Key, object] = {}
+        self._tending = threading.Lock()
+
+    @abstractmethod
+    def url(self, key: Key) -> str | None: ...
+
+    @abstractmethod
+    def post(self, key: Key, text: str) -> None: ...
+
+    @abstractmethod
+    def post_status(self, key: Key, state: str, actor: str | None) -> None: ...
+
+    @abstractmethod
+    def send_reaction(self, key: Key, emoji: str, present: bool) -> None: ...
+
+    @abstractmethod
+    def claim(self, key: Key) -> bool: ...
+
+    @abstractmethod
+    def listen(self, changed: Callable[[], None], stop: threading.Event) -> None: ...
+
+    def tend(self, key: Key) -> None:
+        """Bring what Lorenz shows in a thread up to date with its state."""
+        reading = self.current(key)
+        own, fitting = reading.root.own_reactions, self.rules.emoji_for(reading.state)
+        if fitting and own.isdisjoint(fitting):
+            self.react(key, fitting[0], True)
+        for emoji in own.intersection(self.rules.emoji_states).difference(fitting):
+            self.react(key, emoji, False)
+
+    def by_states(self, states: Sequence[str]) -> Listing:
+        wanted = set(map(state_key, states))
+        readings, faults = self.scan(self.channels, dormant_too=any(map(self.rules.is_finished, states)))
+        issues = (self.issue(key, reading) for key, reading in readings.items() if state_key(reading.state) in wanted)
+        return Listing(tuple(issues), faults)
+
+    def by_ids(self, ids: Sequence[str]) -> Listing:
+        keys = dict.fromkeys(key for key in map(self.parse, ids) if key and key.channel in self.channels)
+        readings, faults = self.mirror.look_up(list(keys))
+        self._tend_later(readings)
+        return Listing(tuple(self.issue(key, reading) for key, reading in readings.items()), self._named(faults))
+
+    def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
+        self._stop = stop
+        self.listen(changed, stop)
+
+    def acknowledge(self, issue: Issue) -> bool:
+        key = self.key(issue.id)
+        with tool_call(), self.writing(key):
+            return self.claim(key)
+
+    def new_comments(self, issue_id: str, cursor: str) -> NewComments:
+        # Events may overtake each other, and the cursor must not pass one that is still on its way.
+        reading = self.mirror.read(self.key(issue_id))
+        posts = [post for post in (reading.steering if reading else ()) if order(post.id) > order(cursor)]
+        comments = (Comment(post.at, post.author_name or post.author, _with_files(post.words, post)) for post in posts)
+        return NewComments(tuple(comments), posts[-1].id if posts else cursor)
+
+    def comment(self, issue_id: str, markdown: str) -> bool:
+        key = self.key(issue_id)
+        with tool_call(), self.writing(key):
+            for chunk in split(markdown, self.message_limit - 2):
+                self.post(key, f"» {chunk}" if status_named(chunk) else chunk)
+        return True
+
+    def scan(self, channels: Sequence[str], dormant_too: bool) -> tuple[dict[Key, Reading], dict[str, str]]:
+        readings: dict[Key, Reading] = {}
+        faults: dict[str, str] = {}
+        failures = []
+        with ThreadPoolExecutor(8) as pool:
+            scans = {name: pool.submit(copy_context().run, self.mirror.scan, name, dormant_too) for name in channels}
+        for channel, scan in scans.items():
+            try:
+                found, unreadable = scan.result()
+            except TrackerError as error:
+                failures.append(f"channel {channel}: {error}")
+                found, unreadable = {}, {channel: failures[-1]}
+            readings, faults = readings | found, faults | unreadable
+        if failures and len(failures) == len(channels):
+            raise TrackerError(f"{self.history_name} failed for all channels: {'; '.join(failures)}")
+        if not failures and self.mirror.is_catching_up():
+            self._wake_soon()
+        self._tend_later(readings)
+        return dict(sorted(readings.items(), key=lambda item: order(item[0].root))), self._named(faults)
+
+    def issue(self, key: Key, reading: Reading) -> Issue:
+        root, request = reading.root, reading.request
+        description = _with_files(request.text, request)
+        if request is not root:
+            description += f"\n\n(thread root) {_with_files(root.text, root)}"
+        return Issue(
+            id=str(key),
+            identifier=self.identifier(key),
+            title=first_line(request.words) or key.root,
+            description=description,
+            state=reading.state,
+            state_type=state_type_by_name(reading.state) or "backlog",
+            labels=tuple(dict.fromkeys(root.labels + request.labels)),
+            url=self.url(key),
+            created_at=iso(root.at),
+            issue_event_cursor=reading.cursor,
+        )
+
+    def identifier(self, key: Key) -> str:
+        return f"{self.prefix}-{key.channel}-{key.root.replace('.', '-')}"
+
+    def parse(self, name: str) -> Key | None:
+        """An id or an identifier."""
+        name = name.strip()
+        if name.startswith(f"{self.prefix}-"):
+            name = name.partition("-")[2].replace("-", ":", 1).replace("-", ".")
+        return Key(*name.split(":")) if re.fullmatch(self.key_pattern, name) else None
+
+    def key(self, name: str) -> Key:
+        key = self.parse(name)
+        if not key:
+            raise ToolError(self.bad_id)
+        if key.channel not in self.channels:
+            raise ToolError(f"channel '{key.channel}' is not a configured tracker channel")
+        return key
+
+    def fresh(self, key: Key) -> Reading:
+        if reading := self.mirror.read(key):
+            return reading
+        raise ToolError(f"no tracked issue at {key}: {self.no_issue}")
+
+    def current(self, key: Key) -> Reading:
+        return self.mirror.known(key) or self.fresh(key)
+
+    def writing(self, key: Key) -> threading.RLock:
+        """One writer to a thread at a time, or two could both find a record missing and post it."""
+        return self._writing.setdefault(key, threading.RLock())
+
+    def react(self, key: Key, emoji: str, present: bool) -> None:
+        self.send_reaction(key, emoji, present)
+        self.mirror.reacted(key, emoji, present)
+
+    def set_status(self, key: Key, name: str, actor: str | None = None) -> str:
+        state = self.rules.resolve(name)
+        if not state:
+            raise ToolError(f"unknown status '{name}': use one of {', '.join(self.rules.states)}")
+        with self.writing(key):
+            self.fresh(key)
+            self.post_status(key, state, actor)
+            self.wake()
+            self._tend_safely(key)
+        return state
+
+    def wake(self) -> None:
+        if wake := self._wake:
+            wake()
+
+    @contextmanager
+    def pushed(self, changed: Callable[[], None], since: float) -> Iterator[None]:
+        """While a socket is open that has missed no event `since`."""
+        self._wake, self.mirror.live_since = changed, since
+        try:
+            changed()
+            yield
+        finally:
+            self._wake, self.mirror.live_since = None, float("inf")
+
+    def _named(self, faults: dict[str, str]) -> dict[str, str]:
+        keys = {name: self.parse(name) for name in faults}
+        return {name: f"{self.identifier(key)}: {faults[name]}" if key else faults[name] for name, key in keys.items()}
+
+    def _wake_soon(self) -> None:
+        if self._catch_up:
+            self._catch_up.cancel()
+        timer = self._catch_up = threading.Timer(CATCH_UP_SECONDS, self.wake)
+        timer.daemon = True
+        timer.start()
+
+    def _tend_later(self, readings: dict[Key, Reading]) -> None:
+        """Once for each change, and only in a daemon: `doctor` changes nothing."""
+        if not self._stop or self._stop.is_set():
+            return
+        needs = {key: (r.state, r.mistyped, r.rewritten) for key, r in readings.items()}
+        due = [key for key, need in needs.items() if self._tended.get(key) != need]
+        self._tended |= needs
+
+        def tend_each() -> None:
+            with self._tending:
+                for key in due:
+                    self._tend_safely(key)
+
+        if due:
+            in_background(tend_each)
+
+    def _tend_safely(self, key: Key) -> None:
+        with self.writing(key), best_effort(f"updating the marks on {key}"):
+            self.tend(key)
+
+
+@contextmanager
+def best_effort(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (TrackerError, ToolError) as error:
+        log.warning("%s failed: %s", what, error)
+
+
+def in_background(work: Callable[..., None], *arguments: Any) -> None:
+    threading.Thread(target=best_effort(work.__name__)(work), args=arguments, name="tracker-chat", daemon=True).start()
+
+
+def _with_files(text: str, post: Post) -> str:
+    return "\n".join(filter(None, (text, *(f"[attached: {file}]" for file in post.files))))

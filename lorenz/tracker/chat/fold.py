@@ -1,0 +1,183 @@
+"""The fold: from a thread's messages to an issue's request, state and steering. Pure.
+
+Nothing is stored anywhere else, so any process that reads the thread comes to the same result.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from lorenz.tracker.chat.posts import NOTE, STATUS, TRACKING, WORKPAD, Entry, Post, Thread, order
+from lorenz.tracker.chat.rules import CANCELLED, DONE, IN_PROGRESS, TODO, Rules
+from lorenz.tracker.chat.text import first_line, status_named
+
+COMMANDS = {
+    **dict.fromkeys(("done", "complete", "completed", "finished"), DONE),
+    **dict.fromkeys(("cancel", "cancelled", "canceled", "stop"), CANCELLED),
+    **dict.fromkeys(("start", "started", "wip", "in progress"), IN_PROGRESS),
+    **dict.fromkeys(("todo", "backlog"), TODO),
+}
+REOPEN = ("reopen", "rework", "retry")
+STEERS = ("remark", "mention", "verdict")
+
+
+class Meaning(NamedTuple):
+    kind: Literal["nothing", "status", "command", "mistyped", "verdict", "mention", "remark"]
+    state: str | None = None
+
+
+class Transition(Struct, frozen=True):
+    id: str
+    state: str
+    actor: str | None
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    root: Post
+    request: Post  # The root, or the reply that asked.
+    replies: tuple[Post, ...]
+    first_texts: dict[str, str]  # Of the replies that were edited since this process first saw them.
+    state: str
+    transitions: tuple[Transition, ...]
+    steering: tuple[Post, ...]
+    mistyped: tuple[Post, ...]  # Commands that meant nothing, and have had no answer.
+    rewritten: tuple[Post, ...]  # Commands that an edit changed, likewise.
+
+    @property
+    def cursor(self) -> str:
+        """It moves with each reply that steers."""
+        if self.steering:
+            return self.steering[-1].id
+        return "0" if self.request is self.root else self.request.id
+
+    def latest(self, record: str) -> Post | None:
+        return next((post for post in reversed(self.replies) if post.record == record), None)
+
+    @property
+    def workpad(self) -> Post | None:
+        return self.latest(WORKPAD)
+
+
+def meaning(post: Post, rules: Rules) -> Meaning:
+    """Of a reply, whether or not its author is allowed."""
+    if post.source == "lorenz":
+        name = post.payload.get("state") if post.record == STATUS else status_named(post.text)
+        state = rules.resolve(name)
+        return Meaning("status", state) if state else Meaning("nothing")
+    line = first_line(post.words).lower()
+    if post.source != "person" or re.match(r"!aside\b", line):
+        return Meaning("nothing")
+    if re.match(r"!(approve|deny)\b", line):
+        return Meaning("verdict")
+    if rules.dialect == "slack" and post.addresses_bot and re.match(r"![a-z]", line):
+        state = _commanded(line[1:], rules)
+        return Meaning("command", state) if state else Meaning("mistyped")
+    return Meaning("mention" if post.mentions_bot else "remark")
+
+
+def fold(thread: Thread, rules: Rules) -> Reading | None:
+    """None if the thread is no issue."""
+    root, entries = thread.root, thread.replies()
+    replies = tuple(entry.latest for entry in entries)
+    request = root and _request(root, replies, rules)
+    if not root or not request:
+        return None
+    # A reply keeps the meaning that it was first seen with: an edit must not rewrite what already happened.
+    meant = [
+        (entry, meaning(entry.first, rules))
+        for entry in entries
+        if entry.latest.source == "lorenz" or order(entry.latest.id) > order(request.id)
+    ]
+    start = _start(root, request, rules)
+    transitions = _transitions(start, _counted(root, meant, rules), rules)
+    heard = [(e.latest, then, meaning(e.latest, rules)) for e, then in meant if rules.listens_to(e.latest)]
+    answered = [post.payload.get("about") for post in replies if post.record == NOTE]
+    unanswered = [(post, then, now) for post, then, now in heard if post.id not in answered]
+    return Reading(
+        root=root,
+        request=request,
+        replies=replies,
+        first_texts={e.first.id: e.first.text for e in entries if e.first.text != e.latest.text},
+        state=transitions[-1].state if transitions else start,
+        transitions=tuple(transitions),
+        steering=tuple(
+            post
+            for post, then, now in heard
+            if then.kind in STEERS and now.kind in STEERS and (post.words or post.files)
+        ),
+        mistyped=tuple(post for post, then, now in unanswered if then.kind == now.kind == "mistyped"),
+        rewritten=tuple(post for post, then, now in unanswered if then.state != now.state),
+    )
+
+
+def is_claimed(root: Post, rules: Rules) -> bool:
+    """Only the bot can add its own reactions, so they outlast a narrower `users`. Old Slack threads have no marker."""
+    return rules.marker in root.own_reactions or (rules.dialect == "slack" and bool(rules.shown_by(root.own_reactions)))
+
+
+def _commanded(line: str, rules: Rules) -> str | None:
+    word = line.rstrip(".!? ")
+    if named := re.fullmatch(r"status[:\s](.+)", line):
+        return rules.resolve(named[1]) or rules.resolve(named[1].rstrip(".!? "))
+    return rules.first_active if word in REOPEN else rules.resolve(COMMANDS.get(word))
+
+
+def _request(root: Post, replies: Sequence[Post], rules: Rules) -> Post | None:
+    def asks(post: Post) -> bool:
+        return post.source == "person" and post.mentions_bot
+
+    claimed = is_claimed(root, rules)
+    if rules.dialect == "discord":
+        return root if claimed or (asks(root) and rules.listens_to(root)) else None
+    if record := next((post for post in replies if post.record == TRACKING), None):
+        wanted = record.payload.get("request_ts") if record.payload.get("origin") == "reply" else root.id
+        return next((post for post in (root, *replies) if post.id == wanted and asks(post)), None)
+    if asks(root) and (claimed or rules.listens_to(root)):
+        return root
+    mentions = [post for post in replies if meaning(post, rules).kind == "mention"]
+    return next(filter(rules.listens_to, mentions), mentions[0] if claimed and mentions else None)
+
+
+def _start(root: Post, request: Post, rules: Rules) -> str:
+    shown = rules.shown_by(root.own_reactions)
+    if rules.dialect == "discord":
+        return shown or rules.first_active
+    todo = rules.resolve(TODO) or TODO
+    if request is not root:
+        return todo
+    return rules.first_active if rules.marker in root.own_reactions else shown or todo
+
+
+def _counted(root: Post, meant: Sequence[tuple[Entry, Meaning]], rules: Rules) -> list[tuple[Post, Meaning]]:
+    """The replies that may move the issue.
+
+    An outsider's command counts only where the bot's reaction shows that it ended the issue, when its author was
+    still allowed. Otherwise taking someone off the list would restart all that they had closed.
+    """
+
+    def is_trusted(post: Post) -> bool:
+        return post.source == "lorenz" or rules.listens_to(post)
+
+    shown = rules.shown_by(root.own_reactions)
+    explained = any(is_trusted(entry.latest) and said.state == shown for entry, said in meant)
+    honoured = Meaning("command", shown) if shown and rules.is_finished(shown) and not explained else None
+    return [(entry.latest, said) for entry, said in meant if is_trusted(entry.latest) or said == honoured]
+
+
+def _transitions(state: str, counted: Sequence[tuple[Post, Meaning]], rules: Rules) -> list[Transition]:
+    # On Slack, mentions ahead of the first explicit status are the conversation that led to it.
+    first_explicit = next((index for index, (_, said) in enumerate(counted) if said.state), 0)
+    transitions = []
+    for index, (post, said) in enumerate(counted):
+        target = said.state
+        if said.kind == "mention" and rules.dialect == "discord":
+            target = rules.working
+        elif said.kind == "mention" and index >= first_explicit and rules.is_finished(state):
+            target = rules.first_active
+        if target:
+            actor = post.payload.get("actor") if post.source == "lorenz" else post.author
+            transitions.append(Transition(post.id, target, actor if isinstance(actor, str) else None))
+            state = target
+    return transitions

@@ -1,0 +1,51 @@
+"""Slack: a mention of the bot makes its thread an issue. Only the process that connects imports the transport."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
+from lorenz.tracker.chat.options import KEYS, ChatOptions, ChatPack
+from lorenz.tracker.slack.starter import STARTER
+
+EMOJI_STATES = {"eyes": "In Progress", "white_check_mark": "Done", "x": "Cancelled"}
+
+
+class SlackProvider(TrackerProvider):
+    option_keys = (*KEYS, "app_token", "reply_lookback_days", "reconcile_interval_ms")
+    secret_keys = ("app_token",)
+    fallback_env = {"api_key": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN", "bot_user_id": "SLACK_BOT_USER_ID"}
+    default_endpoint = "https://slack.com/api"
+    starter = STARTER
+
+    def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> dict[str, Any]:
+        given = ChatOptions("slack", settings, environ)
+        options = given.common("robot_face", EMOJI_STATES, lambda emoji: emoji.strip(": "))
+        given.check_ids(options, "channels", r"\w+", "a channel's id, such as C0123456789, and not its name")
+        for key in ("bot_user_id", "users"):
+            given.check_ids(options, key, r"\w+", "a member's id, such as U0123456789, and not their name")
+        for key, default in (("reply_lookback_days", 2), ("reconcile_interval_ms", 900_000)):
+            options[key] = default if (number := given.number(key)) is None else number
+        options["app_token"] = given.text("app_token")
+        given.finish()
+        return options
+
+    def connect(self, settings: TrackerSettings) -> TrackerClient:
+        from lorenz.tracker.slack.client import SlackClient
+
+        return SlackClient(settings)
+
+
+class SlackPack(ChatPack):
+    name = "slack"
+    skills = (Path(__file__).parent / "lorenz-slack",)
+
+    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
+        from lorenz.tracker.slack.client import SlackClient
+        from lorenz.tracker.slack.tools import SlackTools
+
+        return SlackTools(cast(SlackClient, client)).all()
+
+
+provider = SlackProvider()
+pack = SlackPack()

@@ -1,0 +1,197 @@
+"""The `slack` tracker, and the records that it keeps in threads."""
+
+import math
+import secrets
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from lorenz.model.time import now_ms
+from lorenz.sdk import Finding, TrackerError, TrackerSettings
+from lorenz.tracker.chat.client import ChatClient
+from lorenz.tracker.chat.fold import Reading, is_claimed
+from lorenz.tracker.chat.mirror import Key
+from lorenz.tracker.chat.posts import NOTE, STATUS, TRACKING, WORKPAD
+from lorenz.tracker.chat.rules import Rules
+from lorenz.tracker.remote.checks import run_checks
+from lorenz.tracker.remote.errors import OutcomeUnknown
+from lorenz.tracker.slack import blocks
+from lorenz.tracker.slack.api import Refused, SlackApi
+from lorenz.tracker.slack.messages import TS, escaped, without_broadcasts
+from lorenz.tracker.slack.socket_mode import SocketMode
+from lorenz.tracker.slack.starter import SCOPES
+
+HELP = (
+    "That is not a command I know, so nothing changed. After my name, put one of these alone on the first line: "
+    "`!done`, `!cancel`, `!reopen`, `!start`, `!todo`, or `!status` with one of: {states}."
+)
+REWRITTEN = "note: an edited `!` command was ignored. Post the command as a new reply."
+HELP_WITHIN_MS = 3_600_000  # Older mistakes are history, which a first scan must not stir up.
+
+
+class SlackClient(ChatClient):
+    prefix = "SLK"
+    key_pattern = rf"\w+:{TS}"
+    message_limit = 4000  # Slack would split a longer one itself, and a part of it could read as a status.
+    history_name = "slack conversations.history"
+    bad_id = "issueId must be in '<channel>:<ts>' form"
+    no_issue = "message is not a tracked bot-mention issue"
+
+    def __init__(self, settings: TrackerSettings) -> None:
+        endpoint, app_token = settings.endpoint or "", settings.options["app_token"]
+        self.bot: str = settings.options["bot_user_id"]
+        self.api = SlackApi(endpoint, settings.api_key or "", self.bot)
+        super().__init__(Rules("slack", settings), self.api)
+        self._socket = SocketMode(self, SlackApi(endpoint, app_token, self.bot, "app_token")) if app_token else None
+        self._site: str | None = None
+        self._site_asked_at = -math.inf
+        self._site_lock = threading.Lock()
+
+    def url(self, key: Key) -> str | None:
+        with self._site_lock, suppress(TrackerError):
+            if not self._site and time.monotonic() - self._site_asked_at > 60:
+                self._site_asked_at = time.monotonic()
+                self._site = str(self.api.get("auth.test", retries=0).data.get("url") or "").rstrip("/") or None
+        return self._site and f"{self._site}/archives/{key.channel}/p{key.root.replace('.', '')}"
+
+    def listen(self, changed: Callable[[], None], stop: threading.Event) -> None:
+        if not self._socket:
+            raise NotImplementedError
+        self._socket.run(changed, stop)
+
+    def claim(self, key: Key) -> bool:
+        self._mark(key, self.current(key))
+        return True
+
+    def post(self, key: Key, text: str) -> None:
+        self._send(key, text)
+
+    def post_status(self, key: Key, state: str, actor: str | None) -> None:
+        self._track(key, self.current(key))
+        credit = f"\n(requested by <@{actor}> via the workpad Cancel button)" if actor else ""
+        payload = {"issue": str(key), "state": state} | ({"actor": actor} if actor else {})
+        self._record(key, f"status: {escaped(state)}{credit}", STATUS, payload)
+
+    def send_reaction(self, key: Key, emoji: str, present: bool) -> None:
+        try:
+            method = "reactions.add" if present else "reactions.remove"
+            self.api.send(method, channel=key.channel, timestamp=key.root, name=emoji)
+        except Refused as error:
+            if error.code not in ("already_reacted", "no_reaction"):
+                raise
+
+    def tend(self, key: Key) -> None:
+        reading = self.current(key)
+        for post in reading.rewritten:
+            self._record(key, REWRITTEN, NOTE, {"about": post.id})
+        for post in reading.mistyped:
+            if post.at > now_ms() - HELP_WITHIN_MS:
+                self._record(key, HELP.format(states=escaped(", ".join(self.rules.states))), NOTE, {"about": post.id})
+        if reading.transitions or reading.request is not reading.root or reading.latest(TRACKING):
+            self._track(key, reading)
+            self._mark(key, self.current(key))
+        elif self.settings.is_active(reading.state) and is_claimed(reading.root, self.rules):
+            self._mark(key, reading)
+        if is_claimed(self.current(key).root, self.rules):
+            super().tend(key)
+
+    def set_workpad(self, key: Key, plan: str | None, note: str | None) -> str:
+        """None keeps a part as it is."""
+        with self.writing(key):
+            old = self.fresh(key).workpad
+            kept = old.payload if old else {}
+            parts = blocks.workpad_parts(
+                str(kept.get("plan", "")) if plan is None else plan, str(kept.get("note", "")) if note is None else note
+            )
+            text, payload = "\n\n".join(("Lorenz workpad", *parts.values())), {"issue": str(key), **parts}
+            shown = blocks.workpad(str(key), parts, with_buttons=bool(self._socket))
+            try:
+                if old:
+                    return self._record(key, text, WORKPAD, payload, blocks=shown, ts=old.id)
+            except Refused as error:
+                if error.code not in ("message_not_found", "cant_update_message", "edit_window_closed"):
+                    raise
+            return self._record(key, text, WORKPAD, payload, blocks=shown)
+
+    def check(self) -> Sequence[Finding]:
+        def credential() -> str:
+            found = self.api.get("auth.test").data
+            if found.get("user_id") != self.bot:
+                raise TrackerError(f"tracker.bot_user_id is {self.bot}, but the token's is {found.get('user_id')}")
+            return f"the token is that of {found.get('user')} in {found.get('team')}"
+
+        def scope() -> Finding | str:
+            granted = self.api.get("auth.test").headers.get("X-OAuth-Scopes", "").replace(" ", "").split(",")
+            if missing := [scope for scope in SCOPES if scope not in granted]:
+                message = f"the app lacks {', '.join(missing)}. Add them under OAuth & Permissions, and reinstall it."
+                return Finding("scope", "error" if any("write" in scope for scope in missing) else "warning", message)
+            return "the app has every scope"
+
+        def channels() -> str:
+            for channel in self.channels:
+                try:
+                    self.api.span(channel, limit=1)
+                except TrackerError as error:
+                    raise TrackerError(f"channel {channel}: {error}") from None
+            return f"the bot is in {', '.join(self.channels)}"
+
+        def states() -> Finding | str:
+            if self.settings.is_active("Todo"):
+                return "a new mention is Todo, which is active"
+            message = "a new mention is Todo, which is not in tracker.active_states, so it waits for a `!` command"
+            return Finding("states", "warning", message)
+
+        def push() -> str:
+            if not self._socket:
+                return "there is no app_token, so mentions are found by polling"
+            self._socket.address()
+            return "the app token opens Socket Mode"
+
+        return run_checks(credential=credential, scope=scope, channels=channels, states=states, push=push)
+
+    def _mark(self, key: Key, reading: Reading) -> None:
+        """The marker changes how a thread reads, so whatever it would hide is put on record first."""
+        if self.rules.marker in reading.root.own_reactions:
+            return
+        if reading.request is not reading.root:
+            self._track(key, reading)
+        elif is_claimed(reading.root, self.rules) and not reading.transitions and self.rules.resolve(reading.state):
+            self.post_status(key, reading.state, None)
+        self.react(key, self.rules.marker, True)
+
+    def _track(self, key: Key, reading: Reading) -> None:
+        if not reading.latest(TRACKING):
+            is_root = reading.request is reading.root
+            origin = {"origin": "root"} if is_root else {"origin": "reply", "request_ts": reading.request.id}
+            self._record(key, "Lorenz tracking record.", TRACKING, origin)
+
+    def _record(self, key: Key, text: str, kind: str, payload: dict[str, str], **fields: Any) -> str:
+        """A post of unknown outcome is never sent again, but its `seq` shows whether it arrived."""
+        seq = f"{_base36(now_ms())}-{secrets.token_hex(4)}"
+        metadata = {"event_type": kind, "event_payload": payload | {"seq": seq}}
+        try:
+            return self._send(key, text, metadata=metadata, **fields)
+        except OutcomeUnknown:
+            with suppress(TrackerError):
+                reading = self.mirror.read(key)
+                for post in reading.replies if reading else ():
+                    if post.payload.get("seq") == seq:
+                        return post.id
+            raise
+
+    def _send(self, key: Key, text: str, **fields: Any) -> str:
+        """With a `ts`, it edits that message."""
+        fields |= {"channel": key.channel, "text": without_broadcasts(text)}
+        if "ts" in fields:
+            sent = self.api.send("chat.update", **fields)
+        else:
+            sent = self.api.send("chat.postMessage", thread_ts=key.root, **fields)
+        post = self.api.post(fields | {"ts": sent.get("ts"), "thread_ts": key.root, "user": self.bot})
+        self.mirror.wrote(key, post)
+        return post.id
+
+
+def _base36(number: int) -> str:
+    return (_base36(number // 36) if number >= 36 else "") + "0123456789abcdefghijklmnopqrstuvwxyz"[number % 36]

@@ -1,0 +1,183 @@
+"""Socket Mode: events keep the mirror current, and the workpad's buttons arrive here."""
+
+import logging
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+
+from lorenz.sdk import ToolError, TrackerError
+from lorenz.tracker.chat.client import in_background
+from lorenz.tracker.chat.fold import meaning
+from lorenz.tracker.chat.mirror import Key, Unreadable
+from lorenz.tracker.chat.posts import Post
+from lorenz.tracker.chat.rules import CANCELLED
+from lorenz.tracker.chat.sockets import HELLO_SECONDS, connected, run_until
+from lorenz.tracker.remote.limiter import tool_call
+from lorenz.tracker.slack import blocks
+from lorenz.tracker.slack.api import SlackApi
+from lorenz.tracker.slack.messages import Ts, escaped
+
+if TYPE_CHECKING:
+    from lorenz.tracker.slack.client import SlackClient
+
+log = logging.getLogger(__name__)
+
+PING_SECONDS = 15.0  # An unanswered ping closes the socket, so a dead one is not trusted for long.
+BUSY = "Lorenz is already working on this issue ({state}). Its agent gets your message after the current turn."
+BUSY_PAUSE_SECONDS = 600
+NOT_ALLOWED = "You are not in this Lorenz's tracker.users, so nothing was done."
+
+
+class Envelope(Struct):
+    type: str = ""
+    envelope_id: str | None = None
+    num_connections: int = 1
+    reason: str = ""
+    payload: dict[str, Any] = {}
+
+
+class Place(Struct):
+    channel: str | None = None
+    ts: Ts | None = None
+    thread_ts: Ts | None = None
+
+
+class Event(Struct):
+    type: str = ""
+    subtype: str | None = None
+    channel: Any = None
+    user: Any = None
+    message: dict[str, Any] | None = None
+    previous_message: Place | None = None
+    deleted_ts: Ts | None = None
+    item: Place | None = None
+    reaction: str = ""
+
+
+class Named(Struct):
+    id: str
+
+
+class Action(Struct):
+    action_id: str = ""
+    value: str = ""
+
+
+class Click(Struct):
+    user: Named
+    actions: list[Action] = []
+    trigger_id: str = ""
+    view: Named | None = None
+
+
+class SocketMode:
+    def __init__(self, client: "SlackClient", app: SlackApi) -> None:
+        self._client, self._app = client, app
+        self._handled: deque[str] = deque(maxlen=5000)
+        self._told_busy: dict[tuple[Key, str], float] = {}
+
+    def address(self) -> str:
+        return str(self._app.send("apps.connections.open").get("url"))
+
+    def run(self, changed: Callable[[], None], stop: threading.Event) -> None:
+        """Slack renews a socket every few hours, which is no failure. Any other end is, and the caller reopens it."""
+        while not stop.is_set():
+            began = time.monotonic()
+            run_until(stop, self._listen(self.address(), changed))
+            stop.wait(1 - (time.monotonic() - began))
+
+    async def _listen(self, url: str, changed: Callable[[], None]) -> None:
+        async with connected("Slack's socket", url, PING_SECONDS) as socket:
+            envelope = await socket.receive(Envelope, HELLO_SECONDS)
+            # Slack deals each event to just one of an app's sockets.
+            is_shared = envelope.num_connections > 1
+            if is_shared:
+                log.warning("The Slack app has another socket open, which takes some events. Polls will find those.")
+            with self._client.pushed(changed, math.inf if is_shared else time.monotonic()):
+                while envelope.type != "disconnect":
+                    if envelope.envelope_id:
+                        socket.send({"envelope_id": envelope.envelope_id})
+                        if envelope.envelope_id not in self._handled:
+                            self._handled.append(envelope.envelope_id)
+                            self._handle(envelope)
+                    envelope = await socket.receive(Envelope)
+            if envelope.reason == "link_disabled":
+                raise TrackerError("Socket Mode was turned off. Turn it on in the Slack app's settings.")
+
+    def _handle(self, envelope: Envelope) -> None:
+        try:
+            if envelope.type == "events_api" and self._on_event(envelope.payload.get("event")):
+                self._client.wake()
+            elif envelope.type == "interactive" and envelope.payload.get("type") == "block_actions":
+                in_background(self._on_click, msgspec.convert(envelope.payload, Click))
+        except (msgspec.ValidationError, Unreadable) as error:
+            log.warning("An event from Slack was not as documented (%s), so the channels are read again.", error)
+            self._client.mirror.live_since = max(self._client.mirror.live_since, time.monotonic())
+            self._client.wake()
+
+    def _on_event(self, data: Any) -> bool:
+        """True if a poll is worthwhile."""
+        client, mirror, event = self._client, self._client.mirror, msgspec.convert(data, Event)
+        if event.type in ("reaction_added", "reaction_removed") and event.item and event.user == client.bot:
+            key = Key(event.item.channel or "", event.item.ts or "")
+            return mirror.holds(key) and mirror.heard_reaction(key, event.reaction, event.type == "reaction_added")
+        if event.type not in ("message", "app_mention") or event.channel not in client.channels:
+            return False
+        if event.deleted_ts:
+            root = event.previous_message.thread_ts if event.previous_message else None
+            return mirror.deleted(Key(event.channel, root or event.deleted_ts), event.deleted_ts)
+        post = client.api.post(event.message or data)
+        key = Key(event.channel, post.thread)
+        if not event.message:
+            self._tell_if_busy(key, post)
+        return mirror.heard(key, post)
+
+    def _tell_if_busy(self, key: Key, post: Post) -> None:
+        rules, reading, now = self._client.rules, self._client.mirror.known(key), time.monotonic()
+        if not reading or post.id == reading.request.id or not rules.listens_to(post):
+            return
+        is_busy = rules.settings.is_active(reading.state) and reading.state != rules.first_active
+        if is_busy and meaning(post, rules).kind == "mention":
+            self._told_busy = {who: at for who, at in self._told_busy.items() if now - at < BUSY_PAUSE_SECONDS}
+            if (key, post.author) not in self._told_busy:
+                self._told_busy[key, post.author] = now
+                in_background(self._whisper, key, post.author, BUSY.format(state=reading.state))
+
+    @tool_call()
+    def _on_click(self, click: Click) -> None:
+        for action in click.actions:
+            if action.action_id not in (blocks.CANCEL, blocks.DETAILS, blocks.REFRESH):
+                continue
+            key = self._client.key(action.value)
+            try:
+                if not self._client.rules.allows(click.user.id):
+                    raise ToolError(NOT_ALLOWED)
+                if action.action_id == blocks.CANCEL:
+                    self._client.set_status(key, CANCELLED, click.user.id)
+                else:
+                    self._show_details(key, click)
+            except (TrackerError, ToolError) as error:
+                self._whisper(key, click.user.id, str(error))
+
+    def _show_details(self, key: Key, click: Click) -> None:
+        api = self._client.api
+        if click.view:
+            view_id = click.view.id
+        else:  # A trigger lasts three seconds, which a read of the thread may not.
+            opened = api.send("views.open", trigger_id=click.trigger_id, view=blocks.notice("Loading…"))
+            view_id = opened.get("view", {}).get("id")
+        try:
+            view = blocks.details(str(key), self._client.fresh(key))
+        except (TrackerError, ToolError) as error:
+            view = blocks.notice(str(error))
+        api.send("views.update", view_id=view_id, view=view)
+
+    def _whisper(self, key: Key, user: str, text: str) -> None:
+        place = {"channel": key.channel, "thread_ts": key.root}
+        self._client.api.send("chat.postEphemeral", user=user, text=escaped(text), **place)

@@ -1,0 +1,88 @@
+"""The `slack_*` tools."""
+
+from typing import Any
+
+from lorenz.sdk import ToolCall
+from lorenz.tracker.chat.fold import Reading
+from lorenz.tracker.chat.mirror import Key
+from lorenz.tracker.chat.posts import Post, order
+from lorenz.tracker.chat.tools import ISSUE, ChatTools, present
+from lorenz.tracker.remote.tools import schema
+from lorenz.tracker.slack.api import Refused
+from lorenz.tracker.slack.client import SlackClient
+
+
+class SlackTools(ChatTools):
+    client: SlackClient
+    place_fields = ("channel", "ts")
+    workpad_schema = schema(
+        ISSUE,
+        {
+            "plan": "A checklist in Slack's mrkdwn, of up to 2,000 characters. Omit it to keep it.",
+            "note": "The latest progress. Omit it to keep it.",
+        },
+    )
+
+    def __init__(self, client: SlackClient) -> None:
+        self.client = client
+
+    def place(self, key: Key) -> dict[str, str]:
+        return {"channel": key.channel, "ts": key.root}
+
+    def message(self, post: Post) -> dict[str, Any]:
+        return present(
+            ts=post.id,
+            text=post.text,
+            user=post.author or None,
+            subtype=post.wire.subtype,
+            isBot=bool(post.wire.bot_id) or post.source == "lorenz" or None,
+            edited=bool(post.edited_at) or None,
+            files=list(post.files) or None,
+            metadata=post.record and {"eventType": post.record, "payload": post.payload},
+        )
+
+    def reactions(self, root: Post) -> list[Any]:
+        return [reaction.name for reaction in root.wire.reactions]
+
+    def workpad(self, call: ToolCall) -> dict[str, Any]:
+        plan, note = (None if call.arguments.get(name) is None else call.text(name, "") for name in ("plan", "note"))
+        return {"ok": True, "workpadTs": self.client.set_workpad(self.key(call), plan, note)}
+
+    def thread(self, reading: Reading) -> dict[str, Any]:
+        request, pad = reading.request, reading.workpad
+        return present(
+            statusEvents=[present(ts=step.id, state=step.state, actor=step.actor) for step in reading.transitions],
+            request=None
+            if request is reading.root
+            else {"ts": request.id, "text": request.text, "user": request.author},
+            workpad=pad and present(ts=pad.id, plan=pad.payload.get("plan"), note=pad.payload.get("note")),
+            replies=[
+                self.message(post) | present(firstSeenText=reading.first_texts.get(post.id)) for post in reading.replies
+            ],
+        )
+
+    def user(self, user_id: str) -> dict[str, Any] | None:
+        try:
+            user = self.client.api.get("users.info", user=user_id).data.get("user") or {}
+        except Refused as error:
+            if error.code == "user_not_found":
+                return None
+            raise
+        profile = user.get("profile") or {}
+        return present(
+            id=user.get("id"),
+            name=user.get("name"),
+            realName=user.get("real_name") or profile.get("real_name"),
+            displayName=profile.get("display_name") or None,
+            isBot=user.get("is_bot"),
+        )
+
+    def around(self, key: Key, root: Post, before: int, after: int) -> dict[str, Any]:
+        api, posts = self.client.api, list[Post]()
+        if before:
+            posts += api.span(key.channel, latest=key.root, inclusive="true", limit=before).posts
+        if after:  # With `oldest` alone, Slack gives the messages nearest to it.
+            posts += api.span(key.channel, oldest=key.root, limit=after).posts
+        ordered = sorted(posts, key=lambda post: order(post.id))
+        messages = [present(ts=post.id, user=post.author or None, text=post.text) for post in ordered]
+        return {"anchor": self.place(key), "messages": messages}
