@@ -7,8 +7,9 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import quote
 
-from lorenz.tracker.jira.to_adf import MENTION, Node
+Node = dict[str, Any]
 
+MENTION = "accountid:"  # `[@Ada](accountid:5b10)` mentions that account.
 DELIMITERS = {"strong": "**", "em": "*", "strike": "~~"}
 LISTS = {"bulletList": "-*", "taskList": "-*", "decisionList": "-*", "orderedList": ".)"}
 AUTOLINK = re.compile(r"https?://[\w.~:/?#@!$&'()*+,;=%-]+", re.ASCII)
@@ -71,8 +72,8 @@ def _block(node: Node) -> str:
         case "table":
             return _table([[_cell(cell) for cell in _children(row)] for row in children])
         case "expand" | "nestedExpand":
-            title = {"type": "text", "text": _attr(node, "title"), "marks": [{"type": "strong"}]}
-            return _blocks([{"type": "paragraph", "content": [title]}, *children])
+            label = {"type": "text", "text": _attr(node, "title"), "marks": [{"type": "strong"}]}
+            return _blocks([{"type": "paragraph", "content": [label]}, *children])
     return _blocks(children) if children else _paragraph([node])
 
 
@@ -119,8 +120,8 @@ def _inlines(nodes: Sequence[Node], opened: Sequence[Node] = ()) -> str:
             for mark in nodes[index].get("marks") or ()
             if mark not in opened and (mark.get("type") == "link" or mark.get("type") in DELIMITERS)
         ]
-        runs = [(_run(nodes[index:], mark), mark) for mark in marks]
-        run, mark = max(runs, key=lambda pair: len(pair[0]), default=([nodes[index]], {}))
+        runs: list[tuple[list[Node], Node]] = [(_run(nodes[index:], mark), mark) for mark in marks]
+        run, mark = max(runs or [([nodes[index]], {})], key=lambda pair: len(pair[0]))
         index += len(run)
         if not mark:
             piece = _inline(run[0], in_link=any(mark["type"] == "link" for mark in opened))

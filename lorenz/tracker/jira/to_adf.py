@@ -13,9 +13,8 @@ from uuid import uuid4
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Syntax
 
-Node = dict[str, Any]
+from lorenz.tracker.jira.from_adf import MENTION, Node
 
-MENTION = "accountid:"  # `[@Ada](accountid:5b10)` mentions that account.
 MAX_NESTING = 100
 TICK = re.compile(r"\[([ xX])\](?:[ \t]+|$|(?=\n))")
 BARE_URL = re.compile(r"""(\bhttps?://[^\s<>]*[^\s<>.,;:!?'")\]])""")
@@ -30,7 +29,7 @@ def to_adf(markdown: str) -> Node:
     return {"type": "doc", "version": 1, "content": _blocks(Syntax(tokens).children, "doc")}
 
 
-def _node(kind: str, content: Iterable[Node] = (), **attrs: Any) -> Node:
+def _node(kind: str, content: Iterable[Node] = (), /, **attrs: Any) -> Node:
     parts = {"type": kind, "attrs": attrs, "content": list(content)}
     return {key: value for key, value in parts.items() if value}
 

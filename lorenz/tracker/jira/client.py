@@ -1,0 +1,103 @@
+"""What the two ways to Jira have in common."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from lorenz.model.issue import state_key
+from lorenz.sdk import Comment, Issue, Listing, NewComments, ToolError, TrackerClient, TrackerError
+from lorenz.tracker.jira import jql
+from lorenz.tracker.jira.records import comment_text, dig, epoch_ms, text, to_issue, to_listing
+from lorenz.tracker.remote.signature import is_signed
+
+# Automation, and a service desk's customers, who are outside the team.
+UNHEARD_ACCOUNTS = ("app", "customer")
+
+
+class JiraClient(TrackerClient):
+    """The abstract methods return Jira's own records, and take Markdown."""
+
+    @abstractmethod
+    def search(self, query: str) -> list[Any]: ...
+
+    @abstractmethod
+    def look_up(self, names: Sequence[str]) -> Listing:
+        """Those issues, whatever their label and assignee."""
+
+    @abstractmethod
+    def read(self, name: str) -> Any: ...
+
+    @abstractmethod
+    def move(self, name: str, status: str) -> None: ...
+
+    @abstractmethod
+    def comments(self, name: str) -> list[Any]: ...
+
+    @abstractmethod
+    def write_comment(self, name: str, markdown: str, comment_id: str | None = None) -> Any:
+        """Add one or replace one, signed."""
+
+    @abstractmethod
+    def create(self, project: str, title: str, markdown: str, status: str, assignee: str | None) -> str:
+        """The new issue's key. It need not have reached `status`."""
+
+    def issue(self, record: Any) -> Issue:
+        return to_issue(record, self.settings.options["base_url"])
+
+    def listing(self, records: list[Any]) -> Listing:
+        return to_listing(records, self.settings.options["base_url"])
+
+    def candidates(self) -> Listing:
+        return self._in_states(self.settings.active_states, jql.assigned(self.settings), jql.LABELLED)
+
+    def by_states(self, states: Sequence[str]) -> Listing:
+        return self._in_states(states)
+
+    def comment(self, issue_id: str, markdown: str) -> bool:
+        self.write_comment(issue_id, markdown)
+        return True
+
+    def new_comments(self, issue_id: str, cursor: str) -> NewComments:
+        """A cursor is a time in milliseconds: the issue's last change, or with `:id` that of the last comment seen."""
+        time, _, last_id = cursor.partition(":")
+        start = int(time), int(last_id) if last_id else math.inf
+        by_place = {place: record for record in self.comments(issue_id) if (place := _place(record)) > start}
+        heard = (
+            Comment(at, text(record, "author.displayName", "author.display_name", "author") or "someone", body)
+            for (at, _), record in sorted(by_place.items())
+            if (body := comment_text(record))
+            and not is_signed(body)
+            and dig(record, "author.accountType") not in UNHEARD_ACCOUNTS
+        )
+        return NewComments(tuple(heard), "{}:{}".format(*max(by_place)) if by_place else cursor)
+
+    def transition_id(self, name: str, status: str, transitions: Any) -> str | None:
+        """None: the issue has that status already."""
+        if not isinstance(transitions, list):
+            raise TrackerError(f"Jira's reply has no list of transitions for {name}")
+        for path in ("to.name", "to_status", "name"):
+            for transition in transitions:
+                if state_key(text(transition, path) or "") == state_key(status):
+                    return text(transition, "id")
+        if state_key(self.issue(self.read(name)).state) == state_key(status):
+            return None
+        available = [text(transition, "to.name", "to_status", "name") for transition in transitions]
+        raise ToolError(f"jira transition not found for status: {status}", availableStatuses=available)
+
+    def _in_states(self, states: Sequence[str], *clauses: str) -> Listing:
+        query = jql.scoped(self.settings, jql.one_of("status", states), *clauses)
+        return self.listing(self.search(query) if states else [])
+
+
+def issue_names(names: Sequence[str]) -> list[str]:
+    return [name for name in dict.fromkeys(names) if jql.ISSUE_NAME.fullmatch(name)]
+
+
+def chunks(names: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [names[start : start + size] for start in range(0, len(names), size)]
+
+
+def _place(comment: Any) -> tuple[int, int]:
+    number = text(comment, "id") or ""
+    return epoch_ms(text(comment, "created", "createdAt")) or 0, int(number) if number.isdecimal() else 0

@@ -1,0 +1,143 @@
+"""Jira's records as issues and comments. Pure. MCP servers flatten and respell them, so several spellings count."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from lorenz.model.issue import StateType
+from lorenz.sdk import Blocker, Issue, Listing, TrackerError
+from lorenz.tracker.issues import clean_labels, from_record, state_type_by_name
+from lorenz.tracker.jira.from_adf import from_adf
+from lorenz.tracker.remote.signature import unsigned
+
+FIELDS = ("summary", "description", "status", "labels", "issuelinks", "assignee", "priority", "created", "updated")
+PRIORITIES = {"highest": 1, "high": 1, "medium": 2, "low": 3, "lowest": 4}
+CATEGORIES: dict[str, StateType] = {
+    "new": "unstarted",
+    "indeterminate": "started",
+    "done": "completed",
+    "to do": "unstarted",
+    "in progress": "started",  # The categories' names, which some servers give instead.
+}
+HINTS: dict[str, StateType] = {
+    "cancel": "canceled",
+    "done": "completed",
+    "closed": "completed",
+    "resolved": "completed",
+    "backlog": "backlog",
+    "triage": "triage",
+    "todo": "unstarted",
+    "to do": "unstarted",
+    "open": "unstarted",
+}
+MALFORMED = (TrackerError, AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+
+
+def dig(record: Any, *paths: str) -> Any:
+    """The value at the first of these dotted paths that has one."""
+    for path in paths:
+        value = record
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is not None:
+            return value
+    return None
+
+
+def text(record: Any, *paths: str) -> str | None:
+    values = (dig(record, path) for path in paths)
+    return next((str(value) for value in values if type(value) in (str, int) and str(value).strip()), None)
+
+
+def to_issue(record: Any, base_url: str | None) -> Issue:
+    try:
+        return _issue(record, base_url) if dig(record, "fields", "key") else from_record(record)
+    except MALFORMED as error:
+        raise TrackerError(f"Jira issue {text(record, 'key', 'identifier', 'id')} can't be read: {error}") from None
+
+
+def to_listing(records: Iterable[Any], base_url: str | None) -> Listing:
+    issues, unreadable = {}, {}
+    for position, record in enumerate(records, 1):
+        try:
+            issue = to_issue(record, base_url)
+            issues[issue.id] = issue
+        except TrackerError as error:
+            unreadable[text(record, "id", "key") or f"item {position}"] = str(error)
+    return Listing(tuple(issues.values()), unreadable)
+
+
+def asked_for(names: Sequence[str], listing: Listing) -> Listing:
+    """In the order of `names`. A fault that names none of them may be about any that is missing."""
+    by_name = {name.upper(): issue for issue in listing.issues for name in (issue.id, issue.identifier)}
+    stray = next((fault for name, fault in listing.unreadable.items() if name not in names), None)
+    faults = {name: listing.unreadable.get(name, stray) for name in names if name.upper() not in by_name}
+    issues = dict.fromkeys(by_name[name.upper()] for name in names if name.upper() in by_name)
+    return Listing(tuple(issues), {name: fault for name, fault in faults.items() if fault})
+
+
+def to_comment(record: Any) -> dict[str, Any]:
+    return {
+        "id": text(record, "id", "commentId", "comment_id"),
+        "body": unsigned(comment_text(record)),
+        "author": text(record, "author.accountId", "author.displayName", "author.display_name", "author"),
+        "createdAt": text(record, "created", "createdAt"),
+        "updatedAt": text(record, "updated", "updatedAt"),
+        "url": text(record, "self", "url"),
+    }
+
+
+def comment_text(record: Any) -> str:
+    return from_adf(dig(record, "body"))
+
+
+def epoch_ms(time: str | None) -> int | None:
+    try:
+        return round(datetime.fromisoformat(time or "").timestamp() * 1000)
+    except ValueError:
+        return None
+
+
+def _issue(record: dict[str, Any], base_url: str | None) -> Issue:
+    fields = record.get("fields") or record
+    key, state = text(record, "key"), text(fields, "status.name", "status")
+    if not key or not state:
+        raise TrackerError(f"issue.{'state' if key else 'identifier'} is required")
+    created, updated = (_time(text(fields, name)) for name in ("created", "updated"))
+    return Issue(
+        id=text(record, "id") or key,
+        identifier=key,
+        title=text(fields, "summary") or key,
+        state=state,
+        state_type=_state_type(fields, state),
+        description=from_adf(fields.get("description")).strip() or None,
+        priority=PRIORITIES.get((text(fields, "priority.name", "priority") or "").strip().lower()),
+        labels=clean_labels(fields.get("labels") or ()),
+        blockers=tuple(filter(None, map(_blocker, fields.get("issuelinks") or ()))),
+        url=f"{base_url}/browse/{key}" if base_url else text(record, "url"),
+        created_at=created,
+        updated_at=updated,
+        assignee_id=text(fields, "assignee.accountId", "assignee.account_id", "assignee.name"),
+        # A new comment moves `updated`.
+        issue_event_cursor=str(at) if (at := epoch_ms(updated)) else None,
+    )
+
+
+def _time(time: str | None) -> str | None:
+    """Some servers write `2026-03-01 12:00:00 UTC`."""
+    return time and re.sub(r"^(\S+) (\S+) (?:UTC|GMT)$", r"\1T\2Z", time)
+
+
+def _blocker(link: Any) -> Blocker | None:
+    other, kind = dig(link, "inwardIssue", "inward_issue"), f"{dig(link, 'type.name')} {dig(link, 'type.inward')}"
+    if not other or "block" not in kind.lower():
+        return None
+    state = text(other, "fields.status.name")
+    return Blocker(text(other, "id"), text(other, "key"), state, _state_type(other["fields"], state) if state else None)
+
+
+def _state_type(fields: Any, state: str) -> StateType:
+    category = text(fields, "status.statusCategory.key", "status.category") or ""
+    hinted = (kind for hint, kind in HINTS.items() if hint in state.lower())
+    return CATEGORIES.get(category.lower()) or state_type_by_name(state) or next(hinted, None) or "started"

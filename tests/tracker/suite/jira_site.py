@@ -1,0 +1,186 @@
+"""The state of a Jira site, with as much of JQL as Lorenz writes. Both Jira stand-ins keep one."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta, timezone
+from itertools import count
+
+from tests.tracker.suite.protocol import Backend, Ref
+
+ME = {"accountId": "557058:me", "displayName": "Mel", "accountType": "atlassian"}
+ADA = {"accountId": "557058:ada", "displayName": "Ada", "accountType": "atlassian"}
+EMAILS = {"mel@example.com": ME, "ada@example.com": ADA}  # Searchable, and hidden in every record.
+CATEGORIES = {"Todo": "new", "In Progress": "indeterminate", 'Say "when"': "indeterminate", "Done": "done"}
+TRANSITIONS = {"11": ("Reopen", "Todo"), "21": ("Start work", "In Progress"), "31": ("Finish", "Done")}
+STRING = r'"(?:\\.|[^"\\])*"'
+VALUE = rf"{STRING}|currentUser\(\)|\w+"
+CLAUSE = rf"\(?(\w+) (?:= ({VALUE})|in \(((?:{VALUE})(?:, (?:{VALUE}))*)\))\)?"
+
+
+class Refused(Exception):
+    def __init__(self, status, message):
+        super().__init__(message)
+        self.status = status
+
+
+def paragraph(text):
+    return {
+        "type": "doc",
+        "version": 1,
+        "content": [{"type": "paragraph", "content": [{"type": "text", "text": text}]}],
+    }
+
+
+def plain(document):
+    return (
+        document
+        if isinstance(document, str)
+        else document.get("text") or "".join(map(plain, document.get("content", ())))
+    )
+
+
+class Site:
+    def __init__(self):
+        self.issues, self.queries = {}, []
+        self._numbers, self._ticks = count(1), count()
+
+    def now(self):
+        at = datetime(2026, 3, 1, tzinfo=UTC) + timedelta(milliseconds=next(self._ticks))
+        return at.astimezone(timezone(timedelta(hours=-7))).isoformat(timespec="milliseconds").replace("07:00", "0700")
+
+    def add(self, title, state="Todo", description=None, labels=("agent",), assignee=ME, project="ENG"):
+        number, now = next(self._numbers), self.now()
+        issue = {"id": str(10000 + number), "key": f"{project}-{number}", "summary": title, "state": state}
+        issue |= {"description": description, "labels": list(labels), "assignee": assignee, "priority": "High"}
+        self.issues[issue["id"]] = issue | {"created": now, "updated": now, "comments": [], "blockers": []}
+        return self.issues[issue["id"]]
+
+    def find(self, name):
+        return self.issues.get(name) or next((i for i in self.issues.values() if i["key"] == name.upper()), None)
+
+    def get(self, name):
+        if not (issue := self.find(name)):
+            raise Refused(404, "Issue does not exist or you do not have permission to see it.")
+        return issue
+
+    def change(self, name, **fields):
+        self.get(name).update(fields, updated=self.now())
+
+    def comment(self, name, body, author=ME):
+        self.change(name)
+        issue = self.get(name)
+        comment = {"id": str(20000 + next(self._ticks)), "body": body, "author": author}
+        issue["comments"].append(comment | {"created": issue["updated"], "updated": issue["updated"]})
+        return issue["comments"][-1]
+
+    def edit(self, name, comment_id, body):
+        for comment in self.get(name)["comments"]:
+            if comment["id"] == comment_id:
+                self.change(name)
+                comment.update(body=body, updated=self.get(name)["updated"])
+                return comment
+        raise Refused(404, "Can not find a comment for the id.")
+
+    def transitions(self, name):
+        here = self.get(name)["state"]
+        return [{"id": id, "name": verb, "to": self.status(to)} for id, (verb, to) in TRANSITIONS.items() if to != here]
+
+    def status(self, name):
+        return name and {"name": name, "statusCategory": {"key": CATEGORIES[name]}}
+
+    def record(self, issue, fields):
+        others = (self.issues[id] for id in issue["blockers"])
+        links = [
+            {
+                "type": {"name": "Blocks", "inward": "is blocked by", "outward": "blocks"},
+                "inwardIssue": {
+                    "id": other["id"],
+                    "key": other["key"],
+                    "fields": {"status": self.status(other["state"])},
+                },
+            }
+            for other in others
+        ]
+        known = issue | {"status": self.status(issue["state"]), "priority": {"name": issue["priority"]}}
+        known |= {"issuelinks": links, "comment": {"comments": issue["comments"], "total": len(issue["comments"])}}
+        return {"id": issue["id"], "key": issue["key"], "fields": {name: known[name] for name in fields}}
+
+    def search(self, jql):
+        self.queries.append(jql)
+        if not (whole := re.fullmatch(rf"({CLAUSE}(?: AND {CLAUSE})*)(?: ORDER BY [\w ,]+)?", jql, re.IGNORECASE)):
+            raise Refused(400, f"Error in the JQL Query: {jql}")
+        found = list(self.issues.values())
+        for field, one, many in re.findall(CLAUSE, whole[1]):
+            values = [json.loads(value) if value[0] == '"' else value for value in re.findall(VALUE, one or many)]
+            test = self._test(field, values)
+            found = list(filter(test, found))
+        return found
+
+    def _test(self, field, values):
+        match field:
+            case "project":
+                return lambda issue: issue["key"].partition("-")[0] in values
+            case "status":
+                if unknown := {*map(str.lower, values)} - {*map(str.lower, CATEGORIES)}:
+                    name = next(value for value in values if value.lower() in unknown)
+                    raise Refused(400, f"The value '{name}' does not exist for the field 'status'.")
+                return lambda issue: issue["state"] is None or issue["state"].lower() in map(str.lower, values)
+            case "labels":
+                return lambda issue: values[0] in issue["labels"]
+            case "assignee":
+                account = (EMAILS | {"currentUser()": ME}).get(values[0], {"accountId": values[0]})["accountId"]
+                return lambda issue: (issue["assignee"] or {}).get("accountId") == account
+            case "id" | "key":
+                if gone := [name for name in values if not self.find(name)]:
+                    raise Refused(400, f"An issue with key '{gone[0]}' does not exist for field '{field}'.")
+                ids = {self.find(name)["id"] for name in values}
+                return lambda issue: issue["id"] in ids
+        raise Refused(400, f"Field '{field}' does not exist.")
+
+
+class SiteBackend(Backend):
+    pack = "jira"
+    rich = staticmethod(paragraph)  # How this server shows what a person typed.
+
+    @property
+    def site(self):
+        return self.server.site
+
+    def seed(self, title, state="Todo", description=""):
+        with self.server.lock:
+            issue = self.site.add(title, state, self.rich(description) if description else None)
+        return Ref(issue["id"], issue["key"])
+
+    def move(self, issue_id, state):
+        self.site.change(issue_id, state=state)
+
+    def state(self, issue_id):
+        return self.site.get(issue_id)["state"]
+
+    def delete(self, issue_id):
+        del self.site.issues[issue_id]
+
+    def block(self, issue_id, by):
+        self.site.change(issue_id, blockers=[by])
+
+    def spoil(self, issue_id):
+        self.site.change(issue_id, state=None)
+
+    def person_comments(self, issue_id, text):
+        with self.server.lock:
+            return self.site.comment(issue_id, self.rich(text))["id"]
+
+    def person_edits(self, issue_id, comment, text):
+        self.site.edit(issue_id, comment, self.rich(text))
+
+    def comments(self, issue_id):
+        return [plain(comment["body"]) for comment in self.site.get(issue_id)["comments"]]
+
+    def other_calls(self, issue_id):
+        comment = self.person_comments(issue_id, "Draft")
+        return [
+            ("jira_query", {"states": ["Todo"], "select": ["id"]}),
+            ("jira_list_comments", {"issueId": issue_id}),
+            ("jira_update_comment", {"issueId": issue_id, "commentId": comment, "body": "Final"}),
+            ("jira_create_issue", {"title": "Follow up", "body": "- [ ] soon", "status": "In Progress"}),
+        ]
