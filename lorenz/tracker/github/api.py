@@ -1,0 +1,140 @@
+"""GitHub's REST API: its rate limits, conditional reads and paging."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+import orjson
+
+from lorenz.sdk import TrackerError, TrackerSettings
+from lorenz.tracker.remote.errors import RateLimited
+from lorenz.tracker.remote.http import HttpClient, Reply, segment
+from lorenz.tracker.remote.limiter import Quota, Refusal, deadline
+from lorenz.tracker.remote.paging import Page, all_pages
+
+PAGE_SIZE = 100
+CACHE_BYTES = 48 << 20
+WRITE_GAP_SECONDS = 1.0
+REDIRECTS = (301, 302, 303, 307, 308)  # Never followed: they lead out of the repository.
+
+
+class Api(HttpClient):
+    """A `path` here is below the repository, except in `request`."""
+
+    def __init__(self, settings: TrackerSettings) -> None:
+        headers = {
+            "Authorization": f"Bearer {(settings.api_key or '').strip()}",
+            "Accept": "application/vnd.github+json",
+            "X-GitHub-Api-Version": "2022-11-28",
+        }
+        fix = "Check that tracker.api_key (GITHUB_TOKEN) is current, and may read and write the repository's issues."
+        super().__init__("github", settings.endpoint or "", headers, fix)
+        self.repo = settings.options["repo"]
+        self._cache: OrderedDict[str, tuple[str, bytes, str | None]] = OrderedDict()  # URL -> ETag, body, next page.
+        self._lock = threading.Lock()
+        self._next_write = 0.0
+        self._unexplained_refusals = 0
+
+    def refusal(self, reply: Reply) -> Refusal | None:
+        is_spent = reply.number("x-ratelimit-remaining") == 0
+        if reply.status != 429 and not (
+            reply.status == 403 and (is_spent or reply.retry_after is not None or "rate limit" in reply.text.lower())
+        ):
+            self._unexplained_refusals = 0
+            return None
+        if reply.retry_after is not None:
+            return Refusal(reply.retry_after)
+        if is_spent and (reset := reply.number("x-ratelimit-reset")):
+            return Refusal(reply.seconds_until(reset))
+        self._unexplained_refusals += 1
+        return Refusal(30 * 2**self._unexplained_refusals)
+
+    def quotas(self, reply: Reply) -> Iterable[Quota]:
+        limit, remaining, reset = (reply.number(f"x-ratelimit-{name}") for name in ("limit", "remaining", "reset"))
+        is_core = reply.headers.get("x-ratelimit-resource", "core") == "core"
+        if is_core and limit and remaining is not None and reset:
+            yield Quota(limit, remaining, reply.seconds_until(reset))
+
+    def get(self, path: str, accept: Collection[int] = (), **params: Any) -> Reply:
+        """What has not changed comes from memory, and costs no quota."""
+        return self._get(self._below(path) + (f"?{urlencode(params)}" if params else ""), accept)
+
+    def get_all(self, path: str, **params: Any) -> list[Any]:
+        number = 0
+
+        def fetch(url: str | None) -> Page:
+            nonlocal number
+            number += 1
+            reply = self._get(url or f"{self._below(path)}?{urlencode(params | {'per_page': PAGE_SIZE})}", ())
+            following = reply.links.get("next")
+            # An ETag covers the body alone, so a full last page stays "not modified" when another comes after it.
+            if not following and isinstance(reply.data, list) and len(reply.data) == PAGE_SIZE:
+                following = f"{self._below(path)}?{urlencode(params | {'per_page': PAGE_SIZE, 'page': number + 1})}"
+            return Page(reply.data, following is not None, following)
+
+        return all_pages("github", path, fetch)
+
+    def write(self, method: str, path: str, body: Any = None, accept: Collection[int] = ()) -> Any:
+        self.pace()
+        is_repeatable = method != "POST"
+        reply = self.request(
+            method, self._below(path), json=body, accept=(*REDIRECTS, *accept), write=not is_repeatable
+        )
+        return self._unmoved(reply).data
+
+    def remove_label(self, number: int, label: str) -> None:
+        self.write("DELETE", f"issues/{number}/labels/{segment(label)}", accept=(404,))
+
+    def raw(self, method: str, path: str, params: Mapping[str, Any] | None, body: Any) -> Reply:
+        if method != "GET":
+            self.pace()
+        refusals = range(300, 500)
+        return self.request(method, path, params=params, json=body, accept=refusals, expect_json=False)
+
+    def pace(self) -> None:
+        """GitHub's secondary limit asks for a second between writes."""
+        with self._lock:
+            turn = max(time.monotonic(), self._next_write)
+            if turn > deadline():
+                raise RateLimited("github api rate limit: too many writes are waiting. Try again in a minute.")
+            self._next_write = turn + WRITE_GAP_SECONDS
+        time.sleep(max(0, turn - time.monotonic()))
+
+    def _below(self, path: str) -> str:
+        return f"repos/{self.repo}/{path}"
+
+    def _get(self, url: str, accept: Collection[int]) -> Reply:
+        known = self._cache.get(url)
+        headers = {"If-None-Match": known[0]} if known else {}
+        reply = self.request("GET", url, headers=headers, accept=(304, 404, *REDIRECTS, *accept))
+        if reply.status in accept:
+            return reply
+        if reply.status == 404:
+            raise TrackerError(
+                f"github api status 404: {url.partition('?')[0]} was not found. "
+                f"Check tracker.repo and tracker.endpoint, and that the token may read the issues of {self.repo}."
+            )
+        if reply.status == 304 and known:
+            self._keep(url, known)
+            return Reply(200, reply.headers, known[1], orjson.loads(known[1]), {"next": known[2]} if known[2] else {})
+        if (etag := reply.headers.get("ETag")) and reply.status == 200 and reply.data is not None:
+            self._keep(url, (etag, reply.content, reply.links.get("next")))
+        return self._unmoved(reply)
+
+    def _keep(self, url: str, entry: tuple[str, bytes, str | None]) -> None:
+        with self._lock:
+            self._cache[url] = entry
+            self._cache.move_to_end(url)
+            while len(self._cache) > 2000 or sum(len(body) for _, body, _ in self._cache.values()) > CACHE_BYTES:
+                self._cache.popitem(last=False)
+
+    def _unmoved(self, reply: Reply) -> Reply:
+        if reply.status in REDIRECTS:
+            raise TrackerError(
+                f"github api status {reply.status}: {self.repo}, or this issue of it, has moved. "
+                "If the repository was renamed or transferred, put its new name in tracker.repo."
+            )
+        return reply

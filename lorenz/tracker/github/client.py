@@ -1,0 +1,200 @@
+"""The `github` tracker: the labelled issues of one repository."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from lorenz.model.issue import state_key
+from lorenz.sdk import (
+    Blocker,
+    Comment,
+    Finding,
+    Issue,
+    Listing,
+    NewComments,
+    TrackerClient,
+    TrackerError,
+    TrackerSettings,
+)
+from lorenz.tracker.github import records
+from lorenz.tracker.github.records import STATUS, CommentRecord, Record, issue_number, state_of, to_comment, to_record
+from lorenz.tracker.issues import clean_labels
+from lorenz.tracker.remote.checks import run_checks
+from lorenz.tracker.remote.signature import HIDDEN, is_signed, sign
+from lorenz.workflow.errors import nearest
+
+if TYPE_CHECKING:
+    from lorenz.tracker.github.api import Api
+
+MAX_LABEL_LENGTH = 50
+
+
+class GitHubClient(TrackerClient):
+    def __init__(self, settings: TrackerSettings, api: "Api") -> None:
+        super().__init__(settings)
+        self.api, self.label = api, settings.options["label"]
+        self._open_pages = 1
+        self._login: str | None = None
+        self._blockers: dict[int, tuple[object, tuple[Blocker, ...]]] = {}
+
+    def by_states(self, states: Sequence[str]) -> Listing:
+        wanted = set(map(state_key, states))
+        found = self._labelled("all" if any(map(self.settings.is_terminal, states)) else "open") if states else []
+        return self.listing(found, lambda record: state_key(state_of(record, self.settings)) in wanted)
+
+    def by_ids(self, ids: Sequence[str]) -> Listing:
+        def counts(record: Record) -> bool:  # A finished issue needs no label for its workspace to go.
+            is_labelled = self.label.lower() in clean_labels(record.label_names)
+            return is_labelled or self.settings.is_terminal(state_of(record, self.settings))
+
+        listing = self.listing(self.look_up(ids), counts)
+        faults = {name: listing.unreadable.get(str(issue_number(name))) for name in ids}
+        return Listing(listing.issues, {name: fault for name, fault in faults.items() if fault})
+
+    def look_up(self, names: Sequence[str]) -> list[Any]:
+        """From the list of open issues if that takes fewer requests. What it lacks is asked for by number."""
+        numbers = list(dict.fromkeys(filter(None, map(issue_number, names))))
+        listed = self._labelled("open") if len(numbers) > self._open_pages else []
+        known = {raw.get("number"): raw for raw in listed if isinstance(raw, dict)}
+        found = [known.get(number) or self._issue_or_none(number) for number in numbers]
+        if None in found:
+            # GitHub says "not found" or "moved" of every issue when the repository is hidden or renamed.
+            self._first_page()
+        return [raw for raw in found if raw]
+
+    def listing(self, found: Iterable[Any], counts: Callable[[Record], bool] = lambda _: True) -> Listing:
+        issues, unreadable = {}, {}
+        for position, raw in enumerate(found, 1):
+            if isinstance(raw, dict) and "pull_request" in raw:
+                continue
+            try:
+                record = to_record(raw)
+            except TrackerError as error:
+                unreadable[str(raw.get("number") if isinstance(raw, dict) else f"item {position}")] = str(error)
+                continue
+            if counts(record):
+                issues[record.number] = self.issue(record)
+        return Listing(tuple(issues.values()), unreadable)
+
+    def issue(self, record: Record) -> Issue:
+        return records.to_issue(record, self.settings, self.assignee(), self._blockers_of(record))
+
+    def read(self, number: int) -> Any:
+        raw = self._issue_or_none(number)
+        if raw is None or "pull_request" in raw:
+            self._first_page()
+            raise TrackerError(f"GH-{number} {'is a pull request' if raw else 'was not found'} in {self.api.repo}")
+        return raw
+
+    def move(self, number: int, status: str) -> None:
+        """Labels go on and off one by one: replacing the set would undo what someone adds meanwhile."""
+        record, settings, path = to_record(self.read(number)), self.settings, f"issues/{number}"
+        status = records.spelt(status, settings)
+        closes, reason = settings.is_terminal(status), records.REASONS.get(state_key(status), "completed")
+        # Where closing says it all there is no label, so that reopening the issue is enough to run it again.
+        label = None if closes and records.closed_state(reason, settings) == status else f"{STATUS}{status}"
+        kept = [old for old, state in record.statuses.items() if label and state_key(state) == state_key(status)]
+        if label and not kept:
+            self.api.write("POST", f"{path}/labels", {"labels": [label]})
+        if closes:
+            self.api.write("PATCH", path, {"state": "closed", "state_reason": reason})
+        for old in record.statuses.keys() - kept:
+            self.api.remove_label(number, old)
+        if not closes and record.state != "open":
+            self.api.write("PATCH", path, {"state": "open"})
+
+    def comments(self, number: int) -> list[CommentRecord]:
+        return list(map(to_comment, self.api.get_all(f"issues/{number}/comments")))
+
+    def comment(self, issue_id: str, markdown: str) -> bool:
+        self.api.write("POST", f"issues/{int(issue_id)}/comments", {"body": sign(markdown, HIDDEN)})
+        return True
+
+    def new_comments(self, issue_id: str, cursor: str) -> NewComments:
+        """A cursor is the id of the last comment seen, or at first the issue's last change and count of comments."""
+        comments = self.comments(int(issue_id))
+        if cursor.isdecimal():
+            last = int(cursor)
+        else:
+            time, count = cursor.split()
+            start = datetime.fromisoformat(time), int(count)  # Times are whole seconds; the count breaks ties.
+            last = max((c.id for place, c in enumerate(comments, 1) if (c.created_at, place) <= start), default=0)
+        heard = (
+            Comment(round(comment.created_at.timestamp() * 1000), comment.user.login, comment.body)
+            for comment in comments
+            if comment.id > last and comment.by_collaborator and comment.user and comment.user.type != "Bot"
+            if comment.body and not is_signed(comment.body)
+        )
+        return NewComments(tuple(heard), str(max([last, *(comment.id for comment in comments)])))
+
+    def assignee(self) -> str | None:
+        name = (self.settings.assignee or "").strip().removeprefix("@")
+        if name.lower() != "me":
+            return name or None
+        self._login = self._login or str(self.api.request("GET", "user").data["login"])
+        return self._login
+
+    def check(self) -> Sequence[Finding]:
+        return run_checks(credential=self._check_credential, scope=self._check_scope, states=self._check_states)
+
+    def _check_credential(self) -> str:
+        reply = self.api.request("GET", "user", accept=(403,))  # An app's token is valid, and has no user.
+        return f"signed in to GitHub as {reply.data.get('login')}" if reply.status == 200 else "GitHub knows the token"
+
+    def _check_scope(self) -> Finding | str:
+        if not self._first_page(labels=self.label, state="all"):
+            return Finding("scope", "warning", f"no issue of {self.api.repo} has the label {self.label} yet")
+        return f"{self.api.repo} has issues with the label {self.label}"
+
+    def _check_states(self) -> Finding | str:
+        """Any name can be a state, since its label is made at first use. What can go wrong is its spelling."""
+        known = (*self.settings.active_states, *self.settings.terminal_states)
+        if long := [state for state in known if len(STATUS + state) > MAX_LABEL_LENGTH]:
+            return Finding("states", "error", f"{STATUS}{long[0]} is over a label's {MAX_LABEL_LENGTH} characters")
+        in_use = {state_key(issue.state) for issue in self.listing(self._labelled("open")).issues}
+        for state in known:
+            if state_key(state) not in in_use and (near := nearest(state, in_use - set(map(state_key, known)))):
+                return Finding(
+                    "states", "warning", f'the workflow has "{state}", but issues are labelled {STATUS}{near}'
+                )
+        return f"each state is a {STATUS} label, which GitHub makes at its first use"
+
+    def _labelled(self, state: str) -> list[Any]:
+        found = self.api.get_all("issues", labels=self.label, state=state, sort="created", direction="asc")
+        if state == "open":
+            self._open_pages = len(found) // 100 + 1
+        return found
+
+    def _first_page(self, **filters: Any) -> list[Any]:
+        found = self.api.get("issues", per_page=1, **filters).data
+        if not isinstance(found, list):
+            raise TrackerError("GitHub's reply has no list of issues. Check tracker.endpoint.")
+        return found
+
+    def _issue_or_none(self, number: int) -> Any:
+        """None: never there, deleted or transferred."""
+        reply = self.api.get(f"issues/{number}", accept=(301, 404, 410))
+        if reply.status == 301:
+            return None
+        if reply.status == 410 and "disabled" in reply.text:
+            raise TrackerError(f"github api status 410: issues are turned off in {self.api.repo}. Turn them on.")
+        if not isinstance(reply.data, dict) or (reply.status == 200 and reply.data.get("number") != number):
+            raise TrackerError(
+                f"github api status {reply.status}: the reply is not GH-{number}. Check tracker.endpoint."
+            )
+        return reply.data if reply.status == 200 else None
+
+    def _blockers_of(self, record: Record) -> tuple[Blocker, ...]:
+        """They are asked for again only when the issue or its count of open dependencies has changed."""
+        summary = record.issue_dependencies_summary
+        if not summary or not summary.blocked_by:
+            self._blockers.pop(record.number, None)
+            return ()
+        version, blockers = self._blockers.get(record.number, (None, ()))
+        if version != (record.updated_at, summary):
+            found = list(map(to_record, self.api.get_all(f"issues/{record.number}/dependencies/blocked_by")))
+            hidden = summary.blocked_by - sum(other.state == "open" for other in found)
+            blockers = tuple(records.to_blocker(other, self.settings) for other in found)
+            blockers += (Blocker(identifier="an issue that this token can't see", state="Open"),) * hidden
+            self._blockers[record.number] = (record.updated_at, summary), blockers
+        return blockers

@@ -1,0 +1,36 @@
+"""Keeps `github_api` inside one repository. Pure."""
+
+import re
+from urllib.parse import quote, unquote
+
+from lorenz.sdk import ToolError
+
+# Writing to these moves or copies the repository, or lets an outsider in. "" is the repository itself.
+READ_ONLY = ("", "transfer", "forks", "generate", "hooks", "keys", "collaborators", "invitations")
+
+
+def confine(repo: str, method: str, target: str) -> tuple[str, list[str]]:
+    """The path to send, with its query, and its segments below the repository.
+
+    The path is rebuilt from decoded segments, so that what was checked is what GitHub gets.
+    """
+    path, _, query = target.strip().partition("?")
+    segments = [unquote(part) for part in path.removeprefix("/").removesuffix("/").split("/")]
+    if [segment.lower() for segment in segments[:3]] != ["repos", *repo.lower().split("/")]:
+        raise ToolError(f"'path' must be /repos/{repo} or below it")
+    below = segments[3:]
+    if "#" in target or re.search(r"[\x00-\x1f\x7f]", target.strip()) or not all(map(_is_name, below)):
+        raise ToolError("'path' must not hold '.', '..' or empty segments, '#', backslashes or control characters")
+    resource = re.split(r"[./;]", below[0])[0].strip().lower() if below else ""
+    if method != "GET" and resource in READ_ONLY:
+        raise ToolError(f"{path} can only be read: it governs who has the repository")
+    rebuilt = "/".join(["repos", repo, *(quote(segment, safe=":@,") for segment in below)])
+    return rebuilt + (f"?{query}" if query else ""), below
+
+
+def _is_name(segment: str) -> bool:
+    """An encoded slash is fine in `area%2Fui`, but no decoding of it, however often repeated, may climb."""
+    while (decoded := unquote(segment)) != segment:
+        segment = decoded
+    parts = (part.partition(";")[0].strip() for part in segment.split("/"))
+    return not re.search(r"[\\\x00-\x1f\x7f]", segment) and not any(part in ("", ".", "..") for part in parts)
