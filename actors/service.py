@@ -36,6 +36,24 @@ def epoch_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def take_role(path: Path) -> int:
+    """A role has one holder, so end any that an earlier supervisor left. Returns the lock."""
+    for _ in range(40):
+        if (lock := locks.try_lock(path, patience_seconds=0.05)) is not None:
+            os.truncate(lock, 0)
+            return lock
+        for holder in locks.holders(path):
+            with suppress(psutil.Error):
+                holder.kill()
+    raise BlockingIOError(f"another process holds {path}; `fuser` names it")
+
+
+def vacate_roles(folder: Path, names: Collection[str]) -> None:
+    """Call it before binding a port or opening a store that an old service may still have."""
+    for name in names:
+        os.close(take_role(folder / f"{name}.lock"))
+
+
 @dataclass(frozen=True)
 class Service:
     name: str
@@ -64,7 +82,7 @@ class Child:
 
     def start(self, title: str, bus: Path, services: Collection[str]) -> None:
         ours, theirs = socket.socketpair()
-        with theirs, open(self._take_role(), "rb") as lock:
+        with theirs, open(take_role(self._lock), "rb") as lock:
             self.pid = fork(
                 title,
                 (theirs.fileno(), lock.fileno(), *self.service.descriptors),
@@ -114,17 +132,6 @@ class Child:
     def status(self) -> ServiceStatus:
         restarts, looping = max(self._starts - 1, 0), self._streak >= CRASH_LOOP_STREAK
         return ServiceStatus(self.service.name, self.pid, self._started_at, restarts, self._last_crash, looping)
-
-    def _take_role(self) -> int:
-        """A role has one holder, so end any that an earlier supervisor left."""
-        for _ in range(20):
-            if (lock := locks.try_lock(self._lock, patience_seconds=0.05)) is not None:
-                os.truncate(lock, 0)
-                return lock
-            for holder in locks.holders(self._lock):
-                with suppress(psutil.Error):
-                    holder.kill()
-        raise BlockingIOError(f"another process holds {self._lock}; `fuser` names it")
 
     def _serve(self, lock: int, link: Link) -> None:
         locks.sign(lock)

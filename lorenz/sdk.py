@@ -1,26 +1,28 @@
-"""Lorenz's public Python surface: what a tracker or a tool pack is made of.
-
-Each is found through an entry point, in the group `lorenz.trackers` or `lorenz.tool_packs`.
-"""
+"""Lorenz's public Python surface: what a plug-in is made of. docs/plugins.md says how one is found."""
 
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from lorenz.model.issue import Blocker, Comment, Issue, Listing, NewComments
+from lorenz.model.process import Process
 from lorenz.model.settings import TrackerSettings
 
 __all__ = [
+    "AgentContext",
+    "AgentExecutor",
     "Blocker",
     "Comment",
+    "Conversation",
     "Finding",
     "Issue",
     "Listing",
     "NewComments",
     "OptionError",
+    "Process",
     "Starter",
     "Tool",
     "ToolCall",
@@ -51,6 +53,7 @@ class ToolError(Exception):
     def __init__(self, message: str, **details: Any) -> None:
         super().__init__(message)
         self.details = details
+        self.payload: Any = None  # Set it to give the agent this JSON value instead.
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,10 @@ class TrackerProvider(ABC):
         """
         return settings.options
 
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        """Where people see these issues."""
+        return None
+
     @abstractmethod
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         """Must not block: the first read does the connecting."""
@@ -175,3 +182,39 @@ class ToolPack(ABC):
     @abstractmethod
     def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
         """Must not block. `client` is the workflow's tracker, which need not be the pack's own kind."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentContext:
+    """What an executor has for one run."""
+
+    options: dict[str, Any]  # What its `configure` returned.
+    workspace: str  # On the run's worker, which may be another machine.
+    mcp_url: str  # The tracker's tools, as the worker reaches them.
+    mcp_token: str = field(repr=False)
+    spawn: Callable[[str], Process]  # Runs a shell line in the workspace. Lorenz ends what it starts.
+    report: Callable[[dict[str, Any]], None]  # An ACP session update: it is traced, and is a sign of life.
+    spend: Callable[[int, int, float | None], None]  # Adds input tokens, output tokens and dollars.
+
+
+class Conversation(ABC):
+    @abstractmethod
+    def turn(self, prompt: str) -> None:
+        """Return when the agent has finished its turn. An exception fails the run."""
+
+    def close(self) -> None:
+        """The run is over. After a stop or a timeout, `turn` may still be running on another thread."""
+        return
+
+
+class AgentExecutor(ABC):
+    """Drives an agent that does not speak ACP. It runs in the run's own process."""
+
+    option_keys: Sequence[str] = ()  # Of `agents.<kind>`.
+
+    def configure(self, options: dict[str, Any]) -> dict[str, Any]:
+        """As `TrackerProvider.configure`."""
+        return options
+
+    @abstractmethod
+    def open(self, context: AgentContext) -> Conversation: ...

@@ -94,7 +94,7 @@ def on_tick(draft: Draft, run: Run) -> None:
             _move(draft, run)  # Again, if the last Coordinator died over it.
     elif check.caller_left or Timer(check.patience.since, PATIENCE_MS + UNCOLLECTED_MS).is_due(draft.now):
         if check.result.is_error:
-            mail.post(draft, run.issue, Comment(draft.now, "lorenz", check.result.payload["error"]["message"]), run)
+            mail.post(draft, run.issue, Comment(draft.now, "lorenz", _text(check.result.payload)), run)
         draft.change_run(run, check=replace(check, settled=True, caller_left=True))
 
 
@@ -124,3 +124,10 @@ def _note(run: Run) -> str:
 
 def _plain(name: str) -> str:
     return name.strip().lstrip("#").casefold()
+
+
+def _text(failure: Any) -> str:
+    match failure:
+        case {"error": {"message": str(message)}}:
+            return message
+    return f"The status was not changed: {failure}"

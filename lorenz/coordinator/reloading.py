@@ -31,6 +31,11 @@ def _enforce(draft: Draft, workflow: Workflow) -> None:
     state, books = draft.state, draft.books
     known = state.older_workflows | {state.workflow.digest: state.workflow}
     kept = {run.workflow for run in books.runs.values()} - {workflow.digest}
+    for role, name in (("tracker_provider", workflow.tracker.provider), ("worker_pool_driver", workflow.worker.driver)):
+        if "#" in name and not (
+            books.totals.workflow and name in (state.workflow.tracker.provider, state.workflow.worker.driver)
+        ):
+            draft.log(f"{role}_loaded", name)
     if workflow.tracker != state.workflow.tracker:
         draft.change_polling(candidates={}, unreadable={})
     state.workflow, state.loading, state.demand_changed = workflow, False, True

@@ -64,7 +64,8 @@ def snapshot(state: State, now: int, storage: Storage) -> Snapshot:
     checking = "poll" in state.questions
     return Snapshot(
         at=now,
-        tracker=workflow.tracker.provider,
+        tracker=workflow.tracker.name,
+        board_url=workflow.board_url,
         agent_kind=workflow.base.kind,
         max_concurrent_agents=workflow.max_concurrent_agents,
         log_file=workflow.log_file,

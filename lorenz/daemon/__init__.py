@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from actors.jobs import jobs_in
-from actors.service import Service
+from actors.service import Service, vacate_roles
 from actors.supervisor import Exit, Plan, Supervisor
 from actors.tree import Intent, ServiceStatus
 from lorenz import __version__
@@ -15,13 +15,13 @@ from lorenz.coordinator.actor import Coordinator
 from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
 from lorenz.daemon.lock import DaemonLock
-from lorenz.daemon.sockets import bus_folder, listen
+from lorenz.daemon.sockets import bus_folder, listen, remove_bus
 from lorenz.dispatcher.actor import Dispatcher
 from lorenz.hosts.open import preload_host
 from lorenz.ledger import schema
 from lorenz.ledger.event_log import append_events, crash_event, say
 from lorenz.model.daemon import Boot, LockRecord, Options
-from lorenz.model.messages import COORDINATOR, DISPATCHER, POOL, TRACKER, WEB
+from lorenz.model.messages import COORDINATOR, DISPATCHER, POOL, SERVICES, TRACKER, WEB
 from lorenz.model.places import Places
 from lorenz.model.runs import Event
 from lorenz.model.settings import Overrides, Workflow
@@ -53,6 +53,7 @@ def run_daemon(
     descriptors = Descriptors()
     try:
         lock = DaemonLock(places, ledger, descriptors)
+        vacate_roles(places.state, SERVICES)
         schema.prepare(ledger)
         places.jobs.mkdir(exist_ok=True)
         has_jobs = any(job.is_live() for job in jobs_in(places.jobs))
@@ -90,7 +91,7 @@ def _plan(boot: Boot, bus: Path, lock: DaemonLock) -> Plan:
         services=(
             Service(TRACKER, Tracker.serve),
             Service(COORDINATOR, lambda link: Coordinator.serve(link, boot)),
-            Service(DISPATCHER, lambda link: Dispatcher.serve(link, boot.places.jobs)),
+            Service(DISPATCHER, lambda link: Dispatcher.serve(link, boot.places.jobs, boot)),
             Service(POOL, WorkerPool.serve),
             Service(WEB, lambda link: web.serve(link, boot), listening),
         ),
@@ -118,7 +119,4 @@ def _clean_up(ending: Exit, boot: Boot, bus: Path) -> None:
             job.kill()
     if boot.lock.endpoint.kind == "socket":
         boot.places.control_socket.unlink(missing_ok=True)
-    if not any(job.is_live() for job in jobs_in(boot.places.jobs)):
-        shutil.rmtree(bus, ignore_errors=True)
-        with suppress(OSError):
-            (boot.places.state / "bus").unlink()
+    remove_bus(boot.places, bus)

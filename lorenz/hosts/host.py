@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import IO, Literal, Protocol
+from typing import Literal, Protocol
+
+from lorenz.model.process import Process as Process
 
 Kind = Literal["folder", "file", "symlink", "missing"]
 
@@ -12,21 +14,6 @@ UNFINISHED = ".lorenz-unfinished-"  # How the name of a file starts while `write
 
 class UnreachableError(OSError):
     """There is no connection to the machine, or no logging in."""
-
-
-class Process(Protocol):
-    """Its streams are unbuffered."""
-
-    pid: int
-    stdin: IO[bytes]
-    stdout: IO[bytes]
-    stderr: IO[bytes]
-
-    def wait(self, seconds: float) -> int | None:
-        """The exit status (minus the number of a fatal signal), or None if it still runs."""
-
-    def end(self, grace_seconds: float) -> None:
-        """End it and all that it started: SIGTERM, and SIGKILL after the grace. Returns when they are gone."""
 
 
 class Host(Protocol):

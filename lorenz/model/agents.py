@@ -6,10 +6,12 @@ from msgspec import Struct
 
 from actors.wire import Message
 
+TOKEN_VARIABLE = "LORENZ_JOIN_TOKEN"
+
 
 class AgentInfo(Struct, frozen=True):
     name: str
-    online: bool = False  # It can be given a run now.
+    online: bool = False  # It could take a run now, were it not draining or full.
     slots: int = 0
     draining: bool = False
     version: str = ""
@@ -28,6 +30,18 @@ class Agents(Message, frozen=True):
 
     agents: tuple[AgentInfo, ...] = ()
     error: str | None = None  # Why the gateway is not listening.
+
+
+class ReadChanges(Message, frozen=True):
+    """Web -> Dispatcher -> the worker agent, answered by ChangesRead."""
+
+    host: str
+    workspace: str
+
+
+class ChangesRead(Message, frozen=True):
+    patch: str | None = None  # None: there is nothing newer than the saved one.
+    error: str | None = None
 
 
 def tcp_address(address: str) -> str:

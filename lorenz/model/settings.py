@@ -31,6 +31,11 @@ class TrackerSettings(Struct, frozen=True, kw_only=True):
     options: dict[str, Any] = {}  # What the provider's `configure` returned.
     packs: dict[str, dict[str, Any]] = {}  # Mounted packs, in order -> what their `configure` returned.
 
+    @property
+    def name(self) -> str:
+        """The provider's, without the file that it may come from."""
+        return self.provider.rpartition("#")[2]
+
     def is_terminal(self, state: str) -> bool:
         return state_key(state) in map(state_key, self.terminal_states)
 
@@ -61,6 +66,7 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
     strict_mcp_config: bool = True
     pass_env: tuple[str, ...] = ()
     prices: Prices | None = None
+    options: dict[str, Any] = {}  # A plug-in executor's.
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -147,6 +153,7 @@ class Workflow(Struct, frozen=True, kw_only=True):
     prompt: str
     prompt_engine: Literal["liquid", "jinja2"] = "liquid"
     tracker: TrackerSettings
+    board_url: str | None = None
     poll_interval_ms: int = 30_000
     workspace: WorkspaceSettings
     hooks: Hooks = Hooks()

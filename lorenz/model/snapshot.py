@@ -128,6 +128,7 @@ class Snapshot(Message, frozen=True, kw_only=True):
     transactions_applied: int
     last_operation: str | None
     last_checkpoint_at: int | None
+    board_url: str | None = None
     active_states: tuple[str, ...] = ()
     terminal_states: tuple[str, ...] = ()
     parked: tuple[Parked, ...] = ()

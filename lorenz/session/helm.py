@@ -7,6 +7,7 @@ from lorenz.model.issue import Issue
 from lorenz.model.messages import Orders, Said, Stop
 from lorenz.model.time import iso
 from lorenz.session.acp.agent import Agent, Interrupted
+from lorenz.session.executors import PluginAgent
 
 MAX_MESSAGE_BYTES_A_TURN = 64 << 10
 
@@ -19,7 +20,7 @@ class Helm:
         self.heard = 0
         self._on_change = on_change
         self._orders: Orders | None = None
-        self._agent: Agent | None = None
+        self._agent: Agent | PluginAgent | None = None
         self._changed = threading.Condition()
         self._speaking = threading.Lock()  # So that a message goes into one turn only.
 
@@ -68,7 +69,7 @@ class Helm:
         self._on_change()
         return as_prompt(messages)
 
-    def attach(self, agent: Agent) -> None:
+    def attach(self, agent: Agent | PluginAgent) -> None:
         with self._changed:
             self._agent = agent
         self.check()

@@ -15,6 +15,7 @@ from lorenz.model.routing import agent_for
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
 from lorenz.session.acp.agent import Agent, AgentError, Interrupted, McpServer
+from lorenz.session.executors import PluginAgent
 from lorenz.session.helm import Helm
 from lorenz.session.transcript import Transcript
 from lorenz.session.turns import Turns, next_turn
@@ -38,7 +39,7 @@ class Work:
         self._transcript = transcript
         self._host = open_host(spec.worker, spec.workflow.worker, job=job, hurry=helm.stop_now)
         self._record = agent_for(spec.issue, spec.workflow)
-        self._mcp = McpServer(f"lorenz_{re.sub(r'[^A-Za-z0-9_]', '_', spec.workflow.tracker.provider)}", mcp_url, token)
+        self._mcp = McpServer(f"lorenz_{re.sub(r'[^A-Za-z0-9_]', '_', spec.workflow.tracker.name)}", mcp_url, token)
 
     def perform(self) -> Ending | None:
         """None if it was stopped. The error is not yet redacted."""
@@ -78,13 +79,14 @@ class Work:
             with self._stage("workspace.run_before_run_hook"):
                 self._hooks().run("before_run", workspace, self._helm.stop_now)
             withheld = {*workflow.credential_env} - {*self._record.pass_env}
-            with closing(Agent(self._host, self._record, workspace, self._mcp, withheld, self._transcript)) as agent:
+            executor = Agent if self._record.executor == "acp" else PluginAgent
+            with closing(executor(self._host, self._record, workspace, self._mcp, withheld, self._transcript)) as agent:
                 self._converse(agent, prompt)
         finally:
             with suppress(HookError):  # It has been reported, and fails no run.
                 self._hooks().run("after_run", workspace)
 
-    def _converse(self, agent: Agent, prompt: str) -> None:
+    def _converse(self, agent: Agent | PluginAgent, prompt: str) -> None:
         helm, turns = self._helm, Turns()
         helm.attach(agent)
         resumed = agent.open(self._spec.conversation)

@@ -50,8 +50,9 @@ def call_tool(connection: Connection, request: CallTool, may_have_run: bool) -> 
     def failure(error: BaseException) -> ToolResult:
         plain = {"message": describe(error)}
         details = error.details if isinstance(error, ToolError) else {}
+        payload = error.payload if isinstance(error, ToolError) else None
         return _attempt(
-            lambda: ToolResult({"error": plain | details}, is_error=True),
+            lambda: ToolResult(payload or {"error": plain | details}, is_error=True),
             lambda _: ToolResult({"error": plain}, is_error=True),
         )
 

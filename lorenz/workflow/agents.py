@@ -1,15 +1,18 @@
 """`agent`, `agents`, their deprecated forms, and `status_overrides`."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from lorenz.model.issue import state_key
 from lorenz.model.settings import AgentRecord, Profile, TrackerSettings
+from lorenz.sdk import OptionError
+from lorenz.workflow import plugins
 from lorenz.workflow.guardrails import read_prices
 from lorenz.workflow.keys import RECORD
-from lorenz.workflow.reader import Section, suggest
+from lorenz.workflow.reader import Section, snake_case, suggest
 
 CLAUDE_MODEL = "claude-opus-4-6[1m]"
 BUILT_IN = {"codex": "codex-acp", "claude": "claude-agent-acp", "gemini": "gemini --acp"}
@@ -21,10 +24,11 @@ def _runs(command: str, *programs: str) -> bool:
     return re.search(rf"""(?:^|[\s/"'])(?:{"|".join(programs)})(?:$|[\s@"'])""", command) is not None
 
 
-def read_profiles(root: Section, tracker: TrackerSettings) -> tuple[Profile, dict[str, Profile]]:
+def read_profiles(root: Section, tracker: TrackerSettings, folder: Path) -> tuple[Profile, dict[str, Profile]]:
     """The base profile, and one for each state that has an override."""
     agents, report = root["agents"], root.report
     records = {kind: _lay(_default_record(kind, agents), root) for kind in (*BUILT_IN, *agents.named)}
+    records = {kind: _with_executor(record, agents.named.get(kind), folder) for kind, record in records.items()}
     base = Profile(agents=records, **{key: root["agent"][key] for key in _PROFILE_KEYS})
     _check(base, root)
     for kind, section in agents.named.items():
@@ -94,6 +98,24 @@ def _lay(record: AgentRecord, layer: Section) -> AgentRecord:
     return record
 
 
+def _with_executor(record: AgentRecord, own: Section | None, folder: Path) -> AgentRecord:
+    if own is None or record.executor == "acp":
+        return record
+    name, report = plugins.anchored(record.executor, folder), own.report
+    options = {snake_case(key): value for key, value in own.options.items()}
+    try:
+        executor = plugins.agent_executor(name)
+        if unknown := [key for key in options if key not in executor.option_keys]:
+            raise OptionError(unknown[0], f"unsupported agent option(s) for the {name} executor: {', '.join(unknown)}")
+        options = executor.configure(options)
+    except plugins.PluginError as error:
+        report.error(f"unsupported {own.path}.executor: {error}", own.line("executor"), error.fix, "dispatch")
+    except Exception as failure:  # A plug-in's bug must cost a reload, not the daemon.
+        for fault in failure.exceptions if isinstance(failure, ExceptionGroup) else [failure]:
+            report.error(f"{own.path}: {fault}", own.line(getattr(fault, "key", "")), None, "dispatch")
+    return replace(record, executor=name, options=options, provider_config=own.given.get("provider_config"))
+
+
 def _check(profile: Profile, layer: Section) -> None:
     report, agent = layer.report, layer["agent"]
     if "kind" in agent.given and profile.kind not in profile.agents:
@@ -106,10 +128,7 @@ def _check(profile: Profile, layer: Section) -> None:
                 key = "claude.command" if kind == "claude" else f"agents.{kind}.bridgeCommand"
                 line = section.lines.get("bridge_command") or section.line("command")
                 report.error(f"{key} is required", line, "Give the command that starts the bridge.", "dispatch")
-        if own and own.given.get("executor", "acp") != "acp":
-            message = f"unsupported agents.{kind}.executor: {record.executor} (known executors: acp)"
-            report.error(message, own.line("executor"), "Remove the key.", "dispatch")
-        elif own and own.options:
+        if own and own.options and record.executor == "acp":
             first = next(iter(own.options))
             message = f"agents.{kind}: unsupported agent option(s) for the acp executor: {', '.join(own.options)}"
             fix = "Put it under provider_config." if first == "model" else suggest(first, RECORD.keys)

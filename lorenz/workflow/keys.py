@@ -91,7 +91,7 @@ TIMEOUTS = Table({
 })
 
 RECORD = Table({
-    "executor": Key(TEXT, "acp", "The protocol; only `acp` exists."),
+    "executor": Key(TEXT, "acp", "What drives the agent: `acp`, or a plug-in."),
     "bridge_command": Key(TEXT, None, "The shell line that starts the agent's ACP bridge."),
     "command": Key(TEXT, None, "Another name for `bridge_command`."),
     **TIMEOUTS.keys,

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import yaml
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from lorenz.model.settings import Budget, Hooks, Overrides, Retention, ServerSettings, Workflow, WorkspaceSettings
-from lorenz.workflow import templates, yaml12
+from lorenz.workflow import plugins, templates, yaml12
 from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.flags import resolve_flags
@@ -74,11 +74,12 @@ def _build(
     report = Report()
     root = Section(WORKFLOW, "", node, None, report)
     secrets = Secrets(environ, report, run_op=run_op)
-    trackers = TrackerReader(root, secrets)
+    trackers = TrackerReader(root, secrets, path.parent)
     tracker, pack_skills = trackers.configured(environ) if to_run else (trackers.settings, ())
-    base, by_state = read_profiles(root, tracker)
+    base, by_state = read_profiles(root, tracker, path.parent)
     flags, flag_sources = resolve_flags(root, overrides, environ)
     worker = read_workers(root)
+    worker = replace(worker, driver=plugins.anchored(worker.driver, path.parent))
     if to_run:
         check_driver(root, worker)
     hooks = _hooks(root)
@@ -94,6 +95,7 @@ def _build(
         prompt=prompt,
         prompt_engine=root["prompt"]["engine"],
         tracker=tracker,
+        board_url=trackers.board_url(tracker) if to_run else None,
         poll_interval_ms=root["polling"]["interval_ms"],
         workspace=_workspace(root["workspace"], path, environ, secrets),
         hooks=hooks,

@@ -1,13 +1,25 @@
-"""Trackers, tool packs and worker drivers, found through entry points. The built-in ones are found that way too."""
+"""Plug-ins, found by entry point or as `./file.py#name`. The built-in ones are entry points too."""
 
+import hashlib
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from lorenz.sdk import ToolPack, TrackerProvider
+from lorenz.sdk import AgentExecutor, ToolPack, TrackerProvider
 from lorenz.workflow.errors import nearest
 
 TRACKERS, TOOL_PACKS, WORKER_DRIVERS = "lorenz.trackers", "lorenz.tool_packs", "lorenz.worker_drivers"
+EXECUTORS = "lorenz.agent_executors"
+MANUAL = "docs/plugins.md"
+_JAVASCRIPT = re.compile(r"\.[cm]?[jt]s$|^@[^/]+/|^file:")
 
 
 class PluginError(LookupError):
@@ -41,17 +53,53 @@ def worker_driver(name: str) -> Any:
     return _load(WORKER_DRIVERS, name, missing, "worker_pool_driver", object)
 
 
+@cache
+def agent_executor(name: str) -> AgentExecutor:
+    missing = f"{name} (known executors: acp{', ' if installed(EXECUTORS) else ''}"
+    executor: AgentExecutor = _load(EXECUTORS, name, missing, "agent_executor", AgentExecutor)
+    return executor
+
+
+def anchored(name: str, folder: Path) -> str:
+    """A file's specifier made absolute, so that every process finds the same plug-in."""
+    path, mark, attribute = name.partition("#")
+    if not path.endswith(".py"):
+        return name
+    return f"{os.path.normpath(folder / os.path.expanduser(path))}{mark}{attribute}"
+
+
 def _load(group: str, name: str, missing: str, role: str, expected: type) -> Any:
-    known = installed(group)
-    if name not in known:
+    known, (path, _, attribute) = installed(group), name.partition("#")
+    load: Callable[[], Any]
+    if name in known:
+        load, fix = known[name].load, f"Reinstall or upgrade the package that provides {known[name].value}."
+    elif path.endswith(".py"):
+        if not attribute.isidentifier():
+            raise PluginError(f"{role}_invalid_specifier: {name}", "Name an object in the file: ./file.py#name.")
+        load, fix = lambda: getattr(_module(path), attribute), f"Correct {path}; {MANUAL} has an example."
+    elif _JAVASCRIPT.search(path):
+        fix = f"Plug-ins are Python now: name one as ./file.py#name, or install it as a package. See {MANUAL}."
+        raise PluginError(f"{role}_unavailable: {name} names a JavaScript module", fix)
+    else:
         near = nearest(name, known)
-        fix = f"Did you mean {near}?" if near else f"Use one of these, or install a package that adds it to {group}."
-        raise PluginError(f"{missing}{', '.join(sorted(known))})", fix)
-    fix = f"Reinstall or upgrade the package that provides {known[name].value}."
+        otherwise = f"Use one of these, or a Python plug-in ({MANUAL}); JavaScript packages do not load."
+        raise PluginError(f"{missing}{', '.join(sorted(known))})", f"Did you mean {near}?" if near else otherwise)
     try:
-        plugin = known[name].load()
-    except Exception as error:  # Importing someone else's code can raise anything.
-        raise PluginError(f"{role}_module_invalid: {name}: {error!r}", fix) from error
+        plugin = load()
+    except (Exception, SystemExit) as error:  # Importing someone else's code can raise anything.
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+        cause = f"{type(error).__name__}: {error}{f' (its line {lines[-1]})' if lines else ''}"
+        raise PluginError(f"{role}_module_invalid: {name}: {cause}", fix) from error
     if not isinstance(plugin, expected):
         raise PluginError(f"{role}_module_invalid: {name} is not a {expected.__name__} instance", fix)
     return plugin
+
+
+@cache
+def _module(path: str) -> ModuleType:
+    """Loaded once, so new code needs a restart, as a package's does."""
+    spec = spec_from_file_location(f"lorenz_plugin_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

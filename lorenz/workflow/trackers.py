@@ -1,8 +1,10 @@
 """`tracker`, `trackers` and `tools`: which tracker is in use, its options and secrets, and the mounted packs."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -54,11 +56,12 @@ def _options(sections: Iterable[Section], known: Iterable[str]) -> _Options:
 class TrackerReader:
     """`settings` is what the file says. `configured` has the provider and the packs judge it."""
 
-    def __init__(self, root: Section, secrets: Secrets) -> None:
+    def __init__(self, root: Section, secrets: Secrets, folder: Path) -> None:
+        self._folder = folder
         self._root, self._secrets, self._report = root, secrets, root.report
         self._sections = self._choose()
         self._chosen_by = (self._sections[-1], "provider" if self._sections[1:] else "kind")
-        self._kind = (self._chosen_by[0][self._chosen_by[1]] or "").strip()
+        self._kind = plugins.anchored((self._chosen_by[0][self._chosen_by[1]] or "").strip(), folder)
         if self._kind.lower() in plugins.installed(plugins.TRACKERS):
             self._kind = self._kind.lower()
         self._provider: TrackerProvider | None = None
@@ -90,6 +93,12 @@ class TrackerReader:
         if len(packs) > 1 and not report.problems:
             self._check_tool_names(provider, packs, settings)
         return settings, tuple(str(skill) for pack in packs.values() for skill in pack.skills)
+
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        with suppress(Exception):  # A link is not worth a failed load.
+            if self._provider and not self._report.problems:
+                return self._provider.board_url(settings)
+        return None
 
     def _choose(self) -> list[Section]:
         """The sections that describe the tracker, weakest first: `tracker`, then its entry of `trackers`."""
@@ -173,10 +182,10 @@ class TrackerReader:
         installed = plugins.installed(plugins.TOOL_PACKS)
         own = self._provider.packs if self._provider else ()
         sections: dict[str, list[Section]] = {
-            name: [] for name in (own if own is not None else {self._kind} & installed.keys())
+            name: [] for name in (own if own is not None else {self._kind.rpartition("#")[2]} & installed.keys())
         }
         for name, section in self._root["tools"].named.items():
-            sections[name if name in installed else name.lower()] = [section]
+            sections[name.lower() if name.lower() in installed else plugins.anchored(name, self._folder)] = [section]
         mounted = {}
         for name, given in sections.items():
             pack = _plugin(plugins.tool_pack, name, given[0].line() if given else None, self._report)

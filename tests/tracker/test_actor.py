@@ -119,7 +119,7 @@ def test_a_slow_poll_runs_once_and_holds_up_no_tool(peers, script):
 
     for ref in ("first", "again"):
         coordinator.send(m.Fetch("poll", SCRIPTED), ref)
-    assert coordinator.ask(coordinator.call("a", "whoami")) == m.ToolResult("1")
+    assert coordinator.ask(coordinator.call("a", "whoami")) == m.ToolResult("1", call="a")
     release.set()
     assert coordinator.answer("again") == m.Fetched("poll", Listing((ISSUE,)))
     assert (len(polls), len(script.connected)) == (1, 1)
@@ -136,7 +136,7 @@ def test_a_repeated_write_runs_once_and_answers_whoever_asked_last(peers, script
     second.send(call, "second")
     second.ask(m.ListTools(SCRIPTED))  # The repeat is ahead of this in the inbox.
     release.set()
-    assert second.answer("second") == first.ask(call) == m.ToolResult(1)
+    assert second.answer("second") == first.ask(call) == m.ToolResult(1, call="a")
     assert len(writes) == 1
 
 
@@ -144,7 +144,7 @@ def test_after_a_restart_a_read_runs_again_and_a_write_is_of_unknown_outcome(pee
     _, web = peers
     writes = []
     script.tools += [tool("write", writes.append), tool("read", lambda _: "seen", read_only=True)]
-    assert web.ask(m.CallTool("a", "earlier", SCRIPTED, "1", "read", {})) == m.ToolResult("seen")
+    assert web.ask(m.CallTool("a", "earlier", SCRIPTED, "1", "read", {})) == m.ToolResult("seen", call="a")
     result = web.ask(m.CallTool("b", "earlier", SCRIPTED, "1", "write", {}))
     assert result.is_error and result.payload["error"]["message"].startswith("outcome unknown")
     assert not writes
@@ -174,7 +174,7 @@ def test_nothing_that_a_plugin_raises_or_returns_ends_the_tracker(peers, script)
         tool("no_json", lambda _: object()),
     ]
     refuses, odd, exits, no_json = (web.ask(web.call(each.name, each.name)) for each in script.tools)
-    assert refuses == m.ToolResult({"error": {"message": "no", "status": 403}}, is_error=True)
+    assert refuses == m.ToolResult({"error": {"message": "no", "status": 403}}, is_error=True, call="refuses")
     assert odd.payload == {"error": {"message": "no ?"}}
     assert exits.payload == {"error": {"message": "SystemExit: 3"}}
     assert no_json.is_error

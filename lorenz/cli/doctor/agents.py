@@ -33,7 +33,9 @@ def selectable(workflow: Workflow) -> dict[str, AgentRecord]:
     records: dict[str, AgentRecord] = {}
     for kind, state in chosen:
         record = profiles[state].agents[kind]
-        if all(record.bridge_command != other.bridge_command for other in records.values()):
+        if record.executor == "acp" and all(
+            record.bridge_command != other.bridge_command for other in records.values()
+        ):
             records[check_id(kind, state)] = record
     return records
 

@@ -8,9 +8,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
+from lorenz.cli.doctor import hosts
 from lorenz.cli.doctor.agents import selectable
 from lorenz.cli.doctor.check import Check
+from lorenz.hosts.host import Host
 from lorenz.hosts.local import LocalHost
 from lorenz.model.issue import Issue
 from lorenz.model.settings import AgentRecord, Workflow
@@ -24,15 +27,22 @@ NO_ISSUE = Issue(id="doctor", identifier="doctor", title="lorenz doctor", state=
 
 def checks(workflow: Workflow) -> Iterator[Check]:
     yield from _tracker(workflow)
-    if workflow.worker.driver == "local":
-        with _nowhere() as url:
+    with _nowhere() as url:
+        try_agent = partial(_agent, workflow, url)
+        if workflow.worker.driver == "local":
             for name, record in selectable(workflow).items():
-                yield from _agent(f"live_agent_{name}", record, workflow, url)
+                with tempfile.TemporaryDirectory(prefix="lorenz-doctor-") as scratch:
+                    yield from try_agent(f"live_agent_{name}", record, LocalHost(), os.path.realpath(scratch))
+        yield from hosts.checks(workflow, try_agent)
 
 
 def _tracker(workflow: Workflow) -> Iterator[Check]:
     connection = Connection(workflow.tracker)
     try:
+        findings = connection.client().check()
+        yield from (Check(each.status, f"live_tracker_{each.id}", each.message) for each in findings)
+        if any(each.status == "error" for each in findings):
+            return
         listing, tools = connection.fetch(), connection.tools()
     except Exception as error:  # A provider may be anyone's code.
         yield Check("error", "live_tracker", describe(error))
@@ -42,18 +52,17 @@ def _tracker(workflow: Workflow) -> Iterator[Check]:
     yield from (Check("warning", "live_issue", fault) for fault in listing.unreadable.values())
 
 
-def _agent(name: str, record: AgentRecord, workflow: Workflow, url: str) -> Iterator[Check]:
+def _agent(workflow: Workflow, url: str, name: str, record: AgentRecord, host: Host, cwd: str) -> Iterator[Check]:
     transcript = Transcript(None, NO_ISSUE, "doctor", 0, Redactor(workflow.secrets), lambda _important: None)
     withhold = set(workflow.credential_env) - set(record.pass_env)
     tools, began = McpServer("lorenz", url, secrets.token_hex(16)), time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="lorenz-doctor-") as scratch:
-        try:
-            with closing(Agent(LocalHost(), record, os.path.realpath(scratch), tools, withhold, transcript)) as agent:
-                agent.open()
-                took = time.monotonic() - began
-        except AgentError as error:
-            yield Check("error", name, str(error))
-            return
+    try:
+        with closing(Agent(host, record, cwd, tools, withhold, transcript)) as agent:
+            agent.open()
+            took = time.monotonic() - began
+    except AgentError as error:
+        yield Check("error", name, str(error))
+        return
     yield Check("ok", name, f"A session opened in {took:.1f} s. Some agents find a missing login only at a prompt.")
     for event in transcript.take_events():
         if event.type == "agent_warning":

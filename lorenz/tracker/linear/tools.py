@@ -96,7 +96,9 @@ class LinearTools:
             raise ToolError("linear_invalid_json: the reply was empty")
         body = orjson.loads(self.api.redact(reply.text))
         if errors_of(reply):
-            raise ToolError("Linear GraphQL request returned errors.", errors=body["errors"], data=body.get("data"))
+            failure = ToolError("Linear GraphQL request returned errors.")
+            failure.payload = body
+            raise failure
         return body
 
     def read(self, call: ToolCall) -> dict[str, Any]:

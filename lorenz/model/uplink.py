@@ -1,0 +1,137 @@
+"""The link between a worker agent and its daemon.
+
+A worker sends a Beat every second. The answer returns the Beat's own stamp, so the worker counts a job's lease from a
+moment before the daemon last heard it, however long the answer was on its way, and no two clocks are compared. The
+worker stops the job when the lease ends and kills it `stop_ms` later. The daemon waits for both, and a margin.
+
+Messages arrive in order or not at all. So one is known to be lost, and is sent again, when a later Beat has made the
+round trip without its effect showing.
+"""
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+
+from actors import wire
+from actors.wire import Letter, Message
+from lorenz import __version__
+from lorenz.model.messages import ChoreSpec, EndedJob, RunSpec
+
+PROTOCOL = b"1"  # Raise it when one side could do harm by ignoring what the other has gained, in a RunSpec too.
+FRESH_MS = 5000  # Orders count only this long after the Beat that was last answered.
+MAX_UPWARD_BYTES = 16 << 20
+
+
+class Terms(Struct, frozen=True):
+    lease_ms: int
+    stop_ms: int
+
+
+class Beat(Message, frozen=True, kw_only=True):
+    """-> BeatAnswer or Dismissed"""
+
+    stamp: int  # On the worker's clock.
+    heard: int  # The `serial` of the last answer.
+    home: str  # Names its state folder. Another machine with the same token knows nothing of this one's jobs.
+    slots: int
+    jobs: tuple[str, ...]  # Running, or with something left to deliver.
+    leaving: bool = False
+
+
+class BeatAnswer(Message, frozen=True):
+    stamp: int
+    serial: int
+    leased: tuple[str, ...]  # Any other job must die now.
+    awaited: tuple[str, ...]  # Given away, but the rest of the trace is still wanted.
+
+
+class Dismissed(Message, frozen=True):
+    reason: str
+    for_good: bool = False
+
+
+class SkillFile(Struct, frozen=True):
+    path: tuple[str, ...]  # From the skill's name down.
+    mode: int
+    content: bytes
+
+
+class Assignment(Message, frozen=True):
+    terms: Terms
+    run: RunSpec | None = None
+    chore: ChoreSpec | None = None
+    skills: tuple[SkillFile, ...] = ()
+
+    @property
+    def spec(self) -> RunSpec | ChoreSpec:
+        spec = self.run or self.chore
+        assert spec
+        return spec
+
+
+class TraceLines(Message, frozen=True):
+    """-> TraceStored"""
+
+    job: str
+    offset: int  # In the job's spool.
+    lines: bytes
+
+
+class TraceStored(Message, frozen=True):
+    job: str
+    offset: int  # Where to go on.
+
+
+class JobResult(Message, frozen=True):
+    """Repeated until a BeatAnswer no longer names the job."""
+
+    job: EndedJob
+    trace_bytes: int
+    patch: str | None = None  # None: the changes were not read, so the patch of the run before stays.
+    note: str = ""
+
+
+class RelayCall(Message, frozen=True):
+    """-> RelayAnswer: an agent's request to `/mcp`. A repeat gets the first answer."""
+
+    id: str
+    token: str
+    body: bytes
+
+
+class RelayAnswer(Message, frozen=True):
+    id: str
+    status: int  # 0: it may or may not have been carried out.
+    body: bytes = b""
+
+
+class Incompatible(Exception):
+    def __init__(self, protocol: bytes, version: bytes) -> None:
+        self.version = readable(version)
+        super().__init__(
+            f"Lorenz {self.version} (link protocol {readable(protocol)}), which cannot work with "
+            f"{__version__} (link protocol {PROTOCOL.decode()}). Install the same release on both"
+        )
+
+
+def greeting() -> list[bytes]:
+    """Every message starts so, in every release."""
+    return [PROTOCOL, __version__.encode()]
+
+
+def pack(message: Message, ref: str = "") -> list[bytes]:
+    return [*greeting(), *wire.encode(message, ref)]
+
+
+def unpack(sender: str, frames: Sequence[bytes], kinds: Collection[type[Message]]) -> Letter | None:
+    """None for anything but `kinds`: the other machine has no say on this one's bus. Raises Incompatible."""
+    match frames:
+        case [protocol, version, *_] if protocol != PROTOCOL:
+            raise Incompatible(protocol, version)
+        case [_, _, _, kind, _, _] if any(kind == known.__name__.encode() for known in kinds):
+            return wire.decode(sender, frames[2:])
+    return None
+
+
+def readable(frame: bytes) -> str:
+    return repr(frame[:40])[2:-1]

@@ -1,0 +1,124 @@
+"""An agent whose executor is a plug-in, made to look to the run like an ACP agent."""
+
+import threading
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from lorenz.hosts.host import Host, Process
+from lorenz.model.runs import Usage
+from lorenz.model.settings import AgentRecord
+from lorenz.sdk import AgentContext, Conversation
+from lorenz.session.acp.agent import GRACE_SECONDS, AgentError, Interrupted, McpServer
+from lorenz.session.acp.limits import TICK_SECONDS, Stopwatch, overrun
+from lorenz.session.acp.updates import Turn
+from lorenz.session.transcript import Transcript
+from lorenz.workflow.plugins import agent_executor
+
+Result = TypeVar("Result")
+
+
+class PluginAgent:
+    """The plug-in's calls run on threads of their own, so one that hangs still meets the timeouts and a stop."""
+
+    def __init__(
+        self,
+        host: Host,
+        record: AgentRecord,
+        cwd: str,
+        mcp: McpServer,
+        withhold: Collection[str],
+        transcript: Transcript,
+    ) -> None:
+        self._host, self._record, self._cwd, self._mcp, self._withhold = host, record, cwd, mcp, withhold
+        self._transcript = transcript
+        self._conversation: Conversation | None = None
+        self._processes: list[Process] = []
+        self._turn = Turn(transcript.count_tool_call)
+        self._heard_at = time.monotonic()
+        self._interrupted = threading.Event()
+
+    def open(self, conversation: str | None = None) -> bool:
+        context = AgentContext(
+            options=self._record.options,
+            workspace=self._cwd,
+            mcp_url=self._host.reach(self._mcp.url),
+            mcp_token=self._mcp.token,
+            spawn=self._spawn,
+            report=self._report,
+            spend=self._spend,
+        )
+        self._conversation = self._await(lambda: agent_executor(self._record.executor).open(context))
+        session_id = f"{self._record.kind}-{time.time_ns():x}"
+        self._transcript.note(session_id=session_id)
+        self._transcript.record("session_started", f"session started ({session_id})")
+        return False
+
+    def turn(self, text: str, *, full_prompt: str) -> int:
+        conversation, self._turn = self._conversation, Turn(self._transcript.count_tool_call)
+        assert conversation
+        self._transcript.record("turn_started", {"prompt": [{"type": "text", "text": text}]})
+        try:
+            self._await(lambda: conversation.turn(text))
+        except (AgentError, Interrupted) as error:
+            self._transcript.record("turn_failed" if isinstance(error, AgentError) else "turn_cancelled", str(error))
+            raise
+        self._transcript.record("turn_completed", {"response": {"stopReason": "end_turn"}})
+        return self._turn.tool_calls
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
+    def steer(self, text: str) -> bool:
+        return False
+
+    def close(self) -> None:
+        if self._conversation:
+            wait([_on_thread(self._conversation.close)], GRACE_SECONDS)
+        for process in self._processes:
+            with suppress(OSError):
+                process.end(GRACE_SECONDS)
+
+    def _await(self, call: Callable[[], Result]) -> Result:
+        result, stopwatch = _on_thread(call), Stopwatch(time.monotonic())
+        while not wait([result], TICK_SECONDS).done:
+            stopwatch.advance(time.monotonic())
+            if self._interrupted.is_set():
+                raise Interrupted
+            if limit := overrun(
+                self._record, stopwatch.elapsed, stopwatch.silence(self._heard_at), self._turn.open_tool
+            ):
+                raise AgentError(limit.reason, limit.outcome)
+        if error := result.exception():
+            raise AgentError(self._transcript.one_line(f"{type(error).__name__}: {error}", 1000))
+        return result.result()
+
+    def _spawn(self, command: str) -> Process:
+        self._processes.append(self._host.spawn(command, self._cwd, withhold=self._withhold))
+        return self._processes[-1]
+
+    def _report(self, update: dict[str, Any]) -> None:
+        self._heard_at = time.monotonic()
+        self._turn.observe(update)
+        session_id = self._transcript.progress.session_id
+        self._transcript.record("session_notification", {"sessionId": session_id, "update": update})
+
+    def _spend(self, input_tokens: int, output_tokens: int, cost_usd: float | None) -> None:
+        read, written = max(int(input_tokens), 0), max(int(output_tokens), 0)
+        self._transcript.note(usage=self._transcript.progress.usage + Usage(read, written, read + written, cost_usd))
+        self._transcript.flush()
+
+
+def _on_thread(call: Callable[[], Result]) -> Future[Result]:
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:  # Someone else's code, which may even call `sys.exit`.
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
