@@ -1,8 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from lorenz.coordinator import gates, jobs, reconciling, running
+from lorenz.coordinator import gates, jobs, reconciling
 from lorenz.model.messages import EndedJob
+from lorenz.model.runs import Progress
 from tests.support.simulation import simulate
 
 SEEDS = range(40)
@@ -24,15 +25,14 @@ def forget_the_global_cap(monkeypatch):
     monkeypatch.setattr(gates, "GATES", [gate for gate in gates.GATES if gate.name != "global cap"])
 
 
-def trust_the_report_that_came_last(monkeypatch):
-    absorb = running.absorb
+def record_no_usage_for_a_run_that_was_killed(monkeypatch):
+    run_record = jobs.run_record
 
-    def credulous(draft, run, report):
-        return absorb(draft, draft.change_run(run, progress=report.progress), report)
+    def forgetful(run, report, ending):
+        record = run_record(run, report, ending)
+        return replace(record, progress=Progress()) if ending.interrupted else record
 
-    on_report = running.on_report
-    monkeypatch.setattr(running, "absorb", credulous)
-    monkeypatch.setattr(running, "on_report", lambda draft, report: on_report(draft, replace(report, seq=draft.now)))
+    monkeypatch.setattr(jobs, "run_record", forgetful)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def trust_the_report_that_came_last(monkeypatch):
     [
         (free_the_slot_as_soon_as_the_run_is_told_to_stop, "no claim on disk|two agents"),
         (forget_the_global_cap, "the global cap was passed"),
-        (trust_the_report_that_came_last, "usage fell"),
+        (record_no_usage_for_a_run_that_was_killed, "usage fell"),
     ],
 )
 def test_a_broken_core_is_caught_and_its_seed_is_named(monkeypatch, break_core, complaint):

@@ -1,0 +1,122 @@
+"""Starting, stopping and restarting the daemon."""
+
+import json
+import os
+import signal
+import socket
+import threading
+
+import psutil
+import pytest
+
+from tests.support.rig import alive, until
+
+FAST = {"polling": {"interval_ms": 200}}
+
+
+def history(rig):
+    return json.loads(rig.run("runs", "--json").stdout)["runs"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_signal_to_the_terminals_group_stops_the_agents_in_order_and_leaves_no_process(make_rig, how):
+    rig = make_rig({"hooks": {"after_run": "touch after_run"}})
+    name = rig.issue(1, "child setsid", "wait never")
+    rig.serve()
+    until("an agent", lambda: rig.events("waiting"))
+    os.killpg(rig.daemon.pid, how)
+    assert rig.daemon.wait(60) == 0
+    assert not list(filter(alive, rig.processes()))
+    assert rig.events("cancel") and (rig.workspaces / name / "after_run").exists()
+    assert [(run["outcome"], run["failure_reason"]) for run in history(rig)] == [("canceled", "the daemon was stopped")]
+    assert not list(rig.root.glob(".lorenz/daemon/*.lock.json"))
+
+
+def test_a_second_signal_kills_what_is_slow_to_stop(make_rig):
+    rig = make_rig({"hooks": {"after_run": "touch stopping; sleep 600"}})
+    name = rig.issue(1, "wait never")
+    rig.serve()
+    until("an agent", lambda: rig.events("waiting"))
+    rig.daemon.send_signal(signal.SIGINT)
+    until("the hook", (rig.workspaces / name / "stopping").exists)
+    rig.daemon.send_signal(signal.SIGINT)
+    assert rig.daemon.wait(30) == 130
+    assert not list(filter(alive, rig.processes()))
+
+
+def test_restart_keeps_the_pid_the_run_and_the_socket(make_rig):
+    rig = make_rig(FAST)
+    name = rig.issue(1, "wait go", "done")
+    rig.serve()
+    agent = until("an agent", lambda: rig.events("waiting"))[0]["pid"]
+    before, statuses, restarted = rig.actors(), [], threading.Event()
+
+    def keep_asking():
+        while not restarted.is_set():
+            statuses.append(rig.http("/api/v1/daemon")[0])
+
+    asker = threading.Thread(target=keep_asking)
+    asker.start()
+    result = rig.run("restart")
+    restarted.set()
+    asker.join()
+    assert result.returncode == 0, result
+    assert 0 not in statuses and 200 in statuses
+    after = until("the Session is adopted", lambda: "session:run-1" in (actors := rig.actors()) and actors)
+    assert {name for name in before if before[name] == after[name]} == {"supervisor", "session:run-1"}
+    assert all(psutil.Process(pid).cmdline()[0] == f"lorenz {name}" for name, pid in after.items())
+    rig.open_gate("go")
+    until("done", lambda: rig.is_done(name))
+    assert [start["pid"] for start in rig.events("start")] == [agent]
+
+
+def test_runs_can_be_kept_for_a_daemon_on_another_port_and_then_drained(make_rig):
+    rig = make_rig(FAST)
+    first = rig.issue(1, "wait go", "done")
+    rig.serve()
+    agent = until("an agent", lambda: rig.events("waiting"))[0]["pid"]
+    assert rig.run("stop", "--keep-runs").returncode == 0
+    assert rig.daemon.wait(30) == 0 and alive(agent)
+
+    rig.start("--port", "0")
+    until("the daemon", lambda: rig.run("status", "--json").returncode == 0)
+    assert rig.run("stop", "--drain", "--no-wait").returncode == 0
+    until("the drain", lambda: "Draining" in rig.log.read_text())
+    second = rig.issue(2, "done")
+    rig.open_gate("go")
+    assert rig.daemon.wait(60) == 0
+    assert rig.is_done(first) and not rig.is_done(second) and not (rig.workspaces / first).exists()
+
+
+def test_a_second_daemon_is_refused_even_for_one_poll(make_rig):
+    rig = make_rig()
+    rig.serve()
+    second = rig.run("--once", "--port", "0")
+    assert second.returncode == 1
+    assert f"daemon_already_running pid={rig.daemon.pid} endpoint=http://127.0.0.1:{rig.port}/" in second.stderr
+
+
+def test_one_ledger_has_one_daemon(make_rig, tmp_path):
+    config = {"flags": {"claim_store.path": str(tmp_path / "shared.db")}}
+    make_rig(config).serve()
+    assert "ledger_in_use" in make_rig(config).run("--once").stderr
+
+
+def test_a_port_in_use_is_named_but_does_not_stop_a_daemon_without_a_dashboard(make_rig):
+    rig = make_rig()
+    name = rig.issue(1, "done")
+    with socket.create_server(("127.0.0.1", rig.port)):
+        refused = rig.run("--once")
+        assert refused.returncode == 1 and f"127.0.0.1:{rig.port}" in refused.stderr and "--port" in refused.stderr
+        assert rig.run("--once", "--no-dashboard").returncode == 0
+    assert rig.is_done(name) and not (rig.workspaces / name).exists()
+
+
+def test_a_dry_run_names_its_plan_and_changes_nothing(make_rig):
+    rig = make_rig({"agent": {"max_concurrent_agents": 1}})
+    rig.issue(1), rig.issue(2), (rig.workspaces / rig.issue(3, status="Done")).mkdir(parents=True)
+    result = rig.run("--once", "--dry-run")
+    assert result.returncode == 0
+    assert "BOARD-1: would start 1 x probe" in result.stderr and "BOARD-2: global_concurrency_cap" in result.stderr
+    assert rig.logged("dry_run") == ["eligible=1 candidates=2"]
+    assert (rig.workspaces / "BOARD-3").exists() and not rig.events("start") and not history(rig)
