@@ -1,8 +1,6 @@
 """The supervision tree."""
 
-import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 

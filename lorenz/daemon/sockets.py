@@ -2,12 +2,14 @@
 
 import errno
 import os
+import shutil
 import socket
 import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from actors.jobs import jobs_in
 from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
 from lorenz.model.daemon import Endpoint
@@ -70,6 +72,14 @@ def bus_folder(places: Places) -> Path:
     if not link.is_symlink():
         link.symlink_to(folder)
     return folder
+
+
+def remove_bus(places: Places, bus: Path) -> None:
+    """Unless a job is left that dials it."""
+    if not any(job.is_live() for job in jobs_in(places.jobs)):
+        shutil.rmtree(bus, ignore_errors=True)
+        with suppress(OSError):
+            (places.state / "bus").unlink()
 
 
 def _first_free(

@@ -10,11 +10,15 @@ from msgspec.structs import replace
 from actors.actor import Actor, Tick
 from actors.jobs import Job, jobs_in
 from actors.link import Link
+from actors.tree import Finished, Tree
 from actors.wire import Letter, Message
+from lorenz.dispatcher.remote import RemoteJobs
 from lorenz.hosts import remains
 from lorenz.hosts.open import open_host
 from lorenz.hosts.workspace import WorkspaceError, expand_paths, list_workspaces
+from lorenz.ledger.event_log import say
 from lorenz.ledger.reports import load_report
+from lorenz.model.daemon import Boot
 from lorenz.model.messages import (
     COORDINATOR,
     Census,
@@ -29,8 +33,9 @@ from lorenz.model.messages import (
 )
 from lorenz.model.time import now_ms
 
-TICK_SECONDS = 2.5
-SILENT_AFTER_TICKS = 6  # Counted, not timed: after a sleep or a clock jump every job would look silent.
+TICK_SECONDS = 1
+LAST_TICKS = 3  # For the Coordinator to start what is left to do, before a stop gives up on silent workers.
+SILENT_AFTER_TICKS = 15  # Counted, not timed: after a sleep or a clock jump every job would look silent.
 
 
 class JobGone(Message, frozen=True):
@@ -48,11 +53,15 @@ class Watch:
 class Dispatcher(Actor):
     tick_seconds = TICK_SECONDS
 
-    def __init__(self, link: Link, folder: Path) -> None:
+    def __init__(self, link: Link, folder: Path, boot: Boot | None = None) -> None:
+        """Without `boot` it is on a worker agent, and every job is its own to run."""
         super().__init__(link)
         self._folder = folder
         self._live: dict[str, Watch] = {}
         self._ended: dict[str, EndedJob] = {}
+        self._remote = RemoteJobs(self, boot, self._send_census) if boot and not boot.options.dry_run else None
+        self._stopping = False
+        self._ticks_held_up = 0
 
     def on_start(self) -> None:
         for job in jobs_in(self._folder):
@@ -60,6 +69,8 @@ class Dispatcher(Actor):
 
     def receive(self, letter: Letter) -> None:
         match message := letter.message:
+            case RunSpec() | ChoreSpec() if self._remote and message.worker.via == "agent":
+                self._remote.start(message)
             case RunSpec() | ChoreSpec() if message.id not in self._live and message.id not in self._ended:
                 self._follow(Job(self._folder / message.id), message)
             case JobGone(job=job):
@@ -74,10 +85,19 @@ class Dispatcher(Actor):
                 for key in message.ids:
                     if self._ended.pop(key, None):
                         shutil.rmtree(self._folder / key, ignore_errors=True)
-            case ListWorkspaces():
+                    elif self._remote:
+                        self._remote.forget(key)
+            case ListWorkspaces() if message.worker.via != "agent":
                 self.in_background(lambda: self.link.reply(letter, _workspaces(message)))
+            case Tree():
+                self._stopping = message.intent == "stop"
             case Tick():
                 self._kill_the_silent()
+                if self._remote:
+                    self._remote.tick()
+                    self._leave_the_unreachable(self._remote)
+            case _ if self._remote:
+                self._remote.receive(letter)
 
     def _follow(self, job: Job, spec: RunSpec | ChoreSpec | None = None) -> None:
         self._live[job.folder.name] = Watch(job)
@@ -94,12 +114,25 @@ class Dispatcher(Actor):
         return EndedJob(job.folder.name, job.last_beat(), load_report(job), job.cause_of_death())
 
     def _send_census(self, expected: tuple[str, ...] = ()) -> None:
-        traceless = [key for key in expected if key not in self._live and key not in self._ended]
-        ended = (
-            *self._ended.values(),
-            *(EndedJob(key, 0, None, "left no trace in the state folder") for key in traceless),
-        )
-        self.link.send(COORDINATOR, Census(tuple(self._live), ended))
+        live = (*self._live, *(self._remote.live() if self._remote else ()))
+        ended = [*self._ended.values(), *(self._remote.ended() if self._remote else ())]
+        known = {*live, *(job.id for job in ended)}
+        ended += [EndedJob(key, 0, None, "left no trace in the state folder") for key in expected if key not in known]
+        self.link.send(COORDINATOR, Census(live, tuple(ended)))
+
+    def _leave_the_unreachable(self, remote: RemoteJobs) -> None:
+        """A stop does not wait out their grace. They stay on record, since they may not have ended yet."""
+        if not self._stopping:
+            return
+        lost = remote.out_of_reach()
+        is_held_up = lost and lost == remote.live() and not (self._live or self._ended or remote.ended())
+        self._ticks_held_up = self._ticks_held_up + 1 if is_held_up else 0
+        if self._ticks_held_up == LAST_TICKS:
+            say(
+                f"Not waiting for {', '.join(lost)}: a worker that is out of reach stops its runs itself, "
+                "after agent.orphan_grace_ms. The next start records them."
+            )
+            self.link.tell_supervisor(Finished())
 
     def _kill_the_silent(self) -> None:
         for watch in self._live.values():

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from lorenz.hosts.host import Host, Process
+from lorenz.model.agents import TOKEN_VARIABLE
 from lorenz.model.issue import Issue
 from lorenz.model.settings import HookName, Hooks
 from lorenz.workflow.errors import TemplateError
@@ -52,7 +53,7 @@ class HookRunner:
             command = render_hook(script, self._issue)
             about["command"] = self._cut(command)
             self._report({"status": "started", **about})
-            process = self._host.spawn(f"exec 2>&1; {command}", cwd)
+            process = self._host.spawn(f"exec 2>&1; {command}", cwd, withhold=(TOKEN_VARIABLE,))
         except (TemplateError, OSError) as cause:
             error = f"hook {name} could not start: {cause}"
             self._report({"status": "failed", **about, "error": error})

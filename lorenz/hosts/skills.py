@@ -20,7 +20,7 @@ def install_skills(host: Host, workspace: str, sources: Sequence[str]) -> None:
     if not sources:
         return
     with explained(f"install skills in {workspace}"):
-        skills = {Path(source).name: _read_skill(Path(source)) for source in sources}
+        skills = {Path(source).name: read_skill(Path(source)) for source in sources}
         own, target = descend(workspace, (".lorenz", "skills"))
         for folder in (own, target):
             # It may be the repository's own link, so it is neither followed nor replaced.
@@ -32,7 +32,7 @@ def install_skills(host: Host, workspace: str, sources: Sequence[str]) -> None:
             _mirror(host, tree, join(target, name))
 
 
-def _read_skill(source: Path) -> Tree:
+def read_skill(source: Path) -> Tree:
     if not source.is_symlink() and not source.exists():
         raise WorkspaceError(f"workspace_skill_source_missing: {source}")
     if isinstance(tree := _read(source), Path):

@@ -2,6 +2,7 @@
 
 workers/daemon.key     the daemon's secret key
 workers/invites.json   each worker's public key. Its secret key is in its join token, and nowhere else
+workers/status.json    who was there at the last change, as the daemon saw it
 """
 
 import base64
@@ -17,10 +18,9 @@ import zmq
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lorenz.model.agents import tcp_address
+from lorenz.model.agents import Agents, tcp_address
 from lorenz.model.time import now_ms
 
-TOKEN_VARIABLE = "LORENZ_JOIN_TOKEN"
 TOKEN_PREFIX = "lorenz-join-1."
 
 
@@ -77,6 +77,17 @@ def invited(state: Path) -> dict[str, Invite]:
         raise InviteError(
             f"{path} is damaged ({error}). Restore it, or delete it and invite the workers again"
         ) from None
+
+
+def save_status(state: Path, agents: Agents) -> None:
+    write_private(state / "workers" / "status.json", msgspec.json.encode(agents))
+
+
+def last_status(state: Path) -> Agents:
+    try:
+        return msgspec.json.decode((state / "workers" / "status.json").read_bytes(), type=Agents)
+    except (OSError, ValueError):
+        return Agents()
 
 
 def daemon_secret(state: Path) -> bytes:

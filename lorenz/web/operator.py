@@ -11,17 +11,20 @@ from msgspec.structs import replace
 
 from lorenz.ledger.events import MAX_EVENTS, find_issue_id, read_events
 from lorenz.ledger.history import open_history
+from lorenz.model.agents import ChangesRead, ReadChanges
 from lorenz.model.issue import Issue
-from lorenz.model.messages import TRACKER, CallTool, ListTools, ToolList, ToolResult
+from lorenz.model.messages import DISPATCHER, TRACKER, CallTool, ListTools, ToolList, ToolResult
 from lorenz.model.operator import Command, Done, Explain, Explanation, Found, Verb
 from lorenz.model.snapshot import IssueRef
 from lorenz.web.handler import Handler, Refusal
 from lorenz.web.operator_base import OperatorRoute
 from lorenz.web.operator_changes import changes_view
 from lorenz.web.operator_why import daemon_why
+from lorenz.web.peers import Unanswered
 from lorenz.web.shapes import Json
 
 DECISIONS_SHOWN = 20
+WORKER_SECONDS = 10
 ROUTINE = (  # The steps of a run, which would crowd out the decisions about it.
     *("run_reserving", "workspace_prepared", "session_started", "process_exit", "stderr", "hook_execution"),
     *("turn_started", "turn_completed", "turn_failed", "turn_cancelled", "bridge_restarted", "retry_timer_due"),
@@ -91,8 +94,17 @@ class Diff(OperatorRoute):
         snapshot = await self.context.peers.glance()
         trace_dir, running = self.context.boot.workflow.server.trace_dir, snapshot.running if snapshot else ()
         workers = [status.worker for status in snapshot.workers] if snapshot else []
+        loop, redact = asyncio.get_running_loop(), self.redactor.text
+
+        def ask_agent(request: ReadChanges) -> ChangesRead:
+            asking = self.context.peers.ask(DISPATCHER, request, ChangesRead, WORKER_SECONDS)
+            try:
+                return asyncio.run_coroutine_threadsafe(asking, loop).result()
+            except Unanswered:
+                return ChangesRead(error=f"worker {request.host} did not answer in time")
+
         async with _diffing:
-            self.reply(await self.from_ledger(changes_view, trace_dir, issue_id, running, self.redactor.text, workers))
+            self.reply(await self.from_ledger(changes_view, trace_dir, issue_id, running, redact, workers, ask_agent))
 
 
 class Events(OperatorRoute):

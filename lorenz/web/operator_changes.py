@@ -7,6 +7,7 @@ from pathlib import Path
 from lorenz.hosts.changes import CUT, read_changes, root_of
 from lorenz.hosts.open import open_host
 from lorenz.ledger.history import open_history
+from lorenz.model.agents import ChangesRead, ReadChanges
 from lorenz.model.runs import THIS_MACHINE, RunRecord, Worker
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.traces import changes_path
@@ -14,6 +15,8 @@ from lorenz.web.shapes import Json
 
 RUNS_SEARCHED = 200
 IMPATIENT = WorkerSettings(ssh_timeout_ms=10_000)  # Someone waits for the answer, and a saved patch may do.
+
+AskAgent = Callable[[ReadChanges], ChangesRead]
 
 
 def changes_view(
@@ -23,6 +26,7 @@ def changes_view(
     running: Sequence[RunRecord],
     redact: Callable[[str], str],
     workers: Sequence[Worker] = (),
+    ask_agent: AskAgent | None = None,
 ) -> Json:
     """Blocks, and raises LedgerError."""
     with open_history(ledger, running, issue=issue_id) as history:
@@ -30,15 +34,18 @@ def changes_view(
     latest = {run.slot_index: run for run in reversed(runs) if run.progress.workspace_path}
     return {
         "slots": [
-            _slot(latest[slot], changes_path(trace_dir, issue_id, slot), redact, workers) for slot in sorted(latest)
+            _slot(latest[slot], changes_path(trace_dir, issue_id, slot), redact, workers, ask_agent)
+            for slot in sorted(latest)
         ],
     }
 
 
-def _slot(run: RunRecord, saved: Path, redact: Callable[[str], str], workers: Sequence[Worker]) -> Json:
+def _slot(
+    run: RunRecord, saved: Path, redact: Callable[[str], str], workers: Sequence[Worker], ask_agent: AskAgent | None
+) -> Json:
     notes = [_text(saved.with_suffix(".note")).strip()]
     try:
-        live = _live_patch(run, workers)
+        live = _live_patch(run, workers, ask_agent)
     except (OSError, ValueError) as error:
         live = None
         notes.append(f"The workspace could not be read ({error}).")
@@ -56,7 +63,13 @@ def _slot(run: RunRecord, saved: Path, redact: Callable[[str], str], workers: Se
     }
 
 
-def _live_patch(run: RunRecord, workers: Sequence[Worker]) -> str | None:
+def _live_patch(run: RunRecord, workers: Sequence[Worker], ask_agent: AskAgent | None) -> str | None:
+    on_agent = any(each.via == "agent" and each.host == run.worker_host for each in workers)
+    if ask_agent and on_agent and run.progress.workspace_path and not run.ending:
+        answer = ask_agent(ReadChanges(run.worker_host, run.progress.workspace_path))
+        if answer.error:
+            raise OSError(answer.error)
+        return answer.patch
     over_ssh = (each for each in workers if each.via == "ssh" and each.host == run.worker_host and not run.ending)
     worker, workspace = next(over_ssh, None) if run.worker_host else THIS_MACHINE, run.progress.workspace_path
     if not worker or not workspace:

@@ -83,6 +83,12 @@ def preload(workflow: Workflow) -> None:
         import_module("jinja2.debug")  # Jinja imports it at the first error.
 
 
+def preload_engines() -> None:
+    """`preload`, for a worker agent, which may be sent any workflow."""
+    _engine("jinja2")
+    import_module("jinja2.debug")
+
+
 def check_syntax(prompt: str, engine: str, hooks: Hooks, lines: Mapping[str, int], report: Report) -> None:
     """What is checked at every load."""
     parsers = {"prompt": (prompt, _engine(engine).parse)}

@@ -1,0 +1,101 @@
+"""A worker agent's supervision tree: the daemon's Dispatcher and Sessions, with an Uplink for a Coordinator."""
+
+import hashlib
+import secrets
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from actors.jobs import Job, jobs_in
+from actors.locks import try_lock
+from actors.service import Service
+from actors.supervisor import Plan, Supervisor
+from actors.wire import Message
+from lorenz import __version__
+from lorenz.daemon.errors import StartupError
+from lorenz.daemon.sockets import BACKLOG, bus_folder, remove_bus
+from lorenz.dispatcher.actor import Dispatcher
+from lorenz.ledger.event_log import crash_event, say
+from lorenz.ledger.invites import JoinToken, write_private
+from lorenz.model.messages import COORDINATOR, DISPATCHER
+from lorenz.model.places import Places
+from lorenz.session.main import run_job
+from lorenz.uplink.actor import Uplink, WorkerBoot
+from lorenz.workflow import templates
+
+STOP_SECONDS = 600  # Each job's own limits end it sooner, unless `hooks.timeout_ms` is very long.
+
+
+def run_worker(token: JoinToken, slots: int, keep_runs: bool) -> int:
+    """Run until stopped, and return the exit status. It forks, so the caller must have no threads."""
+    # Not by the worker's key: a new token for the same name finds the runs of the old one.
+    identity = hashlib.sha256(f"{token.daemon_key} {token.name}".encode()).hexdigest()
+    places = Places(Path.home() / identity)
+    try:
+        boot = _prepare(places, token, slots, keep_runs)
+        bus = bus_folder(places)
+    except OSError as error:
+        raise StartupError(f"startup_failed: {error}. Check that path's permissions and free space.") from None
+    mcp_url = f"http://127.0.0.1:{boot.mcp_socket.getsockname()[1]}/mcp"
+    templates.preload_engines()
+    say(f"Lorenz {__version__} worker {token.name}: {slots} slots, for {token.address}. State: {places.state}")
+
+    def job_main(name: str, job: Job, spec: Message) -> None:
+        run_job(bus, mcp_url, str(boot.spools / job.folder.name / "traces"), name, job, spec)
+
+    leaving = "Exiting. The runs go on." if keep_runs else "Stopping the runs. A second Ctrl-C kills them."
+    plan = Plan(
+        title="lorenz worker",
+        services=(
+            Service(COORDINATOR, lambda link: Uplink.serve(link, boot), (boot.mcp_socket.fileno(),)),
+            Service(DISPATCHER, lambda link: Dispatcher.serve(link, places.jobs)),
+        ),
+        job_main=job_main,
+        bus=bus,
+        roles=places.state,
+        stop_seconds=STOP_SECONDS,
+        on_crash=lambda service: say(crash_event(service, str).message),
+        on_beat=lambda: None,
+        on_intent=lambda _: say(leaving),
+    )
+    ending = Supervisor(plan).run()
+    for job in () if ending.orderly else jobs_in(places.jobs):
+        job.kill()
+    remove_bus(places, bus)
+    return ending.status
+
+
+def _prepare(places: Places, token: JoinToken, slots: int, keep_runs: bool) -> WorkerBoot:
+    state, spools = places.state, places.state / "spools"
+    for folder in (state, places.jobs, spools):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    if try_lock(state / "worker.lock", patience_seconds=0.5) is None:
+        raise StartupError(f"worker_already_running: {token.name} is running on this machine. Stop that one first.")
+    if not (home := state / "home").exists():
+        write_private(home, secrets.token_hex(16).encode())
+    return WorkerBoot(
+        token=token,
+        slots=slots,
+        keep_runs=keep_runs,
+        home=home.read_text(),
+        state=state,
+        jobs=places.jobs,
+        spools=spools,
+        mcp_socket=_listen(places),
+    )
+
+
+def _listen(places: Places) -> socket.socket:
+    """On the port of the last start, which agents that outlived it still call."""
+    memory, port = places.state / "mcp-port", 0
+    if any(job.is_live() for job in jobs_in(places.jobs)):
+        with suppress(OSError, ValueError):
+            port = int(memory.read_text())
+    try:
+        listener = socket.create_server(("127.0.0.1", port), backlog=BACKLOG)
+    except OSError as error:
+        say(f"warning: 127.0.0.1:{port}: {error.strerror}. The agents of the live runs have lost their tools.")
+        listener = socket.create_server(("127.0.0.1", 0), backlog=BACKLOG)
+    listener.setblocking(False)
+    memory.write_text(str(listener.getsockname()[1]))
+    return listener

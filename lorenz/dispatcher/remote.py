@@ -1,0 +1,308 @@
+"""The Dispatcher's other half: jobs on worker agents. `lorenz.model.uplink` explains the link."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
+
+from actors.actor import Actor
+from actors.wire import Letter, Message
+from lorenz.dispatcher import packing
+from lorenz.dispatcher.gateway import Arrival, Gateway
+from lorenz.dispatcher.intake import Intake
+from lorenz.dispatcher.relay import Relay, Relayed
+from lorenz.dispatcher.remote_job import Record, RemoteJob, ended_with, matters, patience_seconds
+from lorenz.dispatcher.roster import OFFLINE_AFTER_TICKS, Peer, Roster, changes_between
+from lorenz.hosts.workspace import WorkspaceError
+from lorenz.ledger.invites import write_private
+from lorenz.model.agents import Agents, ChangesRead, ListAgents, ReadChanges, tcp_address
+from lorenz.model.daemon import Boot
+from lorenz.model.messages import (
+    COORDINATOR,
+    POOL,
+    ChoreSpec,
+    EndedJob,
+    ListWorkspaces,
+    Notice,
+    Orders,
+    Report,
+    RunSpec,
+    Workspaces,
+)
+from lorenz.model.runs import Ending
+from lorenz.model.settings import WorkerSettings
+from lorenz.model.time import now_ms
+from lorenz.model.uplink import Assignment, Beat, BeatAnswer, Dismissed, JobResult, RelayCall, TraceLines, TraceStored
+
+INBOX_LIMIT = 200
+MAX_QUESTIONS = 100
+AWAITED_MS = 7 * 86_400_000
+REVOKED = Dismissed("its invite was revoked or replaced", for_good=True)
+NAME_IN_USE = Dismissed("another machine is there with the same token. Invite each under a name of its own")
+
+
+class Packed(Message, frozen=True):
+    job: str
+    assignment: Assignment | None
+    error: str = ""
+
+
+class RemoteJobs:
+    """It lives on the Dispatcher's thread, and is ticked once a second."""
+
+    def __init__(self, actor: Actor, boot: Boot, on_ended: Callable[[], None]) -> None:
+        self._actor, self._link = actor, actor.link
+        self._on_ended = on_ended
+        self._folder, state = boot.places.jobs, boot.places.state
+        self._jobs = {job.record.id: job for job in RemoteJob.all_in(self._folder)}
+        self._gateway = Gateway(state, actor.post, lambda: actor.actor_inbox.qsize() > INBOX_LIMIT)  # type: ignore[attr-defined]
+        self._roster = Roster(state, lambda peer: self._gateway.send(peer.connection, REVOKED))
+        self._intake = Intake(boot.workflow.server.trace_dir, boot.workflow.secrets)
+        self._relay = Relay(actor, boot.mcp_url, self._send)
+        self._first_serial = self._serial = secrets.randbits(52)  # So that no other Dispatcher's passes for ours.
+        self._questions: dict[tuple[str, str], Letter] = {}  # By worker and ref.
+        self._unstorable: set[str] = set()
+        self._address_file = state / "gateway"
+        self._address: str | None = None
+        self._address_error: str | None = None
+        if self.live():
+            with suppress(OSError, ValueError):
+                self._address = tcp_address(self._address_file.read_text())
+            self._gateway.listen(self._address)
+
+    def live(self) -> list[str]:
+        return [key for key, job in self._jobs.items() if job.is_live]
+
+    def ended(self) -> list[EndedJob]:
+        return [job.record.ended for job in self._jobs.values() if job.record.ended and not job.record.forgotten]
+
+    def out_of_reach(self) -> list[str]:
+        return [key for key in self.live() if self._jobs[key].silent_ticks >= OFFLINE_AFTER_TICKS]
+
+    def start(self, spec: RunSpec | ChoreSpec) -> None:
+        if (known := self._jobs.get(spec.id)) and not known.record.forgotten:
+            return
+        self._intake.learn(spec.workflow.secrets if isinstance(spec, RunSpec) else spec.secrets)
+        record = Record(
+            id=spec.id,
+            worker=spec.worker.host,
+            issue_id=spec.issue.id,
+            slot=spec.slot if isinstance(spec, RunSpec) else None,
+            terms=packing.terms_for(spec),
+            trace_position=self._intake.trace_size(spec.issue.id),
+        )
+        # Until it is sent it is not on disk, and the Coordinator would ask a new Dispatcher for it again.
+        job = self._jobs[spec.id] = RemoteJob(self._folder, record)
+        job.is_packing = True
+        self._actor.in_background(lambda: _pack(spec))
+
+    def forget(self, key: str) -> None:
+        if (job := self._jobs.get(key)) and not job.is_live:
+            if job.record.awaited_since:
+                job.note(forgotten=True)
+            else:
+                self._jobs.pop(key).delete()
+
+    def receive(self, letter: Letter) -> None:
+        match message := letter.message:
+            case Arrival():
+                self._on_arrival(message)
+            case Orders() if (job := self._jobs.get(message.run)) and job.is_live:
+                if (peer := self._roster.peers.get(job.record.worker)) and peer.beat.home == job.record.home:
+                    self._send(job.record.worker, message)
+            case Packed() if (job := self._jobs.get(message.job)) and job.is_live:
+                job.assignment, job.is_packing = message.assignment, False
+                if message.error:
+                    self._fail(job, f"agent_runner_setup_crashed: workspace.create_for_issue: {message.error}")
+                elif peer := self._roster.ready(job.record.worker):
+                    self._assign(job, peer)
+            case Relayed():
+                self._relay.finish(message)
+            case ListAgents():
+                self._listen(message.listen)
+                self._link.reply(letter, self._agents())
+            case ListWorkspaces(worker=worker):
+                if not self._ask(worker.host, replace(message, workers=WorkerSettings()), message.id, letter):
+                    self._link.reply(letter, Workspaces(message.id, error=f"worker {worker.host} is offline"))
+            case ReadChanges(host=host) if not self._ask(host, message, letter.ref, letter):
+                self._link.reply(letter, ChangesRead(error=f"worker {host} is offline"))
+
+    def tick(self) -> None:
+        self._roster.tick()
+        self._relay.tick()
+        for job in list(self._jobs.values()):
+            record, job.silent_ticks = job.record, job.silent_ticks + 1
+            is_invited = record.worker in self._roster.invites
+            if job.is_live and job.silent_ticks > patience_seconds(record):
+                how = "was silent" if is_invited else "had its invite revoked, and was cut off"
+                so = "so it has stopped this job" if record.home else "and never got this job"
+                job.give_up(f"worker {record.worker} {how} for {job.silent_ticks} s, {so}")
+                self._on_ended()
+            elif record.awaited_since and (not is_invited or now_ms() - record.awaited_since > AWAITED_MS):
+                self._stop_awaiting(job)
+        self._publish()
+
+    def _listen(self, listen: str | None) -> None:
+        try:
+            address, self._address_error = listen and tcp_address(listen), None
+        except ValueError as error:
+            self._address_error = f"listen: {error}"
+            return
+        if address and address != self._address:
+            with suppress(OSError):
+                write_private(self._address_file, address.encode())
+        if address or not self.live():
+            self._address = address
+            self._gateway.listen(address)
+
+    def _on_arrival(self, arrival: Arrival) -> None:
+        if (name := self._roster.name_of(arrival.key)) is None:
+            self._gateway.send(arrival.connection, REVOKED)
+        elif arrival.letter is None:
+            self._roster.turn_away(name, arrival)
+            self._publish()
+        elif isinstance(arrival.letter.message, Beat):
+            self._on_beat(name, arrival, arrival.letter.message)
+        elif (peer := self._roster.peers.get(name)) and peer.connection == arrival.connection:
+            self._on_news(name, arrival.letter)
+
+    def _on_beat(self, name: str, arrival: Arrival, beat: Beat) -> None:
+        was_ready = bool(self._roster.ready(name))
+        if not beat.home or not self._roster.admit(name, arrival, beat):
+            self._gateway.send(arrival.connection, NAME_IN_USE)
+            return
+        peer = self._roster.peers[name]
+        for job in [job for job in self._jobs.values() if job.record.worker == name]:
+            if job.record.home == beat.home:
+                job.silent_ticks = 0
+            if job.record.home in ("", beat.home):
+                self._reconcile(job, peer)
+        own = self._jobs_of(name)
+        self._serial += 1
+        leased = tuple(key for key, job in own.items() if job.is_live)
+        awaited = tuple(key for key, job in own.items() if job.record.awaited_since)
+        self._send(name, BeatAnswer(beat.stamp, self._serial, leased, awaited))
+        if was_ready != peer.takes_jobs:
+            self._publish()
+
+    def _reconcile(self, job: RemoteJob, peer: Peer) -> None:
+        record = job.record
+        if record.home and record.id in peer.beat.jobs:
+            job.assignment = None
+        elif job.is_packing or not (job.sent_after or self._first_serial) < peer.beat.heard <= self._serial:
+            pass  # It may be on its way.
+        elif not job.is_live:
+            self._stop_awaiting(job)
+        elif job.assignment and peer.takes_jobs:
+            self._assign(job, peer)
+        else:
+            ending = Ending("canceled", now_ms(), f"worker {record.worker} does not have this job", interrupted=True)
+            job.note(ended=ended_with(record, ending))
+            self._on_ended()
+
+    def _assign(self, job: RemoteJob, peer: Peer) -> None:
+        assert job.assignment
+        try:
+            job.commit(home=peer.beat.home)
+        except OSError as error:
+            self._fail(job, f"it could not be recorded, so it was not started: {error}")
+            return
+        job.sent_after, job.silent_ticks = self._serial, 0
+        self._gateway.send(peer.connection, job.assignment)
+
+    def _on_news(self, name: str, letter: Letter) -> None:
+        """A worker speaks for its own jobs, and answers what it was asked. Anything else is dropped."""
+        match message := letter.message:
+            case Report() if (job := self._job_of(name, message.run)) and job.is_live:
+                report = self._vetted(job, message)
+                if matters(job.record.report, report):
+                    job.note(report=replace(report, events={}))
+                self._link.send(COORDINATOR, report)
+            case TraceLines() if job := self._job_of(name, message.job):
+                with self._storing(job):
+                    self._intake.store_lines(job, message)
+                self._send(name, TraceStored(message.job, self._intake.stored(job)))
+            case JobResult() if job := self._job_of(name, message.job.id):
+                self._on_result(job, message)
+            case RelayCall():
+                self._roster.read_invites()  # A write does not get the second until the next tick.
+                if name in self._roster.peers:
+                    self._relay.call(name, message, self._jobs_of(name).values())
+            case Workspaces() | ChangesRead() if asked := self._questions.pop((name, letter.ref), None):
+                self._link.reply(asked, replace(message, id=letter.ref) if isinstance(message, Workspaces) else message)
+
+    def _on_result(self, job: RemoteJob, result: JobResult) -> None:
+        if (stored := self._intake.stored(job)) < result.trace_bytes:
+            self._send(job.record.worker, TraceStored(job.record.id, stored))
+        elif job.is_live:
+            with self._storing(job):
+                self._intake.store_changes(job.record, result)
+            report = result.job.report and self._vetted(job, result.job.report)
+            # The worker's clock may be wrong, and the run's duration and its retry go by this time.
+            if report and report.ending:
+                report = replace(report, ending=replace(report.ending, at=now_ms()))
+            job.note(ended=EndedJob(job.record.id, now_ms(), report, self._intake.masked(result.job.cause)))
+            self._on_ended()
+        else:
+            self._stop_awaiting(job)  # Its patch is not wanted: a later run may have saved a newer one.
+
+    def _vetted(self, job: RemoteJob, report: Report) -> Report:
+        events = {number: replace(event, issue_id=job.record.issue_id) for number, event in report.events.items()}
+        return self._intake.masked(replace(report, run=job.record.id, events=events))
+
+    @contextmanager
+    def _storing(self, job: RemoteJob) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if job.record.id not in self._unstorable:
+                self._unstorable.add(job.record.id)
+                text = f"{job.record.id}: {error}. The run goes on, but what its worker delivers is lost"
+                self._link.send(COORDINATOR, Notice("trace_unavailable", text, job.record.issue_id))
+
+    def _fail(self, job: RemoteJob, error: str) -> None:
+        job.note(ended=ended_with(job.record, Ending("failed", now_ms(), error)))
+        self._on_ended()
+
+    def _stop_awaiting(self, job: RemoteJob) -> None:
+        if job.record.forgotten:
+            self._jobs.pop(job.record.id).delete()
+        elif job.record.awaited_since:
+            job.note(awaited_since=None)
+
+    def _job_of(self, name: str, key: str) -> RemoteJob | None:
+        job, home = self._jobs.get(key), self._roster.peers[name].beat.home
+        return job if job and (job.record.worker, job.record.home) == (name, home) else None
+
+    def _jobs_of(self, name: str) -> dict[str, RemoteJob]:
+        return {key: job for key in self._jobs if (job := self._job_of(name, key))}
+
+    def _ask(self, name: str, question: Message, ref: str, letter: Letter) -> bool:
+        if not self._roster.ready(name):
+            return False
+        self._questions[name, ref] = letter
+        if len(self._questions) > MAX_QUESTIONS:
+            del self._questions[next(iter(self._questions))]
+        self._send(name, question, ref)
+        return True
+
+    def _send(self, name: str, message: Message, ref: str = "") -> None:
+        if (peer := self._roster.peers.get(name)) and peer.is_present:
+            self._gateway.send(peer.connection, message, ref)
+
+    def _agents(self) -> Agents:
+        return self._roster.agents(self._address_error or self._gateway.error)
+
+    def _publish(self) -> None:
+        if (before := self._roster.publish(agents := self._agents())) is not None:
+            self._link.send(POOL, agents)
+            for notice in changes_between(before, agents):
+                self._link.send(COORDINATOR, notice)
+
+
+def _pack(spec: RunSpec | ChoreSpec) -> Packed:
+    try:
+        return Packed(spec.id, packing.pack(spec))
+    except WorkspaceError as error:
+        return Packed(spec.id, None, str(error))

@@ -1,0 +1,111 @@
+"""A job on a worker agent, as the daemon keeps it: one file beside the folders of the local jobs."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lorenz.ledger.invites import write_private
+from lorenz.model.messages import EndedJob, Report
+from lorenz.model.runs import Ending
+from lorenz.model.time import now_ms
+from lorenz.model.uplink import Assignment, Terms
+
+SUFFIX = ".remote"
+MARGIN_SECONDS = 5
+DRIFT = 1.02  # Two machines' clocks, and a busy Session's count of seconds.
+UNSENT_SECONDS = 15  # For a job that no worker has been told of, so none can be running it.
+LAST_WORD = 1 << 53  # Later than any report of the Session's.
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    id: str
+    worker: str
+    issue_id: str
+    slot: int | None  # None: a chore.
+    terms: Terms
+    home: str = ""  # Set before it is first sent.
+    report: Report | None = None  # The last that mattered.
+    calls: tuple[str, ...] = ()  # The latest requests to `/mcp` that were begun.
+    trace_position: int = 0  # This job's lines after here in the issue's trace...
+    spool_offset: int = 0  # ...are those after here in the worker's spool.
+    ended: EndedJob | None = None
+    awaited_since: int | None = None  # It was given away, and the worker may yet bring the rest of its trace.
+    forgotten: bool = False  # The Coordinator has its ending.
+
+
+def patience_seconds(record: Record) -> float:
+    """How long its worker must have been silent for the job to be gone."""
+    if not record.home:
+        return UNSENT_SECONDS
+    return (record.terms.lease_ms + record.terms.stop_ms) / 1000 * DRIFT + MARGIN_SECONDS
+
+
+def ended_with(record: Record, ending: Ending) -> EndedJob:
+    last = record.report or Report(run=record.id, seq=0)
+    report = Report(
+        run=record.id,
+        seq=LAST_WORD,
+        token_hash=last.token_hash,
+        progress=last.progress,
+        heard=last.heard,
+        ending=ending,
+    )
+    return EndedJob(record.id, ending.at, report, ending.error or "")
+
+
+def matters(old: Report | None, new: Report) -> bool:
+    """Whether the run's record would be wrong without it, were the worker never heard again."""
+
+    def gist(report: Report) -> tuple[object, ...]:
+        made = report.progress
+        return report.heard, made.usage, made.session_id, made.workspace_path, made.turns_started, made.turn_count
+
+    return old is None or gist(old) != gist(new)
+
+
+class RemoteJob:
+    def __init__(self, folder: Path, record: Record) -> None:
+        self.record = record
+        self.assignment: Assignment | None = None  # In memory alone, until the worker has it.
+        self.is_packing = False
+        self.sent_after: int | None = None  # The serial of the last BeatAnswer before it was sent.
+        self.silent_ticks = 0  # Counted, not timed: a sleep, a clock jump or a restart can only lengthen the wait.
+        self.spooled: int | None = None  # How much of the spool is stored. None: the trace must be asked.
+        self._path = folder / f"{record.id}{SUFFIX}"
+
+    @classmethod
+    def all_in(cls, folder: Path) -> list[Self]:
+        jobs = []
+        for path in sorted(folder.glob(f"*{SUFFIX}")):
+            with suppress(ValueError):  # Its worker kills a job that the daemon does not know.
+                jobs.append(cls(folder, msgspec.json.decode(path.read_bytes(), type=Record)))
+        return jobs
+
+    @property
+    def is_live(self) -> bool:
+        return self.record.ended is None
+
+    def commit(self, **changes: object) -> None:
+        """Raises OSError, and then nothing has changed."""
+        record = replace(self.record, **changes)
+        write_private(self._path, msgspec.json.encode(record))
+        self.record = record
+
+    def note(self, **changes: object) -> None:
+        """For what is true whether or not the disk takes it."""
+        self.record = replace(self.record, **changes)
+        with suppress(OSError):
+            self.commit()
+
+    def give_up(self, why: str) -> None:
+        ending = Ending("failed", now_ms(), f"worker_unreachable: {why}", interrupted=True, worker_fault="unreachable")
+        self.assignment = None
+        self.note(ended=ended_with(self.record, ending), awaited_since=ending.at if self.record.home else None)
+
+    def delete(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()

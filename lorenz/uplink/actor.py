@@ -1,0 +1,289 @@
+"""The Uplink keeps this machine's side of every lease. `lorenz.model.uplink` explains the link."""
+
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from actors.actor import Actor, Tick
+from actors.jobs import Job
+from actors.link import SUPERVISOR, Link
+from actors.tree import Finished, Intend, Tree
+from actors.wire import Letter
+from lorenz.hosts.changes import read_changes, root_of
+from lorenz.hosts.local import LocalHost
+from lorenz.ledger.event_log import say
+from lorenz.ledger.invites import JoinToken
+from lorenz.model.agents import TOKEN_VARIABLE, ChangesRead, ReadChanges
+from lorenz.model.messages import (
+    DISPATCHER,
+    Census,
+    EndedJob,
+    Forget,
+    ListWorkspaces,
+    Orders,
+    Report,
+    RunSpec,
+    Stop,
+    TakeCensus,
+    Workspaces,
+    session_name,
+)
+from lorenz.model.runs import THIS_MACHINE
+from lorenz.model.time import iso, now_ms
+from lorenz.model.uplink import FRESH_MS, Assignment, Beat, BeatAnswer, Dismissed, RelayAnswer, TraceStored
+from lorenz.uplink import listener
+from lorenz.uplink.dialer import DAEMON, Connected, Dialer, Disconnected, Rejected
+from lorenz.uplink.lease import Lease, uptime_ms
+from lorenz.uplink.listener import Called, Waiting
+from lorenz.uplink.spool import Spool
+
+MAX_WAITING_CALLS = 256
+LAPSED = Stop("its worker lost the daemon for longer than agent.orphan_grace_ms", resume=True)
+LEAVING = Stop("its worker was stopped", resume=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerBoot:
+    token: JoinToken
+    slots: int
+    keep_runs: bool
+    home: str
+    state: Path
+    jobs: Path
+    spools: Path
+    mcp_socket: socket.socket
+
+
+class Uplink(Actor):
+    tick_seconds = 1
+
+    def __init__(self, link: Link, boot: WorkerBoot) -> None:
+        super().__init__(link)
+        self._boot = boot
+        self._dialer = Dialer(boot.token, lambda letter: self.actor_ref.tell(letter))
+        self._lease = Lease(boot.state / "lease")
+        self._spools = {spool.id: spool for spool in Spool.all_in(boot.spools)}
+        self._live: frozenset[str] | None = None  # None until the first census.
+        self._calls: dict[str, Waiting] = {}
+        self._reading: set[str] = set()
+        self._heard = 0
+        self._lines_sent_at: int | None = None  # One piece of trace is under way at a time.
+        self._leaving_since: int | None = None
+        self._status = 0
+        self._said = ""
+        self._started_at = uptime_ms()
+
+    def on_start(self) -> None:
+        self._dialer.start()
+        self.in_background(lambda: listener.serve(self._boot.mcp_socket, self.post))
+
+    def receive(self, letter: Letter) -> None:
+        if letter.sender == DAEMON:
+            self._from_daemon(letter)
+            return
+        match message := letter.message:
+            case Report():
+                self._on_report(message)
+            case Census():
+                self._on_census(message)
+            case Workspaces():
+                self._dialer.send(message, message.id)
+            case Called(waiting=waiting):
+                waiting.asked_at = uptime_ms()
+                if len(self._calls) < MAX_WAITING_CALLS:
+                    self._calls[waiting.call.id] = waiting
+                    self._send_calls()
+                else:
+                    waiting.answer.set_result(RelayAnswer(waiting.call.id, 0))
+            case Tree(intent="stop") if letter.sender == SUPERVISOR and self._leaving_since is None:
+                self._leave()
+            case Tick():
+                self._on_tick()
+
+    def _from_daemon(self, letter: Letter) -> None:
+        match message := letter.message:
+            case Connected():
+                self._beat()
+            case BeatAnswer():
+                self._on_answer(message)
+            case Assignment() if message.spec.id not in self._spools and self._lease.age_ms < message.terms.lease_ms:
+                self._accept(message)
+            # Orders that were held up on the way must not restart a Session's count of its grace.
+            case Orders() if message.run in self._spools and self._lease.is_fresh:
+                self.link.send(
+                    session_name(message.run), replace(message, stop=self._spools[message.run].stop or message.stop)
+                )
+            case TraceStored():
+                self._lines_sent_at = None
+                if spool := self._spools.pop(message.job, None):  # It goes to the back of the line.
+                    self._spools[spool.id], spool.offset = spool, message.offset
+                self._deliver()
+            case RelayAnswer() if waiting := self._calls.pop(message.id, None):
+                waiting.answer.set_result(message)
+            case ListWorkspaces():
+                self.link.send(DISPATCHER, replace(message, worker=THIS_MACHINE))
+            case ReadChanges() if letter.ref not in self._reading:
+                self._reading.add(letter.ref)
+                self.in_background(lambda: self._read_changes(message, letter.ref))
+            case Disconnected():
+                self._say(f"No daemon at {self._boot.token.address}: {message.reason.rstrip('.')}. Trying again.")
+            case Dismissed(for_good=False):
+                self._say(f"Not admitted: {message.reason}.")
+            case Dismissed() | Rejected():
+                self._say(f"Not admitted: {message.reason}.")
+                # A daemon that is rolled back within the grace finds the runs alive.
+                if isinstance(message, Dismissed) or not any(spool.ended is None for spool in self._spools.values()):
+                    self._status = 1
+                    self.link.tell_supervisor(Intend("stop"))
+
+    def _on_tick(self) -> None:
+        for spool in self._spools.values():
+            overdue_ms = self._lease.age_ms - spool.terms.lease_ms
+            if overdue_ms >= spool.terms.stop_ms:
+                self._kill(spool, "its worker lost the daemon, and it did not stop in time")
+            elif overdue_ms >= 0:
+                self._halt(spool, LAPSED)
+            if spool.unstarted:
+                self.link.send(DISPATCHER, spool.unstarted)
+        if self._spools or self._live != frozenset():
+            self._take_census()
+        for key, waiting in list(self._calls.items()):
+            if uptime_ms() - waiting.asked_at > listener.PATIENCE_MS:
+                self._calls.pop(key).answer.set_result(RelayAnswer(key, 0))
+        if not self._said and uptime_ms() - self._started_at > FRESH_MS:
+            self._say(f"No daemon answers at {self._boot.token.address}. Is it running, and its port open? Trying on.")
+        self._beat()
+        self._finish_leaving()
+
+    def _beat(self) -> None:
+        boot, leaving = self._boot, self._leaving_since is not None
+        jobs = tuple(self._spools)
+        self._dialer.send(
+            Beat(stamp=uptime_ms(), heard=self._heard, home=boot.home, slots=boot.slots, jobs=jobs, leaving=leaving)
+        )
+
+    def _on_answer(self, answer: BeatAnswer) -> None:
+        self._heard, self._lease.stamp = answer.serial, max(self._lease.stamp, answer.stamp)
+        self._say(f"Joined {self._boot.token.address} as {self._boot.token.name}.")
+        for spool in [spool for spool in self._spools.values() if spool.id not in answer.leased]:
+            if spool.ended is None:
+                self._kill(spool, "the daemon had given it away")
+            elif spool.id not in answer.awaited:
+                self._spools.pop(spool.id).delete()
+                self.link.send(DISPATCHER, Forget((spool.id,)))
+        if self._spools:
+            self._lease.save()
+        self._send_calls()
+        self._deliver()
+        self._finish_leaving()
+
+    def _accept(self, assignment: Assignment) -> None:
+        spool = self._spools[assignment.spec.id] = Spool.of(self._boot.spools, assignment)
+        self._lease.save()
+        try:
+            spec = spool.unpack(assignment)
+        except OSError as error:
+            spool.ended = EndedJob(spool.id, now_ms(), None, f"could not be started on its worker: {error}")
+            return
+        if isinstance(spec, RunSpec):  # A login profile may export it again.
+            withheld = (*spec.workflow.credential_env, TOKEN_VARIABLE)
+            spec = replace(spec, workflow=replace(spec.workflow, credential_env=withheld))
+        spool.unstarted, spool.stop = spec, None if self._leaving_since is None else LEAVING
+        self.link.send(DISPATCHER, spec)
+        say(f"{iso(now_ms())} {spool.id} started for {spec.issue.identifier!r}")
+
+    def _take_census(self) -> None:
+        expected = tuple(key for key, spool in self._spools.items() if not spool.unstarted and not spool.ended)
+        self.link.send(DISPATCHER, TakeCensus(expected))
+
+    def _on_census(self, census: Census) -> None:
+        self._live = frozenset(census.live)
+        for key in census.live:
+            if spool := self._spools.get(key):
+                spool.unstarted = None
+            else:  # It has no lease.
+                self.in_background(Job(self._boot.jobs / key).kill)
+        for job in census.ended:
+            if (spool := self._spools.get(job.id)) is None:
+                self.link.send(DISPATCHER, Forget((job.id,)))
+            elif spool.ended is None:
+                spool.unstarted, spool.ended = None, job
+                ending = job.report and job.report.ending
+                say(f"{iso(now_ms())} {job.id} ended: {ending.outcome if ending else 'lost'}")
+        self._deliver()
+
+    def _on_report(self, report: Report) -> None:
+        if spool := self._spools.get(report.run):
+            if spool.stop:
+                self.link.send(session_name(spool.id), Orders(run=spool.id, stop=spool.stop))
+            if self._lease.is_fresh:
+                self._dialer.send(report)
+                self._deliver()
+
+    def _halt(self, spool: Spool, stop: Stop) -> None:
+        if spool.ended is None and spool.stop is None:
+            spool.stop = stop
+            self.link.send(session_name(spool.id), Orders(run=spool.id, stop=stop))
+
+    def _kill(self, spool: Spool, because: str) -> None:
+        if spool.ended is None:
+            spool.unstarted, spool.killed_because = None, spool.killed_because or because
+            self.in_background(Job(self._boot.jobs / spool.id).kill)
+
+    def _is_due(self, sent_at: int | None) -> bool:
+        """It was never sent, or a later Beat has been answered while it has not."""
+        return self._dialer.is_connected and self._lease.is_fresh and (sent_at is None or sent_at < self._lease.stamp)
+
+    def _send_calls(self) -> None:
+        for waiting in self._calls.values():
+            if self._is_due(waiting.sent_at):
+                waiting.sent_at = uptime_ms()
+                self._dialer.send(waiting.call)
+
+    def _deliver(self) -> None:
+        if not self._is_due(self._lines_sent_at):
+            return
+        for spool in self._spools.values():
+            if lines := spool.next_lines():
+                self._lines_sent_at = uptime_ms()
+                self._dialer.send(lines)
+                return
+            if spool.ended and self._is_due(spool.result_sent_at):
+                spool.result_sent_at = uptime_ms()
+                self._dialer.send(spool.result())
+
+    def _read_changes(self, request: ReadChanges, ref: str) -> None:
+        try:
+            root = root_of(host := LocalHost(), request.workspace)
+            answer = ChangesRead(root and read_changes(host, root, request.workspace))
+        except (OSError, ValueError) as error:
+            answer = ChangesRead(error=str(error))
+        self._dialer.send(answer, ref)
+        self._reading.discard(ref)
+
+    def _leave(self) -> None:
+        self._leaving_since = uptime_ms()
+        if self._keeps_runs():
+            self.link.tell_supervisor(Finished())
+            return
+        for spool in self._spools.values():
+            self._halt(spool, LEAVING)
+        self._beat()
+
+    def _keeps_runs(self) -> bool:
+        return self._boot.keep_runs and not self._status
+
+    def _finish_leaving(self) -> None:
+        """Once the jobs have ended, and the daemon has their results or is out of reach."""
+        if self._leaving_since is None or any(spool.ended is None for spool in self._spools.values()):
+            return
+        is_settled = not self._spools and self._lease.stamp >= self._leaving_since
+        if is_settled or self._status or not (self._dialer.is_connected and self._lease.is_fresh):
+            self.link.tell_supervisor(Finished(self._status))
+
+    def _say(self, text: str) -> None:
+        if text != self._said:
+            self._said = text
+            say(f"{iso(now_ms())} {text}")

@@ -1,0 +1,38 @@
+"""How long ago the daemon last vouched for this worker's jobs."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from lorenz.model.uplink import FRESH_MS
+
+# Unlike `time.monotonic`, this goes on while the machine sleeps, as the daemon's count does.
+CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+def uptime_ms() -> int:
+    return time.clock_gettime_ns(CLOCK) // 1_000_000
+
+
+class Lease:
+    def __init__(self, path: Path) -> None:
+        self.stamp = -(1 << 53)  # Of the last Beat that was answered.
+        self._path = path
+        with suppress(OSError, ValueError):
+            if (saved := int(path.read_text())) <= uptime_ms():  # Or it is from before a reboot.
+                self.stamp = saved
+
+    @property
+    def age_ms(self) -> int:
+        return uptime_ms() - self.stamp
+
+    @property
+    def is_fresh(self) -> bool:
+        return self.age_ms <= FRESH_MS
+
+    def save(self) -> None:
+        """For the next Uplink. If this fails, that one only stops the jobs sooner."""
+        with suppress(OSError):
+            draft = self._path.with_suffix(".tmp")
+            draft.write_text(str(self.stamp))
+            draft.replace(self._path)

@@ -1,0 +1,94 @@
+"""What a worker keeps of a job until the daemon has it all. The job's Session takes this folder for its trace_dir."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from msgspec.structs import replace
+
+from lorenz.ledger.invites import write_private
+from lorenz.model.messages import ChoreSpec, EndedJob, RunSpec, Stop
+from lorenz.model.traces import changes_path, trace_path
+from lorenz.model.uplink import Assignment, JobResult, Terms, TraceLines
+
+CHUNK_BYTES = 128 << 10  # Beats wait behind it.
+
+
+class Ticket(msgspec.Struct, frozen=True):
+    terms: Terms
+    issue_id: str
+    slot: int
+
+
+class Spool:
+    def __init__(self, folder: Path, ticket: Ticket) -> None:
+        self.id, self.terms = folder.name, ticket.terms
+        self.unstarted: RunSpec | ChoreSpec | None = None  # Until the Dispatcher has it.
+        self.stop: Stop | None = None
+        self.killed_because: str | None = None
+        self.ended: EndedJob | None = None
+        self.offset = 0  # The daemon has the trace up to here.
+        self.result_sent_at: int | None = None
+        self._folder, self._ticket = folder, ticket
+        self._trace = trace_path(folder / "traces", ticket.issue_id)
+        self._patch = changes_path(folder / "traces", ticket.issue_id, ticket.slot)
+
+    @classmethod
+    def all_in(cls, folder: Path) -> list[Self]:
+        found = []
+        for each in sorted(folder.glob("*/")):
+            try:
+                found.append(cls(each, msgspec.json.decode((each / "ticket").read_bytes(), type=Ticket)))
+            except (FileNotFoundError, ValueError):  # Half made, or half removed.
+                shutil.rmtree(each, ignore_errors=True)
+        return found
+
+    @classmethod
+    def of(cls, folder: Path, assignment: Assignment) -> Self:
+        spec, slot = assignment.spec, assignment.run.slot if assignment.run else 0
+        return cls(folder / spec.id, Ticket(assignment.terms, spec.issue.id, slot))
+
+    def unpack(self, assignment: Assignment) -> RunSpec | ChoreSpec:
+        """The job, with this machine's copies of its skills. Raises OSError."""
+        self._folder.mkdir(exist_ok=True)
+        for file in assignment.skills:
+            path = self._folder.joinpath("skills", *file.path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(file.content)
+            path.chmod(file.mode)
+        write_private(self._folder / "ticket", msgspec.json.encode(self._ticket))
+        if (run := assignment.run) is None:
+            return assignment.spec
+        skills = tuple(map(str, self._folder.glob("skills/*/")))
+        return replace(run, workflow=replace(run.workflow, skills=skills))
+
+    def next_lines(self) -> TraceLines | None:
+        with suppress(OSError), self._trace.open("rb") as trace:
+            trace.seek(self.offset)
+            data = trace.read(CHUNK_BYTES) + trace.readline()
+            if lines := data[: data.rfind(b"\n") + 1]:
+                return TraceLines(self.id, self.offset, lines)
+        return None
+
+    def result(self) -> JobResult:
+        assert self.ended
+        ended = (
+            replace(self.ended, cause=f"was killed because {self.killed_because}")
+            if self.killed_because
+            else self.ended
+        )
+        return JobResult(ended, self.offset, _text(self._patch), _text(self._patch.with_suffix(".note")) or "")
+
+    def delete(self) -> None:
+        with suppress(OSError):
+            (self._folder / "ticket").unlink()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _text(path: Path) -> str | None:
+    try:
+        return path.read_bytes().decode(errors="replace")
+    except OSError:
+        return None
