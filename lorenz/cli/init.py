@@ -12,17 +12,21 @@ from lorenz.cli.starter import render
 from lorenz.cli.workflows import locate
 from lorenz.model.bridges import BRIDGES, Family, install_hint
 from lorenz.model.places import Places, workspace_name
+from lorenz.sdk import Starter
 from lorenz.skills import copy_skills
+from lorenz.workflow.plugins import PluginError, tracker_provider
 
 
 @click.command()
 @workflow_argument
 @click.option("--agent", type=click.Choice(BRIDGES, case_sensitive=False), help="By default, one on PATH.")
+@click.option("--tracker", default="local", metavar="NAME", help="local (the default), linear, jira, github, slack...")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @click.option("--skills", is_flag=True, help="Copy Lorenz's skills to skills/, beside a new or an existing workflow.")
-def init(workflow_path: str | None, agent: Family | None, force: bool, skills: bool) -> None:
-    """Write a short WORKFLOW.md with a local board. In a git repository, each card's work lands on a branch."""
-    path = locate(workflow_path)
+def init(workflow_path: str | None, agent: Family | None, tracker: str, force: bool, skills: bool) -> None:
+    """Write a short WORKFLOW.md. In a git repository, each card's work lands on a branch."""
+    path, tracker = locate(workflow_path), tracker.lower()
+    starter = None if tracker == "local" else _starter_of(tracker)
     if path.is_dir():
         path /= "WORKFLOW.md"
     if skills:
@@ -41,6 +45,8 @@ def init(workflow_path: str | None, agent: Family | None, force: bool, skills: b
     text = render(
         "init",
         agent=agent,
+        tracker=tracker,
+        starter=starter,
         skills=skills,
         board=".lorenz/local" if "$" in str(folder) else "".join(_from_home(folder / ".lorenz/local")),
         workspaces=workspaces,
@@ -48,8 +54,10 @@ def init(workflow_path: str | None, agent: Family | None, force: bool, skills: b
     )
     path.write_text(text, encoding="utf-8")
 
-    click.echo(f"Wrote {path}, for {agent} and a local board.")
-    if repository:
+    click.echo(f"Wrote {path}, for {agent} and {tracker if starter else 'a local board'}.")
+    if starter:
+        click.echo(f"\n{starter.next_steps.strip()}\n")
+    elif repository:
         click.echo(f"A finished card waits in Review, with its work on the branch lorenz/<card> of {repository}.")
     else:
         click.echo(f"This is no git repository, so each card starts in an empty folder under {workspaces}.")
@@ -67,9 +75,21 @@ def init(workflow_path: str | None, agent: Family | None, force: bool, skills: b
         f'lorenz add "Fix the typo"{other and " --workflow" + other}': "put a card on the board",
         f"lorenz{other}": "start, and follow the link to the dashboard",
     }
+    if starter:
+        steps = {command: purpose for command, purpose in steps.items() if not command.startswith("lorenz add")}
     click.echo("\nNext:")
     for command, purpose in steps.items():
         click.echo(f"  {command.ljust(max(map(len, steps)))}  # {purpose}")
+
+
+def _starter_of(tracker: str) -> Starter:
+    try:
+        starter = tracker_provider(tracker).starter
+    except PluginError as error:
+        raise click.ClickException(f"{error}. {error.fix}") from None
+    if starter is None:
+        raise click.ClickException(f"The {tracker} tracker has no starter. Run `lorenz init`, and edit its `trackers`.")
+    return starter
 
 
 def _installed_agent() -> Family:

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import socket
 import sqlite3
@@ -170,8 +171,13 @@ if __name__ == "__main__":
     parser.add_argument("--lorenz", default=str(Path(sys.executable).with_name("lorenz")))
     options = parser.parse_args()
     with Rig(options.lorenz, CONFIG) as rig:
-        report = Chaos(rig, options.seed).run(options.kills)
-        if failed := any(report[loss] for loss in LOSSES):
-            print(rig.log.read_text()[-3000:], rig.event_log()[-3000:], file=sys.stderr)
+        failed = True
+        try:
+            report = Chaos(rig, options.seed).run(options.kills)
+            failed = any(report[loss] for loss in LOSSES)
+        finally:
+            if failed:
+                kept = shutil.copytree(rig.root, f"{rig.root}-kept", symlinks=True, ignore_dangling_symlinks=True)
+                print(f"Its logs, traces and ledger are in {kept}", file=sys.stderr)
     print(json.dumps(report, indent=2))
     sys.exit(failed)

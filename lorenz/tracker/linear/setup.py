@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from lorenz.sdk import Starter, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.linear.api import ENDPOINT
@@ -54,6 +55,10 @@ class LinearProvider(TrackerProvider):
             options.fail(list(given)[-1], f"{keys.format('and')} are mutually exclusive")
         options.finish()
         return given
+
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        slug = settings.options.get("project_slug")
+        return slug and f"https://linear.app/project/{quote(slug, safe='')}/issues"
 
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         return LinearClient(settings)
