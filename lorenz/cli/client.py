@@ -136,6 +136,7 @@ def issue_route(issue: str, action: str) -> str:
 
 def dashboard_link(address: str, token: str | None) -> str:
     """A browser keeps the part after `#` to itself, so the token reaches no server's log."""
+    address = address.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
     return f"{address}#token={token}" if token else address
 
 

@@ -1,5 +1,6 @@
 """`lorenz` with no command: the daemon, in the foreground."""
 
+import sys
 from contextlib import closing
 
 import click
@@ -44,8 +45,12 @@ def daemon(
             click.echo(f"warning: {notice}", err=True)
         for line in (*describe_flags(workflow), f"Workflow: {workflow.path} (tracker: {workflow.tracker.provider})"):
             click.echo(line, err=True)
+        shows_plan = dry_run and not no_tui and sys.stdout.isatty()  # Snapshots would scroll it away.
         options = Options(
-            once=once, dry_run=dry_run, dashboard=not no_dashboard, print_snapshots=no_tui or not terminal.is_present
+            once=once,
+            dry_run=dry_run,
+            dashboard=not no_dashboard,
+            print_snapshots=not (terminal.has_view or shows_plan),
         )
         try:
             return run_daemon(workflow, overrides, options, terminal.welcome)

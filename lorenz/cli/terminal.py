@@ -30,18 +30,17 @@ class Terminal:
     """The daemon's side."""
 
     def __init__(self, wants_view: bool) -> None:
-        self._wants_view = wants_view
         self._lifeline: socket.socket | None = None
         self._stderr = STDERR
         match os.environ.get(VARIABLE, "").split():
             case [pid, lifeline, stderr] if pid == str(os.getpid()):  # Agents inherit the variable too.
                 self._lifeline, self._stderr = socket.socket(fileno=int(lifeline)), int(stderr)
-        self.is_present = self._lifeline is not None or os.isatty(STDOUT)
+        self.has_view = self._lifeline is not None or (wants_view and _is_ours() and os.environ.get("TERM") != "dumb")
 
     def welcome(self, lock: LockRecord) -> None:
         if lock.endpoint.kind == "http" and os.isatty(STDERR):  # A log file must not get the token.
             _write(STDERR, f"Dashboard: {dashboard_link(lock.endpoint.address, lock.control_token)}\n".encode())
-        if self._wants_view and self._lifeline is None and _is_ours() and os.environ.get("TERM") != "dumb":
+        if self.has_view and self._lifeline is None:
             self._lend(lock.workflow_path)
 
     def close(self) -> None:

@@ -130,6 +130,28 @@ class Overview(View):
             self.app.push_screen(Detail(self.daemon, self.quit_hint, self.row, tab))
 
 
+class Pane(VerticalScroll):
+    """It can keep to the end of what grows. Textual's own anchor would push short content to the bottom."""
+
+    _follows = False
+    _at_end = True  # Not so while someone has scrolled back to read.
+
+    def start(self, follows: bool) -> None:
+        self.scroll_home(animate=False, immediate=True)
+        self._follows, self._at_end = follows, True
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self._at_end = new_value >= self.max_scroll_y
+
+    def watch_virtual_size(self) -> None:
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        if self._follows and self._at_end:
+            self.scroll_end(animate=False)
+
+
 class Detail(View):
     AUTO_FOCUS = "VerticalScroll"
     BINDINGS = [
@@ -144,7 +166,7 @@ class Detail(View):
 
     def compose(self) -> ComposeResult:
         yield from (Static(id=name) for name in ("facts", "alerts", "tabs"))
-        yield VerticalScroll(Static(id="body"))
+        yield Pane(Static(id="body"))
         yield from (Static(id=name, classes="empty") for name in ("events", "notice", "keys"))
 
     def on_mount(self) -> None:
@@ -170,10 +192,7 @@ class Detail(View):
         self._tab = tab
         self.show("body", Text())
         self.redraw()
-        scroll = self.query_one(VerticalScroll)
-        scroll.anchor(tab == "transcript")
-        if tab != "transcript":
-            scroll.scroll_home(animate=False)
+        self.query_one(Pane).start(follows=tab == "transcript")
         self.run_worker(self._follow(tab, self.row), exclusive=True)
 
     async def _follow(self, tab: Tab, row: Row) -> None:
