@@ -82,7 +82,9 @@ class Sshd:
     def __exit__(self, *_: object) -> None:
         self.stop()
         for _attempt in range(3):
-            _kill(self.session_processes())
+            found = self.session_processes()
+            sessions = {_session_of(each) for each in found} - {None}
+            _kill([each for each in psutil.process_iter() if each in found or _session_of(each) in sessions])
         shutil.rmtree(self.root, ignore_errors=True)
 
     def start(self) -> None:
@@ -135,6 +137,17 @@ class Relay:
         """The connections so far pass nothing more, not even their end."""
         self._silent.update(self._sockets)
 
+    def hang_up_on_callers(self) -> None:
+        """The server hears nothing of it."""
+        self.silence()
+        for each in self._sockets:
+            with suppress(OSError):
+                if each.getsockname()[1] == self.port:
+                    each.shutdown(socket.SHUT_RDWR)
+
+    def refuse_callers(self) -> None:
+        self._listener.shutdown(socket.SHUT_RDWR)
+
     def _accept(self) -> None:
         with suppress(OSError):
             while True:
@@ -159,6 +172,12 @@ def _ask(question, default):
         return question()
     except psutil.Error:
         return default
+
+
+def _session_of(process: psutil.Process) -> int | None:
+    with suppress(OSError):
+        return os.getsid(process.pid)
+    return None
 
 
 def _kill(processes: list[psutil.Process]) -> None:

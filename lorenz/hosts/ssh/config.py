@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 
 from lorenz.hosts.host import UnreachableError
 
-_DESTINATION = re.compile(r"(?P<user>.*@)?(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:]+))(?::(?P<port>\d+))?")
+_DESTINATION = re.compile(r"(?P<user>[^/]*@)?(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:]+))(?::(?P<port>\d+))?")
 
 
 class RefusedError(UnreachableError):

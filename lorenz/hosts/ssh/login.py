@@ -101,12 +101,13 @@ def _dial(config: Config, seconds: float, stderr: int, hang_up: ExitStack) -> so
 
 
 def _hung_up(config: Config, proxy_said: str) -> UnreachableError:
-    lines = [line.strip() for line in proxy_said.splitlines() if line.strip()]
+    # These say only that a jump host hung up, as a busy one does.
+    vague = ("kex_exchange_identification", "Connection closed by", "Connection reset by")
     fix = f"See what `{config.by_hand}` says."
-    if not lines:
-        return DroppedError(f"ssh_unreachable: {config.destination} hung up before the login. {fix}")
-    kind = DroppedError if "kex_exchange_identification" in proxy_said else UnreachableError
-    return kind(f"ssh_proxy_failed: the way to {config.destination} failed: {' '.join(lines[-3:]).rstrip('.')}. {fix}")
+    if lines := [line.strip() for line in proxy_said.splitlines() if line.strip() and not line.startswith(vague)]:
+        cause = " ".join(lines[-3:]).rstrip(".")
+        return UnreachableError(f"ssh_proxy_failed: the way to {config.destination} failed: {cause}. {fix}")
+    return DroppedError(f"ssh_unreachable: {config.destination} hung up before the login. {fix}")
 
 
 def _authenticate(transport: Transport, config: Config, seconds: float) -> None:
@@ -145,7 +146,7 @@ def _identities(config: Config, agent: socket.socket, notes: list[str]) -> Itera
             notes.append(f"the SSH agent at {address} did not answer ({error})")
     for key in held:
         if key.name.endswith(CERTIFICATE):  # paramiko would offer the bare key.
-            key.public_blob = PublicBlob(key.name, key.blob)
+            key.public_blob = PublicBlob(key.name, key.blob)  # type: ignore[assignment]
     for file in files:
         public = _text(file if file.endswith(".pub") else f"{file}.pub").split()
         if same := [key for key in held if key.get_base64() in public]:

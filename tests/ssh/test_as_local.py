@@ -1,0 +1,15 @@
+"""What holds for workspaces and skills on this machine holds over SSH: the same tests, with another `host`."""
+
+import pytest
+
+from tests.hosts.test_skills import *  # noqa: F403
+from tests.hosts.test_workspace import *  # noqa: F403
+
+pytestmark = pytest.mark.ssh
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path):
+    """A folder that those tests point links at."""
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"
