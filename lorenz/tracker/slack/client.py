@@ -46,14 +46,13 @@ class SlackClient(ChatClient):
         super().__init__(Rules("slack", settings), self.api)
         self._socket = SocketMode(self, SlackApi(endpoint, app_token, self.bot, "app_token")) if app_token else None
         self._site: str | None = None
-        self._site_asked_at = -math.inf
-        self._site_lock = threading.Lock()
+        self._site_tried_at = -math.inf
 
     def url(self, key: Key) -> str | None:
-        with self._site_lock, suppress(TrackerError):
-            if not self._site and time.monotonic() - self._site_asked_at > 60:
-                self._site_asked_at = time.monotonic()
+        if not self._site and time.monotonic() - self._site_tried_at > 60:
+            with suppress(TrackerError):
                 self._site = str(self.api.get("auth.test", retries=0).data.get("url") or "").rstrip("/") or None
+            self._site_tried_at = time.monotonic()
         return self._site and f"{self._site}/archives/{key.channel}/p{key.root.replace('.', '')}"
 
     def listen(self, changed: Callable[[], None], stop: threading.Event) -> None:

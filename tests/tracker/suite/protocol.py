@@ -46,6 +46,7 @@ class Backend:
     comment_feed = True
     notes = True  # `TrackerClient.comment`.
     checks_states = True  # `check()` reports an active state that the tracker lacks.
+    resends = False  # The service drops a repeated write, so one whose reply is lost is sent again.
     raw_comments = False  # `raw_comment_call` is written.
 
     def __init__(self, folder: Path, specs: Path | None):

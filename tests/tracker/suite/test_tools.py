@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 
 import jsonschema
 import pytest
@@ -49,7 +50,7 @@ def test_a_write_whose_reply_is_lost_is_not_repeated(backend, connection):
     issue = backend.seed("Any").id
     backend.server.inject("lost_reply", times=1, when=backend.is_write)
 
-    with pytest.raises((ToolError, TrackerError), match="outcome unknown"):
+    with nullcontext() if backend.resends else pytest.raises((ToolError, TrackerError), match="outcome unknown"):
         connection.call(*backend.comment_call(issue, "just once"), issue)
 
     assert sum("just once" in text for text in backend.comments(issue)) == 1

@@ -1,0 +1,147 @@
+"""Discord's REST API."""
+
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from lorenz import __version__
+from lorenz.tracker.chat.mirror import History, Key, Unreadable
+from lorenz.tracker.chat.posts import Post, order
+from lorenz.tracker.chat.replies import history_from, naming, post_from, typed, whole_thread
+from lorenz.tracker.discord.messages import Id, Message, Named, to_post
+from lorenz.tracker.remote.errors import RemoteError
+from lorenz.tracker.remote.http import HttpClient, Reply
+from lorenz.tracker.remote.limiter import Quota, Refusal
+from lorenz.tracker.remote.paging import Page
+
+PAGE = 100
+PER_SECOND = 50
+UNKNOWN_CHANNEL, UNKNOWN_MESSAGE = 10003, 10008
+AGENT = {"User-Agent": f"DiscordBot (lorenz-orchestrator, {__version__})"}
+ACCESS_FIX = "Check the id, and that the bot may view the channel, read its history, react, and write in threads."
+
+
+class Tags(Struct):
+    bot_id: str | None = None
+
+
+class Role(Struct):
+    id: Id
+    tags: Tags | None = None
+
+
+class DiscordHttp(HttpClient):
+    def refusal(self, reply: Reply) -> Refusal | None:
+        if reply.status != 429:
+            return None
+        body = reply.data if isinstance(reply.data, dict) else {}
+        wait = body.get("retry_after")
+        return Refusal(wait if isinstance(wait, int | float) else reply.retry_after, body.get("global") is True)
+
+    def quotas(self, reply: Reply) -> Iterable[Quota]:
+        limit, left, reset = (reply.number(f"X-RateLimit-{name}") for name in ("Limit", "Remaining", "Reset-After"))
+        return () if limit is None or left is None or reset is None else (Quota(limit, left, reset),)
+
+
+class DiscordApi:
+    def __init__(self, endpoint: str, token: str, guild: str, bot: str) -> None:
+        fix = "Check that tracker.api_key is the bot's current token."
+        self._http = DiscordHttp("discord", endpoint, {"Authorization": f"Bot {token}"} | AGENT, fix)
+        # An interaction has a token of its own, and is outside the bot's limits.
+        self._interactions = DiscordHttp("discord", endpoint, AGENT)
+        self._guild, self._bot = guild, bot
+        self.bot_roles: frozenset[str] | None = None
+        self._sent: deque[float] = deque(maxlen=PER_SECOND)
+        self._pacing = threading.Lock()
+
+    def call(self, method: str, path: str, *, accept: Sequence[int] = (), **options: Any) -> Reply:
+        """Every call is safe to repeat: a message has a nonce, and the rest say what should be, not what to add."""
+        self._pace()
+        bucket = method + re.sub(r"(messages|reactions|users)/[^/]+", r"\1", path)
+        with naming("discord", f"{method} {path}"):
+            reply = self._http.request(method, path, write=False, accept=(403, 404, *accept), bucket=bucket, **options)
+        if reply.status in (403, 404) and reply.status not in accept:
+            raise _refused(method, path, reply)
+        return reply
+
+    def answer(self, method: str, path: str, token: str, **options: Any) -> None:
+        """`path` holds `{token}`, which no error shows."""
+        try:
+            with naming("discord", f"{method} {path}"):
+                self._interactions.request(method, path.format(token=token), write=False, **options)
+        except RemoteError as error:
+            raise RemoteError(str(error).replace(token, "{token}")) from None
+
+    def load_roles(self) -> frozenset[str]:
+        """Typing the bot's name often picks the role that Discord made for it."""
+        if self.bot_roles is None:
+            path = f"/guilds/{self._guild}/roles"
+            roles = typed(self.call("GET", path).data, list[Role], f"discord GET {path}")
+            self.bot_roles = frozenset(role.id for role in roles if role.tags and role.tags.bot_id == self._bot)
+        return self.bot_roles
+
+    def post(self, data: Any, root: str | None = None) -> Post:
+        def read(message: Message) -> Post:
+            return to_post(message, root, self._bot, self.load_roles() if message.mention_roles else ())
+
+        return post_from(data, Message, read)
+
+    def history(self, channel: str, before: str | None) -> History:
+        return self.span(channel, PAGE, before=before)
+
+    def span(self, channel: str, limit: int, **bounds: str | None) -> History:
+        path = f"/channels/{channel}/messages"
+        messages = self.call("GET", path, params={"limit": limit, **bounds}).data
+        return history_from(_ids(messages, path), messages, len(messages) == limit, self.post)
+
+    def root(self, key: Key) -> Post | None:
+        path = f"/channels/{key.channel}/messages/{key.root}"
+        reply = self._get_unless(UNKNOWN_MESSAGE, path)
+        return self.post(reply.data) if reply and _ids([reply.data], path) else None
+
+    def thread(self, key: Key) -> Sequence[Post]:
+        root, path = self.root(key), f"/channels/{key.root}/messages"
+        if not root or not root.activity:
+            return [root] if root else []
+
+        def page(before: str | None) -> Page:
+            reply = self._get_unless(UNKNOWN_CHANNEL, path, limit=PAGE, before=before)
+            messages = reply.data if reply else []
+            oldest = min(_ids(messages, path), key=order, default=None)
+            return Page(messages, len(messages) == PAGE, oldest)
+
+        return [root, *(self.post(message, key.root) for message in whole_thread("discord", path, page))]
+
+    def _get_unless(self, absent: int, path: str, **params: Any) -> Reply | None:
+        """Only Discord's own code says that something is gone. Any proxy can say 404."""
+        reply = self.call("GET", path, params=params, accept=(404,))
+        if reply.status == 404 and error_code(reply) != absent:
+            raise _refused("GET", path, reply)
+        return None if reply.status == 404 else reply
+
+    def _pace(self) -> None:
+        with self._pacing:
+            now = time.monotonic()
+            turn = max(now, self._sent[0] + 1.05) if len(self._sent) == PER_SECOND else now
+            self._sent.append(turn)
+        time.sleep(turn - now)
+
+
+def error_code(reply: Reply) -> Any:
+    return reply.data.get("code") if isinstance(reply.data, dict) else None
+
+
+def _refused(method: str, path: str, reply: Reply) -> Exception:
+    what = f"discord {method} {path} failed: status {reply.status}"
+    if not error_code(reply):
+        return RemoteError(f"{what}. Check tracker.endpoint, and any proxy.", reply.status)
+    return Unreadable(f"{what} ({reply.data.get('message')}). {ACCESS_FIX}")
+
+
+def _ids(messages: Any, path: str) -> list[str]:
+    return [message.id for message in typed(messages, list[Named], f"discord GET {path}")]

@@ -1,0 +1,151 @@
+"""The `discord` tracker."""
+
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lorenz.sdk import Finding, ToolError, TrackerError, TrackerSettings
+from lorenz.tracker.chat.client import ChatClient
+from lorenz.tracker.chat.mirror import Key
+from lorenz.tracker.chat.replies import typed
+from lorenz.tracker.chat.rules import Rules
+from lorenz.tracker.chat.text import first_line
+from lorenz.tracker.discord import workpad
+from lorenz.tracker.discord.api import DiscordApi, error_code
+from lorenz.tracker.discord.gateway import CONTENT_INTENT_FIX, Gateway
+from lorenz.tracker.discord.messages import COMPONENTS_ONLY, ID, Channel, Id, User
+from lorenz.tracker.remote.checks import run_checks
+from lorenz.tracker.remote.errors import OutcomeUnknown, RemoteError
+from lorenz.tracker.remote.http import segment
+
+NO_PINGS: dict[str, Any] = {"allowed_mentions": {"parse": []}}
+THREAD_EXISTS = 160004
+CONTENT_INTENT_FLAGS = 1 << 18 | 1 << 19
+TEXT_CHANNELS = (0, 5)
+
+
+class Application(Struct):
+    id: Id
+    flags: int = 0
+
+
+class DiscordClient(ChatClient):
+    prefix = "DSC"
+    key_pattern = f"{ID}:{ID}"
+    message_limit = 2000
+    history_name = "discord channel history"
+    bad_id = "issueId must be '<channel>:<message>' with two Discord ids"
+    no_issue = "message is not a tracked Discord issue"
+
+    def __init__(self, settings: TrackerSettings) -> None:
+        self.guild: str = settings.options["guild_id"]
+        self.bot: str = settings.options["bot_user_id"]
+        self.api = DiscordApi(settings.endpoint or "", settings.api_key or "", self.guild, self.bot)
+        super().__init__(Rules("discord", settings), self.api)
+        self._gateway = Gateway(self)
+
+    def url(self, key: Key) -> str:
+        return f"https://discord.com/channels/{self.guild}/{key.channel}/{key.root}"
+
+    def listen(self, changed: Callable[[], None], stop: threading.Event) -> None:
+        self._gateway.run(changed, stop)
+
+    def claim(self, key: Key) -> bool:
+        rules = self.rules
+        emoji = rules.emoji_for(rules.working)
+        if not emoji or not self.settings.is_active(rules.working) or self.current(key).state != rules.first_active:
+            return False
+        self.react(key, emoji[0], True)
+        return True
+
+    def post(self, key: Key, text: str) -> None:
+        self._send(key, content=text)
+
+    def post_status(self, key: Key, state: str, actor: str | None) -> None:
+        self._send(key, content=f"status: {state}")
+
+    def send_reaction(self, key: Key, emoji: str, present: bool) -> None:
+        path = f"/channels/{key.channel}/messages/{key.root}/reactions/{segment(emoji)}/@me"
+        self.api.call("PUT" if present else "DELETE", path)
+
+    def set_workpad(self, key: Key, pad: workpad.Workpad) -> str:
+        body = {"flags": COMPONENTS_ONLY, "components": workpad.components(pad, self.rules.states)}
+        with self.writing(key):
+            if old := self.fresh(key).workpad:
+                path = f"/channels/{key.root}/messages/{old.id}"
+                # An archived thread takes no edit, but a new message opens it again.
+                edited = self.api.call("PATCH", path, json=body | NO_PINGS, accept=(400, 404))
+                if edited.status == 200:
+                    return old.id
+            return self._send(key, **body)
+
+    def track(self, key: Key) -> bool:
+        """Make an issue of a message that mentions nobody. False if it is one already."""
+        with self.writing(key):
+            root = self.api.root(key)
+            if not root or not self.rules.listens_to(root):
+                raise ToolError("only a message by someone in tracker.users can be tracked")
+            is_new = not self.mirror.read(key)
+            self.react(key, self.rules.marker, True)
+            if is_new:
+                self.set_status(key, self.rules.first_active)
+            else:
+                self._open_thread(key)
+            return is_new
+
+    def application(self) -> Application:
+        path = "/oauth2/applications/@me"
+        return typed(self.api.call("GET", path).data, Application, f"discord GET {path}")
+
+    def channel(self, channel_id: str) -> Channel:
+        path = f"/channels/{channel_id}"
+        return typed(self.api.call("GET", path).data, Channel, f"discord GET {path}")
+
+    def check(self) -> Sequence[Finding]:
+        def credential() -> str:
+            user = typed(self.api.call("GET", "/users/@me").data, User, "discord GET /users/@me")
+            if user.id != self.bot:
+                raise TrackerError(f"tracker.bot_user_id is {self.bot}, but the token's is {user.id}")
+            return f"the token is that of {user.username}"
+
+        def scope() -> Finding | str:
+            if self.application().flags & CONTENT_INTENT_FLAGS:
+                return "the bot may read messages"
+            return Finding("scope", "error", f"the bot can't read messages. {CONTENT_INTENT_FIX}")
+
+        def channels() -> str:
+            for channel in map(self.channel, self.channels):
+                if channel.guild_id != self.guild or channel.type not in TEXT_CHANNELS:
+                    raise TrackerError(f"tracker.channels: {channel.id} is not a text channel of server {self.guild}")
+                self.api.span(channel.id, 1)
+            return f"the bot sees {', '.join(self.channels)}"
+
+        return run_checks(credential=credential, scope=scope, channels=channels)
+
+    def _open_thread(self, key: Key) -> None:
+        root = self.current(key).root
+        if root.activity:
+            return
+        name = first_line(root.words)[:100] or f"Lorenz issue {key.root}"
+        path = f"/channels/{key.channel}/messages/{key.root}/threads"
+        made = self.api.call("POST", path, json={"name": name, "auto_archive_duration": 10080}, accept=(400, 409))
+        if made.status == 400 and error_code(made) != THREAD_EXISTS:
+            raise RemoteError(f"discord POST {path} failed: status 400 ({made.text[:200]})", 400)
+        self.mirror.wrote(key, replace(root, activity=(0, "")))
+
+    def _send(self, key: Key, **body: Any) -> str:
+        self._open_thread(key)
+        once = {"nonce": secrets.token_hex(12), "enforce_nonce": True}
+        try:
+            sent = self.api.call("POST", f"/channels/{key.root}/messages", json=body | once | NO_PINGS)
+        except RemoteError as error:
+            if error.status is None or error.status >= 500:
+                raise OutcomeUnknown(f"outcome unknown: {error} Read the thread before you repeat it.") from None
+            raise
+        post = self.api.post(sent.data, key.root)
+        self.mirror.wrote(key, post)
+        return post.id

@@ -1,0 +1,122 @@
+"""Discord's messages. Pure."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from lorenz.tracker.chat.posts import WORKPAD, Post
+from lorenz.tracker.chat.text import hashtags
+
+ID = "[0-9]{17,20}"
+Id = Annotated[str, Meta(pattern=f"^{ID}$")]
+EPOCH_MS = 1_420_070_400_000
+HUMAN_TYPES = (0, 19)  # A plain message, and a reply.
+HAS_THREAD, COMPONENTS_ONLY = 1 << 5, 1 << 15
+
+
+class Named(Struct, frozen=True):
+    id: Id
+
+
+class User(Struct, frozen=True):
+    id: Id
+    username: str = ""
+    global_name: str | None = None
+    bot: bool = False
+
+
+class Emoji(Struct, frozen=True):
+    id: str | None = None
+    name: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.id}" if self.id else self.name or ""
+
+
+class Reaction(Struct, frozen=True):
+    emoji: Emoji
+    me: bool = False
+
+
+class Channel(Struct, frozen=True):
+    id: Id
+    type: int = 0
+    guild_id: str | None = None
+    parent_id: str | None = None
+    last_message_id: Id | None = None
+    message_count: int = 0
+
+
+class Attachment(Struct, frozen=True):
+    filename: str = ""
+    url: str = ""
+
+
+class Component(Struct, frozen=True):
+    content: str | None = None
+    components: tuple["Component", ...] = ()
+
+
+class Message(Struct, frozen=True):
+    id: Id
+    channel_id: Id
+    author: User
+    content: str
+    timestamp: str
+    type: int = 0
+    flags: int = 0
+    edited_timestamp: datetime | None = None
+    webhook_id: str | None = None
+    mentions: tuple[Named, ...] = ()
+    mention_roles: tuple[Id, ...] = ()
+    reactions: tuple[Reaction, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    components: tuple[Component, ...] = ()
+    thread: Channel | None = None
+
+
+def to_post(message: Message, root: str | None, bot: str, bot_roles: Collection[str]) -> Post:
+    """`root` is None for a message in a channel. A thread has the id of the message that it was made from."""
+    text, author, thread = message.content, message.author, message.thread
+    names = "|".join((f"!?{bot}", *(f"&{role}" for role in bot_roles)))
+    leading = re.match(rf"\s*<@(?:{names})>[\s:,]*", text)
+    is_plain = message.type in HUMAN_TYPES and not message.webhook_id
+    is_own = is_plain and author.id == bot
+    shown = "\n".join(_texts(message.components))
+    is_workpad = is_own and shown.startswith("# Workpad")
+    last = thread and thread.last_message_id
+    return Post(
+        id=message.id,
+        thread=root or message.id,
+        at=_milliseconds(message.id),
+        author=author.id,
+        author_name=author.username,
+        source="lorenz" if is_own else "person" if is_plain and not author.bot else "other",
+        text=text,
+        words=text[leading.end() :] if leading else text,
+        files=tuple(f"{file.filename} {file.url}" for file in message.attachments),
+        mentions_bot=Named(bot) in message.mentions or any(role in bot_roles for role in message.mention_roles),
+        addresses_bot=bool(leading),
+        labels=hashtags(text),
+        edited_at=message.edited_timestamp.timestamp() if message.edited_timestamp else 0,
+        record=WORKPAD if is_workpad else None,
+        payload={"text": shown} if is_workpad else {},
+        own_reactions=frozenset(str(reaction.emoji) for reaction in message.reactions if reaction.me),
+        activity=(thread.message_count if thread else 0, last or "") if thread or message.flags & HAS_THREAD else None,
+        replied_at=_milliseconds(last or message.id),
+        wire=message,
+    )
+
+
+def _texts(components: Sequence[Component]) -> Iterator[str]:
+    for component in components:
+        if component.content:
+            yield component.content
+        yield from _texts(component.components)
+
+
+def _milliseconds(snowflake: str) -> int:
+    return (int(snowflake) >> 22) + EPOCH_MS
