@@ -1,5 +1,6 @@
 """Questions about runs, answered in SQL over the ledger's finished runs and a daemon's live ones."""
 
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,9 @@ from lorenz.model.runs import RunRecord, Usage
 
 COLUMNS = (
     "number, id, issue_id, issue_identifier, agent_kind, outcome, retry_attempt, ended_at, "
-    "input_tokens, output_tokens, total_tokens, cost_usd"
+    "input_tokens, output_tokens, total_tokens, cost_usd, started_at"
 )
+TITLE = "json_extract(body, '$.issue_title')"
 NOT_YET = 1 << 62  # The `ended_at` of a live run, which sorts it first.
 
 _decode = msgspec.json.Decoder(RunRecord).decode
@@ -34,46 +36,87 @@ class RetriedIssue(NamedTuple):
     total_tokens: int
 
 
+class Filter(NamedTuple):
+    text: str = ""  # Part of an identifier or a title, in any letter case.
+    outcome: str = ""
+    agent: str = ""
+    since: int = 0  # Runs that ended earlier are left out.
+
+
+class Spend(NamedTuple):
+    latest: RunRecord
+    runs: int
+    total_tokens: int
+    cost_usd: float | None
+
+
+class Period(NamedTuple):
+    start: int
+    ended: int  # Runs.
+    failed: int
+    agents: float  # At work, on average.
+    total_tokens: float
+    cost_usd: float | None
+
+
+CONDITIONS = {
+    "text": "instr(casefold(issue_identifier || ' ' || issue_title), casefold(:text))",
+    "outcome": "outcome = :outcome",
+    "agent": "agent_kind = :agent",
+    "since": "ended_at >= :since",
+}
+EVERYTHING = Filter()
+
+
 def outcome_of(run: RunRecord) -> str:
     return run.ending.outcome if run.ending else "running"
 
 
 @contextmanager
 def open_history(
-    ledger: Path, live: Sequence[RunRecord] = (), *, issue: str | None = None, failed: bool = False
+    ledger: Path,
+    live: Sequence[RunRecord] = (),
+    *,
+    issue: str | None = None,
+    failed: bool = False,
+    only: Filter = EVERYTHING,
 ) -> Iterator["History"]:
-    """The runs of one moment; with `issue` (id or identifier) or `failed`, only those. Raises LedgerError."""
+    """The runs of one moment; with `issue` (id or identifier), `failed` or `only`, just those. Raises LedgerError."""
     try:
         with closing(open_for_reading(ledger) if ledger.exists() else sqlite3.connect(":memory:")) as db:
-            yield History(db, live, issue, failed)
+            yield History(db, live, issue, failed, only)
     except (sqlite3.Error, msgspec.DecodeError) as error:
         raise LedgerError(f"ledger_unavailable: {ledger}: {error}") from None
 
 
 class History:
-    def __init__(self, db: sqlite3.Connection, live: Sequence[RunRecord], issue: str | None, failed: bool) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, live: Sequence[RunRecord], issue: str | None, failed: bool, only: Filter
+    ) -> None:
         self._db = db
-        self._issue = issue
+        self._values = {"issue": issue, **only._asdict()}
         conditions = ["(issue_id = :issue OR issue_identifier = :issue)"] if issue else []
         conditions += ["outcome IN ('failed', 'stalled')"] if failed else []
+        conditions += [condition for name, condition in CONDITIONS.items() if self._values[name]]
         self._filter = " AND ".join(conditions) or "true"
         self._runs = f"(SELECT * FROM live WHERE {self._filter} UNION ALL SELECT * FROM ended WHERE {self._filter})"
         db.execute("PRAGMA temp_store = MEMORY")  # So that it answers on a full disk too.
+        db.create_function("casefold", 1, str.casefold, deterministic=True)
         db.execute("BEGIN")
         if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'runs'").fetchone():  # No daemon has run yet.
             db.execute(f"CREATE TEMP TABLE runs ({COLUMNS}, body)")
-        db.execute(f"CREATE TEMP VIEW ended AS SELECT {COLUMNS} FROM runs")
+        db.execute(f"CREATE TEMP VIEW ended AS SELECT {COLUMNS}, {TITLE} AS issue_title FROM runs")
         db.execute("CREATE TEMP TABLE live AS SELECT * FROM ended LIMIT 0")
         # A run may have ended since it was seen live.
         self._live = {run.id: run for run in live if not self._rows("SELECT 1 FROM runs WHERE id = :id", id=run.id)}
-        db.executemany(f"INSERT INTO live VALUES (?{', ?' * COLUMNS.count(',')})", map(_row, self._live.values()))
+        db.executemany(f"INSERT INTO live VALUES (?, ?{', ?' * COLUMNS.count(',')})", map(_row, self._live.values()))
 
     def find(self, run_id: str) -> RunRecord | None:
         return next(iter(self._records("WHERE id = :id", id=run_id)), None)
 
-    def newest(self, limit: int) -> list[RunRecord]:
+    def newest(self, limit: int, skip: int = 0) -> list[RunRecord]:
         """Live runs first."""
-        return self._records("ORDER BY ended_at DESC, number DESC LIMIT :limit", limit=limit)
+        return self._records("ORDER BY ended_at DESC, number DESC LIMIT :limit OFFSET :skip", limit=limit, skip=skip)
 
     def related(self, run: RunRecord, limit: int) -> list[RunRecord]:
         clause = "WHERE issue_id = :of AND id != :id ORDER BY ended_at DESC, number DESC LIMIT :limit"
@@ -106,6 +149,54 @@ class History:
         )
         return [RetriedIssue(self._record(latest), attempts, tokens) for latest, attempts, tokens, _ in rows]
 
+    def by_issue(self, limit: int, *, dearest: bool = False) -> list[Spend]:
+        """The latest to end first, or else those that cost most."""
+        rows = self._rows(
+            f"""SELECT id, count(*), sum(total_tokens) AS tokens, sum(cost_usd) AS cost, max(ended_at) AS last
+            FROM {self._runs} GROUP BY issue_id
+            ORDER BY {"cost DESC, tokens DESC, " * dearest}last DESC LIMIT :limit""",
+            limit=limit,
+        )
+        return [Spend(self._record(latest), runs, tokens, cost) for latest, runs, tokens, cost, _ in rows]
+
+    def by_day(self, now: int, utc_offset_ms: int) -> list[tuple[str, int, int, float | None]]:
+        """Date, runs, tokens and cost. A run counts on the day when it ended."""
+        return self._rows(
+            f"""SELECT date((min(ended_at, :now) + :shift) / 1000, 'unixepoch'),
+                count(*), sum(total_tokens), sum(cost_usd)
+            FROM {self._runs} GROUP BY 1 ORDER BY 1""",
+            now=now,
+            shift=utc_offset_ms,
+        )
+
+    def first_start(self) -> int | None:
+        first: int | None = self._rows(f"SELECT min(started_at) FROM {self._runs}")[0][0]
+        return first
+
+    def periods(self, start: int, now: int, count: int) -> list[Period]:
+        """Equal parts of the time from `start`. What a run spent is spread evenly over its length."""
+        step = math.ceil((now - start) / count)
+        rows = self._rows(
+            f"""WITH RECURSIVE period(t) AS (SELECT :start UNION ALL SELECT t + :step FROM period LIMIT :count),
+            run AS (SELECT started_at AS a, max(min(ended_at, :now), started_at + 1) AS b,
+                outcome, total_tokens, cost_usd FROM {self._runs}),
+            part AS (SELECT *, 1.0 * min(b, t + :step) - max(a, t) AS length,
+                outcome != 'running' AND b <= t + :step AS ends
+                FROM run CROSS JOIN period ON a < t + :step AND b > t)
+            SELECT t, sum(ends), sum(ends AND outcome IN ('failed', 'stalled')), sum(length) / :step,
+                sum(total_tokens * length / (b - a)), sum(cost_usd * length / (b - a)) FROM part GROUP BY t""",
+            start=start,
+            now=now,
+            count=count,
+            step=step,
+        )
+        found = {row[0]: Period(*row) for row in rows}
+        return [found.get(at, Period(at, 0, 0, 0, 0, None)) for at in range(start, start + step * count, step)]
+
+    def agents(self) -> list[str]:
+        """All that have ever run, whatever the filter."""
+        return [row[0] for row in self._rows("SELECT agent_kind FROM live UNION SELECT agent_kind FROM ended")]
+
     def _records(self, clause: str, **values: object) -> list[RunRecord]:
         rows = self._rows(f"SELECT id, ended_at, number, total_tokens FROM {self._runs} {clause}", **values)
         return [self._record(row[0]) for row in rows]
@@ -114,7 +205,7 @@ class History:
         return self._live.get(run_id) or _decode(self._rows("SELECT body FROM runs WHERE id = :id", id=run_id)[0][0])
 
     def _rows(self, query: str, **values: object) -> list[Any]:
-        return self._db.execute(query, {"issue": self._issue, **values}).fetchall()
+        return self._db.execute(query, self._values | values).fetchall()
 
 
 def _row(run: RunRecord) -> tuple[object, ...]:
@@ -123,4 +214,5 @@ def _row(run: RunRecord) -> tuple[object, ...]:
         *(int(run.id.rpartition("-")[2]), run.id, run.issue_id, run.issue_identifier, run.agent_kind),
         *(outcome_of(run), run.retry_attempt, run.ending.at if run.ending else NOT_YET),
         *(usage.input_tokens, usage.output_tokens, usage.total_tokens, usage.cost_usd),
+        *(run.started_at, run.issue_title),
     )

@@ -1,7 +1,6 @@
 """The core routes."""
 
 import asyncio
-import hmac
 import sys
 from pathlib import Path
 from typing import Literal
@@ -15,7 +14,7 @@ from lorenz.model.daemon import LockRecord
 from lorenz.model.messages import COORDINATOR, Refresh, Refreshing
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.time import iso, now_ms
-from lorenz.web.handler import Handler, Refusal
+from lorenz.web.handler import UNAUTHORIZED, Context, Handler, Refusal
 from lorenz.web.peers import SNAPSHOT_SECONDS, Peers, Unanswered
 from lorenz.web.runs_view import RunNotFound, runs_view
 from lorenz.web.shapes import Json
@@ -33,7 +32,9 @@ class Health(Handler):
     async def get(self) -> None:
         snapshot = await self.context.peers.glance()
         view = health_view(self.context.peers.services, snapshot, self.context.redactor)
-        self.reply(view, 200 if view["status"] == "ok" else 503)
+        status = 200 if view["status"] == "ok" else 503
+        private = self.settings["guard"].bind != "network" or self.has_token()
+        self.reply(view if private else {"status": view["status"]}, status)
 
 
 class Actors(Handler):
@@ -45,11 +46,7 @@ class Actors(Handler):
 
 class State(Handler):
     async def get(self) -> None:
-        lock = self.context.boot.lock
-        try:
-            self.reply(state_view(await _snapshot(self.context.peers), lock.owner_id, _daemon(lock)))
-        except Refusal as refusal:
-            self.reply({"generated_at": iso(now_ms()), "error": refusal.envelope})
+        self.reply(await current_state(self.context))
 
 
 class Issue(Handler):
@@ -84,8 +81,8 @@ class Daemon(Handler):
 
 class Control(Handler):
     def require_token(self) -> None:
-        if not hmac.compare_digest(self.bearer_token(), self.context.boot.lock.control_token.encode()):
-            raise Refusal(401, "unauthorized", "Missing or invalid daemon control token")
+        if not self.has_token():
+            raise Refusal(**UNAUTHORIZED)
 
     def accept(self, **fields: object) -> None:
         self.reply({"requested_at": iso(now_ms()), **fields}, 202)
@@ -118,6 +115,14 @@ class Restart(Control):
         self.require_token()
         self.accept(restarting=True)
         self.context.peers.link.tell_supervisor(Intend("restart"))
+
+
+async def current_state(context: Context) -> Json:
+    lock = context.boot.lock
+    try:
+        return state_view(await _snapshot(context.peers), lock.owner_id, _daemon(lock))
+    except Refusal as refusal:
+        return {"generated_at": iso(now_ms()), "error": refusal.envelope}
 
 
 async def _snapshot(peers: Peers) -> Snapshot:

@@ -1,13 +1,30 @@
-"""Which `Host` and `Origin` headers are ours. It keeps web pages on other sites from reading or steering the daemon.
+"""Who may call. The checks of `Host` and `Origin` keep pages on other sites from reading or steering the daemon.
 
 Such a page can point a name of its own at our address (DNS rebinding), but its requests then carry that name.
 """
 
+import hmac
 import ipaddress
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
+
+# They hold nothing of the operator's, or check a token of their own.
+PUBLIC_PATHS = ("/", "/health", "/mcp")
+
+
+def bearer_token(headers: Mapping[str, str]) -> bytes:
+    """Empty if there is none."""
+    scheme, _, token = headers.get("Authorization", "").partition(" ")
+    return token.strip().encode() if scheme.lower() == "bearer" else b""
+
+
+def holds_token(headers: Mapping[str, str], token: str) -> bool:
+    """The only header that a page can set on a WebSocket is its list of protocols."""
+    protocols = (name.strip().removeprefix("bearer.") for name in headers.get("Sec-WebSocket-Protocol", "").split(","))
+    offered = (bearer_token(headers), *(name.encode() for name in protocols))
+    return any(hmac.compare_digest(each, token.encode()) for each in offered)
 
 
 @dataclass(frozen=True)
@@ -21,6 +38,9 @@ class Guard:
         if origin is not None and origin.lower() not in (f"http://{host.lower()}", f"https://{host.lower()}"):
             return f"Origin {origin!r} is not this server. Pages on other sites may not call it."
         return None
+
+    def needs_token(self, path: str) -> bool:
+        return self.bind == "network" and path not in PUBLIC_PATHS and not path.startswith("/assets/")
 
     def _is_ours(self, host: str) -> bool:
         try:

@@ -13,12 +13,18 @@ from tornado.web import HTTPError, RequestHandler, stream_request_body
 
 from lorenz.model.daemon import Boot
 from lorenz.model.messages import COORDINATOR, Notice
+from lorenz.web.guard import bearer_token, holds_token
 from lorenz.web.peers import Peers
 from lorenz.workflow.redaction import Redactor
 
 MAX_BODY_BYTES = 4 << 20
 # A body up to this size is read and dropped before it is refused, as most clients hear nothing while they send.
 MAX_DRAINED_BYTES = 64 << 20
+UNAUTHORIZED: dict[str, Any] = {
+    "status": 401,
+    "code": "unauthorized",
+    "message": "Missing or invalid daemon control token",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,10 @@ class Context:
     boot: Boot
     peers: Peers
     redactor: Redactor
+
+    def report_bug(self, place: str, error: BaseException | None) -> None:
+        text = f"{place}: {''.join(traceback.format_exception(error))}"
+        self.peers.link.send(COORDINATOR, Notice("http_error", self.redactor.text(text)))
 
 
 class Refusal(HTTPError):
@@ -76,9 +86,10 @@ class Handler(RequestHandler):
         return self._received
 
     def bearer_token(self) -> bytes:
-        """Empty if there is none."""
-        scheme, _, token = self.request.headers.get("Authorization", "").partition(" ")
-        return token.strip().encode() if scheme.lower() == "bearer" else b""
+        return bearer_token(self.request.headers)
+
+    def has_token(self) -> bool:
+        return holds_token(self.request.headers, self.context.boot.lock.control_token)
 
     def number(self, name: str) -> int | None:
         """A query's argument, if it is there."""
@@ -115,16 +126,19 @@ class Handler(RequestHandler):
         if status_code == 405:
             self.set_header("Allow", "GET, HEAD" if type(self).post is RequestHandler.post else "POST")
         message = envelope["message"]
-        if status_code >= 500:  # Only these quote more than the request.
+        if status_code >= 500 and "context" in self.settings:  # Only these quote more than the request.
             message = self.context.redactor.text(message)
         self.reply({"error": {**envelope, "message": message}}, status_code)
 
     def log_exception(
         self, typ: type[BaseException] | None, value: BaseException | None, tb: TracebackType | None
     ) -> None:
-        if not isinstance(value, HTTPError):
-            text = f"{self.request.method} {self.request.path[:200]}: {''.join(traceback.format_exception(value))}"
-            self.context.peers.link.send(COORDINATOR, Notice("http_error", self.context.redactor.text(text)))
+        if isinstance(value, HTTPError):
+            return
+        if "context" in self.settings:
+            self.context.report_bug(f"{self.request.method} {self.request.path[:200]}", value)
+        else:  # `lorenz trace` has no daemon to tell.
+            traceback.print_exception(value)
 
 
 class Refuse(Handler):

@@ -8,14 +8,14 @@ from lorenz.web.handler import Handler, Refusal
 
 BUILT_IN = Path(__file__).with_name("static")
 POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 
 
 class Page(Handler):
     def get(self, asset: str | None = None) -> None:
-        custom = self.context.boot.workflow.server.static_dir
+        custom = self.settings.get("static_dir")
         folder = Path(custom or BUILT_IN)
         file = folder / "index.html"
         if not file.is_file():
@@ -27,5 +27,6 @@ class Page(Handler):
                 raise Refusal(404, "not_found", "Asset not found")
         if not custom:  # Another dashboard's needs are not ours to know.
             self.set_header("Content-Security-Policy", POLICY)
+            self.set_header("Referrer-Policy", "no-referrer")
         self.set_header("Content-Type", mimetypes.guess_type(file)[0] or "application/octet-stream")
         self.finish(file.read_bytes())

@@ -5,6 +5,7 @@ import secrets
 import time
 from contextlib import suppress
 from typing import TypeVar, cast
+from weakref import WeakSet
 
 from actors.link import Link
 from actors.tree import Ping, Pong, Quit, ServiceStatus, Tree
@@ -28,7 +29,7 @@ class Peers:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.services: tuple[ServiceStatus, ...] = ()
-        self.changed = asyncio.Event()
+        self._watchers: WeakSet[asyncio.Event] = WeakSet()
         self.quit = asyncio.Event()
         self._questions: dict[str, asyncio.Future[Message | None]] = {}
         self._snapshot_asked: asyncio.Task[Snapshot | None] | None = None
@@ -43,9 +44,15 @@ class Peers:
             case Tree(services=services):
                 self.services = services
             case Changed():
-                self.changed.set()
+                for watcher in self._watchers:
+                    watcher.set()
             case answer if question := self._questions.pop(letter.ref, None):
                 question.set_result(answer)
+
+    def watch(self) -> asyncio.Event:
+        """An event that is set whenever the Coordinator's position changes, for as long as the caller keeps it."""
+        self._watchers.add(changed := asyncio.Event())
+        return changed
 
     def status(self, service: str) -> ServiceStatus | None:
         return next((status for status in self.services if status.name == service), None)

@@ -26,21 +26,22 @@ class Printer:
     def __init__(self, peers: Peers, boot: Boot) -> None:
         self._peers = peers
         self._boot = boot
+        self._changed = peers.watch()
         self._printed: Json | None = None
         self._written: asyncio.Future[None] | None = None
 
     async def follow(self) -> None:
         while True:
-            self._peers.changed.clear()
+            self._changed.clear()
             await self.show()
             await asyncio.sleep(PAUSE_SECONDS)
-            await self._peers.changed.wait()
+            await self._changed.wait()
 
     async def show(self) -> None:
         """Takes as long as the reader of the output does; what happens meanwhile is not queued."""
         await self._flushed()
         if (snapshot := await self._peers.snapshot()) is None:
-            self._peers.changed.set()
+            self._changed.set()
             return
         view = stdout_view(snapshot, await asyncio.to_thread(self._history), self._boot.lock)
         if gist(view) != self._printed:

@@ -11,9 +11,10 @@ from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
 from tornado.web import Application, RequestHandler
 
-from lorenz.web import api, metrics, operator
-from lorenz.web.guard import Guard
-from lorenz.web.handler import MAX_DRAINED_BYTES, Context, Refuse
+from lorenz.web import api, dashboard, metrics, operator, tickets
+from lorenz.web.feed import Feed
+from lorenz.web.guard import Guard, holds_token
+from lorenz.web.handler import MAX_DRAINED_BYTES, UNAUTHORIZED, Refuse
 from lorenz.web.mcp import Mcp
 from lorenz.web.pages import Page
 from lorenz.web.timeline import Timeline
@@ -35,6 +36,9 @@ ALL_ROUTES: Routes = [
     ("/api/v1/restart", api.Restart),
     ("/metrics", metrics.Metrics),
     *operator.ROUTES,
+    *tickets.ROUTES,
+    *dashboard.ROUTES,
+    ("/ws", Feed),
     ("/api/v1/issues/([^/]+)/timeline", Timeline),
     ("/api/v1/([^/]+)", api.Issue),  # Last: it takes any other name for an issue's.
 ]
@@ -48,6 +52,10 @@ class GuardedApplication(Application):
             return self.get_handler_delegate(
                 request, Refuse, {"status": 403, "code": "forbidden", "message": objection}
             )
+        if self.settings["guard"].needs_token(request.path) and not holds_token(
+            request.headers, self.settings["token"]
+        ):
+            return self.get_handler_delegate(request, Refuse, UNAUTHORIZED)
         return super().find_handler(request, **arguments)
 
 
@@ -63,11 +71,14 @@ class Server(HTTPServer):
         super().on_close(server_conn)
 
 
-def listen(listener: socket.socket, routes: Routes, context: Context) -> Server:
+def listen(listener: socket.socket, routes: Routes, host: str = "", **settings: Any) -> Server:
+    """`host` is the name that the listener was bound by. The routes find `settings` in their own."""
     application = GuardedApplication(
         list(routes),
-        context=context,
-        guard=_guard(listener, context.boot.workflow.server.host),
+        **settings,
+        guard=_guard(listener, host),
+        websocket_ping_interval=30,
+        websocket_max_message_size=64 << 10,
         default_handler_class=Refuse,
         default_handler_args={"status": 404, "code": "not_found", "message": "Route not found"},
         log_function=lambda _handler: None,

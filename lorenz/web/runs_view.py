@@ -22,7 +22,7 @@ class RunNotFound(Exception):
 def runs_view(ledger: Path, live: Sequence[RunRecord], query: Mapping[str, str], log_file: str) -> Json:
     """Raises RunNotFound and LedgerError. Read `live` first, so that a run which ends meanwhile is not missed."""
     now = now_ms()
-    show = partial(_run, now=now, log_file=log_file)
+    show = partial(run_view, now=now, log_file=log_file)
     flags = {name for name, value in query.items() if value.strip().lower() in ("true", "1", "yes", "on")}
     view: Json
     with open_history(ledger, live, issue=query.get("issue", "").strip(), failed="failed" in flags) as history:
@@ -53,7 +53,7 @@ def _limit(text: str) -> int:
     return DEFAULT_LIMIT
 
 
-def _run(run: RunRecord, now: int, log_file: str) -> Json:
+def run_view(run: RunRecord, now: int, log_file: str) -> Json:
     return {
         "id": run.id,
         "issue_id": run.issue_id,

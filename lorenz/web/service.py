@@ -6,14 +6,17 @@ import time
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from actors.link import Link
 from actors.wire import Letter
+from lorenz.ledger.traces.tickets import Tickets
 from lorenz.model.daemon import Boot
 from lorenz.web.handler import Context
 from lorenz.web.peers import Peers
 from lorenz.web.printer import Printer
 from lorenz.web.routes import ALL_ROUTES, MCP_ROUTES, Server, listen
+from lorenz.web.tickets import keep_issue_store
 from lorenz.workflow.redaction import Redactor
 
 DRAIN_SECONDS = 3
@@ -32,14 +35,23 @@ async def _serve(link: Link, boot: Boot) -> None:
     carrier = threading.Thread(target=_carry, args=(peers, asyncio.get_running_loop(), orphaned), daemon=True)
     carrier.start()
     context = Context(boot, peers, Redactor((*boot.workflow.secrets, boot.lock.control_token)))
-    servers = [listen(listener, ALL_ROUTES, context) for listener in boot.api_sockets]
-    servers += [listen(listener, MCP_ROUTES, context) for listener in boot.mcp_sockets]
+    server_settings = boot.workflow.server
+    settings: dict[str, Any] = {
+        "context": context,
+        "host": server_settings.host,
+        "token": boot.lock.control_token,
+        "static_dir": server_settings.static_dir,
+        "tickets": Tickets(server_settings.trace_dir),
+    }
+    servers = [listen(listener, ALL_ROUTES, **settings) for listener in boot.api_sockets]
+    servers += [listen(listener, MCP_ROUTES, **settings) for listener in boot.mcp_sockets]
     printer = Printer(peers, boot) if boot.options.print_snapshots else None
-    async with asyncio.TaskGroup() as group:  # A bug in the printer ends the process, and so is reported.
-        printing = group.create_task(printer.follow()) if printer else None
+    async with asyncio.TaskGroup() as group:  # A bug in a chore ends the process, and so is reported.
+        chores = [group.create_task(keep_issue_store(context))]
+        chores += [group.create_task(printer.follow())] if printer else []
         await peers.quit.wait()
-        if printing:
-            printing.cancel()
+        for chore in chores:
+            chore.cancel()
     for server in servers:
         server.stop()  # The supervisor holds the sockets too, so new callers wait for the next Web.
     if not orphaned.is_set():

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
 from lorenz.model.runs import RunRecord
-from lorenz.model.snapshot import CAPACITY_LABELS, IssueRef, PollStatus, Retrying, Snapshot
+from lorenz.model.snapshot import CAPACITY_LABELS, Asking, IssueRef, PollStatus, Retrying, Snapshot
 from lorenz.model.time import iso, iso_or_none
+from lorenz.model.workers import WorkerStatus
 from lorenz.web import shapes
 from lorenz.web.shapes import Json
 
@@ -36,6 +37,16 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "waiting": [
             {**_ref(entry.issue), "reason": entry.reason, "detail": entry.detail} for entry in snapshot.waiting
         ],
+        "parked": [
+            {**_ref(entry.issue), "reason": entry.reason, "parked_at": iso(entry.at)} for entry in snapshot.parked
+        ],
+        "approvals": [_approval(entry) for entry in snapshot.approvals],
+        "holds": [{"name": hold.name, "reason": hold.reason, "until": iso(hold.until)} for hold in snapshot.holds],
+        "workers": [_worker(entry) for entry in snapshot.workers],
+        "tracker": snapshot.tracker,
+        "active_states": snapshot.active_states,
+        "terminal_states": snapshot.terminal_states,
+        "max_concurrent_agents": snapshot.max_concurrent_agents,
         "usage_totals": shapes.usage_totals(snapshot.usage, snapshot.seconds_running),
         "rate_limits": snapshot.rate_limits,
         "paused": snapshot.paused,
@@ -147,4 +158,28 @@ def _retry(retry: Retrying) -> Json:
         "error": retry.error,
         "worker_host": retry.worker_host,
         "workspace_path": retry.workspace_path,
+    }
+
+
+def _approval(entry: Asking) -> Json:
+    request = entry.approval
+    return {
+        **_ref(entry.issue),
+        "id": request.id,
+        "run_id": entry.run,
+        "kind": request.kind,
+        "title": request.title,
+        "command": request.command,
+        "asked_at": iso(request.asked_at),
+    }
+
+
+def _worker(entry: WorkerStatus) -> Json:
+    return {
+        "id": entry.worker.id,
+        "host": entry.worker.host,
+        "state": entry.state,
+        "runs": entry.runs,
+        "capacity": entry.capacity,
+        "detail": entry.detail,
     }

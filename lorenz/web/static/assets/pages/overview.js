@@ -1,0 +1,172 @@
+// Every issue that Lorenz deals with, in its lane.
+
+import { Resource, act, get, issuePath } from "../api.js";
+import { app, changing, now } from "../app.js";
+import { h } from "../dom.js";
+import { due, duration, elapsed, plural, sentence, sum } from "../format.js";
+import { REASONS, nameOf, runsMark, sortIntoLanes } from "../lanes.js";
+import { approval } from "../parts/approval.js";
+import { askForIssue } from "../parts/dialogs.js";
+import { figures } from "../parts/figures.js";
+import { icon } from "../parts/icons.js";
+import { action, empty, facts, failure, issueHref, loading, outcomeIcon, pill, searchBox, spent, when, withCode } from "../parts/widgets.js";
+
+const MOST_CARDS = 9;
+const USUAL_ROWS = 8;
+const QUIET_MS = 60000;
+
+export function overviewPage() {
+  let text = "";
+  const unfolded = new Set();
+  const past = new Resource(() => get("overview", { q: text.trim() }));
+  const why = new Resource(() => get("why"));
+
+  function view() {
+    const { state } = app;
+    const wanted = text.trim().toLowerCase();
+    const recent = past.use(`${runsMark(state)} ${wanted}`, state.running.length ? 3000 : 30000);
+    if (!recent) return failure(past) || loading();
+    const issues = sortIntoLanes(state);
+    for (const record of recent.issues) {
+      const { issue_id: id, outcome } = record.latest;
+      if (issues.has(id)) issues.get(id).record = record;
+      else if (outcome !== "running") issues.set(id, { ...nameOf(record.latest), lane: "finished", record });
+    }
+    const all = [...issues.values()];
+    const found = all.filter((issue) => `${issue.identifier} ${issue.title}`.toLowerCase().includes(wanted));
+    const lanes = Object.groupBy(found, (issue) => issue.lane);
+    return [
+      h("div.heading", h("div", h("h1", "Overview"), h("p.note", subtitle(state))), searchBox("Search issues", text, (value) => (text = value))),
+      failure(past),
+      figures(state, recent.periods, all.filter((issue) => issue.lane === "waiting").length),
+      found.length ? board(lanes, wanted) : wanted ? empty("search", "No issue matches", h("p", "The search covers identifiers and titles.")) : welcome(),
+    ];
+  }
+
+  function board({ attention = [], running = [], waiting = [], retrying = [], finished = [] }, searching) {
+    const cards = running.length > 0 && running.length <= MOST_CARDS;
+    const idle = !searching && h("div.rows.idle", findings() ?? h("p.note", "No agent is at work."));
+    return [
+      attention.length > 0 && lane("Needs you", "warn", attention, list("attention", attention, attentionRow)),
+      (running.length > 0 || idle) && lane("Running", "live", running, cards ? h("div.cards", running.map(card)) : running.length ? list("running", running, runningRow) : idle),
+      h(
+        "div.halves",
+        h(
+          "div.stack",
+          retrying.length > 0 && lane("Retrying", "bad", retrying, list("retrying", retrying, retryingRow)),
+          lane("Waiting", "quiet", waiting, list("waiting", waiting, waitingRow, "Nothing waits.")),
+        ),
+        lane("Finished", "good", finished, list("finished", finished, finishedRow, "Nothing has finished."), h("a.more", { href: "#/history" }, "All runs", icon("chevron"))),
+      ),
+    ];
+  }
+
+  function list(name, issues, draw, ifNone) {
+    if (!issues.length) return h("div.rows.idle", h("p.note", ifNone));
+    const isWhole = unfolded.has(name);
+    const onclick = changing(() => unfolded.delete(name) || unfolded.add(name));
+    const toggle = h("button.rest", { onclick, "aria-expanded": isWhole }, isWhole ? "Show fewer" : `Show ${issues.length - USUAL_ROWS} more`);
+    return h("div.rows", { class: name }, (isWhole ? issues : issues.slice(0, USUAL_ROWS)).map(draw), issues.length > USUAL_ROWS && toggle);
+  }
+
+  function findings() {
+    const { poll, paused } = app.state;
+    const list = why.use(`${poll.last_poll_at} ${paused}`)?.findings ?? [];
+    return list.length ? list.map(({ detail, fix }) => h("p.note", h("strong", `${sentence(detail)}. `), withCode(fix))) : null;
+  }
+
+  function welcome() {
+    const { tracker, active_states: states, last_poll_error: error } = app.state;
+    const place = states.map((state) => `“${state}”`).join(" or ");
+    if (error) return empty("alert", "The tracker can't be read", h("p", withCode("`lorenz doctor --live` checks its settings.")));
+    return empty(
+      "inbox",
+      "No issues yet",
+      h("p", `An agent starts as soon as an issue is in ${place}.`),
+      tracker === "local"
+        ? [action("Add the first issue", "plus", askForIssue, { class: "primary" }), h("p.note", withCode('From a terminal: `lorenz add "Fix the flaky test"`'))]
+        : h("p.note", withCode(`If one is there in ${sentence(tracker)} already, \`lorenz why ISSUE\` says what holds it back.`)),
+    );
+  }
+
+  return { name: "overview", title: () => "Overview", view };
+}
+
+function subtitle({ tracker, poll }) {
+  const source = tracker === "local" ? "Local board" : sentence(tracker);
+  return facts(source, poll.last_poll_at ? h("span", "polled ", when(poll.last_poll_at)) : "first poll under way");
+}
+
+const lane = (name, tone, issues, body, link) =>
+  h("section.lane", { key: name, "aria-label": name }, h("header", h("i.dot", { class: tone }), h("h2", name), h("span.count", issues.length), link), body);
+
+const title = (issue) => h("a.title", { href: issueHref(issue.id), "data-stop": true, title: issue.title }, issue.title || issue.identifier);
+
+function row(issue, mark, detail, side, extra) {
+  const { total_tokens: tokens, cost_usd: cost } = issue.record ?? {};
+  return h(
+    "article.row",
+    { key: issue.id },
+    mark,
+    h("div.what", h("h3", h("span.identifier", issue.identifier), title(issue)), detail && h("p.note.detail", detail)),
+    h("div.side", side, facts(spent(tokens, cost))),
+    extra,
+  );
+}
+
+const mark = (name, tone) => h("span.mark", icon(name, tone));
+const doing = (run) => run.last_message ?? "Starting…";
+const hover = (text) => h("span", { title: text }, withCode(text));
+
+function attentionRow(issue) {
+  if (issue.approvals.length) return row(issue, mark("shield", "warn"), null, null, issue.approvals.map(approval));
+  const [{ reason, parked_at: at }] = issue.parked;
+  const retry = action("Retry", "retry", () => act(issuePath(issue.id, "retry")));
+  return row(issue, mark("pause", "warn"), hover(`Parked: ${reason}`), when(at), h("div.actions", retry));
+}
+
+const runningRow = (issue) => row(issue, outcomeIcon("running"), doing(issue.running[0]), elapsed(issue.running[0].started_at));
+
+function retryingRow(issue) {
+  const [{ error, attempt, due_at: at }] = issue.retrying;
+  return row(issue, mark("retry", error ? "bad" : "quiet"), hover(error ?? "It goes on in a new run."), `attempt ${attempt} ${due(at)}`);
+}
+
+function waitingRow(issue) {
+  const { reason, detail } = issue.reserving.length ? { reason: "eligible", detail: "Waiting for a worker" } : issue.waiting[0];
+  return row(issue, mark("clock", "quiet"), hover(detail), pill(REASONS[reason] ?? sentence(reason)));
+}
+
+function finishedRow(issue) {
+  const { latest: run, runs } = issue.record;
+  const summary = facts(run.agent_kind, duration(run.duration_ms), runs > 1 ? plural(runs, "run") : plural(run.turn_count, "turn"));
+  return row(issue, outcomeIcon(run.outcome), run.failure_reason ? hover(run.failure_reason) : summary, when(run.ended_at));
+}
+
+function card(issue) {
+  const runs = issue.running;
+  const [first] = runs;
+  const costs = runs.filter((run) => run.usage_totals.estimated_cost_usd != null);
+  const cost = costs.length ? sum(costs, (run) => run.usage_totals.estimated_cost_usd) : null;
+  const activity = (run) => {
+    const silence = now() - Date.parse(run.last_event_at ?? run.started_at);
+    return h(
+      "p.activity",
+      { key: run.run_id, class: runs.length > 1 && "brief" },
+      icon("spinner", "live"),
+      h("span", run.ensemble_size > 1 && h("b", `Slot ${run.slot_index} `), silence > QUIET_MS && h("b.warn", `Quiet for ${duration(silence, 1)} `), doing(run)),
+    );
+  };
+  return h(
+    "article.card",
+    { key: issue.id },
+    h("header", h("span.identifier", issue.identifier), pill(issue.state), h("span.timer", elapsed(first.started_at))),
+    h("h3", title(issue)),
+    h("div.doing", runs.map(activity)),
+    h(
+      "footer",
+      facts(first.agent_kind, first.worker_host, first.retry_attempt ? `attempt ${first.retry_attempt}` : `turn ${first.turn_count + 1}`),
+      facts(spent(sum(runs, (run) => run.tokens.total_tokens), cost)),
+    ),
+  );
+}

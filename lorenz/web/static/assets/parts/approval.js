@@ -1,0 +1,20 @@
+import { act, issuePath } from "../api.js";
+import { h } from "../dom.js";
+import { explicit } from "../format.js";
+import { action, when } from "./widgets.js";
+
+/** A request that waits for a person. The whole command is shown, since that is what they approve. */
+export function approval(request) {
+  const answer = (verb) => () => act(issuePath(request.issue_id, verb), { request: request.id });
+  const hasBoth = request.command && request.command !== request.title;
+  return h(
+    "div.approval",
+    { key: request.id },
+    h(
+      "div",
+      h("p.note", `Asks for permission${hasBoth ? `: ${explicit(request.title)}` : ""} · `, when(request.asked_at)),
+      h("pre.code", { tabindex: 0 }, explicit(request.command || request.title)),
+    ),
+    h("div.actions", action("Deny", "close", answer("deny")), action("Approve", "check", answer("approve"), { class: "primary" })),
+  );
+}

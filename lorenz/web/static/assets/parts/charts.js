@@ -1,0 +1,53 @@
+import { h } from "../dom.js";
+
+const WIDTH = 240;
+const HEIGHT = 44;
+
+export function sparkline(values, label) {
+  const top = Math.max(...values) || 1;
+  const step = WIDTH / (values.length - 1);
+  const heights = values.map((value) => (HEIGHT - 2 - (value / top) * (HEIGHT - 6)).toFixed(1));
+  // Level at each point, so that the curve never overshoots a value.
+  const curve = (y, index) => `C${(index + 0.5) * step},${heights[index]} ${(index + 0.5) * step},${y} ${(index + 1) * step},${y}`;
+  const line = `M0,${heights[0]}${heights.slice(1).map(curve).join("")}`;
+  return frame(label, h("path.area", { d: `${line}V${HEIGHT}H0z` }), h("path.line", { d: line }));
+}
+
+/** Each of `pairs` is [all, those of them that failed]. */
+export function sparkbars(pairs, label) {
+  const top = Math.max(...pairs.map(([all]) => all)) || 1;
+  const step = WIDTH / pairs.length;
+  const bar = (kind, index, value) => {
+    const height = Math.max(1.5, (value / top) * (HEIGHT - 4));
+    return h("rect", { class: kind, x: index * step + 1, y: HEIGHT - height, width: step - 2, height, rx: 1 });
+  };
+  return frame(label, pairs.map(([all, failed], index) => h("g", bar(all ? "bar" : "none", index, all), failed > 0 && bar("failed", index, failed))));
+}
+
+const frame = (label, ...shapes) =>
+  h("svg.spark", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": label }, shapes);
+
+/** Each of `columns` is {key, label, value, tip}. */
+export function columnChart(columns, format) {
+  const top = roundUp(Math.max(...columns.map((column) => column.value)));
+  const every = Math.ceil(columns.length / 5);
+  const column = ({ key, label, value, tip }, index) =>
+    h(
+      "div.column",
+      { key, role: "img", "aria-label": tip, title: tip },
+      h("i", { "--share": value / top }),
+      (columns.length - 1 - index) % every === 0 && h("span", label),
+    );
+  return h(
+    "div.chart",
+    h("div.scale", { "aria-hidden": true }, [top, top / 2, 0].map((value) => h("span", format(value)))),
+    h("div.columns", columns.map(column)),
+  );
+}
+
+function roundUp(value) {
+  const power = 10 ** Math.floor(Math.log10(value || 1));
+  return [1, 2, 4, 6, 8, 10].map((factor) => factor * power).find((top) => top >= value);
+}
+
+export const meter = (share) => h("span.meter", { "aria-hidden": true }, h("i", { "--share": Math.min(1, share || 0) }));

@@ -1,0 +1,80 @@
+import { act, get, issuePath, keepToken } from "../api.js";
+import { app, changing, redraw } from "../app.js";
+import { connect } from "../connection.js";
+import { h } from "../dom.js";
+import { SHORTCUTS } from "../keys.js";
+import { button } from "./widgets.js";
+
+const close = () => document.querySelector("dialog")?.close();
+
+/** A handler that opens a dialog. `submit(fields)` returns whether to close it, and may throw a message. */
+const opening = (title, body, verb, submit, tone = "primary") =>
+  changing(() => (app.dialog = { title, body, verb, submit, tone }));
+
+export function dialog() {
+  const shown = app.dialog;
+  if (!shown) return null;
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    try {
+      if (await shown.submit(Object.fromEntries(new FormData(event.target)))) close();
+    } catch (error) {
+      shown.error = error.message;
+    }
+    redraw();
+  };
+  return h(
+    "dialog",
+    { key: shown.title, "aria-label": shown.title, created: (node) => node.showModal(), onclose: changing(() => (app.dialog = null)) },
+    h(
+      "form",
+      { onsubmit },
+      h("h2", shown.title),
+      shown.body,
+      shown.error && h("p.bad", { role: "alert" }, shown.error),
+      h("footer", button("Close", null, close), shown.verb && h("button.button", { class: shown.tone }, shown.verb)),
+    ),
+  );
+}
+
+const field = (label, control) => h("label.field", { key: label }, h("span", label), control);
+
+export const askForIssue = opening(
+  "New issue",
+  [
+    field("Title", h("input", { name: "title", required: true, autocomplete: "off" })),
+    field("Description", h("textarea", { name: "body", rows: 7, placeholder: "What to do, and how to tell that it is done" })),
+  ],
+  "Add to the board",
+  (card) => act("issues", card),
+);
+
+export const askToCancel = (issue) =>
+  opening(
+    `Cancel ${issue.identifier}?`,
+    h("p", "Its agents stop now, and their workspace is kept. The issue stays parked until you retry it or change its state."),
+    "Stop and park",
+    () => act(issuePath(issue.id, "cancel")),
+    "danger",
+  );
+
+export const askForToken = opening(
+  "Unlock this dashboard",
+  [
+    h("p", "Run ", h("code", "lorenz open"), " beside the workflow file. It hands this browser the daemon's control token."),
+    h("p", "From another machine, paste the link that ", h("code", "lorenz open --print"), " gives. A daemon that was stopped and started has a new token."),
+    field("Link or token", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
+  ],
+  "Unlock",
+  async ({ token }) => {
+    const accepted = keepToken(token) && (await get("about").catch(() => null))?.can_act;
+    if (!accepted) throw new Error("That is not this daemon's control token.");
+    connect();
+    return true;
+  },
+);
+
+export const showShortcuts = opening(
+  "Keyboard",
+  h("dl.shortcuts", SHORTCUTS.map(([keys, what]) => [h("dt", keys.split(" ").map((key) => h("kbd", key))), h("dd", what)])),
+);

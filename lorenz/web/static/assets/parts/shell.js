@@ -1,0 +1,80 @@
+// What surrounds every page: the bar, the daemon's troubles, dialogs and toasts.
+
+import { act } from "../api.js";
+import { app, remember } from "../app.js";
+import { h } from "../dom.js";
+import { due } from "../format.js";
+import { askForIssue, askForToken, dialog, showShortcuts } from "./dialogs.js";
+import { icon } from "./icons.js";
+import { action, banner, button, empty, loading, withCode } from "./widgets.js";
+
+const TABS = [["overview", "Overview", "#/"], ["history", "History", "#/history"], ["system", "System", "#/system"]];
+
+export function shell(page) {
+  const toasts = app.toasts.map(({ key, text, tone }) => h("p.toast", { key }, icon(tone === "bad" ? "alert" : "done", tone), h("span", withCode(text))));
+  return [
+    bar(page),
+    h("main", { key: page?.key, class: page?.name }, h("div.banners", banners()), content(page)),
+    h("div.toasts", { role: "status" }, toasts),
+    dialog(),
+  ];
+}
+
+function content(page) {
+  if (app.link === "locked") {
+    const why = h("p", "This daemon listens on a network address, so even reading needs its control token.");
+    return empty("lock", "This dashboard is locked", why, button("Unlock", null, askForToken, { class: "primary" }));
+  }
+  return page && (app.state || app.about.trace) ? page.view() : loading();
+}
+
+function bar(page) {
+  const { state, about } = app;
+  const tab = ([name, label, href], index) =>
+    h("a", { href, "data-key": index + 1, "aria-current": page?.name === name ? "page" : null }, label);
+  const tool = (label, name, onclick, key) => button(label, name, onclick, { class: "bare", title: label, "data-key": key });
+  return h(
+    "header.bar",
+    h("a.brand", { href: "#/" }, h("img", { src: "/assets/logo.svg", alt: "" }), "Lorenz"),
+    !about?.trace && h("nav", { "aria-label": "Pages" }, TABS.map(tab)),
+    h(
+      "div.tools",
+      !about?.trace && status(),
+      state && !about.can_act && button("Read-only", "lock", askForToken, { title: "Unlock actions", class: "compact" }),
+      state && !state.paused && action("Pause", "pause", () => act("pause"), { title: "Start no new runs", class: "compact" }),
+      state?.tracker === "local" && action("New issue", "plus", askForIssue, { class: "primary compact", "data-key": "n" }),
+      tool("Light or dark", "theme", switchTheme, "t"),
+      tool("Keyboard shortcuts", "keys", showShortcuts, "?"),
+    ),
+  );
+}
+
+function status() {
+  const [text, tone] = { connecting: ["Connecting", "quiet"], live: ["Live", "good"], lost: ["Reconnecting", "bad"], locked: ["Locked", "quiet"] }[app.link];
+  return h("span.link", { role: "status", title: text }, h("i.dot", { class: tone }), h("span", text));
+}
+
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  remember("theme", (dataset.theme = isDark ? "light" : "dark"));
+}
+
+function banners() {
+  const { state } = app;
+  if (app.link === "lost") {
+    return banner("bad", "alert", "Lorenz does not answer.", `Trying again.${state ? " What you see is from before the break." : ""}`);
+  }
+  const trouble = (title, error) => error && banner("bad", "alert", title, withCode(error));
+  return [
+    trouble("The coordinator does not answer.", app.silence),
+    state && [
+      trouble("The ledger can't be written.", state.storage_error),
+      trouble("The last poll failed.", state.last_poll_error),
+      trouble("The workflow's last edit was refused, so the earlier settings apply.", state.last_reload_error),
+      state.stopping && banner("warn", "info", "Lorenz is stopping.", "It starts no new run."),
+      state.paused && banner("warn", "pause", "Paused.", "Live runs go on, and no new one starts.", action("Resume", "play", () => act("resume"))),
+      state.holds.map((hold) => banner("warn", "clock", `On hold: ${hold.name}.`, `${hold.reason.replace(/\.$/, "")}. Runs start again ${due(hold.until)}.`)),
+    ],
+  ];
+}
