@@ -50,7 +50,7 @@ def reconcile(draft: Draft, readings: dict[str, Issue | str | None], tracker: Tr
 def _why_unwanted(issue: Issue | None, tracker: TrackerSettings) -> tuple[str, str] | None:
     """The event log's word for it, and the cause in full."""
     if issue is None:
-        return "missing", "the tracker no longer has it"
+        return "missing", "the tracker no longer lists it"
     if refusal := unwanted(issue, tracker):
         return "unrouted" if refusal.reason == "unassigned" else refusal.reason, refusal.detail
     return None

@@ -144,7 +144,11 @@ class TrackerReader:
 
         values = dict(options.values)
         for key in dict.fromkeys([*secret_keys, *fallbacks]):
-            if key not in ("api_key", "assignee") and isinstance(values.get(key, ""), str):
+            outer, _, inner = key.partition(".")  # As in `mcp.token`.
+            if inner:
+                if isinstance(nested := values.get(outer), dict) and isinstance(nested.get(inner), str):
+                    values[outer] = nested | {inner: resolve(key, nested[inner])}
+            elif key not in ("api_key", "assignee") and isinstance(values.get(key, ""), str):
                 resolved = resolve(key, values.pop(key, None))
                 values |= {key: resolved} if resolved else {}
         active, terminal = core("active_states"), core("terminal_states")

@@ -21,7 +21,7 @@ from lorenz.coordinator.events import StorageChanged, WorkflowLoaded, WorkflowSa
 from lorenz.coordinator.state import Books, State
 from lorenz.model import messages as m
 from lorenz.model.daemon import Options
-from lorenz.model.issue import Listing
+from lorenz.model.issue import Comment, Listing, NewComments
 from lorenz.model.operator import Command
 from lorenz.model.runs import Ending, Progress, Usage
 from lorenz.model.workers import Demand
@@ -59,6 +59,9 @@ class Session:
     progress: Progress = field(default_factory=Progress)
     saved: m.Report | None = None
     heard: list = field(default_factory=list)
+    orders: m.Orders | None = None
+    approvals: tuple = ()
+    checked: m.Checked | None = None
 
     def report(self, ending=None):
         self.seq += 1
@@ -69,12 +72,14 @@ class Session:
             progress=self.progress,
             between_turns=self.between_turns,
             heard=max((said.number for said in self.heard), default=0),
+            approvals=self.approvals,
+            checked=self.checked,
             ending=ending,
         )
         self.world.post(m.session_name(self.spec.id), m.COORDINATOR, self.saved)
 
     def obey(self, orders):
-        self.stop = orders.stop or self.stop
+        self.orders, self.stop = orders, orders.stop or self.stop
         if self.deaf:
             return
         if self.stop and (not self.stop.after_turn or self.between_turns or not self.acting):
@@ -138,7 +143,8 @@ class World:
         self.numbers = itertools.count(1)
         self.in_flight, self.last_to_dispatcher = [], 0
         self.issues, self.unreadable, self.tracker_error, self.fetches = {}, {}, None, []
-        self.workspaces, self.chores_done = set(), []
+        self.workspaces, self.chores_done, self.chore_specs = set(), [], []
+        self.comments, self.notes = {}, []
         self.live, self.ended, self.sessions = {}, {}, []
         self.books, self.history, self.events, self.unsaved, self.disk_full = Books(), [], [], [], False
         self.intent, self.exit_status, self.state, self.eager = "run", None, None, True
@@ -176,6 +182,10 @@ class World:
         self.set_state(name, state)
         self.post(m.TRACKER, m.COORDINATOR, m.TrackerChanged())
         self.settle()
+
+    def person_comments(self, name, text):
+        self.comments.setdefault(name, []).append(Comment(self.now, "a person", text))
+        self.issues[name] = replace(self.issues[name], issue_event_cursor=str(len(self.comments[name])))
 
     def reload(self, workflow):
         self.workflow = self.known_workflows[workflow.digest] = workflow
@@ -292,6 +302,15 @@ class World:
                 session.report()
             case m.ChoreSpec() if message.id not in self.live | self.ended:
                 self.live[message.id] = message
+            case m.FetchComments():
+                comments = self.comments.get(message.issue_id, [])
+                found = NewComments(tuple(comments[int(message.cursor) :]), str(len(comments)))
+                self.post(to, m.COORDINATOR, m.CommentsFetched(message.id, found))
+            case m.PostNote():
+                self.notes.append(message.markdown)
+            case m.CallTool():
+                self.set_state(message.issue_id, message.arguments["status"])
+                self.post(to, m.COORDINATOR, m.ToolResult({"ok": True}, call=message.id))
             case m.TakeCensus():
                 self.send_census(message.expected)
             case m.Forget():
@@ -318,6 +337,7 @@ class World:
         assert not self.agents(chore.issue.id) or chore.hook != "before_remove", "removed a workspace under an agent"
         if chore.hook == "before_remove":
             self.workspaces.discard(chore.issue.identifier)
+        self.chore_specs.append(chore)
         self.chores_done.append((chore.hook, chore.workspace))
         self.job_gone(chore.id, m.Report(run=chore.id, seq=1, ending=Ending("success", self.now)))
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from lorenz.sdk import Starter, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.jira.jql import split_order
 from lorenz.tracker.jira.mcp_arguments import TOOLS
 from lorenz.tracker.remote.options import Options
-from lorenz.workflow.reader import Report, snake_case
-from lorenz.workflow.secrets import Secrets
+from lorenz.workflow.reader import snake_case
+from lorenz.workflow.values import VARIABLE
 
 SCOPE = """\
 project_keys: [ENG]  # Or `jql:` with a filter of your own.
@@ -43,6 +44,10 @@ class JiraProvider(TrackerProvider):
             options.fail("project_keys", "tracker.jql or tracker.project_keys is required for jira trackers")
         options.finish()
         return values
+
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        base, keys = settings.options["base_url"], settings.options["project_keys"]
+        return f"{base}/jira/software/c/projects/{quote(keys[0], safe='')}/issues" if base and keys else None
 
     def configure_access(
         self, settings: TrackerSettings, values: dict[str, Any], options: Options, environ: Mapping[str, str]
@@ -123,13 +128,9 @@ class McpProvider(JiraProvider):
         if mistyped := [key for key, value in texts.items() if not isinstance(value, str)]:
             fail(f"tracker.mcp.{mistyped[0]} must be a string")
             return {}
-        report = Report()
-        url, token = (
-            (Secrets(environ, report, run_op=True).resolve(texts[key], f"tracker.mcp.{key}", None, secret=False) or "")
-            for key in ("url", "token")
-        )
-        for problem in report.problems:
-            fail(f"{problem.message}. {problem.fix}")
+        url, token = texts["url"], texts["token"]
+        if reference := VARIABLE.fullmatch(url):
+            url = environ.get(reference[1], "")
         if not url.strip():
             fail("tracker.mcp.url is required for jira-mcp tracker")
         options.url("mcp.url", url.strip())

@@ -1,0 +1,215 @@
+"""Stories of budgets, account limits, comments, approvals and checks, on a virtual clock."""
+
+import json
+
+import pytest
+
+from lorenz.model import messages as m
+from lorenz.model.runs import AccountLimit, Approval
+from lorenz.model.settings import Budget, Hooks
+from tests.support.samples import workflow
+from tests.support.world import World
+
+HOOKS = Hooks(scripts={"verify": "make test", "notify": "true"})
+
+
+def world_with(**budget):
+    return World(workflow(budget=Budget(**budget), hooks=HOOKS)).start()
+
+
+def notified(world):
+    world.advance(2)
+    return [json.loads(chore.stdin)["event"] for chore in world.chore_specs if chore.hook == "notify"]
+
+
+def end_runs(world, count, how):
+    for _ in range(count):
+        how(world.agent_on("A-1"))
+        world.start().advance(45)
+
+
+def work_and_finish(agent):
+    agent.uses_tool()
+    agent.finishes_run()
+
+
+@pytest.mark.parametrize(
+    ("limit", "how", "reason"),
+    [
+        ("failures", lambda agent: agent.fails("boom"), "3 runs in a row failed (budget.failures); the last: boom"),
+        ("idle_runs", lambda agent: agent.finishes_run(), "3 runs in a row made no tool call (budget.idle_runs)"),
+        ("issue_runs", work_and_finish, '3 runs did not move it on from "Todo" (budget.issue_runs)'),
+    ],
+)
+def test_a_loop_parks_through_restarts_says_so_once_and_a_retry_starts_afresh(limit, how, reason):
+    world = world_with(**{limit: 3})
+    world.add_issue("A-1")
+    end_runs(world, 3, how)
+    world.advance(600)
+    assert (len(world.history), world.agents(), world.why("A-1").detail) == (3, [], reason)
+    assert [reason in note for note in world.notes] == [True]
+    assert (notified(world), world.workspaces) == (["issue_parked"], {"A-1"})
+    world.command("retry", "A-1")
+    how(world.agent_on("A-1"))
+    world.advance(200)
+    assert world.agent_on("A-1")
+
+
+def test_a_success_ends_a_row_of_failures_and_zero_turns_a_limit_off():
+    world = world_with(failures=2, idle_runs=0)
+    world.add_issue("A-1")
+    for _ in range(4):
+        end_runs(world, 1, lambda agent: agent.fails("boom"))
+        end_runs(world, 1, lambda agent: agent.finishes_run())
+    assert world.why("A-1").reason == "running"
+
+
+def test_a_killed_runs_tokens_count_and_no_turn_starts_past_the_cap():
+    world = world_with(issue_tokens=2500)
+    first = world.agent_on(world.add_issue("A-1"))
+    first.finishes_turn(2000)
+    first.is_killed()
+    world.start().advance(10)
+    second = world.agent_on("A-1")
+    second.finishes_turn(500)
+    world.advance(60)
+    assert (second.progress.turns_started, world.agents(), world.why("A-1").reason) == (1, [], "parked")
+
+
+def test_an_issue_that_is_finished_with_its_last_token_is_not_parked():
+    world = world_with(issue_tokens=100)
+    agent = world.agent_on(world.add_issue("A-1"))
+    agent.moves_issue("Done")
+    agent.finishes_turn(5000)
+    assert (world.outcomes("A-1"), world.notes, notified(world)) == (["success"], [], ["issue_finished"])
+
+
+def test_the_days_cap_holds_every_turn_until_the_next_utc_day():
+    world = world_with(daily_tokens=1000)
+    first, second = (world.agent_on(world.add_issue(name)) for name in ("A-1", "A-2"))
+    first.finishes_turn(1000)
+    second.finishes_turn(1)
+    world.start().advance(60)
+    assert (world.agents(), world.why("A-2").reason) == ([], "daily_budget")
+    world.clock_error = world.snapshot().holds[0].until - world.now
+    world.advance(1)
+    assert sorted((agent.spec.attempt, agent.spec.conversation) for agent in world.agents()) == [
+        (0, "s-run-1"),
+        (0, "s-run-2"),
+    ]
+
+
+def test_a_spent_quota_pauses_only_that_kind_until_its_reset_and_then_one_run_probes():
+    world = world_with(failures=1)
+    agent = world.agent_on(world.add_issue("A-1"))
+    agent.fails("usage limit reached", AccountLimit("quota", resets_at=world.now + 100_000))
+    world.add_issue("A-2"), world.add_issue("A-3", labels=("lorenz:claude",))
+    world.start().advance(99)
+    assert ([agent.spec.issue.id for agent in world.agents()], world.why("A-2").reason) == (["A-3"], "agent_paused")
+    world.advance(20)
+    world.agent_on("A-1").fails("usage limit reached", AccountLimit("quota"))
+    world.advance(19)
+    assert len(world.agents()) == 1
+    world.advance(2)
+    assert len(world.agents()) == 2
+    world.agent_on("A-1").finishes_turn()
+    assert [agent.spec.attempt for agent in world.agents()] == [0, 0, 0]
+    assert notified(world) == ["agent_paused"]
+
+
+def test_comments_reach_the_agent_once_and_in_order_also_those_made_while_the_daemon_was_down():
+    world = world_with()
+    agent = world.agent_on(world.add_issue("A-1", issue_event_cursor="0"))
+    world.person_comments("A-1", "first")
+    world.advance(5)
+    world.person_comments("A-1", "second")
+    world.start()
+    world.person_comments("A-1", "x" * 100_000 + "the end")
+    agent.finishes_turn()
+    world.start().advance(20)
+    agent.finishes_turn()
+    first, second, long = (said.text for said in agent.heard)
+    assert (first, second) == ("first", "second")
+    assert len(long) <= 64 << 10 and "[message shortened" in long and long.endswith("the end")
+
+
+def test_an_approval_is_announced_once_and_answered_only_by_what_came_after_it():
+    world = world_with()
+    agent = world.agent_on(world.add_issue("A-1", issue_event_cursor="0"))
+    world.person_comments("A-1", "!approve")
+    world.clock_error = 4000
+    agent.approvals = (Approval(id="a", kind="execute", title="Run", command="rm -rf build", asked_at=world.now),)
+    agent.report()
+    world.settle()
+    world.start().advance(10)
+    assert (agent.orders.answers, len(world.snapshot().approvals), len(world.notes)) == ({}, 1, 1)
+    world.command("say", "A-1", "while you wait")
+    world.person_comments("A-1", "!Deny use make clean")
+    world.advance(5)
+    world.start().advance(2)
+    assert agent.orders.answers == {"a": False}
+    assert [said.text for said in agent.orders.inbox] == ["while you wait", "!Deny use make clean"]
+    assert not world.command("approve", "A-1").ok
+
+
+def hand_off(world, call, status="Done", **arguments):
+    replies = world.step("web", m.Handoff("run-1", call, "local_update_status", {"status": status, **arguments}))
+    world.settle()
+    return replies[0] if replies else None
+
+
+def finish_check(world, agent, failure):
+    agent.checked = m.Checked(agent.orders.check, failure)
+    agent.report()
+    world.settle()
+
+
+def test_only_handing_on_ones_own_issue_needs_a_check():
+    world = world_with()
+    world.add_issue("A-1")
+    for arguments in ({"status": "In Progress"}, {"status": "cancelled"}, {"issueId": "A-2"}):
+        assert hand_off(world, "call", **arguments) == m.HandoffAnswer(None)
+    assert hand_off(world, "call", "Review", issueId=" a-1") is None
+
+
+def test_a_failed_check_keeps_the_status_and_a_passed_one_moves_it_even_across_a_restart():
+    world = world_with()
+    agent = world.agent_on(world.add_issue("A-1"))
+    hand_off(world, "first")
+    finish_check(world, agent, "3 tests failed")
+    refusal = hand_off(world, "first").result
+    assert refusal.is_error and "3 tests failed" in refusal.payload["error"]["message"]
+    assert world.issues["A-1"].state == "Todo"
+    hand_off(world, "second")
+    world.start()
+    finish_check(world, agent, None)
+    assert not hand_off(world, "second").result.is_error
+    agent.finishes_turn()
+    assert (world.issues["A-1"].state, world.outcomes("A-1")) == ("Done", ["success"])
+
+
+@pytest.mark.parametrize("failure", [None, "3 tests failed"])
+def test_a_slow_check_says_so_and_its_outcome_moves_the_status_or_is_the_next_turn(failure):
+    world = world_with()
+    agent = world.agent_on(world.add_issue("A-1"))
+    hand_off(world, "call")
+    world.advance(45)
+    assert hand_off(world, "call").result.payload["pending"]
+    agent.finishes_turn()
+    world.advance(300)
+    finish_check(world, agent, failure)
+    assert agent.progress.turns_started == 1
+    world.advance(1)
+    assert world.issues["A-1"].state == ("Todo" if failure else "Done")
+    assert agent.progress.turns_started == (2 if failure else 1)
+    assert [failure in said.text for said in agent.heard] == ([True] if failure else [])
+
+
+def test_a_check_that_passes_after_a_person_has_moved_the_issue_moves_nothing():
+    world = world_with()
+    agent = world.agent_on(world.add_issue("A-1"))
+    hand_off(world, "call")
+    agent.deaf = True
+    world.person_moves("A-1", "Backlog")
+    finish_check(world, agent, None)
+    assert world.issues["A-1"].state == "Backlog"
