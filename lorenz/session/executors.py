@@ -44,7 +44,7 @@ class PluginAgent:
         context = AgentContext(
             options=self._record.options,
             workspace=self._cwd,
-            mcp_url=self._host.reach(self._mcp.url),
+            mcp_url=self._mcp.url_on(self._host),
             mcp_token=self._mcp.token,
             spawn=self._spawn,
             report=self._report,

@@ -34,6 +34,12 @@ class McpServer:
     url: str
     token: str = field(repr=False)
 
+    def url_on(self, host: Host) -> str:
+        try:
+            return host.reach(self.url)
+        except OSError as error:
+            raise AgentError(str(error), fault="unreachable" if host.outage else "setup") from error
+
 
 class AgentError(Exception):
     def __init__(
@@ -200,11 +206,7 @@ class Agent:
 
     def _open_session(self, method: str, params: Json, seconds: float) -> Any:
         headers = [{"name": "Authorization", "value": launch.authorization(self._record, self._mcp.token)}]
-        try:
-            url = self._host.reach(self._mcp.url)
-        except OSError as error:
-            raise AgentError(str(error), fault="unreachable" if self._host.outage else "setup") from error
-        server = {"type": "http", "name": self._mcp.name, "url": url, "headers": headers}
+        server = {"type": "http", "name": self._mcp.name, "url": self._mcp.url_on(self._host), "headers": headers}
         params = params | {"cwd": self._cwd, "mcpServers": [server]}
         if meta := launch.session_meta(self._record, self._family, restoring=method != "session/new"):
             params["_meta"] = meta
