@@ -35,7 +35,7 @@ def mark_baseline(host: Host, root: str, workspace: str) -> None:
             return
         heads = {}
         if repositories := _repositories(host, workspace):
-            asks = (f'echo "$(cd ./{shlex.quote(each)} && own rev-parse -q --verify HEAD)"' for each in repositories)
+            asks = (f'echo "$(cd ./{shlex.quote(each)} && baseline)"' for each in repositories)
             heads = dict(zip(repositories, _run(host, workspace, "\n".join(asks)).splitlines(), strict=True))
         host.make_folders(dirname(path))
         if workspace == root:

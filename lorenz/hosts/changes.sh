@@ -13,6 +13,9 @@ begin() {
     trap 'rm -rf "$scratch"' EXIT
 }
 
+# A checkout that continues a kept branch (repo.sh) notes where that branch began.
+baseline() { own rev-parse -q --verify refs/lorenz/start || own rev-parse -q --verify HEAD; }
+
 # The baseline ($1, which may be empty), moved past what was merged in from upstream.
 starting_point() {
     local base shared branch first newest

@@ -59,7 +59,7 @@ def prepare_workspace(
 
 
 def remove_workspace(host: Host, root: str, path: str, before_remove: Callable[[str], None]) -> None:
-    """A failed hook does not stop the removal."""
+    """A failed hook does not stop the removal. A WorkspaceError does."""
     with explained(f"remove {path}"):
         name, *slot = _segments(host, root, path, "refusing to remove workspace root")
         notes = join(root, *NOTES, name)
@@ -73,6 +73,12 @@ def remove_workspace(host: Host, root: str, path: str, before_remove: Callable[[
                 host.rename(path, discarded)
         host.remove(path)
         host.remove(discarded if slot else notes)
+
+
+def is_prepared(host: Host, root: str, path: str) -> bool:
+    """Until it is, no agent has worked there."""
+    name, *slot = PurePosixPath(path).relative_to(root).parts
+    return host.kind(_unfinished_mark(join(root, *NOTES, name), slot)) == "missing"
 
 
 def list_workspaces(host: Host, root: str) -> list[str]:

@@ -16,6 +16,7 @@ from lorenz.ledger.reports import save_report
 from lorenz.model.messages import COORDINATOR, Orders, Report, RunSpec, Stop
 from lorenz.model.runs import Ending, Event
 from lorenz.model.time import now_ms
+from lorenz.session.acp.desk import Desk
 from lorenz.session.helm import Helm
 from lorenz.session.transcript import Transcript
 from lorenz.session.work import Work
@@ -50,7 +51,8 @@ class Session(Actor):
         self._redactor = Redactor((*spec.workflow.secrets, token))
         self._helm = Helm(lambda: self._on_change(True))
         self._transcript = Transcript(trace_dir, spec.issue, spec.id, spec.slot, self._redactor, self._on_change)
-        self._work = Work(spec, self._helm, self._transcript, mcp_url, token, job.folder)
+        self._desk = Desk(spec.workflow.approvals, self._transcript, spec.id, lambda: self._on_change(True))
+        self._work = Work(spec, self._helm, self._transcript, self._desk, mcp_url, token, trace_dir, job.folder)
         self._orphaned = Stop(
             f"the daemon was away for over {spec.workflow.orphan_grace_ms}ms (agent.orphan_grace_ms)", resume=True
         )
@@ -96,9 +98,12 @@ class Session(Actor):
         self._unanswered_ticks = 0
         self._unseen = {number: event for number, event in self._unseen.items() if number > orders.events_seen}
         self._helm.obey(orders)
+        if not self._helm.stop_now.is_set():
+            self._desk.answer(orders.answers)
         if orders.stop and self._last_turn_ends is None:
             self._last_turn_ends = time.monotonic() + LAST_TURN_SECONDS
-        if (waiting := self._helm.waiting_messages()) and not orders.stop:
+        # A bridge that waits for an approval may drop what it is told, or take it late.
+        if (waiting := self._helm.waiting_messages()) and not (orders.stop or self._desk.waiting):
             offer = (waiting[-1].number, self._transcript.progress.turns_started)
             if offer != self._offered:  # Once a turn.
                 self._offered = offer
@@ -106,6 +111,7 @@ class Session(Actor):
 
     def _check_deadlines(self) -> None:
         now = time.monotonic()
+        self._desk.expire()
         if self._terminated.is_set():
             self._helm.halt(TERMINATED)
         if self._unanswered_ticks * TICK_MS >= self._spec.workflow.orphan_grace_ms:
@@ -130,6 +136,8 @@ class Session(Actor):
             between_turns=self._helm.between_turns,
             events=self._unseen,
             heard=self._helm.heard,
+            approvals=self._desk.waiting,
+            checked=self._helm.checker.checked,
             ending=ending,
         )
         if save:

@@ -8,11 +8,13 @@ from actors.jobs import Job
 from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.host import Host
 from lorenz.hosts.open import open_host
+from lorenz.hosts.repo import Checkouts, write_note
 from lorenz.hosts.workspace import WorkspaceError, expand_paths, remove_workspace
 from lorenz.ledger.reports import save_report
 from lorenz.model.messages import ChoreSpec, Report
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
+from lorenz.model.traces import changes_path
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 
@@ -20,25 +22,38 @@ from lorenz.workflow.redaction import Redactor
 def do_chore(job: Job, spec: ChoreSpec, trace_dir: str) -> None:
     transcript = Transcript(trace_dir, spec.issue, spec.id, 0, Redactor(spec.secrets), lambda _: None)
     with ThreadPoolExecutor(1) as thread:
-        work = thread.submit(_work, open_host(spec.worker, spec.workers, job=job.folder), spec, transcript)
+        work = thread.submit(_work, open_host(spec.worker, spec.workers, job=job.folder), spec, transcript, trace_dir)
         while not wait([work], timeout=1).done:
             job.beat()
     events = dict(enumerate(transcript.take_events(), 1))
     save_report(job, Report(run=spec.id, seq=1, events=events, ending=work.result()))
 
 
-def _work(host: Host, spec: ChoreSpec, transcript: Transcript) -> Ending:
-    hooks = HookRunner(
-        host, spec.hooks, spec.issue, partial(transcript.record, "hook_execution"), Redactor(spec.secrets).text
-    )
+def _work(host: Host, spec: ChoreSpec, transcript: Transcript, trace_dir: str) -> Ending:
+    redact = Redactor(spec.secrets).text
+    hooks = HookRunner(host, spec.hooks, spec.issue, partial(transcript.record, "hook_execution"), redact)
+
+    def before_remove(cwd: str) -> None:
+        with suppress(HookError):  # It has been reported.
+            hooks.run(spec.hook, cwd)
+        try:
+            for slot, whereabouts in Checkouts(host, root, redact).keep(workspace):
+                write_note(changes_path(trace_dir, spec.issue.id, slot), whereabouts)
+                transcript.record("work_kept", whereabouts)
+        except WorkspaceError as error:
+            transcript.record("work_not_kept", str(error))
+            raise WorkspaceError(f"the workspace stays: {error}") from None
+
     try:
         root, workspace = expand_paths(host, spec.root, spec.workspace)
         if spec.hook == "before_remove":
-            remove_workspace(host, root, workspace, lambda cwd: hooks.run(spec.hook, cwd))
+            remove_workspace(host, root, workspace, before_remove)
+        elif spec.hook == "notify":
+            hooks.run(spec.hook, workspace, stdin=f"{spec.stdin}\n")
         else:
             with suppress(HookError):  # It has been reported.
                 hooks.run(spec.hook, workspace)
-    except WorkspaceError as error:
+    except (HookError, WorkspaceError) as error:
         return Ending("failed", now_ms(), str(error))
     finally:
         host.close()

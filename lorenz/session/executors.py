@@ -14,6 +14,7 @@ from lorenz.sdk import AgentContext, Conversation
 from lorenz.session.acp.agent import GRACE_SECONDS, AgentError, Interrupted, McpServer
 from lorenz.session.acp.limits import TICK_SECONDS, Stopwatch, overrun
 from lorenz.session.acp.updates import Turn
+from lorenz.session.acp.usage import price
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.plugins import agent_executor
 
@@ -22,6 +23,8 @@ Result = TypeVar("Result")
 
 class PluginAgent:
     """The plug-in's calls run on threads of their own, so one that hangs still meets the timeouts and a stop."""
+
+    remark = ""
 
     def __init__(
         self,
@@ -107,6 +110,8 @@ class PluginAgent:
 
     def _spend(self, input_tokens: int, output_tokens: int, cost_usd: float | None) -> None:
         read, written = max(int(input_tokens), 0), max(int(output_tokens), 0)
+        if cost_usd is None and self._record.prices:
+            cost_usd = price(self._record.prices, read, written)
         self._transcript.note(usage=self._transcript.progress.usage + Usage(read, written, read + written, cost_usd))
         self._transcript.flush()
 

@@ -7,6 +7,7 @@ from lorenz.model.issue import Issue
 from lorenz.model.messages import Orders, Said, Stop
 from lorenz.model.time import iso
 from lorenz.session.acp.agent import Agent, Interrupted
+from lorenz.session.checker import Checker
 from lorenz.session.executors import PluginAgent
 
 MAX_MESSAGE_BYTES_A_TURN = 64 << 10
@@ -18,6 +19,7 @@ class Helm:
         self.stop_now = threading.Event()
         self.between_turns = False
         self.heard = 0
+        self.checker = Checker(self._on_checked)
         self._on_change = on_change
         self._orders: Orders | None = None
         self._agent: Agent | PluginAgent | None = None
@@ -26,6 +28,7 @@ class Helm:
 
     def obey(self, orders: Orders) -> None:
         with self._changed:
+            self.checker.order(orders.check)
             self._orders = orders
             self._changed.notify_all()
         if orders.stop:
@@ -37,6 +40,7 @@ class Helm:
             self.stop = self.stop or stop
             if not stop.after_turn:
                 self.stop_now.set()
+                self.checker.cancel()
                 if self._agent:
                     self._agent.interrupt()
             self._changed.notify_all()
@@ -89,16 +93,26 @@ class Helm:
         """The issue as it is after this many turns. None if patience ran out."""
 
         def cleared_issue() -> Issue | None:
-            return self._orders.issue if self._orders and self._orders.cleared >= turns else None
+            orders = None if self.checker.is_busy else self._orders
+            return orders.issue if orders and orders.cleared >= turns else None
 
+        with self._changed:  # First, so that the clearance is not as old as the check is long.
+            self._changed.wait_for(lambda: self.stop or not self.checker.is_busy)
         self.between_turns = True
         self._on_change()
         with self._changed:
             self._changed.wait_for(lambda: cleared_issue() or self.stop, patience_seconds)
+            if self.checker.ordered:  # Its outcome may still have to move the issue, or to reach the agent.
+                self._changed.wait_for(lambda: cleared_issue() or self.stop)
             issue = cleared_issue()
         self.between_turns = False
         self.check()
         return issue
+
+    def _on_checked(self) -> None:
+        with self._changed:
+            self._changed.notify_all()
+        self._on_change()
 
 
 def as_prompt(messages: Sequence[Said]) -> str:

@@ -180,9 +180,12 @@ class Transcript:
             self._log(kind, _describe_hook(message, self.one_line), named=False)
             self._activity.show(f"{dig(message, 'hookName')} hook {dig(message, 'status')}")
         else:
-            detail = text_at(message) or text_at(message, "error")
-            self._log(kind, "" if kind in ("workspace_prepared", "session_started") else detail)
-            if title := text_at(message, "request", "toolCall", "title"):
+            title = text_at(message, "request", "toolCall", "title")
+            reason = text_at(message, "reason") if kind.startswith("approval_") else ""
+            detail = f"{title} ({reason})" if reason else text_at(message) or text_at(message, "error")
+            if not text_at(message, "answeredBy"):  # The Coordinator logs those, with the person's name.
+                self._log(kind, "" if kind in ("workspace_prepared", "session_started") else detail)
+            if title:
                 self._activity.show(title)
             elif kind not in QUIET and not (kind == "turn_completed" and self._activity.streaming):
                 self._activity.show(detail or kind.replace("_", " "))

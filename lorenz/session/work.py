@@ -6,15 +6,19 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from lorenz.hosts.changes import mark_baseline, save_changes
 from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.open import open_host
+from lorenz.hosts.repo import Checkouts, branch_name, write_note
 from lorenz.hosts.skills import install_skills
 from lorenz.hosts.workspace import WorkspaceError, expand_paths, prepare_workspace
 from lorenz.model.messages import RunSpec
 from lorenz.model.routing import agent_for
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
+from lorenz.model.traces import changes_path
 from lorenz.session.acp.agent import Agent, AgentError, Interrupted, McpServer
+from lorenz.session.acp.desk import Desk
 from lorenz.session.executors import PluginAgent
 from lorenz.session.helm import Helm
 from lorenz.session.transcript import Transcript
@@ -32,11 +36,22 @@ RESUMED = (
 
 class Work:
     def __init__(
-        self, spec: RunSpec, helm: Helm, transcript: Transcript, mcp_url: str, token: str, job: Path | None = None
+        self,
+        spec: RunSpec,
+        helm: Helm,
+        transcript: Transcript,
+        desk: Desk,
+        mcp_url: str,
+        token: str,
+        trace_dir: str,
+        job: Path | None = None,
     ) -> None:
         self._spec, self._workflow, self._issue = spec, spec.workflow, spec.issue
         self._helm = helm
         self._transcript = transcript
+        self._desk = desk
+        self._redact = Redactor((*spec.workflow.secrets, token)).text
+        self._changes = changes_path(trace_dir, spec.issue.id, spec.slot)
         self._host = open_host(spec.worker, spec.workflow.worker, job=job, hurry=helm.stop_now)
         self._record = agent_for(spec.issue, spec.workflow)
         self._mcp = McpServer(f"lorenz_{re.sub(r'[^A-Za-z0-9_]', '_', spec.workflow.tracker.name)}", mcp_url, token)
@@ -49,7 +64,7 @@ class Work:
             return None
         except AgentError as error:
             fault = error.fault or ("stall" if error.outcome == "stalled" else None)
-            return Ending(error.outcome, now_ms(), str(error), interrupted=fault == "unreachable", worker_fault=fault)
+            return Ending(error.outcome, now_ms(), str(error), fault == "unreachable", error.limit, fault)
         except TemplateError as error:
             return Ending("failed", now_ms(), f"the prompt could not be rendered: {error}")
         finally:
@@ -64,14 +79,8 @@ class Work:
         )
         with self._stage("workspace.create_for_issue"):
             root, path = expand_paths(self._host, spec.root, spec.workspace)
-            workspace = prepare_workspace(
-                self._host,
-                root,
-                path,
-                lambda cwd: self._hooks().run("after_create", cwd, self._helm.stop_now),
-                identifier=spec.issue.identifier,
-                shared=workflow.workspace.isolation == "none",
-            )
+            workspace, is_checkout = self._prepare(root, path)
+        mark_baseline(self._host, root, workspace)
         self._transcript.workspace_prepared(workspace)
         try:
             with self._stage("workspace.create_for_issue", tries_worker=False):
@@ -79,12 +88,41 @@ class Work:
             with self._stage("workspace.run_before_run_hook"):
                 self._hooks().run("before_run", workspace, self._helm.stop_now)
             withheld = {*workflow.credential_env} - {*self._record.pass_env}
-            executor = Agent if self._record.executor == "acp" else PluginAgent
+            # The check runs the agent's code, and the agent reads what it prints.
+            self._helm.checker.open(lambda cancel: self._hooks().run("verify", workspace, cancel, withhold=withheld))
+            acp = partial(Agent, desk=self._desk, is_checkout=is_checkout)
+            executor = acp if self._record.executor == "acp" else PluginAgent
             with closing(executor(self._host, self._record, workspace, self._mcp, withheld, self._transcript)) as agent:
                 self._converse(agent, prompt)
         finally:
+            self._helm.checker.close()
             with suppress(HookError):  # It has been reported, and fails no run.
                 self._hooks().run("after_run", workspace)
+            save_changes(self._host, root, workspace, self._changes, self._redact)
+
+    def _prepare(self, root: str, path: str) -> tuple[str, bool]:
+        """The workspace's real path, and whether it is a checkout of `workspace.repo`."""
+        spec, settings, stop = self._spec, self._workflow.workspace, self._helm.stop_now
+        checkouts, shared = Checkouts(self._host, root, self._redact), settings.isolation == "none"
+
+        def fill(cwd: str) -> None:
+            if settings.repo:
+                branch = branch_name(spec.issue.identifier, spec.slot, spec.ensemble_size)
+                how = (
+                    "continues"
+                    if checkouts.make(path, settings.repo, settings.base, branch, spec.slot, stop)
+                    else "starts"
+                )
+                write_note(self._changes, f"The workspace {how} the branch {branch}.")
+            else:
+                checkouts.forget(path)
+            self._hooks().run("after_create", cwd, stop)
+
+        workspace = prepare_workspace(self._host, root, path, fill, identifier=spec.issue.identifier, shared=shared)
+        is_checkout = not shared and checkouts.at(path) is not None
+        if settings.repo and not is_checkout:
+            self._transcript.warn(f"{path} is older than workspace.repo, so no branch will keep its work.")
+        return workspace, is_checkout
 
     def _converse(self, agent: Agent | PluginAgent, prompt: str) -> None:
         helm, turns = self._helm, Turns()
@@ -96,20 +134,21 @@ class Work:
         while True:
             called_tools = agent.turn(text, full_prompt=prompt) > 0
             decide = partial(next_turn, turns, self._workflow, self._record, called_tools=called_tools)
-            would_go_on = decide(self._issue, has_messages=bool(helm.waiting_messages()))
+            would_go_on = decide(self._issue, has_messages=bool(agent.remark or helm.waiting_messages()))
             completed = self._transcript.progress.turn_count
             if not (issue := helm.await_clearance(completed, None if would_go_on else LAST_CLEARANCE_SECONDS)):
                 return
             self._issue = issue
-            if not (following := decide(issue, has_messages=bool(helm.waiting_messages()))):
+            if not (following := decide(issue, has_messages=bool(agent.remark or helm.waiting_messages()))):
                 return
             turns = following
             messages = helm.take_messages() if turns.last == "messages" else ""
+            messages = "\n\n".join(filter(None, [agent.remark, messages]))
             text = messages or continuation_prompt(turns.prompted, self._workflow.profile(issue.state).max_turns)
 
     def _hooks(self) -> HookRunner:
         report = partial(self._transcript.record, "hook_execution")
-        return HookRunner(self._host, self._workflow.hooks, self._issue, report, Redactor(self._workflow.secrets).text)
+        return HookRunner(self._host, self._workflow.hooks, self._issue, report, self._redact)
 
     @contextmanager
     def _stage(self, name: str, *, tries_worker: bool = True) -> Iterator[None]:

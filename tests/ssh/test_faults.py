@@ -4,6 +4,7 @@ import pytest
 
 from lorenz.model.messages import Orders, RunSpec
 from lorenz.model.runs import THIS_MACHINE
+from lorenz.session.acp.desk import Desk
 from lorenz.session.helm import Helm
 from lorenz.session.transcript import Transcript
 from lorenz.session.work import Work
@@ -27,7 +28,8 @@ def perform(make_rig, sshd, monkeypatch):
         )
         helm.obey(Orders(run="run-1"))
         transcript = Transcript(None, issue, "run-1", 0, Redactor(()), lambda _: None)
-        return Work(spec, helm, transcript, f"http://127.0.0.1:{free_port()}/mcp", "a-token").perform()
+        desk, url = Desk(spec.workflow.approvals, transcript), f"http://127.0.0.1:{free_port()}/mcp"
+        return Work(spec, helm, transcript, desk, url, "a-token", str(rig.home / "traces")).perform()
 
     return perform
 

@@ -15,7 +15,7 @@ CHUNKS: dict[str, Kind] = {"agent_message_chunk": "message", "agent_thought_chun
 TURN_ENDS = ("turn_completed", "turn_failed", "turn_cancelled")
 NOTES = (
     *("workspace_prepared", "session_started", "bridge_restarted", "process_exit", "fs_write", "agent_warning"),
-    *("malformed", "rate_limit", "turn_input_required", "tool_input_auto_answered"),
+    *("malformed", "rate_limit", "turn_input_required", "tool_input_auto_answered", "work_kept", "work_not_kept"),
 )
 
 
@@ -100,6 +100,7 @@ class Fold:
             call = _get(message, "request", "toolCall")
             chosen = text_in(message, "selected", "kind") or text_in(message, "selected", "optionId")
             status = "denied" if chosen.startswith("reject") or "denied" in kind else "approved" if chosen else "asked"
+            status = "cancelled" if kind == "approval_cancelled" else status
             self._new("approval", title=text_in(call, "title"), input=_get(call, "rawInput"), status=status)
         elif kind == "stderr":
             self._aside("stderr", text=text_in(message))

@@ -5,14 +5,17 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
 from typing import Any, Literal
 
 from lorenz.hosts.host import Host, UnreachableError
 from lorenz.model.bridges import Family
-from lorenz.model.runs import WorkerFault
-from lorenz.model.settings import AgentRecord
-from lorenz.session.acp import launch, recovery
+from lorenz.model.runs import AccountLimit, WorkerFault
+from lorenz.model.settings import AgentRecord, Approvals
+from lorenz.model.time import now_ms
+from lorenz.session.acp import launch, recovery, refusals
 from lorenz.session.acp.connection import AUTH_REQUIRED, Connection, Reply, RpcError
+from lorenz.session.acp.desk import Desk
 from lorenz.session.acp.limits import TICK_SECONDS, Overrun, Stopwatch, overrun
 from lorenz.session.acp.listener import Listener
 from lorenz.session.acp.updates import Turn
@@ -26,6 +29,10 @@ SETUP_SECONDS = 30.0
 RESTORE_SECONDS = 120.0  # A load replays the whole conversation.
 GRACE_SECONDS = 5.0
 GOOD_ENDS = ("end_turn", "max_tokens", "max_turn_requests")
+DENIED = (
+    "This request of yours was denied, and was not carried out: {}. Do not try to get the same effect in another way. "
+    "Go on with the task without it or, if you can't, say so on the issue."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class AgentError(Exception):
         super().__init__(message)
         self.outcome = outcome
         self.fault = fault
+        self.limit: AccountLimit | None = None
 
 
 class Interrupted(Exception):
@@ -69,14 +77,21 @@ class Agent:
         mcp: McpServer,
         withhold: Collection[str],
         transcript: Transcript,
+        desk: Desk | None = None,
+        *,
+        is_checkout: bool = False,
     ) -> None:
+        self.remark = ""  # What the next prompt must say, because of how the last turn ended.
+        self._desk = desk or Desk(Approvals(), transcript)
+        self._is_checkout = is_checkout
         self._host = host
         self._record = record
         self._cwd = cwd
         self._mcp = mcp
         self._withhold = withhold
         self._transcript = transcript
-        self._listener = Listener(transcript, cwd if not host.name and launch.wants_our_files(record) else None)
+        served = cwd if not host.name and launch.wants_our_files(record) else None
+        self._listener = Listener(transcript, served, self._desk, record.prices)
         self._connection: Connection | None = None
         self._greeting: Any = None  # The result of `initialize`.
         self._family: Family | None = None
@@ -97,7 +112,7 @@ class Agent:
         try:
             session = self._open_session("session/new", {}, SETUP_SECONDS)
         except RpcError as error:
-            raise self._failure(f"acp new session failed: {self._explain(error)}") from error
+            raise self._failure(f"acp new session failed: {self._explain(error)}", cause=error) from error
         if not text_at(session, "sessionId"):
             raise self._failure("acp new session failed: the bridge's answer has no sessionId")
         self._listener.measure(lambda meter: meter.cost_starts_at(0))
@@ -106,7 +121,7 @@ class Agent:
 
     def turn(self, text: str, *, full_prompt: str) -> int:
         """Prompt, and wait for the turn's end. Returns the number of tool calls that the agent made."""
-        prompt, restored = text, True
+        prompt, restored, self.remark = text, True, ""
         attempts: list[Turn] = []
         stopwatch = Stopwatch(time.monotonic())
         while True:
@@ -138,6 +153,8 @@ class Agent:
         connection, turn = self._connection, self._listener.turn
         if not connection or not turn or turn.cancelled or not dig(self._greeting, "_meta", "steering", "supported"):
             return False
+        if turn.denial and self._family == "codex":
+            return False  # That turn is about to be cut off, and the text would go with it.
         # Without `promptRequired` an idle bridge would start a turn that no response ever reports.
         params = self._prompt_params(text) | {"_meta": {"steering": {"idleBehavior": "promptRequired"}}}
         reply = connection.request("_session/steering", params)
@@ -150,6 +167,7 @@ class Agent:
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
+        self._desk.cancel("the run ended")
         if connection is None:
             return
         grace = 1 if self._unresponsive else GRACE_SECONDS
@@ -208,6 +226,8 @@ class Agent:
         headers = [{"name": "Authorization", "value": launch.authorization(self._record, self._mcp.token)}]
         server = {"type": "http", "name": self._mcp.name, "url": self._mcp.url_on(self._host), "headers": headers}
         params = params | {"cwd": self._cwd, "mcpServers": [server]}
+        if self._is_checkout and self._family == "codex":  # Its sandbox keeps .git read-only unless it is named.
+            params["additionalDirectories"] = [f"{self._cwd}/.git"]
         if meta := launch.session_meta(self._record, self._family, restoring=method != "session/new"):
             params["_meta"] = meta
         try:
@@ -226,7 +246,8 @@ class Agent:
         self._listener.session_id = session_id
         self._transcript.note(session_id=session_id)
         self._transcript.record("session_started", f"session {how} ({session_id})")
-        mode, warning = launch.choose_mode(self._record, self._family, session)
+        choose = launch.choose_ruled_mode if self._desk.has_rules else launch.choose_mode
+        mode, warning = choose(self._record, self._family, session)
         self._transcript.warn(warning)
         if mode:
             try:
@@ -259,17 +280,19 @@ class Agent:
         limit: Overrun | None = None
         try:
             while not (reply.settled.wait(TICK_SECONDS) or connection.is_gone()):
-                stopwatch.advance(time.monotonic())
+                stopwatch.advance(time.monotonic(), paused=bool(self._desk.waiting))
                 limit = overrun(self._record, stopwatch.elapsed, stopwatch.silence(connection.heard_at), turn.open_tool)
                 if limit or self._interrupted.is_set():
                     turn.cancelled = True
                     connection.notify("session/cancel", {"sessionId": listener.session_id})
+                    self._desk.cancel("the run was stopped")
                     self._unresponsive = not reply.settled.wait(GRACE_SECONDS)
                     break
             # Ending the tree reads what is left in the pipe, which may be the answer after all.
             lost = None if reply.message or turn.cancelled else self._lost()
         finally:
             listener.turn = None
+            self._desk.cancel("the turn ended")
         listener.measure(lambda meter: meter.turn_ended(dig(reply.message, "result")))
         if limit:
             self._transcript.record("turn_failed", limit.reason)
@@ -283,17 +306,19 @@ class Agent:
         if turn.cancelled:
             raise Interrupted
         if problem:
-            raise self._failure(problem)
+            raise problem
 
-    def _record_end(self, reply: Reply, turn: Turn) -> str | None:
+    def _record_end(self, reply: Reply, turn: Turn) -> AgentError | None:
         """Returns what went wrong."""
         try:
             response = reply.result()
         except RpcError as error:
             self._transcript.record("turn_failed", str(error))
-            return self._explain(error)
+            return self._failure(self._explain(error), cause=error)
         reason = dig(response, "stopReason")
-        if reason == "cancelled":
+        if reason == "cancelled" and turn.denial and not turn.cancelled:  # Codex's only "no" also ends its turn.
+            kind, problem, self.remark = "turn_completed", None, DENIED.format(turn.denial)
+        elif reason == "cancelled":
             kind, problem = "turn_cancelled", "acp_turn_cancelled"
         elif turn.failed:
             kind, problem = "turn_failed", f"acp_turn_failed: {turn.last_words.strip() or 'systemError'}"
@@ -302,7 +327,7 @@ class Agent:
         else:
             kind, problem = "turn_completed", None
         self._transcript.record(kind, {"response": response} | ({"error": problem} if kind == "turn_failed" else {}))
-        return problem
+        return self._failure(problem, cause=turn.notice if turn.failed else None) if problem else None
 
     def _call(self, method: str, params: Json, seconds: float) -> Any:
         connection = self._connection
@@ -327,6 +352,7 @@ class Agent:
         if connection is None:
             return _BridgeLost("ACP connection closed")
         status = connection.end(patience_seconds=0.5, grace_seconds=0.3)
+        self._desk.cancel("the bridge died")
         outage = self._host.outage
         reason = outage or reason or recovery.describe_exit(status)
         self._transcript.record("process_exit", reason)
@@ -336,8 +362,23 @@ class Agent:
         advice = recovery.missing_bridge_advice(self._record, status)
         return _BridgeLost(f"{message}. {advice}" if advice else message)
 
-    def _failure(self, reason: str, outcome: Literal["failed", "stalled"] = "failed") -> AgentError:
-        return AgentError(self._with_output(reason, self._connection), outcome)
+    def _failure(
+        self, reason: str, outcome: Literal["failed", "stalled"] = "failed", *, cause: RpcError | str | None = None
+    ) -> AgentError:
+        """`cause` is the bridge's own word, which may say that the account is at fault."""
+        limit = self._account_limit(cause) if cause else None
+        # A limit explains itself, and all that Codex prints with it is a stack trace.
+        error = AgentError(self._with_output(reason, None if limit else self._connection), outcome)
+        error.limit = limit
+        return error
+
+    def _account_limit(self, cause: RpcError | str) -> AccountLimit | None:
+        zone: tzinfo | None = None if self._host.name else datetime.now().astimezone().tzinfo
+        if isinstance(cause, str):
+            return refusals.limit_in_notice(cause, now_ms(), zone)
+        limit = refusals.limit_in_error(cause.code, str(cause), cause.data, now_ms(), zone)
+        stated = refusals.stated_reset(self._transcript.progress.rate_limits)
+        return AccountLimit(limit.kind, stated) if limit and limit.kind != "login" and stated else limit
 
     def _with_output(self, reason: str, connection: Connection | None) -> str:
         reason = self._transcript.one_line(reason, 1000)

@@ -11,6 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO, Any
 
@@ -29,9 +30,10 @@ _REQUEST_START = re.compile(rb'\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d+|"[^"
 
 
 class RpcError(Exception):
-    def __init__(self, code: Any, message: str) -> None:
+    def __init__(self, code: Any, message: str, data: Any = None) -> None:
         super().__init__(message)
         self.code = code
+        self.data = data
 
 
 class Reply:
@@ -48,7 +50,7 @@ class Reply:
         text = text_at(error, "message") or encode(error).decode()
         data = dig(error, "data")
         detail = text_at(data) or text_at(data, "details") or text_at(data, "message") or text_at(data, "errorKind")
-        raise RpcError(dig(error, "code"), text if detail in text else f"{text} ({detail})")
+        raise RpcError(dig(error, "code"), text if detail in text else f"{text} ({detail})", data)
 
 
 class Connection:
@@ -57,7 +59,7 @@ class Connection:
         process: Process,
         transcript: Transcript,
         on_notification: Callable[[str, Any], None],
-        on_request: Callable[[str, Any], Json],
+        on_request: Callable[[str, Any], Json | Future[Json]],
     ) -> None:
         self.process = process
         self.heard_at = time.monotonic()
@@ -169,6 +171,9 @@ class Connection:
         try:
             if cut and method != "session/request_permission":
                 raise RpcError(INVALID_PARAMS, f"acp_message_too_large: the limit is {MAX_LINE_BYTES >> 20} MiB")
-            self._send(id=request_id, result=self._on_request(method, params))
+            if isinstance(result := self._on_request(method, params), Future):
+                result.add_done_callback(lambda answer: self._send(id=request_id, result=answer.result()))
+            else:
+                self._send(id=request_id, result=result)
         except RpcError as error:
             self._send(id=request_id, error={"code": error.code, "message": str(error)})

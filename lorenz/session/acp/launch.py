@@ -11,6 +11,8 @@ from lorenz.workflow.redaction import names_a_secret
 # Claude and Codex start in a mode where a model reviews each tool call and denies some without asking us.
 # In these they ask, so every grant is in the trace.
 ASKING_MODES: dict[Family | None, str] = {"claude": "default", "codex": "workspace-write", "gemini": "default"}
+# Codex asks only to leave its sandbox, so rules see its commands only if that allows next to nothing.
+RULED_MODES = ASKING_MODES | {"codex": "read-only"}
 MODE_KEYS: dict[Family | None, tuple[str, ...]] = {
     "claude": ("permissions", "defaultMode"),
     "codex": ("sandbox_mode",),
@@ -133,6 +135,21 @@ def choose_mode(record: AgentRecord, family: Family | None, session: Any) -> tup
         f"agents.{record.kind}.provider_config.{'.'.join(MODE_KEYS[family])}: the bridge has no mode {configured!r} "
         f"here, so it runs in {fallback or 'its starting mode'}. It offers: {', '.join(offered)}."
     )
+
+
+def choose_ruled_mode(record: AgentRecord, family: Family | None, session: Any) -> tuple[str | None, str | None]:
+    """`choose_mode` for a workflow with approval rules, which see only what the agent asks."""
+    offered = [text_at(mode, "id") for mode in objects_at(session, "modes", "availableModes")]
+    if (mode := RULED_MODES.get(family)) not in offered:
+        return None, f"approvals: Lorenz knows no mode in which {record.kind} asks, so rules may miss what it does."
+    key, configured = f"agents.{record.kind}.provider_config", text_at(record.provider_config, *MODE_KEYS[family])
+    warnings = []
+    if configured and MODE_IDS.get(configured, configured) != mode:
+        key_path = ".".join([key, *MODE_KEYS[family]])
+        warnings.append(f"{key_path} is {configured!r}, but approval rules are set, so the agent runs in {mode}.")
+    if family == "claude" and dig(record.provider_config, "permissions", "allow"):
+        warnings.append(f"What {key}.permissions.allow lists is never asked, so approval rules do not see it.")
+    return mode, " ".join(warnings) or None
 
 
 def key_auth_method(greeting: Any) -> str | None:

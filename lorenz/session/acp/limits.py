@@ -15,8 +15,9 @@ class Stopwatch:
         self.elapsed = 0.0
         self._read_at = self._awake_since = now
 
-    def advance(self, now: float) -> None:
-        if now - self._read_at > FROZEN_SECONDS:
+    def advance(self, now: float, *, paused: bool = False) -> None:
+        """`paused`: the agent waits for a person."""
+        if paused or now - self._read_at > FROZEN_SECONDS:
             self._awake_since = now  # We were stopped, so what the bridge said meanwhile is still in the pipe.
         else:
             self.elapsed += now - self._read_at

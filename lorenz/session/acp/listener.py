@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any
 
+from lorenz.model.settings import Prices
 from lorenz.session.acp import files
 from lorenz.session.acp.connection import METHOD_NOT_FOUND, RpcError
-from lorenz.session.acp.permissions import choose_option
-from lorenz.session.acp.updates import Turn, mcp_trouble
+from lorenz.session.acp.desk import Desk
+from lorenz.session.acp.updates import CALL_ENDS, Turn, mcp_trouble
 from lorenz.session.acp.usage import Meter
 from lorenz.session.acp.wire import Json, dig, text_at
 from lorenz.session.transcript import Transcript
@@ -16,13 +18,15 @@ from lorenz.session.transcript import Transcript
 class Listener:
     """One for a run, whatever the number of bridges. Its handlers run on the thread that reads the bridge."""
 
-    def __init__(self, transcript: Transcript, local_workspace: str | None) -> None:
+    def __init__(self, transcript: Transcript, local_workspace: str | None, desk: Desk, prices: Prices | None) -> None:
         self.session_id: str | None = None
         self.id_is_stable = False
         self.replaying = False  # A restored session is telling its past, which is on record already.
         self.turn: Turn | None = None
         self._transcript = transcript
         self._workspace = local_workspace
+        self._desk = desk
+        self._prices = prices
         self._meter = Meter()
         self._meter_lock = threading.Lock()
 
@@ -33,7 +37,7 @@ class Listener:
     def measure(self, step: Callable[[Meter], Meter]) -> None:
         with self._meter_lock:
             self._meter = step(self._meter)
-            self._transcript.note(usage=self._meter.usage)
+            self._transcript.note(usage=self._meter.priced(self._prices))
 
     def on_notification(self, method: str, params: Any) -> None:
         if method == "_claude/sdkMessage" and self.replaying:
@@ -47,15 +51,17 @@ class Listener:
             return
         if turn:
             turn.observe(update)
+        if dig(update, "status") in CALL_ENDS and (call_id := text_at(update, "toolCallId")):
+            self._desk.cancel("the agent gave up the call", call_id)
         if dig(update, "sessionUpdate") == "usage_update":
             self.measure(lambda meter: meter.updated(update))
             if isinstance(limits := dig(update, "_meta", "_claude/rateLimit"), dict):
                 self._transcript.note_rate_limits(limits)
         self._transcript.add("session_notification", params)
 
-    def on_request(self, method: str, params: Any) -> Json:
+    def on_request(self, method: str, params: Any) -> Json | Future[Json]:
         if method == "session/request_permission":
-            return {"outcome": self._permit(params)}
+            return self._permit(params)
         if method == "fs/read_text_file" and self._workspace:
             return files.read_text_file(self._workspace, params)
         if method == "fs/write_text_file" and self._workspace:
@@ -77,13 +83,10 @@ class Listener:
         )
         return False
 
-    def _permit(self, request: Any) -> Json:
+    def _permit(self, request: Any) -> Future[Json]:
         turn, call = self.turn, dig(request, "toolCall")
         if turn and isinstance(call, dict):
             turn.observe_tool(call, announced=True)
             if title := turn.titles.get(text_at(call, "toolCallId")):  # Codex leaves it out of the request.
                 call["title"] = title
-        option = None if turn and turn.cancelled else choose_option(request)
-        kind = "approval_auto_approved" if option else "approval_required"
-        self._transcript.add(kind, {"request": request, "selected": option})
-        return {"outcome": "selected", "optionId": option["optionId"]} if option else {"outcome": "cancelled"}
+        return self._desk.submit(request, turn)

@@ -1,4 +1,4 @@
-"""The answer to a permission request, with no one to ask. Pure."""
+"""Which of a permission request's options says yes, and which says no. Pure."""
 
 from typing import Any
 
@@ -12,6 +12,13 @@ def choose_option(request: Any) -> Json | None:
         option for option in options if _is_named_allow(option)
     ]
     return min(grants, key=_breadth, default=None)
+
+
+def choose_refusal(request: Any) -> Json | None:
+    """One that holds only this once and, where there is a choice, lets the turn go on."""
+    options = (option for option in objects_at(request, "options") if text_at(option, "optionId"))
+    refusals = [option for option in options if option.get("kind") == "reject_once"]
+    return min(refusals, key=lambda option: "cancel" in option["optionId"].lower(), default=None)
 
 
 def _is_named_allow(option: Json) -> bool:

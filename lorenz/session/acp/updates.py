@@ -8,6 +8,7 @@ from lorenz.session.acp.wire import dig, objects_at, text_at
 
 TEXT_CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
 TOOL_UPDATES = ("tool_call", "tool_call_update")
+CALL_ENDS = ("completed", "failed", "cancelled")
 KEPT_CHARACTERS = 4096  # Far more than is shown, so that a secret is still whole when it is redacted.
 KEPT_CALLS = 1000
 MCP_STARTUP = "mcp_startup."  # Starts the id of a tool call that is Codex's own doing, not the model's.
@@ -60,6 +61,8 @@ class Turn:
         self.received = False  # The agent has acted, so the prompt is in its conversation.
         self.failed = False  # Codex reports a failed turn as a status and then ends it like a good one.
         self.last_words = ""
+        self.notice = ""  # The last words, if they were the bridge's and not the model's.
+        self.denial = ""  # What was last refused it, and why.
         self.cancelled = False
         self.steered: list[str] = []
         self.tool_calls = 0
@@ -71,6 +74,7 @@ class Turn:
         kind = dig(update, "sessionUpdate")
         if kind in TEXT_CHUNKS:
             self.last_words = text_at(update, "content", "text")
+            self.notice = "" if "messageId" in update or kind != "agent_message_chunk" else self.last_words
             self.received = self.received or "messageId" in update  # Without one it may be the bridge's warning.
         elif kind in TOOL_UPDATES:
             self.observe_tool(update, announced=kind == "tool_call")
@@ -89,7 +93,7 @@ class Turn:
             self.tool_calls += 1
             self._on_tool_call()
             self.open_tools[call_id] = None
-        if dig(call, "status") in ("completed", "failed", "cancelled"):
+        if dig(call, "status") in CALL_ENDS:
             self.open_tools.pop(call_id, None)
         if len(self.titles) > KEPT_CALLS:
             oldest = next(iter(self.titles))

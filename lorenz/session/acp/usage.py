@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lorenz.model.runs import Usage
+from lorenz.model.settings import Prices
 from lorenz.session.acp.wire import dig
 
 MAX_FIGURE = 1e15  # Beyond it a report is nonsense, and sums of it would overflow the ledger.
-Tokens = tuple[int, ...]  # Input, output, total.
-NONE: Tokens = (0, 0, 0)
+Tokens = tuple[int, ...]  # Input, output, total; and of the input, the cache's reads and writes.
+NONE: Tokens = (0, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,13 @@ class Meter:
     @property
     def usage(self) -> Usage:
         return Usage(self.tokens[0], self.tokens[1], self.tokens[2], self.cost)
+
+    def priced(self, prices: Prices | None) -> Usage:
+        """The agent's own figure replaces the one from prices, and is never added to it."""
+        if self.cost is not None or prices is None or self.tokens == NONE:
+            return self.usage
+        read, written, total, cache_read, cache_write = self.tokens
+        return Usage(read, written, total, price(prices, read, written, cache_read, cache_write))
 
     def bridge_started(self, *, cumulative: bool, input_includes_cache: bool) -> "Meter":
         """A new process counts from zero again, unless `cost_starts_at` says otherwise."""
@@ -79,12 +87,20 @@ class Meter:
         def count(name: str) -> int:
             return int(_figure(dig(report, name)) or 0)
 
-        cached = 0 if self.input_includes_cache else count("cachedReadTokens") + count("cachedWriteTokens")
-        read, written = count("inputTokens") + cached, count("outputTokens")
-        return read, written, max(count("totalTokens"), read + written)
+        cached = count("cachedReadTokens"), count("cachedWriteTokens")
+        read, written = count("inputTokens") + (0 if self.input_includes_cache else sum(cached)), count("outputTokens")
+        return read, written, max(count("totalTokens"), read + written), *cached
 
     def _at_least(self, floor: Tokens) -> "Meter":
         return replace(self, tokens=tuple(map(max, self.tokens, floor)))
+
+
+def price(prices: Prices, read: int, written: int, cache_read: int = 0, cache_write: int = 0) -> float:
+    """`read` includes the cache's tokens."""
+    counts = max(read - cache_read - cache_write, 0), written, cache_read, cache_write
+    rates = prices.input, prices.output, prices.cache_read, prices.cache_write
+    dollars = sum(count * (prices.input if rate is None else rate) for count, rate in zip(counts, rates, strict=True))
+    return round(dollars / 1e6, 10)
 
 
 def _figure(value: Any) -> float | None:
