@@ -59,6 +59,7 @@ class Session(Actor):
         self._seq = self._event_count = 0
         self._unseen: dict[int, Event] = {}
         self._next_report = 0.0
+        self._ended = False
         self._unanswered_ticks = 0  # Counted, not timed: a suspended Session must not blame its daemon.
         self._last_turn_ends: float | None = None
         self._offered: tuple[int, int] | None = None
@@ -68,6 +69,8 @@ class Session(Actor):
 
     def receive(self, letter: Letter) -> None:
         match message := letter.message:
+            case _ if self._ended:
+                pass  # It was in the inbox before the stop. A later report would hide the one with the ending.
             case Orders():
                 self._obey(message)
             case Progressed():
@@ -77,6 +80,7 @@ class Session(Actor):
                 self._check_deadlines()
                 self._report()
             case Worked():
+                self._ended = True
                 self._report(save=True, ending=message.ending)
                 self.link.close()
                 self.stop()
