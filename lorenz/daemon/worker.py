@@ -43,7 +43,6 @@ def run_worker(token: JoinToken, slots: int, keep_runs: bool) -> int:
     def job_main(name: str, job: Job, spec: Message) -> None:
         run_job(bus, mcp_url, str(boot.spools / job.folder.name / "traces"), name, job, spec)
 
-    leaving = "Exiting. The runs go on." if keep_runs else "Stopping the runs. A second Ctrl-C kills them."
     plan = Plan(
         title="lorenz worker",
         services=(
@@ -56,7 +55,7 @@ def run_worker(token: JoinToken, slots: int, keep_runs: bool) -> int:
         stop_seconds=STOP_SECONDS,
         on_crash=lambda service: say(crash_event(service, str).message),
         on_beat=lambda: None,
-        on_intent=lambda _: say(leaving),
+        on_intent=lambda _: None,
     )
     ending = Supervisor(plan).run()
     for job in () if ending.orderly else jobs_in(places.jobs):

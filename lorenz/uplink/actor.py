@@ -265,15 +265,15 @@ class Uplink(Actor):
 
     def _leave(self) -> None:
         self._leaving_since = uptime_ms()
-        if self._keeps_runs():
+        if self._boot.keep_runs and not self._status:
+            say("Exiting. The runs go on, for the next start to adopt.")
             self.link.tell_supervisor(Finished())
             return
+        if self._live:
+            say("Stopping the runs. A second Ctrl-C kills them.")
         for spool in self._spools.values():
             self._halt(spool, LEAVING)
         self._beat()
-
-    def _keeps_runs(self) -> bool:
-        return self._boot.keep_runs and not self._status
 
     def _finish_leaving(self) -> None:
         """Once the jobs have ended, and the daemon has their results or is out of reach."""

@@ -1,0 +1,90 @@
+"""A real worker agent, with the test as its daemon."""
+
+import queue
+
+import pytest
+
+from lorenz.dispatcher.gateway import Gateway
+from lorenz.ledger.invites import invite
+from lorenz.model.issue import Issue
+from lorenz.model.messages import Orders, RunSpec
+from lorenz.model.runs import Worker
+from lorenz.model.settings import Overrides
+from lorenz.model.uplink import Assignment, Beat, BeatAnswer, JobResult, Terms, TraceLines, TraceStored
+from lorenz.workflow.load import load_workflow
+from tests.support.fleet import WorkerAgent
+from tests.support.rig import alive, free_port, until
+
+
+class Daemon:
+    def __init__(self, rig):
+        self.rig, self.arrivals, self.connection = rig, queue.SimpleQueue(), None
+        self.leased, self.answers_beats, self.results = {}, True, {}
+        address, state = f"tcp://127.0.0.1:{free_port()}", rig.root / "state"
+        self.worker = WorkerAgent(rig, "far", token=invite(state, "far", address)).start()
+        self.gateway = Gateway(state, self.arrivals.put, lambda: False)
+        self.gateway.listen(address)
+
+    def assign(self, run, terms, script="wait never"):
+        issue = Issue(
+            id=run, identifier=run, title="", state="Todo", state_type="unstarted",
+            description=f"@probe id {run}\n@probe {script}",
+        )  # fmt: skip
+        spec = RunSpec(
+            id=run, workflow=load_workflow(self.rig.workflow, Overrides()), issue=issue, slot=0, ensemble_size=1,
+            attempt=0, worker=Worker("far", via="agent"), root="~/w", workspace=f"~/w/{run}",
+        )  # fmt: skip
+        self.leased[run] = Assignment(terms, run=spec)
+
+    def serve_until(self, what, condition):
+        def serve():
+            while not self.arrivals.empty():
+                self.receive(self.arrivals.get())
+            for run in self.leased if self.connection else ():
+                self.gateway.send(self.connection, Orders(run=run))
+            return condition()
+
+        return until(what, serve, 40, 0.1)
+
+    def receive(self, arrival):
+        self.connection = arrival.connection
+        match message := arrival.letter.message:
+            case Beat() if self.answers_beats:
+                self.gateway.send(self.connection, BeatAnswer(message.stamp, 1, tuple(self.leased), ("given-away",)))
+                for run in self.leased.keys() - message.jobs:
+                    self.gateway.send(self.connection, self.leased[run])
+            case JobResult():
+                self.results[message.job.id] = message.job
+            case TraceLines():
+                self.gateway.send(self.connection, TraceStored(message.job, message.offset + len(message.lines)))
+
+
+@pytest.fixture
+def daemon(make_rig):
+    daemon = Daemon(make_rig())
+    yield daemon
+    daemon.gateway.listen(None)
+    print(daemon.worker.log.read_text())
+
+
+def test_a_run_ends_with_its_lease_though_orders_keep_coming(daemon):
+    rig = daemon.rig
+    daemon.assign("given-away", Terms(600_000, 600_000))
+    daemon.assign("polite", Terms(6000, 600_000))
+    daemon.assign("stubborn", Terms(6000, 1000), "stream 1 600")  # It sleeps through a cancel.
+    daemon.serve_until("three agents work", lambda: len(rig.events("prompt")) == 3)
+    pids = {line["issue"]: line["pid"] for line in rig.events("prompt")}
+
+    del daemon.leased["given-away"]
+    daemon.serve_until("the run that lost its lease is killed", lambda: "given-away" in daemon.results)
+    assert daemon.results["given-away"].cause == "was killed because the daemon had given it away"
+    assert [alive(pids[run]) for run in ("given-away", "polite", "stubborn")] == [False, True, True]
+
+    daemon.answers_beats = False
+    daemon.serve_until("the others end", lambda: not any(map(alive, pids.values())))
+
+    daemon.answers_beats = True
+    daemon.serve_until("their results come", lambda: len(daemon.results) == 3)
+    ending = daemon.results["polite"].report.ending
+    assert (ending.outcome, ending.interrupted) == ("canceled", True)
+    assert "did not stop in time" in daemon.results["stubborn"].cause
