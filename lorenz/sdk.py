@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from lorenz.model.issue import Blocker, Comment, Issue, Listing, NewComments
 from lorenz.model.process import Process
+from lorenz.model.runs import Worker
 from lorenz.model.settings import TrackerSettings
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Blocker",
     "Comment",
     "Conversation",
+    "DriverContext",
     "Finding",
     "Issue",
     "Listing",
@@ -32,6 +34,9 @@ __all__ = [
     "TrackerError",
     "TrackerProvider",
     "TrackerSettings",
+    "Worker",
+    "WorkerDriver",
+    "WorkerError",
 ]
 
 
@@ -218,3 +223,65 @@ class AgentExecutor(ABC):
 
     @abstractmethod
     def open(self, context: AgentContext) -> Conversation: ...
+
+
+class WorkerError(Exception):
+    """A driver's call failed. Name the cause and the fix. From `probe`, `permanent` says that waiting won't help."""
+
+    def __init__(self, message: str, *, permanent: bool = False) -> None:
+        super().__init__(message)
+        self.permanent = permanent
+
+
+class DriverContext(ABC):
+    """What Lorenz gives to each call of a driver."""
+
+    options: Mapping[str, Any]  # What `configure` returned. After a reload, an old worker keeps its own.
+    owner: str  # Names this workflow on this machine. Label each worker with it, and list no others.
+    timeout_seconds: float  # For the whole call.
+
+    def name(self, worker_id: str) -> str:
+        """A name for the worker that no other daemon uses, and that is a valid DNS label."""
+        return f"lorenz-{self.owner}-{worker_id}"
+
+    @abstractmethod
+    def log_in(self, worker: Worker) -> None:
+        """Try an SSH login, as a run would. Raises WorkerError."""
+
+    @abstractmethod
+    def join_token(self, worker_id: str) -> str:
+        """A secret with which `lorenz worker` joins as `Worker(worker_id, self.name(worker_id), "agent")`.
+
+        The options must have `listen`, and may have `advertise`. The token ends when the worker is destroyed.
+        """
+
+
+class WorkerDriver(ABC):
+    """It provides machines. Its methods may block, and are called from several threads at once."""
+
+    option_keys: Sequence[str] = ()  # In snake_case. Any other key is ignored, with a warning.
+    disposable: bool = True  # False: the machines exist already, so none is provisioned or destroyed.
+
+    def configure(self, options: dict[str, Any], folder: Path) -> dict[str, Any]:
+        """Check the options, offline, and return them as JSON values. Raise OptionError.
+
+        `folder` holds the workflow. The result is stored, so read credentials when a call needs them.
+        """
+        return options
+
+    @abstractmethod
+    def workers(self, context: DriverContext) -> Sequence[Worker]:
+        """Every machine of `context.owner` that exists, even a broken one. If in doubt, raise."""
+
+    def provision(self, worker_id: str, labels: Sequence[str], context: DriverContext) -> Worker:
+        """Make a machine with this id. It need not be up yet. `labels` are those of the issue that waits for it."""
+        raise NotImplementedError
+
+    def probe(self, worker: Worker, context: DriverContext) -> None:
+        """Raise WorkerError unless it can take a run. A new worker is asked again until `acquire_timeout_ms`."""
+        if worker.via == "ssh":
+            context.log_in(worker)
+
+    def destroy(self, worker_id: str, context: DriverContext) -> None:
+        """It is also called for a machine that is gone already, or that `provision` left half made."""
+        raise NotImplementedError

@@ -90,7 +90,7 @@ def _plan(boot: Boot, bus: Path, lock: DaemonLock) -> Plan:
             Service(TRACKER, Tracker.serve),
             Service(COORDINATOR, lambda link: Coordinator.serve(link, boot)),
             Service(DISPATCHER, lambda link: Dispatcher.serve(link, boot.places.jobs, boot)),
-            Service(POOL, WorkerPool.serve),
+            Service(POOL, lambda link: WorkerPool.serve(link, boot.places.state)),
             Service(WEB, lambda link: web.serve(link, boot), listening),
         ),
         job_main=partial(run_job, bus, boot.mcp_url, boot.workflow.server.trace_dir),

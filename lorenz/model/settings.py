@@ -115,6 +115,7 @@ class Approvals(Struct, frozen=True, kw_only=True):
 class WorkerSettings(Struct, frozen=True, kw_only=True):
     driver: str = "local"
     options: dict[str, Any] = {}
+    disposable: bool = False  # The driver makes and destroys its machines.
     max_workers: int = 10
     runs_per_worker: int = 1
     ssh_timeout_ms: int = 60_000

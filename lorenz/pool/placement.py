@@ -1,34 +1,209 @@
-"""Who gets which worker."""
+"""Who gets which worker, who waits, and why the others get none. Planning commits to nothing."""
 
 from collections import Counter
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import count
 
 from lorenz.model.runs import Worker
-from lorenz.model.workers import Demand, NoPlace, Placement
+from lorenz.model.workers import NoPlace, Want, WorkerStatus
+from lorenz.pool.draft import Draft
+from lorenz.pool.spending import reached_cap
+from lorenz.pool.state import Machine
+
+POOL = "worker.worker_pool"
+SETTLE_MS = 3000  # How long new hosts get to answer, so that the quickest doesn't take every run.
+ANYONE = Want("", "")
 
 
-def place(demand: Demand, provision: Callable[[str], Worker]) -> Placement:
-    """First come, first served: the least loaded worker that has room, else a new one."""
-    settings, load = demand.settings, Counter(lease.worker for lease in demand.held.values())
-    used_ids = {worker.id for worker in load}
-    new_ids = (name for name in (f"worker-{number}" for number in count(1)) if name not in used_ids)
+@dataclass
+class Plan:
+    granted: dict[str, Worker] = field(default_factory=dict)
+    refused: dict[str, NoPlace] = field(default_factory=dict)
+    to_start: list[Want] = field(default_factory=list)  # Each needs a new machine.
+    awaited: set[str] = field(default_factory=set)  # Machines that a seat was given, or waits for.
+    full: NoPlace | None = None
 
-    def with_room() -> list[Worker]:
-        return [worker for worker, runs in load.items() if runs < settings.runs_per_worker]
 
-    granted = {}
-    for want in demand.wanted:
-        if roomy := with_room():
-            granted[want.seat] = min(roomy, key=load.__getitem__)
-        elif len(load) < settings.max_workers:
-            granted[want.seat] = provision(next(new_ids))
+@dataclass
+class _Spot:
+    """A machine that takes runs or soon will, as it fills up."""
+
+    capacity: int
+    issues: list[str]
+    worker: Worker | None = None
+    ready: bool = False
+    trouble: str | None = None
+
+
+def plan(draft: Draft, wanted: list[Want]) -> Plan:
+    """First come, first served."""
+    state, result, floor = draft.state, Plan(), _Floor(draft, wanted)
+    for want in wanted:
+        is_late = draft.is_due(state.waiting_since[want.seat] + state.tuning.acquire_timeout_ms)
+        spot = floor.find(want, is_late)
+        if isinstance(spot, NoPlace):
+            result.refused[want.seat] = spot
+        elif is_late and not spot.ready:
+            detail = f"no {state.source.driver} worker was ready within {state.tuning.acquire_timeout_ms} ms"
+            detail += f": {spot.trouble}" if spot.trouble else ""
+            fix = f"If workers take that long to start, raise {POOL}.acquire_timeout_ms, or {POOL}.warm."
+            result.refused[want.seat] = NoPlace("worker_acquire_timeout", detail, fix)
         else:
-            break
-        load[granted[want.seat]] += 1
-    is_full = len(load) >= settings.max_workers and not with_room()
-    full = NoPlace("worker_host_capacity", f"all {len(load)} {settings.driver} workers are busy")
-    refused = {want.seat: full for want in demand.wanted if want.seat not in granted}
-    return Placement(
-        id=demand.id, granted=granted, refused=refused, full=full if is_full else None, closed=demand.closing
-    )
+            if floor.take(spot, want) and state.source.disposable:
+                result.to_start.append(want)
+            if spot.worker:
+                result.awaited.add(spot.worker.id)
+                result.granted |= {want.seat: spot.worker} if spot.ready else {}
+    spare = floor.find(ANYONE, is_late=True)
+    result.full = spare if isinstance(spare, NoPlace) else None
+    return result
+
+
+def occupied(draft: Draft) -> int:
+    """What counts against `max`. One that is on its way out counts until it is gone."""
+    driver = draft.state.source.driver
+    ours = (machine for machine in draft.machines if machine.source.driver == driver)
+    return sum(machine.source.disposable or machine.id in draft.leases for machine in ours)
+
+
+def statuses(draft: Draft) -> tuple[WorkerStatus, ...]:
+    return tuple(_status(draft, machine) for machine in draft.machines if machine.source.driver != "local")
+
+
+def _status(draft: Draft, machine: Machine) -> WorkerStatus:
+    agent, runs = draft.agent_of(machine), len(draft.leases.get(machine.id, ()))
+    detail = machine.trouble if machine.phase != "ready" else None
+    is_up = machine.phase == "ready" and (agent is None or agent.online)
+    if machine.phase == "destroying":
+        name = "stopping"
+    elif machine.retiring or (agent and agent.draining):
+        name, detail = "draining", machine.retiring
+    elif machine.phase != "ready":
+        name = "starting" if machine.phase == "starting" else "set aside"
+    elif agent and not agent.online:
+        name, detail = "offline", agent.detail
+    else:
+        name = "busy" if runs else "idle"
+    lasts = is_up and not (machine.source.disposable or machine.retiring)
+    return WorkerStatus(machine.worker or Worker(machine.id), name, runs, _capacity(draft, machine), detail, lasts)
+
+
+def _capacity(draft: Draft, machine: Machine) -> int:
+    agent, most = draft.agent_of(machine), draft.state.settings.runs_per_worker
+    return min(agent.slots, most) if agent and (agent.online or not machine.source.disposable) else most
+
+
+class _Floor:
+    def __init__(self, draft: Draft, wanted: list[Want]) -> None:
+        self._draft, self._state = draft, draft.state
+        self._spend_cap = reached_cap(draft)
+        self._occupied = occupied(draft)
+        self._wished = Counter(want.affinity_host for want in wanted)
+        self._spots: list[_Spot] = []
+        self._closed: list[_Spot] = []  # They take no runs, but those that they have count against the caps.
+        self._settling = False
+        for machine in draft.machines:
+            self._survey(machine)
+        self._local_ids = (name for number in count(1) if (name := f"local-{number}") not in draft.state.machines)
+
+    def _survey(self, machine: Machine) -> None:
+        draft, agent = self._draft, self._draft.agent_of(machine)
+        is_open = not machine.retiring and machine.phase in ("starting", "ready") and not (agent and agent.draining)
+        is_absent = bool(agent and not agent.online)
+        ready = machine.phase == "ready" and not is_absent
+        issues = list(draft.leases.get(machine.id, ()))
+        spot = _Spot(_capacity(draft, machine), issues, machine.worker, ready, machine.trouble)
+        if is_open and not ready and not machine.source.disposable:
+            self._settling |= not draft.is_due(machine.born_at + SETTLE_MS)
+            is_open = not is_absent
+        (self._spots if is_open else self._closed).append(spot)
+
+    def find(self, want: Want, is_late: bool) -> _Spot | NoPlace:
+        state = self._state
+        if self._spend_cap:
+            return self._spend_cap
+        if not state.listed or (self._settling and not (is_late and want.seat)):
+            return self._driver_error(state.list_error) if state.list_error else _Spot(0, [])
+        spots = [spot for spot in self._spots if len(spot.issues) < spot.capacity]
+        if not state.source.disposable and self._occupied >= state.settings.max_workers:
+            spots = [spot for spot in spots if spot.issues]
+        if not (spots := spots or self._new()):
+            return self._why_none()
+
+        everywhere = (*self._spots, *self._closed)
+        most = state.tuning.max_concurrent_tunnels
+        if most and sum(bool(spot.issues) and _may_tunnel(spot) for spot in everywhere) >= most:
+            spots = [spot for spot in spots if spot.issues or not _may_tunnel(spot)]
+            if not spots:
+                detail = f"{most} hosts have a tunnel open, and no room"
+                return NoPlace("worker_tunnel_cap", detail, f"Raise {POOL}.max_concurrent_tunnels.")
+        most = state.tuning.max_workers_per_issue
+        if most and sum(want.issue_id in spot.issues for spot in everywhere) >= most:
+            spots = [spot for spot in spots if want.issue_id in spot.issues]
+            if not spots:
+                detail = f"the issue holds the {most} worker(s) that it may"
+                return NoPlace("worker_issue_cap", detail, f"Raise {POOL}.max_workers_per_issue.")
+        return min(spots, key=lambda spot: self._rank(spot, want, is_late))
+
+    def take(self, spot: _Spot, want: Want) -> bool:
+        """True if its machine is yet to be made."""
+        self._wished[want.affinity_host] -= 1
+        if not spot.capacity:
+            return False
+        is_new = not any(spot is known for known in self._spots)
+        self._occupied += is_new or not (self._state.source.disposable or spot.issues)
+        self._spots += [spot] if is_new else []
+        spot.issues.append(want.issue_id)
+        return is_new
+
+    def _rank(self, spot: _Spot, want: Want, is_late: bool) -> tuple[bool, bool, int]:
+        """A retry goes back to its workspace, and waits for that host's probe. Others keep out of its way."""
+        host = spot.worker.host if spot.worker else ""
+        is_home = bool(host) and host == want.affinity_host and (spot.ready or not is_late)
+        return not is_home, not spot.ready, len(spot.issues) + self._wished[host]
+
+    def _new(self) -> list[_Spot]:
+        state = self._state
+        if self._occupied >= state.settings.max_workers or state.closing_since is not None:
+            return []
+        if state.source.driver == "local":
+            return [_Spot(1, [], Worker(next(self._local_ids)), ready=True)]
+        return (
+            [_Spot(state.settings.runs_per_worker, [])] if state.source.disposable and not state.start_failure else []
+        )
+
+    def _why_none(self) -> NoPlace:
+        state, driver = self._state, self._state.source.driver
+        machines = [machine for machine in self._draft.machines if machine.source.driver == driver]
+        is_at_max = self._occupied >= state.settings.max_workers
+        if state.start_failure and not is_at_max:
+            return state.start_failure
+        if stuck := [machine.trouble for machine in machines if machine.phase == "destroying" and machine.failures]:
+            return self._driver_error(f"a worker that could not be destroyed is in the way: {stuck[0]}")
+        if state.agents and state.agents.error:
+            return NoPlace(
+                "worker_driver_error", state.agents.error, "Check the `listen` address of the workers entry."
+            )
+        shown = [_status(self._draft, machine) for machine in machines if driver != "local"]
+        down = [f"{it.worker.host or it.worker.id} is {it.state}: {it.detail}" for it in shown if it.detail]
+        is_down = [status.state in ("set aside", "offline") for status in shown]
+        if not is_at_max and not shown:
+            fix = "Run `lorenz workers invite NAME`, and `lorenz worker` there." if driver == "agent" else None
+            return NoPlace("worker_unreachable", f"the {driver} driver has no workers", fix)
+        if not is_at_max and all(is_down):
+            fix = "Start `lorenz worker` there." if driver == "agent" else "`lorenz doctor --live` tries each host."
+            return NoPlace("worker_unreachable", "; ".join(down[:3]), f"{fix} Lorenz keeps trying.")
+        if is_at_max:
+            detail, fix = f"all {self._occupied} {driver} workers are busy", f"Raise {POOL}.max."
+        else:
+            detail, fix = f"no {driver} worker has room", "Add a machine, or allow more runs on each."
+        return NoPlace("worker_host_capacity", "; ".join([detail, *down[:3]]), None if driver == "local" else fix)
+
+    def _driver_error(self, error: str | None) -> NoPlace:
+        return NoPlace(
+            "worker_driver_error", str(error), f"Repair that, and the {self._state.source.driver} driver goes on."
+        )
+
+
+def _may_tunnel(spot: _Spot) -> bool:
+    return spot.worker is None or spot.worker.via == "ssh"

@@ -132,14 +132,14 @@ POOL = Table({
     "idle_reap_ms": Key(MS, 300_000, "How long a worker may be idle."),
     "acquire_timeout_ms": Key(MS, 30_000, "How long a run waits for a worker."),
     "reap_interval_ms": Key(MS, 15_000, "Time between rounds of upkeep."),
-    "stale_heartbeat_ms": inert(MS, 600_000),
+    "stale_heartbeat_ms": Key(MS, 600_000, "Time between probes of a worker that has runs."),
     "drain_deadline_ms": Key(MS, 30_000, "At shutdown, how long before workers are destroyed."),
     "max_workers_per_issue": Key(COUNT, None, "Workers that one issue may hold."),
     "max_concurrent_tunnels": Key(COUNT, None, "Hosts with an open tunnel."),
     "spend": Table({
         "max_concurrent_workers": Key(COUNT, None, "A second ceiling on workers."),
-        "max_worker_seconds": Key(COUNT, None, "Leased seconds for one start of the daemon."),
-        "daily_worker_seconds": Key(COUNT, None, "Leased seconds for one UTC day."),
+        "max_worker_seconds": Key(COUNT, None, "Worker seconds from a start of the daemon to its orderly stop."),
+        "daily_worker_seconds": Key(COUNT, None, "Worker seconds for one UTC day."),
     }),
 })
 

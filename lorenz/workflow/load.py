@@ -22,7 +22,7 @@ from lorenz.workflow.redaction import MIN_SECRET_LENGTH, REDACTED
 from lorenz.workflow.secrets import Secrets
 from lorenz.workflow.trackers import TrackerReader
 from lorenz.workflow.values import expand_path
-from lorenz.workflow.workers import check_driver, read_workers
+from lorenz.workflow.workers import configure_driver, read_workers
 
 MAX_BYTES = 1_000_000
 NO_OVERRIDES = Overrides()
@@ -81,7 +81,7 @@ def _build(
     worker = read_workers(root)
     worker = replace(worker, driver=plugins.anchored(worker.driver, path.parent))
     if to_run:
-        check_driver(root, worker)
+        worker = configure_driver(root, worker, path.parent)
     hooks = _hooks(root)
     lines = {"prompt": prompt_line} | {f"server.{key}": line for key, line in root["server"].lines.items()}
     lines |= {f"hooks.{name}": root["hooks"].text_line(name) for name in hooks.scripts}

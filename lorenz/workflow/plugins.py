@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from lorenz.sdk import AgentExecutor, ToolPack, TrackerProvider
+from lorenz.sdk import AgentExecutor, ToolPack, TrackerProvider, WorkerDriver
 from lorenz.workflow.errors import nearest
 
 TRACKERS, TOOL_PACKS, WORKER_DRIVERS = "lorenz.trackers", "lorenz.tool_packs", "lorenz.worker_drivers"
@@ -48,9 +48,10 @@ def tool_pack(name: str) -> ToolPack:
 
 
 @cache
-def worker_driver(name: str) -> Any:
+def worker_driver(name: str) -> WorkerDriver:
     missing = f"worker_pool_driver_unavailable: {name} (known kinds: "
-    return _load(WORKER_DRIVERS, name, missing, "worker_pool_driver", object)
+    driver: WorkerDriver = _load(WORKER_DRIVERS, name, missing, "worker_pool_driver", WorkerDriver)
+    return driver
 
 
 @cache

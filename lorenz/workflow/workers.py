@@ -1,13 +1,20 @@
 """`worker` and `workers`: which driver provides the machines, and how many."""
 
+from pathlib import Path
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
 from lorenz.model.settings import WorkerSettings
+from lorenz.sdk import OptionError
 from lorenz.workflow import plugins
-from lorenz.workflow.reader import Section, suggest
+from lorenz.workflow.reader import Section, spelling, suggest
 
 _POOL = "worker.worker_pool"
-_USED_BY_LOCAL = {"driver", "max", "max_in_flight", "co_residence", "spend", "max_concurrent_workers"}
+_USED_BY_LOCAL = {"driver", "max", "max_in_flight", "co_residence", "spend", "max_workers_per_issue"}
+_MOST_AGENTS = 1000
+_POD_START_MS = 300_000  # A pod may wait for a node to be added, and for its image.
 
 
 def read_workers(root: Section) -> WorkerSettings:
@@ -21,6 +28,10 @@ def read_workers(root: Section) -> WorkerSettings:
     if not (worker["kind"] or pool["driver"]):
         implied = {"max": len(hosts) or per_host, "warm": 0}
         implied |= {"max_in_flight": per_host, "co_residence": True} if hosts else {}
+    elif driver == "agent":  # Each agent says how many runs it takes.
+        implied = {"max": _MOST_AGENTS, "warm": 0, "max_in_flight": per_host, "co_residence": True}
+    elif driver == "kubernetes":
+        implied = {"acquire_timeout_ms": _POD_START_MS}
     sizes = pool.values() | {key: value for key, value in implied.items() if key not in pool.given}
 
     if sizes["max"] < sizes["min"]:
@@ -33,9 +44,8 @@ def read_workers(root: Section) -> WorkerSettings:
     elif sizes["max_in_flight"] > 1 and driver == "local":
         message = "local_co_residence_unscoped: the local driver takes one run for each worker"
         report.error(message, pool.line("max_in_flight"), "Raise max in place of max_in_flight.", "dispatch")
-    for section in (pool, pool["spend"]) if driver == "local" else ():
-        for key in section.given.keys() - _USED_BY_LOCAL - {"stale_heartbeat_ms"}:
-            report.warn(f"{section.dotted(key)} has no effect with the local driver", section.line(key), "Remove it.")
+    for key in pool.given.keys() - _USED_BY_LOCAL if driver == "local" else ():
+        report.warn(f"{pool.dotted(key)} has no effect with the local driver", pool.line(key), "Remove it.")
 
     return WorkerSettings(
         driver=driver,
@@ -47,13 +57,41 @@ def read_workers(root: Section) -> WorkerSettings:
     )
 
 
-def check_driver(root: Section, settings: WorkerSettings) -> None:
-    worker = root["worker"]
+def configure_driver(root: Section, settings: WorkerSettings, folder: Path) -> WorkerSettings:
+    """Has the driver judge its options."""
+    worker, report = root["worker"], root.report
+    chosen_at = worker["worker_pool"].lines.get("driver") or worker.lines.get("kind") or worker.line("ssh_hosts")
     try:
-        plugins.worker_driver(settings.driver)
+        driver = plugins.worker_driver(settings.driver)
     except plugins.PluginError as error:
-        line = worker["worker_pool"].lines.get("driver") or worker.lines.get("kind") or worker.line("ssh_hosts")
-        root.report.error(str(error), line, error.fix, "dispatch")
+        report.error(str(error), chosen_at, error.fix, "dispatch")
+        return settings
+
+    profile = root["workers"].named.get(worker["kind"])
+    names, options, lines = {spelling(key): key for key in driver.option_keys}, {}, {}
+    # The snake_case spelling goes last, and so wins over any other.
+    for typed in sorted(settings.options, key=lambda typed: typed in driver.option_keys):
+        line = profile.line(typed) if profile else chosen_at
+        if (key := names.get(spelling(typed))) is None:
+            message = f"{typed} is ignored: the {settings.driver} driver has no such option"
+            report.warn(message, line, suggest(typed, driver.option_keys))
+        elif settings.options[typed] is not None:
+            options[key], lines[key] = settings.options[typed], line
+    try:
+        # Through JSON, so that they compare equal to those that the pool stored.
+        options = msgspec.json.decode(msgspec.json.encode(driver.configure(options, folder)), type=dict[str, Any])
+    except OptionError as error:
+        if not any(problem.message.startswith("invalid_ssh_destination") for problem in report.problems):
+            fix = (
+                None
+                if profile or worker["ssh_hosts"]
+                else "Options go in an entry of `workers`, which worker.kind names."
+            )
+            report.error(str(error), lines.get(error.key, profile.line() if profile else chosen_at), fix, "dispatch")
+    except Exception as error:  # A plugin's bug must cost a reload, not the daemon.
+        fix = "Report this to the author of the driver."
+        report.error(f"checking the options failed: {error!r}", chosen_at, fix, "dispatch")
+    return replace(settings, options=options, disposable=driver.disposable)
 
 
 def _driver(root: Section) -> tuple[str, dict[str, Any]]:

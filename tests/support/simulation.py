@@ -13,6 +13,7 @@ DAY_MS = 86_400_000
 
 STORM_SECONDS = 120
 CALM_SECONDS = 900
+HOSTS = ["a", "b", "c"]
 
 
 def simulate(seed):
@@ -27,6 +28,7 @@ class Storm:
         self.world = world = World(seed=seed)
         self.random = world.random
         world.faults = Faults(*(self.random.choice([0, most / 5, most]) for most in (0.2, 0.2, 0.3, 0.02, 0.3)))
+        world.pool.faults = self.random.choice([0, 0.04, 0.2])
         world.workflow = self.some_workflow()
         world.known_workflows = {world.workflow.digest: world.workflow}
         world.eager, world.after_step = False, self.check
@@ -39,7 +41,7 @@ class Storm:
             poll_interval_ms=self.random.choice([500, 5000]),
             base=samples.profile(ensemble_size=pick(1, 2), max_retry_backoff_ms=15_000),
             by_state={"in progress": samples.profile(state_cap=pick(1, 3), max_retry_backoff_ms=15_000)},
-            worker=WorkerSettings(max_workers=pick(1, 6)),
+            worker=self.some_workers(),
             hooks=Hooks(scripts={"after_run": "true", "notify": "true"}),
             budget=Budget(
                 failures=pick(0, 3),
@@ -47,6 +49,32 @@ class Storm:
                 issue_tokens=pick(0, 3) * 1000,
                 daily_tokens=pick(0, 2) * 10_000,
             ),
+        )
+
+    def some_workers(self):
+        pick, choice = self.random.randint, self.random.choice
+        most, driver = pick(1, 6), choice(["local", "static-ssh", "cloud", "cloud"])
+        if driver == "local":
+            return WorkerSettings(max_workers=most)
+        return WorkerSettings(
+            driver=driver,
+            options={"image": pick(1, 2)}
+            if driver == "cloud"
+            else {"ssh_hosts": self.random.sample(HOSTS, pick(1, 3))},
+            disposable=driver == "cloud",
+            max_workers=most,
+            runs_per_worker=pick(1, 3),
+            pool={
+                "warm": pick(0, most),
+                "ttl_ms": choice([8000, 3_600_000]),
+                "idle_reap_ms": choice([1, 5000]),
+                "acquire_timeout_ms": choice([3000, 30_000]),
+                "reap_interval_ms": 2000,
+                "stale_heartbeat_ms": 10_000,
+                "max_workers_per_issue": choice([None, 1, 2]),
+                "max_concurrent_tunnels": choice([None, 2]),
+                "spend": {"daily_worker_seconds": choice([None, None, 200])},
+            },
         )
 
     def run(self):
@@ -57,7 +85,9 @@ class Storm:
             world.advance(0.5)
 
         world.faults, world.disk_full = Faults(), False
-        world.reload(samples.workflow(budget=Budget(idle_runs=0, failures=0, issue_runs=0)))
+        world.pool.faults, world.pool.down = 0, set()
+        cloud = WorkerSettings(driver="cloud", disposable=True, max_workers=6, pool={"idle_reap_ms": 1000})
+        world.reload(samples.workflow(budget=Budget(idle_runs=0, failures=0, issue_runs=0), worker=cloud))
         world.command("resume")
         for name in world.issues:
             world.command("retry", name)
@@ -65,7 +95,8 @@ class Storm:
             self.work(stormy=False)
             world.advance(1)
             books = world.books
-            if not (self.active() or world.live or world.ended or books.runs or books.retries or books.chores):
+            is_busy = self.active() or world.live or world.ended or books.runs or books.retries or books.chores
+            if not (is_busy or world.pool.machines):
                 break
         self.check_the_end()
 
@@ -88,6 +119,12 @@ class Storm:
             world.start()
         if chance(0.01):
             world.clock_error += choice([-1, 1]) * choice([3000, 86_400_000])
+        if chance(0.01):
+            world.restart_pool()
+        if chance(0.03):
+            world.pool.down ^= {choice([*HOSTS, *(worker.host for worker, _ in world.pool.machines.values())])}
+        if chance(0.01) and world.pool.machines:
+            del world.pool.machines[choice(list(world.pool.machines))]
         world.disk_full = chance(0.8 if world.disk_full else 0.01)
 
     def work(self, stormy):
@@ -98,6 +135,8 @@ class Storm:
                 agent.is_killed()
             elif stormy and chance(0.02):
                 agent.fails("out of memory", AccountLimit("rate_limit") if chance(0.2) else None)
+            elif stormy and chance(0.01):
+                agent.end("failed", "no route", worker_fault=self.random.choice(["unreachable", "setup", "stall"]))
             elif agent.between_turns:
                 continue
             elif chance(0.15 if stormy else 0.5):
@@ -116,7 +155,8 @@ class Storm:
             assert len(runs) <= workflow.max_concurrent_agents, "the global cap was passed"
             peers = [other for other in runs if state_key(other.issue.state) == state_key(run.issue.state)]
             assert len(peers) <= (workflow.profile(run.issue.state).state_cap or len(peers)), "a state's cap was passed"
-            assert sum(other.site.worker == run.site.worker for other in runs) == 1, "a worker was leased twice"
+            sharing = sum(other.site.worker == run.site.worker for other in runs)
+            assert sharing <= (3 if run.site.worker.host else 1), "a worker has more runs than any workflow allowed"
             assert not after.books.totals.paused and run.issue.id not in after.books.parked, "it started though held"
             self.check_budgets(after, run)
             tab, hold = after.books.tabs.get(run.issue.id), before.books.holds.get(run.agent_kind)
@@ -141,6 +181,7 @@ class Storm:
         world = self.world
         assert not self.active(), f"never finished: {[(name, world.why(name).detail) for name in self.active()]}"
         assert not (world.live or world.books.runs or world.books.retries), "something was left behind"
+        assert not world.pool.machines, f"machines were left running: {list(world.pool.machines)}"
         recorded = Counter(run.id for run in world.history)
         acted = [session for session in world.sessions if session.acting]
         assert all(recorded[session.spec.id] == 1 for session in acted), "a run is not on record exactly once"

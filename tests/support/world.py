@@ -24,10 +24,9 @@ from lorenz.model.daemon import Options
 from lorenz.model.issue import Comment, Listing, NewComments
 from lorenz.model.operator import Command
 from lorenz.model.runs import Ending, Progress, Usage
-from lorenz.model.workers import Demand
-from lorenz.pool.local import driver
-from lorenz.pool.placement import place
+from lorenz.model.workers import Demand, PoolChanged
 from tests.support import samples
+from tests.support.pool_world import PoolWorld
 
 START = 1_800_000_000_000
 TICK_MS = 250
@@ -141,7 +140,8 @@ class World:
         self.known_workflows = {self.workflow.digest: self.workflow}
         self.elapsed = self.clock_error = 0
         self.numbers = itertools.count(1)
-        self.in_flight, self.last_to_dispatcher = [], 0
+        self.in_flight, self.last_to = [], {m.DISPATCHER: 0, m.POOL: 0}
+        self.pool = PoolWorld(self)
         self.issues, self.unreadable, self.tracker_error, self.fetches = {}, {}, None, []
         self.workspaces, self.chores_done, self.chore_specs = set(), [], []
         self.comments, self.notes = {}, []
@@ -168,6 +168,10 @@ class World:
         self.post(SUPERVISOR, m.COORDINATOR, Tree(self.intent, ()), reliable=True)
         self.settle()
         return self
+
+    def restart_pool(self):
+        self.pool.restart()
+        self.post(SUPERVISOR, m.COORDINATOR, PoolChanged(), reliable=True)  # As news of the crash makes it ask again.
 
     def add_issue(self, name, state="Todo", **fields):
         self.issues[name] = samples.issue(name, state, **fields)
@@ -207,6 +211,7 @@ class World:
         for _ in range(int(seconds * 1000) // TICK_MS):
             self.elapsed += TICK_MS
             self.step("coordinator", Tick())
+            self.pool.tick()
             if self.elapsed % 1000 == 0:
                 for job in list(self.live.values()):
                     job.report() if isinstance(job, Session) else self.finish_chore(job)
@@ -247,8 +252,8 @@ class World:
         copies = 1 if reliable else 0 if self.chance(self.faults.drop) else 2 if self.chance(self.faults.double) else 1
         for _ in range(copies):
             at = self.elapsed + (self.random.randrange(4000) if not reliable and self.chance(self.faults.delay) else 0)
-            if to == m.DISPATCHER:  # ZeroMQ keeps one link's order. Only a chore's start and its Forget rely on that.
-                at = self.last_to_dispatcher = max(at, self.last_to_dispatcher)
+            if to in self.last_to:  # ZeroMQ keeps one link's order. Demands, and a chore's Forget, rely on that.
+                at = self.last_to[to] = max(at, self.last_to[to])
             heapq.heappush(self.in_flight, (at, next(self.numbers), sender, to, message, self.state))
 
     def deliver(self):
@@ -295,7 +300,7 @@ class World:
             case m.Fetch():
                 self.post(to, m.COORDINATOR, self.fetch(message))
             case Demand():
-                self.post(to, m.COORDINATOR, place(message, driver.provision))
+                self.pool.receive(message)
             case m.RunSpec() if message.id not in self.live | self.ended:
                 self.live[message.id] = session = Session(self, message, f"token-{next(self.numbers)}")
                 self.sessions.append(session)

@@ -1,0 +1,83 @@
+"""One step's working copy of the state, and the effects so far."""
+
+import copy
+from collections import defaultdict
+from typing import Any
+
+from msgspec.structs import replace
+
+from lorenz.model.agents import AgentInfo
+from lorenz.model.messages import COORDINATOR, Notice
+from lorenz.model.workers import Lease
+from lorenz.pool.state import Call, Effect, Machine, Send, State, Verb
+
+MAX_BACKOFF_MS = 300_000
+
+
+class Draft:
+    def __init__(self, state: State) -> None:
+        self.state = state = copy.copy(state)
+        state.machines, state.calls, state.wake_at = dict(state.machines), dict(state.calls), None
+        self.effects: list[Effect] = []
+        self.agents: dict[str, AgentInfo] = {}
+        self.leases: dict[str, list[str]] = {}  # Machine -> the issue of each of its leases.
+        self.recount()
+
+    def recount(self) -> None:
+        state = self.state
+        self.agents = {info.name: info for info in state.agents.agents} if state.agents else {}
+        self.leases = defaultdict(list)
+        if state.demand:
+            granted = state.answer.granted if state.answer else {}
+            fresh = (Lease(granted[want.seat], want.issue_id) for want in state.demand.wanted if want.seat in granted)
+            for lease in (*state.demand.held.values(), *fresh):
+                self.leases[lease.worker.id].append(lease.issue_id)
+        self.leases = dict(self.leases)
+
+    @property
+    def machines(self) -> list[Machine]:
+        return list(self.state.machines.values())
+
+    def put(self, machine: Machine, **changes: Any) -> Machine:
+        self.state.machines[machine.id] = machine = replace(machine, **changes)
+        return machine
+
+    def agent_of(self, machine: Machine) -> AgentInfo | None:
+        """None for a machine that is reached some other way."""
+        if not (machine.worker and machine.worker.via == "agent"):
+            return None
+        return self.agents.get(machine.worker.host) or AgentInfo(machine.worker.host, detail="it has not joined")
+
+    def is_due(self, at: int) -> bool:
+        """If not, the pool wakes up then."""
+        state = self.state
+        if at > state.clock:
+            state.wake_at = min(at, state.wake_at or at)
+        return at <= state.clock
+
+    def after_backoff(self, failures: int) -> int:
+        first = self.state.tuning.reap_interval_ms
+        return self.state.clock + min(first << min(failures - 1, 20), max(first, MAX_BACKOFF_MS))
+
+    def is_calling(self, machine_id: str) -> bool:
+        return any(call.machine == machine_id for call in self.state.calls.values())
+
+    def call(self, verb: Verb, machine: Machine | None = None, **details: Any) -> None:
+        state, timeout = self.state, self.state.tuning.acquire_timeout_ms
+        state.last_call += 1
+        state.calls[state.last_call] = call = Call(
+            id=state.last_call,
+            verb=verb,
+            source=machine.source if machine else state.source,
+            deadline=state.clock + timeout,
+            timeout_ms=timeout,
+            ssh_timeout_ms=state.settings.ssh_timeout_ms,
+            machine=machine.id if machine else "",
+            worker=machine.worker if machine else None,
+            **details,
+        )
+        self.is_due(call.deadline)
+        self.effects.append(call)
+
+    def log(self, event: str, message: str) -> None:
+        self.effects.append(Send(COORDINATOR, Notice(f"worker_pool_{event}", message)))

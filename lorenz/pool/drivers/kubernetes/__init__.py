@@ -1,0 +1,73 @@
+"""Each worker is a pod that runs `lorenz worker`, and dials the daemon."""
+
+import os
+import re
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lorenz.model.agents import is_wildcard
+from lorenz.pool.drivers.kubernetes import pods
+from lorenz.pool.drivers.options import addresses, text
+from lorenz.sdk import DriverContext, OptionError, Worker, WorkerDriver, WorkerError
+
+if TYPE_CHECKING:
+    from lorenz.pool.drivers.kubernetes.cluster import Cluster
+
+
+class Kubernetes(WorkerDriver):
+    option_keys = ("listen", "advertise", "pod_template", "namespace", "kubeconfig", "context")
+
+    def configure(self, options: dict[str, Any], folder: Path) -> dict[str, Any]:
+        if not find_spec("kubernetes"):
+            raise OptionError("driver", "kubernetes_not_installed: run `pip install 'lorenz-orchestrator[kubernetes]'`")
+        found = addresses(options)
+        if is_wildcard(address := found.get("advertise", found["listen"])):
+            raise OptionError("advertise", f"no pod can dial {address}. Set `advertise` to the daemon's host:port")
+        template = pods.read_template(options.get("pod_template"), folder)
+        namespace = text(options, "namespace") or template["metadata"].get("namespace")
+        if namespace and not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", str(namespace)):
+            raise OptionError("namespace", f"{namespace!r} is no namespace. Use small letters, digits and dashes")
+        kubeconfig = text(options, "kubeconfig")
+        return found | {
+            "pod_template": template,
+            "namespace": namespace,
+            "kubeconfig": kubeconfig and str(folder / os.path.expanduser(kubeconfig)),
+            "context": text(options, "context"),
+        }
+
+    def workers(self, context: DriverContext) -> Sequence[Worker]:
+        with _connect(context) as cluster:
+            listed = [pod["metadata"] for pod in cluster.pods(f"{pods.OWNER_LABEL}={context.owner}")]
+        # One that is being deleted lingers for its grace period, and is not a survivor to adopt.
+        staying = [each for each in listed if not each.get("deletionTimestamp")]
+        return [Worker(each["labels"].get(pods.ID_LABEL, ""), each["name"], "agent") for each in staying]
+
+    def provision(self, worker_id: str, labels: Sequence[str], context: DriverContext) -> Worker:
+        """The pod comes first, so that its Secret is never without an owner. The kubelet waits for the Secret."""
+        name = context.name(worker_id)
+        with _connect(context) as cluster:
+            pod = cluster.create_pod(pods.pod(context.options["pod_template"], name, context.owner, worker_id))
+            cluster.create_secret(pods.secret(pod, context.join_token(worker_id)))
+        return Worker(worker_id, name, "agent")
+
+    def probe(self, worker: Worker, context: DriverContext) -> None:
+        with _connect(context) as cluster:
+            pod = cluster.pod(worker.host)
+        if pod is None:
+            raise WorkerError(f"kubernetes_pod_gone: pod {worker.host} was deleted", permanent=True)
+        pods.check(pod)
+
+    def destroy(self, worker_id: str, context: DriverContext) -> None:
+        with _connect(context) as cluster:
+            cluster.delete_pod(context.name(worker_id))
+
+
+def _connect(context: DriverContext) -> "Cluster":
+    from lorenz.pool.drivers.kubernetes.cluster import Cluster  # The client is large, and only the pool needs it.
+
+    return Cluster(context.options, context.timeout_seconds)
+
+
+driver = Kubernetes()

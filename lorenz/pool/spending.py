@@ -1,0 +1,35 @@
+"""Worker seconds. A disposable machine costs for as long as it exists, and any other while it has a run."""
+
+from lorenz.model.workers import NoPlace
+from lorenz.pool.draft import Draft
+from lorenz.pool.state import DAY_MS, Meter
+
+
+def running_meters(draft: Draft) -> int:
+    return sum(machine.source.disposable or machine.id in draft.leases for machine in draft.machines)
+
+
+def pass_time(draft: Draft, now: int) -> None:
+    """Machines that outlived the last process are charged for the time between, too."""
+    state, meters = draft.state, running_meters(draft)
+    elapsed = 0 if state.wall is None else max(0, now - state.wall)
+    state.clock, state.wall = state.clock + elapsed, now
+    day, meter = now // DAY_MS, state.meter
+    today = meter.today_ms + meters * elapsed if day == meter.day else meters * min(elapsed, now % DAY_MS)
+    state.meter = Meter(day, today, meter.total_ms + meters * elapsed)
+
+
+def reached_cap(draft: Draft) -> NoPlace | None:
+    """It also has the pool wake when the answer is due to change."""
+    state, meters, caps = draft.state, running_meters(draft), draft.state.tuning.spend
+    for key, cap, spent, relief in (
+        ("max_worker_seconds", caps.max_worker_seconds, state.meter.total_ms, "stop the daemon and start it again"),
+        ("daily_worker_seconds", caps.daily_worker_seconds, state.meter.today_ms, "wait for 00:00 UTC"),
+    ):
+        if cap and spent >= cap * 1000:
+            draft.is_due(state.clock + DAY_MS - (state.wall or 0) % DAY_MS)
+            fix = f"Raise worker.worker_pool.spend.{key}, or {relief}."
+            return NoPlace("worker_spend_cap", f"the {cap} worker seconds of spend.{key} are used up", fix)
+        if cap and meters:
+            draft.is_due(state.clock + (cap * 1000 - spent) // meters + 1)
+    return None

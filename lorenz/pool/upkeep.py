@@ -1,0 +1,134 @@
+"""Whatever the state now calls for: listing, retiring, destroying, probing and provisioning."""
+
+from lorenz.model.agents import ListAgents
+from lorenz.model.messages import DISPATCHER
+from lorenz.pool.draft import Draft
+from lorenz.pool.news import LOCAL, on_answer, retire
+from lorenz.pool.placement import Plan, occupied
+from lorenz.pool.spending import reached_cap
+from lorenz.pool.state import DriverAnswered, Machine, Send
+
+ASK_AGENTS_MS = 2000  # A new Dispatcher listens only once it is asked.
+
+
+def look_around(draft: Draft) -> None:
+    """What must be settled before a place is given."""
+    state = draft.state
+    for call in list(state.calls.values()):
+        if draft.is_due(call.deadline):
+            late = f"the {call.source.driver} driver's {call.verb} call took over {call.timeout_ms} ms"
+            on_answer(draft, DriverAnswered(call.id, error=late))
+    if state.start_failure and draft.is_due(state.next_start):
+        state.start_failure = None
+    _ask_for_lists(draft)
+    cap = reached_cap(draft)
+    for machine in draft.machines:
+        if machine.source != state.source:
+            retire(draft, machine, "the workflow names another driver, or other options")
+        elif machine.source.disposable and not machine.retiring:
+            agent = draft.agent_of(machine)
+            if cap or state.closing_since is not None:
+                retire(draft, machine, cap.detail if cap else "the daemon is stopping")
+            elif machine.worker is None and not draft.is_calling(machine.id):
+                retire(draft, machine, "the pool was restarted while it was being made")
+            elif machine.used and draft.is_due(machine.born_at + state.tuning.ttl_ms):
+                retire(draft, machine, "it is older than ttl_ms")
+            elif agent and not agent.online and machine.phase == "ready":  # It has as long to return as to start.
+                draft.put(machine, phase="starting", since=state.clock, due=0)
+            elif agent and agent.draining:
+                retire(draft, machine, "it was drained")
+
+
+def _ask_for_lists(draft: Draft) -> None:
+    state = draft.state
+    sources = (state.source, *(machine.source for machine in draft.machines))
+    listen = next((source.options["listen"] for source in sources if source.options.get("listen")), None)
+    if listen != state.listen or (listen and draft.is_due(state.next_agents)):
+        state.listen, state.next_agents = listen, state.clock + ASK_AGENTS_MS
+        draft.effects.append(Send(DISPATCHER, ListAgents(listen)))
+        if listen:
+            draft.is_due(state.next_agents)
+    if state.source.driver not in ("local", "agent") and not draft.is_calling("") and draft.is_due(state.next_list):
+        made = (machine.id for machine in draft.machines if machine.worker and machine.source == state.source)
+        draft.call("workers", known=frozenset(state.machines), expected=frozenset(made))
+
+
+def tend(draft: Draft, plan: Plan) -> None:
+    state = draft.state
+    # At a stop no chore is left running, and none is worth a machine that would cost until the next start.
+    tidying = state.demand.tidying if state.demand and state.closing_since is None else ()
+    needed = {*draft.leases, *plan.awaited, *(worker.id for worker in tidying)}
+    if state.source.disposable:
+        _reap(draft, needed)
+        _provision(draft, plan)
+    for machine in draft.machines:
+        if machine.source.disposable and machine.retiring:
+            if machine.id not in needed and state.knows_leases:
+                _destroy(draft, machine)
+        elif machine.retiring or machine.source == LOCAL:
+            if machine.id not in draft.leases:
+                del state.machines[machine.id]
+        elif machine.worker and not draft.is_calling(machine.id):
+            _probe(draft, machine)
+
+
+def _staying(draft: Draft) -> list[Machine]:
+    return [machine for machine in draft.machines if machine.source == draft.state.source and not machine.retiring]
+
+
+def _reap(draft: Draft, needed: set[str]) -> None:
+    """The longest idle go first, and none that would only be made again."""
+    state, staying = draft.state, _staying(draft)
+    tuning, left = state.tuning, len(staying)
+    for machine in sorted(staying, key=lambda machine: machine.since):
+        if machine.id in needed or machine.phase != "ready":
+            continue
+        if left > state.settings.max_workers:
+            why = "max was lowered"
+        elif draft.is_due(machine.born_at + tuning.ttl_ms):
+            why = "it is older than ttl_ms"
+        elif left > max(tuning.min, tuning.warm) and draft.is_due(machine.since + tuning.idle_reap_ms):
+            why = "it was idle for idle_reap_ms"
+        else:
+            continue
+        retire(draft, machine, why)
+        left -= 1
+
+
+def _provision(draft: Draft, plan: Plan) -> None:
+    state, cap = draft.state, reached_cap(draft)
+    orders = [want.labels for want in plan.to_start]
+    short = max(state.tuning.min, state.tuning.warm) - len(_staying(draft)) - len(orders)
+    if cap and short > 0 and not state.top_up_blocked:
+        draft.log("topup_budget_blocked", cap.detail)
+    state.top_up_blocked = bool(cap and short > 0)
+    if state.listed and not (cap or state.start_failure) and state.closing_since is None:
+        orders += [()] * min(short, state.settings.max_workers - occupied(draft) - len(orders))
+    for labels in orders:
+        state.last_number += 1
+        machine = Machine(id=f"worker-{state.last_number}", source=state.source, born_at=state.clock, since=state.clock)
+        draft.call("provision", draft.put(machine), labels=labels)
+
+
+def _destroy(draft: Draft, machine: Machine) -> None:
+    state = draft.state
+    if machine.phase != "destroying":
+        for call in list(state.calls.values()):
+            if (call.machine, call.verb) == (machine.id, "probe"):
+                del state.calls[call.id]
+        if draft.is_calling(machine.id):
+            return  # It is still being made.
+        machine = draft.put(machine, phase="destroying", due=0, failures=0, trouble=machine.retiring)
+    if not draft.is_calling(machine.id) and draft.is_due(machine.due):
+        draft.call("destroy", machine)
+
+
+def _probe(draft: Draft, machine: Machine) -> None:
+    tuning = draft.state.tuning
+    if machine.source.driver == "agent":  # Its link is its probe.
+        if machine.phase != "ready" and draft.is_due(machine.due):
+            draft.put(machine, phase="ready", since=draft.state.clock, trouble=None)
+        return
+    pause = tuning.stale_heartbeat_ms if machine.id in draft.leases else tuning.reap_interval_ms
+    if draft.is_due(machine.probed_at + pause if machine.phase == "ready" else machine.due):
+        draft.call("probe", machine)
