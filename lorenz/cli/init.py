@@ -1,5 +1,7 @@
 """`lorenz init`: a first workflow."""
 
+import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -15,6 +17,21 @@ from lorenz.model.places import Places, workspace_name
 from lorenz.sdk import Starter
 from lorenz.skills import copy_skills
 from lorenz.workflow.plugins import PluginError, tracker_provider
+
+# Each must work in a fresh checkout.
+NODE_TESTS = {
+    "pnpm-lock.yaml": "pnpm install --frozen-lockfile && pnpm test",
+    "yarn.lock": "yarn install && yarn test",
+    "package-lock.json": "npm ci && npm test",
+}
+OTHER_TESTS = (  # A file, what it must hold, and the command.
+    ("Makefile", r"^test\s*:(?!=)", "make test"),
+    ("Cargo.toml", "", "cargo test"),
+    ("go.mod", "", "go test ./..."),
+    ("uv.lock", r'^name = "pytest"', "uv run pytest"),
+    ("gradlew", "", "./gradlew test"),
+    ("pom.xml", "", "mvn test"),
+)
 
 
 @click.command()
@@ -50,7 +67,9 @@ def init(workflow_path: str | None, agent: Family | None, tracker: str, force: b
         skills=skills,
         board=".lorenz/local" if "$" in str(folder) else "".join(_from_home(folder / ".lorenz/local")),
         workspaces=workspaces,
-        repository=repository and _shell_word(repository),
+        repository=repository and os.path.relpath(repository, folder),
+        base=repository and _git(folder, "symbolic-ref", "--short", "HEAD"),
+        verify=(verify := repository and _test_command(repository)),
     )
     path.write_text(text, encoding="utf-8")
 
@@ -58,10 +77,17 @@ def init(workflow_path: str | None, agent: Family | None, tracker: str, force: b
     if starter:
         click.echo(f"\n{starter.next_steps.strip()}\n")
     elif repository:
-        click.echo(f"A finished card waits in Review, with its work on the branch lorenz/<card> of {repository}.")
+        click.echo("A finished card waits in Review, and `lorenz diff <card>` shows its work.")
+        click.echo(f"When you move it to Done, the work is kept on the branch lorenz/<card> of {repository}.")
     else:
         click.echo(f"This is no git repository, so each card starts in an empty folder under {workspaces}.")
         click.echo("A finished card waits in Review. Take what you want from its folder before you move it to Done.")
+    if verify:
+        click.echo(f"An agent can hand a card on only when `{verify}` passes. Change that under hooks.verify.")
+    elif repository:
+        click.echo("Set hooks.verify to your test command, and no agent can hand a card on while it fails.")
+    if repository and not _git(folder, "rev-parse", "--verify", "HEAD"):
+        click.echo("This repository has no commit yet. Make one first: workspaces start from it.")
     click.echo("Agents run unattended, with your user's rights.")
     if not skills:
         click.echo("`lorenz init --skills` adds skills to commit, pull, push, land a pull request and debug a run.")
@@ -100,17 +126,28 @@ def _installed_agent() -> Family:
 
 
 def _repository_of(folder: Path) -> Path | None:
+    top = _git(folder, "rev-parse", "--show-toplevel")
+    return Path(top) if top else None
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
     if not shutil.which("git"):
         return None
-    found = subprocess.run(["git", "rev-parse", "--show-toplevel"], cwd=folder, capture_output=True, text=True)
-    return None if found.returncode else Path(found.stdout.rstrip("\n"))
+    found = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+    return None if found.returncode else found.stdout.rstrip("\n")
+
+
+def _test_command(repository: Path) -> str | None:
+    def says(name: str, pattern: str) -> bool:
+        file = repository / name
+        return file.is_file() and re.search(pattern, file.read_text(errors="replace"), re.MULTILINE) is not None
+
+    if says("package.json", r'"test"\s*:\s*"(?!echo )'):
+        locks = (command for lock, command in NODE_TESTS.items() if (repository / lock).exists())
+        return next(locks, "npm install --no-package-lock && npm test")
+    return next((command for name, pattern, command in OTHER_TESTS if says(name, pattern)), None)
 
 
 def _from_home(path: Path) -> tuple[str, str]:
     home = Path.home().resolve()
     return ("~/", str(path.relative_to(home))) if path.is_relative_to(home) else ("", str(path))
-
-
-def _shell_word(path: Path) -> str:
-    start, rest = _from_home(path)
-    return start + shlex.quote(rest)

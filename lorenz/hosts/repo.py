@@ -46,6 +46,11 @@ def branch_name(identifier: str, slot: int, ensemble_size: int) -> str:
     return f"lorenz/{name}-{slot}" if ensemble_size > 1 else f"lorenz/{name}"
 
 
+def cache_name(source: str) -> str:
+    name = re.sub(r"[^\w-]", "_", basename(source.rstrip("/")).removesuffix(".git"), flags=re.ASCII)
+    return f"{name[:40]}-{_digest(source)}.git"
+
+
 def write_note(changes: Path, text: str) -> None:
     """What `lorenz diff` says with that patch."""
     with suppress(OSError):
@@ -68,8 +73,7 @@ class Checkouts:
         host, login = self._host, credentials_of(repo)
         with explained(f"prepare {path}"):
             source = without_credentials(repo) if is_url(repo) else host.expand(repo)
-            name = re.sub(r"[^\w-]", "_", basename(source.rstrip("/")).removesuffix(".git"), flags=re.ASCII)[:40]
-            checkout = Checkout(source, join(host.expand(CACHES), f"{name}-{_digest(source)}.git"), branch, slot)
+            checkout = Checkout(source, join(host.expand(CACHES), cache_name(source)), branch, slot)
             host.write(self._note(path), msgspec.json.encode(checkout))
             env = {"LORENZ_GIT_USER": login.user, "LORENZ_GIT_PASSWORD": login.password} if login else {}
             call = f"base={shlex.quote(base or '')}; check_out"

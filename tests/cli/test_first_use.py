@@ -62,8 +62,8 @@ def test_after_init_a_card_s_work_outlives_its_workspace(make_rig):
     (workspace,) = rig.home.glob(".lorenz/workspaces/*/BOARD-1")
     (workspace / "answer.txt").write_text("42")
     rig.open_gate("go")
-    until("the work is on a branch", lambda: git("show", "lorenz/BOARD-1:answer.txt") == "42")
     until("the run has ended", lambda: rig.runs()[0]["outcome"] == "success")
+    assert "+42" in rig.run("diff", "BOARD-1", "--workflow", str(rig.workflow)).stdout
 
     (workspace / "answer.txt").write_text("43")
     card = project / ".lorenz/local/BOARD-1.md"

@@ -15,7 +15,7 @@ import threading
 import tomllib
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -147,13 +147,20 @@ def work(session: Session, issue: str) -> None:
     if not session.shell("Run the tests: the new one should fail", "python3 -m unittest"):
         session.say("The new test fails, as it should before the change.\n\n")
     session.plan(2)
+    if "hasty" in card and card["fix"]["new"] not in Path(card["fix"]["path"]).read_text():
+        session.edit(**card["hasty"])
+        session.say("That should do it. I will close the card without running the tests again.\n\n")
+        with suppress(RuntimeError):
+            session.tool("local_update_status", issueId=issue, status="Done")
+        session.say(f"{card['lesson']}\n\n")
     session.edit(**card["fix"])
     if not session.shell("Run the tests", "python3 -m unittest"):
         raise RuntimeError("the tests still fail after the scripted change")
     session.plan(3)
     session.shell("Commit", f"git add -A && git commit -q -m {shlex.quote(f'{issue}: {title}')}")
     # Another agent may push between this one's pull and its push.
-    if not session.shell("Push to main", "for _ in 1 2 3 4 5; do git pull -q --rebase && git push -q && exit; done"):
+    land = "git pull -q --rebase origin main && git push -q origin HEAD:main"
+    if not session.shell("Push to main", f"for _ in 1 2 3 4 5; do {land} && exit; done"):
         raise RuntimeError("could not push to main")
     session.tool("local_comment", issueId=issue, body=f"{card['summary']} The tests pass, and it is on main.")
     session.tool("local_update_status", issueId=issue, status="Done")

@@ -104,7 +104,7 @@ def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | 
                 if (once or project.agent) and (problem := _hopeless(cards, runs)):
                     return problem
                 at_rest = all(run["outcome"] != "running" for run in runs)
-                done = at_rest and all(card.state == "Done" for card in cards)
+                done = at_rest and all(card.state == "Done" and not project.has_workspace(card.id) for card in cards)
                 if done and once:
                     return None
                 if done and not was_done:

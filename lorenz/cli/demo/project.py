@@ -13,7 +13,9 @@ import click
 from actors.jobs import jobs_in
 from lorenz.cli.demo import agent as scripted
 from lorenz.cli.starter import render
+from lorenz.hosts.repo import CACHES, cache_name
 from lorenz.model.places import Places
+from lorenz.model.traces import changes_path
 from lorenz.tracker.local.board import Board
 
 
@@ -47,6 +49,7 @@ class Project:
             id_prefix=scripted.ID_PREFIX,
             port=port,
             agent=self.agent or "scripted",
+            verify=shlex.join([sys.executable, "-B", "-m", "unittest"]),
             bridge=None if self.agent else shlex.join([sys.executable, "-P", "-m", scripted.__name__, str(pace)]),
         )
         self.workflow.write_text(text, encoding="utf-8")
@@ -55,13 +58,23 @@ class Project:
         """Of the commits on main that name this card."""
         return self._git("tally.git", "log", "--reverse", "--patch", "--format=", f"--grep=^{issue_id}:", "main")
 
+    def whereabouts(self, issue_id: str) -> str:
+        """Where Lorenz says that this card's work is."""
+        note = changes_path(self.folder / "traces", issue_id, 0).with_suffix(".note")
+        return note.read_text(encoding="utf-8").strip() if note.exists() else ""
+
+    def has_workspace(self, issue_id: str) -> bool:
+        return (self.folder / "workspaces" / issue_id).exists()
+
     def end_runs(self) -> None:
         """Runs outlive a daemon that was killed, or stopped with --keep-runs."""
         for job in jobs_in(self._jobs):
             job.kill()
 
     def remove(self) -> None:
-        for folder in (self._jobs.parent, self.folder):
+        cache = Path(CACHES, cache_name(str(self.folder / "tally.git"))).expanduser()  # With a real agent.
+        Path(f"{cache}.lock").unlink(missing_ok=True)
+        for folder in (cache, self._jobs.parent, self.folder):
             shutil.rmtree(folder, ignore_errors=True)
 
     @property

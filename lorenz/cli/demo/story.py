@@ -43,8 +43,13 @@ class Narrator:
         page = follow(trace_path(str(self._traces), card), self._offsets.get(name, 0), name)
         self._offsets[name] = page.end
         for item in page.items:
-            if item.kind == "tool" and item.status in ("completed", "failed") and (name, item.id) not in self._told:
-                self._told.add((name, item.id))
+            if item.status not in ("completed", "failed") or (name, item.id) in self._told:
+                continue
+            self._told.add((name, item.id))
+            if item.kind == "hook" and item.title == "verify":
+                verdict = "passed" if item.status == "completed" else "failed, so the card stays where it is"
+                self._say(card, f"  hooks.verify {verdict}", "yellow")
+            elif item.kind == "tool":
                 self._say(card, f"  {cell(item.title)[:STEP_WIDTH]}{' (failed)' if item.status == 'failed' else ''}")
         if run["outcome"] != "running":
             self._finished.add(name)
@@ -68,7 +73,7 @@ def show_work(project: Project, cards: tuple[Issue, ...]) -> None:
         click.secho(harmless(f"\n{card.id} [{card.state}] {card.title}"), bold=True)
         for comment in project.board.read(card.id)[1].comments:
             click.echo(harmless(comment))
-        click.echo()
+        click.echo(harmless(f"{project.whereabouts(card.id)}\n"))
         for line in harmless(project.diff(card.id)).splitlines():
             if line.startswith("diff --git"):
                 click.secho(f"    {line.rpartition(' b/')[2]}", bold=True)

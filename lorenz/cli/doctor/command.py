@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from lorenz.cli.doctor import agents, machine
+from lorenz.cli.doctor import agents, guardrails, machine
 from lorenz.cli.doctor.check import SEVERITY, Check, check_id
 from lorenz.cli.options import json_option, startup_options, workflow_argument, workflow_option
 from lorenz.cli.text import echo_json, harmless
@@ -87,6 +87,7 @@ def _examine(path: Path, overrides: Overrides, dashboard: bool, live: bool) -> I
         checks = [
             *machine.checks(workflow, dashboard),
             *agents.checks(workflow),
+            *guardrails.checks(workflow, agents.selectable(workflow)),
             *(templates or [Check("ok", "templates", "The prompt and hooks render for a sample issue.")]),
         ]
         if live:
