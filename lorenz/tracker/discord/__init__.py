@@ -31,6 +31,9 @@ class DiscordProvider(TrackerProvider):
         given.finish()
         return options
 
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        return f"https://discord.com/channels/{settings.options['guild_id']}/{settings.options['channels'][0]}"
+
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         from lorenz.tracker.discord.client import DiscordClient
 

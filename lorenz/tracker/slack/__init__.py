@@ -30,6 +30,9 @@ class SlackProvider(TrackerProvider):
         given.finish()
         return options
 
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        return f"https://slack.com/app_redirect?channel={settings.options['channels'][0]}"
+
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         from lorenz.tracker.slack.client import SlackClient
 

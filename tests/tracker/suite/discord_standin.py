@@ -147,6 +147,9 @@ class Discord(StandIn):
             if self.peer:
                 self.peer.say(self.events[-1])
 
+    def has_socket(self):
+        return bool(self.peer)
+
     def drop(self, code=None):
         with self.lock:
             peer, self.peer = self.peer, None

@@ -125,6 +125,9 @@ class Slack(StandIn):
             self.unacknowledged.add(envelope["envelope_id"])
             self.sockets[len(self.envelopes) % len(self.sockets)].say(envelope)
 
+    def has_socket(self):
+        return bool(self.sockets)
+
     def drop(self):
         with self.lock:
             while self.sockets:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lorenz.sdk import ToolError, TrackerError
-from lorenz.tracker.discord import gateway
+from lorenz.tracker.discord import gateway, provider
 from lorenz.workflow.errors import WorkflowError
 from tests.support.rig import until
 from tests.tracker.suite.backend_discord import PAD, DiscordBackend, root
@@ -171,7 +171,7 @@ def test_a_session_is_resumed_where_it_can_be_and_nothing_is_missed(backend, dis
                 end()
                 issue = backend.seed("While it was down").id
             watcher.sees(issue, "Todo")
-            until("it is back", lambda: discord.peer)
+            until("it is back", discord.has_socket)
     assert logins(discord) == [IDENTIFY, RESUME, RESUME, RESUME, IDENTIFY, IDENTIFY]
 
 
@@ -284,3 +284,4 @@ def test_options(backend):
             backend.connect(**options)
     unquoted = backend.connect(guild_id=int(GUILD), channels=[int(CHANNEL)]).settings.options
     assert (unquoted["guild_id"], unquoted["channels"]) == (GUILD, [CHANNEL])
+    assert provider.board_url(backend.connect().settings) == f"https://discord.com/channels/{GUILD}/{CHANNEL}"

@@ -317,6 +317,7 @@ def test_faulty_options_are_refused(backend):
         with pytest.raises(WorkflowError, match=message):
             backend.connect(**options)
     assert backend.connect(users=["$UNSET", ANN]).settings.options["users"] == [ANN]
+    assert provider.board_url(backend.connect().settings) == f"https://slack.com/app_redirect?channel={CHANNEL}"
 
 
 def test_the_starters_manifest_asks_for_what_the_check_wants(backend, slack, client):

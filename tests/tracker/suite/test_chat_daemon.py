@@ -1,0 +1,39 @@
+import pytest
+
+from tests.support.rig import until
+from tests.tracker.suite.backend_discord import DiscordBackend
+from tests.tracker.suite.backend_slack import SlackBackend
+from tests.tracker.suite.test_daemon import step
+
+pytestmark = pytest.mark.parametrize("backend", [SlackBackend, DiscordBackend], indirect=True, ids=["slack", "discord"])
+
+
+def test_by_push_alone_a_mention_runs_is_steered_through_a_kill_and_ends_done(backend, make_rig):
+    prompt = "@probe id {{ issue.identifier }}\n@probe wait first\n@probe turn\n@probe wait second\n" + step(
+        backend.status_call("{{ issue.id }}", "Done")
+    )
+    rig = make_rig(backend.workflow() | {"polling": {"interval_ms": 3_600_000}}, prompt)
+    rig.serve()
+    until("the socket is open", lambda: "tracker_watch_started" in rig.event_log())
+    backend.server.identify_seconds = 0  # A new daemon can't know when the last one logged in to Discord.
+
+    issue = backend.seed("Mend the fence")
+    until("the mention is acknowledged", lambda: backend.server.reactions(issue.id.partition(":")[2]))
+    until("the agent is at work", lambda: rig.events("waiting", issue.identifier))
+    backend.person_comments(issue.id, "Use the blue paint")
+    until("the reply is taken", lambda: "blue paint" in rig.event_log())
+    rig.daemon.kill()
+    rig.daemon.wait()
+    until("the socket is shut", lambda: not backend.server.has_socket())
+    backend.person_comments(issue.id, "And oil the gate")
+    rig.serve()
+    until("the reply that was missed is taken", lambda: "oil the gate" in rig.event_log())
+    rig.open_gate("first")
+    rig.open_gate("second")
+
+    until("the issue is done", lambda: backend.state(issue.id) == "Done", 60)
+    told = "".join(event["text"].partition("<issue_messages>")[2] for event in rig.events("prompt"))
+    assert [line.rpartition(": ")[2] for line in told.splitlines() if line.startswith("- [")] == [
+        *("Use the blue paint", "And oil the gate")
+    ]
+    assert len(rig.events("start")) == 1 and backend.secret not in rig.event_log() + rig.log.read_text()
