@@ -103,14 +103,14 @@ class Checkouts:
                 if (checkout := self.at(path)) and is_prepared(host, self._root, path):
                     apart = [f":!/{basename(slot)}" for slot in slots if dirname(slot) == path]
                     said = self._run(f"save the work in {path}", checkout, path, shlex.join(["keep", *apart]))
-                    yield checkout.slot, self._whereabouts(checkout, [line.removeprefix("kept ") for line in said])
+                    yield checkout.slot, self._whereabouts(checkout, said)
 
-    def _whereabouts(self, checkout: Checkout, branches: list[str]) -> str:
-        if not branches:
+    def _whereabouts(self, checkout: Checkout, said: list[str]) -> str:
+        if not (branches := [line.removeprefix("kept ") for line in said if line.startswith("kept ")]):
             return "Nothing was changed, so no branch was kept."
         place = f"{checkout.keeper} on {self._host.name}" if self._host.name else checkout.keeper
         text = f"The work is kept on the branch {', and on '.join(branches)} in {place}."
-        if checkout.branch not in branches:
+        if "diverted" in said:
             text += f" {checkout.branch} was left as it is: it is checked out, or has other commits."
         return text
 

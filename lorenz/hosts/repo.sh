@@ -152,7 +152,7 @@ keep() {
     elif [ "$tip" != "$(commit_of own refs/lorenz/start)" ]; then
         # A branch that someone has set back stays there, though git would move it forward.
         { [ -z "$old" ] || [ -z "$known" ] || holds kept "$old" "$known"; } && send "$tip" "$branch" 2>/dev/null ||
-            send "$tip" "$branch+${tip:0:8}" || exit
+            { send "$tip" "$branch+${tip:0:8}" && tell diverted; } || exit
     fi
     for each in $(own for-each-ref --format='%(objectname)' refs/heads | sort -u; own rev-list -g refs/stash 2>/dev/null); do
         [ -z "$(own rev-list -1 "$each" --not $head --remotes --glob='refs/lorenz/*' 2>&1)" ] ||

@@ -367,8 +367,8 @@ class Agent:
     ) -> AgentError:
         """`cause` is the bridge's own word, which may say that the account is at fault."""
         limit = self._account_limit(cause) if cause else None
-        # A limit explains itself, and all that Codex prints with it is a stack trace.
-        error = AgentError(self._with_output(reason, None if limit else self._connection), outcome)
+        explains_itself = limit and limit.kind != "login"  # And all that Codex prints with it is a stack trace.
+        error = AgentError(self._with_output(reason, None if explains_itself else self._connection), outcome)
         error.limit = limit
         return error
 

@@ -1,0 +1,137 @@
+"""The guardrails, through the real daemon."""
+
+import json
+import signal
+
+from tests.support.fleet import WorkerAgent, agent_config
+from tests.support.repos import git, make_repo
+from tests.support.rig import free_port, until
+
+FAST = {"polling": {"interval_ms": 200}}
+
+
+def notifying(rig):
+    (rig.root / "told").touch()
+    return {"notify": "cat >> told"}
+
+
+def told(rig):
+    return [json.loads(line) for line in (rig.root / "told").read_text().split("\n")[:-1]]
+
+
+def why(rig, name):
+    return json.loads(rig.run("why", name, "--json").stdout)["reason"]
+
+
+def test_an_agent_that_edits_and_fails_is_parked_once_with_its_edits_and_a_person_is_told(make_rig):
+    rig = make_rig()
+    hooks = notifying(rig) | {"after_run": "echo edit >> notes; echo 429 rate limit reached; exit 1"}
+    rig.configure(FAST | {"hooks": hooks, "budget": {"failures": 2}, "agent": {"max_retry_backoff_ms": 100}})
+    name = rig.issue(1, "work", "say You've hit your usage limit", "exit 3", title="It's $(429) Too Many Requests")
+    rig.serve()
+    (event,) = until("a person is told", lambda: told(rig), 60)
+    assert (event["event"], event["issue"]["title"]) == ("issue_parked", "It's $(429) Too Many Requests")
+    assert "2 runs in a row failed" in event["message"] and not rig.logged("agent_paused")
+    until("the card says why", lambda: "budget.failures" in rig.card(name))
+    rig.replace_service("coordinator")
+    assert why(rig, name) == "parked" and len(rig.runs()) == 2
+    assert rig.card(name).count("Lorenz has parked this issue") == len(told(rig)) == 1
+    assert (rig.workspaces / name / "notes").read_text() == "edit\nedit\n"
+
+
+def test_requests_are_answered_from_the_command_line_and_the_card_and_outlast_the_daemon(make_rig):
+    def waits(number):
+        until(f"request {number} waits", lambda: len(rig.logged("approval_waiting")) == number)
+
+    rig = make_rig()
+    rig.configure(FAST | {"hooks": notifying(rig), "approvals": {"ask": ["rm"]}})
+    name = rig.issue(1, "permission", "permission", "permission", "turn", "done")
+    rig.serve()
+    waits(1)
+    assert rig.run("say", name, "Mind the cache").returncode == 0
+    assert "Denied" in rig.run("deny", name).stdout
+    waits(2)
+    until("the card asks", lambda: rig.card(name).count("asks for permission") == 2)
+    until("a person is told", lambda: len(told(rig)) == 2)
+    rig.daemon.send_signal(signal.SIGKILL)
+    rig.daemon.wait()
+    rig.serve()
+    until("it is approved", lambda: "Approved" in rig.run("approve", name).stdout)
+    waits(3)
+    until("the card asks", lambda: rig.card(name).count("asks for permission") == 3)
+    rig.save(rig.board / f"{name}.md", rig.card(name) + "- !approve\n")
+
+    until("done", lambda: rig.is_done(name))
+    assert [each["answer"]["result"]["outcome"]["optionId"] for each in rig.events("permission")] == [
+        "no",
+        "yes",
+        "yes",
+    ]
+    assert sum("Mind the cache" in each["text"] for each in rig.events("prompt")) == len(rig.events("start")) == 1
+    assert len(rig.logged("approval_granted")) == 2 and len(rig.logged("approval_denied")) == 1
+    until("all is told", lambda: len(told(rig)) == 4)
+    assert sorted(event["event"] for event in told(rig)) == ["approval_waiting"] * 3 + ["issue_finished"]
+
+
+def test_a_check_that_outlasts_the_call_moves_the_card_or_is_the_next_turn(make_rig):
+    rig = make_rig()
+    check = f"until test -e {rig.root}/go; do sleep 0.2; done; test -e {rig.root}/{{{{ issue.id }}}} || ! echo 3 failed"
+    rig.configure(FAST | {"hooks": {"verify": check}, "agent": {"max_turns": 1}})
+    good, bad = rig.issue(1, "done"), rig.issue(2, "done", "turn", "wait fixed", "done")
+    rig.serve()
+    until("both turns end", lambda: len(rig.events("turn_end")) == 2, 90)
+    assert all("still running" in json.dumps(each["reply"]) for each in rig.events("tool"))
+    rig.replace_service("coordinator")
+    assert not rig.is_done(good)
+    for name in (good, "go"):
+        (rig.root / name).touch()
+
+    until("the one is moved and the other told", lambda: rig.is_done(good) and rig.events("waiting"))
+    assert "3 failed" in rig.events("prompt", bad)[1]["text"] and not rig.is_done(bad)
+    (rig.root / bad).touch()
+    rig.open_gate("fixed")
+    until("done", lambda: rig.is_done(bad))
+    assert len(rig.runs()) == 2
+
+
+def test_work_that_cannot_be_saved_stays_until_it_can_and_diff_says_where_it_went(make_rig):
+    rig = make_rig(FAST | {"workspace": {"repo": "app"}, "hooks": {"after_create": "cp README copy"}})
+    repo, name = make_repo(rig.root / "app"), rig.issue(1, "done")
+    git(repo, "branch", "lorenz")  # git allows no lorenz/x beside it.
+    rig.serve()
+    (failure,) = until("the removal fails", lambda: rig.logged("workspace_cleanup_failed"))
+    assert "the workspace stays" in failure and "refs/heads/lorenz" in failure
+    git(repo, "branch", "-d", "lorenz")
+    assert (rig.workspaces / name / "copy").exists() and rig.run("restart").returncode == 0
+
+    until("the workspace is removed", lambda: not (rig.workspaces / name).exists())
+    shown = rig.run("diff", name)
+    assert "+README" in shown.stdout and f"kept on the branch lorenz/{name} in {repo}" in shown.stderr
+    assert git(repo, "show", f"lorenz/{name}:copy") == "README"
+
+
+def test_on_a_worker_agent_a_request_is_answered_the_check_runs_and_the_branch_is_kept(make_rig):
+    config = {"workspace": {"repo": "~/app"}, "hooks": {"verify": "cp README ok"}, "approvals": {"ask": ["rm"]}}
+    rig = make_rig(agent_config(f"127.0.0.1:{free_port()}", config))
+    worker = WorkerAgent(rig, "near")
+    repo, name = make_repo(worker.home / "app"), rig.issue(1, "permission", "done")
+    worker.start()
+    rig.serve()
+    until("a request waits", lambda: rig.logged("approval_waiting"), 60)
+    assert "Approved" in rig.run("approve", name).stdout
+    until("the work is kept", lambda: rig.logged("work_kept"), 60)
+    assert git(repo, "show", f"lorenz/{name}:ok") == "README"
+    assert f"kept on the branch lorenz/{name} in {repo}" in rig.run("diff", name).stderr
+
+
+def test_doctor_names_a_dollar_cap_that_cannot_be_measured_and_a_wrong_base(make_rig):
+    def faults():
+        checks = json.loads(rig.run("doctor", "--json").stdout)["checks"]
+        return {check["id"]: check["status"] for check in checks if check["status"] != "ok"}
+
+    rig = make_rig({"budget": {"daily_usd": 5}, "workspace": {"repo": "app", "base": "mian"}})
+    make_repo(rig.root / "app")
+    assert faults() == {"budget_cost_probe": "warning", "workspace_repo": "error"}
+    priced = {"probe": {"prices": {"input": 1, "output": 2}}}
+    rig.configure({"budget": {"daily_usd": 5}, "workspace": {"repo": "app", "base": "main"}, "agents": priced})
+    assert faults() == {}
