@@ -17,7 +17,6 @@ COLUMNS = (
     "number, id, issue_id, issue_identifier, agent_kind, outcome, retry_attempt, ended_at, "
     "input_tokens, output_tokens, total_tokens, cost_usd, started_at"
 )
-TITLE = "json_extract(body, '$.issue_title')"
 NOT_YET = 1 << 62  # The `ended_at` of a live run, which sorts it first.
 
 _decode = msgspec.json.Decoder(RunRecord).decode
@@ -105,7 +104,8 @@ class History:
         db.execute("BEGIN")
         if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'runs'").fetchone():  # No daemon has run yet.
             db.execute(f"CREATE TEMP TABLE runs ({COLUMNS}, body)")
-        db.execute(f"CREATE TEMP VIEW ended AS SELECT {COLUMNS}, {TITLE} AS issue_title FROM runs")
+        title = "json_extract(body, '$.issue_title')" if only.text else "NULL"
+        db.execute(f"CREATE TEMP VIEW ended AS SELECT {COLUMNS}, {title} AS issue_title FROM runs")
         db.execute("CREATE TEMP TABLE live AS SELECT * FROM ended LIMIT 0")
         # A run may have ended since it was seen live.
         self._live = {run.id: run for run in live if not self._rows("SELECT 1 FROM runs WHERE id = :id", id=run.id)}
@@ -149,15 +149,15 @@ class History:
         )
         return [RetriedIssue(self._record(latest), attempts, tokens) for latest, attempts, tokens, _ in rows]
 
-    def by_issue(self, limit: int, *, dearest: bool = False) -> list[Spend]:
-        """The latest to end first, or else those that cost most."""
-        rows = self._rows(
-            f"""SELECT id, count(*), sum(total_tokens) AS tokens, sum(cost_usd) AS cost, max(ended_at) AS last
-            FROM {self._runs} GROUP BY issue_id
-            ORDER BY {"cost DESC, tokens DESC, " * dearest}last DESC LIMIT :limit""",
-            limit=limit,
-        )
-        return [Spend(self._record(latest), runs, tokens, cost) for latest, runs, tokens, cost, _ in rows]
+    def recent_issues(self, limit: int) -> list[Spend]:
+        """Those of the latest runs. Naming them first keeps the cost apart from the ledger's size."""
+        rows = self._rows(f"SELECT issue_id, ended_at FROM {self._runs} ORDER BY 2 DESC LIMIT :runs", runs=20 * limit)
+        ids = {f"id{n}": issue for n, issue in enumerate(list(dict.fromkeys(row[0] for row in rows))[:limit])}
+        among = ", ".join(f":{name}" for name in ids)
+        return self._spends(f"WHERE issue_id IN ({among}) GROUP BY issue_id ORDER BY last DESC", **ids)
+
+    def dearest_issues(self, limit: int) -> list[Spend]:
+        return self._spends("GROUP BY issue_id ORDER BY cost DESC, tokens DESC, last DESC LIMIT :limit", limit=limit)
 
     def by_day(self, now: int, utc_offset_ms: int) -> list[tuple[str, int, int, float | None]]:
         """Date, runs, tokens and cost. A run counts on the day when it ended."""
@@ -196,6 +196,11 @@ class History:
     def agents(self) -> list[str]:
         """All that have ever run, whatever the filter."""
         return [row[0] for row in self._rows("SELECT agent_kind FROM live UNION SELECT agent_kind FROM ended")]
+
+    def _spends(self, clause: str, **values: object) -> list[Spend]:
+        columns = "id, count(*), sum(total_tokens) AS tokens, sum(cost_usd) AS cost, max(ended_at) AS last"
+        rows = self._rows(f"SELECT {columns} FROM {self._runs} {clause}", **values)
+        return [Spend(self._record(latest), runs, tokens, cost) for latest, runs, tokens, cost, _ in rows]
 
     def _records(self, clause: str, **values: object) -> list[RunRecord]:
         rows = self._rows(f"SELECT id, ended_at, number, total_tokens FROM {self._runs} {clause}", **values)

@@ -15,7 +15,7 @@ from lorenz.web.shapes import Json
 
 DAY_MS = 86_400_000
 SHORTEST_SPAN_MS = 60_000
-PERIODS = 48
+PERIODS = 24
 RECENT_ISSUES, DEAREST_ISSUES, USUAL_RUNS = 100, 10, 50
 
 
@@ -53,7 +53,7 @@ def overview(ledger: Path, live: Sequence[RunRecord], text: str, now: int) -> Js
         start = max(now - DAY_MS, min(day.first_start() or 0, now - SHORTEST_SPAN_MS))
         periods = day.periods(start, now, PERIODS)
     with open_history(ledger, live, only=Filter(text=text)) as runs:
-        issues = runs.by_issue(RECENT_ISSUES + len(live))
+        issues = runs.recent_issues(RECENT_ISSUES + len(live))
     return {
         "periods": [period._asdict() | {"start": iso(period.start)} for period in periods],
         "issues": [_issue(spend, now) for spend in issues],
@@ -74,7 +74,7 @@ def history(
                 {"agent_kind": each.agent_kind, **_spent(each.runs, each.usage.total_tokens, each.usage.cost_usd)}
                 for each in runs.by_agent()
             ],
-            "by_issue": [_issue(spend, now) for spend in runs.by_issue(DEAREST_ISSUES, dearest=True)],
+            "by_issue": [_issue(spend, now) for spend in runs.dearest_issues(DEAREST_ISSUES)],
         }
 
 

@@ -6,12 +6,14 @@ A node is text, or `[tag, attributes, *children]`.
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 MAX_CHARACTERS = 50_000  # Some texts take the parser far longer than their length suggests.
+MAX_DEPTH = 30  # Emphasis nests without end.
 WEB_LINK = re.compile(r"https?://", re.IGNORECASE)
 
 
@@ -22,18 +24,21 @@ def markdown_tree(text: str) -> list[Any]:
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # A daemon that nobody looks at does without.
+
     return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 
 
-def _nodes(tokens: Sequence[Token]) -> list[Any]:
+def _nodes(tokens: Sequence["Token"]) -> list[Any]:
     stack: list[list[Any]] = [[]]
     for token in tokens:
         if token.hidden:  # The paragraphs of a tight list.
             continue
         if token.nesting > 0:
-            stack[-1].append(node := _element(token))
-            stack.append(node)
+            if len(stack) < MAX_DEPTH:
+                stack[-1].append(_element(token))
+            stack.append(stack[-1][-1] if len(stack) < MAX_DEPTH else stack[-1])
         elif token.nesting < 0:
             stack.pop()
         else:
@@ -41,7 +46,7 @@ def _nodes(tokens: Sequence[Token]) -> list[Any]:
     return stack[0]
 
 
-def _element(token: Token) -> list[Any]:
+def _element(token: "Token") -> list[Any]:
     if token.tag == "a":
         return _link(str(token.attrs["href"]))
     return [token.tag, {"start": token.attrs["start"]} if "start" in token.attrs else {}]
@@ -51,7 +56,7 @@ def _link(target: str) -> list[Any]:
     return ["a", {"href": target}] if WEB_LINK.match(target) else ["span", {"title": target}]
 
 
-def _leaves(token: Token) -> list[Any]:
+def _leaves(token: "Token") -> list[Any]:
     match token.type:
         case "inline":
             return _nodes(token.children or ())

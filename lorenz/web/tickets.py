@@ -40,7 +40,7 @@ async def keep_issue_store(context: Context) -> None:
 def _remember(context: Context, live: Sequence[RunRecord], since: int = 0) -> Path:
     store = Path(context.boot.workflow.server.issue_store_path)
     with open_history(context.boot.ledger, live, only=Filter(since=since)) as history:
-        issue_store.remember(store, [spend.latest for spend in history.by_issue(REMEMBERED_AT_ONCE)])
+        issue_store.remember(store, [spend.latest for spend in history.recent_issues(REMEMBERED_AT_ONCE)])
     return store
 
 

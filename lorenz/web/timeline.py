@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from lorenz.ledger.events import find_issue_id
 from lorenz.ledger.traces import Item, follow, last_page
 from lorenz.ledger.traces.pages import PAGE_ITEMS
 from lorenz.model.traces import trace_path
@@ -20,8 +21,15 @@ PROSE = ("turn", "message", "thought", "steering")
 class Timeline(OperatorRoute):
     async def get(self, name: str) -> None:
         folder = self.context.boot.workflow.server.trace_dir
-        issue_id = name if trace_path(folder, name).exists() else await self.issue_id(name)
+        issue_id = name if trace_path(folder, name).exists() else await self._resolve(name)
         self.reply({"issue_id": issue_id, **await timeline_page(self, trace_path(folder, issue_id))})
+
+    async def _resolve(self, name: str) -> str:
+        if self.number("after") is None:
+            return await self.issue_id(name)
+        # A follower asks every second, which must not cost the tracker a request.
+        known = (await self.find(name)).issue
+        return known.id if known else await self.from_ledger(find_issue_id, name) or name
 
 
 async def timeline_page(request: Handler, path: Path) -> Json:

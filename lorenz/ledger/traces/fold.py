@@ -13,6 +13,7 @@ from lorenz.ledger.traces.items import Edit, Item, Kind, Step
 BLOCK_BYTES = 512 << 10
 CHUNKS: dict[str, Kind] = {"agent_message_chunk": "message", "agent_thought_chunk": "thought"}
 TURN_ENDS = ("turn_completed", "turn_failed", "turn_cancelled")
+APPROVALS = {"approval_required": "asked", "approval_granted": "approved", "approval_auto_approved": "approved"}
 NOTES = (
     *("workspace_prepared", "session_started", "bridge_restarted", "process_exit", "fs_write", "agent_warning"),
     *("malformed", "rate_limit", "turn_input_required", "tool_input_auto_answered", "work_kept", "work_not_kept"),
@@ -98,10 +99,8 @@ class Fold:
             self._new("steering", text=_words(_get(message, "prompt")))
         elif kind.startswith("approval_"):
             call = _get(message, "request", "toolCall")
-            chosen = text_in(message, "selected", "kind") or text_in(message, "selected", "optionId")
-            status = "denied" if chosen.startswith("reject") or "denied" in kind else "approved" if chosen else "asked"
-            status = "cancelled" if kind == "approval_cancelled" else status
-            self._new("approval", title=text_in(call, "title"), input=_get(call, "rawInput"), status=status)
+            status, why = APPROVALS.get(kind, kind.removeprefix("approval_")), text_in(message, "reason")
+            self._new("approval", title=text_in(call, "title"), input=_get(call, "rawInput"), status=status, text=why)
         elif kind == "stderr":
             self._aside("stderr", text=text_in(message))
         elif kind in NOTES:

@@ -17,7 +17,7 @@ Kind = Literal[
     "plan",  # `steps`
     "tool",  # `title`, `tool`, `status` (in_progress, completed or failed), `input`, `edits`; `text` is the output.
     "hook",  # `title` is its name, `input` its command and `text` its output; `status` as for a tool.
-    "approval",  # `title`, `input`; `status` is approved, denied, cancelled or asked.
+    "approval",  # `title`, `input`; `status` is approved, denied, cancelled or asked; `text` is the reason.
     "stderr",
     "note",  # `title` is the line's type, such as session_started or process_exit.
     "unknown",  # `output` is the line.

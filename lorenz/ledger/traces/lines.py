@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import orjson
 
 MAX_LINE_BYTES = 2 << 20  # Lorenz 0.1 set no limit.
+SHALLOW_BYTES = 1000
 TOO_LONG = orjson.dumps({"type": "malformed", "message": f"[truncated] A line of over {MAX_LINE_BYTES >> 20} MiB"})
 
 
@@ -30,12 +31,16 @@ def read_lines(file: BinaryIO, start: int) -> Iterator[tuple[int, int, bytes]]:
 def parse(line: bytes) -> Any:
     """The line's value, or its text if it is no JSON."""
     try:
-        return orjson.loads(line)
-    except orjson.JSONDecodeError:
+        value = orjson.loads(line)
+        if len(line) > SHALLOW_BYTES:
+            orjson.dumps(value)  # It reads deeper nesting than anything could write again.
+        return value
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         text = line.decode("utf-8-sig", errors="replace").strip()
         try:  # Node writes lone surrogates.
-            return orjson.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
-        except (ValueError, RecursionError):
+            mended = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
+            return orjson.loads(orjson.dumps(orjson.loads(mended)))
+        except (ValueError, RecursionError, orjson.JSONEncodeError):
             return text
 
 

@@ -46,7 +46,8 @@ export async function act(path, body) {
     return true;
   } catch (error) {
     if (error.status === 401) app.about.can_act = false;
-    toast(error.message, "bad");
+    if (app.dialog) app.dialog.error = error.message;
+    else toast(error.message, "bad");
     return false;
   } finally {
     underWay.delete(path);

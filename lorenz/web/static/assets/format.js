@@ -6,11 +6,17 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 const currency = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
 const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const dayAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 export const count = (number) => compact.format(Math.round(number));
 export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-export const dollars = (amount) => (amount == null ? "–" : amount > 0 && amount < 0.005 ? "<$0.01" : currency.format(amount));
+export const dollars = (amount) =>
+  amount == null ? "–" : amount > 0 && amount < 0.005 ? "<$0.01" : currency.format(amount);
 export const megabytes = (bytes) => (bytes == null ? "–" : `${(bytes / 2 ** 20).toFixed(1)} MB`);
 export const sentence = (text) => text.replaceAll("_", " ").replace(/^./, (letter) => letter.toUpperCase());
 export const sum = (list, pick) => list.reduce((total, each) => total + (pick(each) ?? 0), 0);
@@ -20,7 +26,9 @@ export function duration(ms, parts = 2) {
   const first = UNITS.findIndex(([, size]) => seconds >= size);
   if (first < 0) return "0s";
   const amount = (size, index) => Math.floor((index ? seconds % UNITS[first][1] : seconds) / size);
-  return UNITS.slice(first, first + parts).map(([name, size], index) => amount(size, index) + name).join(" ");
+  return UNITS.slice(first, first + parts)
+    .map(([name, size], index) => amount(size, index) + name)
+    .join(" ");
 }
 
 export const elapsed = (from) => duration(now() - Date.parse(from));

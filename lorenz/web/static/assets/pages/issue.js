@@ -6,13 +6,27 @@ import { h } from "../dom.js";
 import { duration, elapsed, plural, sentence, sum } from "../format.js";
 import { REASONS, nameOf, sortIntoLanes } from "../lanes.js";
 import { approval } from "../parts/approval.js";
-import { askToCancel } from "../parts/dialogs.js";
+import { askToCancel, askToMove } from "../parts/dialogs.js";
 import { changes } from "../parts/diff.js";
 import { icon } from "../parts/icons.js";
 import { steps } from "../parts/items.js";
 import { timeline } from "../parts/timeline.js";
 import { whyPanel } from "../parts/why.js";
-import { Folds, action, choice, empty, facts, failure, loading, outcomeIcon, outsideLink, panel, pill, segments, spent, when } from "../parts/widgets.js";
+import {
+  Folds,
+  action,
+  empty,
+  facts,
+  failure,
+  loading,
+  outcomeIcon,
+  outsideLink,
+  panel,
+  pill,
+  segments,
+  spent,
+  when,
+} from "../parts/widgets.js";
 
 const TONES = { running: "live", parked: "warn", retry_not_due: "bad", terminal: "good", malformed: "bad" };
 
@@ -34,35 +48,73 @@ export function issuePage(name, query) {
     const live = sortIntoLanes(app.state).get(id);
     const running = live?.running ?? [];
     // Each `why` costs the tracker a request, so it is asked again only when the answer may have changed.
-    const mark = JSON.stringify([actions, live?.lane, live?.state, live?.waiting[0]?.reason, running.map((run) => run.run_id)]);
+    const mark = JSON.stringify([
+      actions,
+      live?.lane,
+      live?.state,
+      live?.waiting[0]?.reason,
+      running.map((run) => run.run_id),
+    ]);
     const reasons = why.use(mark, 60000);
     const runs = past.use(`${id} ${mark}`, running.length ? 3000 : 60000)?.runs ?? [];
     const issue = live ?? reasons?.issue ?? (runs[0] && nameOf(runs[0])) ?? { id, identifier: name };
     const isKnown = Boolean(live || reasons?.issue);
     identifier = issue.identifier;
     const plan = running.length > 0 && trace.plan(running.map((run) => run.run_id));
-    const tabs = [["timeline", "Timeline"], ["changes", "Changes"]];
-    const all = chosenRun && h("button.chip", { onclick: changing(() => choose(null)), title: "Show all runs" }, `Only ${chosenRun}`, icon("close"));
+    const tabs = [
+      ["timeline", "Timeline"],
+      ["changes", "Changes"],
+    ];
+    const all =
+      chosenRun &&
+      h(
+        "button.chip",
+        { onclick: changing(() => choose(null)), title: "Show all runs" },
+        `Only ${chosenRun}`,
+        icon("close"),
+      );
     return [
       heading(issue, live, reasons, runs, isKnown),
       h(
         "div.split",
         h(
           "section.panel.stage",
-          h("header", segments("View", tabs, tab, (value) => (tab = value)), tab === "timeline" && all),
+          h(
+            "header",
+            segments("View", tabs, tab, (value) => (tab = value)),
+            tab === "timeline" && all,
+          ),
           tab === "timeline" ? trace.view(runs) : changesView(mark, running, runs),
           live?.approvals.map(approval),
-          isKnown && app.about.can_act && (live || reasons.reason !== "terminal") && composer(issue, running.length > 0),
+          isKnown &&
+            app.about.can_act &&
+            (live || reasons.reason !== "terminal") &&
+            composer(issue, running.length > 0),
         ),
-        h("aside.stack", whyPanel(why, folds), plan && panel("Plan", null, steps(plan)), runs.length > 0 && panel("Runs", h("span.count", past.value.summary.total), h("div.runs", runs.map(runButton)))),
+        h(
+          "aside.stack",
+          whyPanel(why, folds),
+          plan && panel("Plan", null, steps(plan)),
+          runs.length > 0 &&
+            panel("Runs", h("span.count", past.value.summary.total), h("div.runs", runs.map(runButton))),
+        ),
       ),
     ];
   }
 
   function changesView(mark, running, runs) {
     const slots = runs.length ? diff.use(mark, running.length ? 5000 : 60000)?.slots : [];
-    const none = empty("edit", "No changes yet", h("p", "What an agent changes in its workspace shows here, and is kept after cleanup."));
-    return h("div.changes", { tabindex: 0 }, failure(diff), !slots ? !diff.error && loading() : slots.length ? changes(slots, folds) : none);
+    const none = empty(
+      "edit",
+      "No changes yet",
+      h("p", "What an agent changes in its workspace shows here, and is kept after cleanup."),
+    );
+    return h(
+      "div.changes",
+      { tabindex: 0 },
+      failure(diff),
+      !slots ? !diff.error && loading() : slots.length ? changes(slots, folds) : none,
+    );
   }
 
   function choose(run) {
@@ -79,9 +131,19 @@ export function issuePage(name, query) {
       outcomeIcon(run.outcome),
       h(
         "span.what",
-        h("span.line", h("b", run.id), run.ensemble_size > 1 && pill(`slot ${run.slot_index}`), h("span.note", when(run.started_at))),
+        h(
+          "span.line",
+          h("b", run.id),
+          run.ensemble_size > 1 && pill(`slot ${run.slot_index}`),
+          h("span.note", when(run.started_at)),
+        ),
         facts(run.agent_kind, run.worker_host, took, spent(run.tokens.total_tokens, run.cost.estimated_cost_usd)),
-        run.failure_reason && h("span.reason", { class: run.outcome !== "canceled" && "bad", title: run.failure_reason }, run.failure_reason),
+        run.failure_reason &&
+          h(
+            "span.reason",
+            { class: run.outcome !== "canceled" && "bad", title: run.failure_reason },
+            run.failure_reason,
+          ),
       ),
     );
   }
@@ -97,33 +159,41 @@ export function issuePage(name, query) {
 function heading(issue, live, reasons, runs, isKnown) {
   const costs = runs.map((run) => run.cost.estimated_cost_usd).filter((cost) => cost != null);
   const reason = live?.running.length ? "running" : reasons?.reason;
-  const status = live?.approvals.length ? pill("Needs you", "warn") : reason && pill(REASONS[reason] ?? sentence(reason), TONES[reason]);
+  const status = live?.approvals.length
+    ? pill("Needs you", "warn")
+    : reason && pill(REASONS[reason] ?? sentence(reason), TONES[reason]);
   const canRetry = live && !live.running.length && (live.parked.length > 0 || live.retrying.length > 0);
   return h(
     "div.heading",
     h(
       "div",
-      h("p.crumbs", h("a.back", { href: "#/", "aria-label": "Back to the overview" }, icon("back")), h("span.identifier", issue.identifier), status),
+      h(
+        "p.crumbs",
+        h("a.back", { href: "#/", "aria-label": "Back to the overview" }, icon("back")),
+        h("span.identifier", issue.identifier),
+        status,
+      ),
       h("h1", issue.title ?? issue.identifier),
-      h("p.note", facts(issue.state, runs.length > 0 && plural(runs.length, "run"), spent(sum(runs, (run) => run.tokens.total_tokens), costs.length ? sum(costs, Number) : null))),
+      h(
+        "p.note",
+        facts(
+          issue.state,
+          runs.length > 0 && plural(runs.length, "run"),
+          spent(
+            sum(runs, (run) => run.tokens.total_tokens),
+            costs.length ? sum(costs, Number) : null,
+          ),
+        ),
+      ),
     ),
     h(
       "div.actions",
       outsideLink(issue.url, { class: "button" }, icon("external"), "Tracker"),
-      isKnown && app.state.tracker === "local" && app.about.can_act && mover(issue),
+      isKnown && app.state.tracker === "local" && action("Move", "move", askToMove(issue)),
       canRetry && action("Retry now", "retry", () => act(issuePath(issue.id, "retry")), { class: "primary" }),
       live && !live.parked.length && action("Cancel", "stop", askToCancel(issue)),
     ),
   );
-}
-
-function mover(issue) {
-  const { active_states: active, terminal_states: terminal } = app.state;
-  const states = [...new Set([...active, "Backlog", ...terminal])].filter((state) => state !== issue.state);
-  return choice("Move to", [["", "Move to…"], ...states.map((state) => [state, state])], "", (status, select) => {
-    select.value = "";
-    act(issuePath(issue.id, "move"), { status });
-  });
 }
 
 function composer(issue, isRunning) {
@@ -132,7 +202,8 @@ function composer(issue, isRunning) {
     const box = event.target.elements.text;
     const text = box.value;
     // What was typed meanwhile stays, and so does a message that was refused.
-    if (text.trim() && (await act(issuePath(issue.id, "say"), { text })) && box.value.startsWith(text)) box.value = box.value.slice(text.length);
+    if (text.trim() && (await act(issuePath(issue.id, "say"), { text })) && box.value.startsWith(text))
+      box.value = box.value.slice(text.length);
     redraw();
   };
   const onkeydown = (event) => {
@@ -144,7 +215,14 @@ function composer(issue, isRunning) {
   return h(
     "form.composer",
     { onsubmit },
-    h("textarea", { name: "text", rows: 1, placeholder, "aria-label": "Message to the agent", "data-key": "/", onkeydown }),
+    h("textarea", {
+      name: "text",
+      rows: 1,
+      placeholder,
+      "aria-label": "Message to the agent",
+      "data-key": "/",
+      onkeydown,
+    }),
     h("button.button.primary", { "aria-label": "Send" }, icon("send")),
   );
 }

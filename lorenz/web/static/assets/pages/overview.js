@@ -9,7 +9,20 @@ import { approval } from "../parts/approval.js";
 import { askForIssue } from "../parts/dialogs.js";
 import { figures } from "../parts/figures.js";
 import { icon } from "../parts/icons.js";
-import { action, empty, facts, failure, issueHref, loading, outcomeIcon, pill, searchBox, spent, when, withCode } from "../parts/widgets.js";
+import {
+  action,
+  empty,
+  facts,
+  failure,
+  issueHref,
+  loading,
+  outcomeIcon,
+  pill,
+  searchBox,
+  spent,
+  when,
+  withCode,
+} from "../parts/widgets.js";
 
 const MOST_CARDS = 9;
 const USUAL_ROWS = 8;
@@ -36,10 +49,18 @@ export function overviewPage() {
     const found = all.filter((issue) => `${issue.identifier} ${issue.title}`.toLowerCase().includes(wanted));
     const lanes = Object.groupBy(found, (issue) => issue.lane);
     return [
-      h("div.heading", h("div", h("h1", "Overview"), h("p.note", subtitle(state))), searchBox("Search issues", text, (value) => (text = value))),
+      h(
+        "div.heading",
+        h("div", h("h1", "Overview"), h("p.note", subtitle(state))),
+        searchBox("Search issues", text, (value) => (text = value)),
+      ),
       failure(past),
       figures(state, recent.periods, all.filter((issue) => issue.lane === "waiting").length),
-      found.length ? board(lanes, wanted) : wanted ? empty("search", "No issue matches", h("p", "The search covers identifiers and titles.")) : welcome(),
+      found.length
+        ? board(lanes, wanted)
+        : wanted
+          ? empty("search", "No issue matches", h("p", "The search covers identifiers and titles."))
+          : welcome(),
     ];
   }
 
@@ -48,7 +69,17 @@ export function overviewPage() {
     const idle = !searching && h("div.rows.idle", findings() ?? h("p.note", "No agent is at work."));
     return [
       attention.length > 0 && lane("Needs you", "warn", attention, list("attention", attention, attentionRow)),
-      (running.length > 0 || idle) && lane("Running", "live", running, cards ? h("div.cards", running.map(card)) : running.length ? list("running", running, runningRow) : idle),
+      (running.length > 0 || idle) &&
+        lane(
+          "Running",
+          "live",
+          running,
+          cards
+            ? h("div.cards", { class: running.length === 4 && "four" }, running.map(card))
+            : running.length
+              ? list("running", running, runningRow)
+              : idle,
+        ),
       h(
         "div.halves",
         h(
@@ -56,7 +87,13 @@ export function overviewPage() {
           retrying.length > 0 && lane("Retrying", "bad", retrying, list("retrying", retrying, retryingRow)),
           lane("Waiting", "quiet", waiting, list("waiting", waiting, waitingRow, "Nothing waits.")),
         ),
-        lane("Finished", "good", finished, list("finished", finished, finishedRow, "Nothing has finished."), h("a.more", { href: "#/history" }, "All runs", icon("chevron"))),
+        lane(
+          "Finished",
+          "good",
+          finished,
+          list("finished", finished, finishedRow, "Nothing has finished."),
+          h("a.more", { href: "#/history" }, "All runs", icon("chevron")),
+        ),
       ),
     ];
   }
@@ -65,27 +102,49 @@ export function overviewPage() {
     if (!issues.length) return h("div.rows.idle", h("p.note", ifNone));
     const isWhole = unfolded.has(name);
     const onclick = changing(() => unfolded.delete(name) || unfolded.add(name));
-    const toggle = h("button.rest", { onclick, "aria-expanded": isWhole }, isWhole ? "Show fewer" : `Show ${issues.length - USUAL_ROWS} more`);
-    return h("div.rows", { class: name }, (isWhole ? issues : issues.slice(0, USUAL_ROWS)).map(draw), issues.length > USUAL_ROWS && toggle);
+    const toggle = h(
+      "button.rest",
+      { onclick, "aria-expanded": isWhole },
+      isWhole ? "Show fewer" : `Show ${issues.length - USUAL_ROWS} more`,
+    );
+    return h(
+      "div.rows",
+      { class: name },
+      (isWhole ? issues : issues.slice(0, USUAL_ROWS)).map(draw),
+      issues.length > USUAL_ROWS && toggle,
+    );
   }
 
   function findings() {
     const { poll, paused } = app.state;
     const list = why.use(`${poll.last_poll_at} ${paused}`)?.findings ?? [];
-    return list.length ? list.map(({ detail, fix }) => h("p.note", h("strong", `${sentence(detail)}. `), withCode(fix))) : null;
+    return list.length
+      ? list.map(({ detail, fix }) => h("p.note", h("strong", `${sentence(detail)}. `), withCode(fix)))
+      : null;
   }
 
   function welcome() {
     const { tracker, active_states: states, last_poll_error: error } = app.state;
     const place = states.map((state) => `“${state}”`).join(" or ");
-    if (error) return empty("alert", "The tracker can't be read", h("p", withCode("`lorenz doctor --live` checks its settings.")));
+    if (error)
+      return empty(
+        "alert",
+        "The tracker can't be read",
+        h("p", withCode("`lorenz doctor --live` checks its settings.")),
+      );
     return empty(
       "inbox",
       "No issues yet",
       h("p", `An agent starts as soon as an issue is in ${place}.`),
       tracker === "local"
-        ? [action("Add the first issue", "plus", askForIssue, { class: "primary" }), h("p.note", withCode('From a terminal: `lorenz add "Fix the flaky test"`'))]
-        : h("p.note", withCode(`If one is there in ${sentence(tracker)} already, \`lorenz why ISSUE\` says what holds it back.`)),
+        ? [
+            action("Add the first issue", "plus", askForIssue, { class: "primary" }),
+            h("p.note", withCode('From a terminal: `lorenz add "Fix the flaky test"`')),
+          ]
+        : h(
+            "p.note",
+            withCode(`If one is there in ${sentence(tracker)} already, \`lorenz why ISSUE\` says what holds it back.`),
+          ),
     );
   }
 
@@ -98,9 +157,15 @@ function subtitle({ tracker, poll }) {
 }
 
 const lane = (name, tone, issues, body, link) =>
-  h("section.lane", { key: name, "aria-label": name }, h("header", h("i.dot", { class: tone }), h("h2", name), h("span.count", issues.length), link), body);
+  h(
+    "section.lane",
+    { key: name, "aria-label": name },
+    h("header", h("i.dot", { class: tone }), h("h2", name), h("span.count", issues.length), link),
+    body,
+  );
 
-const title = (issue) => h("a.title", { href: issueHref(issue.id), "data-stop": true, title: issue.title }, issue.title || issue.identifier);
+const title = (issue) =>
+  h("a.title", { href: issueHref(issue.id), "data-stop": true, title: issue.title }, issue.title || issue.identifier);
 
 function row(issue, mark, detail, side, extra) {
   const { total_tokens: tokens, cost_usd: cost } = issue.record ?? {};
@@ -125,22 +190,35 @@ function attentionRow(issue) {
   return row(issue, mark("pause", "warn"), hover(`Parked: ${reason}`), when(at), h("div.actions", retry));
 }
 
-const runningRow = (issue) => row(issue, outcomeIcon("running"), doing(issue.running[0]), elapsed(issue.running[0].started_at));
+const runningRow = (issue) =>
+  row(issue, outcomeIcon("running"), doing(issue.running[0]), elapsed(issue.running[0].started_at));
 
 function retryingRow(issue) {
   const [{ error, attempt, due_at: at }] = issue.retrying;
-  return row(issue, mark("retry", error ? "bad" : "quiet"), hover(error ?? "It goes on in a new run."), `attempt ${attempt} ${due(at)}`);
+  const next = Date.parse(at) > now() + 1000 ? `retry ${attempt} ${due(at)}` : `retry ${attempt} is due`;
+  return row(issue, mark("retry", error ? "bad" : "quiet"), hover(error ?? "It goes on in a new run."), next);
 }
 
 function waitingRow(issue) {
-  const { reason, detail } = issue.reserving.length ? { reason: "eligible", detail: "Waiting for a worker" } : issue.waiting[0];
+  const { reason, detail } = issue.reserving.length
+    ? { reason: "eligible", detail: "Waiting for a worker" }
+    : issue.waiting[0];
   return row(issue, mark("clock", "quiet"), hover(detail), pill(REASONS[reason] ?? sentence(reason)));
 }
 
 function finishedRow(issue) {
   const { latest: run, runs } = issue.record;
-  const summary = facts(run.agent_kind, duration(run.duration_ms), runs > 1 ? plural(runs, "run") : plural(run.turn_count, "turn"));
-  return row(issue, outcomeIcon(run.outcome), run.failure_reason ? hover(run.failure_reason) : summary, when(run.ended_at));
+  const summary = facts(
+    run.agent_kind,
+    duration(run.duration_ms),
+    runs > 1 ? plural(runs, "run") : plural(run.turn_count, "turn"),
+  );
+  return row(
+    issue,
+    outcomeIcon(run.outcome),
+    run.failure_reason ? hover(run.failure_reason) : summary,
+    when(run.ended_at),
+  );
 }
 
 function card(issue) {
@@ -154,7 +232,12 @@ function card(issue) {
       "p.activity",
       { key: run.run_id, class: runs.length > 1 && "brief" },
       icon("spinner", "live"),
-      h("span", run.ensemble_size > 1 && h("b", `Slot ${run.slot_index} `), silence > QUIET_MS && h("b.warn", `Quiet for ${duration(silence, 1)} `), doing(run)),
+      h(
+        "span",
+        run.ensemble_size > 1 && h("b", `Slot ${run.slot_index} `),
+        silence > QUIET_MS && h("b.warn", `Quiet for ${duration(silence, 1)} `),
+        doing(run),
+      ),
     );
   };
   return h(
@@ -165,8 +248,17 @@ function card(issue) {
     h("div.doing", runs.map(activity)),
     h(
       "footer",
-      facts(first.agent_kind, first.worker_host, first.retry_attempt ? `attempt ${first.retry_attempt}` : `turn ${first.turn_count + 1}`),
-      facts(spent(sum(runs, (run) => run.tokens.total_tokens), cost)),
+      facts(
+        first.agent_kind,
+        first.worker_host,
+        first.retry_attempt ? `retry ${first.retry_attempt}` : `turn ${first.turn_count + 1}`,
+      ),
+      facts(
+        spent(
+          sum(runs, (run) => run.tokens.total_tokens),
+          cost,
+        ),
+      ),
     ),
   );
 }

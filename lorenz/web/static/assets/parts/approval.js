@@ -3,18 +3,28 @@ import { h } from "../dom.js";
 import { explicit } from "../format.js";
 import { action, when } from "./widgets.js";
 
-/** A request that waits for a person. The whole command is shown, since that is what they approve. */
+/** A request that waits for a person. */
 export function approval(request) {
-  const answer = (verb) => () => act(issuePath(request.issue_id, verb), { request: request.id });
+  // The second half of a double click may land on the request that has just moved up.
+  const answer = (verb) => (event) =>
+    event.detail < 2 && act(issuePath(request.issue_id, verb), { request: request.id });
   const hasBoth = request.command && request.command !== request.title;
   return h(
     "div.approval",
     { key: request.id },
     h(
       "div",
-      h("p.note", `Asks for permission${hasBoth ? `: ${explicit(request.title)}` : ""} · `, when(request.asked_at)),
+      h(
+        "p.note",
+        `${request.run_id} asks for permission${hasBoth ? `: ${explicit(request.title)}` : ""} · `,
+        when(request.asked_at),
+      ),
       h("pre.code", { tabindex: 0 }, explicit(request.command || request.title)),
     ),
-    h("div.actions", action("Deny", "close", answer("deny")), action("Approve", "check", answer("approve"), { class: "primary" })),
+    h(
+      "div.actions",
+      action("Deny", "close", answer("deny")),
+      action("Approve", "check", answer("approve"), { class: "primary" }),
+    ),
   );
 }

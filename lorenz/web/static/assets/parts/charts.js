@@ -5,12 +5,18 @@ const HEIGHT = 44;
 
 export function sparkline(values, label) {
   const top = Math.max(...values) || 1;
+  const isIdle = !values.some(Boolean);
   const step = WIDTH / (values.length - 1);
   const heights = values.map((value) => (HEIGHT - 2 - (value / top) * (HEIGHT - 6)).toFixed(1));
   // Level at each point, so that the curve never overshoots a value.
-  const curve = (y, index) => `C${(index + 0.5) * step},${heights[index]} ${(index + 0.5) * step},${y} ${(index + 1) * step},${y}`;
+  const curve = (y, index) =>
+    `C${(index + 0.5) * step},${heights[index]} ${(index + 0.5) * step},${y} ${(index + 1) * step},${y}`;
   const line = `M0,${heights[0]}${heights.slice(1).map(curve).join("")}`;
-  return frame(label, h("path.area", { d: `${line}V${HEIGHT}H0z` }), h("path.line", { d: line }));
+  return frame(
+    label,
+    !isIdle && h("path.area", { d: `${line}V${HEIGHT}H0z` }),
+    h("path.line", { d: line, class: isIdle && "idle" }),
+  );
 }
 
 /** Each of `pairs` is [all, those of them that failed]. */
@@ -21,11 +27,20 @@ export function sparkbars(pairs, label) {
     const height = Math.max(1.5, (value / top) * (HEIGHT - 4));
     return h("rect", { class: kind, x: index * step + 1, y: HEIGHT - height, width: step - 2, height, rx: 1 });
   };
-  return frame(label, pairs.map(([all, failed], index) => h("g", bar(all ? "bar" : "none", index, all), failed > 0 && bar("failed", index, failed))));
+  return frame(
+    label,
+    pairs.map(([all, failed], index) =>
+      h("g", bar(all ? "bar" : "none", index, all), failed > 0 && bar("failed", index, failed)),
+    ),
+  );
 }
 
 const frame = (label, ...shapes) =>
-  h("svg.spark", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": label }, shapes);
+  h(
+    "svg.spark",
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": label },
+    shapes,
+  );
 
 /** Each of `columns` is {key, label, value, tip}. */
 export function columnChart(columns, format) {
@@ -40,7 +55,11 @@ export function columnChart(columns, format) {
     );
   return h(
     "div.chart",
-    h("div.scale", { "aria-hidden": true }, [top, top / 2, 0].map((value) => h("span", format(value)))),
+    h(
+      "div.scale",
+      { "aria-hidden": true },
+      [top, top / 2, 0].map((value) => h("span", format(value))),
+    ),
     h("div.columns", columns.map(column)),
   );
 }
@@ -50,4 +69,5 @@ function roundUp(value) {
   return [1, 2, 4, 6, 8, 10].map((factor) => factor * power).find((top) => top >= value);
 }
 
-export const meter = (share) => h("span.meter", { "aria-hidden": true }, h("i", { "--share": Math.min(1, share || 0) }));
+export const meter = (share) =>
+  h("span.meter", { "aria-hidden": true }, h("i", { "--share": Math.min(1, share || 0) }));

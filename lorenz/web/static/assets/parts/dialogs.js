@@ -25,7 +25,12 @@ export function dialog() {
   };
   return h(
     "dialog",
-    { key: shown.title, "aria-label": shown.title, created: (node) => node.showModal(), onclose: changing(() => (app.dialog = null)) },
+    {
+      key: shown.title,
+      "aria-label": shown.title,
+      created: (node) => node.showModal(),
+      onclose: changing(() => (app.dialog = null)),
+    },
     h(
       "form",
       { onsubmit },
@@ -43,7 +48,10 @@ export const askForIssue = opening(
   "New issue",
   [
     field("Title", h("input", { name: "title", required: true, autocomplete: "off" })),
-    field("Description", h("textarea", { name: "body", rows: 7, placeholder: "What to do, and how to tell that it is done" })),
+    field(
+      "Description",
+      h("textarea", { name: "body", rows: 7, placeholder: "What to do, and how to tell that it is done" }),
+    ),
   ],
   "Add to the board",
   (card) => act("issues", card),
@@ -52,17 +60,42 @@ export const askForIssue = opening(
 export const askToCancel = (issue) =>
   opening(
     `Cancel ${issue.identifier}?`,
-    h("p", "Its agents stop now, and their workspace is kept. The issue stays parked until you retry it or change its state."),
+    h(
+      "p",
+      "Its agents stop now, and their workspace is kept. The issue stays parked until you retry it or change its state.",
+    ),
     "Stop and park",
     () => act(issuePath(issue.id, "cancel")),
     "danger",
   );
 
+export function askToMove(issue) {
+  const states = [...new Set([...app.state.active_states, "Backlog", ...app.state.terminal_states])];
+  const option = (state) =>
+    h(
+      "label",
+      h("input", { type: "radio", name: "status", value: state, required: true, checked: state === issue.state }),
+      state,
+    );
+  const body = h("div.options", { role: "radiogroup", "aria-label": "State" }, states.map(option));
+  return opening(`Move ${issue.identifier}`, body, "Move it", (fields) => act(issuePath(issue.id, "move"), fields));
+}
+
 export const askForToken = opening(
   "Unlock this dashboard",
   [
-    h("p", "Run ", h("code", "lorenz open"), " beside the workflow file. It hands this browser the daemon's control token."),
-    h("p", "From another machine, paste the link that ", h("code", "lorenz open --print"), " gives. A daemon that was stopped and started has a new token."),
+    h(
+      "p",
+      "Run ",
+      h("code", "lorenz open"),
+      " beside the workflow file. It hands this browser the daemon's control token.",
+    ),
+    h(
+      "p",
+      "From another machine, paste the link that ",
+      h("code", "lorenz open --print"),
+      " gives. A daemon that was stopped and started has a new token.",
+    ),
     field("Link or token", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
   ],
   "Unlock",
@@ -76,5 +109,14 @@ export const askForToken = opening(
 
 export const showShortcuts = opening(
   "Keyboard",
-  h("dl.shortcuts", SHORTCUTS.map(([keys, what]) => [h("dt", keys.split(" ").map((key) => h("kbd", key))), h("dd", what)])),
+  h(
+    "dl.shortcuts",
+    SHORTCUTS.map(([keys, what]) => [
+      h(
+        "dt",
+        keys.split(" ").map((key) => h("kbd", key)),
+      ),
+      h("dd", what),
+    ]),
+  ),
 );

@@ -15,20 +15,54 @@ export const figure = (label, value, note, { chart, tone, span } = {}) =>
     chart,
   );
 
+/** Tokens and cost show only if some agent reports them. */
 export function figures(state, periods, waiting) {
-  const span = `last ${duration(now() - Date.parse(periods[0].start) + 1000, 1).replace("1d", "24h")}`;
-  const total = (name) => sum(periods, (period) => period[name]);
-  const line = (name, label) => sparkline(periods.map((period) => period[name] ?? 0), `${label}, ${span}`);
-  const pairs = periods.flatMap((one, index) => {
-    const both = [one, periods[index + 1]];
-    return index % 2 ? [] : [[sum(both, (each) => each.ended), sum(both, (each) => each.failed)]];
-  });
+  const length = now() - Date.parse(periods[0].start);
+  const span = `last ${duration(length + 1000, 1).replace("1d", "24h")}`;
+  const series = (name) => periods.map((period) => period[name] ?? 0);
+  const total = (name) => sum(series(name), Number);
+  const rising = (name) => series(name).map((_, index, all) => sum(all.slice(0, index + 1), Number));
+  const line = (values, label, tone) => ({ chart: sparkline(values, `${label}, ${span}`), tone, span });
+  const ever = (part, whole, format) =>
+    whole > part && format(whole) !== format(part) ? `${format(whole)} in all` : "";
   const { total_tokens: tokens, estimated_cost_usd: cost } = state.usage_totals;
-  return h(
-    "div.figures",
-    figure("Agents at work", [state.running.length, h("small", ` / ${state.max_concurrent_agents}`)], waiting ? `${waiting} waiting` : "None waiting", { chart: line("agents", "Agents at work"), tone: "live", span }),
-    figure("Runs ended", count(total("ended")), `${total("failed") || "None"} failed`, { chart: sparkbars(pairs, `Runs ended, ${span}`), tone: "good", span }),
-    figure("Tokens", count(total("total_tokens")), tokens ? `${count(tokens)} in all` : "None reported", { chart: line("total_tokens", "Tokens"), tone: "cyan", span }),
-    figure("Cost", cost == null ? "–" : dollars(total("cost_usd")), cost == null ? "None reported" : `${dollars(cost)} in all`, { chart: line("cost_usd", "Cost"), tone: "pink", span }),
+  const capacity = [state.running.length, h("small", ` / ${state.max_concurrent_agents}`)];
+  const bars = sparkbars(
+    periods.map((period) => [period.ended, period.failed]),
+    `Runs ended, ${span}`,
   );
+  const all = [
+    figure(
+      "Agents at work",
+      capacity,
+      `${waiting || "None"} waiting`,
+      line(series("agents"), "Agents at work", "live"),
+    ),
+    figure("Runs ended", count(total("ended")), `${total("failed") || "None"} failed`, {
+      chart: bars,
+      tone: "good",
+      span,
+    }),
+    tokens > 0 &&
+      figure(
+        "Tokens",
+        count(total("total_tokens")),
+        ever(total("total_tokens"), tokens, count),
+        line(series("total_tokens"), "Tokens", "cyan"),
+      ),
+    cost != null &&
+      figure(
+        "Cost",
+        dollars(total("cost_usd")),
+        ever(total("cost_usd"), cost, dollars),
+        line(rising("cost_usd"), "Cost so far", "pink"),
+      ),
+    figure(
+      "Agent time",
+      duration((total("agents") * length) / periods.length),
+      "",
+      line(rising("agents"), "Agent time so far", "warn"),
+    ),
+  ];
+  return h("div.figures", all.filter(Boolean).slice(0, 4));
 }

@@ -20,6 +20,7 @@ const PATHS = {
   info: `${RING}M8 7.4v3.4M8 5.2v.01`,
   keys: "M1.8 4h12.4v8H1.8zM4.5 6.7h.01M6.8 6.7h.01M9.2 6.7h.01M11.5 6.7h.01M5.3 9.5h5.4",
   lock: "M3.5 7.2h9v6.5h-9zM5.5 7.2V5a2.5 2.5 0 0 1 5 0v2.2",
+  move: "M3 8h9.5M8.5 4l4 4-4 4",
   pause: "M5.5 3.5v9M10.5 3.5v9",
   plan: "M2.3 4.3l1.2 1.2 2-2.3M2.3 10.8 3.5 12l2-2.3M8 4.5h5.7M8 11h5.7",
   play: "M5 3.2v9.6L12.6 8z",
@@ -42,6 +43,10 @@ const PATHS = {
 export const icon = (name, tone) =>
   h(
     "svg.icon",
-    { class: [name === "spinner" && "spinning", tone].filter(Boolean).join(" "), viewBox: "0 0 16 16", "aria-hidden": true },
+    {
+      class: [name === "spinner" && "spinning", tone].filter(Boolean).join(" "),
+      viewBox: "0 0 16 16",
+      "aria-hidden": true,
+    },
     h("path", { d: Object.hasOwn(PATHS, name) ? PATHS[name] : PATHS.tool }),
   );

@@ -7,13 +7,23 @@ import { icon } from "./icons.js";
 import { markdown } from "./markdown.js";
 import { pill } from "./widgets.js";
 
-const TOOL_ICONS = { read: "read", edit: "edit", delete: "edit", move: "edit", search: "search", execute: "execute", think: "think", fetch: "fetch" };
-const TROUBLE = ["process_exit", "agent_warning", "bridge_restarted", "malformed"];
+const TOOL_ICONS = {
+  read: "read",
+  edit: "edit",
+  delete: "edit",
+  move: "edit",
+  search: "search",
+  execute: "execute",
+  think: "think",
+  fetch: "fetch",
+};
+const TROUBLE = ["process_exit", "agent_warning", "bridge_restarted", "malformed", "work_not_kept"];
 const PREVIEW_CHARACTERS = 200;
 
 const preview = (text = "") => plain(text.trim().slice(0, PREVIEW_CHARACTERS)).replace(/\s+/g, " ");
 const json = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-const code = (label, text) => text && h("div.labelled", { key: label }, h("span.note", label), h("pre.code", { tabindex: 0 }, plain(text)));
+const code = (label, text) =>
+  text && h("div.labelled", { key: label }, h("span.note", label), h("pre.code", { tabindex: 0 }, plain(text)));
 const unfenced = (text) => /^(`{3,})\w*\n([^]*?)\n?\1\s*$/.exec(text ?? "")?.[2] ?? text;
 const prose = (item) => (item.shown ??= markdown(item.markdown));
 
@@ -21,7 +31,12 @@ const prose = (item) => (item.shown ??= markdown(item.markdown));
 export function itemView(item, folds, isLive) {
   const line = (name, label, { tone, side, body, openAtFirst = false, key = item.id } = {}) => {
     const isOpen = body && folds.isOpen(key, openAtFirst);
-    const parts = [icon(name, tone), h("span.label", label), side, h("time", { title: fullTime(item.at) }, clock(item.at))];
+    const parts = [
+      icon(name, tone),
+      h("span.label", label),
+      side,
+      h("time", { title: fullTime(item.at) }, clock(item.at)),
+    ];
     const head = body ? h("button.head", folds.handle(key), parts) : h("div.head", parts);
     return h("div.item", { key: item.id, class: `is-${item.kind}` }, head, isOpen && h("div.body", body()));
   };
@@ -30,7 +45,12 @@ export function itemView(item, folds, isLive) {
     case "message":
       return item.text?.trim() && h("div.item.is-message", { key: item.id }, prose(item));
     case "steering":
-      return h("div.item.is-steering", { key: item.id }, h("p.note", `Message to the agent · ${clock(item.at)}`), prose(item));
+      return h(
+        "div.item.is-steering",
+        { key: item.id },
+        h("p.note", `Message to the agent · ${clock(item.at)}`),
+        prose(item),
+      );
     case "turn":
       return line("prompt", titled("Prompt", item.text), { body: () => prose(item) });
     case "thought":
@@ -44,8 +64,11 @@ export function itemView(item, folds, isLive) {
     case "hook":
       return line(...call(item, folds, isLive));
     case "approval": {
-      const side = pill(item.status, { approved: "good", denied: "bad" }[item.status] ?? "warn");
-      return line("shield", titled("Permission", explicit(item.title ?? "")), { side, body: () => code("Request", explicit(json(item.input ?? item.title ?? ""))) });
+      const side = pill(item.status, { approved: "good", denied: "bad", asked: "warn" }[item.status]);
+      return line("shield", titled("Permission", explicit(item.title ?? "")), {
+        side,
+        body: () => [code("Request", explicit(json(item.input ?? item.title ?? ""))), code("Reason", item.text)],
+      });
     }
     case "stderr":
       return line("info", titled("stderr", item.text), { body: () => code("Standard error", item.text) });
@@ -53,8 +76,14 @@ export function itemView(item, folds, isLive) {
       return item.text && h("div.item.is-error", { key: item.id }, icon("alert"), h("p", plain(item.text)));
     case "note": {
       const isTrouble = TROUBLE.includes(item.title);
-      const label = isTrouble || item.title === "fs_write" ? titled(sentence(item.title), item.text) : h("span.note", sentence(item.title));
-      return line(isTrouble ? "alert" : "info", label, { tone: isTrouble && "warn", body: item.text && (() => code("Detail", item.text)) });
+      const label =
+        isTrouble || ["fs_write", "work_kept"].includes(item.title)
+          ? titled(sentence(item.title), item.text)
+          : h("span.note", sentence(item.title));
+      return line(isTrouble ? "alert" : "info", label, {
+        tone: isTrouble && "warn",
+        body: item.text && (() => code("Detail", item.text)),
+      });
     }
     default:
       return line("info", titled("Unknown line", json(item.output)), { body: () => code("Line", json(item.output)) });
@@ -67,25 +96,51 @@ function call(item, folds, isLive) {
   const hasFailed = item.status === "failed";
   const took = Date.parse(item.ended_at) - Date.parse(item.at);
   const title = item.title || item.tool || "Tool call";
-  const label = item.kind === "hook" ? [h("b", title), " ", h("span.note", "hook")] : item.tool === "execute" ? h("code", title) : title;
+  const label =
+    item.kind === "hook"
+      ? [h("b", title), " ", h("span.note", "hook")]
+      : item.tool === "execute"
+        ? h("code", title)
+        : title;
   const side = [
     files.length > 0 && tally(files),
     hasFailed && pill("failed", "bad"),
     item.status === "in_progress" && !isBusy && pill("no result"),
     took >= 1000 && h("span.took", duration(took)),
   ];
-  const edit = (file, index) => h("div.file", h("p.path", { title: file.path }, h("bdi", file.path)), diffLines(file, `${item.id} ${index}`, folds));
-  const input = item.input != null && json(Object.keys(item.input).join() === "command" ? item.input.command : item.input);
+  const edit = (file, index) =>
+    h(
+      "div.file",
+      h("p.path", { title: file.path }, h("bdi", file.path)),
+      diffLines(file, `${item.id} ${index}`, folds),
+    );
+  const input =
+    item.input != null && json(Object.keys(item.input).join() === "command" ? item.input.command : item.input);
   const output = unfenced(item.text) || (item.output != null && json(item.output.formatted_output ?? item.output));
-  const body = () => (files.length ? [files.map(edit), hasFailed && code("Output", output)] : [code("Input", input), code("Output", output)]);
+  const repeatsTitle = output && input === title && title.length < 40;
+  const body = () =>
+    files.length
+      ? [files.map(edit), hasFailed && code("Output", output)]
+      : [!repeatsTitle && code("Input", input), code("Output", output)];
   const name = isBusy ? "spinner" : item.kind === "hook" ? "hook" : (TOOL_ICONS[item.tool] ?? "tool");
   // An edit's diff may come after its call was first shown, and then opens.
-  const options = { side, body: (files.length || input || output) && body, openAtFirst: files.length > 0, key: files.length ? `${item.id} edits` : item.id };
+  const options = {
+    side,
+    body: (files.length || input || output) && body,
+    openAtFirst: files.length > 0,
+    key: files.length ? `${item.id} edits` : item.id,
+  };
   return [name, label, { ...options, tone: isBusy ? "live" : hasFailed && "bad" }];
 }
 
 export function steps(list) {
   const marks = { completed: ["done", "good"], in_progress: ["play", "live"] };
-  const step = ({ text, status }) => h("li", { class: Object.hasOwn(marks, status) && status }, icon(...(Object.hasOwn(marks, status) ? marks[status] : ["ring", "quiet"])), h("span", text));
+  const step = ({ text, status }) =>
+    h(
+      "li",
+      { class: Object.hasOwn(marks, status) && status },
+      icon(...(Object.hasOwn(marks, status) ? marks[status] : ["ring", "quiet"])),
+      h("span", text),
+    );
   return h("ol.steps", list.map(step));
 }

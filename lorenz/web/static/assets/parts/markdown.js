@@ -3,7 +3,9 @@
 import { h } from "../dom.js";
 import { outsideLink } from "./widgets.js";
 
-const TAGS = new Set("p br hr em strong s code pre blockquote ul ol li table thead tbody tr th td h1 h2 h3 h4 h5 h6".split(" "));
+const TAGS = new Set(
+  "p br hr em strong s code pre blockquote ul ol li table thead tbody tr th td h1 h2 h3 h4 h5 h6".split(" "),
+);
 
 export const markdown = (nodes) => h("div.markdown", nodes.map(element));
 

@@ -8,10 +8,16 @@ import { askForIssue, askForToken, dialog, showShortcuts } from "./dialogs.js";
 import { icon } from "./icons.js";
 import { action, banner, button, empty, loading, withCode } from "./widgets.js";
 
-const TABS = [["overview", "Overview", "#/"], ["history", "History", "#/history"], ["system", "System", "#/system"]];
+const TABS = [
+  ["overview", "Overview", "#/"],
+  ["history", "History", "#/history"],
+  ["system", "System", "#/system"],
+];
 
 export function shell(page) {
-  const toasts = app.toasts.map(({ key, text, tone }) => h("p.toast", { key }, icon(tone === "bad" ? "alert" : "done", tone), h("span", withCode(text))));
+  const toasts = app.toasts.map(({ key, text, tone }) =>
+    h("p.toast", { key }, icon(tone === "bad" ? "alert" : "done", tone), h("span", withCode(text))),
+  );
   return [
     bar(page),
     h("main", { key: page?.key, class: page?.name }, h("div.banners", banners()), content(page)),
@@ -32,7 +38,8 @@ function bar(page) {
   const { state, about } = app;
   const tab = ([name, label, href], index) =>
     h("a", { href, "data-key": index + 1, "aria-current": page?.name === name ? "page" : null }, label);
-  const tool = (label, name, onclick, key) => button(label, name, onclick, { class: "bare", title: label, "data-key": key });
+  const tool = (label, name, onclick, key) =>
+    button(label, name, onclick, { class: "bare", title: label, "data-key": key });
   return h(
     "header.bar",
     h("a.brand", { href: "#/" }, h("img", { src: "/assets/logo.svg", alt: "" }), "Lorenz"),
@@ -40,9 +47,14 @@ function bar(page) {
     h(
       "div.tools",
       !about?.trace && status(),
-      state && !about.can_act && button("Read-only", "lock", askForToken, { title: "Unlock actions", class: "compact" }),
-      state && !state.paused && action("Pause", "pause", () => act("pause"), { title: "Start no new runs", class: "compact" }),
-      state?.tracker === "local" && action("New issue", "plus", askForIssue, { class: "primary compact", "data-key": "n" }),
+      state &&
+        !about.can_act &&
+        button("Read-only", "lock", askForToken, { title: "Unlock actions", class: "compact" }),
+      state &&
+        !state.paused &&
+        action("Pause", "pause", () => act("pause"), { title: "Start no new runs", class: "compact" }),
+      state?.tracker === "local" &&
+        action("New issue", "plus", askForIssue, { class: "primary compact", "data-key": "n" }),
       tool("Light or dark", "theme", switchTheme, "t"),
       tool("Keyboard shortcuts", "keys", showShortcuts, "?"),
     ),
@@ -50,7 +62,12 @@ function bar(page) {
 }
 
 function status() {
-  const [text, tone] = { connecting: ["Connecting", "quiet"], live: ["Live", "good"], lost: ["Reconnecting", "bad"], locked: ["Locked", "quiet"] }[app.link];
+  const [text, tone] = {
+    connecting: ["Connecting", "quiet"],
+    live: ["Live", "good"],
+    lost: ["Reconnecting", "bad"],
+    locked: ["Locked", "quiet"],
+  }[app.link];
   return h("span.link", { role: "status", title: text }, h("i.dot", { class: tone }), h("span", text));
 }
 
@@ -63,7 +80,12 @@ function switchTheme() {
 function banners() {
   const { state } = app;
   if (app.link === "lost") {
-    return banner("bad", "alert", "Lorenz does not answer.", `Trying again.${state ? " What you see is from before the break." : ""}`);
+    return banner(
+      "bad",
+      "alert",
+      "Lorenz does not answer.",
+      `Trying again.${state ? " What you see is from before the break." : ""}`,
+    );
   }
   const trouble = (title, error) => error && banner("bad", "alert", title, withCode(error));
   return [
@@ -73,8 +95,22 @@ function banners() {
       trouble("The last poll failed.", state.last_poll_error),
       trouble("The workflow's last edit was refused, so the earlier settings apply.", state.last_reload_error),
       state.stopping && banner("warn", "info", "Lorenz is stopping.", "It starts no new run."),
-      state.paused && banner("warn", "pause", "Paused.", "Live runs go on, and no new one starts.", action("Resume", "play", () => act("resume"))),
-      state.holds.map((hold) => banner("warn", "clock", `On hold: ${hold.name}.`, `${hold.reason.replace(/\.$/, "")}. Runs start again ${due(hold.until)}.`)),
+      state.paused &&
+        banner(
+          "warn",
+          "pause",
+          "Paused.",
+          "Live runs go on, and no new one starts.",
+          action("Resume", "play", () => act("resume")),
+        ),
+      state.holds.map((hold) =>
+        banner(
+          "warn",
+          "clock",
+          `On hold: ${hold.name}.`,
+          `${hold.reason.replace(/\.$/, "")}. Runs start again ${due(hold.until)}.`,
+        ),
+      ),
     ],
   ];
 }

@@ -28,6 +28,19 @@ export function timeline(issue, onlyRun) {
     redraw();
   }
 
+  /** To open a section is to read it, so the view goes there and stays. */
+  function onclick(event) {
+    const handle = event.target.closest("[aria-expanded]");
+    if (!handle) return;
+    following = false;
+    requestAnimationFrame(() => {
+      if (handle.matches(".head") && handle.parentNode.offsetHeight < scroller.clientHeight)
+        handle.parentNode.scrollIntoView({ block: "nearest" });
+      following = isAtEnd();
+      redraw();
+    });
+  }
+
   function created(node) {
     scroller = node;
     drawnItems = null;
@@ -43,11 +56,14 @@ export function timeline(issue, onlyRun) {
   function view(runs = []) {
     if (following && trace.items) trace.keepLast(KEPT_ITEMS);
     const groups = arrange(trace.items ?? []);
+    const latest = groups.findLast((group) => group.parts.some((part) => part.isTurn)) ?? groups.at(-1);
     const isMissing = trace.error?.status === 404;
-    const nothing = empty("clock", "Nothing on record", h("p", "When an agent works on this issue, each step shows here as it happens."));
+    const nothing = empty(
+      "clock",
+      "Nothing on record",
+      h("p", "When an agent works on this issue, each step shows here as it happens."),
+    );
     const jump = changing(() => ([following, drawnItems] = [true, null]));
-    // To open a section is to read it, so the view stays there.
-    const onclick = (event) => event.target.closest("[aria-expanded]") && requestAnimationFrame(() => (following = isAtEnd()));
     return h(
       "div.timeline",
       { key: `timeline ${onlyRun}` },
@@ -56,7 +72,11 @@ export function timeline(issue, onlyRun) {
         { tabindex: 0, role: "region", "aria-label": "Timeline", created, onscroll, onclick },
         !isMissing && failure(trace),
         trace.before != null && h("div.earlier", button("Load earlier", null, loadEarlier, { class: "small" })),
-        groups.length ? groups.map((group) => runView(group, runs, group === groups.at(-1))) : trace.items || isMissing ? nothing : !trace.error && loading(),
+        groups.length
+          ? groups.map((group) => runView(group, runs, group === latest))
+          : trace.items || isMissing
+            ? nothing
+            : !trace.error && loading(),
       ),
       !following && button("Latest", "down", jump, { class: "latest" }),
     );
@@ -67,11 +87,22 @@ export function timeline(issue, onlyRun) {
     const isLive = app.state ? app.state.running.some((each) => each.run_id === run) : isLast;
     const [first] = parts[0].items;
     const lastTurn = parts.findLast((part) => part.isTurn);
-    const about = facts(record?.agent_kind, (record?.ensemble_size > 1 || first.slot > 0) && `slot ${first.slot}`, fullTime(record?.started_at ?? first.at));
+    const about = facts(
+      record?.agent_kind,
+      (record?.ensemble_size > 1 || first.slot > 0) && `slot ${first.slot}`,
+      fullTime(record?.started_at ?? first.at),
+    );
     const items = (part) => tidy(part.items).map((item) => itemView(item, folds, isLive));
     const partView = (part) =>
-      part.isTurn ? turnView(part, items, isLive, (isLast || isLive) && part === lastTurn) : h("div.loose", { key: part.items.at(0).id }, items(part));
-    return h("section.run-group", { key: run }, run && h("header", h("h3", run), about), parts.map(partView));
+      part.isTurn
+        ? turnView(part, items, isLive, (isLast || isLive) && part === lastTurn)
+        : h("div.loose", { key: part.items.at(0).id }, items(part));
+    return h(
+      "section.run-group",
+      { key: run },
+      run && h("header", h("h3", run.startsWith("chore-") ? "Cleanup" : run), about),
+      parts.map(partView),
+    );
   }
 
   function turnView(part, items, isLive, openAtFirst) {
@@ -82,8 +113,11 @@ export function timeline(issue, onlyRun) {
     const isOpen = folds.isOpen(key, openAtFirst || part.items.some((item) => folds.wasOpened(`turn ${item.id}`)));
     const outcome = hasEnded ? ENDINGS[last.status] : isLive && openAtFirst ? "running" : "canceled";
     const calls = part.items.filter((item) => item.kind === "tool").length;
-    const took = outcome === "running" && app.state ? elapsed(first.at) : duration(Date.parse(last.at) - Date.parse(first.at));
-    const words = part.items.findLast((item) => item.kind === "turn_end" && item.text) ?? part.items.findLast((item) => item.kind === "message");
+    const took =
+      outcome === "running" && app.state ? elapsed(first.at) : duration(Date.parse(last.at) - Date.parse(first.at));
+    const words =
+      part.items.findLast((item) => item.kind === "turn_end" && item.text) ??
+      part.items.findLast((item) => item.kind === "message");
     return h(
       "section.turn",
       { key },
@@ -141,7 +175,8 @@ function tidy(items) {
   for (const item of items) {
     const last = kept.at(-1);
     if (item === plans[0]) kept.push({ ...item, steps: plans.at(-1).steps });
-    else if (item.kind === "stderr" && last?.kind === "stderr") kept[kept.length - 1] = { ...last, text: `${last.text ?? ""}\n${item.text ?? ""}` };
+    else if (item.kind === "stderr" && last?.kind === "stderr")
+      kept[kept.length - 1] = { ...last, text: `${last.text ?? ""}\n${item.text ?? ""}` };
     else if (item.kind !== "plan") kept.push(item);
   }
   return kept;

@@ -6,6 +6,7 @@ import { icon } from "./icons.js";
 import { failure, loading, panel, withCode } from "./widgets.js";
 
 const capital = (text) => text.replace(/^[a-z]+\b(?![-.\w])/, sentence);
+const withLocalTimes = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (at) => fullTime(at) || at);
 
 export function whyPanel(resource, folds) {
   const why = resource.value;
@@ -18,17 +19,30 @@ export function whyPanel(resource, folds) {
   return panel(
     "Why",
     null,
-    h("div.verdict", h("p", withCode(capital(why.detail))), why.fix && h("p.note", withCode(why.fix))),
-    why.gates.length > 0 && section("Gates", `${passed} of ${why.gates.length} open`, () => h("ul.gates", why.gates.map(gateLine))),
-    why.decisions.length > 0 && section("Decisions", why.decisions.length, () => h("ol.decisions", why.decisions.toReversed().map(decision))),
+    h("div.verdict", h("p", withCode(capital(withLocalTimes(why.detail)))), why.fix && h("p.note", withCode(why.fix))),
+    why.gates.length > 0 &&
+      section("Gates", `${passed} of ${why.gates.length} open`, () => h("ul.gates", why.gates.map(gateLine))),
+    why.decisions.length > 0 &&
+      section("Decisions", why.decisions.length, () => h("ol.decisions", why.decisions.toReversed().map(decision))),
   );
 }
 
 const gateLine = ({ gate, setting, passed, detail, fix }) =>
   h(
     "li",
-    h("span.mark", { role: "img", "aria-label": passed ? "Open" : "Shut" }, passed ? icon("check", "good") : icon("close", "bad")),
-    h("div", h("b", sentence(gate)), h("p.note", withCode(detail)), setting && h("p.note", h("code", setting)), !passed && fix && h("p", withCode(fix))),
+    { title: setting },
+    h(
+      "span.mark",
+      { role: "img", "aria-label": passed ? "Open" : "Shut" },
+      passed ? icon("check", "good") : icon("close", "bad"),
+    ),
+    h(
+      "div",
+      h("b", sentence(gate)),
+      " ",
+      h("span.note", withCode(withLocalTimes(detail))),
+      !passed && [setting && h("p", h("code", setting)), fix && h("p", withCode(fix))],
+    ),
   );
 
 const decision = ({ at, event, message }) =>

@@ -13,10 +13,18 @@ export const OUTCOMES = {
   canceled: { label: "Canceled", tone: "quiet", icon: "stopped" },
 };
 
-export const issueHref = (id, run) => `#/trace/${encodeURIComponent(id)}${run ? `?run=${encodeURIComponent(run)}` : ""}`;
+export const issueHref = (id, run) =>
+  `#/trace/${encodeURIComponent(id)}${run ? `?run=${encodeURIComponent(run)}` : ""}`;
 export const pill = (text, tone = "quiet") => h("span.pill", { class: tone }, text);
 export const when = (at) => h("time", { datetime: at, title: fullTime(at) }, ago(at));
-export const facts = (...list) => h("span.facts", list.flat().filter(Boolean).map((fact) => h("span", fact)));
+export const facts = (...list) =>
+  h(
+    "span.facts",
+    list
+      .flat()
+      .filter(Boolean)
+      .map((fact) => h("span", fact)),
+  );
 export const spent = (tokens, cost) => [tokens > 0 && `${count(tokens)} tokens`, cost != null && dollars(cost)];
 export const loading = () => h("div.loading", { role: "status", "aria-label": "Loading" }, icon("spinner"));
 
@@ -60,12 +68,17 @@ export const panel = (title, extra, ...body) =>
 export function searchBox(label, value, onChange) {
   const oninput = changing((event) => onChange(event.target.value));
   const input = { type: "search", placeholder: label, "aria-label": label, "data-key": "/", oninput };
-  return h("label.search", icon("search"), h("input", { ...input, created: (node) => (node.value = value) }), h("kbd", "/"));
+  return h(
+    "label.search",
+    icon("search"),
+    h("input", { ...input, created: (node) => (node.value = value) }),
+    h("kbd", "/"),
+  );
 }
 
 /** `options` is a list of [value, text]. */
 export function choice(label, options, value, onChange) {
-  const onchange = changing((event) => onChange(event.target.value, event.target));
+  const onchange = changing((event) => onChange(event.target.value));
   const list = options.map(([each, text]) => h("option", { key: each, value: each, selected: each === value }, text));
   return h("span.choice", { key: label }, h("select", { "aria-label": label, onchange }, list), icon("chevron"));
 }
@@ -81,8 +94,17 @@ export function table(columns, rows) {
   const cell = (content, index) => h("td", { class: columns[index][1] }, content);
   return h(
     "table.table",
-    h("thead", h("tr", columns.map(([heading, kind]) => h("th", { class: kind, scope: "col" }, heading)))),
-    h("tbody", rows.map(([key, ...cells]) => h("tr", { key }, cells.map(cell)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map(([heading, kind]) => h("th", { class: kind, scope: "col" }, heading)),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map(([key, ...cells]) => h("tr", { key }, cells.map(cell))),
+    ),
   );
 }
 

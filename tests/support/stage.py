@@ -1,0 +1,60 @@
+"""A daemon and a browser, for the dashboard's tests and screenshots."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+AGENT = Path(__file__).with_name("stage_agent.py")
+QUIET_FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+]
+
+
+def chromium_path():
+    return shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=chromium_path(), args=QUIET_FLAGS)
+
+
+def stage_agent(rig):
+    """The settings of an agent that knows the verbs below."""
+    command = f"{os.path.realpath(sys.executable)} -SI {AGENT} {rig.journal}"
+    return {"bridge_command": command, "usage_accounting": "per-turn"}
+
+
+def control_token(rig):
+    return json.loads(next((rig.root / ".lorenz/daemon").glob("*.lock.json")).read_text())["controlToken"]
+
+
+def update(kind, /, **fields):
+    return f"update {json.dumps({'sessionUpdate': kind, **fields})}"
+
+
+def say(text, kind="agent_message_chunk"):
+    return update(kind, content={"type": "text", "text": text})
+
+
+def tool(title, output=None, kind="execute", status="completed"):
+    """Without output, it is still going."""
+    content = [{"type": "content", "content": {"type": "text", "text": output}}] if output else []
+    status = status if output else "in_progress"
+    call = {"toolCallId": title, "title": title, "kind": kind, "rawInput": {"command": title}}
+    return update("tool_call", **call, status=status, content=content)
+
+
+def plan(done, *steps):
+    statuses = ["completed"] * done + ["in_progress"] + ["pending"] * len(steps)
+    return update("plan", entries=[{"content": a, "status": b} for a, b in zip(steps, statuses, strict=False)])
+
+
+def edit(path, content):
+    return f"edit {json.dumps([path, content])}"
+
+
+def cost(dollars):
+    return update("usage_update", used=1, size=1, cost={"amount": dollars, "currency": "USD"})

@@ -1,0 +1,83 @@
+import pytest
+
+from lorenz.ledger.history import Filter
+from lorenz.model.runs import Ending
+from lorenz.web.dashboard import DAY_MS, history, overview
+from tests.support.records import run_record, write_ledger
+
+HOUR = 3_600_000
+NOW = 10 * DAY_MS + 12 * HOUR
+
+
+def ended(number, issue, hours_ago, outcome="success", **fields):
+    end = NOW - hours_ago * HOUR
+    return run_record(number, issue, started_at=end - 2 * HOUR, ending=Ending(outcome, end), **fields)
+
+
+LIVE = [run_record(5, "ENG-3", tokens=8, started_at=NOW - HOUR)]
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    runs = [
+        ended(1, "ENG-1", 72, "failed", tokens=1000, cost=1.0),
+        ended(2, "ENG-1", 23, tokens=400, cost=4.0),
+        ended(3, "ENG-2", 11, "stalled", tokens=40, agent_kind="claude", issue_title="Größe 100%"),
+    ]
+    return write_ledger(tmp_path / "ledger.db", runs)
+
+
+def test_spend_by_day_agent_and_issue_follows_the_readers_time_zone(ledger):
+    found = history(ledger, LIVE, Filter(), 2, 1, NOW, -2 * HOUR)
+
+    assert [run["id"] for run in found["runs"]] == ["run-3", "run-2"]
+    assert [tuple(row.values()) for row in found["by_day"]] == [
+        ("1970-01-08", 1, 1000, 1.0),
+        ("1970-01-10", 2, 440, 4.0),
+        ("1970-01-11", 1, 8, None),
+    ]
+    assert [tuple(row.values()) for row in found["by_agent"]] == [("claude", 1, 40, None), ("codex", 3, 1408, 5.0)]
+    assert [(row["latest"]["id"], row["runs"]) for row in found["by_issue"]] == [
+        ("run-2", 2),
+        ("run-3", 1),
+        ("run-5", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("only", "runs"),
+    [
+        (Filter(text="GRÖSSE"), [3]),
+        (Filter(text="%"), [3]),
+        (Filter(text="of eng-3"), [5]),
+        (Filter(outcome="failed"), [1]),
+        (Filter(agent="codex", since=NOW - DAY_MS), [5, 2]),
+    ],
+)
+def test_filters_narrow_every_figure(ledger, only, runs):
+    found = history(ledger, LIVE, only, 50, 0, NOW, 0)
+
+    assert [run["id"] for run in found["runs"]] == [f"run-{number}" for number in runs]
+    assert found["summary"]["total"] == sum(day["runs"] for day in found["by_day"]) == len(runs)
+    assert found["agents"] == ["claude", "codex"]
+
+
+def test_the_last_day_counts_only_the_part_of_a_run_that_lies_in_it(ledger):
+    periods, issues = overview(ledger, LIVE, "", NOW).values()
+    assert [(each["latest"]["id"], each["cost_usd"]) for each in issues] == [
+        ("run-5", None),
+        ("run-3", None),
+        ("run-2", 5),
+    ]
+
+    def total(name):
+        return sum(period[name] or 0 for period in periods)
+
+    assert (total("ended"), total("failed")) == (2, 1)
+    assert (total("total_tokens"), total("cost_usd")) == pytest.approx((200 + 40 + 8, 2.0))
+    assert [period["agents"] for period in periods[:2] + periods[-2:]] == [1, 0, 0, 1]
+
+
+def test_there_is_an_overview_before_any_daemon_has_run(tmp_path):
+    found = overview(tmp_path / "none.db", (), "", NOW)
+    assert (found["issues"], {period["ended"] for period in found["periods"]}) == ([], {0})
