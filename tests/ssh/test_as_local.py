@@ -7,6 +7,9 @@ from tests.hosts.test_workspace import *  # noqa: F403
 
 pytestmark = pytest.mark.ssh
 
+# It is about races between runs, and takes thousands of round trips.
+del test_runs_that_share_a_workspace_replace_an_edited_skill_at_once  # noqa: F821
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path):

@@ -196,7 +196,9 @@ def test_host_certificates(make_sshd, tmp_path, options, signer, trusted):
 
 
 def test_each_failure_has_its_own_cause(sshd, monkeypatch):
-    assert refusal("-oProxyCommand=true").startswith("invalid_ssh_destination: ")
+    for destination in ("-v", "two words", "fake://worker-1"):
+        with pytest.raises(OSError, match=r"^invalid_ssh_destination: "):
+            ssh_arguments(destination)
     assert re.match("ssh_unreachable: .*refused", refusal(f"127.0.0.1:{free_port()}"))
     with socket.create_server(("127.0.0.1", 0)) as mute:
         destination = f"127.0.0.1:{mute.getsockname()[1]}"

@@ -18,10 +18,9 @@ TryAgent = Callable[[str, AgentRecord, Host, str], Iterable[Check]]
 
 
 def checks(workflow: Workflow, try_agent: TryAgent) -> Iterator[Check]:
-    options = workflow.worker.options if workflow.worker.driver == "static-ssh" else {}
-    destinations = dict.fromkeys(options.get("ssh_hosts") or options.get("sshHosts") or ())
+    destinations = workflow.worker.options["ssh_hosts"] if workflow.worker.driver == "static-ssh" else ()
     with ThreadPoolExecutor(AT_ONCE) as threads:
-        for found in threads.map(lambda each: list(_examine(str(each), workflow, try_agent)), destinations):
+        for found in threads.map(lambda each: list(_examine(each, workflow, try_agent)), destinations):
             yield from found
 
 

@@ -77,7 +77,7 @@ class Config:
 
 def ssh_arguments(destination: str) -> list[str]:
     text = destination.strip()
-    if not text or text.startswith("-") or re.search(r"[\s\0]", text):
+    if not text or text.startswith("-") or re.search(r"[\s\0]|(?<!^ssh)://", text):
         raise RefusedError(f"invalid_ssh_destination: {destination!r}. Write [user@]host[:port], or an alias.")
     if not (parts := _DESTINATION.fullmatch(text)):
         return ["--", text]  # A bare IPv6 address or an ssh:// URL, which ssh reads itself.
