@@ -24,6 +24,7 @@ from actors.wire import Message
 HEALTHY_AFTER_SECONDS = 10
 MAX_BACKOFF_SECONDS = 30
 CRASH_LOOP_STREAK = 3
+HOPELESS_STREAK = 6
 TRACEBACK_CHARACTERS = 6000
 
 
@@ -117,9 +118,16 @@ class Child:
     def died(self, wait_status: int) -> None:
         self.failed(self._cause or describe_exit(wait_status))
 
-    def failed(self, cause: str) -> None:
+    def vanished(self) -> None:
         self.hang_up()
         self.pid = self._started_at = None
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self._streak >= HOPELESS_STREAK
+
+    def failed(self, cause: str) -> None:
+        self.vanished()
         self._streak += 1
         self.due = time.monotonic() + restart_delay(self._streak)
         self._last_crash = Crash(epoch_ms(), cause, self.traceback[-TRACEBACK_CHARACTERS:])

@@ -25,6 +25,7 @@ PING_SECONDS = 2.5
 FROZEN_AFTER_PINGS = 6  # Counted, not timed: a suspended supervisor must not blame its services.
 QUIT_SECONDS = 5
 INTERRUPTED = 130
+ECHO_SECONDS = 0.2  # `timeout` and wrappers signal twice, and a closing terminal hangs up twice. That is no haste.
 NEXT_INTENTS: dict[Intent, tuple[Intent, ...]] = {
     "run": ("stop", "drain", "leave", "restart"),
     "drain": ("stop", "leave", "restart"),
@@ -40,6 +41,7 @@ class Plan:
     bus: Path  # For sockets.
     roles: Path  # For the services' locks.
     stop_seconds: float  # How long `stop` may take.
+    gives_up: bool = False  # A crash loop ends it, where nobody would be there to mend the cause.
     on_crash: Callable[[ServiceStatus], None]
     on_beat: Callable[[], None]
     on_intent: Callable[[Intent], None]
@@ -63,6 +65,7 @@ class Supervisor:
         self._next_ping = 0.0
         self._pings_while_stopping = 0
         self._signals: list[int] = []
+        self._signalled = 0.0
         self._wake, self._wake_writer = os.pipe()
 
     def run(self) -> Exit:
@@ -73,8 +76,8 @@ class Supervisor:
                 self._start_what_is_due()
                 self._tell_tree()
                 self._listen()
-                self._collect_dead()
                 self._obey_signals()
+                self._collect_dead()
                 self._ping()
         finally:
             self._quit_services()
@@ -166,20 +169,34 @@ class Supervisor:
                 for child in self._children:
                     if child.pid == dead[0]:
                         self._read(child)  # Its last words.
-                        child.died(dead[1])
-                        self._plan.on_crash(child.status())
+                        self._mourn(child, dead[1])
+
+    def _mourn(self, child: Child, wait_status: int) -> None:
+        if self._intent == "stop" and os.waitstatus_to_exitcode(wait_status) == -signal.SIGTERM:
+            child.vanished()  # The whole group was signalled, which is no crash.
+            return
+        child.died(wait_status)
+        self._plan.on_crash(child.status())
+        if child.is_hopeless and (self._intent == "stop" or self._plan.gives_up):
+            self._exit = Exit("stop", 1, orderly=False)
 
     def _obey_signals(self) -> None:
         while self._signals:
-            # A closing terminal may hang up twice, and that is no demand for haste.
-            if self._signals.pop() != signal.SIGHUP and self._intent == "stop":
+            number = self._signals.pop()
+            if self._intent == "restart":
+                signal.raise_signal(number)  # Blocked by now, so it waits for the next supervisor.
+            elif self._intent != "stop":
+                self._signalled = time.monotonic()
+                self._intend("stop")
+            elif number != signal.SIGHUP and time.monotonic() - self._signalled > ECHO_SECONDS:
                 self._exit = Exit("stop", INTERRUPTED, orderly=False)
-            self._intend("stop")
 
     def _intend(self, intent: Intent) -> None:
         if intent in NEXT_INTENTS.get(self._intent, ()):
             self._intent = intent
             self._plan.on_intent(intent)
+            if intent == "restart":
+                signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
             if intent in ("leave", "restart"):
                 self._exit = Exit(intent)
 
@@ -188,6 +205,7 @@ class Supervisor:
             return
         self._next_ping = time.monotonic() + PING_SECONDS
         self._plan.on_beat()
+        self._mend_bus()
         for child in self._children:
             if child.unanswered_pings >= FROZEN_AFTER_PINGS:
                 child.kill(
@@ -200,6 +218,14 @@ class Supervisor:
             self._pings_while_stopping += 1
             if self._pings_while_stopping * PING_SECONDS > self._plan.stop_seconds:
                 self._exit = Exit("stop", 1, orderly=False)
+
+    def _mend_bus(self) -> None:
+        if not self._plan.bus.is_dir():
+            with suppress(OSError):
+                for folder in (self._plan.bus.parent, self._plan.bus):
+                    folder.mkdir(0o700, exist_ok=True)
+            for child in self._children:
+                child.kill(f"was replaced because its socket's folder, {self._plan.bus}, was removed")
 
     def _quit_services(self) -> None:
         for child in reversed(self._children):

@@ -10,11 +10,11 @@ from urllib.parse import quote, urlsplit
 
 import click
 
+from lorenz.cli.orphans import orphans_of
 from lorenz.cli.text import harmless
 from lorenz.cli.workflows import locate, peek
 from lorenz.model.daemon import Endpoint, LockRecord
-from lorenz.model.lock import read_lock
-from lorenz.model.places import Places
+from lorenz.model.lock import find_lock
 
 TIMEOUT_SECONDS = 20
 LOOPBACK = {"localhost": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -34,6 +34,10 @@ class Unreachable(ApiError):
 class NotRunning(ApiError):
     def __init__(self, path: Path) -> None:
         hint = "Start one with `lorenz`." if path.exists() else "There is no such file; name yours with --workflow."
+        self.orphans = orphans_of(path)
+        if self.orphans:
+            names = ", ".join(job.folder.name for job in self.orphans)
+            hint = f"Still running without one: {names}. `lorenz` adopts them, and `lorenz stop` ends them."
         super().__init__("daemon_not_running", f"daemon_not_running: no daemon runs {path}. {hint}")
 
 
@@ -99,7 +103,7 @@ def discover(
     if token and not (token.strip().isascii() and token.strip().isprintable()):
         raise click.ClickException("--control-token must be the controlToken of the daemon's lock file")
     token = token and token.strip()
-    lock = read_lock(Places(workflow.resolve()))
+    lock = find_lock(workflow)
     if url is None and port is None:
         return Client(lock.endpoint, token or lock.control_token, lock) if lock else None
     held = _host_and_port(lock.endpoint.address) if lock and lock.endpoint.kind == "http" else None

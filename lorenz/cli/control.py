@@ -5,18 +5,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import click
 import psutil
 
-from lorenz.cli.client import ApiError, Client, Unreachable, connect
+from lorenz.cli.client import ApiError, Client, NotRunning, Unreachable, connect
 from lorenz.cli.options import control_options
+from lorenz.cli.orphans import stop_orphans
 from lorenz.cli.text import echo_json, harmless, span, table
-from lorenz.cli.workflows import load
 from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
-from lorenz.model.settings import Overrides
 from lorenz.model.time import now_ms
 
 RESTART_SECONDS = 60
@@ -58,7 +56,14 @@ def stop(drain: bool, keep_runs: bool, no_wait: bool, as_json: bool, **address: 
     if drain and keep_runs:
         raise click.UsageError("Choose one of --drain and --keep-runs.")
     with _failure_on_stdout(as_json):
-        client = connect(**address)
+        try:
+            client = connect(**address)
+        except NotRunning as absence:
+            if drain or keep_runs or not absence.orphans:
+                raise
+            stop_orphans(absence.orphans)
+            echo_json({"stopped_runs": [job.folder.name for job in absence.orphans]})
+            return
         process = _local_process(client)
         echo_json(client.post("/api/v1/stop", {"mode": "drain" if drain else "keep-runs" if keep_runs else "now"}))
     if process and not no_wait and not _wait(lambda: _has_exited(process), PATIENCE_SECONDS):
@@ -76,13 +81,6 @@ def restart(as_json: bool, **address: Any) -> None:
     client = connect(**address)
     before = client.get("/api/v1/daemon")
     process = _local_process(client)
-    if process:
-        try:
-            load(Path(before["workflow_path"]), Overrides())
-        except click.ClickException as error:
-            raise click.ClickException(
-                f"Not restarted, as the workflow does not load (with this shell's environment):\n{error.message}"
-            ) from None
     client.post("/api/v1/restart")
     after = before
 

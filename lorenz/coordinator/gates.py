@@ -136,7 +136,9 @@ def _daemon(_: Issue, floor: Floor) -> Refusal | None:
     if floor.state.intent != "run":
         return Refusal("stopping", "the daemon is stopping", "Start it again.")
     if floor.state.storage_error:
-        return Refusal("storage_error", floor.state.storage_error, "Free some space; Lorenz then goes on by itself.")
+        return Refusal(
+            "storage_error", floor.state.storage_error, "Mend that, as by freeing space; Lorenz then goes on."
+        )
     if floor.state.books.totals.paused:
         return Refusal("paused", "new runs are paused", "Run `lorenz resume`.")
     return None

@@ -2,6 +2,8 @@
 
 from itertools import islice
 
+from msgspec.structs import replace
+
 from lorenz.coordinator import accounts, budgets, running
 from lorenz.coordinator.draft import REPEAT_MS, Draft, Record
 from lorenz.coordinator.order import CONTINUATION_DELAY_MS, backoff_ms
@@ -40,18 +42,19 @@ def advance(draft: Draft) -> None:
 
 def on_census(draft: Draft, census: Census) -> None:
     state, books = draft.state, draft.books
-    had_strangers = bool(state.strangers())
+    had_strangers, is_first = bool(state.strangers()), state.live_jobs is None
     state.live_jobs = frozenset(census.live)
-    if state.options.dry_run:
-        return
     _skip_used_ids(draft, [*census.live, *(job.id for job in census.ended)])
     for job in census.ended:
         if run := books.runs.get(job.id):
-            _close_run(draft, run, job)
+            _close_run(draft, run, job, unattended=is_first)
         elif chore := books.chores.pop(job.id, None):
             _close_chore(draft, chore, job)
         state.launches.pop(job.id, None)
-    if census.ended:
+    if state.options.dry_run:
+        # Its plan must know which claims are dead, but the next real daemon is the one to close them.
+        draft.effects, books.chores, state.to_confirm = [], {}, frozenset()
+    elif census.ended:
         draft.send(DISPATCHER, Forget(tuple(job.id for job in census.ended)))
     if had_strangers and not state.strangers():
         draft.poll_soon()
@@ -112,7 +115,8 @@ def _close_chore(draft: Draft, chore: Chore, job: EndedJob) -> None:
         draft.poll_soon()
 
 
-def _close_run(draft: Draft, run: Run, job: EndedJob) -> None:
+def _close_run(draft: Draft, run: Run, job: EndedJob, unattended: bool = False) -> None:
+    """`unattended`: it ended while no Coordinator watched, as at a reboot."""
     state, books, issue = draft.state, draft.books, run.issue
     contact = state.contacts.pop(run.id, None)
     reports = [report for report in (job.report, contact and contact.report) if report]
@@ -144,9 +148,9 @@ def _close_run(draft: Draft, run: Run, job: EndedJob) -> None:
         draft.add_chore(Chore("after_run", issue, run.site))
     # A run that was cut off before its first prompt passes on the conversation that it was given.
     conversation = record.progress.session_id if record.progress.turns_started else run.conversation
-    books.retries[seat(issue.id, run.slot)] = _retry(
-        draft, run, ending, conversation if ending.interrupted or ending.limit else None
-    )
+    retry = _retry(draft, run, ending, conversation if ending.interrupted or ending.limit else None)
+    at_once = unattended and ending.interrupted
+    books.retries[seat(issue.id, run.slot)] = replace(retry, timer=draft.timer(0)) if at_once else retry
     draft.confirm(issue.id)
     draft.poll_soon()
     state.demand_changed = True

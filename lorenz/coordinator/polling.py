@@ -41,7 +41,9 @@ def on_tick(draft: Draft) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    if POLL not in state.questions and state.polling.next.is_due(draft.now):
+    # The only poll of `--once` waits until what a crash left has been tidied, or it would start nothing.
+    too_early = state.options.once and not (state.polling.count or state.options.dry_run) and bool(state.tidying())
+    if POLL not in state.questions and state.polling.next.is_due(draft.now) and not too_early:
         _poll(draft)
     if LOOKUP not in state.questions and (state.to_confirm or state.to_refresh):
         _look_up(draft)

@@ -61,6 +61,12 @@ def _reconcile_run(draft: Draft, run: Run, issue: Issue | None, fresh: bool) -> 
     waiting = contact is not None and running.awaits_clearance(contact)
     if issue:
         run = draft.change_run(run, issue=issue)
+    if contact and contact.missed != (issue is None):
+        # A rebase or a sync takes a card away for a moment, so "gone" takes two reads.
+        again = None if issue else draft.timer(READ_AGAIN_MS)
+        contact = draft.state.contacts[run.id] = replace(contact, missed=issue is None, read_again=again)
+    if issue is None and (contact is None or contact.read_again):
+        return
     if why := _why_unwanted(issue, draft.state.workflow_of(run).tracker):
         if run.stop is None:
             its_own_move = issue is not None and bool(run.wrote or run.calls or waiting)

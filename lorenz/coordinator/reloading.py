@@ -2,6 +2,8 @@
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.events import WorkflowLoaded, WorkflowRejected, WorkflowsRestored
+from lorenz.coordinator.polling import LOOKUP, POLL
+from lorenz.coordinator.sources import masked
 from lorenz.model.settings import Workflow
 
 
@@ -38,8 +40,11 @@ def _enforce(draft: Draft, workflow: Workflow) -> None:
             draft.log(f"{role}_loaded", name)
     if workflow.tracker != state.workflow.tracker:
         draft.change_polling(candidates={}, unreadable={})
+        state.questions.pop(POLL, None)  # The old tracker may never answer.
+        if lookup := state.questions.pop(LOOKUP, None):
+            state.to_confirm = state.to_confirm.union(getattr(lookup.message, "ids", ()))
     state.workflow, state.loading, state.demand_changed = workflow, False, True
     state.older_workflows = {digest: known[digest] for digest in kept & known.keys()}
-    books.sources = {each.digest: each.source for each in (workflow, *state.older_workflows.values())}
+    books.sources = {each.digest: masked(each) for each in (workflow, *state.older_workflows.values())}
     draft.change_totals(workflow=workflow.digest)
     draft.poll_soon()

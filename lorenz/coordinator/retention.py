@@ -17,11 +17,12 @@ def prune(store: Store, state: State, trace_dir: str, now: int) -> Callable[[], 
     retention = state.workflow.retention
     # Workflows share the trace folder, and only the history says which traces are this one's.
     traces_before = now - min(retention.trace_days, retention.history_days or retention.trace_days) * DAY_MS
+    traces_before = max(traces_before, 0)
     expired: set[str] = set()
     with suppress(sqlite3.Error):  # The next write reports it.
         if retention.trace_days:
             expired = {*store.issues_run_before(traces_before)} - {run.issue.id for run in state.books.runs.values()}
-        store.prune(now - retention.history_days * DAY_MS if retention.history_days else 0)
+        store.prune(max(now - retention.history_days * DAY_MS, 0) if retention.history_days else 0)
 
     def remove_traces() -> None:
         for path in (trace_path(trace_dir, issue_id) for issue_id in expired):

@@ -73,9 +73,11 @@ def clear_next_turn(draft: Draft, run_id: str) -> None:
 
 def on_authorize(draft: Draft, request: Authorize) -> None:
     run = next((run for run in draft.books.runs.values() if run.token_hash == request.token_hash), None)
-    if run is None or not request.token_hash or draft.state.options.dry_run:
+    if run is None or not request.token_hash:
         draft.reply(Grant())
         return
+    if draft.state.options.dry_run:
+        return  # To a run that was kept, a dry run is no daemon, and its token is as good as ever.
     if draft.state.loading and run.workflow != draft.state.workflow.digest:
         return  # Its tracker is not known yet, and Web asks again.
     if request.call:

@@ -177,6 +177,7 @@ class Contact(Struct, frozen=True, kw_only=True):
     confirmed: int = 0  # The issue was read, and still wanted, after so many turns.
     cleared: int = 0
     failed_reads: int = 0
+    missed: bool = False  # The last read did not find the issue.
     read_again: Timer | None = None
 
 
@@ -187,6 +188,7 @@ class Question(Struct, frozen=True):
     message: Message
     asked_at: int
     repeat: Timer
+    repeats: int = 0
 
 
 class Polling(Struct, frozen=True, kw_only=True):
@@ -220,6 +222,7 @@ class State(Struct, kw_only=True):
     to_refresh: frozenset[str] = frozenset()  # Issues that are merely due a read.
     to_hear: dict[str, str] = {}  # Issues that may have new comments -> their cursors.
     swept: frozenset[str] = frozenset()  # Hosts.
+    next_sweep: Timer = Timer()
     sweeping: Worker | None = None
 
     reservations: dict[str, Reservation] = {}  # By seat.

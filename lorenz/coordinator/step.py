@@ -22,10 +22,12 @@ from lorenz.coordinator import (
 )
 from lorenz.coordinator.draft import REPEAT_MS, Draft, Effect
 from lorenz.coordinator.events import StorageChanged, WorkflowLoaded, WorkflowRejected, WorkflowSaved, WorkflowsRestored
-from lorenz.coordinator.state import State
+from lorenz.coordinator.state import Question, State
 from lorenz.ledger.event_log import crash_event
 from lorenz.model import messages, workers
 from lorenz.model.operator import Command
+
+POLL_PATIENCE, READ_PATIENCE = 600, 120  # In repeats, a second apart. Rate limits make honest reads slow too.
 
 
 def step(state: State, event: Message, now: int) -> tuple[State, list[Effect]]:
@@ -103,7 +105,9 @@ def _advance(draft: Draft) -> None:
         jobs.advance(draft)
     if state.closing and (state.pool_closed or state.options.dry_run) and not state.finished:
         state.finished = True
-        draft.send(SUPERVISOR, Finished(1 if state.intent == "run" and state.polling.error else 0))
+        draft.send(
+            SUPERVISOR, Finished(int(state.intent == "run" and bool(state.polling.error or state.storage_error)))
+        )
 
 
 def _is_finished(state: State) -> bool:
@@ -119,10 +123,27 @@ def _is_finished(state: State) -> bool:
 
 
 def _repeat_questions(draft: Draft) -> None:
-    for topic, question in draft.state.questions.items():
-        if question.repeat.is_due(draft.now):
-            draft.state.questions[topic] = replace(question, repeat=draft.timer(REPEAT_MS))
+    for topic, question in list(draft.state.questions.items()):
+        if not question.repeat.is_due(draft.now):
+            continue
+        if failure := _give_up(question):
+            _handle(draft, failure)
+        else:
+            draft.state.questions[topic] = replace(
+                question, repeat=draft.timer(REPEAT_MS), repeats=question.repeats + 1
+            )
             draft.send(question.to, question.message)
+
+
+def _give_up(question: Question) -> Message | None:
+    """A tracker call that hangs becomes a failed one, or nothing else would ever be read."""
+    error = f"the tracker gave no answer in {question.repeats} s. Check that it, or the board's disk, can be reached"
+    match question.message:
+        case messages.Fetch(id=id, ids=ids) if question.repeats >= (POLL_PATIENCE if ids is None else READ_PATIENCE):
+            return messages.Fetched(id, error=error)
+        case messages.FetchComments(id=id) if question.repeats >= READ_PATIENCE:
+            return messages.CommentsFetched(id, error=error)
+    return None
 
 
 def _on_tree(draft: Draft, tree: Tree) -> None:

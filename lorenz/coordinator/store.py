@@ -1,6 +1,8 @@
 """Writing the ledger: one transaction for each step that changes the books or adds to history."""
 
+import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ MAX_EVENTS = 1_000_000
 class Store:
     def __init__(self, path: Path) -> None:
         self._db = schema.open_for_writing(path)
+        self._path, self._identity = path, _identity(path)
         self._saved = Books()
 
     def restore(self) -> Books:
@@ -28,6 +31,9 @@ class Store:
         self._saved = msgspec.json.decode(msgspec.json.encode(tables), type=Books)
         return self._saved
 
+    def close(self) -> None:
+        self._db.close()
+
     def recent_events(self) -> tuple[Event, ...]:
         query = "SELECT at, type, message, issue_id FROM events ORDER BY number DESC LIMIT ?"
         return tuple(Event(*row) for row in self._db.execute(query, [RECENT_EVENTS]))
@@ -36,6 +42,8 @@ class Store:
         """All or nothing. False: there was nothing to write."""
         if books == self._saved and not runs and not events:
             return False
+        if _identity(self._path) != self._identity:
+            raise sqlite3.OperationalError("it was deleted or replaced under the daemon; put it back, or restart")
         changes = list(_changes(self._saved, books))
         # Waiting for the disk is for claims and results. A power cut may cost the last few events.
         self._db.execute(f"PRAGMA synchronous = {'FULL' if runs or books.totals != self._saved.totals else 'NORMAL'}")
@@ -62,6 +70,22 @@ class Store:
         """The issues whose last run ended before then."""
         query = "SELECT issue_id FROM runs GROUP BY issue_id HAVING max(ended_at) < ?"
         return [issue_id for (issue_id,) in self._db.execute(query, [before])]
+
+
+def check_books(path: Path) -> None:
+    """A row that cannot be read must stop the start, not crash every Coordinator."""
+    try:
+        with closing(Store(path)) as store:
+            store.restore()
+    except (sqlite3.Error, ValueError) as error:
+        raise schema.explain(path, error) from None
+
+
+def _identity(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 def _changes(old: Books, new: Books) -> Iterator[tuple[str, str, object]]:

@@ -1,4 +1,4 @@
-"""Once a start, on each machine: remove the workspaces of issues that were finished while no daemon looked."""
+"""At the start and every hour, on each machine: remove the workspaces of issues that were finished unwatched."""
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.starting import root_on, site_for
@@ -7,12 +7,15 @@ from lorenz.model.messages import DISPATCHER, TRACKER, Fetch, Fetched, ListWorks
 from lorenz.model.runs import THIS_MACHINE
 
 SWEEP = "sweep"
+SWEEP_MS = 3_600_000
 
 
 def advance(draft: Draft) -> None:
     state, workflow = draft.state, draft.state.workflow
     if SWEEP in state.questions or state.options.dry_run or workflow.workspace.isolation == "none":
         return
+    if state.next_sweep.is_due(draft.now) and state.intent == "run":
+        state.swept, state.next_sweep = frozenset(), draft.timer(SWEEP_MS)
     machines = (THIS_MACHINE, *(status.worker for status in state.workers if status.keeps_workspaces))
     if worker := next((worker for worker in machines if worker.host not in state.swept), None):
         state.sweeping, state.swept = worker, state.swept | {worker.host}

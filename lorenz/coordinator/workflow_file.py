@@ -6,6 +6,7 @@ from pathlib import Path
 
 from actors.wire import Message
 from lorenz.coordinator.events import WorkflowLoaded, WorkflowRejected, WorkflowsRestored
+from lorenz.coordinator.sources import unmasked
 from lorenz.coordinator.state import Books
 from lorenz.model.daemon import Boot
 from lorenz.model.settings import Workflow
@@ -49,9 +50,13 @@ class WorkflowFile:
         workflows: dict[str, Workflow] = {at_boot.digest: at_boot}
         errors = []
         for digest in {current, *(run.workflow for run in books.runs.values())} - workflows.keys():
-            if digest in books.sources:
+            if digest not in books.sources:
+                continue
+            if (source := unmasked(books.sources[digest], at_boot.secrets, (self._read_stamp() or (0, ""))[1])) is None:
+                errors.append("a secret that was written out in it is no longer in the file")
+            else:
                 try:
-                    workflows[digest] = load_workflow(self._path, self._boot.overrides, source=books.sources[digest])
+                    workflows[digest] = load_workflow(self._path, self._boot.overrides, source=source)
                 except WorkflowError as error:
                     errors.append(str(error))
         return WorkflowsRestored((workflows.get(current, at_boot), *workflows.values()), tuple(errors))

@@ -1,5 +1,6 @@
 """The supervision tree."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,15 +11,17 @@ from actors.supervisor import Exit, Plan, Supervisor
 from actors.tree import Intent, ServiceStatus
 from lorenz import __version__
 from lorenz.coordinator.actor import Coordinator
+from lorenz.coordinator.store import check_books
 from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
 from lorenz.daemon.lock import DaemonLock
+from lorenz.daemon.preflight import check_restart
 from lorenz.daemon.sockets import bus_folder, listen, remove_bus
 from lorenz.dispatcher.actor import Dispatcher
 from lorenz.hosts.open import preload_host
 from lorenz.ledger import schema
 from lorenz.ledger.event_log import append_events, crash_event, say
-from lorenz.model.daemon import Boot, LockRecord, Options
+from lorenz.model.daemon import PREFLIGHT, REAL_PATH, Boot, LockRecord, Options
 from lorenz.model.messages import COORDINATOR, DISPATCHER, POOL, SERVICES, TRACKER, WEB
 from lorenz.model.places import Places
 from lorenz.model.runs import Event
@@ -46,13 +49,18 @@ def run_daemon(
     workflow: Workflow, overrides: Overrides, options: Options, on_ready: Callable[[LockRecord], None] = lambda _: None
 ) -> int:
     """Run until stopped, and return the exit status. It forks, so the caller must have no threads."""
-    places = Places(Path(workflow.path).resolve())
+    # A restart stays with its state, though a link to the workflow may point at a new file by now.
+    places = Places(Path(os.environ.pop(REAL_PATH, "") or Path(workflow.path).resolve()))
     ledger = places.ledger(workflow.ledger_path)
+    if PREFLIGHT in os.environ:
+        check_restart(workflow, options, places, ledger)
+        return 0
     descriptors = Descriptors()
     try:
         lock = DaemonLock(places, ledger, descriptors)
         vacate_roles(places.state, SERVICES)
         schema.prepare(ledger)
+        check_books(ledger)
         places.jobs.mkdir(exist_ok=True)
         has_jobs = any(job.is_live() for job in jobs_in(places.jobs))
         listeners = listen(workflow.server, options.dashboard, places, has_jobs, descriptors)
@@ -63,7 +71,7 @@ def run_daemon(
         raise StartupError(f"startup_failed: {error}. Check that path's permissions and free space.") from None
     descriptors.close_unclaimed()
 
-    record = lock.publish(listeners.endpoint, workflow.workspace.root)
+    record = lock.publish(listeners.endpoint, workflow)
     boot = Boot(workflow, overrides, options, places, ledger, record, listeners.mcp_url, listeners.api, listeners.mcp)
     # The event's name is the one that users' log filters know.
     started = Event(now_ms(), "lorenz_ts_started", f"lorenz {__version__} pid={record.pid}")
@@ -76,6 +84,7 @@ def run_daemon(
 
     ending = Supervisor(_plan(boot, bus, lock)).run()
     if ending.intent == "restart":
+        os.environ[REAL_PATH] = str(places.workflow)
         descriptors.restart()
     _clean_up(ending, boot, bus)
     lock.release()
@@ -98,6 +107,7 @@ def _plan(boot: Boot, bus: Path, lock: DaemonLock) -> Plan:
         roles=boot.places.state,
         stop_seconds=2 * boot.workflow.hooks.timeout_ms / 1000 + STOP_MARGIN_SECONDS,
         on_crash=partial(_report_crash, boot.workflow),
+        gives_up=boot.options.once,
         on_beat=lock.beat,
         on_intent=lambda intent: say(ANNOUNCEMENTS[intent]),
     )

@@ -1,14 +1,12 @@
 """`lorenz restart`: the daemon becomes the installed code, and keeps its locks and listening sockets."""
 
 import os
-import signal
 import sys
 from typing import NoReturn
 
 import orjson
 
 VARIABLE = "LORENZ_HANDOVER"
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Descriptors:
@@ -33,7 +31,5 @@ class Descriptors:
     def restart(self) -> NoReturn:
         for descriptor in self._held.values():
             os.set_inheritable(descriptor, True)
-        # A stop signal then waits for the new supervisor, which can end the runs in order.
-        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         environment = os.environ | {VARIABLE: orjson.dumps(self._held).decode()}
         os.execve(sys.executable, [sys.executable, "-P", "-m", "lorenz", *sys.argv[1:]], environment)

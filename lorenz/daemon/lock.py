@@ -16,6 +16,7 @@ from lorenz.daemon.handover import Descriptors
 from lorenz.model.daemon import LOCK_HEARTBEAT_MS, LOCK_STALE_MS, Endpoint, LockRecord
 from lorenz.model.lock import guard_of, read_lock
 from lorenz.model.places import Places
+from lorenz.model.settings import Workflow
 from lorenz.model.time import iso, now_ms
 
 
@@ -43,7 +44,7 @@ class DaemonLock:
                 f"ledger_in_use: another workflow's daemon uses {ledger}. Give each its own claim_store.path."
             )
 
-    def publish(self, endpoint: Endpoint, workspace_root: str) -> LockRecord:
+    def publish(self, endpoint: Endpoint, workflow: Workflow) -> LockRecord:
         # Open dashboards and scripts keep working across a restart.
         kept = self._previous if self._descriptors.restarted else None
         self._record = LockRecord(
@@ -52,7 +53,8 @@ class DaemonLock:
             hostname=socket.gethostname(),
             started_at=iso(now_ms()),
             workflow_path=str(self._places.workflow),
-            workspace_root=workspace_root,
+            named_path=workflow.path,
+            workspace_root=workflow.workspace.root,
             lock_path=str(self._files[0]),
             endpoint=endpoint,
             control_token=kept.control_token if kept else secrets.token_hex(32),

@@ -17,6 +17,7 @@ from lorenz.model.places import Places
 from lorenz.model.settings import ServerSettings
 
 BACKLOG = 1024
+MAX_BUS_PATH_BYTES = 88  # With a service's name, a socket's path must stay under 104.
 WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -30,12 +31,7 @@ class Listeners:
 
 def listen(server: ServerSettings, dashboard: bool, places: Places, has_jobs: bool, held: Descriptors) -> Listeners:
     # Agents that outlived the last daemon still call the addresses that it had.
-    memory = places.state / "addresses"
-    previous = []
-    if has_jobs or held.restarted:
-        with suppress(OSError, ValueError):
-            previous = [(host, int(port)) for host, port in map(str.split, memory.read_text().splitlines())]
-
+    previous = _last_addresses(places) if has_jobs or held.restarted else []
     ports = [server.port] if server.port else [*(port for _, port in previous[:1]), 0]
     main = _first_free(server.host, ports if dashboard else [*ports, 0], held)
     address = (server.host, main.getsockname()[1])
@@ -48,7 +44,7 @@ def listen(server: ServerSettings, dashboard: bool, places: Places, has_jobs: bo
         remedy = "Change server.mcp_port, or remove it: remote agents don't need it"
         opened["127.0.0.1", server.mcp_port] = _first_free("127.0.0.1", [server.mcp_port], held, remedy)
     with suppress(OSError):
-        memory.write_text("".join(f"{host} {port}\n" for host, port in opened))
+        (places.state / "addresses").write_text("".join(f"{host} {port}\n" for host, port in opened))
 
     host = WILDCARDS.get(server.host, server.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{address[1]}/"
@@ -58,18 +54,23 @@ def listen(server: ServerSettings, dashboard: bool, places: Places, has_jobs: bo
     return Listeners((control,), tuple(opened.values()), Endpoint("socket", str(places.control_socket)), f"{url}mcp")
 
 
+def try_address(server: ServerSettings, places: Places) -> None:
+    """Raises StartupError unless the running daemon has that port already, or it is free."""
+    ours = server.port in (port for _, port in _last_addresses(places))
+    _first_free(server.host, [0 if ours else server.port], Descriptors()).close()
+
+
 def bus_folder(places: Places) -> Path:
-    """Where the actors' sockets are. It is remembered, since live Sessions dial it whatever TMPDIR says now."""
+    """Where the actors' sockets are. It is remembered, since live Sessions go on dialling it."""
     link = places.state / "bus"
-    folder = link.readlink() if link.is_symlink() else places.control_socket.with_suffix("")
-    try:
-        _make_private(folder.parent)
-    except FileNotFoundError:  # It was under a runtime folder that a logout or reboot removed.
-        folder = places.control_socket.with_suffix("")
+    # Logouts and cleaners empty the runtime folders, so those serve only when the home's path is too long.
+    at_home = places.state.parent.with_name("run") / places.key[:16]
+    usual = at_home if len(os.fsencode(at_home)) <= MAX_BUS_PATH_BYTES else places.control_socket.with_suffix("")
+    folder = link.readlink() if link.is_symlink() and link.readlink().parent.parent.is_dir() else usual
+    for each in (folder.parent, folder):
+        _make_private(each)
+    if not link.is_symlink() or link.readlink() != folder:
         link.unlink(missing_ok=True)
-        _make_private(folder.parent)
-    _make_private(folder)
-    if not link.is_symlink():
         link.symlink_to(folder)
     return folder
 
@@ -80,6 +81,15 @@ def remove_bus(places: Places, bus: Path) -> None:
         shutil.rmtree(bus, ignore_errors=True)
         with suppress(OSError):
             (places.state / "bus").unlink()
+
+
+def _last_addresses(places: Places) -> list[tuple[str, int]]:
+    try:
+        return [
+            (host, int(port)) for host, port in map(str.split, (places.state / "addresses").read_text().splitlines())
+        ]
+    except (OSError, ValueError):
+        return []
 
 
 def _first_free(

@@ -35,6 +35,7 @@ from lorenz.model.time import now_ms
 
 TICK_SECONDS = 1
 LAST_TICKS = 3  # For the Coordinator to start what is left to do, before a stop gives up on silent workers.
+SETTLE_TICKS = 3  # One whose remote processes must be waited out holds nothing up for longer.
 SILENT_AFTER_TICKS = 15  # Counted, not timed: after a sleep or a clock jump every job would look silent.
 
 
@@ -60,11 +61,14 @@ class Dispatcher(Actor):
         self._live: dict[str, Watch] = {}
         self._ended: dict[str, EndedJob] = {}
         self._remote = RemoteJobs(self, boot, self._send_census) if boot and not boot.options.dry_run else None
+        self._settling: set[str] = set()  # Found dead, and being swept. A census now would call them live.
         self._stopping = False
         self._ticks_held_up = 0
 
     def on_start(self) -> None:
         for job in jobs_in(self._folder):
+            if not job.is_live():
+                self._settling.add(job.folder.name)
             self._follow(job)
 
     def receive(self, letter: Letter) -> None:
@@ -78,6 +82,7 @@ class Dispatcher(Actor):
                     silence = f"{SILENT_AFTER_TICKS * TICK_SECONDS:g}"
                     job = replace(job, cause=f"was killed because it gave no sign of life for {silence} s")
                 self._ended[job.id] = job
+                self._settling.discard(job.id)
                 self._send_census()
             case TakeCensus():
                 self._send_census(message.expected)
@@ -93,6 +98,7 @@ class Dispatcher(Actor):
                 self._stopping = message.intent == "stop"
             case Tick():
                 self._kill_the_silent()
+                self._settling = {key for key in self._settling if self._live[key].silent_ticks < SETTLE_TICKS}
                 if self._remote:
                     self._remote.tick()
                     self._leave_the_unreachable(self._remote)
@@ -114,6 +120,8 @@ class Dispatcher(Actor):
         return EndedJob(job.folder.name, job.last_beat(), load_report(job), job.cause_of_death())
 
     def _send_census(self, expected: tuple[str, ...] = ()) -> None:
+        if self._settling:
+            return
         live = (*self._live, *(self._remote.live() if self._remote else ()))
         ended = [*self._ended.values(), *(self._remote.ended() if self._remote else ())]
         known = {*live, *(job.id for job in ended)}

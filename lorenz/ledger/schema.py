@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 APPLICATION_ID = 0x4C524E5A  # "LRNZ"
@@ -41,12 +41,14 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
         db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
         _version(db, path)
     except sqlite3.Error as error:
-        raise _explain(path, error) from None
+        raise explain(path, error) from None
     return db
 
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(
+        f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=1, isolation_level=None, check_same_thread=False
+    )
     db.execute("PRAGMA synchronous = FULL")
     return db
 
@@ -55,21 +57,42 @@ def prepare(path: Path) -> None:
     """Create or migrate the ledger. One that is damaged, foreign or newer is refused and left as it is."""
     try:
         if not path.exists():
-            path.touch(0o600)
-        with closing(open_for_writing(path)) as db:
-            version = _version(db, path)
-            if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(" ".join(verdict.split()))
-            db.execute("PRAGMA journal_mode = WAL")
-            for number, statements in enumerate(MIGRATIONS[version:], version + 1):
-                with db:
-                    db.execute("BEGIN IMMEDIATE")
-                    for statement in statements:
-                        db.execute(statement)
-                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                    db.execute(f"PRAGMA user_version = {number}")
+            # It appears whole, so an empty file is always a sign of damage.
+            draft = path.with_name(f"{path.name}.new")
+            draft.unlink(missing_ok=True)
+            draft.touch(0o600)
+            _migrate(draft)
+            for leftover in ("wal", "shm"):  # Of a ledger that was moved aside without them.
+                with suppress(FileNotFoundError):
+                    path.with_name(f"{path.name}-{leftover}").rename(path.with_name(f"{path.name}-{leftover}.old"))
+            draft.rename(path)
+        if path.stat().st_size == 0:
+            raise sqlite3.DatabaseError("the file is empty")
+        _migrate(path)
     except (OSError, sqlite3.Error) as error:
-        raise _explain(path, error) from None
+        raise explain(path, error) from None
+
+
+def check_pages(db: sqlite3.Connection, path: Path) -> None:
+    try:
+        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(verdict.split()))
+    except sqlite3.Error as error:
+        raise explain(path, error) from None
+
+
+def _migrate(path: Path) -> None:
+    with closing(open_for_writing(path)) as db:
+        version = _version(db, path)
+        check_pages(db, path)
+        db.execute("PRAGMA journal_mode = WAL")
+        for number, statements in enumerate(MIGRATIONS[version:], version + 1):
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                for statement in statements:
+                    db.execute(statement)
+                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                db.execute(f"PRAGMA user_version = {number}")
 
 
 def _version(db: sqlite3.Connection, path: Path) -> int:
@@ -89,7 +112,7 @@ def _version(db: sqlite3.Connection, path: Path) -> int:
     return int(version)
 
 
-def _explain(path: Path, error: Exception) -> LedgerError:
+def explain(path: Path, error: Exception) -> LedgerError:
     if isinstance(error, OSError | sqlite3.OperationalError):
         return LedgerError(f"ledger_unavailable: {path}: {error}. Check the folder's permissions and free space.")
     return LedgerError(

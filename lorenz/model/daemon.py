@@ -10,6 +10,8 @@ from msgspec import Struct
 from lorenz.model.places import Places
 from lorenz.model.settings import Overrides, Workflow
 
+PREFLIGHT = "LORENZ_PREFLIGHT"  # Set: only check that a restart would work.
+REAL_PATH = "LORENZ_HANDOVER_WORKFLOW"
 LOCK_HEARTBEAT_MS = 10_000
 LOCK_STALE_MS = 60_000
 
@@ -40,6 +42,7 @@ class LockRecord(Struct, frozen=True, kw_only=True, rename="camel"):
     endpoint: Endpoint
     control_token: str
     heartbeat_at: str
+    named_path: str = ""  # The workflow as it was named. A link there may since point elsewhere.
     guarded: bool = False  # Its daemon holds a file lock beside this file. Lorenz 0.1 held none.
 
 

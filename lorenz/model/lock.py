@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,12 +20,22 @@ def guard_of(lock_file: Path) -> Path:
 
 def read_lock(places: Places) -> LockRecord | None:
     """None unless its daemon may still be alive."""
-    for path in places.lock_files:
+    return next(_living(places.lock_files), None)
+
+
+def find_lock(workflow: Path) -> LockRecord | None:
+    """Also that of a daemon that was started through a link which has since been pointed at another file."""
+    places = Places(workflow.resolve())
+    others = _living(places.state.parent.glob(f"*/{places.lock_files[-1].name}"))
+    return read_lock(places) or next((lock for lock in others if lock.named_path == os.path.abspath(workflow)), None)
+
+
+def _living(lock_files: Iterable[Path]) -> Iterator[LockRecord]:
+    for path in lock_files:
         with suppress(OSError, ValueError):
             record = msgspec.json.decode(path.read_bytes(), type=LockRecord)
             if is_locked(guard_of(path)) if record.guarded else _may_live(record):
-                return record
-    return None
+                yield record
 
 
 def _may_live(record: LockRecord) -> bool:

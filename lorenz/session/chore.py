@@ -7,6 +7,7 @@ from functools import partial
 from actors.jobs import Job
 from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.host import Host
+from lorenz.hosts.occupancy import occupy
 from lorenz.hosts.open import open_host
 from lorenz.hosts.repo import Checkouts, write_note
 from lorenz.hosts.workspace import WorkspaceError, expand_paths, remove_workspace
@@ -47,6 +48,8 @@ def _work(host: Host, spec: ChoreSpec, transcript: Transcript, trace_dir: str) -
     try:
         root, workspace = expand_paths(host, spec.root, spec.workspace)
         if spec.hook == "before_remove":
+            if not host.name:
+                occupy(root, workspace)
             remove_workspace(host, root, workspace, before_remove)
         elif spec.hook == "notify":
             hooks.run(spec.hook, workspace, stdin=f"{spec.stdin}\n")

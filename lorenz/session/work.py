@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lorenz.hosts.changes import mark_baseline, save_changes
 from lorenz.hosts.hooks import HookError, HookRunner
+from lorenz.hosts.occupancy import occupy
 from lorenz.hosts.open import open_host
 from lorenz.hosts.repo import Checkouts, branch_name, write_note
 from lorenz.hosts.skills import install_skills
@@ -79,6 +80,8 @@ class Work:
         )
         with self._stage("workspace.create_for_issue"):
             root, path = expand_paths(self._host, spec.root, spec.workspace)
+            if not self._host.name:
+                occupy(root, path)
             workspace, is_checkout = self._prepare(root, path)
         mark_baseline(self._host, root, workspace)
         self._transcript.workspace_prepared(workspace)

@@ -1,6 +1,8 @@
 """The core routes."""
 
 import asyncio
+import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import Literal
@@ -10,7 +12,7 @@ import psutil
 
 from actors.tree import Intend, Intent
 from lorenz.ledger.schema import LedgerError
-from lorenz.model.daemon import LockRecord
+from lorenz.model.daemon import PREFLIGHT, REAL_PATH, LockRecord
 from lorenz.model.messages import COORDINATOR, Refresh, Refreshing
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.time import iso, now_ms
@@ -21,6 +23,7 @@ from lorenz.web.shapes import Json
 from lorenz.web.state_view import daemon_view, issue_view, state_view
 from lorenz.web.tree_view import actors_view, health_view
 
+PREFLIGHT_SECONDS = 18  # `lorenz restart` waits 20.
 STOP_INTENTS: dict[str, Intent] = {"now": "stop", "drain": "drain", "keep-runs": "leave"}
 
 
@@ -111,10 +114,31 @@ class Stop(Control):
 
 
 class Restart(Control):
-    def post(self) -> None:
+    async def post(self) -> None:
         self.require_token()
+        if objection := await asyncio.to_thread(preflight, self.context.boot.places.workflow):
+            message = f"Not restarted, as the new daemon would not start:\n{self.context.redactor.text(objection)}"
+            raise Refusal(409, "restart_refused", message)
         self.accept(restarting=True)
         self.context.peers.link.tell_supervisor(Intend("restart"))
+
+
+def preflight(workflow: Path) -> str | None:
+    """Start the installed code as a restart would, with this daemon's arguments and environment, to check only."""
+    command = [sys.executable, "-P", "-m", "lorenz", *sys.argv[1:]]
+    try:
+        trial = subprocess.run(
+            command,
+            env=os.environ | {PREFLIGHT: "1", REAL_PATH: str(workflow)},
+            input=b"",
+            capture_output=True,
+            timeout=PREFLIGHT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    if trial.returncode == 0:
+        return None
+    return trial.stderr.decode(errors="replace")[-4000:].strip() or f"it exited with status {trial.returncode}"
 
 
 async def current_state(context: Context) -> Json:

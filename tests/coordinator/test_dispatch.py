@@ -8,7 +8,7 @@ from lorenz.coordinator.state import Books
 from lorenz.coordinator.step import step
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker
-from lorenz.model.messages import Authorize, Refresh
+from lorenz.model.messages import Authorize, Fetch, Refresh
 from lorenz.model.settings import Hooks, TrackerSettings, WorkerSettings, WorkspaceSettings
 from tests.support.samples import profile, workflow
 from tests.support.world import World
@@ -266,3 +266,34 @@ def test_a_message_that_a_run_never_heard_goes_with_the_next(world):
     world.agent_on("A-1").fails("boom")
     world.command("retry", "A-1")
     assert world.agent_on("A-1").heard == []
+
+
+def test_a_card_that_is_away_for_a_moment_stops_nothing(world):
+    agent = world.agent_on(world.add_issue("A-1"))
+    issue = world.issues.pop("A-1")
+    for _ in range(3):
+        world.step("web", Refresh())
+        world.advance(0.5)
+    world.issues["A-1"] = issue
+    world.advance(30)
+    assert world.agents() == [agent]
+
+
+def test_a_tracker_call_that_hangs_becomes_an_error_and_holds_up_no_other_tracker(world):
+    serve = world.serve
+    world.serve = lambda to, message: (
+        None if isinstance(message, Fetch) and message.tracker.provider == "local" else serve(to, message)
+    )
+    world.add_issue("A-1")
+    world.advance(610)
+    assert "gave no answer in 600 s" in world.snapshot().poll.last_error
+    world.reload(workflow(tracker=TrackerSettings(provider="another")))
+    assert world.agent_on("A-1")
+
+
+def test_a_workspace_whose_issue_is_finished_after_its_review_goes_within_the_hour(world):
+    world.add_issue("A-1")
+    world.person_moves("A-1", "Review"), world.person_moves("A-1", "Done")
+    world.elapsed += 3_600_000
+    world.advance(2)
+    assert world.workspaces == set()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import threading
@@ -39,8 +40,8 @@ def test_a_second_signal_kills_what_is_slow_to_stop(make_rig):
     until("an agent", lambda: rig.events("waiting"))
     rig.daemon.send_signal(signal.SIGINT)
     until("the hook", (rig.workspaces / name / "stopping").exists)
-    rig.daemon.send_signal(signal.SIGINT)
-    assert rig.daemon.wait(30) == 130
+    until("it has exited", lambda: rig.daemon.send_signal(signal.SIGINT) or rig.daemon.poll(), pause=0.3)
+    assert rig.daemon.returncode == 130
     assert not list(filter(alive, rig.processes()))
 
 
@@ -120,3 +121,72 @@ def test_a_dry_run_names_its_plan_and_changes_nothing(make_rig):
     assert "BOARD-1: would start 1 x probe" in result.stderr and "BOARD-2: global_concurrency_cap" in result.stderr
     assert rig.logged("dry_run") == ["eligible=1 candidates=2"]
     assert (rig.workspaces / "BOARD-3").exists() and not rig.events("start") and not history(rig)
+
+
+def test_one_sigterm_that_arrives_twice_and_hits_the_whole_group_is_an_orderly_stop(make_rig):
+    rig = make_rig({"hooks": {"after_run": "touch after_run"}})
+    name = rig.issue(1, "wait never")
+    rig.serve()
+    until("an agent", lambda: rig.events("waiting"))
+    rig.daemon.terminate()  # As `timeout` does it.
+    os.killpg(rig.daemon.pid, signal.SIGTERM)
+    assert rig.daemon.wait(60) == 0
+    assert (rig.workspaces / name / "after_run").exists() and not rig.logged("service_crashed")
+
+
+def test_a_restart_that_would_fail_is_refused_and_one_with_the_daemons_own_secret_is_not(make_rig):
+    config = {"trackers": {"board": {"path": "$BOARD"}}}
+    rig = make_rig(config)
+    rig.env["BOARD"] = str(rig.board)
+    rig.serve()
+    del rig.env["BOARD"]
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        rig.configure(config | {"server": {"port": taken.getsockname()[1]}})
+        refused = rig.run("restart")
+    assert refused.returncode == 1 and "server_listen_failed" in refused.stderr and rig.daemon.poll() is None
+    rig.configure(config)
+    assert rig.run("restart").returncode == 0
+
+
+def test_runs_without_a_daemon_are_named_and_can_be_stopped_and_once_then_goes_on_with_them(make_rig):
+    rig = make_rig({"hooks": {"after_run": "true"}})
+    name = rig.issue(1, "once wait never", "done")
+    rig.serve()
+    agent = until("an agent", lambda: rig.events("waiting"))[0]["pid"]
+    rig.daemon.kill()
+    rig.daemon.wait()
+    assert "Still running without one: run-1" in rig.run("ps").stderr
+    assert json.loads(rig.run("stop").stdout) == {"stopped_runs": ["run-1"]} and not alive(agent)
+    assert "BOARD-1: would start" in rig.run("--once", "--dry-run").stderr
+    assert rig.run("--once").returncode == 0 and rig.is_done(name)
+    assert [run["outcome"] for run in history(rig)] == ["success", "failed"]
+
+
+def test_a_workflow_link_that_is_pointed_elsewhere_keeps_its_daemon_and_never_gets_two_agents(make_rig):
+    rig = make_rig(FAST)
+    for release in ("one.md", "two.md"):
+        (rig.root / release).write_text(rig.workflow.read_text())
+
+    def deploy(release):
+        (rig.root / "next").symlink_to(release)
+        (rig.root / "next").replace(rig.workflow)
+
+    deploy("one.md")
+    rig.issue(1, "exclusive", "wait never")
+    rig.serve()
+    until("an agent", lambda: rig.events("waiting"))
+    deploy("two.md")
+    assert rig.run("restart").returncode == 0
+    until("the run is adopted", lambda: "session:run-1" in rig.actors())
+    assert rig.run("stop", "--keep-runs").returncode == 0
+    rig.serve()
+    assert "workspace_in_use" in until("the refusal", lambda: rig.logged("run_failed"))[0]
+    assert len(rig.events("start")) == 1
+
+
+def test_a_removed_socket_folder_is_made_again(make_rig):
+    rig = make_rig(FAST)
+    rig.serve()
+    shutil.rmtree((rig.state_folder / "bus").resolve())
+    name = rig.issue(1, "insist")
+    until("done", lambda: rig.is_done(name), 40)

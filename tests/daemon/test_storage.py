@@ -85,3 +85,34 @@ def test_old_traces_and_history_go_but_totals_and_others_traces_stay(make_rig):
     until("the traces", lambda: sorted(path.name for path in traces.iterdir()) == ["BOARD-3", "OTHER-1"])
     assert sorted(run["issue_identifier"] for run in rig.runs()) == names[1:]
     assert rig.state()["usage_totals"]["total_tokens"] == 30
+
+
+def test_a_ledger_that_is_deleted_emptied_or_has_an_unreadable_row_is_never_passed_over(make_rig):
+    rig = make_rig(FAST | {"retention": {"history_days": 10**12}})
+    rig.serve()
+    ledger = rig.state_folder / "ledger.db"
+    ledger.rename(rig.root / "aside")
+    rig.issue(1, "done")
+    assert "deleted or replaced" in until("the error", lambda: rig.state()["storage_error"])
+    (rig.root / "aside").rename(ledger)
+    until("done", lambda: rig.is_done("BOARD-1"))
+    assert rig.run("stop").returncode == 0 and not rig.logged("service_crashed")
+
+    with closing(sqlite3.connect(ledger)) as db, db:
+        db.execute("INSERT INTO state VALUES ('runs', 'run-9', '{}')")
+    assert f"ledger_damaged: {ledger}: Object missing required field" in rig.run("--once").stderr
+    ledger.write_bytes(b"")
+    assert "the file is empty" in rig.run("--once").stderr
+
+
+def test_a_secret_written_out_in_the_workflow_stays_out_of_the_ledger_and_still_serves_a_new_coordinator(make_rig):
+    config = FAST | {"tracker": {"api_key": "written-out-in-full"}}
+    rig = make_rig(config)
+    rig.serve()
+    rig.configure(config, "SECOND {{ issue.description }}")
+    until("the reload", lambda: rig.logged("workflow_reloaded"))
+    rig.save(rig.workflow, "---\ntracker: [unclosed\n---\n")
+    rig.replace_service("coordinator")
+    rig.issue(1, "wait never")
+    assert until("a prompt", lambda: rig.events("prompt"))[0]["text"].startswith("SECOND")
+    assert not any(b"written-out-in-full" in path.read_bytes() for path in rig.state_folder.glob("ledger.db*"))

@@ -147,14 +147,15 @@ class Chaos:
         """Each agent numbers its lines. A gap, a repeat, or the end of a finished stream missing, all count."""
         numbers, runs = defaultdict(list), {}
         for line in (line for line in lines if line["executorPid"]):
-            runs[int(line["executorPid"])] = line["runId"]
+            agent = (int(line["executorPid"]), line["issueId"])  # A long run uses pids again.
+            runs[agent] = line["runId"]
             if line["type"] == "session_notification":
-                numbers[int(line["executorPid"])] += map(int, re.findall(r"<BOARD-\d+#(\d+)>", str(line["message"])))
-        finished = {line["pid"] for line in self.rig.events("streamed")}
+                numbers[agent] += map(int, re.findall(r"<BOARD-\d+#(\d+)>", str(line["message"])))
+        finished = {(line["pid"], line["issue"]) for line in self.rig.events("streamed")}
         lost = 0
-        for pid in (pid for pid in {*numbers, *finished} if runs.get(pid) not in self.harmed_runs):
-            expected = Counter(range(LINES if pid in finished else max(numbers[pid], default=-1) + 1))
-            lost += (expected - Counter(numbers[pid])).total() + (Counter(numbers[pid]) - expected).total()
+        for agent in (agent for agent in {*numbers, *finished} if runs.get(agent) not in self.harmed_runs):
+            expected = Counter(range(LINES if agent in finished else max(numbers[agent], default=-1) + 1))
+            lost += (expected - Counter(numbers[agent])).total() + (Counter(numbers[agent]) - expected).total()
         return lost
 
 
