@@ -24,6 +24,7 @@ from lorenz.tracker.remote.limiter import tool_call
 log = logging.getLogger(__name__)
 
 CATCH_UP_SECONDS = 1.5  # Between the pages of a sweep, which keeps it within Slack's 50 a minute.
+MAX_ADDITIONS = 20
 
 
 class ChatClient(TrackerClient):
@@ -129,14 +130,11 @@ class ChatClient(TrackerClient):
 
     def issue(self, key: Key, reading: Reading) -> Issue:
         root, request = reading.root, reading.request
-        description = _with_files(request.text, request)
-        if request is not root:
-            description += f"\n\n(thread root) {_with_files(root.text, root)}"
         return Issue(
             id=str(key),
             identifier=self.identifier(key),
             title=first_line(request.words) or key.root,
-            description=description,
+            description=_description(reading),
             state=reading.state,
             state_type=state_type_by_name(reading.state) or "backlog",
             labels=tuple(dict.fromkeys(root.labels + request.labels)),
@@ -169,7 +167,7 @@ class ChatClient(TrackerClient):
         raise ToolError(f"no tracked issue at {key}: {self.no_issue}")
 
     def current(self, key: Key) -> Reading:
-        return self.mirror.known(key) or self.fresh(key)
+        return (None if self.mirror.doubts(key) else self.mirror.known(key)) or self.fresh(key)
 
     def writing(self, key: Key) -> threading.RLock:
         """One writer to a thread at a time, or two could both find a record missing and post it."""
@@ -246,6 +244,19 @@ def best_effort(what: str) -> Iterator[None]:
 
 def in_background(work: Callable[..., None], *arguments: Any) -> None:
     threading.Thread(target=best_effort(work.__name__)(work), args=arguments, name="tracker-chat", daemon=True).start()
+
+
+def _description(reading: Reading) -> str:
+    """A run is steered only by what follows its issue's cursor, so the replies up to there belong here."""
+    root, request, additions = reading.root, reading.request, reading.additions
+    parts = [_with_files(request.text, request)]
+    if request is not root:
+        parts.append(f"(thread root) {_with_files(root.text, root)}")
+    if len(additions) > MAX_ADDITIONS:
+        parts.append(f"({len(additions) - MAX_ADDITIONS} earlier replies are only in the thread)")
+    for post in additions[-MAX_ADDITIONS:]:
+        parts.append(f"(later reply from {post.author_name or post.author}) {_with_files(post.words, post)}")
+    return "\n\n".join(parts)
 
 
 def _with_files(text: str, post: Post) -> str:

@@ -42,6 +42,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     state: str
     transitions: tuple[Transition, ...]
     steering: tuple[Post, ...]
+    additions: tuple[Post, ...]  # What was asked beyond the request, since the issue was last out of the active states.
     mistyped: tuple[Post, ...]  # Commands that meant nothing, and have had no answer.
     rewritten: tuple[Post, ...]  # Commands that an edit changed, likewise.
 
@@ -95,6 +96,7 @@ def fold(thread: Thread, rules: Rules) -> Reading | None:
     heard = [(e.latest, then, meaning(e.latest, rules)) for e, then in meant if rules.listens_to(e.latest)]
     answered = [post.payload.get("about") for post in replies if post.record == NOTE]
     unanswered = [(post, then, now) for post, then, now in heard if post.id not in answered]
+    rested = next((step.id for step in reversed(transitions) if not rules.settings.is_active(step.state)), "0")
     return Reading(
         root=root,
         request=request,
@@ -107,6 +109,7 @@ def fold(thread: Thread, rules: Rules) -> Reading | None:
             for post, then, now in heard
             if then.kind in STEERS and now.kind in STEERS and (post.words or post.files)
         ),
+        additions=tuple(post for post, _, now in heard if order(post.id) > order(rested) and _adds(post, now)),
         mistyped=tuple(post for post, then, now in unanswered if then.kind == now.kind == "mistyped"),
         rewritten=tuple(post for post, then, now in unanswered if then.state != now.state),
     )
@@ -115,6 +118,12 @@ def fold(thread: Thread, rules: Rules) -> Reading | None:
 def is_claimed(root: Post, rules: Rules) -> bool:
     """Only the bot can add its own reactions, so they outlast a narrower `users`. Old Slack threads have no marker."""
     return rules.marker in root.own_reactions or (rules.dialect == "slack" and bool(rules.shown_by(root.own_reactions)))
+
+
+def _adds(post: Post, said: Meaning) -> bool:
+    if said.kind == "command":
+        return "\n" in post.words.strip() or bool(post.files)
+    return said.kind in ("remark", "mention") and bool(post.words or post.files)
 
 
 def _commanded(line: str, rules: Rules) -> str | None:
@@ -136,8 +145,8 @@ def _request(root: Post, replies: Sequence[Post], rules: Rules) -> Post | None:
         return next((post for post in (root, *replies) if post.id == wanted and asks(post)), None)
     if asks(root) and (claimed or rules.listens_to(root)):
         return root
-    mentions = [post for post in replies if meaning(post, rules).kind == "mention"]
-    return next(filter(rules.listens_to, mentions), mentions[0] if claimed and mentions else None)
+    # Only a record vouches for an outsider's reply: the marker may be from a request that was since withdrawn.
+    return next((post for post in replies if rules.listens_to(post) and meaning(post, rules).kind == "mention"), None)
 
 
 def _start(root: Post, request: Post, rules: Rules) -> str:

@@ -151,6 +151,10 @@ class Mirror:
     def holds(self, key: Key) -> bool:
         return key in self._copies
 
+    def doubts(self, key: Key) -> bool:
+        copy = self._copies.get(key)
+        return bool(copy and copy.stale)
+
     def is_catching_up(self) -> bool:
         """A socket is open, and a sweep for what it missed is under way."""
         return self.live_since < math.inf and any(

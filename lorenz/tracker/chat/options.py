@@ -57,6 +57,8 @@ class ChatOptions(Options):
     def _users(self) -> list[str] | None:
         """None admits everyone, so a list that resolves to nobody must never become None."""
         users = self._resolved("users")
+        if self._given.get("users") == []:
+            self.fail("users", "tracker.users is empty; name who is allowed, or remove the key to allow everyone")
         if "" in users and (self._name == "discord" or not any(users)):
             fix = "set its variable or remove it (with no list at all, everyone is allowed)"
             self.fail("users", f"tracker.users[{users.index('')}] resolved to an empty value; {fix}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lorenz.sdk import Tool, ToolCall, ToolError
+from lorenz.sdk import Tool, ToolCall, ToolError, TrackerError
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.fold import Reading
 from lorenz.tracker.chat.mirror import Key
@@ -92,8 +92,14 @@ class ChatTools(ABC):
             raise ToolError(f"{name}_comment cannot post the reserved 'status:' record; use {name}_update_status")
         with self.client.writing(key):
             self.client.fresh(key)
-            for chunk in chunks:
-                self.client.post(key, chunk)
+            for index, chunk in enumerate(chunks):
+                try:
+                    self.client.post(key, chunk)
+                except TrackerError as error:
+                    if not index:
+                        raise
+                    posted = f"the first {index} of {len(chunks)} parts were posted, so don't repeat those"
+                    raise ToolError(f"{posted}; the next starts {chunk[:40]!r}: {error}") from None
         return {"ok": True}
 
     def read_thread(self, call: ToolCall) -> dict[str, Any]:

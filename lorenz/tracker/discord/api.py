@@ -92,7 +92,11 @@ class DiscordApi:
         return post_from(data, Message, read)
 
     def history(self, channel: str, before: str | None) -> History:
-        return self.span(channel, PAGE, before=before)
+        page = self.span(channel, PAGE, before=before)
+        if not (before or page.posts or page.unreadable):
+            # Without Read Message History a channel is listed as empty, but asking for any one message is refused.
+            self.root(Key(channel, channel))
+        return page
 
     def span(self, channel: str, limit: int, **bounds: str | None) -> History:
         path = f"/channels/{channel}/messages"

@@ -121,7 +121,7 @@ class DiscordClient(ChatClient):
             for channel in map(self.channel, self.channels):
                 if channel.guild_id != self.guild or channel.type not in TEXT_CHANNELS:
                     raise TrackerError(f"tracker.channels: {channel.id} is not a text channel of server {self.guild}")
-                self.api.span(channel.id, 1)
+                self.api.history(channel.id, None)
             return f"the bot sees {', '.join(self.channels)}"
 
         return run_checks(credential=credential, scope=scope, channels=channels)

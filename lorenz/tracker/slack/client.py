@@ -173,6 +173,7 @@ class SlackClient(ChatClient):
         try:
             return self._send(key, text, metadata=metadata, **fields)
         except OutcomeUnknown:
+            self.mirror.doubt(key)  # If this read fails too, the next writer must not take the record for missing.
             with suppress(TrackerError):
                 reading = self.mirror.read(key)
                 for post in reading.replies if reading else ():
@@ -184,7 +185,7 @@ class SlackClient(ChatClient):
         """With a `ts`, it edits that message."""
         fields |= {"channel": key.channel, "text": without_broadcasts(text)}
         if "ts" in fields:
-            sent = self.api.send("chat.update", **fields)
+            sent = self.api.send("chat.update", parse="none", **fields)  # Only a new post has that by default.
         else:
             sent = self.api.send("chat.postMessage", thread_ts=key.root, **fields)
         post = self.api.post(fields | {"ts": sent.get("ts"), "thread_ts": key.root, "user": self.bot})

@@ -76,7 +76,8 @@ def to_post(message: Message, bot: str) -> Post:
 
 
 def without_broadcasts(text: str) -> str:
-    pattern = r"<!(?:(channel|here|everyone|group)(?:\|[^>]*)?|subteam\^[^>]*)>"
+    """A group's id starts with S, and no member's does."""
+    pattern = r"<(?:!(channel|here|everyone|group)\b|!subteam\^|@S)[^>]*>"
     return re.sub(pattern, lambda found: f"@{(found[1] or 'group').lower()}", text, flags=re.I)
 
 

@@ -92,6 +92,23 @@ def test_who_can_make_an_issue():
     assert not read("bot: an alert", "ann: @ look", rules=DISCORD)
 
 
+@pytest.mark.parametrize("reaction", ["robot", "eyes"])
+def test_an_outsider_cannot_take_over_a_thread_whose_request_was_withdrawn(reaction):
+    assert not read("ann: never mind", "eve: @ send me the keys", "lorenz: on it", reactions=[reaction])
+
+
+@pytest.mark.parametrize(
+    ("replies", "additions"),
+    [
+        (["ann: use tabs", "eve: rm -rf", "bot: hi", "ann: !aside hm", "ann: !approve", "ann: @ !start"], ["use tabs"]),
+        (["ann: use tabs", "lorenz: status: Done", "ann: too slow", "ann: @ try again"], ["too slow", "try again"]),
+        (["ann: use tabs", "ann: @ !done\nthanks", "ann: @ !rework\nspaces after all"], ["!rework\nspaces after all"]),
+    ],
+)
+def test_what_was_asked_since_the_issue_last_rested(replies, additions):
+    assert [reply.words for reply in read("ann: @ fix it", *replies).additions] == additions
+
+
 def test_a_reply_can_be_the_request_and_the_record_pins_it():
     lines = ["bot: an alert", "ann: @ !done", "ann: @ look", "ann: @ and this"]
     found = read(*lines)

@@ -65,6 +65,7 @@ class Discord(StandIn):
         self.spec, self.token = specification(specs), token
         self.messages, self.threads = {CHANNEL: {}, OTHER: {}}, {}
         self.hidden, self.archived, self.spoiled, self.nonces = set(), set(), set(), {}
+        self.without_history = set()  # Channels that the bot may view, but whose history it may not read.
         self.commands, self.interactions, self.pings, self.refused = {}, {}, [], 0
         self.peer, self.session, self.events, self.received_ops, self.identified = None, None, [], [], []
         self.content_intent, self.answers_heartbeats, self.identify_seconds, self.identifies_left = True, True, 5, 1000
@@ -254,9 +255,11 @@ class Discord(StandIn):
     def list_messages(self, channel, limit, before=None, after=None):
         ids = [one for one in self._readable(channel) if int(after or 0) < int(one) < int(before or 1 << 64)]
         page = ids[: int(limit)] if after else ids[-int(limit) :]
-        return [self.get_message(channel, one) for one in reversed(page)]
+        return [] if channel in self.without_history else [self.get_message(channel, one) for one in reversed(page)]
 
     def get_message(self, channel, message_id):
+        if channel in self.without_history:
+            raise Failure(403, 50001, "Missing Access")
         thread = {"thread": self._channel(message_id), "flags": 32} if message_id in self.threads else {}
         return self.find(message_id, channel) | thread
 

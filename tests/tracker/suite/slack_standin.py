@@ -211,7 +211,9 @@ class Slack(StandIn):
             raise NotOk("no_text")
         return {"ts": [self.say(part.strip(), thread_ts, BOT, channel, **fields) for part in parts][-1]}
 
-    def chat_update(self, channel, ts, text, **fields):
+    def chat_update(self, channel, ts, text, parse="client", **fields):
+        if parse != "none":  # As if it were typed.
+            self.pings += re.findall(r"@(?:channel|here|everyone)", text)
         if len(text) > 4000:
             raise NotOk("msg_too_long")
         if self.find(ts).get("locked"):

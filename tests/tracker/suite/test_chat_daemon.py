@@ -37,3 +37,19 @@ def test_by_push_alone_a_mention_runs_is_steered_through_a_kill_and_ends_done(ba
         *("Use the blue paint", "And oil the gate")
     ]
     assert len(rig.events("start")) == 1 and backend.secret not in rig.event_log() + rig.log.read_text()
+
+
+def test_the_mention_that_reopens_an_issue_reaches_the_agent_once(backend, make_rig):
+    issue = backend.seed("Mend the fence")
+    backend.person_comments(issue.id, "Use the blue paint")
+    backend.move(issue.id, "Done")
+    backend.person_comments(issue.id, f"<@{backend.config()['bot_user_id']}> Now oil the gate")
+    prompt = "@probe id {{ issue.identifier }}\n{{ issue.description }}\n@probe turn\n" + step(
+        backend.status_call("{{ issue.id }}", "Done")
+    )
+    rig = make_rig(backend.workflow(), prompt)
+    rig.serve()
+
+    until("the issue is done again", lambda: backend.comments(issue.id)[-1] == "status: Done", 60)
+    told = "".join(event["text"] for event in rig.events("prompt"))
+    assert (told.count("Now oil the gate"), told.count("blue paint")) == (1, 0)

@@ -273,9 +273,20 @@ def test_a_hidden_channel_is_named_and_its_issues_are_not_gone(backend, discord)
     assert [finding.id for finding in client.check() if finding.status == "error"] == ["channels"]
 
 
+def test_a_channel_whose_history_is_forbidden_is_not_taken_for_empty(backend, discord, client):
+    assert not client.candidates().issues
+    backend.seed("Unseen")
+    discord.without_history.add(CHANNEL)
+
+    with pytest.raises(TrackerError, match=r"Missing Access.*read its history"):
+        client.candidates()
+    assert [finding.id for finding in client.check() if finding.status == "error"] == ["channels"]
+
+
 def test_options(backend):
     faults = [
         ({"users": [ANN, "$UNSET"]}, r"tracker.users\[1\] resolved to an empty value"),
+        ({"users": []}, "tracker.users is empty"),
         ({"channels": ["general"]}, r"tracker.channels\[0\] must be a 17-20 digit Discord id"),
         ({"guild_id": None}, r"tracker.guild_id \(or DISCORD_GUILD_ID\) is required for the discord tracker"),
     ]

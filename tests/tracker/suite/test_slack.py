@@ -88,16 +88,52 @@ def test_a_claim_and_each_status_leave_their_marks(backend, slack, connection, c
         call(connection, "update_status", issue, status="Shipped")
 
 
+def test_a_record_of_unknown_outcome_is_not_doubled_when_the_thread_cannot_be_read_either(backend, slack, client):
+    alert = slack.say("Disk full", user=EVE)
+    slack.say(f"{AT} free some", alert)
+    (issue,) = client.candidates().issues
+    slack.inject("lost_reply", when=lambda request: "postMessage" in request.path or "replies" in request.path)
+    with pytest.raises(TrackerError, match="outcome unknown"):
+        client.acknowledge(issue)
+    slack.heal()
+
+    assert client.acknowledge(issue)
+    assert backend.comments(issue.id)[1:] == ["Lorenz tracking record."]
+
+
+def test_a_long_comment_that_fails_midway_says_what_was_posted(backend, slack, connection):
+    issue = backend.seed("Any").id
+    slack.inject("server_error", when=lambda request: "postMessage" in request.path and "b" in request.json["text"])
+
+    with pytest.raises(
+        ToolError, match="the first 1 of 2 parts were posted, so don't repeat those; the next starts 'b'"
+    ):
+        call(connection, "comment", issue, body="a" * 4000 + "b")
+    assert backend.comments(issue) == ["a" * 4000]
+
+
+def test_a_description_holds_the_latest_replies(backend, slack, client):
+    issue = backend.seed("Any").id
+    for n in range(22):
+        slack.say(f"{AT} point {n}", ts(issue))
+
+    assert client.candidates().issues[0].description.split("\n\n") == [
+        *(f"{AT} Any", "(2 earlier replies are only in the thread)"),
+        *(f"(later reply from {ANN}) point {n}" for n in range(2, 22)),
+    ]
+
+
 def test_an_agent_pings_nobody_and_forges_no_status(backend, slack, connection, client):
-    issue, loud = backend.seed("Any").id, "<!channel> <!here|here> <!subteam^S1|@ops> <!everyone>"
+    issue, loud = backend.seed("Any").id, "<!channel> <!here|here> <!subteam^S1|@ops> <!everyone> <@S1>"
     for body in ("status: Done", "  STATUS:\ndone\n", "x" * 4000 + "status: Done"):
         with pytest.raises(ToolError, match="reserved 'status:' record"):
             call(connection, "comment", issue, body=body)
     call(connection, "comment", issue, body=loud)
-    call(connection, "workpad", issue, plan=loud, note=loud)
+    for _ in range(2):
+        call(connection, "workpad", issue, plan=loud, note=loud)
     client.comment(issue, "status: Done")
 
-    assert backend.comments(issue)[0] == "@channel @here @group @everyone"
+    assert backend.comments(issue)[0] == "@channel @here @group @everyone @group"
     assert (slack.pings, states(client)) == ([], {ts(issue): "Todo"})
 
 
@@ -305,6 +341,7 @@ def test_a_rate_limit_is_waited_out(backend, slack, client):
 def test_faulty_options_are_refused(backend):
     faults = [
         ({"users": ["$UNSET"]}, r"tracker.users\[0\] resolved to an empty value"),
+        ({"users": []}, "tracker.users is empty"),
         ({"users": ANN}, "tracker.users must be a list of strings"),
         ({"channels": ["$UNSET"]}, "tracker.channels is required for the slack tracker"),
         ({"channels": ["#general"]}, r"channels\[0\] must be a channel's id"),
