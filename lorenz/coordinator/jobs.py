@@ -121,7 +121,7 @@ def _close_run(draft: Draft, run: Run, job: EndedJob, unattended: bool = False) 
     contact = state.contacts.pop(run.id, None)
     reports = [report for report in (job.report, contact and contact.report) if report]
     reports = [report for report in reports if run.token_hash in ("", report.token_hash)]
-    report = max(reports, key=lambda report: report.seq, default=None)
+    report = max(reports, key=lambda report: (report.ending is not None, report.seq), default=None)
     if report:
         run = running.absorb(draft, run, report)
     ending = report.ending if report and report.ending else _lost(draft, run, job)

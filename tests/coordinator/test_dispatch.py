@@ -9,6 +9,7 @@ from lorenz.coordinator.step import step
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker
 from lorenz.model.messages import Authorize, Fetch, Refresh
+from lorenz.model.runs import Ending
 from lorenz.model.settings import Hooks, TrackerSettings, WorkerSettings, WorkspaceSettings
 from tests.support.samples import profile, workflow
 from tests.support.world import World
@@ -297,3 +298,13 @@ def test_a_workspace_whose_issue_is_finished_after_its_review_goes_within_the_ho
     world.elapsed += 3_600_000
     world.advance(2)
     assert world.workspaces == set()
+
+
+def test_a_report_that_trails_the_ending_does_not_hide_it(world):
+    agent = world.agent_on(world.add_issue("A-1"))
+    agent.report(Ending("success", world.now))
+    result = agent.saved
+    agent.report()
+    world.job_gone("run-1", result)
+    world.settle()
+    assert world.outcomes("A-1") == ["success"]

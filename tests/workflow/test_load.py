@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from lorenz.model.settings import AgentRecord, Overrides, Routing, Workflow
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.flags import describe_flags
-from lorenz.workflow.keys import FLAGS, WORKFLOW, Table
+from lorenz.workflow.keys import WORKFLOW, Table
 from lorenz.workflow.load import check_reload, load_workflow, parse_workflow
 from lorenz.workflow.lookup import find_workflow
 from lorenz.workflow.templates import SAMPLE_ISSUE, check_templates, render_prompt
@@ -321,9 +321,3 @@ def test_any_front_matter_gives_a_valid_workflow_or_a_workflow_error(entries):
     else:
         assert msgspec.json.decode(msgspec.json.encode(workflow), type=Workflow) == workflow
         assert workflow.tracker.provider and workflow.base.kind in workflow.base.agents
-
-
-def test_the_manual_names_every_key_and_flag():
-    manual = (Path(__file__).parents[2] / "docs" / "workflow.md").read_text()
-    names = {path[-1] for path in key_paths(WORKFLOW)} | set(FLAGS)
-    assert [name for name in names if not re.search(rf"[`.]{name}`", manual)] == []

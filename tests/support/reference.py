@@ -1,0 +1,84 @@
+"""Makes the workflow reference and its JSON Schema from the table of keys. `scripts/reference` writes them."""
+
+import json
+import re
+from pathlib import Path
+
+from lorenz.workflow.keys import FEATURES, FLAGS, LEGACY_CLAUDE, LEGACY_CODEX, OVERRIDE, TRACKER, WORKFLOW, Key
+
+DOCS = Path(__file__).parents[2] / "docs"
+INTRODUCTION = """\
+# Workflow reference
+
+Every key of the front matter. [WORKFLOW.md](workflow.md) explains the format, secrets and templates, and each
+[tracker](trackers.md) and [worker driver](workers.md) has options of its own. For completion in an editor, point its
+YAML support at [workflow.schema.json](workflow.schema.json).
+
+`scripts/reference` generates both files from `lorenz/workflow/keys.py`.
+"""
+# Tables that only repeat another's keys.
+SUMMARIES = [
+    (TRACKER, "Any `tracker` key, and the provider's options."),
+    (OVERRIDE, "`agent` and `agents` keys for issues in that state."),
+    (LEGACY_CODEX, "Deprecated: use `agents.codex`."),
+    (LEGACY_CLAUDE, "Deprecated: use `agents.claude`."),
+]
+
+
+def rows(path, node):
+    summary = next((text for table, text in SUMMARIES if node is table and path != "tracker"), None)
+    if isinstance(node, Key):
+        yield f"| `{path}` | {node.type.name} | {shown(node.default)} | {node.help} |"
+    elif summary or not (node.keys or node.each):
+        yield f"| `{path}` | map | | {summary or 'Its options.'} |"
+    else:
+        for name, child in [*node.keys.items(), *([("<name>", node.each)] if node.each else [])]:
+            yield from rows(f"{path}.{name}", child)
+
+
+def shown(default):
+    if default in (None, "", ()):
+        return ""
+    return f"`{', '.join(default) if isinstance(default, tuple) else json.dumps(default).strip(chr(34))}`"
+
+
+def page():
+    lines = [INTRODUCTION, "| Key | Type | Default | Meaning |", "|---|---|---|---|"]
+    for name, table in WORKFLOW.keys.items():
+        if name not in ("flags", "features"):
+            lines += rows(name, table)
+    lines += [row for name, key in FLAGS.items() for row in rows(f"flags.{name}", key)]
+    lines += [
+        f"| `features.{name}` | boolean | `false` | Sets `{'`, `'.join(preset)}`. |"
+        for name, preset in FEATURES.items()
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def schema_of(node):
+    if isinstance(node, Key):
+        kind = node.type.schema
+        if kind.get("type") in ("integer", "number", "boolean"):  # These may be quoted.
+            kind = kind | {"type": [kind["type"], "string"]}
+        default = {} if node.default is None else {"default": node.default}
+        return {"description": node.help, **default, "anyOf": [kind, {"type": "null"}]}
+    properties = {name: schema_of(child) for name, child in node.keys.items()}
+    camel = {re.sub(r"_(.)", lambda letter: letter[1].upper(), name): value for name, value in properties.items()}
+    spellings = {f"^{name}$": value for name, value in camel.items() if name not in properties}
+    others = schema_of(node.each) if node.each else node.open or node is WORKFLOW
+    return {
+        "type": ["object", "null"],
+        "properties": properties,
+        "patternProperties": spellings,
+        "additionalProperties": others,
+    }
+
+
+def files():
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Lorenz workflow", **schema_of(WORKFLOW)}
+    return {DOCS / "workflow-reference.md": page(), DOCS / "workflow.schema.json": json.dumps(schema) + "\n"}
+
+
+if __name__ == "__main__":
+    for path, text in files().items():
+        path.write_text(text)
