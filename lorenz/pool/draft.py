@@ -11,7 +11,7 @@ from lorenz.model.messages import COORDINATOR, Notice
 from lorenz.model.workers import Lease
 from lorenz.pool.state import Call, Effect, Machine, Send, State, Verb
 
-MAX_BACKOFF_MS = 300_000
+MAX_BACKOFF_MS = 120_000
 
 
 class Draft:

@@ -8,10 +8,10 @@ import msgspec
 from lorenz.model.agents import Agents
 from lorenz.model.runs import Worker
 from lorenz.model.workers import Demand, NoPlace, Poison
-from lorenz.pool.draft import MAX_BACKOFF_MS, Draft
-from lorenz.pool.state import Call, DriverAnswered, Machine, Source, Tuning
+from lorenz.pool.draft import Draft
+from lorenz.pool.state import LOCAL, Call, DriverAnswered, Machine, Source, Tuning
 
-LOCAL = Source("local")
+FORGIVE_MS = 600_000  # A host that has behaved for this long starts again at the shortest wait.
 
 
 def on_demand(draft: Draft, demand: Demand) -> None:
@@ -74,7 +74,7 @@ def _on_poison(draft: Draft, poison: Poison) -> None:
     elif poison.fault == "setup":
         _set_aside(draft, machine, why)
     elif not draft.agent_of(machine):  # Its other runs may be well, so a probe decides. An agent's link says it all.
-        draft.put(machine, phase="starting", since=draft.state.clock, due=0, trouble=why)
+        draft.put(machine, phase="starting", since=draft.state.clock, trouble=why)
 
 
 def retire(draft: Draft, machine: Machine, why: str, event: str | None = None) -> None:
@@ -84,10 +84,17 @@ def retire(draft: Draft, machine: Machine, why: str, event: str | None = None) -
             draft.log(event, f"{machine.id} {why}")
 
 
+def lose(draft: Draft, machine: Machine, why: str, event: str) -> None:
+    """A last probe may get the cause from its driver, such as an eviction."""
+    if not (machine.retiring or draft.is_calling(machine.id)):
+        draft.call("probe", machine)
+    retire(draft, machine, why, event)
+
+
 def _set_aside(draft: Draft, machine: Machine, why: str) -> None:
     if (machine.phase, machine.trouble) != ("aside", why):
         draft.log("degraded", f"{machine.id} is set aside: {why}")
-    has_recovered = machine.phase == "ready" and draft.state.clock - machine.since > MAX_BACKOFF_MS
+    has_recovered = machine.phase != "aside" and draft.state.clock - machine.due > FORGIVE_MS
     failures = 1 if has_recovered else machine.failures + 1
     draft.put(machine, phase="aside", trouble=why, failures=failures, due=draft.after_backoff(failures))
 
@@ -144,7 +151,10 @@ def _on_probe(draft: Draft, machine: Machine, answer: DriverAnswered) -> None:
     machine = draft.put(machine, probed_at=state.clock)
     if machine.phase == "aside" and state.clock < machine.due:
         return  # It was set aside while this probe was on its way.
-    if not error:
+    if machine.retiring:
+        if answer.error and answer.permanent:
+            draft.log("probe_failed", f"{machine.id} {answer.error}")
+    elif not error:
         if machine.phase == "aside":
             draft.log("recovered", f"{machine.id} takes runs again")
         if machine.phase != "ready":
@@ -206,4 +216,4 @@ def _on_disposable(draft: Draft, call: Call, workers: Sequence[Worker]) -> None:
             draft.log("adopted", worker.id)
     for missing in sorted(call.expected - {worker.id for worker in workers}):
         if (lost := state.machines.get(missing)) and lost.phase != "destroying":
-            retire(draft, lost, "it has vanished", "reconcile_missing" if state.listed else "hydrate_orphan_dropped")
+            lose(draft, lost, "it has vanished", "reconcile_missing" if state.listed else "hydrate_orphan_dropped")

@@ -8,7 +8,7 @@ from lorenz.model.runs import Worker
 from lorenz.model.workers import NoPlace, Want, WorkerStatus
 from lorenz.pool.draft import Draft
 from lorenz.pool.spending import reached_cap
-from lorenz.pool.state import Machine
+from lorenz.pool.state import LOCAL, Machine
 
 POOL = "worker.worker_pool"
 SETTLE_MS = 3000  # How long new hosts get to answer, so that the quickest doesn't take every run.
@@ -39,7 +39,8 @@ def plan(draft: Draft, wanted: list[Want]) -> Plan:
     """First come, first served."""
     state, result, floor = draft.state, Plan(), _Floor(draft, wanted)
     for want in wanted:
-        is_late = draft.is_due(state.waiting_since[want.seat] + state.tuning.acquire_timeout_ms)
+        deadline = state.waiting_since[want.seat] + state.tuning.acquire_timeout_ms
+        is_late = deadline <= state.clock
         spot = floor.find(want, is_late)
         if isinstance(spot, NoPlace):
             result.refused[want.seat] = spot
@@ -53,7 +54,10 @@ def plan(draft: Draft, wanted: list[Want]) -> Plan:
                 result.to_start.append(want)
             if spot.worker:
                 result.awaited.add(spot.worker.id)
-                result.granted |= {want.seat: spot.worker} if spot.ready else {}
+            if spot.worker and spot.ready:
+                result.granted[want.seat] = spot.worker
+            else:
+                draft.is_due(deadline)
     spare = floor.find(ANYONE, is_late=True)
     result.full = spare if isinstance(spare, NoPlace) else None
     return result
@@ -64,6 +68,14 @@ def occupied(draft: Draft) -> int:
     driver = draft.state.source.driver
     ours = (machine for machine in draft.machines if machine.source.driver == driver)
     return sum(machine.source.disposable or machine.id in draft.leases for machine in ours)
+
+
+def hitch(draft: Draft) -> NoPlace | None:
+    """Why no more workers can be had for now."""
+    state = draft.state
+    if state.source.options.get("listen") and state.agents and state.agents.error:
+        return NoPlace("worker_driver_error", state.agents.error, "Check the `listen` address of the workers entry.")
+    return state.start_failure
 
 
 def statuses(draft: Draft) -> tuple[WorkerStatus, ...]:
@@ -77,7 +89,7 @@ def _status(draft: Draft, machine: Machine) -> WorkerStatus:
     if machine.phase == "destroying":
         name = "stopping"
     elif machine.retiring or (agent and agent.draining):
-        name, detail = "draining", machine.retiring
+        name, detail = "draining", machine.retiring or "it takes no new runs"
     elif machine.phase != "ready":
         name = "starting" if machine.phase == "starting" else "set aside"
     elif agent and not agent.online:
@@ -166,24 +178,18 @@ class _Floor:
         state = self._state
         if self._occupied >= state.settings.max_workers or state.closing_since is not None:
             return []
-        if state.source.driver == "local":
+        if state.source == LOCAL:
             return [_Spot(1, [], Worker(next(self._local_ids)), ready=True)]
-        return (
-            [_Spot(state.settings.runs_per_worker, [])] if state.source.disposable and not state.start_failure else []
-        )
+        return [_Spot(state.settings.runs_per_worker, [])] if state.source.disposable and not hitch(self._draft) else []
 
     def _why_none(self) -> NoPlace:
         state, driver = self._state, self._state.source.driver
         machines = [machine for machine in self._draft.machines if machine.source.driver == driver]
         is_at_max = self._occupied >= state.settings.max_workers
-        if state.start_failure and not is_at_max:
-            return state.start_failure
+        if (failure := hitch(self._draft)) and len(self._spots) < state.settings.max_workers:
+            return failure
         if stuck := [machine.trouble for machine in machines if machine.phase == "destroying" and machine.failures]:
             return self._driver_error(f"a worker that could not be destroyed is in the way: {stuck[0]}")
-        if state.agents and state.agents.error:
-            return NoPlace(
-                "worker_driver_error", state.agents.error, "Check the `listen` address of the workers entry."
-            )
         shown = [_status(self._draft, machine) for machine in machines if driver != "local"]
         down = [f"{it.worker.host or it.worker.id} is {it.state}: {it.detail}" for it in shown if it.detail]
         is_down = [status.state in ("set aside", "offline") for status in shown]

@@ -48,6 +48,9 @@ class Source(Struct, frozen=True):
     disposable: bool = False
 
 
+LOCAL = Source("local")
+
+
 class Machine(Struct, frozen=True, kw_only=True):
     id: str
     source: Source

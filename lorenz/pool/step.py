@@ -97,7 +97,7 @@ def _save(draft: Draft) -> None:
     )
     is_urgent = (machines, state.last_number) != (last.machines, last.last_number)
     is_urgent |= state.meter.total_ms < last.meter.total_ms
-    is_metered = state.tuning.spend != Spend() or bool(machines)
+    is_metered = state.tuning.spend != Spend() and not state.source.disposable
     is_behind = is_metered and (state.meter != last.meter or spending.running_meters(draft) > 0)
     if is_urgent or (is_behind and (state.closing_since is not None or draft.is_due(last.clock + SAVE_SPEND_MS))):
         state.saved = Saved(

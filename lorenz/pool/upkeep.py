@@ -3,10 +3,10 @@
 from lorenz.model.agents import ListAgents
 from lorenz.model.messages import DISPATCHER
 from lorenz.pool.draft import Draft
-from lorenz.pool.news import LOCAL, on_answer, retire
-from lorenz.pool.placement import Plan, occupied
+from lorenz.pool.news import lose, on_answer, retire
+from lorenz.pool.placement import Plan, hitch, occupied
 from lorenz.pool.spending import reached_cap
-from lorenz.pool.state import DriverAnswered, Machine, Send
+from lorenz.pool.state import LOCAL, DriverAnswered, Machine, Send
 
 ASK_AGENTS_MS = 2000  # A new Dispatcher listens only once it is asked.
 
@@ -36,7 +36,7 @@ def look_around(draft: Draft) -> None:
             elif agent and not agent.online and machine.phase == "ready":  # It has as long to return as to start.
                 draft.put(machine, phase="starting", since=state.clock, due=0)
             elif agent and agent.draining:
-                retire(draft, machine, "it was drained")
+                lose(draft, machine, "its `lorenz worker` takes no more runs", "degraded")
 
 
 def _ask_for_lists(draft: Draft) -> None:
@@ -102,10 +102,12 @@ def _provision(draft: Draft, plan: Plan) -> None:
     if cap and short > 0 and not state.top_up_blocked:
         draft.log("topup_budget_blocked", cap.detail)
     state.top_up_blocked = bool(cap and short > 0)
-    if state.listed and not (cap or state.start_failure) and state.closing_since is None:
+    if state.listed and not (cap or hitch(draft)) and state.closing_since is None:
         orders += [()] * min(short, state.settings.max_workers - occupied(draft) - len(orders))
     for labels in orders:
         state.last_number += 1
+        while f"worker-{state.last_number}" in state.machines:  # A host from before a reload may have this name.
+            state.last_number += 1
         machine = Machine(id=f"worker-{state.last_number}", source=state.source, born_at=state.clock, since=state.clock)
         draft.call("provision", draft.put(machine), labels=labels)
 
@@ -113,11 +115,11 @@ def _provision(draft: Draft, plan: Plan) -> None:
 def _destroy(draft: Draft, machine: Machine) -> None:
     state = draft.state
     if machine.phase != "destroying":
-        for call in list(state.calls.values()):
+        for call in list(state.calls.values()) if state.closing_since is not None else ():
             if (call.machine, call.verb) == (machine.id, "probe"):
-                del state.calls[call.id]
+                del state.calls[call.id]  # A stop has no time for it.
         if draft.is_calling(machine.id):
-            return  # It is still being made.
+            return
         machine = draft.put(machine, phase="destroying", due=0, failures=0, trouble=machine.retiring)
     if not draft.is_calling(machine.id) and draft.is_due(machine.due):
         draft.call("destroy", machine)

@@ -38,30 +38,25 @@ class Kubernetes(WorkerDriver):
         }
 
     def workers(self, context: DriverContext) -> Sequence[Worker]:
-        with _connect(context) as cluster:
-            listed = [pod["metadata"] for pod in cluster.pods(f"{pods.OWNER_LABEL}={context.owner}")]
+        listed = [pod["metadata"] for pod in _connect(context).pods(f"{pods.OWNER_LABEL}={context.owner}")]
         # One that is being deleted lingers for its grace period, and is not a survivor to adopt.
         staying = [each for each in listed if not each.get("deletionTimestamp")]
         return [Worker(each["labels"].get(pods.ID_LABEL, ""), each["name"], "agent") for each in staying]
 
     def provision(self, worker_id: str, labels: Sequence[str], context: DriverContext) -> Worker:
         """The pod comes first, so that its Secret is never without an owner. The kubelet waits for the Secret."""
-        name = context.name(worker_id)
-        with _connect(context) as cluster:
-            pod = cluster.create_pod(pods.pod(context.options["pod_template"], name, context.owner, worker_id))
-            cluster.create_secret(pods.secret(pod, context.join_token(worker_id)))
+        cluster, name = _connect(context), context.name(worker_id)
+        pod = cluster.create_pod(pods.pod(context.options["pod_template"], name, context.owner, worker_id))
+        cluster.create_secret(pods.secret(pod, context.join_token(worker_id)))
         return Worker(worker_id, name, "agent")
 
     def probe(self, worker: Worker, context: DriverContext) -> None:
-        with _connect(context) as cluster:
-            pod = cluster.pod(worker.host)
-        if pod is None:
+        if (pod := _connect(context).pod(worker.host)) is None:
             raise WorkerError(f"kubernetes_pod_gone: pod {worker.host} was deleted", permanent=True)
         pods.check(pod)
 
     def destroy(self, worker_id: str, context: DriverContext) -> None:
-        with _connect(context) as cluster:
-            cluster.delete_pod(context.name(worker_id))
+        _connect(context).delete_pod(context.name(worker_id))
 
 
 def _connect(context: DriverContext) -> "Cluster":

@@ -1,0 +1,107 @@
+"""The five requests that the driver makes, through the official client.
+
+Bodies go as plain JSON, so that a field which is newer than the client is not dropped from a user's template.
+"""
+
+# mypy: allow-untyped-calls
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+import yaml
+from kubernetes import config
+from kubernetes.client import ApiClient, ApiException, Configuration
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from urllib3.exceptions import HTTPError
+
+from lorenz.pool.drivers.kubernetes.pods import Json
+from lorenz.sdk import WorkerError
+
+OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+FIXES = {
+    401: "Renew the credentials in the kubeconfig.",
+    403: "Compare the daemon's Role with deploy/kubernetes/rbac.yaml, and check the namespace's quota and policies.",
+    400: "Correct pod_template.",
+    404: "Create the namespace, or correct `namespace`.",
+    422: "Correct pod_template.",
+}
+
+
+class Cluster:
+    def __init__(self, options: Mapping[str, Any], seconds: float) -> None:
+        self._client, own_namespace = _client(options["kubeconfig"], options["context"])
+        self._namespace, self._seconds = options["namespace"] or own_namespace, seconds
+
+    def pods(self, selector: str) -> list[Json]:
+        return list(self._request("GET", "pods", query={"labelSelector": selector})["items"])
+
+    def pod(self, name: str) -> Json | None:
+        return self._request("GET", f"pods/{name}", may_be_gone=True) or None
+
+    def create_pod(self, pod: Json) -> Json:
+        # Strictly, or a misspelt limit or security setting would be dropped without a word.
+        return self._request("POST", "pods", pod, {"fieldValidation": "Strict"})
+
+    def create_secret(self, secret: Json) -> None:
+        self._request("POST", "secrets", secret)
+
+    def delete_pod(self, name: str) -> None:
+        self._request("DELETE", f"pods/{name}", may_be_gone=True)
+
+    def _request(
+        self, method: str, path: str, body: Json | None = None, query: Json | None = None, may_be_gone: bool = False
+    ) -> Json:
+        try:
+            request = self._client.param_serialize(
+                method,
+                f"/api/v1/namespaces/{self._namespace}/{path}",
+                query_params=list((query or {}).items()),
+                header_params={"Accept": "application/json", "Content-Type": "application/json"},
+                body=body,
+                auth_settings=["BearerToken"],
+            )
+            response = self._client.call_api(*request, _request_timeout=self._seconds)
+            content = response.read()
+        except (HTTPError, ApiException, config.ConfigException) as error:
+            _client.cache_clear()
+            cause = " ".join(str(error).split())
+            raise WorkerError(f"kubernetes_unreachable: {self._client.configuration.host}: {cause}") from None
+        if response.status == 404 and may_be_gone:
+            return {}
+        if response.status == 401:
+            _client.cache_clear()
+        try:
+            answer: Json = orjson.loads(content)
+        except ValueError:
+            raise WorkerError(f"kubernetes_unreachable: the answer ({response.status}) is not the API's") from None
+        if response.status >= 300:
+            said = f"{method} {path} got {response.status}: {answer.get('message')}"
+            raise WorkerError(f"kubernetes_refused: {said}. {FIXES.get(response.status, '')}".strip())
+        return answer
+
+
+@cache
+def _client(kubeconfig: str | None, context: str | None) -> tuple[ApiClient, str]:
+    """With the namespace that it implies. It is kept, as a credential plugin may take seconds to run."""
+    settings = Configuration()
+    settings.retries = False  # The pool tries again, and knows how long it can wait.
+    files = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+    try:
+        if (
+            not kubeconfig
+            and "KUBERNETES_SERVICE_HOST" in os.environ
+            and not any(map(os.path.exists, files.split(":")))
+        ):
+            config.load_incluster_config(settings)
+            return ApiClient(settings), OWN_NAMESPACE.read_text().strip()
+        if (merged := KubeConfigMerger(files).config) is None:
+            raise config.ConfigException("there is no such file")
+        loader = KubeConfigLoader(merged, context, config_base_path=None)
+        loader.load_and_set(settings)
+    except (config.ConfigException, yaml.YAMLError) as error:
+        cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else error  # That error quotes the file.
+        raise WorkerError(f"kubernetes_config_invalid: {files}: {cause}. Check `kubeconfig` and `context`.") from None
+    return ApiClient(settings), loader.current_context["context"].get("namespace") or "default"
