@@ -78,15 +78,16 @@ class Intake:
 
     def store_changes(self, record: Record, result: JobResult) -> None:
         """Raises OSError."""
-        if record.slot is None or result.patch is None:
-            return
-        patch = changes_path(self._trace_dir, record.issue_id, record.slot)
-        _make_folders(patch)
-        write_private(patch, self.masked(result.patch).encode())
-        if result.note:
-            write_private(patch.with_suffix(".note"), self.masked(result.note).encode())
-        else:
-            patch.with_suffix(".note").unlink(missing_ok=True)
+        files = {
+            changes_path(self._trace_dir, record.issue_id, slot).with_suffix(".note"): note
+            for slot, note in result.notes.items()
+            if record.slot in (None, slot)  # A chore deals with all of the issue's slots.
+        }
+        if record.slot is not None and result.patch is not None:
+            files[changes_path(self._trace_dir, record.issue_id, record.slot)] = result.patch
+        for path, text in files.items():
+            _make_folders(path)
+            write_private(path, self.masked(text).encode())
 
     def _mask(self, data: bytes) -> bytes:
         """It keeps the length, which the count depends on."""

@@ -249,7 +249,8 @@ class RemoteJobs:
 
     def _vetted(self, job: RemoteJob, report: Report) -> Report:
         events = {number: replace(event, issue_id=job.record.issue_id) for number, event in report.events.items()}
-        return self._intake.masked(replace(report, run=job.record.id, events=events))
+        # No pid: on this machine it would be a stranger's.
+        return self._intake.masked(replace(report, run=job.record.id, pid=None, events=events))
 
     @contextmanager
     def _storing(self, job: RemoteJob) -> Iterator[None]:

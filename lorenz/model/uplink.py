@@ -88,7 +88,7 @@ class JobResult(Message, frozen=True):
     job: EndedJob
     trace_bytes: int
     patch: str | None = None  # None: the changes were not read, so the patch of the run before stays.
-    note: str = ""
+    notes: dict[int, str] = {}  # For `lorenz diff`, by slot.
 
 
 class RelayCall(Message, frozen=True):

@@ -79,7 +79,8 @@ class Spool:
             if self.killed_because
             else self.ended
         )
-        return JobResult(ended, self.offset, _text(self._patch), _text(self._patch.with_suffix(".note")) or "")
+        notes = {int(path.stem.rpartition("-")[2]): _text(path) or "" for path in self._patch.parent.glob("*.note")}
+        return JobResult(ended, self.offset, _text(self._patch), notes)
 
     def delete(self) -> None:
         with suppress(OSError):

@@ -20,6 +20,7 @@ def actors_view(
     sessions = [
         ServiceStatus(session_name(run.id), run.session_pid, run.started_at, 0, None, False)
         for run in (snapshot.running if snapshot else ())
+        if run.session_pid or not run.worker_host  # A worker agent's Session is in that machine's tree.
     ]
     return {
         "actors": [

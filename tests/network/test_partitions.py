@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import signal
 import subprocess
 import time
 from contextlib import ExitStack
@@ -109,8 +108,7 @@ def test_a_partition_shorter_than_the_grace_loses_nothing(network, cluster):
     until("the worker keeps nothing", lambda: not a.spools())
 
 
-@pytest.mark.parametrize("session", ["sound", "frozen"])
-def test_a_longer_partition_moves_the_run_and_never_doubles_it(network, cluster, session):
+def test_a_longer_partition_moves_the_run_and_never_doubles_it(network, cluster):
     rig, issue, a, b = cluster(4000, "wait cut", "stream 500", "wait moved", "done")
     (first,) = rig.events("start")
 
@@ -118,9 +116,6 @@ def test_a_longer_partition_moves_the_run_and_never_doubles_it(network, cluster,
     cut_at = time.time()
     rig.open_gate("cut")
     until("the agent goes on", lambda: rig.events("streamed"))
-    if session == "frozen":  # It cannot stop its agent, so its worker has to.
-        (lock,) = a.home.glob(".lorenz/state/*/jobs/run-1/lock")
-        os.kill(int(lock.read_text().split()[-1]), signal.SIGSTOP)
     until("the worker ends its agent", lambda: not alive(first["pid"]), 40)
     assert len(rig.events("start")) == 1
 

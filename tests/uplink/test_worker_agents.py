@@ -45,6 +45,7 @@ def test_a_worker_takes_issues_to_done_and_obeys_the_operator(fleet, tmp_path):
     assert os.access(f"{workspace}/.lorenz/skills/review/bin/check", os.X_OK)
     assert worker.token not in rig.journal.read_text() + (worker.home / "hook-env").read_text()
     assert (listed(rig)["near"]["online"], listed(rig)["near"]["slots"]) == (True, 2)
+    assert not [name for name in rig.actors() if name.startswith("session")], "a remote pid is shown as a local one"
     (slot,) = json.loads(rig.run("diff", first, "--json").stdout)["slots"]
     assert slot["live"] and "+hello" in slot["patch"]
 
