@@ -70,7 +70,7 @@ def _poll(draft: Draft) -> None:
         return
     # Whatever asks for a poll from here on gets another one after this.
     draft.change_polling(next=draft.timer(NEVER_MS), progress=draft.timer(PROGRESS_MS))
-    draft.ask(POLL, TRACKER, lambda id: Fetch(id, state.workflow.tracker))
+    draft.ask(POLL, TRACKER, lambda id: Fetch(id, state.workflow.tracker, watch=not state.options.dry_run))
 
 
 def _on_polled(draft: Draft, question: Fetch, answer: Fetched) -> None:
@@ -80,10 +80,12 @@ def _on_polled(draft: Draft, question: Fetch, answer: Fetched) -> None:
         return
     if state.polling.next != Timer():
         draft.change_polling(next=draft.timer(state.workflow.poll_interval_ms))
-    error = answer.error and draft.redact(answer.error)
+    failure = answer.error or answer.listing.error
+    error = failure and draft.redact(failure)
     draft.change_polling(count=state.polling.count + 1, last_at=draft.now, error=error, eligible=0)
     if error:
         draft.log("poll_error", error)
+    if answer.error:
         return
     for issue_id, fault in answer.listing.unreadable.items():
         if state.polling.unreadable.get(issue_id) != fault:
@@ -111,7 +113,8 @@ def _look_up(draft: Draft) -> None:
 def _on_looked_up(draft: Draft, question: Fetch, answer: Fetched) -> None:
     state, ids = draft.state, question.ids or ()
     found = {issue.id: issue for issue in answer.listing.issues}
-    faults = dict.fromkeys(ids, answer.error) if answer.error else answer.listing.unreadable
+    error = answer.error or answer.listing.error
+    faults = (dict.fromkeys({*ids} - found.keys(), error) if error else {}) | answer.listing.unreadable
     readings = {issue_id: faults.get(issue_id) or found.get(issue_id) for issue_id in ids}
     for fault in sorted({faults[issue_id] for issue_id in faults.keys() & state.issues_in_hand()}):
         draft.log("reconcile_refresh_failed", fault)

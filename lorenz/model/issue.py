@@ -39,6 +39,7 @@ class Listing(Struct, frozen=True):
 
     issues: tuple[Issue, ...] = ()
     unreadable: dict[str, str] = {}  # Issue id -> what is wrong with it.
+    error: str | None = None  # Part of the tracker could not be listed: the cause and the fix. The rest is here.
 
 
 class Comment(Struct, frozen=True):

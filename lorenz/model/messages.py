@@ -37,6 +37,7 @@ class Fetch(Message, frozen=True):
     id: str
     tracker: TrackerSettings
     ids: tuple[str, ...] | None = None  # Ids or identifiers.
+    watch: bool = True  # False in a dry run: a watched chat tracker writes its marks, and answers buttons.
 
 
 class Fetched(Message, frozen=True):

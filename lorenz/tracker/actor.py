@@ -54,7 +54,7 @@ class Tracker(Actor):
         match request := letter.message:
             case Fetch():
                 connection = self._connection(request.tracker)
-                if request.ids is None:
+                if request.ids is None and request.watch:
                     self._watch(connection)
                 key = letter.sender, request.id, request.ids, connection
                 self._start(letter, key, lambda: answers.fetch(connection, request))

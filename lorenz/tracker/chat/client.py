@@ -77,7 +77,8 @@ class ChatClient(TrackerClient):
         wanted = set(map(state_key, states))
         readings, faults = self.scan(self.channels, dormant_too=any(map(self.rules.is_finished, states)))
         issues = (self.issue(key, reading) for key, reading in readings.items() if state_key(reading.state) in wanted)
-        return Listing(tuple(issues), faults)
+        failures = [faults.pop(channel) for channel in self.channels if channel in faults]
+        return Listing(tuple(issues), faults, "; ".join(failures) or None)
 
     def by_ids(self, ids: Sequence[str]) -> Listing:
         keys = dict.fromkeys(key for key in map(self.parse, ids) if key and key.channel in self.channels)

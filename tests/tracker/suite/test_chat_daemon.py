@@ -53,3 +53,23 @@ def test_the_mention_that_reopens_an_issue_reaches_the_agent_once(backend, make_
     until("the issue is done again", lambda: backend.comments(issue.id)[-1] == "status: Done", 60)
     told = "".join(event["text"] for event in rig.events("prompt"))
     assert (told.count("Now oil the gate"), told.count("blue paint")) == (1, 0)
+
+
+def test_a_failed_channel_is_a_poll_error_and_the_others_go_on(backend, make_rig):
+    issue, unknown = backend.seed("Mend the fence"), "9" * 18
+    workflow = backend.workflow(channels=[*backend.config()["channels"], unknown])
+    rig = make_rig(workflow, "@probe id {{ issue.identifier }}\n@probe wait first")
+    rig.serve()
+
+    until("the agent is at work", lambda: rig.events("waiting", issue.identifier))
+    assert f"channel {unknown}: " in rig.state()["poll"]["last_error"] and "Check the id" in rig.event_log()
+    assert "issue_malformed" not in rig.event_log()
+
+
+def test_a_dry_run_writes_nothing_and_opens_no_socket(backend, make_rig):
+    backend.seed("Mend the fence", "In Progress")
+    rig = make_rig(backend.workflow() | {"polling": {"interval_ms": 100}}, "")
+    rig.serve("--dry-run")
+
+    until("it has polled for a while", lambda: len(backend.server.requests) > 15)
+    assert {request.method for request in backend.server.requests} == {"GET"} and not backend.server.has_socket()

@@ -268,7 +268,7 @@ def test_a_hidden_channel_is_named_and_its_issues_are_not_gone(backend, discord)
     discord.hidden.add(OTHER)
 
     listing = client.candidates()
-    assert [issue.id for issue in listing.issues] == [kept] and "(Missing Access)" in listing.unreadable[OTHER]
+    assert [issue.id for issue in listing.issues] == [kept] and "(Missing Access)" in listing.error
     assert list(client.by_ids([kept, lost]).unreadable) == [lost]
     assert [finding.id for finding in client.check() if finding.status == "error"] == ["channels"]
 

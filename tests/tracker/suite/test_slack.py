@@ -319,7 +319,7 @@ def test_a_channel_that_fails_is_named_and_its_issues_are_not_gone(backend, slac
     slack.joined.remove(OTHER)
 
     listing = client.candidates()
-    assert [issue.id for issue in listing.issues] == [kept] and "/invite" in listing.unreadable[OTHER]
+    assert [issue.id for issue in listing.issues] == [kept] and "/invite" in listing.error
     assert "not_in_channel" in client.by_ids([kept, lost]).unreadable[lost]
     slack.scopes.remove("chat:write")
     findings = {finding.id: finding.message for finding in client.check() if finding.status == "error"}
