@@ -2,10 +2,11 @@
 
 import json
 import signal
+import sys
 
 from tests.support.fleet import WorkerAgent, agent_config
 from tests.support.repos import git, make_repo
-from tests.support.rig import free_port, until
+from tests.support.rig import PROBE, alive, free_port, until
 
 FAST = {"polling": {"interval_ms": 200}}
 
@@ -92,6 +93,24 @@ def test_a_check_that_outlasts_the_call_moves_the_card_or_is_the_next_turn(make_
     rig.open_gate("fixed")
     until("done", lambda: rig.is_done(bad))
     assert len(rig.runs()) == 2
+
+
+def test_a_stop_ends_a_wrapped_agent_and_the_next_run_has_its_edits_and_is_a_success(make_rig):
+    rig = make_rig()
+    wrapper = f"trap '' TERM; {sys.executable} {PROBE} {rig.journal}; sleep 600"  # It passes on no signal.
+    rig.configure(FAST | {"workspace": {"repo": "app"}, "agents": {"probe": {"bridge_command": wrapper}}})
+    repo, name = make_repo(rig.root / "app"), rig.issue(1, "once child setsid", "once wait never", "done")
+    rig.serve()
+    until("it works", lambda: rig.events("waiting"))
+    (rig.workspaces / name / "README").write_text("edited")
+    tree = rig.events("child")[0]["child"], rig.events("start")[0]["pid"]
+    assert rig.run("cancel", name).returncode == 0
+    until("the run has ended", lambda: rig.runs()[0]["outcome"] == "canceled", 60)
+    assert not any(map(alive, tree)) and rig.run("retry", name).returncode == 0
+
+    until("the work is kept", lambda: rig.logged("work_kept"), 60)
+    assert [run["outcome"] for run in rig.runs()] == ["success", "canceled"]
+    assert git(repo, "show", f"lorenz/{name}:README") == "edited"
 
 
 def test_work_that_cannot_be_saved_stays_until_it_can_and_diff_says_where_it_went(make_rig):
