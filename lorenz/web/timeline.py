@@ -28,8 +28,10 @@ class Timeline(OperatorRoute):
         if self.number("after") is None:
             return await self.issue_id(name)
         # A follower asks every second, which must not cost the tracker a request.
-        known = (await self.find(name)).issue
-        return known.id if known else await self.from_ledger(find_issue_id, name) or name
+        if known := (await self.find(name)).issue:
+            return known.id
+        recorded = await self.from_ledger(find_issue_id, name)
+        return recorded or name
 
 
 async def timeline_page(request: Handler, path: Path) -> Json:

@@ -44,7 +44,7 @@ export class Trace {
   #catchUp = async (event) => {
     // An issue that the tracker lacks is looked for again only when the daemon's state changes, and not often.
     const isMissing = this.error?.status === 404 && !(event && performance.now() - this.failedAt > 30000);
-    if (document.hidden || app.link !== "live" || isMissing) return;
+    if (document.hidden || ["lost", "locked"].includes(app.link) || isMissing) return;
     this.#again = true;
     if (this.#busy) return;
     this.#busy = true;

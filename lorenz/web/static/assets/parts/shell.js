@@ -107,7 +107,7 @@ function banners() {
         banner(
           "warn",
           "clock",
-          `On hold: ${hold.name}.`,
+          `On hold (${hold.name}):`,
           `${hold.reason.replace(/\.$/, "")}. Runs start again ${due(hold.until)}.`,
         ),
       ),
