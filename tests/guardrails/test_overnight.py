@@ -99,7 +99,7 @@ def test_a_stop_ends_a_wrapped_agent_and_the_next_run_has_its_edits_and_is_a_suc
     rig = make_rig()
     wrapper = f"trap '' TERM; {sys.executable} {PROBE} {rig.journal}; sleep 600"  # It passes on no signal.
     rig.configure(FAST | {"workspace": {"repo": "app"}, "agents": {"probe": {"bridge_command": wrapper}}})
-    repo, name = make_repo(rig.root / "app"), rig.issue(1, "once child setsid", "once wait never", "done")
+    repo, name = make_repo(rig.root / "app"), rig.issue(1, "child setsid", "once wait never", "done")
     rig.serve()
     until("it works", lambda: rig.events("waiting"))
     (rig.workspaces / name / "README").write_text("edited")
