@@ -48,8 +48,7 @@ def on_handoff(draft: Draft, request: Handoff) -> None:
             draft.change_run(run, check=replace(check, settled=True))  # The agent has changed its mind.
         draft.reply(HandoffAnswer(None))
     elif check is None or check.call != request.call:
-        under_way = check is not None and not (check.settled or check.passed or check.result)
-        number = (check.number if check else 0) + (not under_way)
+        number = (check.number if check else 0) + 1  # One under way began before the agent's latest edits.
         patience = draft.timer(PATIENCE_MS)
         check = Check(
             number=number, call=request.call, tool=request.name, arguments=request.arguments, patience=patience

@@ -213,3 +213,14 @@ def test_a_check_that_passes_after_a_person_has_moved_the_issue_moves_nothing():
     world.person_moves("A-1", "Backlog")
     finish_check(world, agent, None)
     assert world.issues["A-1"].state == "Backlog"
+
+
+def test_a_second_call_is_not_passed_by_the_check_that_began_before_it():
+    world = world_with()
+    agent = world.agent_on(world.add_issue("A-1"))
+    hand_off(world, "first")
+    earlier = agent.orders.check
+    hand_off(world, "second")
+    agent.checked = m.Checked(earlier, None)
+    world.advance(5)
+    assert (world.issues["A-1"].state, agent.orders.check) == ("Todo", earlier + 1)
