@@ -20,6 +20,7 @@ from lorenz.tracker.github import records
 from lorenz.tracker.github.records import STATUS, CommentRecord, Record, issue_number, state_of, to_comment, to_record
 from lorenz.tracker.issues import clean_labels
 from lorenz.tracker.remote.checks import run_checks
+from lorenz.tracker.remote.paging import listing_of
 from lorenz.tracker.remote.signature import HIDDEN, is_signed, sign
 from lorenz.workflow.errors import nearest
 
@@ -63,18 +64,12 @@ class GitHubClient(TrackerClient):
         return [raw for raw in found if raw]
 
     def listing(self, found: Iterable[Any], counts: Callable[[Record], bool] = lambda _: True) -> Listing:
-        issues, unreadable = {}, {}
-        for position, raw in enumerate(found, 1):
+        def read(raw: Any) -> Issue | None:
             if isinstance(raw, dict) and "pull_request" in raw:
-                continue
-            try:
-                record = to_record(raw)
-            except TrackerError as error:
-                unreadable[str(raw.get("number") if isinstance(raw, dict) else f"item {position}")] = str(error)
-                continue
-            if counts(record):
-                issues[record.number] = self.issue(record)
-        return Listing(tuple(issues.values()), unreadable)
+                return None
+            return self.issue(record) if counts(record := to_record(raw)) else None
+
+        return listing_of(found, lambda raw: raw.get("number"), read)
 
     def issue(self, record: Record) -> Issue:
         return records.to_issue(record, self.settings, self.assignee(), self._blockers_of(record))
@@ -91,8 +86,10 @@ class GitHubClient(TrackerClient):
         record, settings, path = to_record(self.read(number)), self.settings, f"issues/{number}"
         status = records.spelt(status, settings)
         closes, reason = settings.is_terminal(status), records.REASONS.get(state_key(status), "completed")
+        # GitHub ignores a new reason for an issue that is closed already.
+        shown = records.closed_state(reason if record.state == "open" else record.state_reason, settings)
         # Where closing says it all there is no label, so that reopening the issue is enough to run it again.
-        label = None if closes and records.closed_state(reason, settings) == status else f"{STATUS}{status}"
+        label = None if closes and shown == status else f"{STATUS}{status}"
         kept = [old for old, state in record.statuses.items() if label and state_key(state) == state_key(status)]
         if label and not kept:
             self.api.write("POST", f"{path}/labels", {"labels": [label]})

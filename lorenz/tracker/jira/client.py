@@ -8,11 +8,13 @@ from typing import Any
 from lorenz.model.issue import state_key
 from lorenz.sdk import Comment, Issue, Listing, NewComments, ToolError, TrackerClient, TrackerError
 from lorenz.tracker.jira import jql
-from lorenz.tracker.jira.records import comment_text, dig, epoch_ms, text, to_issue, to_listing
+from lorenz.tracker.jira.records import comment_text, dig, epoch_ms, text, to_issue
+from lorenz.tracker.remote.paging import listing_of
 from lorenz.tracker.remote.signature import is_signed
 
 # Automation, and a service desk's customers, who are outside the team.
 UNHEARD_ACCOUNTS = ("app", "customer")
+AUTHOR_NAMES = ("author.displayName", "author.display_name", "author")
 
 
 class JiraClient(TrackerClient):
@@ -46,7 +48,7 @@ class JiraClient(TrackerClient):
         return to_issue(record, self.settings.options["base_url"])
 
     def listing(self, records: list[Any]) -> Listing:
-        return to_listing(records, self.settings.options["base_url"])
+        return listing_of(records, lambda record: text(record, "id", "key"), self.issue)
 
     def candidates(self) -> Listing:
         return self._in_states(self.settings.active_states, jql.assigned(self.settings), jql.LABELLED)
@@ -62,15 +64,15 @@ class JiraClient(TrackerClient):
         """A cursor is a time in milliseconds: the issue's last change, or with `:id` that of the last comment seen."""
         time, _, last_id = cursor.partition(":")
         start = int(time), int(last_id) if last_id else math.inf
-        by_place = {place: record for record in self.comments(issue_id) if (place := _place(record)) > start}
+        fresh = sorted((record for record in self.comments(issue_id) if _place(record) > start), key=_place)
         heard = (
-            Comment(at, text(record, "author.displayName", "author.display_name", "author") or "someone", body)
-            for (at, _), record in sorted(by_place.items())
+            Comment(_place(record)[0], text(record, *AUTHOR_NAMES) or "someone", body)
+            for record in fresh
             if (body := comment_text(record))
             and not is_signed(body)
             and dig(record, "author.accountType") not in UNHEARD_ACCOUNTS
         )
-        return NewComments(tuple(heard), "{}:{}".format(*max(by_place)) if by_place else cursor)
+        return NewComments(tuple(heard), "{}:{}".format(*_place(fresh[-1])) if fresh else cursor)
 
     def transition_id(self, name: str, status: str, transitions: Any) -> str | None:
         """None: the issue has that status already."""
@@ -92,10 +94,6 @@ class JiraClient(TrackerClient):
 
 def issue_names(names: Sequence[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if jql.ISSUE_NAME.fullmatch(name)]
-
-
-def chunks(names: Sequence[str], size: int) -> list[Sequence[str]]:
-    return [names[start : start + size] for start in range(0, len(names), size)]
 
 
 def _place(comment: Any) -> tuple[int, int]:

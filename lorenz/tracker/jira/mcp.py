@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from lorenz.sdk import Finding, Listing, TrackerError, TrackerSettings
 from lorenz.tracker.jira import jql
-from lorenz.tracker.jira.client import JiraClient, chunks, issue_names
+from lorenz.tracker.jira.client import JiraClient, issue_names
 from lorenz.tracker.jira.mcp_arguments import TOOLS, arguments, spelling
 from lorenz.tracker.jira.mcp_session import McpConnection, McpError
 from lorenz.tracker.jira.records import FIELDS, asked_for, dig, text
 from lorenz.tracker.remote.checks import run_checks
-from lorenz.tracker.remote.errors import excerpt
-from lorenz.tracker.remote.paging import Page, all_pages
+from lorenz.tracker.remote.errors import excerpt, outcome_unknown
+from lorenz.tracker.remote.paging import Page, all_pages, chunks
 from lorenz.tracker.remote.signature import sign
 
 PAGE_SIZE = 50
@@ -46,7 +46,7 @@ class McpClient(JiraClient):
             except McpError as error:
                 if not NO_SUCH_ISSUE.search(str(error)):
                     raise
-                if not self._sees_issues():  # Jira says the same to a server whose own credential has expired.
+                if not self._first_page():  # Jira says the same to a server whose own credential has expired.
                     unreadable[name] = f"{error}. The server sees no issue in scope at all: check its Jira credential."
         read = self.listing(records)
         return asked_for(names, Listing(found.issues + read.issues, unreadable | read.unreadable))
@@ -113,9 +113,7 @@ class McpClient(JiraClient):
             assignee=assignee,
         )
         if not (key := text(_one_issue(output), "key", "identifier")):
-            raise TrackerError(
-                f"jira-mcp create issue returned no issue, and may have made one: {excerpt(str(output))}"
-            )
+            raise outcome_unknown(f"jira-mcp create issue returned no issue: {excerpt(str(output))}")
         return key
 
     def check(self) -> Sequence[Finding]:
@@ -129,7 +127,7 @@ class McpClient(JiraClient):
     def _check_credential(self) -> str:
         if tools := self._server.session().tools:
             return f"the MCP server answers, and lists {len(tools)} tools"
-        self._sees_issues()
+        self._first_page()
         return "the MCP server answers, but lists no tools, so their arguments are sent in several spellings"
 
     def _check_tools(self) -> Finding | str:
@@ -139,18 +137,22 @@ class McpClient(JiraClient):
         return "the server has a tool for each job"
 
     def _check_scope(self) -> Finding | str:
-        if not self._sees_issues():
-            return Finding("scope", "warning", f"the server sees no issue in {jql.scoped(self.settings)}")
-        return f"{jql.scoped(self.settings)} has issues"
+        scope, issues = jql.scoped(self.settings), self.listing(self._first_page()).issues
+        if not issues:
+            return Finding("scope", "warning", f"the server sees no issue in {scope}. Check that, and its credential.")
+        if not issues[0].issue_event_cursor:
+            cause = f'the server writes times as "{issues[0].updated_at}", so comments can\'t reach running agents'
+            return Finding("scope", "warning", f"{cause}. Run it with TZ=UTC.")
+        return f"{scope} has issues"
 
     def _check_states(self) -> Finding | str:
         """No tool lists statuses, but Jira may refuse a query that names an unknown one."""
-        query = jql.scoped(self.settings, jql.one_of("status", self.settings.active_states))
-        self._pager("search", ISSUE_LISTS, jql=query, fields=FIELDS)(None)
+        self._first_page(jql.one_of("status", self.settings.active_states))
         return "Jira accepts a search for the active states"
 
-    def _sees_issues(self) -> bool:
-        return bool(self._pager("search", ISSUE_LISTS, jql=jql.scoped(self.settings), fields=FIELDS)(None).items)
+    def _first_page(self, *clauses: str) -> list[Any]:
+        query = jql.scoped(self.settings, *clauses)
+        return list(self._pager("search", ISSUE_LISTS, jql=query, fields=FIELDS)(None).items)
 
     def _matching(self, names: Sequence[str], *clauses: str, strict: bool = False) -> Listing:
         """Jira may refuse a whole query because one of its issues is gone. Unless `strict`, that finds none."""
@@ -181,8 +183,10 @@ class McpClient(JiraClient):
                 return Page(items, True, token)
             has_total = isinstance(total, int) and total >= 0
             is_short = token is not None or is_last is False or (has_total and count < total)
+            # A tool that takes both kinds ignores the offset on Jira Cloud, where a page without a token is the last.
+            may_be_cut = len(items) == PAGE_SIZE and not has_total and not self._takes(job, "page")
             if self._takes(job, "offset") and items:
-                return Page(items, is_short or (not has_total and len(items) == PAGE_SIZE), str(count))
+                return Page(items, is_short or may_be_cut, str(count))
             if is_short:
                 raise TrackerError(
                     f"jira_pagination_malformed_cursor: {self._tool(job)} gave {count} items and no way to the rest. "

@@ -12,7 +12,7 @@ import orjson
 from lorenz import __version__
 from lorenz.sdk import TrackerError
 from lorenz.tracker.jira.records import dig, text
-from lorenz.tracker.remote.errors import OutcomeUnknown, RemoteError, excerpt
+from lorenz.tracker.remote.errors import RemoteError, excerpt, outcome_unknown
 from lorenz.tracker.remote.http import HttpClient, Reply
 from lorenz.tracker.remote.paging import Page, all_pages
 
@@ -127,7 +127,7 @@ class McpConnection:
                 return answer["result"], reply
         what = f"jira-mcp error: the reply to {method} holds no answer"
         if write:
-            raise OutcomeUnknown(f"outcome unknown: {what}. Read the issue before you repeat it.")
+            raise outcome_unknown(what)
         raise RemoteError(f"{what}. Check tracker.mcp.url, and whether a proxy or a sign-in page answers in its place.")
 
 

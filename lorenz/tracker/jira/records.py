@@ -1,7 +1,7 @@
 """Jira's records as issues and comments. Pure. MCP servers flatten and respell them, so several spellings count."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -57,17 +57,6 @@ def to_issue(record: Any, base_url: str | None) -> Issue:
         raise TrackerError(f"Jira issue {text(record, 'key', 'identifier', 'id')} can't be read: {error}") from None
 
 
-def to_listing(records: Iterable[Any], base_url: str | None) -> Listing:
-    issues, unreadable = {}, {}
-    for position, record in enumerate(records, 1):
-        try:
-            issue = to_issue(record, base_url)
-            issues[issue.id] = issue
-        except TrackerError as error:
-            unreadable[text(record, "id", "key") or f"item {position}"] = str(error)
-    return Listing(tuple(issues.values()), unreadable)
-
-
 def asked_for(names: Sequence[str], listing: Listing) -> Listing:
     """In the order of `names`. A fault that names none of them may be about any that is missing."""
     by_name = {name.upper(): issue for issue in listing.issues for name in (issue.id, issue.identifier)}
@@ -89,7 +78,11 @@ def to_comment(record: Any) -> dict[str, Any]:
 
 
 def comment_text(record: Any) -> str:
-    return from_adf(dig(record, "body"))
+    """One comment that can't be read must not hide those after it."""
+    try:
+        return from_adf(dig(record, "body"))
+    except MALFORMED:
+        return "(Lorenz can't read this comment. See it in Jira.)"
 
 
 def epoch_ms(time: str | None) -> int | None:

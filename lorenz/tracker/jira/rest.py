@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from lorenz.sdk import Finding, Issue, Listing, TrackerError, TrackerSettings
 from lorenz.tracker.jira import jql
-from lorenz.tracker.jira.client import JiraClient, chunks, issue_names
+from lorenz.tracker.jira.client import JiraClient, issue_names
 from lorenz.tracker.jira.records import FIELDS, asked_for, dig, text
 from lorenz.tracker.jira.to_adf import to_adf
 from lorenz.tracker.remote.checks import check_states, run_checks
-from lorenz.tracker.remote.errors import RemoteError
+from lorenz.tracker.remote.errors import RemoteError, acknowledgement
 from lorenz.tracker.remote.http import HttpClient, Reply, segment
 from lorenz.tracker.remote.limiter import Refusal
-from lorenz.tracker.remote.paging import Page, all_pages
+from lorenz.tracker.remote.paging import Page, all_pages, chunks
 from lorenz.tracker.remote.signature import VISIBLE, unsigned
 
 PAGE_SIZE = 100
@@ -42,7 +42,7 @@ class RestClient(JiraClient):
     def search(self, query: str) -> list[Any]:
         records = all_pages("jira", "searchIssues", lambda token: self._search_page(query, token))
         if not records:
-            self._myself()  # "Nothing" is also what a stranger is told.
+            self._require_access()
         return records
 
     def look_up(self, names: Sequence[str]) -> Listing:
@@ -51,9 +51,7 @@ class RestClient(JiraClient):
         unreadable: dict[str, str] = {}
         for chunk in chunks(issue_names(names), PAGE_SIZE):
             body = {"issueIdsOrKeys": chunk, "fields": FIELDS}
-            data = self._http.request("POST", "issue/bulkfetch", json=body, write=False).data
-            if not isinstance(dig(data, "issues"), list):
-                raise TrackerError("Jira's reply has no list of issues. Check tracker.base_url.")
+            data = self._issues("issue/bulkfetch", body)
             listing = self.listing(data["issues"])
             failed = {
                 str(text(error, "id")): f"Jira could not fetch it: {text(error, 'errorMessage')}"
@@ -61,7 +59,7 @@ class RestClient(JiraClient):
             }
             listing = asked_for(chunk, replace(listing, unreadable=listing.unreadable | failed))
             if len(listing.issues) < len(chunk):
-                self._myself()
+                self._require_access()
             issues += listing.issues
             unreadable |= listing.unreadable
         return Listing(tuple(dict.fromkeys(issues)), unreadable)
@@ -112,7 +110,9 @@ class RestClient(JiraClient):
             "summary": title,
             "assignee": {"accountId": account},
         } | ({"description": to_adf(markdown)} if markdown else {})
-        return str(self._http.request("POST", "issue", json={"fields": fields}).data["key"])
+        created = self._http.request("POST", "issue", json={"fields": fields}).data
+        with acknowledgement():
+            return str(created["key"])
 
     def check(self) -> Sequence[Finding]:
         return run_checks(
@@ -122,24 +122,48 @@ class RestClient(JiraClient):
         )
 
     def _check_scope(self) -> Finding | str:
+        if unseen := [key for key in self._project_keys() if self._statuses(key) is None]:
+            raise _no_project(unseen)
         if not self._search_page(jql.scoped(self.settings), None).items:
             return Finding("scope", "warning", f"this account sees no issue in {jql.scoped(self.settings)}")
         return f"{jql.scoped(self.settings)} has issues"
 
     def _check_states(self) -> Finding:
-        projects = [] if self.settings.options["jql"] else self.settings.options["project_keys"]
-        found = [] if projects else self.listing([*self._search_page(jql.scoped(self.settings), None).items]).issues
-        projects = projects or {issue.identifier.rpartition("-")[0] for issue in found}
+        projects = self._project_keys() or {
+            issue.identifier.rpartition("-")[0]
+            for issue in self.listing([*self._search_page(jql.scoped(self.settings), None).items]).issues
+        }
         if not projects:
             return Finding("states", "warning", "not checked: tracker.jql finds no issue, so no project is known")
-        types = (self._http.request("GET", f"project/{segment(project)}/statuses").data for project in projects)
-        return check_states(self.settings, [s["name"] for kinds in types for kind in kinds for s in kind["statuses"]])
+        return check_states(self.settings, [name for key in projects for name in self._statuses(key) or ()])
+
+    def _project_keys(self) -> list[str]:
+        return [] if self.settings.options["jql"] else list(self.settings.options["project_keys"])
+
+    def _statuses(self, project: str) -> list[str] | None:
+        """None: there is no such project, or it is hidden from this account."""
+        reply = self._http.request("GET", f"project/{segment(project)}/statuses", accept=(404,))
+        if not isinstance(reply.data, list):
+            return None
+        return [status["name"] for kind in reply.data for status in kind["statuses"]]
+
+    def _require_access(self) -> None:
+        """Jira also lists no issues for a stranger, a wrong project, or an account that has lost its access."""
+        self._myself()
+        if (keys := self._project_keys()) and all(self._statuses(key) is None for key in keys):
+            raise _no_project(keys)
 
     def _search_page(self, query: str, token: str | None) -> Page:
         body = {"jql": query, "maxResults": PAGE_SIZE, "fields": FIELDS} | ({"nextPageToken": token} if token else {})
-        data = self._http.request("POST", "search/jql", json=body, write=False).data
+        data = self._issues("search/jql", body)
         token = dig(data, "nextPageToken")
-        return Page(dig(data, "issues"), token is not None or dig(data, "isLast") is False, token)
+        return Page(data["issues"], token is not None or dig(data, "isLast") is False, token)
+
+    def _issues(self, path: str, body: dict[str, Any]) -> Any:
+        data = self._http.request("POST", path, json=body, write=False).data
+        if not isinstance(dig(data, "issues"), list):
+            raise TrackerError("Jira's reply has no list of issues. Check tracker.base_url.")
+        return data
 
     def _myself(self) -> dict[str, Any]:
         account: dict[str, Any] = self._http.request("GET", "myself").data
@@ -158,6 +182,11 @@ class RestClient(JiraClient):
         if "@" not in assignee and " " not in assignee:
             return assignee
         records = self._search_page(f"assignee = {jql.quoted(assignee)}", None).items
-        if not isinstance(records, list):
-            raise TrackerError("Jira's reply has no list of issues. Check tracker.base_url.")
         return text(records[0], "fields.assignee.accountId") if records else None
+
+
+def _no_project(keys: Sequence[str]) -> TrackerError:
+    return TrackerError(
+        f"no Jira project has the key {', '.join(keys)}, or this account can't see it. "
+        "Check tracker.project_keys, and that the account may browse the project."
+    )

@@ -1,121 +1,81 @@
 """The `jira_*` tools."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lorenz.model.issue import state_key
-from lorenz.sdk import Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerError, TrackerSettings
+from lorenz.sdk import Listing, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.jira.client import JiraClient
 from lorenz.tracker.jira.jql import named_assignee
 from lorenz.tracker.jira.records import to_comment
-from lorenz.tracker.remote.rows import ISSUES, STRINGS, issue_rows, strings
-from lorenz.tracker.remote.tools import schema, tool
-
-ISSUE = {"issueId": "The issue's key, such as ENG-12, or its id."}
+from lorenz.tracker.remote.issue_tools import IssueTools, Json, strings
+from lorenz.tracker.remote.options import Options
+from lorenz.tracker.remote.scope import in_scope, read_scope
 
 
 class JiraPack(ToolPack):
+    option_keys = ("scope",)
     skills = (Path(__file__).with_name("lorenz-jira"),)
 
+    def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
+        given = Options(options, "tools.jira")
+        checked = read_scope(given, "jira", tracker.provider in ("jira", "jira-mcp"))
+        given.finish()
+        return checked
+
     def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
-        tools = JiraTools(client)
-        sources = {
-            "issueIds": STRINGS | {"description": "Keys or ids."},
-            "query": "JQL, not limited to the workflow's scope.",
-            "states": STRINGS | {"description": "Statuses, within the workflow's scope."},
-        }
-        new_issue = {"body": "Markdown.", "status": "A status to move it to.", "assignee": "An account id."}
-        return (
-            tool("jira_read_issue", "Read a Jira issue. Its description is Markdown.", schema(ISSUE), tools.read, True),
-            tool(
-                "jira_query",
-                "Filter, sort and page Jira issues. They come from the first given of issueIds, query and states, "
-                "or else are those that Lorenz may run.",
-                schema({}, sources | ISSUES.input_schema()["properties"]),
-                tools.query,
-                read_only=True,
-            ),
-            tool(
-                "jira_update_status",
-                "Move a Jira issue to another status.",
-                schema(ISSUE | {"status": "The name of the status, or of a transition."}),
-                tools.update_status,
-            ),
-            tool("jira_list_comments", "List an issue's comments, as Markdown.", schema(ISSUE), tools.comments, True),
-            tool(
-                "jira_comment", "Add a comment to a Jira issue.", schema(ISSUE | {"body": "Markdown."}), tools.comment
-            ),
-            tool(
-                "jira_update_comment",
-                "Replace the text of a comment.",
-                schema(ISSUE | {"commentId": "The comment's id.", "body": "Its whole new text, in Markdown."}),
-                tools.update_comment,
-            ),
-            tool(
-                "jira_create_issue",
-                "Create an issue in the workflow's first project. It does not run until someone labels it `agent`.",
-                schema({"title": "One line."}, new_issue),
-                tools.create,
-            ),
-        )
+        return in_scope(JiraTools(client).tools(), options, client)
 
 
-@dataclass(frozen=True)
-class JiraTools:
-    client: TrackerClient
+class JiraTools(IssueTools):
+    pack = "jira"
+    issue_help = "The issue's key, such as ENG-12, or its id."
+    status_help = "The name of the status, or of a transition."
+    query_help = (
+        "Filter, sort and page Jira issues. They come from the first given of issueIds, query and states (within the "
+        "workflow's scope), or else are those that Lorenz may run."
+    )
+    create_help = "Create an issue in the workflow's first project. It does not run until someone labels it `agent`."
+    query_arguments = {"query": "JQL, not limited to the workflow's scope."}
+    create_arguments = {"assignee": "An account id."}
+
+    def __init__(self, client: TrackerClient) -> None:
+        self._client = client
 
     @property
     def jira(self) -> JiraClient:
-        if not isinstance(self.client, JiraClient):
-            raise ToolError(f"jira tools need a jira or jira-mcp tracker, and this is {self.client.settings.provider}")
-        return self.client
+        if not isinstance(self._client, JiraClient):
+            raise ToolError(f"jira tools need a jira or jira-mcp tracker, and this is {self._client.settings.provider}")
+        return self._client
 
-    def read(self, call: ToolCall) -> dict[str, Any]:
-        return self._shown(call.text("issueId").strip())
+    def read(self, name: str) -> Json:
+        record = self.jira.read(name)
+        return issue_json(self.jira.issue(record), record)
 
-    def query(self, call: ToolCall) -> dict[str, Any]:
-        query = ISSUES.parse(call.arguments)
+    def find(self, call: ToolCall) -> Listing:
         if names := strings(call, "issueIds"):
-            return issue_rows(query, self.jira.look_up(names))
+            return self.jira.look_up(names)
         if jql := call.text("query", "") or call.text("jql", ""):
-            return issue_rows(query, self.jira.listing(self.jira.search(jql)))
+            return self.jira.listing(self.jira.search(jql))
         states = strings(call, "states")
-        return issue_rows(query, self.jira.by_states(states) if states else self.jira.candidates())
+        return self.jira.by_states(states) if states else self.jira.candidates()
 
-    def update_status(self, call: ToolCall) -> dict[str, Any]:
-        self.jira.move(call.text("issueId").strip(), call.text("status").strip())
-        return self.read(call)
+    def move(self, name: str, status: str) -> None:
+        self.jira.move(name, status)
 
-    def comments(self, call: ToolCall) -> dict[str, Any]:
-        return {"comments": list(map(to_comment, self.jira.comments(call.text("issueId").strip())))}
+    def comments(self, name: str) -> list[Json]:
+        return list(map(to_comment, self.jira.comments(name)))
 
-    def comment(self, call: ToolCall) -> dict[str, Any]:
-        comment = to_comment(self.jira.write_comment(call.text("issueId").strip(), call.text("body")))
-        return {"ok": True} | ({"comment": comment} if comment["id"] else {})
+    def write_comment(self, name: str, markdown: str, comment_id: str | None = None) -> Json:
+        return to_comment(self.jira.write_comment(name, markdown, comment_id))
 
-    def update_comment(self, call: ToolCall) -> dict[str, Any]:
-        name, comment_id = call.text("issueId").strip(), call.text("commentId").strip()
-        return {"comment": to_comment(self.jira.write_comment(name, call.text("body"), comment_id))}
-
-    def create(self, call: ToolCall) -> dict[str, Any]:
-        settings, title, status = self.jira.settings, call.text("title").strip(), call.text("status", "").strip()
+    def create(self, title: str, markdown: str, call: ToolCall) -> str:
+        settings = self.jira.settings
         if not settings.options["project_keys"]:
             raise ToolError("tracker.project_keys is required to create Jira issues")
-        assignee = named_assignee(call.text("assignee", "") or settings.assignee)
-        key = self.jira.create(settings.options["project_keys"][0], title, call.text("body", ""), status, assignee)
-        try:
-            shown = self._shown(key)
-            if status and state_key(shown["issue"]["state"]) != state_key(status):
-                self.jira.move(key, status)
-                shown = self._shown(key)
-        except (ToolError, TrackerError) as error:
-            details = error.details if isinstance(error, ToolError) else {}
-            raise ToolError(f"{key} was created, so don't create it again. Then: {error}", **details) from None
-        return shown
-
-    def _shown(self, name: str) -> dict[str, Any]:
-        record = self.jira.read(name)
-        return {"issue": issue_json(self.jira.issue(record), record)}
+        status, assignee = (
+            call.text("status", "").strip(),
+            named_assignee(call.text("assignee", "") or settings.assignee),
+        )
+        return self.jira.create(settings.options["project_keys"][0], title, markdown, status, assignee)

@@ -1,7 +1,6 @@
 """Linear, over its GraphQL API."""
 
-from lorenz.tracker.linear.setup import LinearProvider
-from lorenz.tracker.linear.tools import LinearPack
+from lorenz.tracker.linear.setup import LinearPack, LinearProvider
 
 provider = LinearProvider()
 pack = LinearPack()

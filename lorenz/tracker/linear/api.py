@@ -5,13 +5,12 @@ from typing import Any
 
 from lorenz.sdk import TrackerError
 from lorenz.tracker.linear import queries
-from lorenz.tracker.remote.errors import RemoteError, excerpt
+from lorenz.tracker.remote.errors import RemoteError, excerpt, outcome_unknown
 from lorenz.tracker.remote.http import HttpClient, Reply
 from lorenz.tracker.remote.limiter import Quota, Refusal
 from lorenz.tracker.remote.paging import Page, all_pages
 from lorenz.tracker.remote.signature import sign
 
-ENDPOINT = "https://api.linear.app/graphql"
 KEY_FIX = "Make a new key in Linear's settings, under Security & access, and put it in LINEAR_API_KEY or api_key."
 RECHECK_SECONDS = 30  # Linear refills a quota all the time, so it is back long before the reset that it names.
 
@@ -21,8 +20,8 @@ class NotFound(TrackerError):
 
 
 class Api(HttpClient):
-    def __init__(self, endpoint: str | None, api_key: str) -> None:
-        super().__init__("linear", endpoint or ENDPOINT, {"Authorization": api_key}, KEY_FIX)
+    def __init__(self, endpoint: str, api_key: str) -> None:
+        super().__init__("linear", endpoint, {"Authorization": api_key}, KEY_FIX)
 
     def refusal(self, reply: Reply) -> Refusal | None:
         # With data, a part of the request took effect, so it can't be sent again.
@@ -47,10 +46,18 @@ class Api(HttpClient):
             if all(_wording(error).lower().startswith("entity not found") for error in errors):
                 raise NotFound(f"linear_graphql_errors: {said}")
             fix = f" {KEY_FIX}" if {"AUTHENTICATION_ERROR", "FORBIDDEN"} & set(_codes(reply)) else ""
+            is_refused = (
+                fix or reply.status == 400 or all(_object(e.get("extensions")).get("userError") for e in errors)
+            )
+            if write and not is_refused:
+                raise outcome_unknown(f"linear_graphql_errors: {said.rstrip('.')}", reply.status)
+            fix = fix if is_refused else " See Linear's status page if this lasts."
             raise RemoteError(f"linear_graphql_errors: {said.rstrip('.')}.{fix}", reply.status)
         value = next(iter(_object(_object(reply.data).get("data")).values()), None)
         if not isinstance(value, dict):
             what = f"linear api status {reply.status}, but no data came"
+            if write:
+                raise outcome_unknown(what, reply.status)
             raise RemoteError(f"{what}. Check that the endpoint is Linear's GraphQL API.", reply.status)
         if write and value.get("success") is not True:
             raise RemoteError("Linear did not make the change, and gave no reason", reply.status)

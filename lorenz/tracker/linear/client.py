@@ -1,5 +1,6 @@
 """The `linear` tracker."""
 
+import math
 import re
 import time
 from collections.abc import Iterable, Sequence
@@ -7,34 +8,38 @@ from contextlib import suppress
 from typing import Any
 
 from lorenz.model.time import iso
-from lorenz.sdk import Comment, Finding, Listing, NewComments, TrackerClient, TrackerError, TrackerSettings
+from lorenz.sdk import Comment, Finding, Issue, Listing, NewComments, TrackerClient, TrackerError, TrackerSettings
 from lorenz.tracker.linear import queries
 from lorenz.tracker.linear.api import Api, NotFound
 from lorenz.tracker.linear.reading import read_comments, read_issue
 from lorenz.tracker.remote.checks import check_states, run_checks
 from lorenz.tracker.remote.errors import RemoteError
-from lorenz.tracker.remote.paging import MAX_ITEMS
+from lorenz.tracker.remote.paging import MAX_ITEMS, chunks, listing_of
 from lorenz.tracker.remote.signature import is_signed
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 IDENTIFIER = re.compile(r"[A-Za-z0-9]{1,16}-[0-9]{1,9}")
 BATCH = 50
-LABEL_REFRESH_SECONDS = 300
+PROJECT_REFRESH_SECONDS = 300
 
 
 class LinearClient(TrackerClient):
     def __init__(self, settings: TrackerSettings) -> None:
         super().__init__(settings)
-        self.api = Api(settings.endpoint, settings.api_key or "")
+        self.api = Api(settings.endpoint or "", settings.api_key or "")
         self._viewer_id: str | None = None
         self._labelled: tuple[list[str], float] | None = None  # The slugs, and when they were looked up.
+        self._projects_seen_at = -math.inf
 
     def by_states(self, states: Sequence[str]) -> Listing:
         if not states:
             return Listing()
         named = [{"name": {"eqIgnoreCase": state}} for state in states]
         wanted = {"project": {"slugId": {"in": self._slugs()}}, "state": {"or": named}}
-        return self._listing(self.api.nodes("issues", queries.POLL, filter=wanted))
+        nodes = self.api.nodes("issues", queries.POLL, filter=wanted)
+        if not nodes and time.monotonic() - self._projects_seen_at >= PROJECT_REFRESH_SECONDS:
+            self._require_a_project()
+        return self._listing(nodes)
 
     def by_ids(self, ids: Sequence[str]) -> Listing:
         names = list(dict.fromkeys(name.lower() if UUID.fullmatch(name) else name for name in ids))
@@ -43,10 +48,11 @@ class LinearClient(TrackerClient):
             raise TrackerError(f"linear_pagination_item_limit_exceeded: issuesByIds {detail}. Remove old workspaces.")
         uuids = list(filter(UUID.fullmatch, names))
         found: dict[str, Any] = {}
-        for start in range(0, len(uuids), BATCH):
-            batch = uuids[start : start + BATCH]
+        for batch in chunks(uuids, BATCH):
             nodes = self.api.nodes("issuesByIds", queries.BY_IDS, ids=batch, first=len(batch))
             found |= {_id(node): node for node in nodes}
+        if not found.keys() >= set(uuids):
+            self._require_a_project()
         for name in filter(IDENTIFIER.fullmatch, names):
             with suppress(NotFound):
                 found[name] = self.api.run(queries.ISSUE, id=name.upper())
@@ -69,14 +75,10 @@ class LinearClient(TrackerClient):
             return f"signed in to Linear as {self.api.run(queries.VIEWER).get('name')}"
 
         def scope() -> str:
-            slugs = self._slugs()
-            projects = self.api.nodes("projects", queries.PROJECT_TEAMS, slugs=slugs)
+            projects = self.api.nodes("projects", queries.PROJECT_TEAMS, slugs=self._slugs())
             known = tuple(project["slugId"] for project in projects)
-            if missing := [slug for slug in slugs if not slug.endswith(known)]:
-                raise TrackerError(
-                    f"no Linear project has the slug {', '.join(missing)}, or this key can't see it. "
-                    "Use the letters and digits that end the project's name in its URL."
-                )
+            if missing := [slug for slug in self._configured_slugs() if not slug.endswith(known)]:
+                raise _no_project(missing)
             if (assignee := self._assignee()) and not UUID.fullmatch(assignee):
                 raise TrackerError(f'tracker.assignee "{assignee}" matches nobody. Use `me` or a user id, a UUID.')
             teams.extend(team["id"] for project in projects for team in project["teams"]["nodes"])
@@ -89,15 +91,24 @@ class LinearClient(TrackerClient):
         return run_checks(credential=credential, scope=scope, states=states)
 
     def _listing(self, nodes: Iterable[dict[str, Any]]) -> Listing:
-        issues, unreadable, assignee = [], {}, self._assignee()
-        for issue_id, node in {_id(node): node for node in nodes if not node.get("trashed")}.items():
+        def read(node: dict[str, Any]) -> Issue | None:
+            issue_id = _id(node)
             try:
-                issues.append(read_issue(self.api, node, assignee))
+                return None if node.get("trashed") else read_issue(self.api, node, assignee)
             except RemoteError:
-                raise  # It is the service that is failing, and not this issue.
+                raise
             except TrackerError as error:
-                unreadable[issue_id] = f"Linear issue {node.get('identifier') or issue_id} is skipped: {error}"
-        return Listing(tuple(issues), unreadable)
+                raise TrackerError(f"Linear issue {node.get('identifier') or issue_id} is skipped: {error}") from None
+
+        assignee = self._assignee()
+        return listing_of(nodes, _id, read)
+
+    def _require_a_project(self) -> None:
+        """Linear also lists no issues for a wrong slug, and for a key that has lost its access."""
+        self._projects_seen_at = -math.inf
+        if not self.api.run(queries.ANY_PROJECT, slugs=self._slugs()).get("nodes"):
+            raise _no_project(self._configured_slugs() or self._slugs())
+        self._projects_seen_at = time.monotonic()
 
     def _assignee(self) -> str | None:
         if (self.settings.assignee or "").strip().lower() != "me":
@@ -105,11 +116,16 @@ class LinearClient(TrackerClient):
         self._viewer_id = self._viewer_id or _id(self.api.run(queries.VIEWER))
         return self._viewer_id
 
-    def _slugs(self) -> list[str]:
+    def _configured_slugs(self) -> list[str]:
         options = self.settings.options
-        if not (labels := options.get("project_labels")):
-            return options.get("project_slugs") or [options["project_slug"]]
-        if not self._labelled or time.monotonic() - self._labelled[1] >= LABEL_REFRESH_SECONDS:
+        return [options["project_slug"]] if "project_slug" in options else list(options.get("project_slugs", ()))
+
+    def _slugs(self) -> list[str]:
+        if not (labels := self.settings.options.get("project_labels")):
+            # A URL has `name-slug`, which people paste, while `slugId` is the last part alone.
+            typed = self._configured_slugs()
+            return list(dict.fromkeys([*typed, *(slug.rpartition("-")[2] for slug in typed)]))
+        if not self._labelled or time.monotonic() - self._labelled[1] >= PROJECT_REFRESH_SECONDS:
             projects = self.api.nodes("projectsByLabels", queries.PROJECTS, filter={"labels": {"name": {"in": labels}}})
             if not projects:
                 raise TrackerError(
@@ -118,6 +134,13 @@ class LinearClient(TrackerClient):
                 )
             self._labelled = [project["slugId"] for project in projects], time.monotonic()
         return self._labelled[0]
+
+
+def _no_project(slugs: Sequence[str]) -> TrackerError:
+    return TrackerError(
+        f"no Linear project has the slug {', '.join(slugs)}, or this key can't see it. "
+        "Use the letters and digits that end the project's name in its URL, and check the key's access to its team."
+    )
 
 
 def _id(node: dict[str, Any]) -> str:

@@ -52,10 +52,14 @@ PROJECTS = f"""query LorenzProjects($filter: ProjectFilter!, $after: String) {{
 }}"""
 
 PROJECT_TEAMS = f"""query LorenzProjectTeams($slugs: [String!]!, $after: String) {{
-  projects(filter: {{slugId: {{in: $slugs}}}}, first: 50, after: $after) {{
+  projects(filter: {{slugId: {{in: $slugs}}}}, includeArchived: true, first: 50, after: $after) {{
     nodes {{ slugId name teams(first: 100) {{ nodes {{ id }} }} }} {_PAGE}
   }}
 }}"""
+
+ANY_PROJECT = """query LorenzAnyProject($slugs: [String!]!) {
+  projects(filter: {slugId: {in: $slugs}}, includeArchived: true, first: 1) { nodes { slugId } }
+}"""
 
 STATES = f"""query LorenzStates($teams: [ID!]!, $after: String) {{
   workflowStates(filter: {{team: {{id: {{in: $teams}}}}}}, first: 100, after: $after) {{ nodes {{ id name }} {_PAGE} }}

@@ -1,16 +1,17 @@
-"""The options of the `linear` tracker, and its starter."""
+"""The options and starter of `linear`, and its pack's options. Only the Tracker pays for importing an HTTP client."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from lorenz.sdk import Starter, TrackerClient, TrackerProvider, TrackerSettings
-from lorenz.tracker.linear.api import ENDPOINT
-from lorenz.tracker.linear.client import LinearClient
+from lorenz.sdk import Starter, Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.remote.options import Options
+from lorenz.tracker.remote.scope import in_scope, read_scope
 from lorenz.workflow.values import VARIABLE
 
+ENDPOINT = "https://api.linear.app/graphql"
 SETTINGS = """\
 api_key: $LINEAR_API_KEY
 project_slugs: [your-project-slug]  # The letters and digits that end the project's name in its URL, or the URL.
@@ -61,7 +62,32 @@ class LinearProvider(TrackerProvider):
         return slug and f"https://linear.app/project/{quote(slug, safe='')}/issues"
 
     def connect(self, settings: TrackerSettings) -> TrackerClient:
+        from lorenz.tracker.linear.client import LinearClient
+
         return LinearClient(settings)
+
+
+class LinearPack(ToolPack):
+    option_keys = ("api_key", "endpoint", "scope")
+    skills = (Path(__file__).with_name("lorenz-linear"),)
+
+    def configure(
+        self, options: dict[str, Any], tracker: TrackerSettings, environ: Mapping[str, str]
+    ) -> dict[str, Any]:
+        given = Options(options, "tools.linear")
+        checked = {key: value for key in ("api_key", "endpoint") if (value := given.text(key))}
+        given.url("endpoint", checked.get("endpoint"))
+        checked |= read_scope(given, "linear", tracker.provider == "linear")
+        given.finish()
+        return checked
+
+    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
+        from lorenz.tracker.linear.tools import LinearTools
+
+        # Another tracker's credential must never go to Linear.
+        inherited = {"api_key": tracker.api_key, "endpoint": tracker.endpoint} if tracker.provider == "linear" else {}
+        access = inherited | options
+        return in_scope(LinearTools(access.get("endpoint") or ENDPOINT, access.get("api_key")).tools(), options, client)
 
 
 def _slug(text: str, environ: Mapping[str, str]) -> str:

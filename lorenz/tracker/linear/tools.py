@@ -1,77 +1,57 @@
 """The `linear_*` tools."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
 from lorenz.model.issue import state_key
 from lorenz.model.time import iso
-from lorenz.sdk import Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
+from lorenz.sdk import Tool, ToolCall, ToolError
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.linear import queries, raw
 from lorenz.tracker.linear.api import Api, NotFound, errors_of
 from lorenz.tracker.linear.reading import read_comments, read_issue
 from lorenz.tracker.remote.errors import RateLimited, RemoteError, excerpt
-from lorenz.tracker.remote.options import Options
 from lorenz.tracker.remote.signature import is_signed, unsigned
 from lorenz.tracker.remote.tools import schema, tool
 
 ISSUE_ID = {"issueId": "The issue's identifier, such as ENG-12, or its id."}
 
 
-class LinearPack(ToolPack):
-    option_keys = ("api_key", "endpoint")
-    skills = (Path(__file__).with_name("lorenz-linear"),)
+class LinearTools:
+    def __init__(self, endpoint: str, api_key: str | None) -> None:
+        self._api = Api(endpoint, api_key) if api_key else None
 
-    def configure(
-        self, options: dict[str, Any], tracker: TrackerSettings, environ: Mapping[str, str]
-    ) -> dict[str, Any]:
-        given = Options(options, "tools.linear")
-        checked = {key: value for key in self.option_keys if (value := given.text(key))}
-        given.url("endpoint", checked.get("endpoint"))
-        given.finish()
-        return checked
-
-    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
-        # Another tracker's credential must never go to Linear.
-        inherited = {"api_key": tracker.api_key, "endpoint": tracker.endpoint} if tracker.provider == "linear" else {}
-        access = inherited | options
-        tools = LinearTools(Api(access.get("endpoint"), key) if (key := access.get("api_key")) else None)
+    def tools(self) -> Sequence[Tool]:
         variables = {"type": ["object", "null"], "description": "Put all text here, and none in the query."}
         return (
             tool(
                 "linear_graphql",
                 "Run a GraphQL query or mutation against Linear.",
                 schema({"query": "One GraphQL operation."}, {"variables": variables}),
-                tools.graphql,
+                self.graphql,
             ),
             tool(
                 "linear_read_issue",
                 "Read a Linear issue with its labels, blockers and comments.",
                 schema(ISSUE_ID),
-                tools.read,
+                self.read,
                 read_only=True,
             ),
             tool(
                 "linear_comment",
                 "Add a comment to a Linear issue.",
                 schema(ISSUE_ID | {"body": "Markdown."}),
-                tools.comment,
+                self.comment,
             ),
             tool(
                 "linear_update_status",
                 "Move a Linear issue to another state.",
                 schema(ISSUE_ID | {"status": "The name of one of its team's states, such as In Progress."}),
-                tools.update_status,
+                self.update_status,
             ),
         )
-
-
-class LinearTools:
-    def __init__(self, api: Api | None) -> None:
-        self._api = api
 
     @property
     def api(self) -> Api:

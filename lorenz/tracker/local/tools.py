@@ -10,6 +10,7 @@ from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.client import LocalClient
 from lorenz.tracker.local.options import DEFAULTS, board_options
 from lorenz.tracker.query import Table
+from lorenz.tracker.remote.tools import schema
 
 RAW_FIELDS = ("id", "identifier", "title", "description", "state", "state_type", "created_at", "updated_at")
 TABLE = Table(
@@ -55,25 +56,25 @@ class LocalPack(ToolPack):
             Tool(
                 "local_update_status",
                 "Move a board issue to another status.",
-                _strings({"issueId": issue_id, "status": f"Any name. The workflow knows: {states}."}),
+                schema({"issueId": issue_id, "status": f"Any name. The workflow knows: {states}."}),
                 tools.update_status,
             ),
             Tool(
                 "local_comment",
                 "Add a comment to a board issue.",
-                _strings({"issueId": issue_id, "body": "Markdown."}),
+                schema({"issueId": issue_id, "body": "Markdown."}),
                 tools.comment,
             ),
             Tool(
                 "local_create_issue",
                 "Create a board issue.",
-                _strings({"title": "One line."}, {"body": "Markdown.", "status": "Default: Todo."}),
+                schema({"title": "One line."}, {"body": "Markdown.", "status": "Default: Todo."}),
                 tools.create,
             ),
             Tool(
                 "local_read_issue",
                 "Read a board issue's status, title, description and comments.",
-                _strings({"issueId": issue_id}),
+                schema({"issueId": issue_id}),
                 tools.read,
                 read_only=True,
             ),
@@ -147,10 +148,3 @@ def _row(issue: Issue) -> dict[str, Any]:
         "createdAt": issue.created_at,
         "updatedAt": issue.updated_at,
     }
-
-
-def _strings(required: dict[str, str], optional: dict[str, str] | None = None) -> dict[str, Any]:
-    """The schema of string arguments, given as name -> description."""
-    described = required | (optional or {})
-    properties = {name: {"type": "string", "description": text} for name, text in described.items()}
-    return {"type": "object", "properties": properties, "required": list(required)}

@@ -1,5 +1,8 @@
 """How a request fails. All are TrackerErrors, so an uncaught one is a poll error or a tool's error."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from lorenz.sdk import TrackerError
 
 
@@ -21,6 +24,20 @@ class OutcomeUnknown(RemoteError):
 
 class InvalidJson(RemoteError):
     """A read got a status of success, with a body that is not JSON."""
+
+
+def outcome_unknown(what: str, status: int | None = None, body: str = "") -> OutcomeUnknown:
+    fix = "It may or may not have taken effect. Read the issue before you repeat it."
+    return OutcomeUnknown(f"outcome unknown: {what}. {fix}", status, body)
+
+
+@contextmanager
+def acknowledgement() -> Iterator[None]:
+    """Around the reading of a write's reply. A plain failure here would invite the agent to write again."""
+    try:
+        yield
+    except (TrackerError, LookupError, TypeError) as error:
+        raise outcome_unknown(f"the reply can't be read ({error})") from None
 
 
 def excerpt(text: str, length: int = 500) -> str:

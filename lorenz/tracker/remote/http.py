@@ -1,6 +1,7 @@
 """The HTTP client of every remote tracker. A provider subclasses it only to read its service's rate limits."""
 
 import math
+import re
 import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from lorenz import __version__
-from lorenz.tracker.remote.errors import InvalidJson, OutcomeUnknown, RateLimited, RemoteError, excerpt
+from lorenz.tracker.remote.errors import InvalidJson, RateLimited, RemoteError, excerpt, outcome_unknown
 from lorenz.tracker.remote.limiter import Quota, Refusal, deadline, limiter_for, timing
 from lorenz.workflow.redaction import REDACTED
 
@@ -23,6 +24,7 @@ RETRIES = 4
 MAX_REDIRECTS = 3
 MAX_REPLY_BYTES = 32 << 20
 MAX_PAUSE_SECONDS = 3600  # A wrong clock or header must not silence an account for days.
+CREDENTIAL_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 FAILURES = (requests.RequestException, urllib3.exceptions.HTTPError, TimeoutError)
 
 
@@ -65,7 +67,9 @@ class HttpClient:
         self.credential_fix = credential_fix or "Check that tracker.api_key is current and may do this."
         self._headers = {key: value.strip() for key, value in headers.items()}
         credential = self._headers.get("Authorization", "")
-        self._secret = credential.rpartition(" ")[2]
+        # An MCP gateway may take its credential in a header of its own, such as X-Api-Key.
+        values = (value for key, value in self._headers.items() if CREDENTIAL_HEADER.search(key))
+        self._secrets = [secret for value in values if len(secret := value.rpartition(" ")[2]) > 3]
         self._origin = _origin(base_url)
         self.limiter = limiter_for(repr(self._origin), credential)
         self._session = requests.Session()
@@ -135,7 +139,9 @@ class HttpClient:
             time.sleep(wait)
 
     def redact(self, text: str) -> str:
-        return text.replace(self._secret, REDACTED) if len(self._secret) > 3 else text
+        for secret in self._secrets:
+            text = text.replace(secret, REDACTED)
+        return text
 
     def _url(self, path: str) -> str:
         if not path.startswith(("http://", "https://")):
@@ -184,7 +190,7 @@ class HttpClient:
             what = f"{self.name} api request failed: {excerpt(self.redact(str(causes[-1])), 200)}"
         # urllib3 counts a refused connection and an unknown host as kinds of ConnectTimeoutError.
         if write and not any(isinstance(cause, urllib3.exceptions.ConnectTimeoutError) for cause in causes):
-            return _unknown(what), False
+            return outcome_unknown(what), False
         return RemoteError(f"{what}. Check the network, and that {self._origin[1]} is the right host and is up."), True
 
     def _failed(self, reply: Reply, write: bool) -> tuple[RemoteError, bool]:
@@ -193,7 +199,7 @@ class HttpClient:
         what = f"{self.name}_invalid_json: {shown}" if status < 300 else f"{self.name} api status {status}: {shown}"
         may_pass = status < 300 or status >= 500 or status == 408
         if write and may_pass:
-            return _unknown(what, status, body), False
+            return outcome_unknown(what, status, body), False
         if status < 300:
             fix = "Check the endpoint, and whether a proxy or a sign-in page answers in its place."
             return InvalidJson(f"{what}. {fix}", status, body), True
@@ -217,11 +223,6 @@ def segment(value: object) -> str:
     if str(value) in ("", ".", ".."):  # Escaped or not, these would name another route.
         raise RemoteError(f'"{value}" is not a valid name')
     return quote(str(value), safe="")
-
-
-def _unknown(what: str, status: int | None = None, body: str = "") -> OutcomeUnknown:
-    fix = "It may or may not have taken effect. Read the issue before you repeat it."
-    return OutcomeUnknown(f"outcome unknown: {what}. {fix}", status, body)
 
 
 def _lacks_json(reply: Reply) -> bool:

@@ -1,9 +1,10 @@
 """The page guard: a listing is whole, or it is an error."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from lorenz.sdk import TrackerError
+from lorenz.sdk import Issue, Listing, TrackerError
+from lorenz.tracker.remote.errors import RemoteError
 
 MAX_PAGES = 100
 MAX_ITEMS = 5000
@@ -42,3 +43,21 @@ def all_pages(tracker: str, resource: str, fetch: Callable[[str | None], Page]) 
             raise failure("repeated_cursor", f"cursor={cursor!r:.100}", PASSING)
         seen.add(cursor)
     raise failure("page_limit_exceeded", f"pages={MAX_PAGES + 1} max_pages={MAX_PAGES}", NARROW)
+
+
+def chunks(names: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [names[start : start + size] for start in range(0, len(names), size)]
+
+
+def listing_of(records: Iterable[Any], id_of: Callable[[Any], object], read: Callable[[Any], Issue | None]) -> Listing:
+    """A record that `read` refuses is named and skipped. One for which it returns None does not count."""
+    issues, unreadable = {}, {}
+    for position, record in enumerate(records, 1):
+        try:
+            if issue := read(record):
+                issues[issue.id] = issue
+        except RemoteError:
+            raise  # It is the service that is failing, and not this issue.
+        except TrackerError as error:
+            unreadable[str((isinstance(record, dict) and id_of(record)) or f"item {position}")] = str(error)
+    return Listing(tuple(issues.values()), unreadable)

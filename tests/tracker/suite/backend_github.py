@@ -145,7 +145,8 @@ class GitHubServer(StandIn):
         return Response(self.record(self.add(**request.json)), 201)
 
     def issues_update(self, request, number):
-        self.get(number).update({"state_reason": "reopened"} | request.json)
+        if request.json["state"] != self.get(number)["state"]:  # Otherwise the reason is ignored.
+            self.get(number).update({"state_reason": "reopened"} | request.json)
         return self.issues_get(request, number)
 
     def issues_add_labels(self, request, number):
@@ -203,7 +204,7 @@ class GitHub(Backend):
     page_size = 100
     faults = (*Backend.faults, "hidden_repository", "renamed_repository", "issues_turned_off")
     checks_states = False  # Any name can be a label. test_github.py has the misspelt one.
-    raw_comments = True
+    raw_comments = scoped = True
 
     def __init__(self, folder, specs):
         super().__init__(folder, specs)

@@ -59,6 +59,18 @@ def snake_case_tools(site):
     )
 
 
+def cloud_tools(site):
+    """As the mcp-atlassian package searches Jira Cloud: no total, the offset is ignored, and times are local."""
+
+    def jira_search(jql: str, fields: str, limit: int = 10, start_at: int = 0, page_token: str | None = None):
+        found, start = site.search(jql), int(page_token or 0)
+        page = [issue | {"updated": "2026-03-01 13:00:00 CET"} for issue in found[start : start + limit]]
+        token = {"next_page_token": str(start + limit)} if start + limit < len(found) else {}
+        return {"total": -1, "issues": [site.record(issue, fields.split(",")) for issue in page]} | token
+
+    return (jira_search,)
+
+
 def atlassian_tools(site):
     """Named as Atlassian's are: a cloud id on each, Jira's own records, paging by token, transitions by id."""
 
@@ -195,6 +207,12 @@ class JiraMcpStreaming(JiraMcp):
     name = "jira-mcp-streaming"
     tools, streams = staticmethod(atlassian_tools), True
     extra = {"arguments": {"cloudId": CLOUD}, "tools": {"update_comment": "editComment"}}
+
+
+class JiraMcpCloud(JiraMcp):
+    """It only searches, so it is not in the shared suite."""
+
+    name, tools = "jira-mcp-cloud", staticmethod(cloud_tools)
 
 
 BACKENDS = [JiraMcp, JiraMcpStreaming]

@@ -150,7 +150,7 @@ class LinearServer(StandIn):
 class Linear(Backend):
     name = pack = "linear"
     faults = (*FAULTS, "status_429", "partial_data")
-    raw_comments = True
+    raw_comments = scoped = True
 
     def __init__(self, folder, specs):
         super().__init__(folder, specs)

@@ -47,6 +47,7 @@ class Backend:
     notes = True  # `TrackerClient.comment`.
     checks_states = True  # `check()` reports an active state that the tracker lacks.
     resends = False  # The service drops a repeated write, so one whose reply is lost is sent again.
+    scoped = False  # Its pack takes `scope: issue`.
     raw_comments = False  # `raw_comment_call` is written.
 
     def __init__(self, folder: Path, specs: Path | None):
@@ -119,8 +120,9 @@ class Backend:
         states = {"active_states": ["Todo", "In Progress"], "terminal_states": ["Done"]}
         return {"tracker": {"kind": "team"}, "trackers": {"team": states | self.config() | overrides}}
 
-    def connect(self, **overrides) -> Connection:
+    def connect(self, tools=None, **overrides) -> Connection:
         """As a new Tracker process would, from a workflow file."""
-        source = f"---\n{json.dumps(self.workflow(**overrides), indent=1)}\n---\n"
+        workflow = self.workflow(**overrides) | ({"tools": tools} if tools else {})
+        source = f"---\n{json.dumps(workflow, indent=1)}\n---\n"
         environ = {"HOME": str(self.folder)}
         return Connection(load_workflow(self.folder / "WORKFLOW.md", source=source, environ=environ).tracker)

@@ -121,6 +121,10 @@ class StandIn:
         self.serve(request)
         return self.fault_html_page(request)
 
+    def fault_garbled_reply(self, request):
+        """The request takes effect, and the reply says nothing of it."""
+        return Response({}, self.serve(request).status)
+
     def fault_bad_cursor(self, request):
         """Serve the request, but have a page that is not the last lead nowhere, or back to itself."""
         raise NotImplementedError
@@ -151,7 +155,10 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def answer(self):
-        url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        url, body = urlsplit(self.path), self.rfile.read(length)
+        if len(body) < length:
+            return  # The daemon was ended between a request's headers and its body.
         query = dict(parse_qsl(url.query, keep_blank_values=True))
         response = self.server.stand_in._answer(Request(self.command, url.path, query, self.headers, body))
         content = b"" if response.body is None else response.body

@@ -45,7 +45,8 @@ def test_a_move_closes_and_reopens_and_leaves_other_labels_alone(backend):
     for status, labels, state, reason in (
         ("in progress", ["status:In Progress"], "open", None),
         ("Cancelled", [], "closed", "not_planned"),
-        ("Shipped", ["status:Shipped"], "closed", "completed"),
+        ("Shipped", ["status:Shipped"], "closed", "not_planned"),
+        ("Done", ["status:Done"], "closed", "not_planned"),
         ("Review", ["status:Review"], "open", "reopened"),
         ("Done", [], "closed", "completed"),
     ):
@@ -104,6 +105,33 @@ def test_a_dependency_blocks_until_closed_even_elsewhere_or_out_of_sight(backend
         ("acme/tools#2", "Todo"),
         ("an issue that this token can't see", "Open"),
     ]
+
+
+def test_a_malformed_blocker_holds_back_its_own_issue_alone(backend, client):
+    backend.server.add("Blocked", blockers=[backend.server.add("Odd", labels=[], spoilt=True)])
+    backend.seed("Free")
+
+    listing = client.candidates()
+
+    assert [issue.title for issue in listing.issues] == ["Free"] and "GH-1" in listing.unreadable["2"]
+
+
+def test_a_run_kept_to_its_issue_edits_no_comment_elsewhere(backend):
+    backend.seed("Own")
+    comment = backend.person_comments(backend.seed("Other").id, "Mine")
+
+    with pytest.raises(ToolError, match="one of the issue's comments"):
+        call(backend.connect(tools={"github": {"scope": "issue"}}), "update_comment", commentId=comment["id"], body="x")
+    assert comment["body"] == "Mine"
+
+
+def test_the_raw_tool_does_not_pass_on_an_echoed_token(backend, connection):
+    backend.server.fault_echo = lambda request: Response({"sent": request.headers["Authorization"]}, 400)
+    backend.server.inject("echo")
+
+    with pytest.raises(ToolError) as raised:
+        call(connection, "api", path=f"/repos/{REPO}")
+    assert "Bearer" in str(raised.value.details) and backend.secret not in str(raised.value.details)
 
 
 def test_only_collaborators_steer(backend, connection, client):

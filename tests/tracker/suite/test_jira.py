@@ -3,7 +3,7 @@ import pytest
 from lorenz.sdk import Listing, ToolError, TrackerError
 from lorenz.workflow.errors import WorkflowError
 from tests.tracker.suite.backend_jira import Jira
-from tests.tracker.suite.backend_jira_mcp import JiraMcp, JiraMcpStreaming
+from tests.tracker.suite.backend_jira_mcp import JiraMcp, JiraMcpCloud, JiraMcpStreaming
 from tests.tracker.suite.jira_site import ADA, paragraph
 from tests.tracker.suite.standin import Response, StandIn
 
@@ -196,6 +196,47 @@ def test_a_missing_tool_or_argument_names_the_option_to_set(backend):
     ):
         with pytest.raises(TrackerError, match=fix):
             backend.connect(mcp=backend.mcp(**wrong)).fetch()
+
+
+@on(Jira)
+def test_a_project_out_of_sight_is_an_error_and_not_no_issues_or_gone(backend):
+    client = backend.connect(project_keys=["OPS"]).client()
+
+    for read in (client.candidates, lambda: client.by_ids(["10001"])):
+        with pytest.raises(TrackerError, match="no Jira project has the key OPS"):
+            read()
+    assert backend.connect(project_keys=["OPS", "ENG"]).fetch() == Listing()
+
+
+@on(JiraMcpCloud)
+def test_a_full_last_page_is_the_end_and_local_times_get_a_warning(backend, client):
+    for total in (50, 100):
+        ids = [backend.seed("Any").id for _ in range(50)]
+        assert (len(client.candidates().issues), len(client.by_ids(ids).issues)) == (total, 50)
+
+    assert any("comments can't reach running agents" in finding.message for finding in client.check())
+
+
+@on(JiraMcp)
+def test_a_credential_in_a_header_of_its_own_is_kept_out_of_errors(backend):
+    backend.server.fault_echo = lambda request: Response({"refused": request.headers["X-Api-Key"]}, 403)
+    backend.server.inject("echo")
+
+    with pytest.raises(TrackerError, match="refused") as raised:
+        backend.connect(mcp=backend.mcp(headers={"x-api-key": "gateway-credential"})).fetch()
+    assert "gateway-credential" not in str(raised.value)
+
+
+@on(Jira)
+def test_a_comment_that_cannot_be_read_hides_no_later_one(backend, client):
+    issue = backend.seed("Any").id
+    cursor = client.by_ids([issue]).issues[0].issue_event_cursor
+    backend.site.comment(issue, {"type": "doc", "content": [{"type": "date", "attrs": {"timestamp": "soon"}}]})
+    backend.person_comments(issue, "Use the blue one")
+
+    odd, plain = client.new_comments(issue, cursor).comments
+
+    assert "can't read this comment" in odd.text and plain.text == "Use the blue one"
 
 
 class Gateway(StandIn):

@@ -68,8 +68,29 @@ def test_projects_are_chosen_by_slug_url_or_label(backend, monkeypatch):
     backend.seed("Second", project=backend.server.add_project("bbb222", "agents"))
 
     assert titles(labelled.candidates()) == ["First"]
-    monkeypatch.setattr(linear_client, "LABEL_REFRESH_SECONDS", 0)
+    monkeypatch.setattr(linear_client, "PROJECT_REFRESH_SECONDS", 0)
     assert titles(labelled.candidates()) == ["First", "Second"]
+
+
+def test_a_wrong_slug_or_lost_access_is_an_error_and_not_no_issues(backend, client):
+    issue = backend.seed("Running").id
+    assert titles(backend.connect(project_slugs=["web-site-0a1b2c3d4e5f", "retired"]).fetch()) == ["Running"]
+    with pytest.raises(TrackerError, match="no Linear project has the slug typo"):
+        backend.connect(project_slugs=["typo"]).fetch()
+
+    backend.server.issues.clear(), backend.server.projects.clear()  # As Linear looks to a key that has left the team.
+
+    for read in (client.candidates, lambda: client.by_ids([issue])):
+        with pytest.raises(TrackerError, match="this key can't see it"):
+            read()
+
+
+def test_a_write_that_fails_inside_linear_may_have_taken_effect(backend, connection):
+    issue = backend.seed("Any").id
+    backend.server.inject("partial_data", when=backend.is_write)
+
+    with pytest.raises(TrackerError, match=r"outcome unknown: .*Internal server error"):
+        connection.call(*backend.comment_call(issue, "Hello"), issue)
 
 
 def test_wrong_options_are_named(backend):
@@ -146,7 +167,7 @@ def test_raw_graphql_reports_each_failure(backend, connection, timing):
         backend.server.requests.clear()
         with pytest.raises(ToolError) as raised:
             graphql(connection, query)
-        return str(raised.value), raised.value.details, len(backend.server.requests)
+        return str(raised.value), raised.value.payload or raised.value.details, len(backend.server.requests)
 
     message, details, sent = failure("html_page")
     assert (message, details["status"], sent) == ("Linear GraphQL request failed with HTTP 502.", 502, 5)

@@ -64,3 +64,33 @@ def test_a_write_that_the_rate_limit_refused_is_repeated(backend, connection):
     connection.call(*backend.comment_call(issue, "just once"), issue)
 
     assert sum("just once" in text for text in backend.comments(issue)) == 1
+
+
+@pytest.mark.needs("remote", "scoped")
+def test_a_write_with_a_garbled_reply_never_looks_like_a_plain_failure(backend, connection):
+    issue = backend.seed("Any").id
+    creating = [call for call in backend.other_calls(issue) if call[0].endswith("create_issue")]
+
+    for call in (backend.comment_call(issue, "Hello"), *creating):
+        backend.server.inject("garbled_reply", times=1, when=backend.is_write)
+        try:
+            connection.call(*call, issue)
+        except TrackerError as error:
+            assert "outcome unknown" in str(error)
+    assert sum("Hello" in text for text in backend.comments(issue)) == 1
+
+
+@pytest.mark.needs("scoped")
+def test_the_scope_issue_keeps_a_run_to_its_own_issue(backend):
+    own, other = backend.seed("Own"), backend.seed("Other")
+    connection = backend.connect(tools={backend.pack: {"scope": "issue"}})
+
+    for name in other:
+        for call in (backend.read_call(name), backend.comment_call(name, "Hello"), backend.status_call(name, "Done")):
+            with pytest.raises(ToolError, match=f"only use its own issue, {own.identifier}"):
+                connection.call(*call, own.id)
+    connection.call(*backend.comment_call(own.id, "Hello"), own.id)
+    connection.call(*backend.status_call(own.identifier, "Done"), own.id)
+
+    assert (backend.state(own.id), backend.state(other.id), backend.comments(other.id)) == ("Done", "Todo", [])
+    assert not {"linear_graphql", "jira_query", "github_query", "github_api"} & connection.tools().keys()

@@ -1,0 +1,133 @@
+"""The seven tools that Jira and GitHub both have. A provider says only how each job is done."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from lorenz.model.issue import state_key
+from lorenz.sdk import Listing, Tool, ToolCall, ToolError, TrackerError
+from lorenz.tracker.issues import issue_json
+from lorenz.tracker.query import Table
+from lorenz.tracker.remote.tools import Arguments, schema, tool
+
+Json = dict[str, Any]
+
+SELECTED = ("id", "identifier", "title", "state", "stateType", "labels", "url")
+ISSUES = Table(fields=(*SELECTED, "description", "createdAt", "updatedAt"), default_select=SELECTED)
+STRINGS = {"type": "array", "items": {"type": "string"}}
+
+
+class IssueTools(ABC):
+    """A `name` is an issue's id or identifier, as an agent typed it."""
+
+    pack: str
+    issue_help: str
+    status_help: str
+    query_help: str
+    create_help: str
+    query_arguments: Arguments
+    create_arguments: Arguments
+    finds_comment_by_id = False  # Then `update_comment` needs no issue, and its `name` may be "".
+
+    @abstractmethod
+    def read(self, name: str) -> Json: ...
+
+    @abstractmethod
+    def find(self, call: ToolCall) -> Listing: ...
+
+    @abstractmethod
+    def move(self, name: str, status: str) -> None: ...
+
+    @abstractmethod
+    def comments(self, name: str) -> list[Json]: ...
+
+    @abstractmethod
+    def write_comment(self, name: str, markdown: str, comment_id: str | None = None) -> Json: ...
+
+    @abstractmethod
+    def create(self, title: str, markdown: str, call: ToolCall) -> str:
+        """The new issue's identifier."""
+
+    def tools(self) -> Sequence[Tool]:
+        issue, pack = {"issueId": self.issue_help}, self.pack
+        sources = {
+            "issueIds": STRINGS,
+            "states": STRINGS,
+            **self.query_arguments,
+            **ISSUES.input_schema()["properties"],
+        }
+        edit = {"commentId": "The comment's id.", "body": "Its whole new text, in Markdown."}
+        new_issue = {"body": "Markdown.", "status": "A status to move it to.", **self.create_arguments}
+        return (
+            tool(f"{pack}_read_issue", "Read an issue. Its description is Markdown.", schema(issue), self._read, True),
+            tool(f"{pack}_query", self.query_help, schema({}, sources), self._query, True),
+            tool(
+                f"{pack}_update_status",
+                "Move an issue to another status.",
+                schema(issue | {"status": self.status_help}),
+                self._update_status,
+            ),
+            tool(f"{pack}_list_comments", "List an issue's comments.", schema(issue), self._list_comments, True),
+            tool(f"{pack}_comment", "Add a comment to an issue.", schema(issue | {"body": "Markdown."}), self._comment),
+            tool(
+                f"{pack}_update_comment",
+                "Replace the text of a comment.",
+                schema(edit, issue) if self.finds_comment_by_id else schema(issue | edit),
+                self._update_comment,
+            ),
+            tool(f"{pack}_create_issue", self.create_help, schema({"title": "One line."}, new_issue), self._create),
+        )
+
+    def _read(self, call: ToolCall) -> Json:
+        return {"issue": self.read(_name(call, "issueId"))}
+
+    def _query(self, call: ToolCall) -> Json:
+        query, listing = ISSUES.parse(call.arguments), self.find(call)
+        result = query.run(
+            {field: shown[field] for field in ISSUES.fields} for shown in map(issue_json, listing.issues)
+        )
+        skipped = [{"id": name, "error": error} for name, error in listing.unreadable.items()]
+        return result | ({"skipped": skipped} if skipped else {})
+
+    def _update_status(self, call: ToolCall) -> Json:
+        self.move(_name(call, "issueId"), call.text("status").strip())
+        return self._read(call)
+
+    def _list_comments(self, call: ToolCall) -> Json:
+        return {"comments": self.comments(_name(call, "issueId"))}
+
+    def _comment(self, call: ToolCall) -> Json:
+        comment = self.write_comment(_name(call, "issueId"), call.text("body"))
+        return {"ok": True} | ({"comment": comment} if comment["id"] else {})
+
+    def _update_comment(self, call: ToolCall) -> Json:
+        name = _name(call, "issueId", "" if self.finds_comment_by_id else None)
+        comment_id = _name(call, "commentId")
+        return {"comment": self.write_comment(name, call.text("body"), comment_id)}
+
+    def _create(self, call: ToolCall) -> Json:
+        status = call.text("status", "").strip()
+        name = self.create(call.text("title").strip(), call.text("body", ""), call)
+        try:
+            issue = self.read(name)
+            if status and state_key(issue["state"]) != state_key(status):
+                self.move(name, status)
+                issue = self.read(name)
+        except (ToolError, TrackerError) as error:
+            details = error.details if isinstance(error, ToolError) else {}
+            raise ToolError(f"{name} was created, so don't create it again. Then: {error}", **details) from None
+        return {"issue": issue}
+
+
+def strings(call: ToolCall, name: str) -> list[str]:
+    """An optional list of strings."""
+    given = call.arguments.get(name) or []
+    if not isinstance(given, list) or not all(type(item) in (str, int) for item in given):
+        raise ToolError(f"'{name}' must be an array of strings")
+    return [text for item in given if (text := str(item).strip())]
+
+
+def _name(call: ToolCall, argument: str, default: str | None = None) -> str:
+    """Agents send numbers as numbers, whatever the schema says."""
+    value = call.arguments.get(argument)
+    return str(value) if type(value) is int else call.text(argument, default).strip()
