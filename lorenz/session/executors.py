@@ -1,5 +1,6 @@
 """An agent whose executor is a plug-in, made to look to the run like an ACP agent."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -39,6 +40,7 @@ class PluginAgent:
         self._transcript = transcript
         self._conversation: Conversation | None = None
         self._processes: list[Process] = []
+        self._spawning, self._closed = threading.Lock(), False
         self._turn = Turn(transcript.count_tool_call)
         self._heard_at = time.monotonic()
         self._interrupted = threading.Event()
@@ -80,6 +82,8 @@ class PluginAgent:
     def close(self) -> None:
         if self._conversation:
             wait([_on_thread(self._conversation.close)], GRACE_SECONDS)
+        with self._spawning:
+            self._closed = True
         for process in self._processes:
             with suppress(OSError):
                 process.end(GRACE_SECONDS)
@@ -99,8 +103,11 @@ class PluginAgent:
         return result.result()
 
     def _spawn(self, command: str) -> Process:
-        self._processes.append(self._host.spawn(command, self._cwd, withhold=self._withhold))
-        return self._processes[-1]
+        with self._spawning:
+            if self._closed:  # A turn that was stopped may still be running on its thread.
+                raise RuntimeError("the run is over")
+            self._processes.append(self._host.spawn(command, self._cwd, withhold=self._withhold))
+            return self._processes[-1]
 
     def _report(self, update: dict[str, Any]) -> None:
         self._heard_at = time.monotonic()
@@ -110,6 +117,8 @@ class PluginAgent:
 
     def _spend(self, input_tokens: int, output_tokens: int, cost_usd: float | None) -> None:
         read, written = max(int(input_tokens), 0), max(int(output_tokens), 0)
+        if cost_usd is not None and not 0 <= cost_usd < math.inf:  # It would undo the budgets.
+            raise ValueError(f"spend() takes a cost in dollars of 0 or more, not {cost_usd}")
         if cost_usd is None and self._record.prices:
             cost_usd = price(self._record.prices, read, written)
         self._transcript.note(usage=self._transcript.progress.usage + Usage(read, written, read + written, cost_usd))

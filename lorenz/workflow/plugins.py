@@ -63,14 +63,19 @@ def agent_executor(name: str) -> AgentExecutor:
 
 def anchored(name: str, folder: Path) -> str:
     """A file's specifier made absolute, so that every process finds the same plug-in."""
-    path, mark, attribute = name.partition("#")
+    path, mark, attribute = _split(name)
     if not path.endswith(".py"):
         return name
     return f"{os.path.normpath(folder / os.path.expanduser(path))}{mark}{attribute}"
 
 
+def _split(name: str) -> tuple[str, str, str]:
+    """A folder's name may hold a `#` too."""
+    return name.rpartition("#") if "#" in os.path.basename(name) else (name, "", "")
+
+
 def _load(group: str, name: str, missing: str, role: str, expected: type) -> Any:
-    known, (path, _, attribute) = installed(group), name.partition("#")
+    known, (path, _, attribute) = installed(group), _split(name)
     load: Callable[[], Any]
     if name in known:
         load, fix = known[name].load, f"Reinstall or upgrade the package that provides {known[name].value}."

@@ -3,9 +3,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from lorenz.session import executors
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow, parse_workflow
 from lorenz.workflow.templates import check_templates
@@ -103,6 +105,36 @@ def test_a_plugin_that_cannot_be_used_is_named_with_its_line(tmp_path, settings,
     with pytest.raises(WorkflowError, match=complaint) as failure:
         load_workflow(tmp_path / "WORKFLOW.md", source=f"---\n{settings}\n---\n", environ={})
     assert all(problem.line for problem in failure.value.problems)
+
+
+def test_a_plugin_loads_from_a_folder_with_a_hash_in_its_name(tmp_path):
+    shutil.copytree(EXAMPLE, folder := tmp_path / "C#")
+    source = "---\ntracker: {kind: './lorenz_todo.py#provider', path: todo}\n---\n"
+    assert load_workflow(folder / "WORKFLOW.md", source=source, environ={}).tracker.provider.endswith(".py#provider")
+
+
+def test_loading_a_workflow_imports_no_http_client():
+    """The supervisor loads it, and every Session is forked from there."""
+    script = (
+        "import sys; from lorenz.workflow import plugins\n"
+        "for name in ('linear', 'jira', 'github'): plugins.tracker_provider(name), plugins.tool_pack(name)\n"
+        "assert 'requests' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_executor_can_neither_spend_a_negative_cost_nor_start_a_process_after_its_run(monkeypatch):
+    contexts, host = [], Mock()
+    monkeypatch.setattr(executors, "agent_executor", lambda _: Mock(open=contexts.append))
+    agent = executors.PluginAgent(host, Mock(turn_timeout_ms=0, stall_timeout_ms=0), "/", Mock(), (), Mock())
+    agent.open()
+    agent.close()
+
+    with pytest.raises(ValueError, match="0 or more"):
+        contexts[0].spend(1, 1, -5)
+    with pytest.raises(RuntimeError, match="the run is over"):
+        contexts[0].spawn("sleep 600")
+    host.spawn.assert_not_called()
 
 
 @pytest.mark.parametrize("tracker", ["linear", "jira", "jira-mcp", "github", "slack", "discord"])
