@@ -1,6 +1,5 @@
 """The parent of a job. It does nothing but wait, so that it is still there to end what the job leaves."""
 
-import ctypes
 import os
 import signal
 import sys
@@ -16,17 +15,14 @@ from actors.wire import Message
 
 JobMain = Callable[[str, Job, Message], None]
 
-PR_SET_CHILD_SUBREAPER = 36
 LEFTOVER_GRACE_SECONDS = 2
-_libc = ctypes.CDLL(None)
 
 
 def keep(title: str, name: str, job: Job, lock: int, assignment: int, main: JobMain) -> None:
     locks.sign(lock)
     os.setsid()
     _leave_terminal(job)
-    # Orphans then come to this process, whatever they did to their group and environment.
-    adopts_orphans = sys.platform == "linux" and _libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    adopts_orphans = reaping.adopt_orphans()
     os.environ[job.marker] = "1"
     lifeline, _held_until_death = os.pipe()
     child = fork(title, (lock, assignment, lifeline), lambda: _work(name, job, lock, assignment, lifeline, main))

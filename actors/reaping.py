@@ -3,9 +3,12 @@
 A tree is marked by an environment variable with a random name, which its processes inherit.
 """
 
+import ctypes
+import glob
 import os
 import secrets
 import signal
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -13,9 +16,36 @@ from contextlib import suppress
 
 import psutil
 
+PR_SET_CHILD_SUBREAPER = 36
+_libc = ctypes.CDLL(None)
+_keeper: int | None = None  # Inherited by the job that it forks.
+
 
 def new_marker() -> str:
     return f"PROCESS_TREE_{secrets.token_hex(8).upper()}"
+
+
+def adopt_orphans() -> bool:
+    """Have every orphan among this process's descendants come to it, whatever it did to its group and environment."""
+    global _keeper
+    if sys.platform == "linux" and _libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0:
+        _keeper = os.getpid()
+    return _keeper is not None
+
+
+def within_reach() -> list[int]:
+    """The pids that a tree started here can have. Under a live keeper those are few, however busy the machine is."""
+    if _keeper not in (os.getpid(), os.getppid()) or not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
+        return psutil.pids()
+    pids: set[int] = set()
+    for _ in range(2):  # The kernel's list may skip a child while another exits.
+        pending = [_keeper]
+        while pending:
+            for listing in glob.glob(f"/proc/{pending.pop()}/task/*/children"):
+                with suppress(OSError), open(listing) as file:
+                    pending += (children := [*map(int, file.read().split())])
+                    pids.update(children)
+    return [*pids]
 
 
 def find_tree(marker: str, roots: Iterable[int] = ()) -> list[psutil.Process]:
@@ -23,7 +53,7 @@ def find_tree(marker: str, roots: Iterable[int] = ()) -> list[psutil.Process]:
     living: dict[int, psutil.Process] = {}
     children = defaultdict(list)
     pending = list(roots)
-    for pid in psutil.pids():
+    for pid in within_reach():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             with process.oneshot():

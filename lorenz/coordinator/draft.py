@@ -88,7 +88,9 @@ class Draft:
         return Timer(self.now, wait)
 
     def change_run(self, run: Run, **changes: Any) -> Run:
-        self.books.runs[run.id] = replace(self.books.runs[run.id], **changes)
+        # An unchanged row stays the same object, which keeps the store's comparison cheap.
+        if (changed := replace(self.books.runs[run.id], **changes)) != self.books.runs[run.id]:
+            self.books.runs[run.id] = changed
         return self.books.runs[run.id]
 
     def add_chore(self, chore: Chore) -> None:
