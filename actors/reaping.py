@@ -4,7 +4,6 @@ A tree is marked by an environment variable with a random name, which its proces
 """
 
 import ctypes
-import glob
 import os
 import secrets
 import signal
@@ -33,19 +32,12 @@ def adopt_orphans() -> bool:
     return _keeper is not None
 
 
-def within_reach() -> list[int]:
+def _within_reach() -> list[int]:
     """The pids that a tree started here can have. Under a live keeper those are few, however busy the machine is."""
-    if _keeper not in (os.getpid(), os.getppid()) or not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
-        return psutil.pids()
-    pids: set[int] = set()
-    for _ in range(2):  # The kernel's list may skip a child while another exits.
-        pending = [_keeper]
-        while pending:
-            for listing in glob.glob(f"/proc/{pending.pop()}/task/*/children"):
-                with suppress(OSError), open(listing) as file:
-                    pending += (children := [*map(int, file.read().split())])
-                    pids.update(children)
-    return [*pids]
+    with suppress(psutil.Error):
+        if _keeper in (os.getpid(), os.getppid()):
+            return [process.pid for process in psutil.Process(_keeper).children(recursive=True)]
+    return psutil.pids()
 
 
 def find_tree(marker: str, roots: Iterable[int] = ()) -> list[psutil.Process]:
@@ -53,7 +45,7 @@ def find_tree(marker: str, roots: Iterable[int] = ()) -> list[psutil.Process]:
     living: dict[int, psutil.Process] = {}
     children = defaultdict(list)
     pending = list(roots)
-    for pid in within_reach():
+    for pid in _within_reach():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             with process.oneshot():

@@ -30,7 +30,11 @@ class Letter(NamedTuple):
 
 
 def encode(message: Message, ref: str = "") -> list[bytes]:
-    return [VERSION, type(message).__name__.encode(), ref.encode(), msgspec.json.encode(message)]
+    """Raises ValueError past the limit, where a receiver would hang up and tell nobody."""
+    kind, body = type(message).__name__, msgspec.json.encode(message)
+    if len(body) > MAX_MESSAGE_BYTES:
+        raise ValueError(f"a {kind} of {len(body)} bytes is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB a message")
+    return [VERSION, kind.encode(), ref.encode(), body]
 
 
 def decode(sender: str, frames: Sequence[bytes]) -> Letter | None:

@@ -15,7 +15,7 @@ from lorenz.model.routing import ensemble_size
 from lorenz.model.settings import TrackerSettings
 
 READ_AGAIN_MS = 2000
-READS_BETWEEN_TURNS = 30
+LAST_READS = 7
 UNLISTED_MS = 60_000
 
 
@@ -81,14 +81,15 @@ def _reconcile_run(draft: Draft, run: Run, issue: Issue | None, fresh: bool) -> 
 
 
 def _wait_for_tracker(draft: Draft, run: Run, fault: str) -> None:
-    """A failed read stops no turn and fails no run. It only delays the next turn, and not for ever."""
+    """A failed read stops no turn and fails no run. It only delays the next turn."""
     contact = draft.state.contacts.get(run.id)
     if not contact or not running.awaits_clearance(contact) or contact.read_again:
         return
-    if contact.failed_reads >= READS_BETWEEN_TURNS:
+    is_awaited = draft.state.intent != "run" or draft.state.options.once  # Someone waits for the daemon to exit.
+    if is_awaited and contact.failed_reads >= LAST_READS:
         stop(draft, run, Stop(draft.redact(f"its issue could not be read: {fault}"), "success", True))
     else:
-        again = draft.timer(READ_AGAIN_MS)
+        again = draft.timer(READ_AGAIN_MS * min(contact.failed_reads + 1, 15))
         draft.state.contacts[run.id] = replace(contact, failed_reads=contact.failed_reads + 1, read_again=again)
 
 
@@ -102,6 +103,8 @@ def _reconcile_retries(draft: Draft, retries: dict[str, Retry], issue: Issue | N
             # The tracker may hold an active issue back from its candidates, for a reason of its own.
             if retry.slot >= size or (unlisted and (state.polling.last_at or 0) > retry.timer.due_at + UNLISTED_MS):
                 del draft.books.retries[key]
+                if unlisted and not has_runs:
+                    draft.books.cursors.pop(issue.id, None)
             else:
                 draft.books.retries[key] = replace(retry, issue=issue, stopped=False)
         return

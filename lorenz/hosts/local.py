@@ -13,7 +13,7 @@ from typing import IO, cast
 
 import psutil
 
-from actors.reaping import end_tree, find_tree, new_marker, within_reach
+from actors.reaping import end_tree, find_tree, new_marker
 from lorenz.hosts.host import UNFINISHED, Kind, expand_with
 
 MAX_ARGUMENT_BYTES = 32 << 10  # Linux refuses an argument of 128 KiB, and macOS counts the environment too.
@@ -51,7 +51,7 @@ class LocalProcess:
         # it has a member, so a process under that number after ours was collected is a stranger.
         if self._child.poll() is not None and psutil.pid_exists(self.pid):
             return find_tree(self._marker)
-        return find_tree(self._marker, [pid for pid in within_reach() if _session_of(pid) == self.pid])
+        return find_tree(self._marker, [pid for pid in psutil.pids() if _session_of(pid) == self.pid])
 
 
 class LocalHost:

@@ -113,11 +113,11 @@ def test_a_tracker_that_cannot_be_read_stops_no_run_and_only_delays_the_next_tur
     setattr(world, fault, "503" if fault == "tracker_error" else {"A-1": "503"})
     world.advance(120)
     agent.finishes_turn()
-    world.advance(10)
+    world.advance(600)
     assert agent.progress.turns_started == 1
     assert "the tracker cannot be read" in world.why("A-1").detail
     world.tracker_error, world.unreadable = None, {}
-    world.advance(3)
+    world.advance(5)
     assert (agent.progress.turns_started, world.history) == (2, [])
 
 
