@@ -23,6 +23,7 @@ from lorenz.model.repos import credentials_of, is_url, without_credentials
 
 CACHES = "~/.lorenz/repos"  # Not under the root, which is often a temporary folder: a URL's branches are kept here.
 TIMEOUT_MS = 1_800_000
+OFFER_TIMEOUT_MS = 30_000  # It holds up the end of a run, and loses nothing if it fails.
 MAX_COMPLAINT_CHARACTERS = 1500
 
 _FUNCTIONS = Path(__file__).with_name("repo.sh").read_text(encoding="utf-8")
@@ -93,6 +94,20 @@ class Checkouts:
             except msgspec.DecodeError as error:
                 raise WorkspaceError(f"{self._note(path)} is damaged ({error}). Delete it to go on.") from None
 
+    def offer(self, path: str) -> str | None:
+        """Put what is committed on the kept branch, for review. Says where it is, if there is any."""
+        if not (checkout := self.at(path)):
+            return None
+        with explained(f"update the branch {checkout.branch}"):
+            said = self._run(f"update the branch {checkout.branch}", checkout, path, "offer", limit_ms=OFFER_TIMEOUT_MS)
+        if "held" in said:
+            return (
+                f"{checkout.branch} in {self._place(checkout)} lacks the latest commits: it is checked out, or has "
+                f"other commits. To get them, run `git pull {shlex.quote(path)}` on it."
+            )
+        branches = _kept(said)
+        return f"What is committed is on the branch {branches[0]} in {self._place(checkout)}." if branches else None
+
     def keep(self, folder: str) -> Iterator[tuple[int, str]]:
         """Save the work in an issue's folder and its slots. Yields each slot, and where its work is."""
         host = self._host
@@ -106,13 +121,15 @@ class Checkouts:
                     yield checkout.slot, self._whereabouts(checkout, said)
 
     def _whereabouts(self, checkout: Checkout, said: list[str]) -> str:
-        if not (branches := [line.removeprefix("kept ") for line in said if line.startswith("kept ")]):
+        if not (branches := _kept(said)):
             return "Nothing was changed, so no branch was kept."
-        place = f"{checkout.keeper} on {self._host.name}" if self._host.name else checkout.keeper
-        text = f"The work is kept on the branch {', and on '.join(branches)} in {place}."
+        text = f"The work is kept on the branch {', and on '.join(branches)} in {self._place(checkout)}."
         if "diverted" in said:
             text += f" {checkout.branch} was left as it is: it is checked out, or has other commits."
         return text
+
+    def _place(self, checkout: Checkout) -> str:
+        return f"{checkout.keeper} on {self._host.name}" if self._host.name else checkout.keeper
 
     def _note(self, path: str) -> str:
         name, *slot = PurePosixPath(path).relative_to(self._root).parts
@@ -126,17 +143,22 @@ class Checkouts:
         call: str,
         env: dict[str, str] | None = None,
         cancel: threading.Event | None = None,
+        limit_ms: int = TIMEOUT_MS,
     ) -> list[str]:
         """What the script had to tell."""
         names = ("source", "cache", "branch", "keeper")
         variables = " ".join(f"{name}={shlex.quote(getattr(checkout, name))}" for name in names)
         script = f"{_FUNCTIONS}\n{variables}\ntype -P git >/dev/null || fail 'Install git on this machine.'\n{call}"
-        result = run_script(self._host, script, path, TIMEOUT_MS, cancel, env=env)
+        result = run_script(self._host, script, path, limit_ms, cancel, env=env)
         if result.status == 0:
             return re.findall(r"^lorenz-says (.*)$", result.end, re.MULTILINE)
         complaint = " ".join(self._redact(re.sub(r"(?m)^lorenz-says .*", "", result.end)).split())
         cause = self._host.outage or (f"git {result.status}" if isinstance(result.status, str) else complaint)
         raise WorkspaceError(f"could not {action}: {cause[-MAX_COMPLAINT_CHARACTERS:]}")
+
+
+def _kept(said: list[str]) -> list[str]:
+    return [line.removeprefix("kept ") for line in said if line.startswith("kept ")]
 
 
 def _digest(text: str) -> str:

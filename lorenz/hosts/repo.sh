@@ -116,21 +116,63 @@ refuse_inner_work() {
     done
 }
 
-# git refuses to move a branch that is checked out, or to drop commits from it.
+open_keeper() {
+    local into path
+    if [ "$keeper" = "$cache" ]; then lock_cache; else kept rev-parse --git-dir >/dev/null || exit; fi
+    [ -d .git/lfs/objects ] || return 0
+    into=$(cd "$keeper" && cd "$(kept rev-parse --git-common-dir)" && pwd)/lfs || exit
+    (cd .git/lfs && find objects -type f) | while IFS= read -r path; do
+        [ -e "$into/$path" ] || { mkdir -p "$into/${path%/*}" && cp ".git/lfs/$path" "$into/$path.new" &&
+            mv "$into/$path.new" "$into/$path"; } || exit
+    done || exit
+}
+
+# send COMMIT BRANCH [+]. git refuses to move a branch that is checked out or, without the +, to drop commits from it.
 send() {
     kept -c protocol.version=2 -c gc.auto=0 -c maintenance.auto=false fetch -q --no-tags --no-write-fetch-head \
-        --no-recurse-submodules -- "$PWD/.git" "$1:refs/heads/$2" && holds kept "refs/heads/$2" "$1" && tell "kept $2"
+        --no-recurse-submodules -- "$PWD/.git" "$3$1:refs/heads/$2" && holds kept "refs/heads/$2" "$1" && tell "kept $2"
+}
+
+# Brings the kept branch to a commit. It fails if that would disturb whoever has the branch, or has changed it.
+advance() {
+    local old known sent merged force=
+    old=$(commit_of kept "refs/heads/$branch") known=$(commit_of own refs/lorenz/known)
+    sent=$(commit_of own refs/lorenz-sent)
+    if [ -z "$old" ]; then
+        [ "$1" != "$(commit_of own refs/lorenz/start)" ] || return 0
+        [ "$1" != "$sent" ] ||  # Merged and deleted after a review, it need not come back.
+            merged=$(kept for-each-ref --count=1 --contains "$1" --format='%(refname:lstrip=2)' refs/heads 2>/dev/null)
+        [ -z "$merged" ] || { tell "kept $merged"; return; }
+    elif [ "$old" = "$sent" ] && [ "$old" != "$1" ] && { [ -z "$known" ] || holds own "$1" "$known"; }; then
+        force=+  # Only this workspace's own commits are replaced, as after an amend or a rebase.
+    elif holds kept "$old" "$1"; then
+        tell "kept $branch"
+        return
+    elif [ "$1" = "$(commit_of own refs/lorenz/start)" ]; then
+        return 0
+    elif [ -n "${sent:-$known}" ] && ! holds kept "$old" "${sent:-$known}"; then
+        return 1  # Someone has set it back. It stays there, though git would move it forward.
+    fi
+    send "$1" "$branch" $force && own update-ref refs/lorenz-sent "$1"
+}
+
+# After a run: what is committed, for a person to review. The workspace still has it all, so nothing is set beside.
+offer() {
+    local head
+    own symbolic-ref -q HEAD >/dev/null && head=$(commit_of own HEAD) || return 0  # Not in the middle of a rebase.
+    open_keeper
+    advance "$head" || { commit_of kept "refs/heads/$branch" >/dev/null && tell held; }
 }
 
 keep() {
-    local head tree tip old known each
+    local head tree tip old each
     head=$(commit_of own HEAD)
     own rev-parse --git-dir >/dev/null || fail "Its .git is gone or damaged."
     scratch=$(mktemp -d) || exit
     trap 'rm -rf "$scratch"' EXIT
     tree=$(snapshot "$@") && refuse_inner_work "$tree" || exit
-    if [ "$keeper" = "$cache" ]; then lock_cache; else kept rev-parse --git-dir >/dev/null || exit; fi
-    old=$(commit_of kept "refs/heads/$branch") known=$(commit_of own refs/lorenz/known)
+    open_keeper
+    old=$(commit_of kept "refs/heads/$branch")
     if [ -n "$head" ] && [ "$tree" = "$(own rev-parse "$head^{tree}")" ]; then
         tip=$head
     elif [ -n "$old" ] && [ "$(kept show -s --no-show-signature --format='%T %P' "$old")" = "$tree $head" ]; then
@@ -140,20 +182,7 @@ keep() {
             GIT_COMMITTER_EMAIL=lorenz@localhost own commit-tree --no-gpg-sign ${head:+-p "$head"} \
             -m "Keep the uncommitted work of ${branch#lorenz/}" "$tree") || exit
     fi
-    if [ -d .git/lfs/objects ]; then
-        each=$(cd "$keeper" && cd "$(kept rev-parse --git-common-dir)" && pwd)/lfs || exit
-        (cd .git/lfs && find objects -type f) | while IFS= read -r path; do
-            [ -e "$each/$path" ] || { mkdir -p "$each/${path%/*}" && cp ".git/lfs/$path" "$each/$path.new" &&
-                mv "$each/$path.new" "$each/$path"; } || exit
-        done || exit
-    fi
-    if [ -n "$old" ] && holds kept "$old" "$tip"; then
-        tell "kept $branch"
-    elif [ "$tip" != "$(commit_of own refs/lorenz/start)" ]; then
-        # A branch that someone has set back stays there, though git would move it forward.
-        { [ -z "$old" ] || [ -z "$known" ] || holds kept "$old" "$known"; } && send "$tip" "$branch" 2>/dev/null ||
-            { send "$tip" "$branch+${tip:0:8}" && tell diverted; } || exit
-    fi
+    advance "$tip" 2>/dev/null || { send "$tip" "$branch+${tip:0:8}" && tell diverted; } || exit
     for each in $(own for-each-ref --format='%(objectname)' refs/heads | sort -u; own rev-list -g refs/stash 2>/dev/null); do
         [ -z "$(own rev-list -1 "$each" --not $head --remotes --glob='refs/lorenz/*' 2>&1)" ] ||
             send "$each" "$branch+other-${each:0:8}" || exit

@@ -102,6 +102,15 @@ class Work:
             with suppress(HookError):  # It has been reported, and fails no run.
                 self._hooks().run("after_run", workspace)
             save_changes(self._host, root, workspace, self._changes, self._redact)
+            if is_checkout:
+                self._offer_branch(root, path)
+
+    def _offer_branch(self, root: str, path: str) -> None:
+        try:
+            if whereabouts := Checkouts(self._host, root, self._redact).offer(path):
+                write_note(self._changes, whereabouts)
+        except WorkspaceError as error:
+            self._transcript.warn(f"{error}. The work is still in {path}.")
 
     def _prepare(self, root: str, path: str) -> tuple[str, bool]:
         """The workspace's real path, and whether it is a checkout of `workspace.repo`."""

@@ -105,7 +105,7 @@ def test_slots_start_together_at_the_base_and_one_that_changed_nothing_leaves_no
     assert [git(project.repo, "show", f"{name}:answer") for name in project.branches()[:-1]] == ["1", "2", "3"]
 
 
-@pytest.mark.parametrize(
+MEDDLING = pytest.mark.parametrize(
     "meddle",
     [
         lambda repo: git(repo, "switch", BRANCH),
@@ -115,6 +115,9 @@ def test_slots_start_together_at_the_base_and_one_that_changed_nothing_leaves_no
     ],
     ids=["checked out", "in a worktree", "set back", "added to"],
 )
+
+
+@MEDDLING
 def test_a_branch_that_the_user_holds_or_moved_is_left_as_it_is(project, meddle):
     commit(project.open(), "first")
     project.remove()
@@ -128,6 +131,52 @@ def test_a_branch_that_the_user_holds_or_moved_is_left_as_it_is(project, meddle)
     assert git(project.repo, "rev-parse", BRANCH) == theirs and not git(project.repo, "status", "--porcelain")
     assert git(project.repo, "show", f"{beside}:second") == "2"
     assert {"second", "mine"} & set(os.listdir(project.open()))
+
+
+def test_each_run_offers_its_commits_for_review_also_after_an_amend_and_a_merged_branch_stays_deleted(project):
+    workspace = project.open()
+    offer = partial(project.checkouts.offer, str(workspace))
+    assert (offer(), project.branches()) == (None, ["main"])
+    commit(workspace, "first")
+    (workspace / "draft").write_text("not committed")
+    assert offer() == f"What is committed is on the branch {BRANCH} in {project.repo}."
+    assert git(project.repo, "diff", "--name-only", "main", BRANCH) == "first"
+    git(workspace, "add", "draft")
+    git(workspace, "commit", "--amend", "-m", "amended")
+    offer()
+    assert git(project.repo, "log", "--format=%s", f"main..{BRANCH}") == "amended"
+
+    git(project.repo, "merge", BRANCH)
+    git(project.repo, "branch", "-d", BRANCH)
+    assert "on the branch main" in project.remove()[0] and project.branches() == ["main"]
+
+
+@MEDDLING
+def test_an_offer_leaves_a_branch_under_review_alone_and_the_removal_keeps_the_rest(project, meddle):
+    workspace = project.open()
+    commit(workspace, "first")
+    project.checkouts.offer(str(workspace))
+    meddle(project.repo)
+    theirs = git(project.repo, "rev-parse", BRANCH)
+    commit(workspace, "second")
+    assert f"git pull {workspace}" in project.checkouts.offer(str(workspace))
+    assert project.branches() == [BRANCH, "main"]
+    project.remove()
+    (beside,) = set(project.branches()) - {"main", BRANCH}
+    assert git(project.repo, "rev-parse", BRANCH) == theirs and not git(project.repo, "status", "--porcelain")
+    assert git(project.repo, "show", f"{beside}:second") == "second"
+
+
+def test_an_offer_never_replaces_what_an_earlier_workspace_left(project):
+    commit(project.open(), "first")
+    project.remove()
+    workspace = project.open()
+    commit(workspace, "second")
+    project.checkouts.offer(str(workspace))
+    git(workspace, "reset", "--hard", "origin/main")
+    commit(workspace, "afresh")
+    assert "lacks the latest commits" in project.checkouts.offer(str(workspace))
+    assert git(project.repo, "log", "--format=%s", f"main..{BRANCH}").split() == ["second", "first"]
 
 
 def test_stashes_other_branches_and_large_files_are_kept_too(project):
