@@ -63,6 +63,8 @@ class Checker:
                 verify(cancel)
         except HookError as error:
             failure = str(error)
+        except Exception as error:  # The run waits for a verdict, so there must be one.
+            failure = f"hook verify could not run: {type(error).__name__}"
         if not cancel.is_set():
             self.checked = Checked(number, failure)
             self._on_change()

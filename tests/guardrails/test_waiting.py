@@ -123,6 +123,13 @@ def test_a_check_fails_with_the_end_of_its_output_and_leaves_no_process(tmp_path
         verify(tmp_path, "echo test_hangs; sleep 600", verify_timeout_ms=2000)
 
 
+def test_a_check_that_breaks_in_an_unforeseen_way_fails_and_does_not_hang_the_run():
+    helm = Helm(lambda: None)
+    helm.checker.open(lambda _: int("not a number"))
+    helm.obey(Orders(run="run-1", check=1))
+    assert until("a verdict", lambda: helm.checker.checked) == Checked(1, "hook verify could not run: ValueError")
+
+
 def test_a_newer_check_replaces_the_last_and_no_turn_follows_until_it_has_ended(tmp_path):
     def pids():
         return list(map(int, (tmp_path / "pids").read_text().split()))
