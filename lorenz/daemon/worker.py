@@ -6,6 +6,8 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from actors.jobs import Job, jobs_in
 from actors.locks import try_lock
 from actors.service import Service
@@ -70,18 +72,28 @@ def _prepare(places: Places, token: JoinToken, slots: int, keep_runs: bool) -> W
         folder.mkdir(0o700, parents=True, exist_ok=True)
     if try_lock(state / "worker.lock", patience_seconds=0.5) is None:
         raise StartupError(f"worker_already_running: {token.name} is running on this machine. Stop that one first.")
-    if not (home := state / "home").exists():
-        write_private(home, secrets.token_hex(16).encode())
     return WorkerBoot(
         token=token,
         slots=slots,
         keep_runs=keep_runs,
-        home=home.read_text(),
+        home=_home(state, has_jobs=any(spools.iterdir())),
         state=state,
         jobs=places.jobs,
         spools=spools,
         mcp_socket=_listen(places),
     )
+
+
+def _home(state: Path, has_jobs: bool) -> str:
+    """This folder's name to the daemon. Copies, as in a machine image, must differ, or each would disown the others'
+    live runs. So it changes whenever the folder may be a copy, unless there are jobs to answer for.
+    """
+    name, origin = state / "home", state / "origin"
+    here = f"{socket.gethostname()} {psutil.boot_time():.0f} {state.stat().st_ino}".encode(errors="replace")
+    if not name.exists() or not (has_jobs or (origin.exists() and origin.read_bytes() == here)):
+        write_private(name, secrets.token_hex(16).encode())
+        write_private(origin, here)
+    return name.read_text()
 
 
 def _listen(places: Places) -> socket.socket:

@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 
 import pytest
 
+from tests.agents import published
 from tests.support.fleet import WorkerAgent, agent_config, listed, streamed
 from tests.support.rig import alive, free_port, until
+from tests.support.scripted_model import ScriptedModel
 
 
 @pytest.fixture
@@ -129,6 +132,26 @@ def test_runs_move_when_a_worker_is_drained_and_stopped_and_end_when_it_is_revok
     assert "Not waiting for run-2" in rig.log.read_text()
 
 
+def test_with_its_worker_killed_for_good_a_run_stops_itself_before_it_moves(fleet):
+    def why():
+        return json.loads(rig.run("why", issue, "--json").stdout)
+
+    rig = fleet({"agent": {"orphan_grace_ms": 8000}})
+    one, two = WorkerAgent(rig, "one"), WorkerAgent(rig, "two")
+    issue = rig.issue(1, "exclusive", "once stream 1 600", "done")  # It sleeps through a cancel.
+    rig.serve()
+    until("the absence is the reason", lambda: why()["reason"] == "worker_unreachable", 60)
+    assert "one is offline: it has never joined" in json.dumps(why())
+    assert [(each["id"], each["state"]) for each in rig.state()["workers"]] == [("one", "offline"), ("two", "offline")]
+
+    one.start()
+    until("the turn streams", lambda: streamed(rig, issue), 60)
+    one.process.kill()
+    two.start()
+    until("the other worker finishes it", lambda: rig.is_done(issue), 120)
+    assert len(rig.events("start")) == 2 and not rig.events("doubled")
+
+
 def test_a_worker_that_cannot_join_is_told_why(fleet):
     rig = fleet()
     from_the_future = "import lorenz.model.uplink as link, lorenz.cli.main as cli; link.PROTOCOL = b'99'; cli.main()"
@@ -138,9 +161,24 @@ def test_a_worker_that_cannot_join_is_told_why(fleet):
 
     assert newer.process.wait(40) == 1
     newer.says("(link protocol 1), which cannot work with")
-    assert "(link protocol 99), which cannot work with" in listed(rig)["newer"]["detail"]
+    until("the list says why", lambda: "(link protocol 99), which cannot work with" in listed(rig)["newer"]["detail"])
     until("the event log has it", lambda: "link protocol 99" in rig.event_log())
 
     first.says("Joined")
-    WorkerAgent(rig, "twin", token=first.token).start().says("another machine is there with the same token")
-    assert listed(rig)["first"]["online"]
+    twin = WorkerAgent(rig, "twin", token=first.token)  # Made from an image of the first, state folder and all.
+    shutil.copytree(first.home / ".lorenz/state", twin.home / ".lorenz/state", ignore=shutil.ignore_patterns("bus"))
+    twin.start().says("another machine is there with the same token")
+    until("the first is still there", lambda: listed(rig)["first"]["online"])
+
+
+@pytest.mark.agents
+def test_a_published_agent_on_a_worker_calls_its_tools_through_the_link(fleet):
+    done = {"tool": "local_update_status", "arguments": {"issueId": "BOARD-1", "status": "Done"}}
+    rig = fleet({"agent": {"kind": "claude"}, "agents": {"claude": {"bridge_command": published.command("claude")}}})
+    worker, name = WorkerAgent(rig, "near"), rig.issue(1, title="Write the result")
+    with ScriptedModel({"Write the result": [{"shell": "echo $HOME > ~/result"}, done, {"text": "Done."}]}) as model:
+        worker.start(env=published.environment("claude", worker.home, model.url))
+        rig.serve()
+        until("the run has ended", lambda: [run for run in rig.runs() if run["outcome"] != "running"], 120)
+    assert [run["outcome"] for run in rig.runs()] == ["success"] and rig.is_done(name)
+    assert (worker.home / "result").read_text() == f"{worker.home}\n"
