@@ -62,6 +62,7 @@ class Dispatcher(Actor):
         self._ended: dict[str, EndedJob] = {}
         self._remote = RemoteJobs(self, boot, self._send_census) if boot and not boot.options.dry_run else None
         self._settling: set[str] = set()  # Found dead, and being swept. A census now would call them live.
+        self._listing: set[str] = set()  # A question is repeated until answered, and each try would be a login.
         self._stopping = False
         self._ticks_held_up = 0
 
@@ -93,7 +94,9 @@ class Dispatcher(Actor):
                     elif self._remote:
                         self._remote.forget(key)
             case ListWorkspaces() if message.worker.via != "agent":
-                self.in_background(lambda: self.link.reply(letter, _workspaces(message)))
+                if message.id not in self._listing:
+                    self._listing.add(message.id)
+                    self.in_background(lambda: self._list_workspaces(letter, message))
             case Tree():
                 self._stopping = message.intent == "stop"
             case Tick():
@@ -118,6 +121,10 @@ class Dispatcher(Actor):
         job.wait()
         remains.outwait(job.folder)
         return EndedJob(job.folder.name, job.last_beat(), load_report(job), job.cause_of_death())
+
+    def _list_workspaces(self, letter: Letter, request: ListWorkspaces) -> None:
+        self.link.reply(letter, _workspaces(request))
+        self._listing.discard(request.id)
 
     def _send_census(self, expected: tuple[str, ...] = ()) -> None:
         if self._settling:

@@ -12,7 +12,7 @@ from lorenz.dispatcher import packing
 from lorenz.dispatcher.gateway import Arrival, Gateway
 from lorenz.dispatcher.intake import Intake
 from lorenz.dispatcher.relay import Relay, Relayed
-from lorenz.dispatcher.remote_job import Record, RemoteJob, ended_with, matters, patience_seconds
+from lorenz.dispatcher.remote_job import Record, RemoteJob, ended_with, matters, patience_seconds, vetted
 from lorenz.dispatcher.roster import OFFLINE_AFTER_TICKS, Peer, Roster, changes_between
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.invites import write_private
@@ -239,18 +239,13 @@ class RemoteJobs:
             with self._storing(job):
                 self._intake.store_changes(job.record, result)
             report = result.job.report and self._vetted(job, result.job.report)
-            # The worker's clock may be wrong, and the run's duration and its retry go by this time.
-            if report and report.ending:
-                report = replace(report, ending=replace(report.ending, at=now_ms()))
             job.note(ended=EndedJob(job.record.id, now_ms(), report, self._intake.masked(result.job.cause)))
             self._on_ended()
         else:
             self._stop_awaiting(job)  # Its patch is not wanted: a later run may have saved a newer one.
 
     def _vetted(self, job: RemoteJob, report: Report) -> Report:
-        events = {number: replace(event, issue_id=job.record.issue_id) for number, event in report.events.items()}
-        # No pid: on this machine it would be a stranger's.
-        return self._intake.masked(replace(report, run=job.record.id, pid=None, events=events))
+        return self._intake.masked(vetted(job.record, report, now_ms()))
 
     @contextmanager
     def _storing(self, job: RemoteJob) -> Iterator[None]:

@@ -57,12 +57,33 @@ def ended_with(record: Record, ending: Ending) -> EndedJob:
     return EndedJob(record.id, ending.at, report, ending.error or "")
 
 
+def vetted(record: Record, report: Report, now: int) -> Report:
+    """As about this job alone, and on the daemon's clock, since the worker's may be wrong."""
+
+    def not_ahead(at: int) -> int:
+        return at if 0 <= at <= now else now
+
+    # An `!approve` counts only for a request that is older, so this must be when a person could first have seen it.
+    first_heard = {each.id: each.asked_at for each in record.report.approvals} if record.report else {}
+    last_event_at = report.progress.last_event_at
+    return replace(
+        report,
+        run=record.id,
+        pid=None,  # On this machine it would be a stranger's.
+        progress=replace(report.progress, last_event_at=last_event_at and not_ahead(last_event_at)),
+        events={key: replace(it, issue_id=record.issue_id, at=not_ahead(it.at)) for key, it in report.events.items()},
+        approvals=tuple(replace(each, asked_at=first_heard.get(each.id, now)) for each in report.approvals),
+        ending=report.ending and replace(report.ending, at=now),  # The run's duration and its retry go by this.
+    )
+
+
 def matters(old: Report | None, new: Report) -> bool:
     """Whether the run's record would be wrong without it, were the worker never heard again."""
 
     def gist(report: Report) -> tuple[object, ...]:
         made = report.progress
-        return report.heard, made.usage, made.session_id, made.workspace_path, made.turns_started, made.turn_count
+        turns = made.turns_started, made.turn_count
+        return report.heard, report.approvals, made.usage, made.session_id, made.workspace_path, turns
 
     return old is None or gist(old) != gist(new)
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from lorenz.ledger.invites import read_token
 from lorenz.model import uplink
-from lorenz.model.messages import EndedJob, Orders, Report
+from lorenz.model.messages import EndedJob, ListWorkspaces, Orders, Report
 from lorenz.model.runs import Ending
 from lorenz.model.uplink import Assignment, Beat, BeatAnswer, JobResult, RelayAnswer, RelayCall, TraceLines, TraceStored
 from lorenz.uplink.dialer import KINDS
@@ -81,7 +81,7 @@ def test_a_worker_speaks_only_for_its_own_runs_and_nothing_counts_twice(make_rig
     meddling = replace(report, seq=9), TraceLines(run, 0, line(run, issue, "not mine")), JobResult(ended, 0)
     assert other.ask(RelayAnswer, *meddling, comment("a", "Not mine")).status == 401
     assert other.ask(BeatAnswer).leased == ()
-    assert {type(message) for message in other.received} == {BeatAnswer, RelayAnswer}
+    assert {type(message) for message in other.received} - {ListWorkspaces} == {BeatAnswer, RelayAnswer}
     assert not uninvited.dealer.poll(0)
     assert (rig.trace(issue), len(rig.state()["running"])) == ("", 1)
 

@@ -1,16 +1,20 @@
 import json
+import queue
+import threading
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lorenz.dispatcher import packing
+from actors.wire import Letter
+from lorenz.dispatcher import actor, packing
 from lorenz.dispatcher.intake import Intake
-from lorenz.dispatcher.remote_job import Record, RemoteJob
+from lorenz.dispatcher.remote_job import Record, RemoteJob, matters, vetted
 from lorenz.hosts.workspace import WorkspaceError
-from lorenz.model.messages import RunSpec
-from lorenz.model.runs import Worker
+from lorenz.model.messages import ListWorkspaces, Report, RunSpec, Workspaces
+from lorenz.model.runs import Approval, Ending, Event, Progress, Worker
 from lorenz.model.settings import (
     Hooks,
     Profile,
@@ -100,3 +104,34 @@ def test_skills_past_the_limit_are_refused(tmp_path):
         file.truncate(packing.MAX_SKILL_BYTES + 1)
     with pytest.raises(WorkspaceError, match="over 32 MiB"):
         packing.pack(spec(skills=(str(tmp_path),)))
+
+
+@pytest.mark.parametrize("skew", [-3_600_000, 3_600_000, 10**18])
+def test_a_worker_s_wrong_clock_decides_nothing(tmp_path, skew):
+    now = 1_800_000_000_000
+    job = RemoteJob(tmp_path, Record(id="run-1", worker="w", issue_id="i", slot=0, terms=Terms(1, 1)))
+    at = now + skew
+    about = {"run": "run-1", "seq": 1, "progress": Progress(last_event_at=at), "events": {1: Event(at, "note", "")}}
+    job.note(report=vetted(job.record, Report(**about), now))
+    request = Approval(id="a", kind="execute", title="", command="rm -r", asked_at=at)
+    asking = vetted(job.record, Report(**about, approvals=(request,)), now)
+    assert asking.approvals[0].asked_at == now
+    assert max(asking.events[1].at, asking.progress.last_event_at) <= now
+
+    assert matters(job.record.report, asking)
+    job.note(report=asking)
+    (adopted,) = RemoteJob.all_in(tmp_path)
+    later = vetted(adopted.record, Report(**about, approvals=(request,), ending=Ending("failed", at)), now + 5000)
+    assert (later.approvals[0].asked_at, later.ending.at) == (now, now + 5000)
+
+
+def test_a_slow_host_is_asked_once_for_its_workspaces_however_often_the_question_comes(tmp_path, monkeypatch):
+    answered, replies, tries = threading.Event(), queue.SimpleQueue(), []
+    monkeypatch.setattr(actor, "_workspaces", lambda request: answered.wait(60) and Workspaces(request.id))
+    dispatcher = actor.Dispatcher(SimpleNamespace(reply=lambda _, answer: replies.put(answer)), tmp_path)
+    start = dispatcher.in_background
+    dispatcher.in_background = lambda work: (tries.append(work), start(work))
+    for _ in range(3):
+        dispatcher.receive(Letter("", "", ListWorkspaces("q", "~/w", Worker("w", "far", "ssh"), WorkerSettings())))
+    answered.set()
+    assert (replies.get(timeout=60), len(tries)) == (Workspaces("q"), 1)
