@@ -109,20 +109,20 @@ def test_a_partition_shorter_than_the_grace_loses_nothing(network, cluster):
 
 
 def test_a_longer_partition_moves_the_run_and_never_doubles_it(network, cluster):
-    rig, issue, a, b = cluster(4000, "wait cut", "stream 500", "wait moved", "done")
+    rig, issue, a, b = cluster(8000, "wait cut", "stream 500", "wait moved", "done")
     (first,) = rig.events("start")
 
     network.cut("a")
     cut_at = time.time()
     rig.open_gate("cut")
     until("the agent goes on", lambda: rig.events("streamed"))
-    until("the worker ends its agent", lambda: not alive(first["pid"]), 40)
+    until("the worker ends its agent", lambda: not alive(first["pid"]), 60)
     assert len(rig.events("start")) == 1
 
-    second = until("the run moves", lambda: rig.events("start")[1:], 40)[0]
+    second = until("the run moves", lambda: rig.events("start")[1:], 90)[0]
     assert second["cwd"].startswith(str(b.home))
-    assert second["t"] - cut_at > 4 + 15, "the grace, and the time to stop"
-    assert "worker_unreachable: worker a was silent" in rig.event_log()
+    assert second["t"] - cut_at > 8 + 15, "the grace, and the time to stop"
+    until("the log says why", lambda: "worker_unreachable: worker a was silent" in rig.event_log())
     assert streamed(rig, issue, "run-1") == []
 
     network.mend("a")

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.agents import published
+from tests.support.repos import git, make_repo
 from tests.support.rig import alive, free_port, merged, proc, until
 from tests.support.scripted_model import ScriptedModel
 
@@ -85,6 +86,30 @@ def test_twelve_runs_share_a_host_and_outlive_the_daemon(make_project, sshd, tmp
     ran = [line.split()[0] for line in (sshd.home / "hooks").read_text().splitlines() if "/BOARD-7" in line]
     assert ran == ["after_create", "before_run", "after_run", "before_remove"]
     assert not (rig.home / "work").exists() or not list((rig.home / "work").glob("BOARD-*"))
+
+
+def test_the_guardrails_and_the_operator_s_commands_reach_a_host(make_project, sshd):
+    check = "cp README ok; test -e ~/fixed || ! echo 3 failed"
+    rig = make_project({"workspace": {"repo": "~/app"}, "hooks": {"verify": check}, "approvals": {"ask": ["rm"]}})
+    repo = make_repo(sshd.home / "app")
+    name = rig.issue(1, "permission", "done", "turn", "wait fixed", "done")
+    other = rig.issue(2, "child setsid", "wait never")
+    rig.serve()
+    until("a request waits", lambda: rig.logged("approval_waiting"), 90)
+    assert rig.run("say", name, "Mind the gap").returncode == 0
+    assert "Approved" in rig.run("approve", name).stdout
+    until("both agents wait", lambda: rig.events("waiting", name) and rig.events("waiting", other), 90)
+    assert "3 failed" in json.dumps(rig.events("tool") + rig.events("prompt", name)) and not rig.is_done(name)
+    assert "Mind the gap" in rig.events("prompt", name)[1]["text"]
+
+    assert rig.run("cancel", other).returncode == 0
+    assert finished(rig, 1)[0]["outcome"] == "canceled" and not alive(rig.events("child")[0]["child"])
+    (sshd.home / "fixed").touch()
+    rig.open_gate("fixed")
+    until("the work is kept", lambda: rig.logged("work_kept"), 90)
+    assert git(repo, "show", f"lorenz/{name}:ok") == "README"
+    until("diff says where", lambda: f"in {repo} on {sshd.destination}" in rig.run("diff", name).stderr)
+    assert "+README" in rig.run("diff", name).stdout
 
 
 def test_a_run_resumes_after_a_killed_connection_and_a_silent_one(make_project, sshd, relay):
