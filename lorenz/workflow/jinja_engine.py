@@ -1,40 +1,91 @@
 """`prompt.engine: jinja2`: sandboxed and strict. Imported only for a workflow that asks for it."""
 
 import traceback
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import lru_cache, wraps
 from typing import Any
 
 import jinja2
 from jinja2 import meta, nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.visitor import NodeTransformer
 
+from lorenz.workflow.allowance import MAX_NUMBER_BITS, Allowance, check_growth, require_room, within_limit
 from lorenz.workflow.errors import TemplateError
-from lorenz.workflow.variables import MAX_LOOPS, MAX_OUTPUT, Reference
+from lorenz.workflow.variables import Reference
+
+_allowance: ContextVar[Allowance] = ContextVar("allowance")
 
 
 class _Environment(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset(("*", "**"))
+    intercepted_binops = frozenset(("+", "*", "**", "%"))
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         sizes = [len(side) if isinstance(side, (str, list, tuple)) else side for side in (left, right)]
-        repeats = operator == "*" and sizes != [left, right]
-        if (repeats and sizes[0] * sizes[1] > MAX_OUTPUT) or (operator == "**" and abs(right) > 1000):
-            raise OverflowError(f"the result of {operator} is too large")
-        return super().call_binop(context, operator, left, right)
+        if operator == "*" and sizes != [left, right]:
+            require_room("the result of *", sizes[0] * sizes[1])
+        if operator == "**" and abs(right) * int(left).bit_length() > MAX_NUMBER_BITS:
+            raise OverflowError("the result of ** is too large")
+        check_growth(operator, (left, right))
+        return within_limit(super().call_binop(context, operator, left, right))
+
+    def call(self, context: Any, function: Any, /, *arguments: Any, **options: Any) -> Any:
+        _allowance.get().check_time()  # A macro can loop by calling itself.
+        method = getattr(function, "__wrapped__", function)
+        check_growth(getattr(method, "__name__", ""), (getattr(method, "__self__", None), *arguments))
+        return within_limit(super().call(context, function, *arguments, **options))
+
+    @staticmethod
+    def concat(pieces: Iterable[str]) -> str:  # type: ignore[override]
+        """Joins what a macro or a `set` block has printed."""
+        return "".join(within_limit(list(pieces)))
+
+
+class _Metering(NodeTransformer):
+    """Jinja has no hook for loops, for `~` or for literal lists, so they are passed through filters."""
+
+    def generic_visit(self, node: nodes.Node, *arguments: Any, **options: Any) -> nodes.Node:
+        node = super().generic_visit(node)
+        if isinstance(node, nodes.For):
+            node.iter = nodes.Filter(node.iter, "_counted", [], [], None, None, lineno=node.lineno)
+        elif isinstance(node, (nodes.Concat, nodes.List, nodes.Dict)):
+            return nodes.Filter(node, "_measured", [], [], None, None, lineno=node.lineno)
+        return node
+
+
+def _counted(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        _allowance.get().count_loop()
+        yield item
+
+
+def _limited(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    given = 1 if hasattr(function, "jinja_pass_arg") else 0  # Jinja's own argument, ahead of the input.
+
+    @wraps(function)
+    def limited(*arguments: Any, **options: Any) -> Any:
+        _allowance.get().check_time()
+        check_growth(name, (*arguments[given:], *options.values()))
+        return within_limit(function(*arguments, **options))
+
+    return limited
 
 
 _ENVIRONMENT = _Environment(undefined=jinja2.StrictUndefined, finalize=lambda value: "" if value is None else value)
+_ENVIRONMENT.filters = {name: _limited(name, function) for name, function in _ENVIRONMENT.filters.items()}
+_ENVIRONMENT.filters |= {"_counted": _counted, "_measured": within_limit}
 
 
 @lru_cache(maxsize=4)
 def parse(source: str) -> jinja2.Template:
     try:
+        tree = _ENVIRONMENT.parse(source)
         # Jinja itself lets an unknown filter pass when it stands in a branch.
-        for node in _ENVIRONMENT.parse(source).find_all(nodes.Filter):
+        for node in tree.find_all(nodes.Filter):
             if node.name not in _ENVIRONMENT.filters:
                 raise TemplateError(f"undefined filter: {node.name}", node.lineno)
-        return _ENVIRONMENT.from_string(source)
+        return _ENVIRONMENT.from_string(_Metering().visit(tree).set_environment(_ENVIRONMENT))
     except jinja2.TemplateSyntaxError as error:
         raise TemplateError(str(error.message), error.lineno) from None
     except (RecursionError, SyntaxError):
@@ -57,22 +108,13 @@ def references(source: str) -> Iterator[Reference]:
 
 
 def render(source: str, variables: Mapping[str, Any]) -> str:
-    template, pieces, size, loops = parse(source), [], 0, 0
-
-    def counted_range(*arguments: int) -> range:
-        nonlocal loops
-        numbers = safe_range(*arguments)
-        if (loops := loops + len(numbers)) > MAX_LOOPS:
-            raise OverflowError("loop iteration limit reached")
-        return numbers
-
+    template, allowance = parse(source), Allowance()
+    earlier = _allowance.set(allowance)
     try:
-        for piece in template.generate(variables, range=counted_range):
-            pieces.append(piece)
-            if (size := size + len(piece)) > MAX_OUTPUT:
-                raise OverflowError("output stream limit reached")
+        return "".join(map(allowance.count_output, template.generate(variables)))
     except Exception as error:  # A template's expressions are Python's, and can raise anything.
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
         prefix = "undefined variable: " if isinstance(error, jinja2.UndefinedError) else ""
         raise TemplateError(f"{prefix}{error}", lines[-1] if lines else None) from None
-    return "".join(pieces)
+    finally:
+        _allowance.reset(earlier)

@@ -16,17 +16,26 @@ from liquid.token import Token
 from liquid.undefined import UNDEFINED, is_undefined
 
 from lorenz.workflow import liquid_dialect, shell
+from lorenz.workflow.allowance import MAX_LOOPS, MAX_OUTPUT, Allowance, check_growth, within_limit
 from lorenz.workflow.errors import TemplateError, nearest
 from lorenz.workflow.liquid_dialect import plain, to_text
-from lorenz.workflow.variables import MAX_LOOPS, MAX_OUTPUT, Reference
+from lorenz.workflow.variables import Reference
+
+_VERBATIM = r"\{%-?\s*+(raw|doc)\s*+-?%\}"
+_MARKUP = re.compile(
+    rf"{_VERBATIM}.*?\{{%-?\s*+end\1\s*+-?%\}}|(?!{_VERBATIM})(?:\{{\{{.*?\}}\}}|\{{%.*?%\}})|(?P<open>\{{[{{%])",
+    re.DOTALL,
+)
 
 
 class _Context(RenderContext):
     script: TextIO | None = None  # For a hook: the buffer that becomes the script, and what goes into its slots.
     slots: list[str]
+    allowance: Allowance
 
     def get(self, path: list[object], *, token: Token | None, default: object = UNDEFINED) -> object:
         """An unknown name fails wherever it stands, even in `if`. A property of nil is nil."""
+        self.allowance.check_time()
         value: Any = self.scope
         for depth, name in enumerate(path):
             try:
@@ -47,9 +56,12 @@ class _Context(RenderContext):
         def limited(*arguments: Any, **options: Any) -> object:
             if any(isinstance(argument, range) and argument[MAX_LOOPS:] for argument in arguments):
                 raise LiquidValueError(f"a range has more than {MAX_LOOPS} items", token=token)
-            result = function(*arguments, **options)
-            if isinstance(result, (str, list)) and len(result) > MAX_OUTPUT:
-                raise LiquidValueError(f"the result of {name} is longer than {MAX_OUTPUT}", token=token)
+            try:
+                self.allowance.check_time()
+                check_growth(name, arguments)
+                result = within_limit(function(*arguments, **options))
+            except OverflowError as error:
+                raise LiquidValueError(str(error), token=token) from None
             return None if is_undefined(result) else plain(result)
 
         return limited
@@ -71,7 +83,7 @@ class _OutputNode(OutputNode):
             return buffer.write(text)
         if buffer is not context.script:  # Inside `capture`, where filters may yet change the text.
             return buffer.write(shell.quote(text))
-        context.slots.append(text)
+        context.slots.append(context.allowance.count_output(text))
         return buffer.write(shell.SLOT)
 
 
@@ -123,6 +135,10 @@ def _located(source: str) -> Iterator[None]:
 
 @lru_cache(maxsize=16)
 def parse(source: str, *, hook: bool = False) -> BoundTemplate:
+    # Liquid's lexer takes quadratic time or more over what is left open.
+    if unclosed := next((found for found in _MARKUP.finditer(source) if found["open"]), None):
+        what = "output" if unclosed[0] == "{{" else "tag"
+        raise TemplateError(f"{what} {unclosed[0]} is not closed", _line(source, unclosed.start()))
     with _located(source):
         template = environment().from_string(source)
         analysis = template.analyze(include_partials=False)
@@ -160,7 +176,7 @@ def references(source: str, *, hook: bool = False) -> Iterator[Reference]:
 def render(source: str, variables: Mapping[str, Any], *, hook: bool = False) -> str:
     template = parse(source, hook=hook)
     context, buffer = _Context(template, globals=variables), LimitedStringIO(limit=MAX_OUTPUT)
-    context.script, context.slots = buffer if hook else None, []
+    context.script, context.slots, context.allowance = buffer if hook else None, [], Allowance()
     with _located(source):
         template.render_with_context(context, buffer)
     return shell.fill(buffer.getvalue(), context.slots) if hook else buffer.getvalue()

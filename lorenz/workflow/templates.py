@@ -16,8 +16,6 @@ from lorenz.workflow.errors import Problem, TemplateError
 from lorenz.workflow.reader import Report
 from lorenz.workflow.variables import Reference, check_reference, issue_variables, prompt_variables
 
-MAX_HOOK_BYTES = 120_000  # A hook is one argument to bash, and Linux ends an argument at 128 KiB.
-
 # Valid in both engines.
 DEFAULT_PROMPT = """\
 You are working on an issue from the team's tracker.
@@ -48,6 +46,7 @@ _BARE_ISSUE = Issue(id="sample-2", identifier="SAMPLE-2", title="A bare issue", 
 _OUTPUT = re.compile(r"\{\{[^{}]*\}\}")
 _FREE_TEXT = re.compile(r"\b(title|description|labels|branch_name)\b")
 _EVALUATES = re.compile(r"(\b(eval|ssh|trap)\s|sh\s+-\w*c\s|\(\()[^;&|\n]*$")
+_LOOK_BACK = 1000  # Characters before an output that are searched for that.
 
 
 def render_prompt(workflow: Workflow, issue: Issue, *, attempt: int | None, slot: int, ensemble_size: int) -> str:
@@ -67,13 +66,7 @@ def continuation_prompt(turn: int, max_turns: int) -> str:
 
 
 def render_hook(script: str, issue: Issue) -> str:
-    if not _is_template(script):
-        return script
-    rendered = liquid_engine.render(script, issue_variables(issue), hook=True)
-    if len(rendered.encode(errors="replace")) > MAX_HOOK_BYTES:
-        fix = "Shorten the issue's text in the hook, as in {{ issue.description | truncate: 10000 }}."
-        raise TemplateError(f"with this issue's text the hook is over {MAX_HOOK_BYTES} bytes", None, fix)
-    return rendered
+    return liquid_engine.render(script, issue_variables(issue), hook=True) if _is_template(script) else script
 
 
 def preload(workflow: Workflow) -> None:
@@ -159,11 +152,12 @@ def _in_file(problem: Problem, key: str, lines: Mapping[str, int]) -> Problem:
 def _unprotected(script: str) -> Iterator[Problem]:
     """Quoting cannot help where the hook asks for raw text, or has the text evaluated a second time."""
     places = shell.scan(_OUTPUT.sub(shell.SLOT, script)).places
+    line, counted = 1, 0
     for output, place in zip(_OUTPUT.finditer(script), places, strict=True):
         if not _FREE_TEXT.search(output[0]) or place == "comment":
             continue
-        line = script.count("\n", 0, output.start()) + 1
-        before = script[script.rfind("\n", 0, output.start()) + 1 : output.start()]
+        line, counted = line + script.count("\n", counted, output.start()), output.start()
+        before = script[max(0, counted - _LOOK_BACK) : counted].rpartition("\n")[2]
         if re.search(r"\|\s*raw[\s-]*\}\}", output[0]):
             yield Problem(f"an issue's text can run as shell through {output[0]}", line, "Remove `| raw`.")
         elif place in ("word", "single", "ansi") and _EVALUATES.search(before):

@@ -1,4 +1,4 @@
-"""What a template can see, and how much it may make of it."""
+"""What a template can see."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,9 +7,6 @@ from msgspec.structs import asdict
 
 from lorenz.model.issue import Issue
 from lorenz.workflow.errors import Problem, nearest
-
-MAX_OUTPUT = 4_000_000
-MAX_LOOPS = 100_000
 
 
 class Reference(NamedTuple):

@@ -111,8 +111,3 @@ def test_an_issues_text_stays_text_wherever_a_hook_puts_it(tmp_path, script, exp
 def test_a_hook_that_quoting_cannot_protect_gets_a_warning(load, line):
     (warning,) = load(f"hooks:\n  after_run: |\n    echo {{{{ issue.title }}}}\n    {line}").warnings
     assert "can run as shell" in warning and "in hooks.after_run (/project/WORKFLOW.md:5)" in warning
-
-
-def test_a_hook_too_long_for_an_argument_is_refused():
-    with pytest.raises(TemplateError, match="truncate"):
-        render_hook("echo {{ issue.description }}", replace(ISSUE, description="x " * 70_000))
