@@ -58,6 +58,11 @@ class Reply:
         return self.seconds_until(date) if date else self.number("Retry-After")
 
 
+class _Session(requests.Session):
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """Even when told not to follow a redirect, requests reads its body, whatever the size."""
+
+
 class HttpClient:
     """Safe from several threads. Making one does not block."""
 
@@ -72,7 +77,7 @@ class HttpClient:
         self._secrets = [secret for value in values if len(secret := value.rpartition(" ")[2]) > 3]
         self._origin = _origin(base_url)
         self.limiter = limiter_for(repr(self._origin), credential)
-        self._session = requests.Session()
+        self._session = _Session()
         self._session.headers.update({"User-Agent": f"lorenz/{__version__}", "Accept": "application/json"})
         self._session.auth = lambda request: request  # Or else ~/.netrc would replace the credential.
         self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=()))
