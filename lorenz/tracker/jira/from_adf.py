@@ -16,7 +16,7 @@ AUTOLINK = re.compile(r"https?://[\w.~:/?#@!$&'()*+,;=%-]+", re.ASCII)
 # Only what would be read as syntax is escaped: this text goes into prompts, where `a_b * c[0]` must stay as typed.
 SYNTAX = re.compile(
     r"""\\(?![^\W_]|[ ].)  |  `  |  (?<![ ])\*|\*(?![ ])  |  (?<![^\W_])_|_(?![^\W_])  |  (?<![^~])~|~(?![^~])
-    |  (?<=\])[(:]  |  !$  |  <(?=[^\s<>]*[:@][^\s<>]*(?:>|$))  |  &(?=\#?\w+;)""",
+    |  (?<=\])[(:]  |  !$  |  <(?=[^\s<>:@]*+[:@][^\s<>]*+(?:>|$))  |  &(?=\#?\w+;)""",
     re.VERBOSE,
 )
 BLOCK_START = re.compile(
@@ -60,7 +60,7 @@ def _block(node: Node) -> str:
             return _paragraph(children)
         case "heading":
             title = re.sub(r"(?<!\S)(?=#+$)", r"\\", _inlines(children).replace("\n", " ").strip())
-            return f"{'#' * int(_attr(node, 'level', 1))} {title}".rstrip()
+            return f"{'#' * min(int(_attr(node, 'level', 1)), 6)} {title}".rstrip()
         case "codeBlock":
             code = "".join(child.get("text", "") for child in children)
             fence = _backticks(code, 3)
@@ -120,7 +120,7 @@ def _inlines(nodes: Sequence[Node], opened: Sequence[Node] = ()) -> str:
             for mark in nodes[index].get("marks") or ()
             if mark not in opened and (mark.get("type") == "link" or mark.get("type") in DELIMITERS)
         ]
-        runs: list[tuple[list[Node], Node]] = [(_run(nodes[index:], mark), mark) for mark in marks]
+        runs: list[tuple[list[Node], Node]] = [(_run(nodes, index, mark), mark) for mark in marks]
         run, mark = max(runs or [([nodes[index]], {})], key=lambda pair: len(pair[0]))
         index += len(run)
         if not mark:
@@ -140,8 +140,9 @@ def _inlines(nodes: Sequence[Node], opened: Sequence[Node] = ()) -> str:
     return text
 
 
-def _run(nodes: Sequence[Node], mark: Node) -> list[Node]:
-    return list(takewhile(lambda node: mark in (node.get("marks") or ()), nodes))
+def _run(nodes: Sequence[Node], start: int, mark: Node) -> list[Node]:
+    rest = (nodes[index] for index in range(start, len(nodes)))  # A slice would copy them all, for every run.
+    return list(takewhile(lambda node: mark in (node.get("marks") or ()), rest))
 
 
 def _link(label: str, mark: Node, run: Sequence[Node] = ()) -> str:
@@ -158,7 +159,7 @@ def _inline(node: Node, in_link: bool) -> str:
     match node.get("type"):
         case "text" if {"type": "code"} in (node.get("marks") or ()):
             code = node.get("text", "")
-            pad = " " if re.search(r"^`|`$|^ .*\S.* $", code) else ""
+            pad = " " if re.search(r"^`|`$|^ [^\S\n]*+\S.* $", code) else ""
             return f"{_backticks(code, 1)}{pad}{code}{pad}{_backticks(code, 1)}"
         case "hardBreak":
             return "\n"

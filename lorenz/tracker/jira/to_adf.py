@@ -26,7 +26,10 @@ def to_adf(markdown: str) -> Node:
     tokens = parser.parse(markdown)
     if any(token.level >= MAX_NESTING - 1 for token in tokens):  # The parser would drop the rest without a word.
         raise ValueError(f"the Markdown nests lists or quotes too deeply: at most {MAX_NESTING // 2 - 1} levels")
-    return {"type": "doc", "version": 1, "content": _blocks(Syntax(tokens).children, "doc")}
+    try:
+        return {"type": "doc", "version": 1, "content": _blocks(Syntax(tokens).children, "doc")}
+    except RecursionError:  # The parser's own limit does not cover emphasis.
+        raise ValueError("the Markdown nests emphasis too deeply: put long rows of * or _ in a code block") from None
 
 
 def _node(kind: str, content: Iterable[Node] = (), /, **attrs: Any) -> Node:
