@@ -1,0 +1,54 @@
+"""Text that once crashed a parser, or took it time that grew faster than the text."""
+
+import pytest
+
+from lorenz.tracker.jira.from_adf import from_adf
+from lorenz.tracker.jira.to_adf import to_adf
+from lorenz.workflow import liquid_engine
+from lorenz.workflow.errors import TemplateError
+from tests.support import fuzz_targets
+
+
+def test_the_fuzzers_targets_still_run():
+    for target in fuzz_targets.TARGETS.values():
+        for seed in target.seeds:
+            target.run(seed)
+
+
+@pytest.mark.parametrize(
+    ("start", "piece"), [("", "{"), ("", "{% a "), ("{% end", "if"), ("{{", " "), ("", "{% raw %}")]
+)
+def test_liquid_that_is_left_open_is_refused_with_its_line(start, piece):
+    with pytest.raises(TemplateError, match="is not closed") as refusal:
+        liquid_engine.parse("{{ a }}\n" + start + piece * 100_000)
+    assert refusal.value.problem.line == 2
+
+
+def test_liquid_may_be_left_open_inside_raw():
+    assert liquid_engine.render("{% raw %}{{ {%{% endraw %}", {}) == "{{ {%"
+
+
+def test_a_hook_with_thousands_of_outputs_on_one_line():
+    fuzz_targets.workflow("---\nhooks:\n  before_run: echo " + "{{ issue.title }} " * 6000 + "\n---\n")
+
+
+@pytest.mark.parametrize("text", ["*" * 2000 + "a" + "*" * 2000, "*a _b " * 500 + "a" + " b_ a*" * 500], ids=len)
+def test_emphasis_without_end_is_refused(text):
+    with pytest.raises(ValueError, match="nests emphasis too deeply"):
+        to_adf(text)
+
+
+def paragraph(*pieces):
+    content = [{"type": "text", "text": text, "marks": [{"type": mark}]} for text, mark in pieces]
+    return from_adf({"content": [{"type": "paragraph", "content": content}]})
+
+
+def test_long_texts_from_jira():
+    assert paragraph((f"<{':' * 500_000} a", "")) == f"<{':' * 500_000} a"
+    assert paragraph((f" {'a' * 500_000}", "code")) == f"` {'a' * 500_000}`"
+    assert paragraph(*[("a", "em"), (" ", "")] * 40_000) == " ".join(["*a*"] * 40_000)
+
+
+def test_a_heading_of_any_level():
+    heading = {"type": "heading", "attrs": {"level": 10**10}, "content": [{"type": "text", "text": "a"}]}
+    assert from_adf({"content": [heading]}) == "###### a"
