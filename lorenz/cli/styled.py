@@ -1,5 +1,6 @@
 """Replies as lines of styled text, which the commands and the terminal view both show."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -31,7 +32,8 @@ def _painted(text: str, style: str) -> str:
 def event_line(event: Json) -> Line:
     name = event["event"]
     style = "red" if any(word in name for word in TROUBLE) else "cyan"
-    return [(f"{clock(event['at'])}  ", "dim"), (f"{name:<22} ", style), (_hanging(event["message"], 4), "")]
+    message = re.sub(rf"^(\S+) {re.escape(name)}(?= |$)", r"\1", event["message"])  # An agent's events repeat it.
+    return [(f"{clock(event['at'])}  ", "dim"), (f"{name:<22} ", style), (_hanging(message, 4), "")]
 
 
 def issue_why_lines(why: Json) -> Iterator[Line]:

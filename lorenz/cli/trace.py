@@ -9,7 +9,8 @@ from pathlib import Path
 import click
 
 from lorenz.cli.open import launch_browser
-from lorenz.cli.options import port_option
+from lorenz.cli.options import json_option, port_option
+from lorenz.cli.text import echo_json
 from lorenz.ledger.traces.tickets import first_names
 from lorenz.web.viewer import view
 
@@ -18,7 +19,8 @@ from lorenz.web.viewer import view
 @click.argument("file", type=click.Path(exists=True, path_type=Path))
 @port_option("By default, a free one.")
 @click.option("--no-open", is_flag=True, help="Only print the address.")
-def trace(file: Path, port: int | None, no_open: bool) -> None:
+@json_option
+def trace(file: Path, port: int | None, no_open: bool, as_json: bool) -> None:
     """Show a trace.jsonl, or the one in a folder, as the dashboard does. It follows the file until Ctrl-C."""
     path = (file / "trace.jsonl" if file.is_dir() else file).absolute()
     if not path.is_file():
@@ -35,6 +37,9 @@ def trace(file: Path, port: int | None, no_open: bool) -> None:
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
 
     def announce() -> None:
+        if as_json:
+            echo_json({"file": str(path), "url": address})
+            return
         click.echo(f"Showing {path} at {address}\nCtrl-C ends it.")
         if not no_open and sys.stdout.isatty():
             launch_browser(address, patience_seconds=0)

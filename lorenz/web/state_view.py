@@ -44,6 +44,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "holds": [{"name": hold.name, "reason": hold.reason, "until": iso(hold.until)} for hold in snapshot.holds],
         "workers": [_worker(entry) for entry in snapshot.workers],
         "tracker": snapshot.tracker,
+        "board_url": snapshot.board_url,
         "active_states": snapshot.active_states,
         "terminal_states": snapshot.terminal_states,
         "max_concurrent_agents": snapshot.max_concurrent_agents,

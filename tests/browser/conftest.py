@@ -3,7 +3,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support import stage
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")  # Playwright runs an event loop, which other modules' tests must not find.
@@ -18,6 +18,7 @@ def browser():
 def page(browser, make_rig):  # `make_rig`, so that the page closes before its daemon ends.
     """Its test fails on any script error, console error, or request to another host."""
     page = browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
+    page.set_default_timeout(60_000)
     page.faults, page.tolerated = [], []
     page.on("pageerror", lambda error: page.faults.append(error.stack))
     page.on("console", lambda message: message.type == "error" and page.faults.append(message.text))

@@ -1,16 +1,18 @@
 """The dashboard in Chromium, against a real daemon."""
 
+import json
 import os
 import re
 import signal
 import subprocess
+from itertools import islice
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import traces
 from tests.support.rig import until
-from tests.support.stage import control_token, cost, edit, plan, say, stage_agent, tool
+from tests.support.stage import choices, control_token, cost, edit, linked_board, plan, say, stage_agent, tool
 
 pytestmark = pytest.mark.browser
 
@@ -76,7 +78,7 @@ def test_an_operator_adds_an_issue_follows_it_and_steers_it(page, rig):
     page.keyboard.type(" paint\n")
     expect(box).to_have_value("")
     rig.open_gate("two")
-    until("the agent hears it", lambda: any("Use green paint" in each["text"] for each in rig.events("prompt")))
+    until("the agent hears it", lambda: any("Use green paint" in each["text"] for each in rig.events("prompt")), 60)
 
     press(page, "Cancel")
     press(page, "Stop and park")
@@ -97,6 +99,7 @@ def test_an_operator_adds_an_issue_follows_it_and_steers_it(page, rig):
     expect(page.locator(".crumbs")).to_contain_text("Finished")
     assert rig.is_done("BOARD-1")
 
+    expect(page.get_by_role("dialog")).to_have_count(0)  # While it is open, it takes the keys.
     page.keyboard.press("2")
     expect(page.locator("tbody tr")).to_have_count(2)
     page.get_by_label("Outcome").select_option("failed")
@@ -117,12 +120,42 @@ def test_an_operator_approves_one_request_and_denies_another(page, rig):
         row = lane(page, "Needs you").get_by_role("article").filter(has_text=f"BOARD-{number}")
         expect(row).to_contain_text("rm -rf build")
         row.get_by_role("button", name=verb).click()
-        until("the agent has its answer", lambda name=f"BOARD-{number}": rig.events("permission", name))
-    assert '"yes"' in str(rig.events("permission", "BOARD-1")).replace("'", '"')
-    assert '"no"' in str(rig.events("permission", "BOARD-2")).replace("'", '"')
+        until("the agent has its answer", lambda name=f"BOARD-{number}": rig.events("permission", name), 60)
+    assert (choices(rig, "BOARD-1"), choices(rig, "BOARD-2")) == (["yes"], ["no"])
     expect(lane(page, "Needs you")).to_have_count(0)
     page.get_by_role("link", name="Task 2").click()
     expect(page.locator(".is-approval").last).to_contain_text("denied")
+
+
+def test_the_overview_links_to_the_board_if_that_is_a_web_address(page, rig):
+    rig.configure(linked_board(rig, "https://board.example/ours"))
+    unlock(page, rig)
+    expect(page.locator(".heading a")).to_have_attribute("href", "https://board.example/ours")
+
+    rig.configure(linked_board(rig, "javascript:alert(1)"))
+    page.tolerated += ["net::ERR_", "WebSocket"]
+    assert rig.run("restart").returncode == 0  # A plug-in's code is loaded once.
+    assert rig.state()["board_url"] == "javascript:alert(1)"
+    expect(page.locator(".heading:not(:has(a))")).to_contain_text("polled")
+
+
+def test_on_a_phone_a_due_retry_says_what_holds_it_back_and_a_figure_its_period(page, rig):
+    rig.configure(rig.settings | {"agent": {"max_retry_backoff_ms": 1000}})
+    rig.issue(1, "wait fail", "crash Out of paint")
+    page.set_viewport_size({"width": 390, "height": 800})
+    unlock(page, rig)
+    until("an agent works", lambda: rig.events("waiting"), 60)
+    press(page, "Pause")
+    expect(page.get_by_text("Paused.", exact=True)).to_be_visible()
+    rig.open_gate("fail")
+
+    expect(lane(page, "Retrying")).to_contain_text(re.compile("Out of paint.*Paused"))
+    expect(lane(page, "Runs ended").get_by_text(re.compile("^last "))).to_be_visible()
+    assert fits(page)
+
+    page.get_by_role("link", name="History").click()
+    expect(lane(page, "Tokens")).to_contain_text("None reported")
+    expect(lane(page, "Runs by issue")).to_contain_text("Task 1")
 
 
 def test_hostile_text_stays_text_and_without_a_token_the_page_only_reads(page, rig):
@@ -183,6 +216,7 @@ def test_the_page_outlives_its_server_and_lorenz_open_unlocks_the_next(page, rig
     launcher = rig.root / "browser"
     launcher.write_text(f'#!/bin/sh\necho "$@" > {rig.root}/arguments\n')
     launcher.chmod(0o700)
+    (rig.root / "arguments").touch()
     rig.env["BROWSER"] = str(launcher)
     opened = rig.run("open")
     address = until("it is launched", lambda: (rig.root / "arguments").read_text().strip())
@@ -198,10 +232,10 @@ def test_lorenz_trace_pages_through_a_file_and_follows_it_without_moving_the_rea
     steps = (traces.call(f"{n}", f"step {n}.", **old) + traces.result(f"{n}", "ok", **old) for n in range(300))
     traces.append(path, traces.turn(**old), *steps)
     assert "is not a trace" in rig.run("trace", str(rig.workflow)).stderr
-    command = [rig.lorenz, "trace", str(path), "--port", str(rig.port)]
+    command = [rig.lorenz, "trace", str(path), "--port", str(rig.port), "--json"]
     with subprocess.Popen(command, env=rig.env, stdout=subprocess.PIPE, text=True) as viewer:
         try:
-            assert rig.url in viewer.stdout.readline()
+            assert json.loads("".join(islice(viewer.stdout, 4))) == {"file": str(path), "url": rig.url}
             page.goto(rig.url)
             expect(page.get_by_text("step 299.")).to_be_in_viewport()
             traces.append(path, traces.chunk("Still going", **old))

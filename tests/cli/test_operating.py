@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 
 from lorenz.cli.transcript import Ticker
-from lorenz.hosts.changes import mark_baseline, save_changes
-from lorenz.hosts.local import LocalHost
 from lorenz.model.traces import changes_path
 from lorenz.skills import SKILLS
 from tests.support.rig import until
@@ -45,10 +43,8 @@ def test_an_operator_follows_an_issue_and_reads_it_after_the_daemon_is_gone(make
     assert followed.read_text().count("make test") <= 2 and "\x1b" not in followed.read_text()
 
     workspace, saved = rig.workspaces / name, changes_path(rig.home / ".lorenz/issues", name, 0)
-    mark_baseline(LocalHost(), str(rig.workspaces), str(workspace))
     (workspace / "new.txt").write_text(f"hello{ESCAPES}\n")
     assert r"+hello\x1b]0;owned" in shown(rig.run("diff", name))
-    save_changes(LocalHost(), str(rig.workspaces), str(workspace), saved, str)
 
     mistyped = rig.run("cancel", "BORD-1")
     assert (mistyped.returncode, mistyped.stderr) == (1, "The tracker has no issue BORD-1. Did you mean BOARD-1?\n")
@@ -66,7 +62,8 @@ def test_an_operator_follows_an_issue_and_reads_it_after_the_daemon_is_gone(make
 
     assert rig.run("why", name).stderr.startswith("daemon_not_running")
     assert "Reading" in shown(rig.run("logs", "board-1"))
-    assert "issue_parked" in shown(rig.run("logs", name, "--events"))
+    events = shown(rig.run("logs", name, "--events"))
+    assert "issue_parked" in events and events.count("session_started") == 1
     assert len(json.loads(rig.run("logs", "--limit", "3", "--json").stdout)["events"]) == 3
     saved.with_suffix(".note").write_text("It is on a branch.\n")
     [slot] = json.loads(rig.run("diff", "board-1", "--json").stdout)["slots"]

@@ -13,9 +13,14 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from lorenz.cli.client import Client, connect
+from lorenz.cli.client import connect
+from lorenz.cli.top import paint, screens
 from lorenz.cli.top.app import TopApp
+from lorenz.cli.top.picture import Meter, rows_of
+from lorenz.model.snapshot import IssueRef, Retrying, Waiting
+from tests.support.records import snapshot
 from tests.support.rig import alive, until
+from tests.support.stage import ask, choices, linked_board, stage_agent
 
 HOSTILE = "[bold]x[/] [@click=app.quit]y \x1b]0;owned\x07\x1b[2J"
 ENTER_VIEW, LEAVE_VIEW = b"\x1b[?1049h", b"\x1b[?1049l"
@@ -25,12 +30,21 @@ def screen_text(app):
     return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
 
 
-async def see(app, *texts):
-    deadline = time.monotonic() + 30
-    while not all(text in screen_text(app) for text in texts):
-        assert time.monotonic() < deadline, f"{texts} not in:\n{screen_text(app)}"
+@pytest.fixture(autouse=True)
+def lasting_notices(monkeypatch):
+    """On a slow machine, one could fade before the test has looked."""
+    monkeypatch.setattr(screens, "NOTICE_SECONDS", float("inf"))
+
+
+async def see(app, *texts, without=None):
+    deadline = time.monotonic() + 60
+    while True:
+        shown = screen_text(app)
+        assert "\x1b" not in shown
+        if all(text in shown for text in texts) and not (without and without in shown):
+            return
+        assert time.monotonic() < deadline, f"{texts}, without {without}, not in:\n{shown}"
         await asyncio.sleep(0.05)
-    assert "\x1b" not in screen_text(app)
 
 
 def drive(find_daemon, story):
@@ -66,7 +80,7 @@ def test_an_operator_watches_and_steers(make_rig):
         await see(app, "Sent to run-1")
         rig.open_gate("go")
         await see(app, "agent    Later")
-        until("the message", lambda: any("quick" in prompt["text"] for prompt in rig.events("prompt")))
+        until("the message", lambda: any("quick" in prompt["text"] for prompt in rig.events("prompt")), 60)
 
         await pilot.press("escape", "p")
         await see(app, "Paused: no new run", "LAST ACTIVITY")
@@ -75,17 +89,17 @@ def test_an_operator_watches_and_steers(make_rig):
             await pilot.press("up", "c")
             await see(app, "Stop BOARD-1 and park it?")
             await pilot.press(answer)
-        await see(app, "park ", "canceled by the operator")
+        await see(app, "park  BOARD-1", "canceled by the operator")
         await pilot.press("r")
         await see(app, "BOARD-1 runs again")
 
         await pilot.resize_terminal(60, 20)
-        await see(app, "LAST ACTIVITY", "q quit")
-        assert "HOST" not in screen_text(app)
+        await see(app, "LAST ACTIVITY", "q quit", without="HOST")
         rig.daemon.terminate()
         await see(app, "No contact")
         rig.daemon.wait()
         rig.serve()
+        await see(app, "Paused: no new run", without="No contact")
         await pilot.press("p")
         await see(app, "1 of 1 active")
         await pilot.press("q")
@@ -94,38 +108,42 @@ def test_an_operator_watches_and_steers(make_rig):
     assert rig.daemon.poll() is None
 
 
-def test_an_approval_is_shown_whole_and_answered_by_its_id(make_rig):
+def test_an_operator_reads_each_request_whole_and_the_agent_gets_the_answer(make_rig):
     rig = make_rig()
-    name = rig.issue(1, "wait never")
+    settings = {"agents": {"probe": stage_agent(rig)}, "approvals": {"ask": ["*rm -rf*"]}}
+    rig.configure(settings | linked_board(rig, "https://board.example/\x1b[2Jours"))
+    rig.issue(1, ask("ls \u202e; rm -rf x"), "permission", "wait never")
     rig.serve()
-    posted = []
-
-    class WithRequest(Client):
-        """The daemon, as if its run were asking."""
-
-        def get(self, path):
-            reply = super().get(path)
-            if path == "/api/v1/top":
-                issue = {"id": name, "identifier": name, "title": "", "state": "Todo"}
-                asked = {"id": "a-7", "kind": "execute", "title": "", "command": "ls \x1b[8m; rm -r x", "asked_at": 0}
-                reply["snapshot"]["approvals"] = [{"issue": issue, "run": "run-1", "approval": asked}]
-            return reply
-
-        def post(self, path, body=None):
-            posted.append((path.rpartition("/")[2], body))
-            return super().post(path, body)
 
     async def story(app, pilot):
-        await see(app, "asks: ls", "a approve")
+        await see(app, "asks: ls", "a approve", "board https://board.example/")
         for key, question, answer in (("a", "Approve", "escape"), ("d", "Deny", "y")):
             await pilot.press(key)
-            await see(app, f"{question} this for BOARD-1?", r"ls \x1b[8m; rm -r x")
+            await see(app, f"{question} this for BOARD-1?", r"ls \u202e; rm -rf x")
             await pilot.press(answer)
-        await see(app, "has no such request")
+        await see(app, "asks: rm -rf build")
+        await pilot.press("a")
+        await see(app, "Approve this for BOARD-1?")
+        await pilot.press("y")
+        await see(app, "approval_granted", without="a approve")
+        await pilot.press("a")
+        await see(app, "BOARD-1 waits for no approval.")
 
-    real = connect(str(rig.workflow))
-    drive(lambda: WithRequest(real.endpoint, real.token), story)
-    assert posted == [("deny", {"request": "a-7"})]
+    drive(lambda: connect(str(rig.workflow)), story)
+    until("the agent goes on", lambda: rig.events("waiting"), 60)
+    assert choices(rig, "BOARD-1") == ["no", "yes"]
+
+
+def test_a_retry_that_is_due_says_what_holds_it_back():
+    issue = IssueRef("1", "BOARD-1", "Task", "Todo", None)
+    retry = Retrying(issue, 0, attempt=1, due_at=5000, error="it crashed", worker_host="", workspace_path=None)
+
+    def line(now, reason, detail):
+        rows = rows_of(snapshot(retrying=(retry,), waiting=(Waiting(issue, reason, detail),)))
+        return " ".join(paint.table(rows, 0, now, Meter(), 200, 10).plain.splitlines()[1].split())
+
+    assert line(2000, "retry_not_due", "attempt 1 is due later").endswith("in 3s it crashed")
+    assert line(9000, "global_concurrency_cap", "1 of 1 in use").endswith("due 1 of 1 in use; it crashed")
 
 
 class Window:

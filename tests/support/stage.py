@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -11,6 +12,14 @@ QUIET_FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
 ]
+LINKED_BOARD = """from lorenz.tracker.local.client import LocalProvider
+
+class Linked(LocalProvider):
+    def board_url(self, settings):
+        return {url!r}
+
+provider = Linked()
+"""
 
 
 def chromium_path():
@@ -54,6 +63,21 @@ def plan(done, *steps):
 
 def edit(path, content):
     return f"edit {json.dumps([path, content])}"
+
+
+def ask(command):
+    return f"ask {json.dumps(command)}"
+
+
+def choices(rig, issue):
+    """The options with which its agent's permission requests were answered."""
+    return [re.search(r'"optionId": "(\w+)"', json.dumps(each))[1] for each in rig.events("permission", issue)]
+
+
+def linked_board(rig, url):
+    """The settings of a local board that has a page on the web, as hosted trackers do."""
+    (rig.root / "linked.py").write_text(LINKED_BOARD.format(url=url))
+    return {"trackers": {"board": {"provider": "./linked.py#provider"}}}
 
 
 def cost(dollars):

@@ -23,6 +23,15 @@ class StageAgent(Probe):
         call = {"toolCallId": name, "title": f"Edit {name}", "kind": "edit"}
         self.update(sessionUpdate="tool_call", **call, status="completed", content=content)
 
+    def do_ask(self, text):
+        """`ask "COMMAND"`: as `permission`, for that command."""
+        options = [{"optionId": "no", "name": "Reject", "kind": "reject_once"}]
+        options += [{"optionId": "yes", "name": "Allow", "kind": "allow_once"}]
+        call = {"toolCallId": "asked", "title": "Run", "kind": "execute", "rawInput": {"command": json.loads(text)}}
+        params = {"sessionId": self.session, "toolCall": call, "options": options}
+        self.send(id="permission-0", method="session/request_permission", params=params)
+        self.record("permission", answer=self.answers.get())
+
     def do_crash(self, text):
         print(text, file=sys.stderr, flush=True)
         self.do_exit("1")

@@ -12,13 +12,14 @@ from tornado.httpclient import AsyncHTTPClient, HTTPClientError, HTTPRequest
 from tornado.websocket import websocket_connect
 
 from actors.tree import Crash, ServiceStatus
+from lorenz.ledger.traces.fold import Fold
 from lorenz.ledger.traces.listing import Listing
 from lorenz.web import routes
 from lorenz.web.guard import Guard
 from lorenz.web.markdown import markdown_tree
 from lorenz.workflow.redaction import Redactor
 from tests.support.rig import until
-from tests.support.traces import append, call, chunk, line, result, turn
+from tests.support.traces import append, call, chunk, line, result, turn, update
 
 USAGE = {"inputTokens": 3, "outputTokens": 1, "totalTokens": 4}
 
@@ -199,3 +200,14 @@ def test_endless_nesting_costs_only_its_own_shape(tmp_path):
 )
 def test_markdown_gives_no_markup_and_only_web_links(text, nodes):
     assert markdown_tree(text) == [["p", {}, *nodes]]
+
+
+@pytest.mark.parametrize(
+    ("workspace", "path", "shown"),
+    [("/w/A-1", "/w/A-1/src/a.py", "src/a.py"), ("/w/A-1", "/w/A-10/a.py", "/w/A-10/a.py"), (None, "/a.py", "/a.py")],
+)
+def test_an_edit_inside_the_workspace_is_named_from_there(workspace, path, shown):
+    content = [{"type": "diff", "path": path, "newText": "x"}]
+    fold = Fold()
+    fold.add(0, json.loads(update("tool_call", {"workspacePath": workspace}, toolCallId="1", content=content)))
+    assert [edit.path for edit in fold.items[0].edits] == [shown]

@@ -54,7 +54,8 @@ def header(picture: Picture, meter: Meter, address: str, link: str | None, width
         (f"{GAP}in {short(usage.input_tokens)}{GAP}out {short(usage.output_tokens)}", "dim"),
         "" if usage.cost_usd is None else f"{GAP}${usage.cost_usd:,.2f}",
     )
-    return Text("\n").join([title, bar + counts, tokens])
+    board = [text_of([[("board ", "dim"), (cell(snapshot.board_url), "cyan")]])] if snapshot.board_url else []
+    return Text("\n").join([title, *board, bar + counts, tokens])
 
 
 def alerts(snapshot: Snapshot | None, trouble: str | None) -> list[Line]:
@@ -156,7 +157,7 @@ def _age(row: Row, now: int) -> str:
     if row.at is None:
         return ""
     if row.lane == "retry":
-        return f"in {span(max(0, row.at - now) // 1000)}"
+        return f"in {span((row.at - now) // 1000)}" if row.at > now else "due"
     return span(max(0, now - row.at) // 1000) + (f"/{row.run.progress.turns_started}" if row.run else "")
 
 

@@ -60,8 +60,9 @@ def _rows(snapshot: Snapshot) -> Iterator[Row]:
         )
     for it in snapshot.reserving:
         yield Row("rsv", it.issue, "waits for a worker", it.slot_index, "", it.reserved_at, it.retry_attempt)
+    held = {it.issue.id: it.detail for it in snapshot.waiting if it.reason not in ("retry_not_due", "eligible")}
     for retry in snapshot.retrying:
-        activity = retry.error or "goes on in a new run"
+        activity = "; ".join(filter(None, (held.get(retry.issue.id), retry.error))) or "goes on in a new run"
         yield Row("retry", retry.issue, activity, retry.slot_index, retry.worker_host, retry.due_at, retry.attempt)
     for parked in snapshot.parked:
         yield Row("park", parked.issue, parked.reason, at=parked.at)

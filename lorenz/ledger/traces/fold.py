@@ -81,7 +81,7 @@ class Fold:
     def _read(self, line: Any) -> None:
         kind, message = text_in(line, "type"), _get(line, "message")
         if kind == "session_notification":
-            self._update(_get(message, "update"))
+            self._update(_get(message, "update"), text_in(line, "workspacePath"))
         elif kind == "turn_started":
             self._lane.close()
             number = text_in(line, "turnId").rpartition("-")[2][:9]
@@ -108,12 +108,12 @@ class Fold:
         elif line != "":
             self._aside("unknown", output=line)
 
-    def _update(self, update: Any) -> None:
+    def _update(self, update: Any, workspace: str) -> None:
         kind = text_in(update, "sessionUpdate")
         if kind in CHUNKS:
             self._stream(CHUNKS[kind], update.get("messageId"), text_in(update, "content", "text"))
         elif kind in ("tool_call", "tool_call_update"):
-            self._tool(update, announced=kind == "tool_call")
+            self._tool(update, workspace, announced=kind == "tool_call")
         elif kind == "plan":
             steps = (Step(text_in(step, "content"), text_in(step, "status")) for step in _list(update.get("entries")))
             self._new("plan", steps=tuple(steps))
@@ -130,7 +130,7 @@ class Fold:
             lane.text, lane.stream = item, (kind, message_id)
         lane.seen = True
 
-    def _tool(self, update: dict[str, Any], announced: bool) -> None:
+    def _tool(self, update: dict[str, Any], workspace: str, announced: bool) -> None:
         call = self._call("tool", text_in(update, "toolCallId"), announced)
         call.tool = text_in(update, "kind") or call.tool
         call.title = text_in(update, "title") or call.title
@@ -138,8 +138,7 @@ class Fold:
         call.output = call.output if update.get("rawOutput") is None else update["rawOutput"]
         content = _list(update.get("content"))
         call.text = _words([_get(part, "content") for part in content]) or call.text
-        diffs = (part for part in content if text_in(part, "type") == "diff")
-        edits = (Edit(text_in(diff, "path"), text_in(diff, "oldText"), text_in(diff, "newText")) for diff in diffs)
+        edits = (_edit(part, workspace) for part in content if text_in(part, "type") == "diff")
         call.edits = tuple(edits) or call.edits
         self._settle(call, text_in(update, "toolCallId"), text_in(update, "status"))
 
@@ -188,6 +187,13 @@ def _get(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def _edit(diff: Any, workspace: str) -> Edit:
+    """Agents give full paths, whose start is the same for every file."""
+    path = text_in(diff, "path")
+    path = path.removeprefix(f"{workspace}/") if workspace else path
+    return Edit(path, text_in(diff, "oldText"), text_in(diff, "newText"))
 
 
 def _list(value: Any) -> list[Any]:

@@ -1,5 +1,7 @@
 // Sorts a state's issues into lanes. An issue is in the first lane that fits it.
 
+import { sentence } from "./format.js";
+
 export const REASONS = {
   global_concurrency_cap: "No free agent",
   local_concurrency_cap: "State is full",
@@ -10,6 +12,10 @@ export const REASONS = {
   inactive: "Not active",
   terminal: "Finished",
 };
+
+const TRACKERS = { local: "Local board", github: "GitHub", "jira-mcp": "Jira" };
+
+export const trackerName = (tracker) => TRACKERS[tracker] ?? sentence(tracker);
 
 /** Issue id -> {id, identifier, title, state, lane, and its entries in each of the state's lists}. */
 export function sortIntoLanes(state) {

@@ -126,7 +126,9 @@ export function historyPage({ q = "", outcome = "", agent = "", days = "30" }) {
           judged ? `${Math.floor((100 * summary.success) / judged)}%` : "–",
           `${failed || "None"} failed or stalled`,
         ),
-        figure("Tokens", count(tokens), `${count(tokens / summary.total)} a run`),
+        tokens
+          ? figure("Tokens", count(tokens), `${count(tokens / summary.total)} a run`)
+          : figure("Tokens", "–", "None reported"),
         figure("Cost", dollars(cost), cost == null ? "None reported" : "As the agents report it"),
       ),
       h(
@@ -135,12 +137,16 @@ export function historyPage({ q = "", outcome = "", agent = "", days = "30" }) {
           "div.stack",
           panel(`${label} by day`, measures, columnChart(calendar(found.by_day, measure), format)),
           panel(
-            "By agent",
+            `${label} by agent`,
             null,
             ranking(agents, (row) => row.agent_kind),
           ),
         ),
-        panel("Most expensive issues", null, ranking(found.by_issue, issueName)),
+        panel(
+          `${label} by issue`,
+          (cost != null || tokens > 0) && h("span.note", "The most expensive"),
+          ranking(found.by_issue, issueName),
+        ),
       ),
       panel("Runs", pager(summary.total), table(COLUMNS, found.runs.map(runRow))),
     ];

@@ -4,7 +4,7 @@ import { Resource, act, get, issuePath } from "../api.js";
 import { app, changing, now } from "../app.js";
 import { h } from "../dom.js";
 import { due, duration, elapsed, plural, sentence, sum } from "../format.js";
-import { REASONS, nameOf, runsMark, sortIntoLanes } from "../lanes.js";
+import { REASONS, nameOf, runsMark, sortIntoLanes, trackerName } from "../lanes.js";
 import { approval } from "../parts/approval.js";
 import { askForIssue } from "../parts/dialogs.js";
 import { figures } from "../parts/figures.js";
@@ -17,6 +17,7 @@ import {
   issueHref,
   loading,
   outcomeIcon,
+  outsideLink,
   pill,
   searchBox,
   spent,
@@ -141,18 +142,16 @@ export function overviewPage() {
             action("Add the first issue", "plus", askForIssue, { class: "primary" }),
             h("p.note", withCode('From a terminal: `lorenz add "Fix the flaky test"`')),
           ]
-        : h(
-            "p.note",
-            withCode(`If one is there in ${sentence(tracker)} already, \`lorenz why ISSUE\` says what holds it back.`),
-          ),
+        : h("p.note", withCode("If one is there already, `lorenz why ISSUE` says what holds it back.")),
     );
   }
 
   return { name: "overview", title: () => "Overview", view };
 }
 
-function subtitle({ tracker, poll }) {
-  const source = tracker === "local" ? "Local board" : sentence(tracker);
+function subtitle({ tracker, board_url: address, poll }) {
+  const name = trackerName(tracker);
+  const source = outsideLink(address, { class: "board", title: address }, name, icon("external")) ?? name;
   return facts(source, poll.last_poll_at ? h("span", "polled ", when(poll.last_poll_at)) : "first poll under way");
 }
 
@@ -180,6 +179,7 @@ function row(issue, mark, detail, side, extra) {
 }
 
 const mark = (name, tone) => h("span.mark", icon(name, tone));
+const reasonLabel = (reason) => REASONS[reason] ?? sentence(reason);
 const doing = (run) => run.last_message ?? "Starting…";
 const hover = (text) => h("span", { title: text }, withCode(text));
 
@@ -195,7 +195,11 @@ const runningRow = (issue) =>
 
 function retryingRow(issue) {
   const [{ error, attempt, due_at: at }] = issue.retrying;
-  const next = Date.parse(at) > now() + 1000 ? `retry ${attempt} ${due(at)}` : `retry ${attempt} is due`;
+  const [held] = issue.waiting;
+  const next =
+    held && !["retry_not_due", "eligible"].includes(held.reason)
+      ? pill(reasonLabel(held.reason))
+      : `retry ${attempt} ${Date.parse(at) > now() + 1000 ? due(at) : "is due"}`;
   return row(issue, mark("retry", error ? "bad" : "quiet"), hover(error ?? "It goes on in a new run."), next);
 }
 
@@ -203,7 +207,7 @@ function waitingRow(issue) {
   const { reason, detail } = issue.reserving.length
     ? { reason: "eligible", detail: "Waiting for a worker" }
     : issue.waiting[0];
-  return row(issue, mark("clock", "quiet"), hover(detail), pill(REASONS[reason] ?? sentence(reason)));
+  return row(issue, mark("clock", "quiet"), hover(detail), pill(reasonLabel(reason)));
 }
 
 function finishedRow(issue) {

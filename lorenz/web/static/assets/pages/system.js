@@ -3,8 +3,8 @@
 import { Resource, act, get } from "../api.js";
 import { app } from "../app.js";
 import { h } from "../dom.js";
-import { clock, due, duration, elapsed, fullTime, megabytes, plural, sentence, sum } from "../format.js";
-import { runsMark } from "../lanes.js";
+import { clock, due, duration, elapsed, fullTime, megabytes, plural, sum } from "../format.js";
+import { runsMark, trackerName } from "../lanes.js";
 import { meter } from "../parts/charts.js";
 import { Folds, action, failure, issueHref, loading, panel, pill, searchBox, table, when } from "../parts/widgets.js";
 
@@ -134,7 +134,7 @@ function daemon({ daemon: lock, poll, tracker, active_states: states }) {
     ["Workflow", h("code", app.about.workflow_path)],
     lock && ["Workspaces", h("code", lock.workspace_root)],
     lock && ["Up", `${elapsed(lock.started_at)} on ${lock.hostname}`],
-    ["Tracker", `${sentence(tracker)}: ${states.join(", ")}`],
+    ["Tracker", `${trackerName(tracker)}: ${states.join(", ")}`],
     [
       "Last poll",
       poll.last_poll_at ? [when(poll.last_poll_at), `, ${plural(poll.candidates, "candidate")}`] : "Not yet",
