@@ -55,6 +55,20 @@ def test_an_operator_looks_after_a_daemon_whose_file_is_broken(make_rig):
     assert rig.run("runs", "--id", "run-99").stderr == "Run not found\n"
 
 
+def test_stop_ends_the_runs_that_a_killed_daemon_left(make_rig):
+    rig = make_rig()
+    rig.issue(1, "wait never")
+    rig.serve()
+    agent = until("the agent works", lambda: rig.events("waiting"), 60)[0]["pid"]
+    rig.daemon.kill()
+    rig.daemon.wait()
+
+    until("the lock is free", lambda: "Still running without one: run-1" in rig.run("status").stdout, 60)
+    assert rig.run("stop", "--drain").returncode == 1 and alive(agent)
+    assert json.loads(rig.run("stop").stdout) == {"stopped_runs": ["run-1"]}
+    until("the agent is gone", lambda: not alive(agent))
+
+
 def test_a_drain_over_the_control_socket_waits_for_the_run(make_rig):
     rig = make_rig()
     name = rig.issue(1, "wait go", "done")

@@ -172,7 +172,8 @@ def test_another_dashboard_can_be_served(start, tmp_path):
     assert [web.http(path) for path in ("/", "/assets/a%20b.js")] == [(200, "page"), (200, "script")]
 
 
-def test_control_needs_the_token_and_a_clear_mode(start):
+def test_control_needs_the_token_and_a_clear_mode(start, monkeypatch):
+    monkeypatch.setattr(api, "preflight", lambda _workflow: None)  # It would start Lorenz with pytest's arguments.
     web = start()
     for route in ("stop", "restart", "refresh"):
         assert web.refusal(f"/api/v1/{route}", b"", RUN_TOKEN) == (401, "unauthorized")
@@ -187,6 +188,18 @@ def test_control_needs_the_token_and_a_clear_mode(start):
     ]:
         assert web.http(f"/api/v1/{route}", body, CONTROL_TOKEN)[0] == 202
         assert web.told_supervisor() == [Intend(intent)]
+
+
+def test_a_restart_that_would_fail_is_refused_with_the_cause(start, monkeypatch):
+    monkeypatch.setattr(api, "preflight", lambda _workflow: "the key hunter2 is wrong")
+    web = start()
+
+    status, reply = web.http("/api/v1/restart", b"", CONTROL_TOKEN)
+
+    assert (status, reply["error"]["code"]) == (409, "restart_refused")
+    assert reply["error"]["message"].endswith("the key [REDACTED] is wrong")
+    web.http("/api/v1/stop", b"", CONTROL_TOKEN)
+    assert web.told_supervisor() == [Intend("stop")]
 
 
 def test_a_bug_in_a_route_is_a_500_and_an_event(start, monkeypatch):
