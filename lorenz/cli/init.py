@@ -18,6 +18,9 @@ from lorenz.sdk import Starter
 from lorenz.skills import copy_skills
 from lorenz.workflow.plugins import PluginError, tracker_provider
 
+UNTRACKED_BOARD = (
+    "# Or a switch of branch would set cards back, and they would run again. Delete this to commit them.\n*\n"
+)
 # Each must work in a fresh checkout.
 NODE_TESTS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile && pnpm test",
@@ -72,13 +75,17 @@ def init(workflow_path: str | None, agent: Family | None, tracker: str, force: b
         verify=(verify := repository and _test_command(repository)),
     )
     path.write_text(text, encoding="utf-8")
+    if not starter and not (board := folder / ".lorenz/local").exists():
+        board.mkdir(parents=True)
+        if repository:
+            (board / ".gitignore").write_text(UNTRACKED_BOARD, encoding="utf-8")
 
     click.echo(f"Wrote {path}, for {agent} and {tracker if starter else 'a local board'}.")
     if starter:
         click.echo(f"\n{starter.next_steps.strip()}\n")
     elif repository:
-        click.echo("A finished card waits in Review, and `lorenz diff <card>` shows its work.")
-        click.echo(f"When you move it to Done, the work is kept on the branch lorenz/<card> of {repository}.")
+        click.echo(f"A finished card waits in Review, with its commits on the branch lorenz/<card> of {repository}.")
+        click.echo("`lorenz diff <card>` shows its work, and what is still uncommitted.")
     else:
         click.echo(f"This is no git repository, so each card starts in an empty folder under {workspaces}.")
         click.echo("A finished card waits in Review. Take what you want from its folder before you move it to Done.")

@@ -3,12 +3,15 @@
 import json
 import signal
 import sys
+from functools import partial
 
+from tests.support import rig as rigs
 from tests.support.fleet import WorkerAgent, agent_config
 from tests.support.repos import git, make_repo
-from tests.support.rig import PROBE, alive, free_port, until
+from tests.support.rig import PROBE, alive, free_port
 
 FAST = {"polling": {"interval_ms": 200}}
+until = partial(rigs.until, seconds=90)  # One wait may span a start, several runs and a clone.
 
 
 def notifying(rig):
@@ -30,7 +33,7 @@ def test_an_agent_that_edits_and_fails_is_parked_once_with_its_edits_and_a_perso
     rig.configure(FAST | {"hooks": hooks, "budget": {"failures": 2}, "agent": {"max_retry_backoff_ms": 100}})
     name = rig.issue(1, "work", "say You've hit your usage limit", "exit 3", title="It's $(429) Too Many Requests")
     rig.serve()
-    (event,) = until("a person is told", lambda: told(rig), 60)
+    (event,) = until("a person is told", lambda: told(rig))
     assert (event["event"], event["issue"]["title"]) == ("issue_parked", "It's $(429) Too Many Requests")
     assert "2 runs in a row failed" in event["message"] and not rig.logged("agent_paused")
     until("the card says why", lambda: "budget.failures" in rig.card(name))
@@ -80,7 +83,7 @@ def test_a_check_that_outlasts_the_call_moves_the_card_or_is_the_next_turn(make_
     rig.configure(FAST | {"hooks": {"verify": check}, "agent": {"max_turns": 1}})
     good, bad = rig.issue(1, "done"), rig.issue(2, "done", "turn", "wait fixed", "done")
     rig.serve()
-    until("both turns end", lambda: len(rig.events("turn_end")) == 2, 90)
+    until("both turns end", lambda: len(rig.events("turn_end")) == 2)
     assert all("still running" in json.dumps(each["reply"]) for each in rig.events("tool"))
     rig.replace_service("coordinator")
     assert not rig.is_done(good)
@@ -105,12 +108,25 @@ def test_a_stop_ends_a_wrapped_agent_and_the_next_run_has_its_edits_and_is_a_suc
     (rig.workspaces / name / "README").write_text("edited")
     tree = rig.events("child")[0]["child"], rig.events("start")[0]["pid"]
     assert rig.run("cancel", name).returncode == 0
-    until("the run has ended", lambda: rig.runs()[0]["outcome"] == "canceled", 60)
+    until("the run has ended", lambda: rig.runs()[0]["outcome"] == "canceled")
     assert not any(map(alive, tree)) and rig.run("retry", name).returncode == 0
 
-    until("the work is kept", lambda: rig.logged("work_kept"), 60)
+    until("the work is kept", lambda: rig.logged("work_kept"))
     assert [run["outcome"] for run in rig.runs()] == ["success", "canceled"]
     assert git(repo, "show", f"lorenz/{name}:README") == "edited"
+
+
+def test_a_card_in_review_has_its_commits_on_a_branch_that_the_user_can_check_out(make_rig):
+    hooks = {"before_run": "touch fix && git add fix && git commit -m Fix"}
+    rig = make_rig(FAST | {"workspace": {"repo": "app"}, "hooks": hooks})
+    repo, name = make_repo(rig.root / "app"), rig.issue(1, "wait never")
+    rig.serve()
+    until("it works", lambda: rig.events("waiting"))
+    rig.save(rig.board / f"{name}.md", rig.card(name).replace("Todo", "Review"))
+    until("the run has ended", lambda: rig.runs()[0]["outcome"] != "running")
+    assert f"on the branch lorenz/{name} in {repo}" in rig.run("diff", name).stderr
+    git(repo, "switch", f"lorenz/{name}")
+    assert (repo / "fix").exists() and (rig.workspaces / name).exists()
 
 
 def test_work_that_cannot_be_saved_stays_until_it_can_and_diff_says_where_it_went(make_rig):
@@ -136,9 +152,9 @@ def test_on_a_worker_agent_a_request_is_answered_the_check_runs_and_the_branch_i
     repo, name = make_repo(worker.home / "app"), rig.issue(1, "permission", "done")
     worker.start()
     rig.serve()
-    until("a request waits", lambda: rig.logged("approval_waiting"), 60)
+    until("a request waits", lambda: rig.logged("approval_waiting"))
     assert "Approved" in rig.run("approve", name).stdout
-    until("the work is kept", lambda: rig.logged("work_kept"), 60)
+    until("the work is kept", lambda: rig.logged("work_kept"))
     assert git(repo, "show", f"lorenz/{name}:ok") == "README"
     assert f"kept on the branch lorenz/{name} in {repo}" in rig.run("diff", name).stderr
 
@@ -154,3 +170,13 @@ def test_doctor_names_a_dollar_cap_that_cannot_be_measured_and_a_wrong_base(make
     priced = {"probe": {"prices": {"input": 1, "output": 2}}}
     rig.configure({"budget": {"daily_usd": 5}, "workspace": {"repo": "app", "base": "main"}, "agents": priced})
     assert faults() == {}
+
+
+def test_init_makes_a_board_that_no_switch_of_branch_can_set_back(make_rig):
+    rig = make_rig()
+    repo = make_repo(rig.root / "app")
+    rig.workflow = repo / "WORKFLOW.md"
+    assert rig.run("init", "--agent", "codex", str(repo)).returncode == 0
+    assert (repo / ".lorenz/local").is_dir()  # Or `doctor --live`, the next step, warns.
+    assert rig.run("add", "Answer", "--workflow", str(rig.workflow)).stdout == "BOARD-1\n"
+    assert git(repo, "status", "--porcelain") == "?? WORKFLOW.md"

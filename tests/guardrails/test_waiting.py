@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -119,8 +120,10 @@ def test_a_check_fails_with_the_end_of_its_output_and_leaves_no_process(tmp_path
     with pytest.raises(HookError, match=r"(?s)status 2: \[truncated \d+ chars].*\n100000\n3 failed \[REDACTED]$"):
         verify(tmp_path, f"sleep 600 & echo $! > pid; seq 100000; echo 3 failed {SECRET} >&2; exit 2")
     assert not alive(int((tmp_path / "pid").read_text()))
-    with pytest.raises(HookError, match="timed out after 2000ms: test_hangs"):
-        verify(tmp_path, "echo test_hangs; sleep 600", verify_timeout_ms=2000)
+    with pytest.raises(HookError, match="timed out after 2ms"):
+        verify(tmp_path, "sleep 600", verify_timeout_ms=2)
+    with pytest.raises(HookError, match="canceled: test_hangs"):
+        verify(tmp_path, "echo test_hangs; touch said; sleep 600", SimpleNamespace(is_set=(tmp_path / "said").exists))
 
 
 def test_a_check_that_breaks_in_an_unforeseen_way_fails_and_does_not_hang_the_run():
