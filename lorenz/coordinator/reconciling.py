@@ -96,6 +96,7 @@ def _wait_for_tracker(draft: Draft, run: Run, fault: str) -> None:
 def _reconcile_retries(draft: Draft, retries: dict[str, Retry], issue: Issue | None, has_runs: bool) -> None:
     state = draft.state
     why = _why_unwanted(issue, state.workflow.tracker)
+    state.demand_changed |= any(retry.site.worker.host for retry in retries.values())
     if issue and not why:
         size = ensemble_size(issue, state.workflow)
         unlisted = issue.id not in state.polling.candidates and not state.polling.error

@@ -56,6 +56,7 @@ def advance(draft: Draft) -> None:
         held=held,
         wanted=tuple(wanted),
         tidying=tuple(chore.site.worker for chore in draft.books.chores.values()),
+        revisited=tuple(retry.site.worker for retry in draft.books.retries.values() if retry.site.worker.host),
         poisoned=dict(state.poisoned),
         closing=state.closing,
     )
@@ -136,7 +137,8 @@ def _claim(draft: Draft, issue: Issue, slot: int, size: int, worker: Worker) -> 
     workflow, books = draft.state.workflow, draft.books
     retry = books.retries.pop(seat(issue.id, slot), None)
     site = site_for(workflow, issue, worker, slot if size > 1 or workflow.worker.runs_per_worker > 1 else None)
-    earlier = (*retry.earlier_sites, retry.site) if retry else ()
+    # A disposable worker takes its workspaces along when it goes.
+    earlier = (*retry.earlier_sites, retry.site) if retry and not workflow.worker.disposable else ()
     same_place = retry and (retry.site.worker.host, retry.site.workspace) == (worker.host, site.workspace)
     draft.change_totals(runs=books.totals.runs + 1)
     run = Run(

@@ -137,6 +137,11 @@ def find(state: State, name: str) -> Found:
 def _unhindered(state: State, issue: Issue) -> Refusal:
     if state.options.dry_run:
         return DRY_RUN
+    if held := [each for each in state.reservations.values() if each.issue.id == issue.id]:
+        if any(each.worker for each in held):
+            return Refusal("eligible", "it is starting, after one more read from the tracker")
+        news = "; ".join(it.detail for it in state.workers if it.state == "starting" and it.detail)
+        return Refusal("worker_host_capacity", f"it waits for a worker{f': {news}' if news else ''}"[:1000])
     if state.polling.error:
         return Refusal("eligible", f"it passes every gate, but the last poll failed: {state.polling.error}")
     if state.polling.count and issue.id not in state.polling.candidates:
@@ -147,7 +152,10 @@ def _unhindered(state: State, issue: Issue) -> Refusal:
 
 def _describe(state: State, run: Run) -> str:
     doing = "is working on it"
-    if run.stop:
+    away = (it for it in state.workers if it.worker.id == run.site.worker.id and it.state == "offline")
+    if offline := next(away, None):
+        doing = f"is on {offline.worker.host}, which is offline. Unless that returns within the orphan grace, it moves"
+    elif run.stop:
         doing = f"is stopping ({run.stop.reason})"
     elif asking := approvals.open_for(state, run):
         doing = f"waits for `lorenz approve {run.issue.identifier}` or `deny`: {approvals.describe(asking[0])}"

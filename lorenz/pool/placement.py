@@ -197,7 +197,10 @@ class _Floor:
             fix = "Run `lorenz workers invite NAME`, and `lorenz worker` there." if driver == "agent" else None
             return NoPlace("worker_unreachable", f"the {driver} driver has no workers", fix)
         if not is_at_max and all(is_down):
-            fix = "Start `lorenz worker` there." if driver == "agent" else "`lorenz doctor --live` tries each host."
+            fix = {
+                "agent": "Start `lorenz worker` there.",
+                "static-ssh": "`lorenz doctor --live` tries each host.",
+            }.get(driver, "See the events `worker_pool_*`.")
             return NoPlace("worker_unreachable", "; ".join(down[:3]), f"{fix} Lorenz keeps trying.")
         if is_at_max:
             detail, fix = f"all {self._occupied} {driver} workers are busy", f"Raise {POOL}.max."

@@ -79,6 +79,7 @@ def _staying(draft: Draft) -> list[Machine]:
 def _reap(draft: Draft, needed: set[str]) -> None:
     """The longest idle go first, and none that would only be made again."""
     state, staying = draft.state, _staying(draft)
+    revisited = {worker.id for worker in state.demand.revisited} if state.demand else set()
     tuning, left = state.tuning, len(staying)
     for machine in sorted(staying, key=lambda machine: machine.since):
         if machine.id in needed or machine.phase != "ready":
@@ -87,6 +88,8 @@ def _reap(draft: Draft, needed: set[str]) -> None:
             why = "max was lowered"
         elif draft.is_due(machine.born_at + tuning.ttl_ms):
             why = "it is older than ttl_ms"
+        elif machine.id in revisited:
+            continue
         elif left > max(tuning.min, tuning.warm) and draft.is_due(machine.since + tuning.idle_reap_ms):
             why = "it was idle for idle_reap_ms"
         else:

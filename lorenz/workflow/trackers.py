@@ -47,9 +47,10 @@ def _options(sections: Iterable[Section], known: Iterable[str]) -> _Options:
         found.section_line = section.line()
         found.lines |= section.lines
         for typed in sorted(section.options, key=lambda typed: typed == snake_case(typed)):
-            if section.options[typed] is not None:
-                name = names.get(spelling(typed), snake_case(typed))
-                found.values[name], found.lines[name] = section.options[typed], section.line(typed)
+            name, value = names.get(spelling(typed), snake_case(typed)), section.options[typed]
+            # An allow-list whose items are all commented out is empty, not absent, which would admit everyone.
+            if value is not None or name == "users":
+                found.values[name], found.lines[name] = [] if value is None else value, section.line(typed)
     return found
 
 

@@ -9,8 +9,9 @@ from lorenz.coordinator.step import step
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker
 from lorenz.model.messages import Authorize, Fetch, Refresh
-from lorenz.model.runs import Ending
+from lorenz.model.runs import Ending, Worker
 from lorenz.model.settings import Hooks, TrackerSettings, WorkerSettings, WorkspaceSettings
+from lorenz.model.workers import Demand, Placement, PoolChanged, WorkerStatus
 from tests.support.samples import profile, workflow
 from tests.support.world import World
 
@@ -308,3 +309,25 @@ def test_a_report_that_trails_the_ending_does_not_hide_it(world):
     world.job_gone("run-1", result)
     world.settle()
     assert world.outcomes("A-1") == ["success"]
+
+
+def test_why_says_that_a_worker_is_being_started_and_later_that_it_is_offline(world):
+    pod, serve = Worker("pod-1", "pod-1", "agent"), world.serve
+
+    def pool_answers(state, grants):
+        def answer(to, message):
+            if not isinstance(message, Demand):
+                return serve(to, message)
+            granted = {want.seat: pod for want in message.wanted if grants}
+            workers = (WorkerStatus(pod, state, 0, 1, "the image is being pulled"),)
+            return world.post(to, "coordinator", Placement(id=message.id, granted=granted, workers=workers))
+
+        world.serve = answer
+        world.step("pool", PoolChanged())
+        world.settle()
+
+    pool_answers("starting", grants=False)
+    assert world.why(world.add_issue("A-1")).detail == "it waits for a worker: the image is being pulled"
+    pool_answers("busy", grants=True)
+    pool_answers("offline", grants=False)
+    assert "is on pod-1, which is offline" in world.why("A-1").detail

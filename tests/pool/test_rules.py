@@ -137,6 +137,14 @@ def test_idle_workers_are_reaped_down_to_warm_and_old_ones_are_replaced():
     assert shown(world) == {"worker-4": "idle"}
 
 
+def test_a_worker_whose_issue_is_backing_off_is_not_idle():
+    world = started(cloud(warm=0, idle_reap_ms=1000, reap_interval_ms=1000), issues=1)
+    agent = world.agents()[0]
+    agent.fails("boom")
+    world.advance(12)
+    assert world.agents()[0].spec.worker == agent.spec.worker
+
+
 def test_a_slow_worker_is_waited_for():
     world = world_with(cloud(), issues=1)
     world.pool.boot_ms = 20_000

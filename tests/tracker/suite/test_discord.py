@@ -287,6 +287,7 @@ def test_options(backend):
     faults = [
         ({"users": [ANN, "$UNSET"]}, r"tracker.users\[1\] resolved to an empty value"),
         ({"users": []}, "tracker.users is empty"),
+        ({"users": None}, "tracker.users is empty"),
         ({"channels": ["general"]}, r"tracker.channels\[0\] must be a 17-20 digit Discord id"),
         ({"guild_id": None}, r"tracker.guild_id \(or DISCORD_GUILD_ID\) is required for the discord tracker"),
     ]
