@@ -23,6 +23,12 @@ class Listing:
         self._path = path
         self._restart()
 
+    def _restart(self) -> None:
+        self._offset = self._settled = self._turns = 0
+        self._tail: list[tuple[int, Json]] = []
+        self._open: set[int] = set()
+        self._turn_starts: dict[int, str | None] = {}
+
     @property
     def unsettled(self) -> list[Json]:
         return [event for _, event in self._tail]
@@ -46,12 +52,6 @@ class Listing:
         change = Change(self._settled + same, listed[same:], listed[:settled], page.more)
         self._tail, self._settled = tail[settled:], self._settled + settled
         return change
-
-    def _restart(self) -> None:
-        self._offset = self._settled = self._turns = 0
-        self._tail: list[tuple[int, Json]] = []
-        self._open: set[int] = set()
-        self._turn_starts: dict[int, str | None] = {}
 
     def _event(self, item: Item) -> Json | None:
         origin = {"runId": item.run, "slot": item.slot}
