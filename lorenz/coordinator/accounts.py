@@ -9,6 +9,7 @@ from lorenz.coordinator.state import Hold, Run, State
 from lorenz.model.runs import Ending
 from lorenz.model.time import iso
 
+PROVEN_MS = 60_000  # A rate limit may let the first few calls of a probe through.
 LONGEST_PAUSE_MS = 8 * 86_400_000  # A weekly quota's. A later reset time is more likely misread than true.
 
 
@@ -43,7 +44,8 @@ def on_ending(draft: Draft, run: Run, ending: Ending) -> None:
     until_reset = min((ending.limit.resets_at or 0) - draft.now, LONGEST_PAUSE_MS)
     wait = until_reset if until_reset > 0 else backoff_ms(strikes, draft.state.workflow.base.max_retry_backoff_ms)
     reason = f"{ending.limit.kind.replace('_', ' ')}: {ending.error}"
-    holds[kind] = Hold(reason=reason, timer=draft.timer(wait), strikes=strikes)
+    refused = (*(each for each in hold.refused if each != run.issue.id), run.issue.id) if hold else ()
+    holds[kind] = Hold(reason=reason, timer=draft.timer(wait), strikes=strikes, refused=refused)
     draft.log("agent_paused", f"{kind} until {iso(draft.now + wait)}: {reason}", run.issue.id)
     if hold is None:
         parking.notify(draft, "agent_paused", run.issue, reason, agent=kind, until=iso(draft.now + wait))

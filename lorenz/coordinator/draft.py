@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from actors.wire import Message
 from lorenz.coordinator.state import Chore, Question, Run, State, Timer
-from lorenz.model.messages import ChoreSpec, Forget, RunSpec
+from lorenz.model.messages import ChoreSpec, Forget, PostNote, RunSpec
 from lorenz.model.runs import Event, RunRecord
 from lorenz.workflow.redaction import Redactor
 
@@ -43,7 +43,7 @@ Effect = Send | Reply | Log | Record
 
 def needs_record(effect: Send) -> bool:
     """These must wait until the step is on disk. Each is sent again by a later step."""
-    return isinstance(effect.message, RunSpec | ChoreSpec | Forget)
+    return isinstance(effect.message, RunSpec | ChoreSpec | Forget | PostNote)
 
 
 class Draft:

@@ -225,7 +225,8 @@ def first_refusal(issue: Issue, floor: Floor) -> Refusal | None:
 def plan(state: State, now: int) -> Iterator[tuple[Issue, list[int], Refusal | None]]:
     """For each candidate, in order: the slots that would start now, or else why none would."""
     floor = Floor(state, now)
-    for issue in state.polling.candidates.values():
+    last = {key: place for hold in state.books.holds.values() for place, key in enumerate(hold.refused, 1)}
+    for issue in sorted(state.polling.candidates.values(), key=lambda issue: last.get(issue.id, 0)):
         slots = []
         while not (refusal := first_refusal(issue, floor)):
             slots.append(floor.ready_slots(issue)[0])

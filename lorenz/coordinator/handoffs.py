@@ -39,7 +39,11 @@ def is_own_issue(run: Run, arguments: dict[str, Any]) -> bool:
 
 def on_handoff(draft: Draft, request: Handoff) -> None:
     run = draft.books.runs.get(request.run)
-    if run is None or not is_own_issue(run, request.arguments):
+    if run is None or (run.check and request.call in run.check.replaced):
+        # Web repeats its question, also when the run has died during the check.
+        draft.reply(HandoffAnswer(_refusal("a later call took this one's place" if run else "this run has ended")))
+        return
+    if not is_own_issue(run, request.arguments):
         draft.reply(HandoffAnswer(None))
         return
     check = run.check
@@ -49,9 +53,13 @@ def on_handoff(draft: Draft, request: Handoff) -> None:
         draft.reply(HandoffAnswer(None))
     elif check is None or check.call != request.call:
         number = (check.number if check else 0) + 1  # One under way began before the agent's latest edits.
-        patience = draft.timer(PATIENCE_MS)
         check = Check(
-            number=number, call=request.call, tool=request.name, arguments=request.arguments, patience=patience
+            number=number,
+            call=request.call,
+            tool=request.name,
+            arguments=request.arguments,
+            patience=draft.timer(PATIENCE_MS),
+            replaced=tuple(call for call in (*check.replaced, check.call) if call in run.calls) if check else (),
         )
         draft.change_run(run, check=check)
         send_orders(draft, run.id)
@@ -70,7 +78,8 @@ def on_checked(draft: Draft, run: Run, checked: Checked | None) -> None:
     kind = "verify_passed" if checked.failure is None else "verify_failed"
     draft.log(kind, f"{run.issue.identifier} before the move to {check.arguments['status']}", run.issue.id)
     if checked.failure is None:
-        _move(draft, draft.change_run(run, check=replace(check, passed=True)))
+        draft.change_run(run, check=replace(check, passed=True))
+        draft.confirm(run.issue.id)  # A person may have moved it meanwhile, and the move must not undo that.
     else:
         _refuse(draft, run, check, f"hooks.verify failed. Fix this, then call {check.tool} again.\n\n{checked.failure}")
 
@@ -89,18 +98,21 @@ def on_tick(draft: Draft, run: Run) -> None:
     if not (check := run.check) or check.settled:
         return
     if check.result is None:
-        if check.passed:
-            _move(draft, run)  # Again, if the last Coordinator died over it.
+        if check.passed and run.stop:
+            move(draft, run)
     elif check.caller_left or Timer(check.patience.since, PATIENCE_MS + UNCOLLECTED_MS).is_due(draft.now):
         if check.result.is_error:
             mail.post(draft, run.issue, Comment(draft.now, "lorenz", _text(check.result.payload)), run)
         draft.change_run(run, check=replace(check, settled=True, caller_left=True))
 
 
-def _move(draft: Draft, run: Run) -> None:
+def move(draft: Draft, run: Run) -> None:
+    """Call it when the issue has just been read. It makes the move that a passed check waits for, if there is one."""
     check, topic = run.check, _note(run)
-    assert check
-    if topic in draft.state.questions:
+    if not (check and check.passed) or check.result or check.settled or topic in draft.state.questions:
+        return
+    if state_key(run.issue.state) == state_key(check.arguments["status"]):  # The last Coordinator died over it.
+        draft.change_run(run, check=replace(check, result=ToolResult({"ok": True})))
         return
     if run.stop and not run.stop.resume:
         _refuse(draft, run, check, f"this run is ending: {run.stop.reason}")
@@ -113,8 +125,11 @@ def _move(draft: Draft, run: Run) -> None:
 
 
 def _refuse(draft: Draft, run: Run, check: Check, why: str) -> None:
-    result = ToolResult({"error": {"message": f"The status was not changed: {why}"}}, is_error=True)
-    draft.change_run(run, check=replace(check, result=result))
+    draft.change_run(run, check=replace(check, result=_refusal(why)))
+
+
+def _refusal(why: str) -> ToolResult:
+    return ToolResult({"error": {"message": f"The status was not changed: {why}"}}, is_error=True)
 
 
 def _note(run: Run) -> str:

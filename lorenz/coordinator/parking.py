@@ -10,11 +10,13 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.orders import stop
 from lorenz.coordinator.state import Chore, Park, Run, Site
 from lorenz.model.issue import Issue, state_key
-from lorenz.model.messages import TRACKER, PostNote, Stop
+from lorenz.model.messages import TRACKER, NotePosted, PostNote, Stop
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.time import iso
 
+NOTE = "note"
 MAX_NOTIFY_BACKLOG = 200
+MISSING_MS = 60_000
 
 
 def park(draft: Draft, issue: Issue, reason: str) -> None:
@@ -28,6 +30,8 @@ def park(draft: Draft, issue: Issue, reason: str) -> None:
 def enforce_budget(draft: Draft, issue: Issue) -> None:
     """For an issue that was just read, and is still wanted."""
     state = draft.state
+    if any(run.check and not run.check.settled for run in state.runs_of(issue.id)):
+        return  # The check costs no tokens, and may finish the issue. No turn starts meanwhile.
     if issue.id not in draft.books.parked and (reason := budgets.exhausted(state, issue)):
         park(draft, issue, reason)
     if reason := budgets.overspent(state, issue):
@@ -37,13 +41,19 @@ def enforce_budget(draft: Draft, issue: Issue) -> None:
 
 def reconcile(draft: Draft, issue_id: str, issue: Issue | None, runs: list[Run]) -> None:
     parked = draft.books.parked.get(issue_id)
-    if parked is None or (issue and state_key(issue.state) == state_key(parked.issue.state)):
+    if parked is None:
+        return
+    # A rebase or a sync takes a card away for a moment.
+    missed = None if issue else parked.missed or draft.timer(MISSING_MS)
+    parked = draft.books.parked[issue_id] = replace(parked, missed=missed)
+    if (missed and not missed.is_due(draft.now)) or (issue and state_key(issue.state) == state_key(parked.issue.state)):
         return
     if issue and any(run.wrote or run.calls for run in runs) and draft.state.workflow.tracker.is_active(issue.state):
         draft.books.parked[issue_id] = replace(parked, issue=issue)  # Its agent's last move, not a person's.
         return
     del draft.books.parked[issue_id]
-    budgets.renew(draft, issue_id)
+    if issue:
+        budgets.renew(draft, issue_id)
     change = f"moved to {issue.state}" if issue else "missing"
     draft.log("issue_unparked", f"{parked.issue.identifier} {change}", issue_id)
     draft.poll_soon()
@@ -52,7 +62,20 @@ def reconcile(draft: Draft, issue_id: str, issue: Issue | None, runs: list[Run])
 def note(draft: Draft, issue: Issue, lead: str, quoted: str, advice: str) -> None:
     """A tracker comment. What it quotes may be an agent's, so it is fenced."""
     fenced = " ".join(draft.redact(quoted).replace("```", "'''").split())[:1200]
-    draft.send(TRACKER, PostNote(draft.state.workflow.tracker, issue, f"{lead}\n\n```\n{fenced}\n```\n\n{advice}"))
+    key = f"{draft.now}-{draft.state.incarnation}-{len(draft.books.notes)}-{issue.id}"
+    draft.books.notes[key] = (issue, f"{lead}\n\n```\n{fenced}\n```\n\n{advice}")
+
+
+def advance(draft: Draft) -> None:
+    state = draft.state
+    if draft.books.notes and NOTE not in state.questions and not state.options.dry_run:
+        key, (issue, markdown) = next(iter(draft.books.notes.items()))
+        draft.ask(NOTE, TRACKER, lambda _: PostNote(key, state.workflow.tracker, issue, markdown))
+
+
+def on_posted(draft: Draft, posted: NotePosted) -> None:
+    draft.answered(posted.id)
+    draft.books.notes.pop(posted.id, None)
 
 
 def notify(draft: Draft, event: str, issue: Issue, message: str, **details: object) -> None:

@@ -21,6 +21,7 @@ def on_refresh(draft: Draft) -> None:
 def on_push(draft: Draft) -> None:
     if not draft.state.polling.next.is_due(draft.now):
         draft.log("tracker_push", draft.state.workflow.tracker.provider)
+    sweeping.hurry(draft)
     draft.poll_soon()
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from lorenz.coordinator import budgets, hearing, parking, running
+from lorenz.coordinator import budgets, handoffs, hearing, parking, running
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.gates import unwanted
 from lorenz.coordinator.orders import stop
@@ -73,7 +73,7 @@ def _reconcile_run(draft: Draft, run: Run, issue: Issue | None, fresh: bool) -> 
             draft.log("run_reconciled", f"{run.issue.identifier} {why[0]}", run.issue.id)
             stop(draft, run, Stop(why[1], "success" if its_own_move else "canceled", its_own_move))
     elif fresh:
-        draft.change_run(run, wrote=False)
+        handoffs.move(draft, draft.change_run(run, wrote=False))
         if contact and waiting:
             turns = contact.report.progress.turn_count
             draft.state.contacts[run.id] = replace(contact, confirmed=turns, failed_reads=0, read_again=None)

@@ -46,7 +46,7 @@ def absorb(draft: Draft, run: Run, report: Report) -> Run:
     matters = (new.usage, new.session_id, new.turns_started) != (old.usage, old.session_id, old.turns_started)
     if is_news and new.usage != old.usage:
         budgets.charge(draft, run.issue, new.usage.since(old.usage))
-    if new.turn_count or new.tool_call_count:
+    if new.turn_count or (new.tool_call_count and abs(draft.now - run.started_at) >= accounts.PROVEN_MS):
         accounts.on_working(draft, run)
     return draft.change_run(
         run,
@@ -64,7 +64,8 @@ def clear_next_turn(draft: Draft, run_id: str) -> None:
         return
     if run.wrote or run.issue.id in state.to_hear or (run.check and not run.check.settled):
         return
-    if reason := budgets.day_is_spent(state, draft.now) or accounts.holds_back(state, run):
+    spent = budgets.overspent(state, run.issue) or budgets.day_is_spent(state, draft.now)
+    if reason := spent or accounts.holds_back(state, run):
         stop(draft, run, Stop(reason, after_turn=True, resume=True))
     else:
         state.contacts[run_id] = replace(contact, cleared=contact.confirmed)
@@ -103,5 +104,8 @@ def on_tick(draft: Draft) -> None:
         if contact and contact.read_again and contact.read_again.is_due(draft.now):
             draft.state.contacts[run.id] = replace(contact, read_again=None)
             draft.confirm(run.issue.id)
+        # A first turn asks for no clearance, and its set-up may be long.
+        if not run.progress.turns_started and (spent := budgets.day_is_spent(draft.state, draft.now)):
+            stop(draft, run, Stop(spent, after_turn=True, resume=True))
         handoffs.on_tick(draft, run)
         clear_next_turn(draft, run.id)

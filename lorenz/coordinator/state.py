@@ -54,6 +54,7 @@ class Check(Struct, frozen=True, kw_only=True):
     result: ToolResult | None = None
     caller_left: bool = False
     settled: bool = False
+    replaced: tuple[str, ...] = ()  # Earlier calls that may still be asking.
 
 
 class Run(Struct, frozen=True, kw_only=True):
@@ -108,6 +109,7 @@ class Park(Struct, frozen=True):
     issue: Issue
     reason: str
     at: int
+    missed: Timer | None = None  # Since the tracker last listed it.
 
 
 class Tab(Struct, frozen=True, kw_only=True):
@@ -129,6 +131,7 @@ class Hold(Struct, frozen=True, kw_only=True):
     timer: Timer
     strikes: int = 1
     probe: str | None = None
+    refused: tuple[str, ...] = ()  # Issues whose probes failed, oldest first. The cause may be theirs alone.
 
 
 class Cursor(Struct, frozen=True):
@@ -156,6 +159,7 @@ class Books(Struct, kw_only=True):
     chores: dict[str, Chore] = {}
     parked: dict[str, Park] = {}  # By issue id.
     mail: dict[str, tuple[Said, ...]] = {}  # By issue id: for its next run.
+    notes: dict[str, tuple[Issue, str]] = {}  # Comments to post, by an id that outlasts a restart.
     tabs: dict[str, Tab] = {}  # By issue id.
     cursors: dict[str, Cursor] = {}  # By issue id.
     holds: dict[str, Hold] = {}  # By agent kind.

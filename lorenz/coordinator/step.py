@@ -14,6 +14,7 @@ from lorenz.coordinator import (
     hearing,
     jobs,
     orders,
+    parking,
     polling,
     reloading,
     running,
@@ -55,6 +56,8 @@ def _handle(draft: Draft, event: Message) -> None:
             polling.on_refresh(draft)
         case messages.CommentsFetched():
             hearing.on_comments(draft, event)
+        case messages.NotePosted():
+            parking.on_posted(draft, event)
         case messages.Handoff():
             handoffs.on_handoff(draft, event)
         case messages.ToolResult():
@@ -98,6 +101,7 @@ def _advance(draft: Draft) -> None:
     if not state.loading:
         polling.advance(draft)
         hearing.advance(draft)
+        parking.advance(draft)
         sweeping.advance(draft)
         if not state.closing and _is_finished(state):
             state.closing = state.demand_changed = True
@@ -119,7 +123,7 @@ def _is_finished(state: State) -> bool:
         return False
     if state.intent == "stop":
         return True
-    return not (state.reservations or state.books.chores or polling.is_reading(state))
+    return not (state.reservations or state.books.chores or state.books.notes or polling.is_reading(state))
 
 
 def _repeat_questions(draft: Draft) -> None:
@@ -143,6 +147,8 @@ def _give_up(question: Question) -> Message | None:
             return messages.Fetched(id, error=error)
         case messages.FetchComments(id=id) if question.repeats >= READ_PATIENCE:
             return messages.CommentsFetched(id, error=error)
+        case messages.PostNote(id=id) if question.repeats >= READ_PATIENCE:
+            return messages.NotePosted(id)
     return None
 
 

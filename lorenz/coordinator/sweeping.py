@@ -2,12 +2,19 @@
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.starting import root_on, site_for
-from lorenz.coordinator.state import Chore
+from lorenz.coordinator.state import Chore, Timer
 from lorenz.model.messages import DISPATCHER, TRACKER, Fetch, Fetched, ListWorkspaces, Workspaces
 from lorenz.model.runs import THIS_MACHINE
 
 SWEEP = "sweep"
 SWEEP_MS = 3_600_000
+HURRIED_MS = 30_000
+
+
+def hurry(draft: Draft) -> None:
+    """The change may be to an issue that is not in hand, as from Review to Done."""
+    timer = draft.state.next_sweep
+    draft.state.next_sweep = Timer(timer.since, min(timer.wait, HURRIED_MS))
 
 
 def advance(draft: Draft) -> None:

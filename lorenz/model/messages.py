@@ -62,11 +62,16 @@ class CommentsFetched(Message, frozen=True):
 
 
 class PostNote(Message, frozen=True):
-    """Comment as Lorenz, at most once. A failure is a Notice."""
+    """-> NotePosted. Comment as Lorenz. A repeat posts nothing, and a failure is a Notice."""
 
+    id: str
     tracker: TrackerSettings
     issue: Issue
     markdown: str
+
+
+class NotePosted(Message, frozen=True):
+    id: str
 
 
 class TrackerChanged(Message, frozen=True):

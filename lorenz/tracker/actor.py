@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 
 import msgspec
@@ -17,6 +17,7 @@ from lorenz.model.messages import (
     Fetch,
     FetchComments,
     ListTools,
+    NotePosted,
     Notice,
     PostNote,
     ToolResult,
@@ -48,6 +49,7 @@ class Tracker(Actor):
         self._connections: dict[bytes, tuple[Connection, float]] = {}  # By settings, with the time of last use.
         self._in_flight: defaultdict[type[Message], dict[Hashable, Letter]] = defaultdict(dict)
         self._recall = Recall()
+        self._posted: deque[str] = deque(maxlen=100)
         self._feed: Feed | None = None
 
     def receive(self, letter: Letter) -> None:
@@ -73,11 +75,11 @@ class Tracker(Actor):
             case FetchComments():
                 connection = self._connection(request.tracker)
                 self._start(letter, request.id, lambda: answers.fetch_comments(connection, request))
+            case PostNote() if request.id in self._posted:
+                self.link.reply(letter, NotePosted(request.id))
             case PostNote():
                 connection = self._connection(request.tracker)
-                self._start(
-                    letter, (request.issue.id, request.markdown), lambda: answers.post_note(connection, request)
-                )
+                self._start(letter, request.id, lambda: answers.post_note(connection, request))
             case TrackerWorkDone():
                 self._finish(request)
             case Tick():
@@ -110,6 +112,9 @@ class Tracker(Actor):
         letter = self._in_flight[type(done.request)].pop(done.key)
         if isinstance(done.request, CallTool) and isinstance(done.answer, ToolResult):
             self._recall.keep(done.request.id, done.answer, len(msgspec.json.encode(done.answer)))
+        if isinstance(done.request, PostNote):
+            self._posted.append(done.request.id)
+            self.link.reply(letter, NotePosted(done.request.id))
         if isinstance(done.answer, Notice):
             self._tell_coordinator(done.answer)
         elif done.answer:

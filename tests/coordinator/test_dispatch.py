@@ -293,11 +293,10 @@ def test_a_tracker_call_that_hangs_becomes_an_error_and_holds_up_no_other_tracke
     assert world.agent_on("A-1")
 
 
-def test_a_workspace_whose_issue_is_finished_after_its_review_goes_within_the_hour(world):
+def test_a_workspace_whose_issue_is_finished_after_its_review_goes_soon_after(world):
     world.add_issue("A-1")
     world.person_moves("A-1", "Review"), world.person_moves("A-1", "Done")
-    world.elapsed += 3_600_000
-    world.advance(2)
+    world.advance(32)
     assert world.workspaces == set()
 
 

@@ -112,7 +112,7 @@ def test_a_spent_quota_pauses_only_that_kind_until_its_reset_and_then_one_run_pr
     assert len(world.agents()) == 1
     world.advance(2)
     assert len(world.agents()) == 2
-    world.agent_on("A-1").finishes_turn()
+    world.agent_on("A-2").finishes_turn()
     assert [agent.spec.attempt for agent in world.agents()] == [0, 0, 0]
     assert notified(world) == ["agent_paused"]
 
@@ -224,3 +224,107 @@ def test_a_second_call_is_not_passed_by_the_check_that_began_before_it():
     agent.checked = m.Checked(earlier, None)
     world.advance(5)
     assert (world.issues["A-1"].state, agent.orders.check) == ("Todo", earlier + 1)
+
+
+def slow_check(world, status="Done"):
+    agent = world.agent_on(world.add_issue("A-1"))
+    hand_off(world, "call", status)
+    world.advance(45)
+    assert hand_off(world, "call", status).result.payload["pending"]
+    return agent
+
+
+def test_a_run_that_dies_during_its_check_moves_nothing():
+    world = world_with()
+    agent = world.agent_on(world.add_issue("A-1"))
+    hand_off(world, "call")
+    agent.is_killed()
+    assert hand_off(world, "call").result.is_error
+
+
+def test_two_calls_at_once_do_not_keep_restarting_the_check():
+    world = world_with()
+    agent = world.agent_on(world.add_issue("A-1"))
+    for call in "ab":
+        world.step("web", m.Authorize(agent.token, call))
+    for _ in range(5):
+        hand_off(world, "a"), hand_off(world, "b")
+    assert agent.orders.check == 2
+
+
+def test_a_late_pass_does_not_undo_a_move_that_no_poll_has_seen():
+    world = world_with()
+    agent = slow_check(world, "Review")
+    world.set_state("A-1", "Cancelled")
+    finish_check(world, agent, None)
+    world.advance(5)
+    assert world.issues["A-1"].state == "Cancelled"
+
+
+@pytest.mark.parametrize(("failure", "state"), [(None, "Done"), ("3 tests failed", "Todo")])
+def test_a_spent_budget_lets_a_check_finish_but_starts_no_turn_after_it(failure, state):
+    world = world_with(issue_tokens=100)
+    agent = slow_check(world)
+    agent.finishes_turn(500)
+    world.advance(5)
+    finish_check(world, agent, failure)
+    world.advance(10)
+    assert (world.issues["A-1"].state, agent.progress.turns_started, world.agents()) == (state, 1, [])
+
+
+def test_a_run_that_is_still_setting_up_is_stopped_by_the_days_cap():
+    world = world_with(daily_tokens=1000)
+    first, serve = world.agent_on(world.add_issue("A-1")), world.serve
+    world.serve = lambda to, message: None if to == "session:run-2" else serve(to, message)
+    world.add_issue("A-2")
+    first.finishes_turn(5000)
+    world.advance(1)
+    world.serve = serve
+    world.advance(2)
+    assert world.outcomes("A-2") == ["canceled"] and not world.sessions[1].acting
+
+
+def test_a_park_outlasts_a_card_that_is_away_for_a_moment():
+    world = world_with(issue_tokens=100)
+    world.agent_on(world.add_issue("A-1")).finishes_turn(500)
+    card = world.issues.pop("A-1")
+    world.advance(6)
+    world.issues["A-1"] = card
+    world.advance(120)
+    assert world.why("A-1").reason == "parked"
+
+
+@pytest.mark.parametrize("fault", ["lost message", "full disk"])
+def test_a_park_gets_exactly_one_comment(fault):
+    world = world_with(failures=1)
+    agent, serve = world.agent_on(world.add_issue("A-1")), world.serve
+    world.disk_full = fault == "full disk"
+    if fault == "lost message":
+        world.serve = lambda to, message: None if isinstance(message, m.PostNote) else serve(to, message)
+    agent.fails("boom")
+    world.advance(3)
+    world.serve, world.disk_full = serve, False
+    world.start().advance(60)
+    assert len(world.notes) == 1
+
+
+def test_an_issue_that_is_always_refused_does_not_keep_its_agent_from_the_others():
+    world = world_with()
+    world.agent_on(world.add_issue("A-1")).fails("429 too large", AccountLimit("rate_limit"))
+    world.add_issue("A-2")
+    for _ in range(60):
+        world.advance(1)
+        for agent in world.agents("A-1"):
+            agent.fails("429 too large", AccountLimit("rate_limit"))
+    assert world.agents("A-2")
+
+
+def test_a_limit_that_lets_a_few_calls_through_is_still_one_pause():
+    world = world_with()
+    world.add_issue("A-1")
+    for _ in range(300):
+        for agent in world.agents():
+            agent.uses_tool()
+            agent.fails("429", AccountLimit("rate_limit"))
+        world.advance(1)
+    assert (notified(world), len(world.history)) == (["agent_paused"], 5)

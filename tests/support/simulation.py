@@ -45,6 +45,9 @@ class Storm:
             hooks=Hooks(scripts={"after_run": "true", "notify": "true"}),
             budget=Budget(
                 failures=pick(0, 3),
+                idle_runs=pick(0, 2),
+                issue_usd=pick(0, 3),
+                daily_usd=pick(0, 2) * 10,
                 issue_runs=pick(0, 6),
                 issue_tokens=pick(0, 3) * 1000,
                 daily_tokens=pick(0, 2) * 10_000,
@@ -137,6 +140,8 @@ class Storm:
                 agent.fails("out of memory", AccountLimit("rate_limit") if chance(0.2) else None)
             elif stormy and chance(0.01):
                 agent.end("failed", "no route", worker_fault=self.random.choice(["unreachable", "setup", "stall"]))
+            elif stormy and chance(0.02):
+                agent.finishes_run()
             elif agent.between_turns:
                 continue
             elif chance(0.15 if stormy else 0.5):
@@ -161,6 +166,11 @@ class Storm:
             self.check_budgets(after, run)
             tab, hold = after.books.tabs.get(run.issue.id), before.books.holds.get(run.agent_kind)
             assert not (tab and 0 < workflow.budget.failures * tab.size <= tab.failures), "it failed too often to start"
+            assert not (tab and 0 < workflow.budget.idle_runs * tab.size <= tab.idle_runs), (
+                "it idled too often to start"
+            )
+            in_state = tab.runs_by_state.get(state_key(run.issue.state), 0) if tab else 0
+            assert not (tab and 0 < workflow.budget.issue_runs * tab.size <= in_state), "it ran too often to start"
             assert not hold or (hold.timer.is_due(world.now) and not hold.probe), "it started on a paused account"
         for key, contact in after.contacts.items():
             if key in before.contacts and contact.cleared > before.contacts[key].cleared:
@@ -174,6 +184,9 @@ class Storm:
     def check_budgets(self, state, run):
         budget, totals, tab = state.workflow.budget, state.books.totals, state.books.tabs.get(run.issue.id)
         assert not (tab and 0 < budget.issue_tokens <= tab.usage.total_tokens), "a turn began past its issue's cap"
+        assert not (tab and 0 < budget.issue_usd <= (tab.usage.cost_usd or 0)), "a turn began past its issue's dollars"
+        dollars = totals.day_usage.cost_usd if totals.day == self.world.now // DAY_MS else 0
+        assert not 0 < budget.daily_usd <= (dollars or 0), "a turn began past the day's dollars"
         today = totals.day_usage.total_tokens if totals.day == self.world.now // DAY_MS else 0
         assert not 0 < budget.daily_tokens <= today, "a turn began past the day's cap"
 

@@ -98,7 +98,7 @@ class Session:
             self.report()
 
     def finishes_turn(self, tokens=100):
-        usage = self.progress.usage + Usage(tokens, 0, tokens)
+        usage = self.progress.usage + Usage(tokens, 0, tokens, tokens / 1024)
         self.progress = replace(self.progress, turn_count=self.progress.turn_count + 1, usage=usage)
         self.between_turns = True
         self.report()
@@ -144,7 +144,7 @@ class World:
         self.pool = PoolWorld(self)
         self.issues, self.unreadable, self.tracker_error, self.fetches = {}, {}, None, []
         self.workspaces, self.chores_done, self.chore_specs = set(), [], []
-        self.comments, self.notes = {}, []
+        self.comments, self.posted = {}, {}
         self.live, self.ended, self.sessions = {}, {}, []
         self.books, self.history, self.events, self.unsaved, self.disk_full = Books(), [], [], [], False
         self.intent, self.exit_status, self.state, self.eager = "run", None, None, True
@@ -222,6 +222,10 @@ class World:
             self.deliver()
 
     # What an operator would see.
+
+    @property
+    def notes(self):
+        return list(self.posted.values())
 
     def snapshot(self):
         return views.snapshot(self.state, self.now, views.Storage(START))
@@ -312,7 +316,8 @@ class World:
                 found = NewComments(tuple(comments[int(message.cursor) :]), str(len(comments)))
                 self.post(to, m.COORDINATOR, m.CommentsFetched(message.id, found))
             case m.PostNote():
-                self.notes.append(message.markdown)
+                self.posted.setdefault(message.id, message.markdown)
+                self.post(to, m.COORDINATOR, m.NotePosted(message.id))
             case m.CallTool():
                 self.set_state(message.issue_id, message.arguments["status"])
                 self.post(to, m.COORDINATOR, m.ToolResult({"ok": True}, call=message.id))
