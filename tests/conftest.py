@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,6 +8,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.rig import Rig
+
+# A background job or nohup ignores these, and the programs under test would inherit that.
+for number, usual in ((signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, lambda *_: None)):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, usual)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

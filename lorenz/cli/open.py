@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from lorenz.cli.client import discover
+from lorenz.cli.client import dashboard_link, discover
 from lorenz.cli.options import workflow_argument, workflow_option
 from lorenz.cli.workflows import locate
 from lorenz.model.places import Places
@@ -21,16 +21,15 @@ from lorenz.model.places import Places
 @click.option("--print", "print_link", is_flag=True, help="Print the link, which holds the control token.")
 def open(workflow_path: str | None, workflow: str | None, print_link: bool) -> None:
     """Open the dashboard of the daemon that runs WORKFLOW, and hand the browser its control token."""
-    path = locate(workflow_path, workflow).resolve()
+    path = locate(workflow_path, workflow)
     if (client := discover(path)) is None:
         raise click.ClickException(f"daemon_not_running: no daemon runs {path}. Start one with `lorenz`.")
     if client.endpoint.kind != "http":
         raise click.ClickException("This daemon serves no dashboard. Start it without --no-dashboard.")
-    address = client.endpoint.address.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-    link = f"{address}#token={client.token}"
+    address, link = (dashboard_link(client.endpoint.address, token) for token in (None, client.token))
     if print_link:
         click.echo(link)
-    elif launch_browser(_redirect_file(Places(path).state, link).as_uri()):
+    elif launch_browser(redirect_file(Places(path.resolve()).state, link).as_uri()):
         click.echo(f"Opened {address}\nIf your browser could not read the file, use the link of `lorenz open --print`.")
     else:
         raise click.ClickException("No browser was found. Set BROWSER, or use the link of `lorenz open --print`.")
@@ -45,7 +44,7 @@ def launch_browser(address: str, patience_seconds: float = 3) -> bool:
     return all(results)
 
 
-def _redirect_file(folder: Path, link: str) -> Path:
+def redirect_file(folder: Path, link: str) -> Path:
     """Anyone on this machine can read a browser's arguments, but only we can read this file."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     target = html.escape(link)

@@ -189,6 +189,7 @@ class Gate(NamedTuple):
     setting: str | None
     passing: str
     check: Callable[[Issue, Floor], Refusal | None]
+    counts_places: bool = False
 
 
 def _on_tracker(check: Callable[[Issue, TrackerSettings], Refusal | None]) -> Callable[[Issue, Floor], Refusal | None]:
@@ -201,15 +202,21 @@ GATES = (
     Gate("route", "tracker.dispatch", "it is routed here", _on_tracker(_route)),
     Gate("blockers", "tracker.terminal_states", "no blocker holds it back", _on_tracker(_blockers)),
     Gate("parked", "budget", "it is not parked", _parked),
-    Gate("slot", "agent.ensemble_size", "it has a free slot", _slot),
+    Gate("slot", "agent.ensemble_size", "it has a free slot", _slot, True),
     Gate("retry", "agent.max_retry_backoff_ms", "it waits for no retry", _retry),
     Gate("workspace", "workspace.root", "its workspace is free", _workspace),
     Gate("daemon", None, "the daemon is starting runs", _daemon),
     Gate("daily budget", "budget.daily_tokens, budget.daily_usd", "the day's budget is not spent", _daily_budget),
     Gate("account", None, "its agent's account is not at a limit", _account),
-    Gate("global cap", "agent.max_concurrent_agents", "the daemon has a free slot", _global_cap),
-    Gate("state cap", "status_overrides.<state>.agent.max_concurrent_agents", "its state has a free slot", _state_cap),
-    Gate("workers", "worker", "a worker has room", _workers),
+    Gate("global cap", "agent.max_concurrent_agents", "the daemon has a free slot", _global_cap, True),
+    Gate(
+        "state cap",
+        "status_overrides.<state>.agent.max_concurrent_agents",
+        "its state has a free slot",
+        _state_cap,
+        True,
+    ),
+    Gate("workers", "worker", "a worker has room", _workers, True),
 )
 
 

@@ -31,7 +31,7 @@ def on_tick(draft: Draft) -> None:
     for seat in sorted(due - state.announced_due):
         retry = draft.books.retries[seat]
         draft.poll_soon()
-        if not (retry.stopped or state.options.once):
+        if not (retry.stopped or state.options.once or retry.issue.id in draft.books.parked):
             draft.log("retry_timer_due", f"{retry.issue.identifier} attempt={retry.attempt}", retry.issue.id)
     state.announced_due = due
 

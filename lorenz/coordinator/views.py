@@ -113,10 +113,11 @@ def explain(state: State, issue: Issue, now: int) -> Explanation:
     if runs or issue.id in floor.taken:
         # Its own run fills a slot under each cap, which is no refusal.
         refusals = [None if each and each.reason in (*CAPACITY_LABELS, "running") else each for each in refusals]
+    has_seat = "it has its place already" if issue.id in floor.taken else None
     verdicts = tuple(
         Verdict(gate.name, gate.setting, False, refusal.detail, refusal.fix)
         if refusal
-        else Verdict(gate.name, gate.setting, True, gate.passing)
+        else Verdict(gate.name, gate.setting, True, (gate.counts_places and has_seat) or gate.passing)
         for gate, refusal in zip(GATES, refusals, strict=True)
     )
     verdict = next(filter(None, refusals), None) or _unhindered(state, issue)

@@ -330,3 +330,9 @@ def test_why_says_that_a_worker_is_being_started_and_later_that_it_is_offline(wo
     pool_answers("busy", grants=True)
     pool_answers("offline", grants=False)
     assert "is on pod-1, which is offline" in world.why("A-1").detail
+
+
+def test_a_finished_issue_is_neither_parked_nor_written_to(world):
+    world.add_issue("A-1", "Done")
+    assert not world.command("cancel", "A-1").ok and not world.command("say", "A-1", "hello").ok
+    assert (world.books.parked, world.books.mail) == ({}, {})

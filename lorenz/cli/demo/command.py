@@ -1,5 +1,6 @@
 """Runs the daemon on the sample project, as a child process, and watches it."""
 
+import os
 import shlex
 import shutil
 import signal
@@ -18,6 +19,7 @@ import click
 from lorenz.cli.client import ApiError, dashboard_link, discover
 from lorenz.cli.demo.project import Project
 from lorenz.cli.demo.story import Narrator, show_board, show_work
+from lorenz.cli.open import launch_browser, redirect_file
 from lorenz.cli.options import port_option
 from lorenz.model.bridges import BRIDGES, Family, install_hint
 from lorenz.sdk import Issue
@@ -133,6 +135,9 @@ def _start(project: Project) -> "subprocess.Popen[bytes]":
 def _introduce(project: Project, address: str, once: bool) -> None:
     click.echo(f"\nDashboard: {click.style(address, bold=True)}\n")
     if not once:
+        has_screen = sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
+        if has_screen and sys.stdout.isatty():
+            launch_browser(redirect_file(project.folder, address).as_uri(), patience_seconds=0)
         program = Path(sys.executable).with_name("lorenz")
         lorenz = "lorenz" if shutil.which("lorenz") or not program.exists() else shlex.quote(str(program))
         click.echo("Ctrl-C ends the demo. Meanwhile, in another terminal:")

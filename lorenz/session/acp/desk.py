@@ -111,5 +111,10 @@ class Desk:
         case.reply.set_result({"outcome": outcome})
 
     def _shown(self, text: str) -> str:
-        """A line break separates commands, so whoever approves must see it."""
-        return self._transcript.one_line(text.strip().replace("\n", " ⏎ "), SHOWN_CHARACTERS)
+        return self._transcript.one_line(spelt_out(text), SHOWN_CHARACTERS)
+
+
+def spelt_out(command: str) -> str:
+    """Whoever approves must see each line break, which separates commands, and whatever would hide a part."""
+    lines = command.strip().replace("\n", " ⏎ ")
+    return "".join(each if each.isprintable() or each == "\t" else ascii(each)[1:-1] for each in lines)

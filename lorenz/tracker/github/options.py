@@ -52,6 +52,10 @@ When the work is finished and checked, move the issue to "Done", which closes it
         options.finish()
         return {"repo": found and found[1], "label": label}
 
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        is_public_host = settings.endpoint == self.default_endpoint
+        return f"https://github.com/{settings.options['repo']}/issues" if is_public_host else None
+
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         from lorenz.tracker.github.api import Api  # Only the Tracker pays for importing an HTTP client.
 
