@@ -37,7 +37,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         return within_limit(super().call(context, function, *arguments, **options))
 
     @staticmethod
-    def concat(pieces: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(pieces: Iterable[str]) -> str:
         """Joins what a macro or a `set` block has printed."""
         return "".join(within_limit(list(pieces)))
 
