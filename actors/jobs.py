@@ -8,9 +8,12 @@ exit     written by the keeper once the tree is gone: how the job's process ende
 
 import os
 import socket
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from actors import locks, reaping
 from actors.channel import as_line
@@ -19,6 +22,7 @@ from actors.tree import StartJob
 from actors.wire import Message
 
 STDERR_TAIL_BYTES = 2000
+_scanning = threading.Lock()  # Many scans at once would leave the caller's inbox no turn.
 
 
 @dataclass(frozen=True)
@@ -69,11 +73,15 @@ class Job:
     def kill(self) -> None:
         """End whatever is left of it, at once. Unless the keeper saw the tree out, this is how to be sure."""
         if self.marker and (self.is_live() or not self._read("exit")):
-            reaping.end_tree(lambda: reaping.find_tree(self.marker, self._holders()))
+            reaping.end_tree(self._find)
 
     def cause_of_death(self) -> str:
         how = self._read("exit") or "vanished with its keeper (both were killed, or the machine restarted)"
         return f"{how}\n{self._read('stderr')[-STDERR_TAIL_BYTES:]}".strip()
+
+    def _find(self) -> list[psutil.Process]:
+        with _scanning:
+            return reaping.find_tree(self.marker, self._holders())
 
     def _holders(self) -> list[int]:
         return [process.pid for process in locks.holders(self.lock)] if self.is_live() else []

@@ -14,6 +14,7 @@ from lorenz.model.runs import Ending
 from lorenz.model.workers import Poison
 
 CHORES_AT_ONCE = 8
+FORKS_AT_ONCE = 16  # Until they report. More would only starve the services that start them.
 CENSUS_MS = 2000
 
 
@@ -29,7 +30,9 @@ def advance(draft: Draft) -> None:
     state, books = draft.state, draft.books
     if state.options.dry_run:
         return
-    unstarted = [run.id for run in books.runs.values() if not run.token_hash]
+    pending = [run for run in books.runs.values() if not run.token_hash]
+    forked_here = [run.id for run in pending if run.site.worker.via != "agent"][:FORKS_AT_ONCE]
+    unstarted = [*forked_here, *(run.id for run in pending if run.site.worker.via == "agent")]
     chores = [key for key in islice(books.chores, CHORES_AT_ONCE) if state.intent != "stop" or key in state.launches]
     for key in (*unstarted, *chores):
         if key not in (state.live_jobs or ()) and state.launches.get(key, Timer()).is_due(draft.now):

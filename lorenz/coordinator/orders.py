@@ -6,6 +6,8 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import Run
 from lorenz.model.messages import DISPATCHER, Orders, Stop, session_name
 
+QUIET_REPORTS_A_SECOND = 50
+
 
 def send_orders(draft: Draft, run_id: str) -> None:
     run, contact = draft.books.runs[run_id], draft.state.contacts.get(run_id)
@@ -19,6 +21,8 @@ def send_orders(draft: Draft, run_id: str) -> None:
         inbox=run.inbox,
         events_seen=run.events_seen,
         answers=run.answers,
+        # A worker agent's run must notice a partition at once, since it is given away on a timetable.
+        report_seconds=1 if run.site.worker.via == "agent" else 1 + len(draft.books.runs) // QUIET_REPORTS_A_SECOND,
         check=run.check.number if run.check else 0,
     )
     # The Dispatcher has the link to the worker agents.

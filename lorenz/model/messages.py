@@ -260,6 +260,7 @@ class Orders(Message, frozen=True, kw_only=True):
     inbox: tuple[Said, ...] = ()
     events_seen: int = 0
     answers: dict[str, bool] = {}  # Approval id -> whether it is granted.
+    report_seconds: int = 1  # When there is no news. It grows with the number of runs.
     check: int = 0  # Run `hooks.verify`, once for each number.
 
 

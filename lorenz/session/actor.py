@@ -59,6 +59,7 @@ class Session(Actor):
         self._seq = self._event_count = 0
         self._unseen: dict[int, Event] = {}
         self._next_report = 0.0
+        self._quiet_ticks, self._has_news = 0, False
         self._ended = False
         self._unanswered_ticks = 0  # Counted, not timed: a suspended Session must not blame its daemon.
         self._last_turn_ends: float | None = None
@@ -78,7 +79,10 @@ class Session(Actor):
             case Tick():
                 self._job.beat()
                 self._check_deadlines()
-                self._report()
+                self._quiet_ticks -= 1
+                if self._quiet_ticks <= 0 or self._has_news or self._unanswered_ticks or self._helm.between_turns:
+                    self._report()
+                    self._unanswered_ticks += 1
             case Worked():
                 self._ended = True
                 self._report(save=True, ending=message.ending)
@@ -94,12 +98,13 @@ class Session(Actor):
         return Worked(Ending(stop.outcome, now_ms(), error, interrupted=stop.resume))
 
     def _on_change(self, important: bool) -> None:
+        self._has_news = True
         if important or time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + REPORT_SECONDS
             self.post(Progressed(important))
 
     def _obey(self, orders: Orders) -> None:
-        self._unanswered_ticks = 0
+        self._unanswered_ticks, self._quiet_ticks = 0, orders.report_seconds
         self._unseen = {number: event for number, event in self._unseen.items() if number > orders.events_seen}
         self._helm.obey(orders)
         if not self._helm.stop_now.is_set():
@@ -120,11 +125,11 @@ class Session(Actor):
             self._helm.halt(TERMINATED)
         if self._unanswered_ticks * TICK_MS >= self._spec.workflow.orphan_grace_ms:
             self._helm.halt(self._orphaned)
-        self._unanswered_ticks += 1
         if self._last_turn_ends and now >= self._last_turn_ends:
             self._helm.halt(Stop("its last turn took too long"))
 
     def _report(self, save: bool = False, ending: Ending | None = None) -> None:
+        self._has_news = False
         for event in self._transcript.take_events():
             self._event_count += 1
             self._unseen[self._event_count] = event

@@ -336,3 +336,13 @@ def test_a_finished_issue_is_neither_parked_nor_written_to(world):
     world.add_issue("A-1", "Done")
     assert not world.command("cancel", "A-1").ok and not world.command("say", "A-1", "hello").ok
     assert (world.books.parked, world.books.mail) == ({}, {})
+
+
+def test_a_crowd_is_forked_a_few_at_a_time_and_then_reports_less_often():
+    world = World(workflow(max_concurrent_agents=100, worker=WorkerSettings(max_workers=100)))
+    for number in range(100):
+        world.add_issue(f"A-{number}")
+    unheard = []
+    world.after_step = lambda _, state: unheard.append(sum(key not in state.contacts for key in state.launches))
+    world.start().advance(1)
+    assert (len(world.agents()), max(unheard), world.agents()[0].orders.report_seconds) == (100, 16, 3)

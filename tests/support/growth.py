@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import signal
 import sqlite3
 import statistics
 import sys
@@ -153,6 +154,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", default=",".join(scenario.__name__ for scenario in SIZES))
     parser.add_argument("--lorenz", default=str(Path(sys.executable).with_name("lorenz")))
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that the rig ends what it started.
     for scenario, sizes in SIZES.items():
         for size in sizes if scenario.__name__ in options.only.split(",") else ():
             figures = {name: round(value, 3) for name, value in scenario(options.lorenz, size).items()}
