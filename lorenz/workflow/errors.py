@@ -45,3 +45,7 @@ class TemplateError(Exception):
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     return next(iter(get_close_matches(name[:100].lower(), list(known), n=1, cutoff=0.7)), None)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    return f"Did you mean {near}?" if (near := nearest(name, known)) else None

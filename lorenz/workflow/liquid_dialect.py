@@ -4,7 +4,7 @@ import json
 import math
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -13,13 +13,9 @@ from liquid.builtin.expressions import logical
 from liquid.builtin.expressions.primitive import Blank
 from liquid.expression import Expression
 from liquid.filter import num_arg
-from liquid.token import TOKEN_EXPRESSION, TOKEN_TAG, Token
 
 Filter = Callable[..., Any]
 
-_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""", re.DOTALL)
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v"}
-_CONDITION = re.compile(r"[<>]|[=!]=|\s(contains|and|or|not)\s")
 _ORDERINGS = {
     logical.LtExpression: operator.lt,
     logical.LeExpression: operator.le,
@@ -84,43 +80,6 @@ def _on_text(function: Filter) -> Filter:
 
 def _keeping_nil(function: Filter) -> Filter:
     return wraps(function)(lambda value, *rest, **options: value and function(value, *rest, **options))
-
-
-def translate(tokens: Iterable[Token]) -> Iterator[Token]:
-    """Reads backslash escapes in strings, and lets `assign` take a condition."""
-    translated: list[Token] = []
-    for token in tokens:
-        tag = translated[-1].value if translated and translated[-1].kind == TOKEN_TAG else None
-        if token.kind != TOKEN_EXPRESSION or tag == "liquid":  # That tag's lines are split later.
-            translated.append(token)
-        elif tag == "assign":
-            translated += _assignment(translated.pop(), _unescaped(token))
-        else:
-            translated.append(_unescaped(token))
-    return iter(translated)
-
-
-def _unescaped(expression: Token) -> Token:
-    def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else _ESCAPES.get(escape[2], escape[2])
-
-    def literal(string: re.Match[str]) -> str:
-        text = re.sub(r"\\(?:u([0-9a-fA-F]{4})|(.))", character, string[0][1:-1], flags=re.DOTALL)
-        return f"'{text}'" if '"' in text else f'"{text}"'
-
-    return expression._replace(value=_STRING.sub(literal, expression.value))
-
-
-def _assignment(tag: Token, expression: Token) -> Iterator[Token]:
-    name, _, value = expression.value.partition("=")
-    if not _CONDITION.search(" " + re.sub(r""""[^"]*"|'[^']*'""", "x", value)):
-        yield from (tag, expression)
-        return
-    steps = ("if", value), ("assign", f"{name}= true"), ("else", ""), ("assign", f"{name}= false"), ("endif", "")
-    for step, text in steps:
-        yield tag._replace(value=step)
-        if text:
-            yield expression._replace(value=text)
 
 
 def condition(expression: Any) -> Any:

@@ -1,6 +1,7 @@
 """Strict Liquid, with limits, for prompts and hooks."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -15,17 +16,11 @@ from liquid.output import LimitedStringIO
 from liquid.token import Token
 from liquid.undefined import UNDEFINED, is_undefined
 
-from lorenz.workflow import liquid_dialect, shell
+from lorenz.workflow import liquid_dialect, liquid_lexer, shell
 from lorenz.workflow.allowance import MAX_LOOPS, MAX_OUTPUT, Allowance, check_growth, within_limit
-from lorenz.workflow.errors import TemplateError, nearest
+from lorenz.workflow.errors import TemplateError, did_you_mean
 from lorenz.workflow.liquid_dialect import plain, to_text
 from lorenz.workflow.variables import Reference
-
-_VERBATIM = r"\{%-?\s*+(raw|doc)\s*+-?%\}"
-_MARKUP = re.compile(
-    rf"{_VERBATIM}.*?\{{%-?\s*+end\1\s*+-?%\}}|(?!{_VERBATIM})(?:\{{\{{.*?\}}\}}|\{{%.*?%\}})|(?P<open>\{{[{{%])",
-    re.DOTALL,
-)
 
 
 class _Context(RenderContext):
@@ -69,8 +64,9 @@ class _Context(RenderContext):
 
 class _OutputNode(OutputNode):
     def render_to_output(self, context: RenderContext, buffer: TextIO) -> int:
-        assert isinstance(context, _Context) and isinstance(self.expression, FilteredExpression)
-        expression = self.expression
+        assert isinstance(context, _Context)
+        if not isinstance(expression := self.expression, FilteredExpression):
+            return 0  # A bare `echo`.
         if context.script is None:
             return buffer.write(to_text(expression.evaluate(context)))
         filters = expression.filters or []
@@ -104,8 +100,7 @@ class _Environment(Environment):
     string_first_and_last = True
 
     def tokenizer(self) -> Callable[[str], Iterator[Token]]:
-        tokenize = super().tokenizer()
-        return lambda source: liquid_dialect.translate(tokenize(source))
+        return liquid_lexer.tokenize
 
 
 @cache
@@ -135,17 +130,12 @@ def _located(source: str) -> Iterator[None]:
 
 @lru_cache(maxsize=16)
 def parse(source: str, *, hook: bool = False) -> BoundTemplate:
-    # Liquid's lexer takes quadratic time or more over what is left open.
-    if unclosed := next((found for found in _MARKUP.finditer(source) if found["open"]), None):
-        what = "output" if unclosed[0] == "{{" else "tag"
-        raise TemplateError(f"{what} {unclosed[0]} is not closed", _line(source, unclosed.start()))
     with _located(source):
         template = environment().from_string(source)
         analysis = template.analyze(include_partials=False)
     for name, spans in analysis.filters.items():
         if name not in environment().filters:
-            near = nearest(name, environment().filters)
-            fix = f"Did you mean {near}?" if near else None
+            fix = did_you_mean(name, environment().filters)
             raise TemplateError(f"undefined filter: {name}", _line(source, spans[0].index), fix)
     # `cycle` prints its arguments unquoted.
     for name in analysis.tags.keys() & ({"include", "render", "cycle"} if hook else {"include", "render"}):
@@ -164,12 +154,14 @@ def references(source: str, *, hook: bool = False) -> Iterator[Reference]:
     """Every variable that the template reads from outside, in any branch."""
     analysis = parse(source, hook=hook).analyze(include_partials=False)
     blockers = set(re.findall(r"\bfor\s+(\w+)\s+in\s+issue\.blocked_by\b", source)) - analysis.locals.keys()
+    outside = {variable.span.index for variables in analysis.globals.values() for variable in variables}
+    line_ends = [end.start() for end in re.finditer("\n", source)]
     for name, variables in analysis.variables.items():
         for variable in variables:
-            line = _line(source, variable.span.index)
+            line = bisect_left(line_ends, variable.span.index) + 1
             if name in blockers:
                 yield Reference(["issue", "blocked_by", 0, *variable.segments[1:]], str(variable), line)
-            elif variable in analysis.globals.get(name, ()) and name not in (*analysis.locals, "now", "today"):
+            elif variable.span.index in outside and name not in (*analysis.locals, "now", "today"):
                 yield Reference(list(variable.segments), str(variable), line)
 
 

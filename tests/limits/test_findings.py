@@ -28,6 +28,39 @@ def test_liquid_may_be_left_open_inside_raw():
     assert liquid_engine.render("{% raw %}{{ {%{% endraw %}", {}) == "{{ {%"
 
 
+@pytest.mark.parametrize(
+    ("template", "piece", "expected"),
+    [
+        ("{{@1@}}", " ", "1"),
+        ("{%@if true@%}1{% else@%}2{% endif@%}", " \n", "1"),
+        ("{% liquid@%}", "\n", ""),
+        ("{% liquid echo 1@| plus: 1 %}", " ", "2"),
+        ("{% # @%}", "\\'\n", ""),
+        ("{% comment %}{% ! @ %}{% endcomment %}", "{{", ""),
+        ("{{ '@' | size }}", "([", "200000"),
+    ],
+)
+def test_a_long_tag_is_read(template, piece, expected):
+    assert liquid_engine.render(template.replace("@", piece * 100_000), {}) == expected
+
+
+@pytest.mark.parametrize(
+    ("piece", "cause"), [(" ", "expected"), ("\\'", "unexpected"), ("(", "100 brackets"), ("['a'", "100 brackets")]
+)
+def test_a_long_output_that_means_nothing_is_refused(piece, cause):
+    with pytest.raises(TemplateError, match=cause):
+        liquid_engine.parse("{{" + piece * 200_000 + "}}")
+
+
+def test_an_expression_up_to_the_limit_on_brackets():
+    assert liquid_engine.render("{{ a" + "[0]" * 100 + " }}", {"a": "x"}) == "x"
+
+
+def test_thousands_of_variables_each_have_their_line():
+    source = "\n" * 700_000 + "".join(f"{{{{ a.b{number} }}}}\n" for number in range(8000))
+    assert max(reference.line for reference in liquid_engine.references(source)) == 708_000
+
+
 def test_a_hook_with_thousands_of_outputs_on_one_line():
     fuzz_targets.workflow("---\nhooks:\n  before_run: echo " + "{{ issue.title }} " * 6000 + "\n---\n")
 

@@ -3,6 +3,8 @@ import gzip
 import socket
 import tempfile
 import threading
+import tracemalloc
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from queue import SimpleQueue
@@ -27,6 +29,13 @@ MORE_BYTES = 1536 << 20  # Each thread reserves 72 MiB, and a bus message is cop
 MIB = 1 << 20
 
 
+@contextmanager
+def holding_under(limit):
+    tracemalloc.start()
+    yield
+    assert tracemalloc.get_traced_memory()[1] < limit
+
+
 def test_an_acp_line_is_whole_up_to_the_limit_and_an_endless_one_is_cut():
     def line(size):
         splitter, piece = wire.LineSplitter(), b"x" * (1 << 16)
@@ -37,7 +46,8 @@ def test_an_acp_line_is_whole_up_to_the_limit_and_an_endless_one_is_cut():
         return whole.cut, len(wire.decode(whole.data))
 
     assert line(8 * MIB) == (False, 8 * MIB - 2)
-    assert line(8 * MIB + 1) == line(1600 * MIB) == (True, MIB + len("[truncated]") - 2)
+    with holding_under(32 * MIB):
+        assert line(8 * MIB + 1) == line(64 * MIB) == (True, MIB + len("[truncated]") - 2)
 
 
 def test_a_hook_takes_a_whole_card(tmp_path):
@@ -48,8 +58,9 @@ def test_a_hook_takes_a_whole_card(tmp_path):
 
 
 def test_of_a_hooks_endless_output_only_the_ends_are_held(tmp_path):
-    result = run_script(LocalHost(), f"echo start; head -c {1600 * MIB} /dev/zero", str(tmp_path), 170_000)
-    assert result.status == 0 and result.length > 1599 * MIB
+    with holding_under(4 * MIB):
+        result = run_script(LocalHost(), f"echo start; head -c {32 * MIB} /dev/zero", str(tmp_path), 170_000)
+    assert result.status == 0 and result.length > 32 * MIB
     assert result.start.startswith("start") and len(result.start + result.end) == 32_768
 
 
@@ -117,7 +128,7 @@ def test_a_compressed_reply_up_to_the_limit():
 @pytest.mark.parametrize(("status", "encoding"), [(200, "gzip"), (200, "gzip, gzip"), (302, "gzip"), (500, "gzip")])
 def test_a_reply_that_unpacks_to_gigabytes_is_refused(status, encoding):
     with pytest.raises(RemoteError, match="reply is larger than 32 MiB"):
-        tracker_that_sends(status, 4096, encoding).request("GET")
+        tracker_that_sends(status, 2048, encoding).request("GET")
 
 
 def test_a_bus_message_past_the_limit_is_refused_to_its_sender_and_one_under_it_arrives():

@@ -29,6 +29,9 @@ def render(load):
         ('{% assign has = issue.labels contains "a" %}{{ has }}', "true"),
         (r"""{{ issue.labels | join: "\n- " }} {{ 'it\'s' }}""", "a\n- b it's"),
         ('{{ "a" | append: issue.url }}{{ issue.url | join: "," }}{{ issue.created_at | date: "%Y" }}', "a"),
+        ("a \n{{- 1 -}} \n b {%- raw %} {{ {% endraw -%} c {%- # note -%} d\n{{ 2 }}", "a1b {{ cd\n2"),
+        ("a{% comment %}{% comment %}{% ! %}{% endcomment %}{{ x }}{% endcomment %}{% doc %}{{{% enddoc %}b", "ab"),
+        ('{% liquid\n  # note\n  assign many = 2 > 1\n  if many\n    echo "a\\nb"\n  endif\n  echo\n%}', "a\nb"),
         ("{{ issue.labels | json }} {{ issue.url | json }}", '["a","b"] null'),
     ],
 )
@@ -59,6 +62,15 @@ def test_a_blank_prompt_gives_the_default(render, front):
 def test_rendering_is_strict_and_limited(render, template, front, cause):
     with pytest.raises(TemplateError, match=cause):
         render(template, front)
+
+
+@pytest.mark.parametrize(
+    ("markup", "cause"),
+    [("{% %}", "missing tag name"), ("{% comment %}", "never closed"), ("{% liquid nope %}", "unexpected tag")],
+)
+def test_bad_syntax_fails_the_load_with_its_line(refused, markup, cause):
+    (problem,) = refused("", f"Work.\n{markup}\nMore.").problems
+    assert (cause in problem.message, problem.line) == (True, 6)
 
 
 @pytest.mark.parametrize("engine", ["liquid", "jinja2"])
