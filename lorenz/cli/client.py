@@ -5,13 +5,12 @@ import json
 import socket
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import click
 
 from lorenz.cli.orphans import orphans_of
-from lorenz.cli.text import harmless
+from lorenz.cli.text import Json, harmless
 from lorenz.cli.workflows import locate, peek
 from lorenz.model.daemon import Endpoint, LockRecord
 from lorenz.model.lock import find_lock
@@ -47,13 +46,26 @@ class Client:
     token: str | None = None
     lock: LockRecord | None = None  # Set if the endpoint is this lock's.
 
-    def get(self, path: str) -> dict[str, Any]:
-        return self._call("GET", path, None, {})
+    def runs(self, query: dict[str, str]) -> Json:
+        return self.get("/api/v1/runs", **query)
 
-    def post(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+    def events(self, issue: str | None, limit: int, after: int | None) -> list[Json]:
+        return list(self.get("/api/v1/events", issue=issue, limit=limit, after=after)["events"])
+
+    def timeline(self, issue: str, limit: int, before: int | None = None, after: int | None = None) -> Json:
+        return self.get(issue_route(issue, "timeline"), limit=limit, before=before, after=after)
+
+    def changes(self, issue: str) -> Json:
+        return self.get(issue_route(issue, "diff"))
+
+    def get(self, path: str, /, **query: object) -> Json:
+        given = urlencode({name: value for name, value in query.items() if value is not None}, errors="replace")
+        return self._call("GET", f"{path}?{given}" if given else path, None, {})
+
+    def post(self, path: str, body: Json | None = None) -> Json:
         return self._call("POST", path, json.dumps(body or {}).encode(), {"Content-Type": "application/json"})
 
-    def _call(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> dict[str, Any]:
+    def _call(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> Json:
         address = self.endpoint.address
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"

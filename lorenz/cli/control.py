@@ -4,7 +4,6 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from typing import Any
 
 import click
@@ -13,9 +12,9 @@ import psutil
 from lorenz.cli.client import ApiError, Client, NotRunning, Unreachable, connect
 from lorenz.cli.options import control_options
 from lorenz.cli.orphans import stop_orphans
-from lorenz.cli.text import echo_json, harmless, span, table
-from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
+from lorenz.cli.text import echo_json, span, table
 from lorenz.model.time import now_ms
+from lorenz.web.views.state import daemon_view
 
 RESTART_SECONDS = 60
 PATIENCE_SECONDS = 2
@@ -33,7 +32,7 @@ def status(as_json: bool, **address: Any) -> int:
             if client.lock is None:
                 raise
             click.echo(f"warning: {error.message}. This is what its lock file says.", err=True)
-            echo_json(_describe(client.lock))
+            echo_json(daemon_view(client.lock, now_ms()))
             return int(as_json)
     return 0
 
@@ -136,21 +135,8 @@ def _failure_on_stdout(as_json: bool) -> Iterator[None]:
         if as_json:
             echo_json({"error": {"code": error.code, "message": error.message}})
         else:
-            click.echo(harmless(error.message))
+            click.echo(error.message)
         raise click.exceptions.Exit(1) from None
-
-
-def _describe(lock: LockRecord) -> dict[str, Any]:
-    """The shape of `/api/v1/daemon`, which leaves out the token."""
-    names = ("owner_id", "pid", "hostname", "started_at", "workflow_path", "workspace_root", "lock_path")
-    age = now_ms() - int(datetime.fromisoformat(lock.heartbeat_at).timestamp() * 1000)
-    return {name: getattr(lock, name) for name in names} | {
-        "endpoint": {"kind": lock.endpoint.kind, "address": lock.endpoint.address},
-        "heartbeat_at": lock.heartbeat_at,
-        "heartbeat_age_ms": age,
-        "stale": age > LOCK_STALE_MS,
-        "leadership_store_kind": "local-file",
-    }
 
 
 def _local_process(client: Client) -> psutil.Process | None:

@@ -2,9 +2,11 @@
 
 import sys
 from contextlib import closing
+from typing import Any
 
 import click
 
+from lorenz import __version__
 from lorenz.cli.options import startup_options, workflow_argument
 
 
@@ -14,17 +16,8 @@ from lorenz.cli.options import startup_options, workflow_argument
 @click.option("--dry-run", is_flag=True, help="Start no agent and change nothing; say what would run.")
 @click.option("--no-tui", is_flag=True, help="Print JSON snapshots in place of the terminal view.")
 @startup_options
-def daemon(
-    workflow_path: str | None,
-    once: bool,
-    dry_run: bool,
-    no_tui: bool,
-    no_dashboard: bool,
-    port: int | None,
-    logs_root: str | None,
-    flags: tuple[str, ...],
-    features: tuple[str, ...],
-) -> int:
+@click.version_option(__version__, message="lorenz %(version)s")
+def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, no_dashboard: bool, **given: Any) -> int:
     """Lorenz turns tracker issues into coding-agent runs.
 
     With no command it runs the daemon for WORKFLOW (by default $LORENZ_WORKFLOW, else ./WORKFLOW.md) until Ctrl-C.
@@ -37,7 +30,7 @@ def daemon(
     from lorenz.workflow.flags import describe_flags
 
     with closing(Terminal(wants_view=not (no_tui or once or dry_run))) as terminal:
-        overrides = overrides_from(port, logs_root, flags, features)
+        overrides = overrides_from(**given)
         workflow = load(locate(workflow_path), overrides)
         for notice in workflow.deprecations.values():
             click.echo(f"Lorenz config deprecation: {notice}", err=True)

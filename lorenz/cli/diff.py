@@ -4,13 +4,10 @@ import sys
 
 import click
 
-from lorenz.cli.client import issue_route
-from lorenz.cli.operating import Json, Target, issue_argument, operator_command
 from lorenz.cli.options import number_option
 from lorenz.cli.styled import echo_lines, patch_lines, slot_remarks
+from lorenz.cli.target import Target, issue_argument, operator_command
 from lorenz.cli.text import echo_json, harmless, spelled_out
-from lorenz.web.operator_changes import changes_view
-from lorenz.workflow.redaction import Redactor
 
 
 @operator_command
@@ -18,7 +15,7 @@ from lorenz.workflow.redaction import Redactor
 @number_option("--slot", "Only this slot of an ensemble.")
 def diff(target: Target, as_json: bool, issue: str, slot: int | None) -> None:
     """Show what ISSUE's agent changed, as a patch. It needs no running daemon, and outlasts the workspace."""
-    slots = _slots(target, issue)
+    slots = target.source().changes(issue)["slots"]
     if slot is not None and slots:
         known = ", ".join(str(each["slot"]) for each in slots)
         if not (slots := [each for each in slots if each["slot"] == slot]):
@@ -34,15 +31,6 @@ def diff(target: Target, as_json: bool, issue: str, slot: int | None) -> None:
         _show(each["patch"])
         for remark in slot_remarks(each):
             click.echo(harmless(remark), err=True)
-
-
-def _slots(target: Target, issue: str) -> list[Json]:
-    if client := target.client():
-        return list(client.get(issue_route(issue, "diff"))["slots"])
-    records = target.records
-    return list(
-        changes_view(records.ledger, records.trace_dir, records.issue_id(issue), (), Redactor(()).text)["slots"]
-    )
 
 
 def _show(patch: str) -> None:

@@ -59,7 +59,7 @@ def init(workflow_path: str | None, agent: Family | None, tracker: str, force: b
     folder = path.parent.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     agent = agent or _installed_agent()
-    repository = _repository_of(folder)
+    repository = _git(folder, "rev-parse", "--show-toplevel")
     # Outside the project, so that an agent's git and its searches never reach the user's own files.
     workspaces = f"~/.lorenz/workspaces/{workspace_name(folder.name)}-{Places(path.resolve()).key[:6]}"
     text = render(
@@ -68,11 +68,11 @@ def init(workflow_path: str | None, agent: Family | None, tracker: str, force: b
         tracker=tracker,
         starter=starter,
         skills=skills,
-        board=".lorenz/local" if "$" in str(folder) else "".join(_from_home(folder / ".lorenz/local")),
+        board=".lorenz/local" if "$" in str(folder) else _from_home(folder / ".lorenz/local"),
         workspaces=workspaces,
         repository=repository and os.path.relpath(repository, folder),
         base=repository and _git(folder, "symbolic-ref", "--short", "HEAD"),
-        verify=(verify := repository and _test_command(repository)),
+        verify=(verify := repository and _test_command(Path(repository))),
     )
     path.write_text(text, encoding="utf-8")
     if not starter and not (board := folder / ".lorenz/local").exists():
@@ -132,11 +132,6 @@ def _installed_agent() -> Family:
     return found[0] if found else "claude"
 
 
-def _repository_of(folder: Path) -> Path | None:
-    top = _git(folder, "rev-parse", "--show-toplevel")
-    return Path(top) if top else None
-
-
 def _git(folder: Path, *arguments: str) -> str | None:
     if not shutil.which("git"):
         return None
@@ -155,6 +150,6 @@ def _test_command(repository: Path) -> str | None:
     return next((command for name, pattern, command in OTHER_TESTS if says(name, pattern)), None)
 
 
-def _from_home(path: Path) -> tuple[str, str]:
+def _from_home(path: Path) -> str:
     home = Path.home().resolve()
-    return ("~/", str(path.relative_to(home))) if path.is_relative_to(home) else ("", str(path))
+    return f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path)

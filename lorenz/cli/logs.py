@@ -4,20 +4,16 @@ import json
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from urllib.parse import urlencode
 
 import click
-import msgspec
 
-from lorenz.cli.client import ApiError, issue_route
-from lorenz.cli.operating import Json, Target, issue_argument, operator_command
+from lorenz.cli.client import ApiError
 from lorenz.cli.options import number_option
 from lorenz.cli.styled import Line, echo_lines, event_line
-from lorenz.cli.text import echo_json
+from lorenz.cli.target import Target, issue_argument, operator_command
+from lorenz.cli.text import Json, echo_json
 from lorenz.cli.transcript import Ticker, item_lines
-from lorenz.ledger import traces
-from lorenz.ledger.events import MAX_EVENTS, read_events
-from lorenz.model.traces import trace_path
+from lorenz.ledger.events import MAX_EVENTS
 
 PAUSE_SECONDS = 0.5
 USUAL_LIMIT = 200
@@ -71,13 +67,7 @@ class Events:
         return self._read(MAX_EVENTS, self._after)
 
     def _read(self, limit: int, after: int | None) -> list[Json]:
-        if client := self._target.client():
-            query = _query(issue=self._issue, limit=limit, after=after)
-            events: list[Json] = client.get(f"/api/v1/events?{query}")["events"]
-        else:
-            records = self._target.records
-            issue_id = records.issue_id(self._issue) if self._issue else None
-            events = [event.as_json() for event in read_events(records.ledger, limit, issue_id, after)]
+        events = self._target.source().events(self._issue, limit, after)
         if events:
             self._after = events[-1]["number"]
         return events
@@ -90,33 +80,15 @@ class Transcript:
         self._target, self._issue, self._end = target, issue, 0
 
     def latest(self, limit: int) -> list[Json]:
-        page = self._page(limit=limit)
+        page = self._target.source().timeline(self._issue, limit)
         items: list[Json] = page["items"]
         self._end = page["end"]
         while page["before"] is not None and len(items) < limit:
-            page = self._page(limit=limit - len(items), before=page["before"])
+            page = self._target.source().timeline(self._issue, limit - len(items), before=page["before"])
             items = page["items"] + items
         return items
 
     def news(self) -> list[Json]:
-        page = self._page(after=self._end)
+        page = self._target.source().timeline(self._issue, USUAL_LIMIT, after=self._end)
         self._end = page["end"]
         return list(page["items"])
-
-    def _page(self, limit: int = USUAL_LIMIT, before: int | None = None, after: int | None = None) -> Json:
-        if client := self._target.client():
-            query = _query(limit=limit, before=before, after=after)
-            return client.get(f"{issue_route(self._issue, 'timeline')}?{query}")
-        records = self._target.records
-        path = trace_path(records.trace_dir, records.issue_id(self._issue))
-        page = traces.last_page(path, before, limit) if after is None else traces.follow(path, after)
-        return msgspec.structs.asdict(page) | {"items": [_as_served(item) for item in page.items]}
-
-
-def _as_served(item: traces.Item) -> Json:
-    shown: Json = msgspec.to_builtins(item)
-    return shown | {"edits": [{"path": it.path, "patch": it.patch()} for it in item.edits]} if item.edits else shown
-
-
-def _query(**values: object) -> str:
-    return urlencode({name: value for name, value in values.items() if value is not None})

@@ -1,14 +1,11 @@
 """Picks the command. Each one is imported only when it runs, so that the quick ones stay quick."""
 
-import difflib
 import importlib
 import os
 import sys
 from typing import NoReturn
 
 import click
-
-from lorenz import __version__
 
 # Name -> the module in this package that defines a click command of that name, and its line in `lorenz --help`.
 COMMANDS = {
@@ -87,7 +84,7 @@ def _daemon_command() -> click.Command:
     rows = "\n".join(f"  {name:<12}{summary}" for name, (_, summary) in COMMANDS.items())
     daemon.epilog = f"\b\nCommands (`lorenz COMMAND --help` says more):\n{rows}"
     daemon.params[0].callback = _refuse_mistyped_command
-    return click.version_option(__version__, message="lorenz %(version)s")(daemon)
+    return daemon
 
 
 def _refuse_mistyped_command(_context: click.Context, _parameter: click.Parameter, word: str | None) -> str | None:
@@ -95,6 +92,8 @@ def _refuse_mistyped_command(_context: click.Context, _parameter: click.Paramete
     if word and not os.path.isfile(word):
         if word in COMMANDS:
             raise click.ClickException(f"The command comes before its options: lorenz {word} [OPTIONS]")
+        import difflib  # `lorenz --help` does without.
+
         if near := difflib.get_close_matches(word.lower(), COMMANDS, n=1, cutoff=0.66):
             raise click.ClickException(
                 f"missing_workflow_file: {word!r} is neither a command nor a file. Did you mean `lorenz {near[0]}`?"

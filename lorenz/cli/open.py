@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from lorenz.cli.client import dashboard_link, discover
+from lorenz.cli.client import NotRunning, dashboard_link, discover
 from lorenz.cli.options import workflow_argument, workflow_option
 from lorenz.cli.workflows import locate
 from lorenz.model.places import Places
@@ -23,7 +23,7 @@ def open(workflow_path: str | None, workflow: str | None, print_link: bool) -> N
     """Open the dashboard of the daemon that runs WORKFLOW, and hand the browser its control token."""
     path = locate(workflow_path, workflow)
     if (client := discover(path)) is None:
-        raise click.ClickException(f"daemon_not_running: no daemon runs {path}. Start one with `lorenz`.")
+        raise NotRunning(path)
     if client.endpoint.kind != "http":
         raise click.ClickException("This daemon serves no dashboard. Start it without --no-dashboard.")
     address, link = (dashboard_link(client.endpoint.address, token) for token in (None, client.token))

@@ -51,10 +51,7 @@ address_options = _stack(
     workflow_option,
     click.option("--url", metavar="URL", help="The daemon's address, in place of the one in its lock file."),
     port_option("The daemon's port, in place of the one in its lock file."),
+    click.option("--control-token", metavar="TOKEN", help="The token, for a daemon whose lock file is not at hand."),
     json_option,
 )
-token_option = click.option(
-    "--control-token", metavar="TOKEN", help="The token, for a daemon whose lock file is not at hand."
-)
-daemon_options = _stack(workflow_argument, address_options)
-control_options = _stack(daemon_options, token_option)
+control_options = _stack(workflow_argument, address_options)

@@ -1,19 +1,14 @@
 """`lorenz runs`: history from the daemon or, when none runs, from its ledger."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
 import click
 
-from lorenz.cli.client import discover
-from lorenz.cli.options import daemon_options, number_option
-from lorenz.cli.text import cell, echo_json, table
-from lorenz.cli.workflows import locate, peek
-from lorenz.model.places import Places
-
-View = dict[str, Any]
+from lorenz.cli.options import control_options, number_option
+from lorenz.cli.target import ADDRESS, Target
+from lorenz.cli.text import Json, cell, echo_json, table
+from lorenz.ledger.schema import LedgerError
 
 
 @click.command()
@@ -23,39 +18,23 @@ View = dict[str, Any]
 @click.option("--retries", is_flag=True, help="The issues that were retried.")
 @click.option("--id", metavar="RUN", help="One run in full.")
 @number_option("--limit", "How many runs to list: 20 by default, 200 at most.", least=1)
-@daemon_options
-def runs(
-    workflow_path: str | None, workflow: str | None, url: str | None, port: int | None, as_json: bool, **filters: Any
-) -> None:
+@control_options
+def runs(as_json: bool, **parameters: Any) -> None:
     """Show live and past runs. It needs no running daemon."""
-    path = locate(workflow_path, workflow)
-    query = {name: "true" if value is True else str(value).strip() for name, value in filters.items() if value}
-    client = discover(path, url, port)
-    view = client.get(f"/api/v1/runs?{urlencode(query)}") if client else _from_ledger(path, query)
+    query = {name: str(value).strip() for name, value in parameters.items() if value and name not in ADDRESS}
+    try:
+        view = Target(parameters).source().runs(query)
+    except LedgerError as error:
+        raise click.ClickException(str(error)) from None
     if as_json:
         echo_json(view)
     else:
         click.echo("\n".join(RENDERERS[view["view"]](view)))
 
 
-def _from_ledger(path: Path, query: dict[str, str]) -> View:
-    from lorenz.ledger.schema import LedgerError
-    from lorenz.web.runs_view import RunNotFound, runs_view
-
-    workflow = peek(path)
-    try:
-        return runs_view(Places(path.resolve()).ledger(workflow.ledger_path), (), query, workflow.log_file)
-    except RunNotFound:
-        raise click.ClickException("Run not found") from None
-    except LedgerError as error:
-        raise click.ClickException(str(error)) from None
-
-
-def _history(view: View) -> Iterator[str]:
+def _history(view: Json) -> Iterator[str]:
     yield "Run History"
-    yield _pairs(
-        **{name: view["summary"][name] for name in ("total", "running", "success", "failed", "stalled", "canceled")}
-    )
+    yield _pairs(**view["summary"])
     yield ""
     yield table(
         ("ID", "ISSUE", "AGENT", "OUTCOME", "ATTEMPT", "TURNS", "TOKENS", "DURATION", "SESSION"),
@@ -66,7 +45,7 @@ def _history(view: View) -> Iterator[str]:
     )
 
 
-def _cost(view: View) -> Iterator[str]:
+def _cost(view: Json) -> Iterator[str]:
     counts = ("run_count", "completed_count", "input_tokens", "output_tokens", "total_tokens")
     yield "Cost Summary"
     yield table(
@@ -88,7 +67,7 @@ def _cost(view: View) -> Iterator[str]:
     )
 
 
-def _retries(view: View) -> Iterator[str]:
+def _retries(view: Json) -> Iterator[str]:
     names = ("issue_identifier", "attempts", "latest_outcome", "total_tokens", "latest_run_id", "latest_failure_reason")
     yield "Retry Summary"
     yield table(
@@ -97,7 +76,7 @@ def _retries(view: View) -> Iterator[str]:
     )
 
 
-def _one(view: View) -> Iterator[str]:
+def _one(view: Json) -> Iterator[str]:
     run = view["run"]
     yield f"Run {run['id']}"
     yield _pairs(
@@ -124,14 +103,14 @@ def _pairs(**values: object) -> str:
     return " ".join(f"{name}={cell(value)}" for name, value in values.items())
 
 
-def _heading(run: View) -> tuple[str, ...]:
+def _heading(run: Json) -> tuple[str, ...]:
     return run["id"], run["issue_identifier"], run["agent_kind"], run["outcome"]
 
 
-def _tokens(run: View) -> int:
+def _tokens(run: Json) -> int:
     return int(run["tokens"]["total_tokens"])
 
 
-def _duration(run: View) -> str | None:
+def _duration(run: Json) -> str | None:
     ms = run["duration_ms"]
     return None if ms is None else f"{ms}ms" if ms < 1000 else f"{ms // 1000}s"

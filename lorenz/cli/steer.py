@@ -5,8 +5,8 @@ import sys
 import click
 
 from lorenz.cli.client import issue_route
-from lorenz.cli.operating import Json, Target, issue_argument, operator_command
-from lorenz.cli.text import echo_json, harmless
+from lorenz.cli.target import Target, issue_argument, operator_command
+from lorenz.cli.text import Json, echo_json, harmless
 
 request_option = click.option("--request", metavar="ID", help="Which request, if several wait.")
 

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import click
 
-from lorenz.cli.text import cell, clock, harmless, spelled_out
+from lorenz.cli.text import Json, cell, clock, harmless, spelled_out
 
 Span = tuple[str, str]  # Text, and a style: empty, `bold`, `dim` or a colour.
 Line = list[Span]
-Json = dict[str, Any]
 
 NAMES_SHOWN = 5
 TROUBLE = ("fail", "error", "crash", "stall", "denied")

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from lorenz.cli.styled import Json, Line, patch_lines
-from lorenz.cli.text import cell, clock
+from lorenz.cli.styled import Line, patch_lines
+from lorenz.cli.text import Json, cell, clock
 
 MARGIN = " " * 10
 BRIEF_LINES, BRIEF_WIDTH = 8, 300

@@ -1,8 +1,8 @@
 """`lorenz why`."""
 
 from lorenz.cli.client import issue_route
-from lorenz.cli.operating import Target, issue_argument, operator_command
 from lorenz.cli.styled import daemon_why_lines, echo_lines, issue_why_lines
+from lorenz.cli.target import Target, issue_argument, operator_command
 from lorenz.cli.text import echo_json
 
 

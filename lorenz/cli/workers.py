@@ -47,11 +47,8 @@ def invite(name: str, address: str | None, replacing: bool, workflow: str | None
 def list_workers(workflow: str | None, as_json: bool) -> None:
     """Show the invited workers, and which of them are online."""
     with _places(workflow) as places:
-        invited, status, is_running = (
-            invites.invited(places.state),
-            invites.last_status(places.state),
-            read_lock(places),
-        )
+        invited, status = invites.invited(places.state), invites.last_status(places.state)
+        is_running = read_lock(places) is not None
     seen = {info.name: info for info in status.agents}
     rows = []
     for name, each in sorted(invited.items()):

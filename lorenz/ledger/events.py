@@ -1,32 +1,19 @@
 """Reading the ledger's events, and the names of the issues that it knows. Each function raises LedgerError."""
 
 import json
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from lorenz.ledger.schema import LedgerError, open_for_reading
+from lorenz.ledger.schema import reading
 from lorenz.model.time import iso
 
 MAX_EVENTS = 1000  # In one reply.
 
 
-class LoggedEvent(NamedTuple):
-    number: int
-    at: int
-    event: str
-    message: str
-    issue_id: str | None
-
-    def as_json(self) -> dict[str, Any]:
-        return self._asdict() | {"at": iso(self.at)}
-
-
 def read_events(
     ledger: Path, limit: int, issue_id: str | None = None, after: int | None = None, without: Sequence[str] = ()
-) -> list[LoggedEvent]:
+) -> list[dict[str, Any]]:
     """Oldest first: the first `limit` after that number, or else the last `limit`."""
     rows = _rows(
         ledger,
@@ -39,7 +26,10 @@ def read_events(
         limit=limit,
         without=json.dumps(without),
     )
-    return [LoggedEvent(*row) for row in sorted(rows)]
+    return [
+        {"number": number, "at": iso(at), "event": event, "message": message, "issue_id": issue}
+        for number, at, event, message, issue in sorted(rows)
+    ]
 
 
 def find_issue_id(ledger: Path, name: str) -> str | None:
@@ -54,16 +44,11 @@ def find_issue_id(ledger: Path, name: str) -> str | None:
     return next((str(row[0]) for query in queries for row in _rows(ledger, query, name=name)), None)
 
 
-def recent_identifiers(ledger: Path, runs: int = 1000) -> list[str]:
-    rows = _rows(ledger, "SELECT issue_identifier FROM runs ORDER BY number DESC LIMIT :runs", runs=runs)
+def recent_identifiers(ledger: Path) -> list[str]:
+    rows = _rows(ledger, "SELECT issue_identifier FROM runs ORDER BY number DESC LIMIT 1000")
     return list(dict.fromkeys(row[0] for row in rows))
 
 
 def _rows(ledger: Path, query: str, **values: object) -> list[Any]:
-    if not ledger.exists():
-        return []
-    try:
-        with closing(open_for_reading(ledger)) as db:
-            return db.execute(query, values).fetchall()
-    except sqlite3.Error as error:
-        raise LedgerError(f"ledger_unavailable: {ledger}: {error}") from None
+    with reading(ledger) as db:
+        return db.execute(query, values).fetchall()

@@ -4,13 +4,13 @@ import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from lorenz.ledger.schema import LedgerError, open_for_reading
+from lorenz.ledger.schema import reading
 from lorenz.model.runs import RunRecord, Usage
 
 COLUMNS = (
@@ -36,6 +36,8 @@ class RetriedIssue(NamedTuple):
 
 
 class Filter(NamedTuple):
+    issue: str = ""  # An id or an identifier.
+    failed: bool = False  # Or stalled.
     text: str = ""  # Part of an identifier or a title, in any letter case.
     outcome: str = ""
     agent: str = ""
@@ -59,6 +61,8 @@ class Period(NamedTuple):
 
 
 CONDITIONS = {
+    "issue": "(issue_id = :issue OR issue_identifier = :issue)",
+    "failed": "outcome IN ('failed', 'stalled')",
     "text": "instr(casefold(issue_identifier || ' ' || issue_title), casefold(:text))",
     "outcome": "outcome = :outcome",
     "agent": "agent_kind = :agent",
@@ -72,38 +76,27 @@ def outcome_of(run: RunRecord) -> str:
 
 
 @contextmanager
-def open_history(
-    ledger: Path,
-    live: Sequence[RunRecord] = (),
-    *,
-    issue: str | None = None,
-    failed: bool = False,
-    only: Filter = EVERYTHING,
-) -> Iterator["History"]:
-    """The runs of one moment; with `issue` (id or identifier), `failed` or `only`, just those. Raises LedgerError."""
-    try:
-        with closing(open_for_reading(ledger) if ledger.exists() else sqlite3.connect(":memory:")) as db:
-            yield History(db, live, issue, failed, only)
-    except (sqlite3.Error, msgspec.DecodeError) as error:
-        raise LedgerError(f"ledger_unavailable: {ledger}: {error}") from None
+def open_history(ledger: Path, live: Sequence[RunRecord] = (), only: Filter = EVERYTHING) -> Iterator["History"]:
+    """The runs of one moment. Raises LedgerError."""
+    with reading(ledger) as db:
+        yield History(db, live, only)
+
+
+def count_outcomes(ledger: Path) -> Counter[str]:
+    """Of the finished runs."""
+    with open_history(ledger) as history:
+        return history.outcomes()
 
 
 class History:
-    def __init__(
-        self, db: sqlite3.Connection, live: Sequence[RunRecord], issue: str | None, failed: bool, only: Filter
-    ) -> None:
+    def __init__(self, db: sqlite3.Connection, live: Sequence[RunRecord], only: Filter) -> None:
         self._db = db
-        self._values = {"issue": issue, **only._asdict()}
-        conditions = ["(issue_id = :issue OR issue_identifier = :issue)"] if issue else []
-        conditions += ["outcome IN ('failed', 'stalled')"] if failed else []
-        conditions += [condition for name, condition in CONDITIONS.items() if self._values[name]]
-        self._filter = " AND ".join(conditions) or "true"
+        self._values = only._asdict()
+        self._filter = " AND ".join(sql for name, sql in CONDITIONS.items() if self._values[name]) or "true"
         self._runs = f"(SELECT * FROM live WHERE {self._filter} UNION ALL SELECT * FROM ended WHERE {self._filter})"
         db.execute("PRAGMA temp_store = MEMORY")  # So that it answers on a full disk too.
         db.create_function("casefold", 1, str.casefold, deterministic=True)
         db.execute("BEGIN")
-        if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'runs'").fetchone():  # No daemon has run yet.
-            db.execute(f"CREATE TEMP TABLE runs ({COLUMNS}, body)")
         title = "json_extract(body, '$.issue_title')" if only.text else "NULL"
         db.execute(f"CREATE TEMP VIEW ended AS SELECT {COLUMNS}, {title} AS issue_title FROM runs")
         db.execute("CREATE TEMP TABLE live AS SELECT * FROM ended LIMIT 0")

@@ -1,4 +1,7 @@
-"""A job's last report, in its folder. It is how a result reaches a daemon that was not there to hear it."""
+"""A job's last report, in its folder. It is how a result reaches a daemon that was not there to hear it.
+
+Each has a name of its own, since ext4 waits for the disk when one file is renamed over another.
+"""
 
 import os
 from contextlib import suppress
@@ -11,16 +14,27 @@ from lorenz.model.messages import Report
 
 def save_report(job: Job, report: Report) -> None:
     with suppress(OSError):  # The same report goes over the bus, and the one before it stays whole.
-        with open(job.folder / "report.tmp", "wb") as draft:
-            draft.write(msgspec.json.encode(report))
+        older = _saved(job)
+        with open(f"{job.folder}/report-{report.seq:012}.json", "wb") as file:
+            file.write(msgspec.json.encode(report))
             if report.ending:
-                draft.flush()
-                os.fsync(draft.fileno())
-        os.replace(draft.name, job.folder / "report.json")
+                file.flush()
+                os.fsync(file.fileno())
+        for path in older:
+            os.unlink(path)
 
 
 def load_report(job: Job) -> Report | None:
+    for path in _saved(job):
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            return msgspec.json.decode(file.read(), type=Report)
+    return None
+
+
+def _saved(job: Job) -> list[str]:
+    """Newest first."""
     try:
-        return msgspec.json.decode((job.folder / "report.json").read_bytes(), type=Report)
-    except (OSError, ValueError):
-        return None
+        names = os.listdir(job.folder)
+    except OSError:
+        return []
+    return sorted((f"{job.folder}/{name}" for name in names if name.startswith("report-")), reverse=True)

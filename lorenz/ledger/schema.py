@@ -1,9 +1,11 @@
 """The ledger's tables, and opening it. A released migration never changes; add one."""
 
 import sqlite3
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+import msgspec
 
 APPLICATION_ID = 0x4C524E5A  # "LRNZ"
 
@@ -45,6 +47,16 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
     return db
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """Where no daemon has run yet, the tables are there and empty. Raises LedgerError."""
+    try:
+        with closing(open_for_reading(path) if path.exists() and path.stat().st_size else _empty()) as db:
+            yield db
+    except (sqlite3.Error, msgspec.DecodeError) as error:
+        raise LedgerError(f"ledger_unavailable: {path}: {error}") from None
+
+
 def open_for_writing(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(
         f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=1, isolation_level=None, check_same_thread=False
@@ -79,6 +91,12 @@ def check_pages(db: sqlite3.Connection, path: Path) -> None:
             raise sqlite3.DatabaseError(" ".join(verdict.split()))
     except sqlite3.Error as error:
         raise explain(path, error) from None
+
+
+def _empty() -> sqlite3.Connection:
+    db = sqlite3.connect(":memory:")
+    db.executescript(";".join(statement for migration in MIGRATIONS for statement in migration))
+    return db
 
 
 def _migrate(path: Path) -> None:

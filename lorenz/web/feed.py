@@ -11,9 +11,9 @@ from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
 from lorenz.ledger.traces.listing import Listing
 from lorenz.model.traces import trace_path
-from lorenz.web.api import current_state
-from lorenz.web.handler import Context
-from lorenz.web.shapes import Json
+from lorenz.web.api.route import Context
+from lorenz.web.api.status import current_state
+from lorenz.web.views.shapes import Json
 
 PROTOCOL = "lorenz"
 STATE_PAUSE_SECONDS = 0.2
@@ -98,7 +98,7 @@ class Feed(WebSocketHandler):
                 await self._send("events_append", issueId=issue_id, events=change.events, fromIndex=change.start)
 
     async def _scan(self) -> dict[tuple[str, object], Json]:
-        return dict(islice((await asyncio.to_thread(self.settings["tickets"].scan)).items(), MAX_TICKETS))
+        return dict(islice((await asyncio.to_thread(self._context.tickets.scan)).items(), MAX_TICKETS))
 
     async def _send(self, kind: str, **fields: object) -> None:
         await self._sending.acquire()

@@ -1,21 +1,13 @@
-"""What every route has in common: JSON replies, the error envelope, bounded bodies, bearer tokens."""
+"""What every route has in common: JSON replies, the error envelope, bounded bodies, queries."""
 
 import re
 import traceback
 from collections.abc import Awaitable
-from dataclasses import dataclass
 from http import HTTPStatus
-from types import TracebackType
 from typing import Any
 
 import msgspec
 from tornado.web import HTTPError, RequestHandler, stream_request_body
-
-from lorenz.model.daemon import Boot
-from lorenz.model.messages import COORDINATOR, Notice
-from lorenz.web.guard import bearer_token, holds_token
-from lorenz.web.peers import Peers
-from lorenz.workflow.redaction import Redactor
 
 MAX_BODY_BYTES = 4 << 20
 # A body up to this size is read and dropped before it is refused, as most clients hear nothing while they send.
@@ -27,21 +19,10 @@ UNAUTHORIZED: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Context:
-    boot: Boot
-    peers: Peers
-    redactor: Redactor
-
-    def report_bug(self, place: str, error: BaseException | None) -> None:
-        text = f"{place}: {''.join(traceback.format_exception(error))}"
-        self.peers.link.send(COORDINATOR, Notice("http_error", self.redactor.text(text)))
-
-
 class Refusal(HTTPError):
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(status)
-        self.envelope = {"code": code, "message": message}
+        self.code, self.message = code, message
 
 
 def too_large() -> Refusal:
@@ -51,11 +32,6 @@ def too_large() -> Refusal:
 @stream_request_body
 class Handler(RequestHandler):
     """A route defines `get` or `post`, and answers with `reply` or by raising a Refusal."""
-
-    @property
-    def context(self) -> Context:
-        context: Context = self.settings["context"]
-        return context
 
     def set_default_headers(self) -> None:
         self.clear_header("Server")
@@ -85,15 +61,11 @@ class Handler(RequestHandler):
             raise too_large()
         return self._received
 
-    def bearer_token(self) -> bytes:
-        return bearer_token(self.request.headers)
-
-    def has_token(self) -> bool:
-        return holds_token(self.request.headers, self.context.boot.lock.control_token)
+    def query(self, name: str) -> str:
+        return self.get_query_argument(name, "")
 
     def number(self, name: str) -> int | None:
-        """A query's argument, if it is there."""
-        if not (text := self.get_query_argument(name, "")):
+        if not (text := self.query(name)):
             return None
         if not re.fullmatch(r"[0-9]{1,18}", text):
             raise Refusal(400, "invalid_query", f"`{name}` must be a whole number, 0 or more")
@@ -117,28 +89,28 @@ class Handler(RequestHandler):
     def write_error(self, status_code: int, **details: Any) -> None:
         error = details["exc_info"][1] if "exc_info" in details else None
         if isinstance(error, Refusal):
-            envelope = error.envelope
+            code, message = error.code, error.message
         elif status_code == 500:
-            envelope = {"code": "internal_error", "message": f"Lorenz has a bug; see its event log. {error!r}"}
+            code, message = "internal_error", f"Lorenz has a bug; see its event log. {error!r}"
         else:
-            phrase = HTTPStatus(status_code).phrase.capitalize()
-            envelope = {"code": phrase.lower().replace(" ", "_"), "message": phrase}
+            message = HTTPStatus(status_code).phrase.capitalize()
+            code = message.lower().replace(" ", "_")
         if status_code == 405:
             self.set_header("Allow", "GET, HEAD" if type(self).post is RequestHandler.post else "POST")
-        message = envelope["message"]
-        if status_code >= 500 and "context" in self.settings:  # Only these quote more than the request.
-            message = self.context.redactor.text(message)
-        self.reply({"error": {**envelope, "message": message}}, status_code)
+        if status_code >= 500:  # Only these quote more than the request.
+            message = self.redact(message)
+        self.reply({"error": {"code": code, "message": message}}, status_code)
 
-    def log_exception(
-        self, typ: type[BaseException] | None, value: BaseException | None, tb: TracebackType | None
-    ) -> None:
-        if isinstance(value, HTTPError):
-            return
-        if "context" in self.settings:
-            self.context.report_bug(f"{self.request.method} {self.request.path[:200]}", value)
-        else:  # `lorenz trace` has no daemon to tell.
-            traceback.print_exception(value)
+    def log_exception(self, typ: object, value: BaseException | None, tb: object) -> None:
+        if not isinstance(value, HTTPError):
+            self.report_bug(value)
+
+    def redact(self, text: str) -> str:
+        """With no daemon there are no secrets, and no event log."""
+        return text
+
+    def report_bug(self, error: BaseException | None) -> None:
+        traceback.print_exception(error)
 
 
 class Refuse(Handler):

@@ -24,9 +24,11 @@ from lorenz.model.messages import (
     ToolSpec,
 )
 from lorenz.model.settings import TrackerSettings
-from lorenz.web.handler import Handler, Refusal
+from lorenz.web.api.route import Route
+from lorenz.web.guard import bearer_token
+from lorenz.web.handler import Refusal
 from lorenz.web.peers import Answer, Unanswered
-from lorenz.web.shapes import Json
+from lorenz.web.views.shapes import Json
 from lorenz.workflow.redaction import Redactor
 
 VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -41,10 +43,11 @@ class RpcError(Exception):
         self.status = status
 
 
-class Mcp(Handler):
+class Mcp(Route):
     async def post(self) -> None:
-        if not self.bearer_token():
+        if not (token := bearer_token(self.request.headers)):
             raise Refusal(*UNAUTHORIZED)
+        self._token_hash = hashlib.sha256(token).hexdigest()
         self._deadline = time.monotonic() + PATIENCE_SECONDS
         request = _parse(self.body())
         request_id = request.get("id") if request and type(request.get("id")) in (int, float, str) else None
@@ -103,9 +106,8 @@ class Mcp(Handler):
             wrote = not tool.read_only
             result = None
             if grant.verifies and name.endswith("_update_status"):
-                result = (
-                    await self._ask(COORDINATOR, Handoff(grant.run or "", call, name, arguments), HandoffAnswer)
-                ).result
+                handoff = Handoff(grant.run or "", call, name, arguments)
+                result = (await self._ask(COORDINATOR, handoff, HandoffAnswer)).result
             message = CallTool(call, listed.incarnation, tracker, grant.issue_id, name, arguments)
             result = result or await self._ask(TRACKER, message, ToolResult)
         except Unanswered as silence:
@@ -113,11 +115,11 @@ class Mcp(Handler):
                 return _failure(f"outcome unknown: {silence}. Check whether {name} took effect before you repeat it.")
             return _not_run(silence)
         finally:
-            self.context.peers.link.send(COORDINATOR, CallEnded(grant.run or "", call, wrote))
+            self.peers.link.send(COORDINATOR, CallEnded(grant.run or "", call, wrote))
         return ToolResult(Redactor(grant.secrets).value(result.payload), True) if result.is_error else result
 
     async def _authorize(self, call: str | None = None) -> tuple[Grant, TrackerSettings]:
-        grant = await self._ask(COORDINATOR, Authorize(hashlib.sha256(self.bearer_token()).hexdigest(), call), Grant)
+        grant = await self._ask(COORDINATOR, Authorize(self._token_hash, call), Grant)
         if grant.run is None or grant.tracker is None:
             raise Refusal(*UNAUTHORIZED)
         return grant, grant.tracker
@@ -126,7 +128,7 @@ class Mcp(Handler):
         return await self._ask(TRACKER, ListTools(tracker), ToolList)
 
     async def _ask(self, service: str, message: Message, expected: type[Answer]) -> Answer:
-        return await self.context.peers.ask(service, message, expected, self._deadline - time.monotonic())
+        return await self.peers.ask(service, message, expected, self._deadline - time.monotonic())
 
 
 def _parse(body: bytearray) -> Json | None:

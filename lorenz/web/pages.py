@@ -18,7 +18,7 @@ class Page(Handler):
         custom = self.settings.get("static_dir")
         folder = Path(custom or BUILT_IN)
         file = folder / "index.html"
-        if not file.is_file():
+        if not os.path.isfile(file):
             raise Refusal(503, "dashboard_not_built", f"There is no {file}. Build it, or unset server.static_dir.")
         if asset is not None:
             assets = (folder / "assets").resolve()
@@ -29,4 +29,7 @@ class Page(Handler):
             self.set_header("Content-Security-Policy", POLICY)
             self.set_header("Referrer-Policy", "no-referrer")
         self.set_header("Content-Type", mimetypes.guess_type(file)[0] or "application/octet-stream")
-        self.finish(file.read_bytes())
+        try:
+            self.finish(file.read_bytes())
+        except OSError as error:
+            raise Refusal(503, "dashboard_not_built", f"{file} can't be read: {error.strerror}") from None

@@ -14,8 +14,8 @@ from lorenz.ledger.schema import LedgerError
 from lorenz.model.daemon import Boot
 from lorenz.model.runs import RunRecord
 from lorenz.web.peers import Peers
-from lorenz.web.shapes import Json
-from lorenz.web.stdout_view import gist, stdout_view
+from lorenz.web.views.shapes import Json
+from lorenz.web.views.stdout import gist, stdout_view
 
 STDOUT = 1
 HISTORY_LENGTH = 50

@@ -11,36 +11,48 @@ from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
 from tornado.web import Application, RequestHandler
 
-from lorenz.web import api, dashboard, metrics, operator, tickets
+from lorenz.web.api import control, history, issues, status, steering, tickets
 from lorenz.web.feed import Feed
 from lorenz.web.guard import Guard, holds_token
 from lorenz.web.handler import MAX_DRAINED_BYTES, UNAUTHORIZED, Refuse
 from lorenz.web.mcp import Mcp
 from lorenz.web.pages import Page
-from lorenz.web.timeline import Timeline
 
 Routes = Sequence[tuple[str, type[RequestHandler]]]
 
 MCP_ROUTES: Routes = [("/mcp", Mcp)]
+PAGE_ROUTES: Routes = [("/", Page), ("/assets/(.+)", Page)]
 ALL_ROUTES: Routes = [
     *MCP_ROUTES,
-    ("/", Page),
-    ("/assets/(.+)", Page),
-    ("/health", api.Health),
-    ("/api/v1/state", api.State),
-    ("/api/v1/runs", api.Runs),
-    ("/api/v1/daemon", api.Daemon),
-    ("/api/v1/actors", api.Actors),
-    ("/api/v1/refresh", api.RefreshNow),
-    ("/api/v1/stop", api.Stop),
-    ("/api/v1/restart", api.Restart),
-    ("/metrics", metrics.Metrics),
-    *operator.ROUTES,
-    *tickets.ROUTES,
-    *dashboard.ROUTES,
+    *PAGE_ROUTES,
     ("/ws", Feed),
-    ("/api/v1/issues/([^/]+)/timeline", Timeline),
-    ("/api/v1/([^/]+)", api.Issue),  # Last: it takes any other name for an issue's.
+    ("/health", status.Health),
+    ("/metrics", status.Metrics),
+    ("/api/v1/about", status.About),
+    ("/api/v1/state", status.State),
+    ("/api/v1/daemon", status.Daemon),
+    ("/api/v1/actors", status.Actors),
+    ("/api/v1/why", status.Why),
+    ("/api/v1/top", status.Top),
+    ("/api/v1/runs", history.Runs),
+    ("/api/v1/overview", history.Overview),
+    ("/api/v1/history", history.History),
+    ("/api/v1/refresh", control.Poll),
+    ("/api/v1/stop", control.Stop),
+    ("/api/v1/restart", control.Restart),
+    ("/api/v1/events", issues.Events),
+    ("/api/v1/issues/([^/]+)/why", issues.Why),
+    ("/api/v1/issues/([^/]+)/diff", issues.Diff),
+    ("/api/v1/issues/([^/]+)/timeline", issues.Timeline),
+    ("/api/v1/(pause|resume)", steering.DaemonOrder),
+    ("/api/v1/issues", steering.AddIssue),
+    ("/api/v1/issues/([^/]+)/move", steering.MoveIssue),
+    ("/api/v1/issues/([^/]+)/(say|cancel|retry|approve|deny)", steering.IssueOrder),
+    ("/api/v1/issues/(recent|search)", tickets.Issues),
+    ("/api/v1/tickets", tickets.TicketList),
+    ("/api/v1/tickets/([^/]+)/exists", tickets.TicketExists),
+    ("/api/v1/tickets/([^/]+)/events", tickets.TicketEvents),
+    ("/api/v1/([^/]+)", status.Issue),  # Last: it takes any other name for an issue's.
 ]
 
 
@@ -48,13 +60,11 @@ class GuardedApplication(Application):
     """The guard stands before the router, so that no route can forget it."""
 
     def find_handler(self, request: HTTPServerRequest, **arguments: Any) -> Any:
-        if objection := self.settings["guard"].objection(request.host, request.headers.get("Origin")):
-            return self.get_handler_delegate(
-                request, Refuse, {"status": 403, "code": "forbidden", "message": objection}
-            )
-        if self.settings["guard"].needs_token(request.path) and not holds_token(
-            request.headers, self.settings["token"]
-        ):
+        guard: Guard = self.settings["guard"]
+        if objection := guard.objection(request.host, request.headers.get("Origin")):
+            forbidden = {"status": 403, "code": "forbidden", "message": objection}
+            return self.get_handler_delegate(request, Refuse, forbidden)
+        if guard.needs_token(request.path) and not holds_token(request.headers, self.settings["token"]):
             return self.get_handler_delegate(request, Refuse, UNAUTHORIZED)
         return super().find_handler(request, **arguments)
 

@@ -12,12 +12,11 @@ from actors.link import Link
 from actors.wire import Letter
 from lorenz.ledger.traces.tickets import Tickets
 from lorenz.model.daemon import Boot
-from lorenz.web.handler import Context
+from lorenz.web.api.route import Context
+from lorenz.web.api.tickets import keep_issue_store
 from lorenz.web.peers import Peers
 from lorenz.web.printer import Printer
 from lorenz.web.routes import ALL_ROUTES, MCP_ROUTES, Server, listen
-from lorenz.web.tickets import keep_issue_store
-from lorenz.workflow.redaction import Redactor
 
 DRAIN_SECONDS = 3
 LAST_WORDS_SECONDS = 0.2
@@ -34,14 +33,13 @@ async def _serve(link: Link, boot: Boot) -> None:
     orphaned = asyncio.Event()
     carrier = threading.Thread(target=_carry, args=(peers, asyncio.get_running_loop(), orphaned), daemon=True)
     carrier.start()
-    context = Context(boot, peers, Redactor((*boot.workflow.secrets, boot.lock.control_token)))
     server_settings = boot.workflow.server
+    context = Context(boot, peers, Tickets(server_settings.trace_dir))
     settings: dict[str, Any] = {
         "context": context,
         "host": server_settings.host,
         "token": boot.lock.control_token,
         "static_dir": server_settings.static_dir,
-        "tickets": Tickets(server_settings.trace_dir),
     }
     servers = [listen(listener, ALL_ROUTES, **settings) for listener in boot.api_sockets]
     servers += [listen(listener, MCP_ROUTES, **settings) for listener in boot.mcp_sockets]

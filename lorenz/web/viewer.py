@@ -6,10 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lorenz import __version__
+from lorenz.web.api.issues import timeline_page
 from lorenz.web.handler import Handler
-from lorenz.web.pages import Page
-from lorenz.web.routes import Routes, listen
-from lorenz.web.timeline import timeline_page
+from lorenz.web.routes import PAGE_ROUTES, Routes, listen
 
 
 class About(Handler):
@@ -23,12 +22,7 @@ class Timeline(Handler):
         self.reply(await timeline_page(self, self.settings["trace"]))
 
 
-ROUTES: Routes = [
-    ("/", Page),
-    ("/assets/(.+)", Page),
-    ("/api/v1/about", About),
-    ("/api/v1/issues/[^/]+/timeline", Timeline),
-]
+ROUTES: Routes = [*PAGE_ROUTES, ("/api/v1/about", About), ("/api/v1/issues/[^/]+/timeline", Timeline)]
 
 
 async def view(listener: socket.socket, trace: Path, identifier: str, on_ready: Callable[[], None]) -> None:

@@ -5,10 +5,11 @@ import subprocess
 import threading
 
 from tests.support.rig import alive, until
+from tests.support.stage import control_token
 
 
-def test_with_no_daemon_each_command_says_so(make_rig):
-    rig = make_rig()
+def test_with_no_daemon_each_command_says_so(quick_rig):
+    rig = quick_rig()
     for command in ("status", "refresh", "stop"):
         ran = rig.run(command)
         assert (ran.returncode, ran.stdout.split(":")[0]) == (1, "daemon_not_running")
@@ -17,8 +18,8 @@ def test_with_no_daemon_each_command_says_so(make_rig):
     assert "total=0 " in rig.run("runs").stdout
 
 
-def test_an_operator_looks_after_a_daemon_whose_file_is_broken(make_rig):
-    rig = make_rig()
+def test_an_operator_looks_after_a_daemon_whose_file_is_broken(quick_rig):
+    rig = quick_rig()
     finished = rig.issue(1, "usage 100 20", "done")
     rig.issue(2, "wait go", "done")
     rig.serve()
@@ -30,7 +31,7 @@ def test_an_operator_looks_after_a_daemon_whose_file_is_broken(make_rig):
     assert before["pid"] == rig.daemon.pid
     assert json.loads(rig.run("refresh", "--port", str(rig.port)).stdout)["queued"]
     assert re.search(r"^coordinator +\d+ +up +0 ", rig.run("ps").stdout, re.M)
-    assert "total=2 running=1 success=1" in rig.run("runs").stdout
+    assert "total=2 running=1 success=1" in rig.run("runs", "--control-token", control_token(rig)).stdout
     refused = rig.run("stop", "--control-token", "wrong")
     assert (refused.returncode, refused.stdout) == (1, "Missing or invalid daemon control token\n")
     refused = rig.run("restart")
@@ -55,8 +56,8 @@ def test_an_operator_looks_after_a_daemon_whose_file_is_broken(make_rig):
     assert rig.run("runs", "--id", "run-99").stderr == "Run not found\n"
 
 
-def test_stop_ends_the_runs_that_a_killed_daemon_left(make_rig):
-    rig = make_rig()
+def test_stop_ends_the_runs_that_a_killed_daemon_left(quick_rig):
+    rig = quick_rig()
     rig.issue(1, "wait never")
     rig.serve()
     agent = until("the agent works", lambda: rig.events("waiting"), 60)[0]["pid"]
@@ -69,8 +70,8 @@ def test_stop_ends_the_runs_that_a_killed_daemon_left(make_rig):
     until("the agent is gone", lambda: not alive(agent))
 
 
-def test_a_drain_over_the_control_socket_waits_for_the_run(make_rig):
-    rig = make_rig()
+def test_a_drain_over_the_control_socket_waits_for_the_run(quick_rig):
+    rig = quick_rig()
     name = rig.issue(1, "wait go", "done")
     rig.start("--no-dashboard")
     until("the agent works", lambda: rig.events("waiting"), 40)
@@ -84,7 +85,7 @@ def test_a_drain_over_the_control_socket_waits_for_the_run(make_rig):
     assert rig.is_done(name)
 
 
-def test_the_token_is_not_sent_to_another_address(make_rig):
+def test_the_token_is_not_sent_to_another_address(quick_rig):
     heard = []
 
     class Stranger(http.server.BaseHTTPRequestHandler):
@@ -93,7 +94,7 @@ def test_the_token_is_not_sent_to_another_address(make_rig):
             self.rfile.read(int(self.headers["Content-Length"]))
             self.send_error(404)
 
-    rig = make_rig()
+    rig = quick_rig()
     rig.serve()
     with http.server.HTTPServer(("127.0.0.1", 0), Stranger) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()

@@ -30,6 +30,7 @@ def test_a_watcher_adds_a_card_kills_the_daemon_and_presses_ctrl_c(make_rig):
         rig.daemon = subprocess.Popen(command, cwd=rig.root, env=rig.env, stdout=output, stderr=output)
     until("an agent works", lambda: "is now In Progress" in rig.log.read_text(), 60)
     (workflow,) = rig.board.glob("lorenz-demo-*/WORKFLOW.md")
+    rig.save(workflow, workflow.read_text().replace("max_concurrent_agents: 3", "max_concurrent_agents: 6"))
     assert rig.run("add", "Mine", "--priority", "1", "--workflow", str(workflow)).stdout == "DEMO-6\n"
     os.kill(rig.actors()["supervisor"], signal.SIGKILL)
     until("the new card is handed back", lambda: "DEMO-6  is now Review" in rig.log.read_text(), 100)

@@ -22,8 +22,8 @@ def test_a_good_workflow_passes_and_nothing_is_started_or_written(make_rig):
     assert not rig.events("start")
 
 
-def test_each_stage_of_loading_has_its_check(make_rig):
-    rig = make_rig()
+def test_each_stage_of_loading_has_its_check(quick_rig):
+    rig = quick_rig()
     assert list(examine(rig, "absent.md")) == ["workflow_file"]
     assert examine(rig, "--flag", "nope=1")["flags"].startswith("error")
     rig.configure({"agent": {"kind": "absent"}})
@@ -34,8 +34,8 @@ def test_each_stage_of_loading_has_its_check(make_rig):
     assert report["workflow_load"].startswith("error: Workflow failed to load: workflow_parse_error")
 
 
-def test_all_that_would_go_wrong_later_is_named_at_once(make_rig):
-    rig = make_rig()
+def test_all_that_would_go_wrong_later_is_named_at_once(quick_rig):
+    rig = quick_rig()
     (rig.root / "file").write_text("This is not a database, and not a folder.")
     config = {
         "poling": {},
@@ -66,8 +66,8 @@ def test_all_that_would_go_wrong_later_is_named_at_once(make_rig):
     assert "titel" in report["templates"]
 
 
-def test_a_bridge_that_only_the_login_profile_finds_is_found(make_rig):
-    rig = make_rig({"agents": {"probe": {"bridge_command": "own-bridge"}}})
+def test_a_bridge_that_only_the_login_profile_finds_is_found(quick_rig):
+    rig = quick_rig({"agents": {"probe": {"bridge_command": "own-bridge"}}})
     (rig.home / "own-bridge").touch(0o755)
     (rig.home / ".bash_profile").write_text('printf Welcome; PATH="$HOME:$PATH"\n')
     assert examine(rig)["agent_bridge_probe"] == f"ok: Found {rig.home}/own-bridge."

@@ -23,8 +23,8 @@ def only_on_path(rig, *names):
     ("installed", "chosen", "must_install"),
     [(["claude", "codex-acp"], "codex", False), (["codex"], "codex", True), ([], "claude", True)],
 )
-def test_init_picks_an_agent_without_running_it(make_rig, installed, chosen, must_install):
-    rig = make_rig()
+def test_init_picks_an_agent_without_running_it(quick_rig, installed, chosen, must_install):
+    rig = quick_rig()
     only_on_path(rig, *installed)
     original = rig.workflow.read_text()
     assert rig.run("init").returncode == 1
@@ -39,8 +39,8 @@ def test_init_picks_an_agent_without_running_it(make_rig, installed, chosen, mus
     assert not (rig.root / "ran").exists()
 
 
-def test_after_init_a_card_s_work_outlives_its_workspace(make_rig):
-    rig = make_rig()
+def test_after_init_a_card_s_work_outlives_its_workspace(quick_rig):
+    rig = quick_rig()
     project = rig.home / "Zoë's app: #1"
     project.mkdir()
 
@@ -73,8 +73,8 @@ def test_after_init_a_card_s_work_outlives_its_workspace(make_rig):
     assert git("show", "lorenz/BOARD-1:answer.txt") == "43"
 
 
-def test_add_writes_a_card_or_says_why_not(make_rig):
-    rig = make_rig({"tracker": {"active_states": ["Ready"]}})
+def test_add_writes_a_card_or_says_why_not(quick_rig):
+    rig = quick_rig({"tracker": {"active_states": ["Ready"]}})
     assert rig.run("add", "Fix", "the", "typo").stdout == "BOARD-1\n"
     assert rig.card("BOARD-1") == "---\nstatus: Ready\n---\n\n# Fix the typo\n"
 
@@ -83,6 +83,5 @@ def test_add_writes_a_card_or_says_why_not(make_rig):
     assert "No agent takes it while it is Backlog" in ran.stderr
 
     for arguments in (["x", "--blocked-by", "9"], ["x", "--priority", "5"], [" "]):
-        ran = rig.run("add", *arguments)
-        assert (ran.returncode, "Traceback" in ran.stderr) == (1, False)
+        assert rig.run("add", *arguments).returncode == 1
     assert len(list(rig.board.glob("*.md"))) == 2

@@ -26,8 +26,8 @@ def completions(rig, line):
 
 
 @pytest.mark.parametrize("flags", [(), ("--no-dashboard",)])
-def test_an_operator_follows_an_issue_and_reads_it_after_the_daemon_is_gone(make_rig, flags):
-    rig = make_rig()
+def test_an_operator_follows_an_issue_and_reads_it_after_the_daemon_is_gone(quick_rig, flags):
+    rig = quick_rig()
     name = rig.issue(1, f"say Reading{ESCAPES}", "work", "wait go", "turn", "wait never", title=f"Fix{ESCAPES}")
     rig.start(*flags)
     until("an agent", lambda: rig.events("waiting"))
@@ -71,8 +71,8 @@ def test_an_operator_follows_an_issue_and_reads_it_after_the_daemon_is_gone(make
     assert "Did you mean BOARD-1?" in rig.run("diff", "1").stderr
 
 
-def test_completion_and_usage_need_no_daemon(make_rig):
-    rig = make_rig()
+def test_completion_and_usage_need_no_daemon(quick_rig):
+    rig = quick_rig()
     assert completions(rig, "lorenz res") == ["resume", "restart"]
     assert completions(rig, "lorenz logs --fo") == ["--follow"]
     assert completions(rig, "lorenz --no-t") == ["--no-tui"]
@@ -95,8 +95,8 @@ def test_following_prints_each_word_once_and_waits_for_whole_lines():
     assert news("one\ntwo\nthree", still_open=False) == ["three"]
 
 
-def test_init_copies_the_skills_and_keeps_an_edited_one(make_rig):
-    rig = make_rig()
+def test_init_copies_the_skills_and_keeps_an_edited_one(quick_rig):
+    rig = quick_rig()
     rig.workflow.unlink()
     shown(rig.run("init", "--skills", "--agent", "codex"))
     assert "[ok] skill_lorenz_commit" in rig.run("doctor").stdout

@@ -8,8 +8,8 @@ from lorenz.ledger.invites import InviteError, invite, read_token
 from tests.support.fleet import agent_config, listed
 
 
-def test_workers_are_managed_with_no_daemon_running(make_rig):
-    rig = make_rig(agent_config("0.0.0.0:4050"))
+def test_workers_are_managed_with_no_daemon_running(quick_rig):
+    rig = quick_rig(agent_config("0.0.0.0:4050"))
     token = read_token(rig.run("workers", "invite", "gpu-1").stdout)
     assert token.address == f"tcp://{socket.gethostname()}:4050"
     for path in rig.home.glob(".lorenz/state/*/workers/*"):
@@ -26,8 +26,8 @@ def test_workers_are_managed_with_no_daemon_running(make_rig):
     assert listed(rig) == {}
 
 
-def test_a_worker_without_a_good_token_says_so_and_never_repeats_it(make_rig, tmp_path):
-    rig = make_rig()
+def test_a_worker_without_a_good_token_says_so_and_never_repeats_it(quick_rig, tmp_path):
+    rig = quick_rig()
     token = invite(tmp_path, "a", "127.0.0.1:4050")
     (tmp_path / "token").write_text(token[:-9])
     attempts = {

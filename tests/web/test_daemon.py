@@ -12,6 +12,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.rig import alive, until
+from tests.support.stage import control_token
 
 
 def lock_of(rig):
@@ -47,7 +48,7 @@ def test_an_operator_follows_two_issues_and_stops_the_daemon(make_rig):
     assert set(rig.actors()) == {"supervisor", "tracker", "coordinator", "dispatcher", "pool", "web", "session:run-1"}
     assert "/assets/main.js" in rig.http("/")[1] and rig.http("/assets/main.js")[0] == 200
 
-    control = {"Authorization": f"Bearer {lock_of(rig)['controlToken']}"}
+    control = {"Authorization": f"Bearer {control_token(rig)}"}
     for foreign in ({"Host": f"other.example:{rig.port}"}, {"Origin": "http://other.example"}):
         for path, body in [("/", None), ("/api/v1/state", None), ("/nope", None), ("/mcp", {}), ("/api/v1/stop", {})]:
             assert rig.http(path, body, control | foreign)[0] == 403
@@ -103,7 +104,8 @@ def test_our_replies_fit_the_mcp_schema(make_rig, api_specs, version):
     _, headers = live_run(rig)
 
     def check(value, kind):
-        jsonschema.validate(value, schema | {"$ref": f"#/{'$defs' if '$defs' in schema else 'definitions'}/{kind}"})
+        part = schema | {"$ref": f"#/{'$defs' if '$defs' in schema else 'definitions'}/{kind}"}
+        jsonschema.validators.validator_for(schema)(part).validate(value)
 
     def ask(kind, method, **params):
         status, reply = rig.http("/mcp", {"jsonrpc": "2.0", "id": 0, "method": method, "params": params}, headers)

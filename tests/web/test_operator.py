@@ -1,17 +1,17 @@
-import json
 import os
 import signal
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.rig import until
+from tests.support.stage import control_token
 
 SECRET = "swordfish-4711"
 
 
 def serve(rig):
     rig.serve()
-    token = json.loads(next((rig.root / ".lorenz/daemon").glob("*.json")).read_text())["controlToken"]
+    token = control_token(rig)
     return lambda path, body=None: rig.http(f"/api/v1/{path}", body, {"Authorization": f"Bearer {token}"})
 
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from lorenz.ledger.schema import LedgerError
-from lorenz.web.runs_view import RunNotFound, runs_view
+from lorenz.web.views.runs import RunNotFound, runs_view
 from tests.support.records import run_record, write_ledger
 
 
@@ -100,6 +100,6 @@ def test_no_ledger_is_an_empty_history_and_a_damaged_one_is_an_error(tmp_path):
 
 
 def test_the_command_line_does_not_pay_for_tornado():
-    program = "import sys, lorenz.web.runs_view; sys.exit('tornado' in sys.modules)"
+    program = "import sys, lorenz.cli.records; sys.exit('tornado' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

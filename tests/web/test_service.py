@@ -24,7 +24,8 @@ from lorenz.model.daemon import Boot, Endpoint, LockRecord, Options
 from lorenz.model.places import Places
 from lorenz.model.settings import Overrides, Profile, ServerSettings, TrackerSettings, Workflow, WorkspaceSettings
 from lorenz.model.snapshot import IssueRef, Waiting
-from lorenz.web import api, mcp, peers, service
+from lorenz.web import mcp, peers, service
+from lorenz.web.api import control
 from tests.support.records import run_record, snapshot
 from tests.support.rig import until
 
@@ -172,8 +173,18 @@ def test_another_dashboard_can_be_served(start, tmp_path):
     assert [web.http(path) for path in ("/", "/assets/a%20b.js")] == [(200, "page"), (200, "script")]
 
 
+def test_a_dashboard_file_that_cannot_be_read_is_named(start, monkeypatch):
+    def deny(_path):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(Path, "read_bytes", deny)  # A file's mode would not stop root.
+    status, reply = start().http("/")
+
+    assert status == 503 and reply["error"]["message"].endswith("index.html can't be read: Permission denied")
+
+
 def test_control_needs_the_token_and_a_clear_mode(start, monkeypatch):
-    monkeypatch.setattr(api, "preflight", lambda _workflow: None)  # It would start Lorenz with pytest's arguments.
+    monkeypatch.setattr(control, "preflight", lambda _workflow: None)  # It would start Lorenz with pytest's arguments.
     web = start()
     for route in ("stop", "restart", "refresh"):
         assert web.refusal(f"/api/v1/{route}", b"", RUN_TOKEN) == (401, "unauthorized")
@@ -191,7 +202,7 @@ def test_control_needs_the_token_and_a_clear_mode(start, monkeypatch):
 
 
 def test_a_restart_that_would_fail_is_refused_with_the_cause(start, monkeypatch):
-    monkeypatch.setattr(api, "preflight", lambda _workflow: "the key hunter2 is wrong")
+    monkeypatch.setattr(control, "preflight", lambda _workflow: "the key hunter2 is wrong")
     web = start()
 
     status, reply = web.http("/api/v1/restart", b"", CONTROL_TOKEN)
@@ -203,7 +214,7 @@ def test_a_restart_that_would_fail_is_refused_with_the_cause(start, monkeypatch)
 
 
 def test_a_bug_in_a_route_is_a_500_and_an_event(start, monkeypatch):
-    monkeypatch.setattr(api, "state_view", lambda *_: {}["hunter2"])
+    monkeypatch.setattr("lorenz.web.api.status.state_view", lambda *_: {}["hunter2"])
     web = start()
 
     status, reply = web.http("/api/v1/state")
@@ -231,7 +242,7 @@ def test_health_and_actors_say_what_is_wrong_while_the_coordinator_is_down(start
 
 def test_a_silent_coordinator_is_a_timeout(start, monkeypatch):
     monkeypatch.setattr(peers, "SNAPSHOT_SECONDS", 0.1)
-    monkeypatch.setattr(api, "SNAPSHOT_SECONDS", 0.1)
+    monkeypatch.setattr("lorenz.web.api.route.SNAPSHOT_SECONDS", 0.1)
     web = start()
     web.silent_on = {m.TakeSnapshot}
 

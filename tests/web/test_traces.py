@@ -15,9 +15,10 @@ from actors.tree import Crash, ServiceStatus
 from lorenz.ledger.traces.fold import Fold
 from lorenz.ledger.traces.listing import Listing
 from lorenz.web import routes
+from lorenz.web.api.route import Context
 from lorenz.web.guard import Guard
-from lorenz.web.markdown import markdown_tree
-from lorenz.workflow.redaction import Redactor
+from lorenz.web.views.markdown import markdown_tree
+from lorenz.web.views.timeline import timeline_view
 from tests.support.rig import until
 from tests.support.traces import append, call, chunk, line, result, turn, update
 
@@ -132,6 +133,17 @@ def test_a_subscriber_that_never_reads_holds_up_nobody(make_rig):
     asyncio.run(listen())
 
 
+def test_a_wordy_trace_comes_in_small_pages_of_markdown_and_none_of_it_is_lost(tmp_path):
+    append(path := tmp_path / "trace.jsonl", *(chunk(f"{n}".ljust(25_000, ".")) + call(f"{n}") for n in range(7)))
+    pages = [timeline_view(path, markdown=True)]
+    while before := pages[0]["before"]:
+        pages.insert(0, timeline_view(path, before=before, markdown=True))
+
+    assert [sum("markdown" in item for item in page["items"]) for page in pages] == [1, 3, 3]
+    whole = timeline_view(path)["items"]
+    assert [item["id"] for page in pages for item in page["items"]] == [item["id"] for item in whole]
+
+
 def test_a_replaced_trace_replaces_the_list(tmp_path):
     append(path := tmp_path / "trace.jsonl", turn(), chunk("One"))
     listing = Listing(path)
@@ -151,11 +163,11 @@ def test_on_a_network_address_reads_need_the_token(monkeypatch):
     peers = SimpleNamespace(glance=nothing, services=[ServiceStatus("pool", None, 0, 9, Crash(0, "boom"), True)])
     vars(peers).update(watch=asyncio.Event, snapshot=nothing, status=lambda _: None)
     boot = SimpleNamespace(lock=SimpleNamespace(control_token="key", workflow_path="w"))
-    context = SimpleNamespace(boot=boot, peers=peers, redactor=Redactor(()))
+    boot.workflow = SimpleNamespace(secrets=())
+    context = Context(boot, peers, SimpleNamespace(scan=dict))
 
     async def check(listener):
-        tickets = SimpleNamespace(scan=dict)
-        server = routes.listen(listener, routes.ALL_ROUTES, context=context, token="key", tickets=tickets)
+        server = routes.listen(listener, routes.ALL_ROUTES, context=context, token="key")
         base = f"127.0.0.1:{listener.getsockname()[1]}"
 
         async def get(path, token="wrong"):

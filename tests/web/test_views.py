@@ -3,8 +3,8 @@ import pytest
 from lorenz.model.daemon import Endpoint, LockRecord
 from lorenz.model.snapshot import IssueRef, Retrying, Waiting
 from lorenz.web.guard import Guard
-from lorenz.web.state_view import daemon_view, issue_view, state_view
-from lorenz.web.stdout_view import stdout_view
+from lorenz.web.views.state import daemon_view, issue_view, state_view
+from lorenz.web.views.stdout import stdout_view
 from tests.support.records import run_record, snapshot
 
 LOCK = LockRecord(

@@ -98,7 +98,7 @@ def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | 
                 continue
             with suppress(ApiError):  # It is starting, or someone is trying out what survives a kill.
                 cards = project.board.listing().issues
-                runs = client.get("/api/v1/runs?limit=200")["runs"]
+                runs = client.get("/api/v1/runs", limit=200)["runs"]
                 if address != client.endpoint.address:
                     address = client.endpoint.address
                     _introduce(project, dashboard_link(address, client.token if sys.stdout.isatty() else None), once)

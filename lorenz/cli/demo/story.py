@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from lorenz.cli.demo.project import Project
+from lorenz.cli.styled import PATCH_STYLES
 from lorenz.cli.text import cell, harmless, table
-from lorenz.ledger.traces import follow
+from lorenz.ledger.traces.pages import follow
 from lorenz.model.traces import trace_path
 from lorenz.sdk import Issue
 
 STEP_WIDTH = 90
-DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class Narrator:
@@ -78,4 +78,4 @@ def show_work(project: Project, cards: tuple[Issue, ...]) -> None:
             if line.startswith("diff --git"):
                 click.secho(f"    {line.rpartition(' b/')[2]}", bold=True)
             elif not line.startswith(("index ", "new file mode", "--- a/", "--- /dev/null", "+++ b/")):
-                click.secho(f"    {line}".rstrip(), fg=DIFF_COLOURS.get(line[:1]))
+                click.secho(f"    {line}".rstrip(), fg=PATCH_STYLES.get(line[:1]))

@@ -44,8 +44,7 @@ def _launch(record: AgentRecord | None) -> object:
     return record and (record.bridge_command, record.provider_config, record.pass_env)
 
 
-def checks(workflow: Workflow) -> Iterator[Check]:
-    records = selectable(workflow)
+def checks(workflow: Workflow, records: dict[str, AgentRecord]) -> Iterator[Check]:
     if workflow.worker.driver != "local":
         yield Check("warning", "agent_bridge", "Agents run on other machines, so their bridges were not looked for.")
         return

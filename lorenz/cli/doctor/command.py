@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -29,19 +30,11 @@ COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 @workflow_option
 @startup_options
 def doctor(
-    workflow_path: str | None,
-    live: bool,
-    as_json: bool,
-    workflow: str | None,
-    no_dashboard: bool,
-    port: int | None,
-    logs_root: str | None,
-    flags: tuple[str, ...],
-    features: tuple[str, ...],
+    workflow_path: str | None, live: bool, as_json: bool, workflow: str | None, no_dashboard: bool, **given: Any
 ) -> int:
     """Check a workflow and this machine, offline. Exits 1 only if a check says `error`."""
     path = locate(workflow_path, workflow)
-    checks = list(_examine(path, overrides_from(port, logs_root, flags, features), not no_dashboard, live))
+    checks = list(_examine(path, overrides_from(**given), not no_dashboard, live))
     worst = max((check.status for check in checks), key=SEVERITY.index)
     if as_json:
         echo_json({"status": worst, "workflow": str(path), "checks": [check._asdict() for check in checks]})
@@ -84,15 +77,16 @@ def _examine(path: Path, overrides: Overrides, dashboard: bool, live: bool) -> I
     )
     if workflow:
         templates = [Check("error", "templates", problem.describe(path)) for problem in check_templates(workflow)]
+        records = agents.selectable(workflow)
         checks = [
             *machine.checks(workflow, dashboard),
-            *agents.checks(workflow),
-            *guardrails.checks(workflow, agents.selectable(workflow)),
+            *agents.checks(workflow, records),
+            *guardrails.checks(workflow, records),
             *(templates or [Check("ok", "templates", "The prompt and hooks render for a sample issue.")]),
         ]
         if live:
             from lorenz.cli.doctor import live as live_module
 
-            checks += live_module.checks(workflow)
+            checks += live_module.checks(workflow, records)
         redactor = Redactor(workflow.secrets)
         yield from (check._replace(message=redactor.text(check.message)) for check in checks)

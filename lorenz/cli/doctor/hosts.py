@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import PurePosixPath
 
-from lorenz.cli.doctor.agents import selectable
 from lorenz.cli.doctor.check import Check, check_id
 from lorenz.hosts.host import Host
 from lorenz.hosts.open import open_host
@@ -17,14 +16,16 @@ AT_ONCE = 8
 TryAgent = Callable[[str, AgentRecord, Host, str], Iterable[Check]]
 
 
-def checks(workflow: Workflow, try_agent: TryAgent) -> Iterator[Check]:
+def checks(workflow: Workflow, records: dict[str, AgentRecord], try_agent: TryAgent) -> Iterator[Check]:
     destinations = workflow.worker.options["ssh_hosts"] if workflow.worker.driver == "static-ssh" else ()
     with ThreadPoolExecutor(AT_ONCE) as threads:
-        for found in threads.map(lambda each: list(_examine(each, workflow, try_agent)), destinations):
+        for found in threads.map(lambda each: list(_examine(each, workflow, records, try_agent)), destinations):
             yield from found
 
 
-def _examine(destination: str, workflow: Workflow, try_agent: TryAgent) -> Iterator[Check]:
+def _examine(
+    destination: str, workflow: Workflow, records: dict[str, AgentRecord], try_agent: TryAgent
+) -> Iterator[Check]:
     name = check_id("live_host", destination)
     with closing(open_host(Worker("doctor", destination, "ssh"), workflow.worker)) as host:
         try:
@@ -34,7 +35,7 @@ def _examine(destination: str, workflow: Workflow, try_agent: TryAgent) -> Itera
             scratch = f"/tmp/lorenz-doctor-{secrets.token_hex(8)}"
             host.make_folders(scratch)
             try:
-                for kind, record in selectable(workflow).items():
+                for kind, record in records.items():
                     yield from try_agent(f"{name}_agent_{kind}", record, host, host.real_path(scratch))
             finally:
                 host.remove(scratch)

@@ -11,7 +11,6 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 from lorenz.cli.doctor import hosts
-from lorenz.cli.doctor.agents import selectable
 from lorenz.cli.doctor.check import Check
 from lorenz.hosts.host import Host
 from lorenz.hosts.local import LocalHost
@@ -25,15 +24,15 @@ from lorenz.workflow.redaction import Redactor
 NO_ISSUE = Issue(id="doctor", identifier="doctor", title="lorenz doctor", state="Todo", state_type="unstarted")
 
 
-def checks(workflow: Workflow) -> Iterator[Check]:
+def checks(workflow: Workflow, records: dict[str, AgentRecord]) -> Iterator[Check]:
     yield from _tracker(workflow)
     with _nowhere() as url:
         try_agent = partial(_agent, workflow, url)
         if workflow.worker.driver == "local":
-            for name, record in selectable(workflow).items():
+            for name, record in records.items():
                 with tempfile.TemporaryDirectory(prefix="lorenz-doctor-") as scratch:
                     yield from try_agent(f"live_agent_{name}", record, LocalHost(), os.path.realpath(scratch))
-        yield from hosts.checks(workflow, try_agent)
+        yield from hosts.checks(workflow, records, try_agent)
 
 
 def _tracker(workflow: Workflow) -> Iterator[Check]:

@@ -12,8 +12,7 @@ from textual.app import App
 from textual.binding import Binding
 
 from lorenz.cli.client import Client, issue_route
-from lorenz.cli.styled import Json
-from lorenz.cli.text import cell, spelled_out
+from lorenz.cli.text import Json, cell, spelled_out
 from lorenz.cli.top.daemon import Daemon
 from lorenz.cli.top.dialogs import Confirm, Message
 from lorenz.cli.top.screens import Overview, View

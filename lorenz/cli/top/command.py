@@ -4,7 +4,7 @@ import os
 
 import click
 
-from lorenz.cli.operating import Target, operator_command
+from lorenz.cli.target import Target, operator_command
 from lorenz.cli.terminal import STDERR, STDIN, STOP_REQUESTED
 from lorenz.cli.text import echo_json
 

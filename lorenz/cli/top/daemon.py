@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from lorenz.cli.client import Client, dashboard_link
-from lorenz.cli.styled import Json
+from lorenz.cli.text import Json
 from lorenz.cli.top.picture import Meter, Picture, Row, rows_of
 
 
@@ -34,7 +34,7 @@ class Daemon:
             self.rows, self.trouble = rows_of(self.picture.snapshot), None
             self.meter.add(self.picture.snapshot)
 
-    async def call(self, route: str, body: Json | None = None) -> Json:
+    async def call(self, route: str, body: Json | None = None, **query: object) -> Json:
         """A POST if there is a body. Raises ClickException."""
         reply: Future[Json] = Future()
         reply.set_running_or_notify_cancel()
@@ -44,7 +44,7 @@ class Daemon:
                 client = self._connect()  # Each time, as a new daemon has a new token and maybe a new port.
                 self.address = client.endpoint.address
                 self.link = dashboard_link(self.address, client.token) if client.endpoint.kind == "http" else None
-                reply.set_result(client.get(route) if body is None else client.post(route, body))
+                reply.set_result(client.get(route, **query) if body is None else client.post(route, body))
             except Exception as error:
                 reply.set_exception(error)
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from dataclasses import replace
 from typing import Literal
-from urllib.parse import urlencode
 
 import click
 from rich.text import Text
@@ -14,8 +13,8 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from lorenz.cli.client import issue_route
-from lorenz.cli.styled import Json, Line, daemon_why_lines, event_line, issue_why_lines, patch_lines, slot_remarks
-from lorenz.cli.text import cell
+from lorenz.cli.styled import Line, daemon_why_lines, event_line, issue_why_lines, patch_lines, slot_remarks
+from lorenz.cli.text import Json, cell
 from lorenz.cli.top import paint
 from lorenz.cli.top.daemon import Daemon
 from lorenz.cli.top.picture import Row
@@ -101,11 +100,10 @@ class Overview(View):
             self.show("events", paint.events(picture.snapshot.recent_events[:EVENTS_SHOWN]))
             table.set_class(not self.row, "prose")
             if self.row:
-                self.show(
-                    "table", paint.table(daemon.rows, self._index, picture.snapshot.at, daemon.meter, width, height)
-                )
+                text = paint.table(daemon.rows, self._index, picture.snapshot.at, daemon.meter, width, height)
             else:
-                self.show("table", paint.text_of(self._idle))
+                text = paint.text_of(self._idle)
+            self.show("table", text)
 
     async def _explain_idleness(self) -> None:
         while True:
@@ -206,12 +204,9 @@ class Detail(View):
                     lines = [*issue_why_lines(reply)] if tab == "why" else _diff_lines(reply, row.slot)
                 if lines is not None:
                     self.show("body", paint.text_of(lines))
-                own = await self.daemon.call(
-                    f"/api/v1/events?{urlencode({'issue': row.issue.id, 'limit': OWN_EVENTS_SHOWN})}"
-                )
-                self.show(
-                    "events", paint.text_of(event_line(it | {"message": cell(it["message"])}) for it in own["events"])
-                )
+                own = await self.daemon.call("/api/v1/events", issue=row.issue.id, limit=OWN_EVENTS_SHOWN)
+                events = (event_line(it | {"message": cell(it["message"])}) for it in own["events"])
+                self.show("events", paint.text_of(events))
             except click.ClickException as error:
                 if not self._painted["body"]:
                     self.show("body", Text(error.message, "red"))
@@ -229,7 +224,7 @@ class Transcript:
     async def lines(self) -> list[Line] | None:
         """None if nothing is new."""
         is_first = self._end is None
-        page = await self._daemon.call(self._route if is_first else f"{self._route}?after={self._end}")
+        page = await self._daemon.call(self._route, after=self._end)
         self._end = None if page["more"] or page["reset"] else page["end"]  # Far behind, it skips to the end.
         if not (page["items"] or is_first):
             return None

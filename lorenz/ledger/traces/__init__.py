@@ -1,4 +1,4 @@
-"""Reading traces, of any size, as Sessions and Lorenz 0.1 write them.
+"""Reading traces, of any size, as Sessions and Lorenz 0.1 write them. `pages` is the way in:
 
     page = last_page(path)                        # The newest items, oldest first.
     older = last_page(path, before=page.before)   # While `before` is not None.
@@ -6,8 +6,3 @@
 
 An item that grows, such as a streamed message or a tool call, comes again whole under the same `id`.
 """
-
-from lorenz.ledger.traces.items import Edit, Item, Step
-from lorenz.ledger.traces.pages import Page, follow, last_page
-
-__all__ = ["Edit", "Item", "Page", "Step", "follow", "last_page"]

@@ -4,6 +4,7 @@ import os
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -76,10 +77,10 @@ class Tickets:
         return ticket
 
 
-def first_names(path: Path, lines: int = 100) -> tuple[str, str] | None:
+def first_names(path: Path) -> tuple[str, str] | None:
     """The id and identifier of the issue that a trace is about."""
     with path.open("rb") as file:
-        for _, (_, _, text) in zip(range(lines), read_lines(file, 0), strict=False):
+        for _, _, text in islice(read_lines(file, 0), 100):
             if issue_id := text_in(line := parse(text), "issueId"):
                 return issue_id, text_in(line, "issueIdentifier") or issue_id
     return None

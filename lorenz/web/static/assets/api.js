@@ -19,8 +19,6 @@ export function get(path, query = {}) {
   return call(pairs.length ? `${path}?${new URLSearchParams(pairs)}` : path, {});
 }
 
-export const post = (path, body = {}) => call(path, { method: "POST", body: JSON.stringify(body) });
-
 async function call(path, options) {
   const headers = token() ? { Authorization: `Bearer ${token()}` } : {};
   let response, reply;
@@ -37,11 +35,12 @@ async function call(path, options) {
 const underWay = new Set();
 
 /** Post, and say what came of it. Returns whether it worked. A double click counts once. */
-export async function act(path, body) {
+export async function act(path, body = {}) {
   if (underWay.has(path)) return false;
   underWay.add(path);
   try {
-    toast((await post(path, body)).message ?? "Done.", "good");
+    const reply = await call(path, { method: "POST", body: JSON.stringify(body) });
+    toast(reply.message ?? "Done.", "good");
     dispatchEvent(new Event("acted"));
     return true;
   } catch (error) {

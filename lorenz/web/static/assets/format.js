@@ -20,6 +20,8 @@ export const dollars = (amount) =>
 export const megabytes = (bytes) => (bytes == null ? "–" : `${(bytes / 2 ** 20).toFixed(1)} MB`);
 export const sentence = (text) => text.replaceAll("_", " ").replace(/^./, (letter) => letter.toUpperCase());
 export const sum = (list, pick) => list.reduce((total, each) => total + (pick(each) ?? 0), 0);
+/** Null if no entry has the figure: a cost that is unknown is not zero. */
+export const sumKnown = (list, pick) => (list.some((each) => pick(each) != null) ? sum(list, pick) : null);
 
 export function duration(ms, parts = 2) {
   const seconds = Math.max(0, Math.floor(ms / 1000));

@@ -2,7 +2,7 @@
 
 import { sentence } from "./format.js";
 
-export const REASONS = {
+const REASONS = {
   global_concurrency_cap: "No free agent",
   local_concurrency_cap: "State is full",
   worker_host_capacity: "No free worker",
@@ -15,6 +15,7 @@ export const REASONS = {
 
 const TRACKERS = { local: "Local board", github: "GitHub", "jira-mcp": "Jira" };
 
+export const reasonLabel = (reason) => REASONS[reason] ?? sentence(reason);
 export const trackerName = (tracker) => TRACKERS[tracker] ?? sentence(tracker);
 
 /** Issue id -> {id, identifier, title, state, lane, and its entries in each of the state's lists}. */

@@ -21,7 +21,8 @@ function pageFor(hash) {
   const [path, search] = hash.replace(/^#\/?/, "").split("?");
   const query = Object.fromEntries(new URLSearchParams(search));
   if (path.startsWith("trace/")) return issuePage(decoded(path.slice("trace/".length)), query);
-  return { history: historyPage, system: systemPage }[path]?.(query) ?? overviewPage();
+  if (path === "history") return historyPage(query);
+  return path === "system" ? systemPage() : overviewPage();
 }
 
 function decoded(text) {

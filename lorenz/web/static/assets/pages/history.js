@@ -3,7 +3,7 @@
 import { Resource, get } from "../api.js";
 import { app, changing, now } from "../app.js";
 import { h } from "../dom.js";
-import { count, dollars, duration, plural, sum } from "../format.js";
+import { count, dollars, duration, plural, sum, sumKnown } from "../format.js";
 import { runsMark } from "../lanes.js";
 import { columnChart, meter } from "../parts/charts.js";
 import { figure } from "../parts/figures.js";
@@ -88,7 +88,7 @@ export function historyPage({ q = "", outcome = "", agent = "", days = "30" }) {
   function report(found) {
     const { summary, by_agent: agents } = found;
     const tokens = sum(agents, (each) => each.total_tokens);
-    const cost = agents.some((each) => each.cost_usd != null) ? sum(agents, (each) => each.cost_usd) : null;
+    const cost = sumKnown(agents, (each) => each.cost_usd);
     const measure = chosen ?? (cost ? "cost_usd" : tokens ? "total_tokens" : "runs");
     const [label, format] = MEASURES[measure];
     const failed = summary.failed + summary.stalled;

@@ -3,8 +3,8 @@
 import { Resource, act, get, issuePath } from "../api.js";
 import { app, changing, redraw } from "../app.js";
 import { h } from "../dom.js";
-import { duration, elapsed, plural, sentence, sum } from "../format.js";
-import { REASONS, nameOf, sortIntoLanes } from "../lanes.js";
+import { duration, elapsed, plural } from "../format.js";
+import { nameOf, reasonLabel, sortIntoLanes } from "../lanes.js";
 import { approval } from "../parts/approval.js";
 import { askToCancel, askToMove } from "../parts/dialogs.js";
 import { changes } from "../parts/diff.js";
@@ -24,11 +24,12 @@ import {
   panel,
   pill,
   segments,
-  spent,
+  spentBy,
   when,
 } from "../parts/widgets.js";
 
 const TONES = { running: "live", parked: "warn", retry_not_due: "bad", terminal: "good", malformed: "bad" };
+const TABS = Object.entries({ timeline: "Timeline", changes: "Changes" });
 
 export function issuePage(name, query) {
   let tab = "timeline";
@@ -61,10 +62,6 @@ export function issuePage(name, query) {
     const isKnown = Boolean(live || reasons?.issue);
     identifier = issue.identifier;
     const plan = running.length > 0 && trace.plan(running.map((run) => run.run_id));
-    const tabs = [
-      ["timeline", "Timeline"],
-      ["changes", "Changes"],
-    ];
     const all =
       chosenRun &&
       h(
@@ -81,7 +78,7 @@ export function issuePage(name, query) {
           "section.panel.stage",
           h(
             "header",
-            segments("View", tabs, tab, (value) => (tab = value)),
+            segments("View", TABS, tab, (value) => (tab = value)),
             tab === "timeline" && all,
           ),
           tab === "timeline" ? trace.view(runs) : changesView(mark, running, runs),
@@ -137,7 +134,7 @@ export function issuePage(name, query) {
           run.ensemble_size > 1 && pill(`slot ${run.slot_index}`),
           h("span.note", when(run.started_at)),
         ),
-        facts(run.agent_kind, run.worker_host, took, spent(run.tokens.total_tokens, run.cost.estimated_cost_usd)),
+        facts(run.agent_kind, run.worker_host, took, spentBy([run])),
         run.failure_reason &&
           h(
             "span.reason",
@@ -157,11 +154,10 @@ export function issuePage(name, query) {
 }
 
 function heading(issue, live, reasons, runs, isKnown) {
-  const costs = runs.map((run) => run.cost.estimated_cost_usd).filter((cost) => cost != null);
   const reason = live?.running.length ? "running" : reasons?.reason;
   const status = live?.approvals.length
     ? pill("Needs you", "warn")
-    : reason && pill(REASONS[reason] ?? sentence(reason), TONES[reason]);
+    : reason && pill(reasonLabel(reason), TONES[reason]);
   const canRetry = live && !live.running.length && (live.parked.length > 0 || live.retrying.length > 0);
   return h(
     "div.heading",
@@ -174,17 +170,7 @@ function heading(issue, live, reasons, runs, isKnown) {
         status,
       ),
       h("h1", issue.title ?? issue.identifier),
-      h(
-        "p.note",
-        facts(
-          issue.state,
-          runs.length > 0 && plural(runs.length, "run"),
-          spent(
-            sum(runs, (run) => run.tokens.total_tokens),
-            costs.length ? sum(costs, Number) : null,
-          ),
-        ),
-      ),
+      h("p.note", facts(issue.state, runs.length > 0 && plural(runs.length, "run"), spentBy(runs))),
     ),
     h(
       "div.actions",

@@ -3,8 +3,8 @@
 import { Resource, act, get, issuePath } from "../api.js";
 import { app, changing, now } from "../app.js";
 import { h } from "../dom.js";
-import { due, duration, elapsed, plural, sentence, sum } from "../format.js";
-import { REASONS, nameOf, runsMark, sortIntoLanes, trackerName } from "../lanes.js";
+import { due, duration, elapsed, plural, sentence } from "../format.js";
+import { nameOf, reasonLabel, runsMark, sortIntoLanes, trackerName } from "../lanes.js";
 import { approval } from "../parts/approval.js";
 import { askForIssue } from "../parts/dialogs.js";
 import { figures } from "../parts/figures.js";
@@ -21,6 +21,7 @@ import {
   pill,
   searchBox,
   spent,
+  spentBy,
   when,
   withCode,
 } from "../parts/widgets.js";
@@ -179,7 +180,6 @@ function row(issue, mark, detail, side, extra) {
 }
 
 const mark = (name, tone) => h("span.mark", icon(name, tone));
-const reasonLabel = (reason) => REASONS[reason] ?? sentence(reason);
 const doing = (run) => run.last_message ?? "Starting…";
 const hover = (text) => h("span", { title: text }, withCode(text));
 
@@ -228,8 +228,7 @@ function finishedRow(issue) {
 function card(issue) {
   const runs = issue.running;
   const [first] = runs;
-  const costs = runs.filter((run) => run.usage_totals.estimated_cost_usd != null);
-  const cost = costs.length ? sum(costs, (run) => run.usage_totals.estimated_cost_usd) : null;
+  const attempt = first.retry_attempt ? `retry ${first.retry_attempt}` : `turn ${first.turn_count + 1}`;
   const activity = (run) => {
     const silence = now() - Date.parse(run.last_event_at ?? run.started_at);
     return h(
@@ -250,19 +249,6 @@ function card(issue) {
     h("header", h("span.identifier", issue.identifier), pill(issue.state), h("span.timer", elapsed(first.started_at))),
     h("h3", title(issue)),
     h("div.doing", runs.map(activity)),
-    h(
-      "footer",
-      facts(
-        first.agent_kind,
-        first.worker_host,
-        first.retry_attempt ? `retry ${first.retry_attempt}` : `turn ${first.turn_count + 1}`,
-      ),
-      facts(
-        spent(
-          sum(runs, (run) => run.tokens.total_tokens),
-          cost,
-        ),
-      ),
-    ),
+    h("footer", facts(first.agent_kind, first.worker_host, attempt), facts(spentBy(runs))),
   );
 }

@@ -2,7 +2,7 @@
 
 import { app, changing } from "../app.js";
 import { h } from "../dom.js";
-import { ago, count, dollars, fullTime } from "../format.js";
+import { ago, count, dollars, fullTime, sum, sumKnown } from "../format.js";
 import { icon } from "./icons.js";
 
 export const OUTCOMES = {
@@ -17,15 +17,18 @@ export const issueHref = (id, run) =>
   `#/trace/${encodeURIComponent(id)}${run ? `?run=${encodeURIComponent(run)}` : ""}`;
 export const pill = (text, tone = "quiet") => h("span.pill", { class: tone }, text);
 export const when = (at) => h("time", { datetime: at, title: fullTime(at) }, ago(at));
-export const facts = (...list) =>
-  h(
-    "span.facts",
-    list
-      .flat()
-      .filter(Boolean)
-      .map((fact) => h("span", fact)),
-  );
+
+export function facts(...list) {
+  const known = list.flat().filter(Boolean);
+  return h("span.facts", ...known.map((fact) => h("span", fact)));
+}
+
 export const spent = (tokens, cost) => [tokens > 0 && `${count(tokens)} tokens`, cost != null && dollars(cost)];
+export const spentBy = (runs) =>
+  spent(
+    sum(runs, (run) => run.usage_totals.total_tokens),
+    sumKnown(runs, (run) => run.usage_totals.estimated_cost_usd),
+  );
 export const loading = () => h("div.loading", { role: "status", "aria-label": "Loading" }, icon("spinner"));
 
 export function outcomeIcon(outcome) {
@@ -92,20 +95,9 @@ export function segments(label, options, value, onChange) {
 /** `columns` is a list of [heading, class]; a row is [key, ...cells]. */
 export function table(columns, rows) {
   const cell = (content, index) => h("td", { class: columns[index][1] }, content);
-  return h(
-    "table.table",
-    h(
-      "thead",
-      h(
-        "tr",
-        columns.map(([heading, kind]) => h("th", { class: kind, scope: "col" }, heading)),
-      ),
-    ),
-    h(
-      "tbody",
-      rows.map(([key, ...cells]) => h("tr", { key }, cells.map(cell))),
-    ),
-  );
+  const headings = columns.map(([heading, kind]) => h("th", { class: kind, scope: "col" }, heading));
+  const lines = rows.map(([key, ...cells]) => h("tr", { key }, cells.map(cell)));
+  return h("table.table", h("thead", h("tr", headings)), h("tbody", lines));
 }
 
 /** Which sections are open. Each keeps the state in which it was first shown, until a person changes it. */

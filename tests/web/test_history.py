@@ -2,7 +2,7 @@ import pytest
 
 from lorenz.ledger.history import Filter
 from lorenz.model.runs import Ending
-from lorenz.web.dashboard import DAY_MS, history, overview
+from lorenz.web.views.history import DAY_MS, history, overview
 from tests.support.records import run_record, write_ledger
 
 HOUR = 3_600_000

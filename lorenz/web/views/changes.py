@@ -1,4 +1,4 @@
-"""An issue's changes, slot by slot. `lorenz diff` uses this too when there is no daemon."""
+"""An issue's changes, slot by slot."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -6,12 +6,12 @@ from pathlib import Path
 
 from lorenz.hosts.changes import CUT, read_changes, root_of
 from lorenz.hosts.open import open_host
-from lorenz.ledger.history import open_history
+from lorenz.ledger.history import Filter, open_history
 from lorenz.model.agents import ChangesRead, ReadChanges
 from lorenz.model.runs import THIS_MACHINE, RunRecord, Worker
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.traces import changes_path
-from lorenz.web.shapes import Json
+from lorenz.web.views.shapes import Json
 
 RUNS_SEARCHED = 200
 IMPATIENT = WorkerSettings(ssh_timeout_ms=10_000)  # Someone waits for the answer, and a saved patch may do.
@@ -29,7 +29,7 @@ def changes_view(
     ask_agent: AskAgent | None = None,
 ) -> Json:
     """Blocks, and raises LedgerError."""
-    with open_history(ledger, running, issue=issue_id) as history:
+    with open_history(ledger, running, Filter(issue=issue_id)) as history:
         runs = history.newest(RUNS_SEARCHED)
     latest = {run.slot_index: run for run in reversed(runs) if run.progress.workspace_path}
     return {

@@ -1,22 +1,19 @@
 """The process tree, as `/api/v1/actors` and `/health` show it."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Sequence
+
+import psutil
 
 from actors.tree import Crash, ServiceStatus
 from lorenz.model.messages import COORDINATOR, session_name
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.time import iso
-from lorenz.web.shapes import Json
+from lorenz.web.views.shapes import Json
 from lorenz.workflow.redaction import Redactor
 
 
-def actors_view(
-    services: Sequence[ServiceStatus],
-    snapshot: Snapshot | None,
-    now: int,
-    memory_of: Callable[[int], int | None],
-    redactor: Redactor,
-) -> Json:
+def actors_view(services: Sequence[ServiceStatus], snapshot: Snapshot | None, now: int, redactor: Redactor) -> Json:
     sessions = [
         ServiceStatus(session_name(run.id), run.session_pid, run.started_at, 0, None, False)
         for run in (snapshot.running if snapshot else ())
@@ -29,7 +26,7 @@ def actors_view(
                 "pid": actor.pid,
                 "restarts": actor.restarts,
                 "uptime_ms": max(0, now - actor.started_at) if actor.pid and actor.started_at else None,
-                "memory_bytes": memory_of(actor.pid) if actor.pid else None,
+                "memory_bytes": _memory_of(actor.pid) if actor.pid else None,
                 "last_crash": _crash(actor.last_crash, redactor) if actor.last_crash else None,
                 "crash_looping": actor.crash_looping,
             }
@@ -52,3 +49,12 @@ def health_view(services: Sequence[ServiceStatus], snapshot: Snapshot | None, re
 
 def _crash(crash: Crash, redactor: Redactor) -> Json:
     return {"at": iso(crash.at), "cause": redactor.text(crash.cause), "traceback": redactor.text(crash.traceback)}
+
+
+def _memory_of(pid: int) -> int | None:
+    """Forked processes share most of their pages, so only proportional sizes add up. macOS has none."""
+    try:
+        process = psutil.Process(pid)
+        return process.memory_full_info().pss if sys.platform == "linux" else process.memory_info().rss
+    except psutil.Error:
+        return None

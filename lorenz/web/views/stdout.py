@@ -7,9 +7,9 @@ from lorenz.model.daemon import LockRecord
 from lorenz.model.runs import RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, Snapshot, Waiting
 from lorenz.model.time import iso
-from lorenz.web import shapes
-from lorenz.web.shapes import Json
-from lorenz.web.state_view import claim_store_view, poll_view
+from lorenz.web.views import shapes
+from lorenz.web.views.shapes import Json
+from lorenz.web.views.state import claim_store_view, poll_view
 
 
 def stdout_view(snapshot: Snapshot, history: Sequence[RunRecord], lock: LockRecord) -> Json:

@@ -8,17 +8,17 @@ from actors.tree import ServiceStatus
 from lorenz.model.issue import state_key
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.time import iso
-from lorenz.web.shapes import Json
+from lorenz.web.views.shapes import Json
 
 Finding = tuple[str, str, str]  # Reason, detail, fix.
 
 
-def suggestion(name: str, identifiers: Iterable[str]) -> str | None:
+def suggestion(name: str, identifiers: Iterable[str]) -> str:
     known = {identifier.casefold(): identifier for identifier in identifiers}
     typed = name.casefold()
     near = [key for key in known if key.endswith((f"-{typed}", f"#{typed}"))]  # The number alone.
     near = near[:3] or difflib.get_close_matches(typed[:100], known, n=1, cutoff=0.7)
-    return f"Did you mean {' or '.join(known[key] for key in near)}?" if near else None
+    return f"Did you mean {' or '.join(known[key] for key in near)}?" if near else ""
 
 
 def daemon_why(snapshot: Snapshot | None, services: Sequence[ServiceStatus]) -> Json:

@@ -8,8 +8,8 @@ from lorenz.model.runs import RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, Asking, IssueRef, PollStatus, Retrying, Snapshot
 from lorenz.model.time import iso, iso_or_none
 from lorenz.model.workers import WorkerStatus
-from lorenz.web import shapes
-from lorenz.web.shapes import Json
+from lorenz.web.views import shapes
+from lorenz.web.views.shapes import Json
 
 
 def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:

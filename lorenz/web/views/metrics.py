@@ -1,16 +1,13 @@
-"""`GET /metrics`, for Prometheus. No label names an issue, so the number of series stays small."""
+"""`/metrics`, for Prometheus. No label names an issue, so the number of series stays small."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from actors.tree import ServiceStatus
 from lorenz import __version__
-from lorenz.ledger.history import open_history
 from lorenz.model.runs import Outcome
 from lorenz.model.snapshot import Reason, Snapshot
-from lorenz.web.operator_base import OperatorRoute
 
 
 class Figure(NamedTuple):
@@ -21,19 +18,11 @@ class Figure(NamedTuple):
     label: str = ""  # What the keys of `value` are.
 
 
-class Metrics(OperatorRoute):
-    async def get(self) -> None:
-        snapshot = await self.context.peers.snapshot()
-        self.set_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-        self.finish(await self.from_ledger(_exposition, snapshot, self.context.peers.services))
-
-
-def _exposition(ledger: Path, snapshot: Snapshot | None, services: Sequence[ServiceStatus]) -> bytes:
+def exposition(snapshot: Snapshot | None, services: Sequence[ServiceStatus], ended: Counter[str]) -> bytes:
     # Imported here, so that a daemon that nobody scrapes does not hold it in memory.
     from prometheus_client import CollectorRegistry, Metric, generate_latest
 
-    with open_history(ledger) as history:
-        figures = [*_of_daemon(snapshot, services, history.outcomes()), *(_of_work(snapshot) if snapshot else ())]
+    figures = [*_of_daemon(snapshot, services, ended), *(_of_work(snapshot) if snapshot else ())]
 
     class Figures(CollectorRegistry):
         def collect(self) -> Iterator[Metric]:

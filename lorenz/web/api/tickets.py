@@ -16,8 +16,9 @@ from lorenz.ledger.traces.tickets import first_names
 from lorenz.model.runs import RunRecord
 from lorenz.model.time import now_ms
 from lorenz.model.traces import trace_path
-from lorenz.web.handler import Context, Handler, Refusal
-from lorenz.web.shapes import Json
+from lorenz.web.api.route import Context, Route
+from lorenz.web.handler import Refusal
+from lorenz.web.views.shapes import Json
 
 MAX_ISSUES = 100
 REMEMBERED_AT_ONCE = 1000
@@ -39,26 +40,25 @@ async def keep_issue_store(context: Context) -> None:
 
 def _remember(context: Context, live: Sequence[RunRecord], since: int = 0) -> Path:
     store = Path(context.boot.workflow.server.issue_store_path)
-    with open_history(context.boot.ledger, live, only=Filter(since=since)) as history:
+    with open_history(context.boot.ledger, live, Filter(since=since)) as history:
         issue_store.remember(store, [spend.latest for spend in history.recent_issues(REMEMBERED_AT_ONCE)])
     return store
 
 
-class TraceRoute(Handler):
+class TraceRoute(Route):
     async def stored_issues(self, text: str = "", limit: int = -1) -> list[Json]:
-        snapshot = await self.context.peers.glance()
-        store = await asyncio.to_thread(_remember, self.context, snapshot.running if snapshot else ())
+        store = await asyncio.to_thread(_remember, self.context, await self.live_runs())
         return await asyncio.to_thread(issue_store.search, store, text, limit)
 
     def trace(self, issue_id: str) -> Path:
-        return trace_path(self.context.boot.workflow.server.trace_dir, issue_id)
+        return trace_path(self.boot.workflow.server.trace_dir, issue_id)
 
 
 class Issues(TraceRoute):
     async def get(self, which: str) -> None:
-        text, limit = (self.get_query_argument("q", ""), 20) if which == "search" else ("", 5)
+        text, limit = (self.query("q"), 20) if which == "search" else ("", 5)
         with suppress(ValueError):
-            limit = max(1, min(MAX_ISSUES, int(self.get_query_argument("limit", ""))))
+            limit = max(1, min(MAX_ISSUES, int(self.query("limit"))))
         try:
             self.reply({"issues": await self.stored_issues(text, limit)})
         except LedgerError as error:
@@ -67,7 +67,7 @@ class Issues(TraceRoute):
 
 class TicketList(TraceRoute):
     async def get(self) -> None:
-        tickets = list((await asyncio.to_thread(self.settings["tickets"].scan)).values())
+        tickets = list((await asyncio.to_thread(self.context.tickets.scan)).values())
         with suppress(LedgerError):
             issues = {issue["issueId"]: issue for issue in await self.stored_issues()}
             for ticket in tickets:
@@ -103,11 +103,3 @@ class TicketEvents(TraceRoute):
                     comma = b","
                     await self.flush()
             await self.finish(b"]}")
-
-
-ROUTES: Sequence[tuple[str, type[Handler]]] = (
-    ("/api/v1/issues/(recent|search)", Issues),
-    ("/api/v1/tickets", TicketList),
-    ("/api/v1/tickets/([^/]+)/exists", TicketExists),
-    ("/api/v1/tickets/([^/]+)/events", TicketEvents),
-)

@@ -1,15 +1,16 @@
-"""The replies of `/api/v1/runs`. The command line uses them with no daemon, so Tornado stays out of here."""
+"""The replies of `/api/v1/runs`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from lorenz.ledger.history import AgentTotals, RetriedIssue, open_history, outcome_of
+from lorenz.ledger.history import AgentTotals, Filter, RetriedIssue, open_history, outcome_of
 from lorenz.model.runs import RunRecord, Usage
 from lorenz.model.time import iso, now_ms
-from lorenz.web import shapes
-from lorenz.web.shapes import Json
+from lorenz.web.views import shapes
+from lorenz.web.views.shapes import Json
 
 DEFAULT_LIMIT, MAX_LIMIT, SHORT_LIST = 20, 200, 10
 OUTCOMES = ("running", "success", "failed", "stalled", "canceled")
@@ -22,10 +23,10 @@ class RunNotFound(Exception):
 def runs_view(ledger: Path, live: Sequence[RunRecord], query: Mapping[str, str], log_file: str) -> Json:
     """Raises RunNotFound and LedgerError. Read `live` first, so that a run which ends meanwhile is not missed."""
     now = now_ms()
-    show = partial(run_view, now=now, log_file=log_file)
+    show = partial(_with_log_hints, now=now, log_file=log_file)
     flags = {name for name, value in query.items() if value.strip().lower() in ("true", "1", "yes", "on")}
     view: Json
-    with open_history(ledger, live, issue=query.get("issue", "").strip(), failed="failed" in flags) as history:
+    with open_history(ledger, live, Filter(issue=query.get("issue", "").strip(), failed="failed" in flags)) as history:
         if "cost" in flags:
             top_runs = [show(run) for run in history.largest(SHORT_LIST)]
             view = {"view": "cost", "summary": {**_costs(history.by_agent()), "top_runs": top_runs}}
@@ -37,12 +38,8 @@ def runs_view(ledger: Path, live: Sequence[RunRecord], query: Mapping[str, str],
             related = [show(run) for run in history.related(found, SHORT_LIST)]
             view = {"view": "run", "run": show(found), "related_runs": related}
         else:
-            counts = history.outcomes()
-            view = {
-                "view": "runs",
-                "summary": {"total": counts.total(), **{outcome: counts[outcome] for outcome in OUTCOMES}},
-                "runs": [show(run) for run in history.newest(_limit(query.get("limit", "")))],
-            }
+            runs = [show(run) for run in history.newest(_limit(query.get("limit", "")))]
+            view = {"view": "runs", "summary": summary_view(history.outcomes()), "runs": runs}
     return {"generated_at": iso(now), **view}
 
 
@@ -53,7 +50,11 @@ def _limit(text: str) -> int:
     return DEFAULT_LIMIT
 
 
-def run_view(run: RunRecord, now: int, log_file: str) -> Json:
+def summary_view(counts: Counter[str]) -> Json:
+    return {"total": counts.total(), **{outcome: counts[outcome] for outcome in OUTCOMES}}
+
+
+def run_view(run: RunRecord, now: int) -> Json:
     return {
         "id": run.id,
         "issue_id": run.issue_id,
@@ -66,13 +67,13 @@ def run_view(run: RunRecord, now: int, log_file: str) -> Json:
         "duration_ms": shapes.duration_ms(run, now),
         "usage_partial": run.usage_partial,
         "cost": {"estimated_cost_usd": shapes.dollars(run.progress.usage)},
-        "log_hints": {
-            "lorenz_log_file": log_file,
-            "workspace_path": run.progress.workspace_path,
-            "session_id": run.progress.session_id,
-            "issue_identifier": run.issue_identifier,
-        },
     }
+
+
+def _with_log_hints(run: RunRecord, now: int, log_file: str) -> Json:
+    view = run_view(run, now)
+    hints = {name: view[name] for name in ("workspace_path", "session_id", "issue_identifier")}
+    return view | {"log_hints": {"lorenz_log_file": log_file, **hints}}
 
 
 def _costs(agents: Sequence[AgentTotals]) -> Json:

@@ -1,0 +1,115 @@
+"""What there is to read about one issue: why it runs or waits, its changes, its events and its timeline."""
+
+import asyncio
+from pathlib import Path
+
+from msgspec import to_builtins
+
+from lorenz.ledger.events import MAX_EVENTS, find_issue_id, read_events
+from lorenz.ledger.traces.pages import PAGE_ITEMS
+from lorenz.model.agents import ChangesRead, ReadChanges
+from lorenz.model.issue import Issue
+from lorenz.model.messages import DISPATCHER
+from lorenz.model.operator import Explain, Explanation
+from lorenz.model.snapshot import IssueRef
+from lorenz.model.traces import trace_path
+from lorenz.web.api.lookup import Absent, IssueRoute
+from lorenz.web.handler import Handler, Refusal
+from lorenz.web.peers import Unanswered
+from lorenz.web.views.changes import changes_view
+from lorenz.web.views.shapes import Json
+from lorenz.web.views.timeline import timeline_view
+
+DECISIONS_SHOWN, USUAL_EVENTS, MAX_ITEMS = 20, 100, 1000
+WORKER_SECONDS = 10
+ROUTINE = (  # The steps of a run, which would crowd out the decisions about it.
+    *("run_reserving", "workspace_prepared", "session_started", "process_exit", "stderr", "hook_execution"),
+    *("turn_started", "turn_completed", "turn_failed", "turn_cancelled", "bridge_restarted", "retry_timer_due"),
+)
+ABSENCES = {
+    "issue_not_found": {
+        "reason": "not_found",
+        "fix": "Check the name, and the tracker's scope: project, query, label.",
+    },
+    "issue_malformed": {"reason": "malformed", "fix": "Correct it in the tracker."},
+}
+
+_diffing = asyncio.Semaphore(2)  # Slow workspaces must not take every thread.
+
+
+class Why(IssueRoute):
+    async def get(self, name: str) -> None:
+        issue: Issue | None
+        try:
+            issue = await self.fetch(name)
+            why = await self._explain(issue)
+        except Absent as absence:
+            issue, why = absence.last_read, await self._explain_absence(absence)
+        issue_id = issue.id if issue else await self.from_ledger(find_issue_id, name)
+        events = await self.from_ledger(read_events, DECISIONS_SHOWN, issue_id, None, ROUTINE) if issue_id else []
+        view = {
+            "issue": issue and to_builtins(IssueRef(issue.id, issue.identifier, issue.title, issue.state, issue.url)),
+            **{field: why[field] for field in ("reason", "detail", "fix", "gates")},
+            "decisions": [{field: event[field] for field in ("at", "event", "message")} for event in events],
+        }
+        self.reply(self.redactor.value(view))
+
+    async def _explain(self, issue: Issue) -> Json:
+        return dict(to_builtins(await self.ask(Explain(issue), Explanation)))
+
+    async def _explain_absence(self, absence: Absent) -> Json:
+        why = await self._explain(absence.last_read) if absence.last_read else {}
+        if absence.code in ABSENCES and why.get("reason") != "running":
+            return {**ABSENCES[absence.code], "detail": absence.message, "gates": []}
+        if not why:
+            raise absence
+        return why | {"detail": f"{why['detail']} (going by its last read. {absence.message})"}
+
+
+class Diff(IssueRoute):
+    async def get(self, name: str) -> None:
+        issue_id, snapshot = await self.issue_id(name), await self.peers.glance()
+        trace_dir, running = self.boot.workflow.server.trace_dir, snapshot.running if snapshot else ()
+        workers = [status.worker for status in snapshot.workers] if snapshot else []
+        loop = asyncio.get_running_loop()
+
+        def ask_agent(request: ReadChanges) -> ChangesRead:
+            asking = self.peers.ask(DISPATCHER, request, ChangesRead, WORKER_SECONDS)
+            try:
+                return asyncio.run_coroutine_threadsafe(asking, loop).result()
+            except Unanswered:
+                return ChangesRead(error=f"worker {request.host} did not answer in time")
+
+        async with _diffing:
+            view = await self.from_ledger(changes_view, trace_dir, issue_id, running, self.redact, workers, ask_agent)
+        self.reply(view)
+
+
+class Events(IssueRoute):
+    async def get(self) -> None:
+        after, limit, name = self.number("after"), self.number("limit"), self.query("issue")
+        issue_id = await self.issue_id(name) if name else None
+        limit = USUAL_EVENTS if limit is None else min(limit, MAX_EVENTS)
+        self.reply({"events": self.redactor.value(await self.from_ledger(read_events, limit, issue_id, after))})
+
+
+class Timeline(IssueRoute):
+    async def get(self, name: str) -> None:
+        folder = self.boot.workflow.server.trace_dir
+        if trace_path(folder, name).exists():
+            issue_id = name
+        elif self.number("after") is None:
+            issue_id = await self.issue_id(name)
+        else:  # A follower asks every second, which must not cost the tracker a request.
+            issue_id = await self.recorded_id(name) or name
+        self.reply({"issue_id": issue_id, **await timeline_page(self, trace_path(folder, issue_id))})
+
+
+async def timeline_page(request: Handler, path: Path) -> Json:
+    limit = min(request.number("limit") or PAGE_ITEMS, MAX_ITEMS)
+    before, after = request.number("before"), request.number("after")
+    run, markdown = request.query("run") or None, request.query("markdown") == "true"
+    try:
+        return await asyncio.to_thread(timeline_view, path, limit, before, after, run, markdown)
+    except OSError as error:
+        raise Refusal(503, "trace_unavailable", f"{path} can't be read: {error.strerror}") from None

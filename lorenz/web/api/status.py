@@ -1,0 +1,95 @@
+"""How the daemon is now."""
+
+import asyncio
+from pathlib import Path
+
+import msgspec
+
+from lorenz import __version__
+from lorenz.ledger.history import count_outcomes
+from lorenz.model.daemon import LockRecord
+from lorenz.model.time import iso, now_ms
+from lorenz.web.api.route import Context, Route
+from lorenz.web.handler import Refusal
+from lorenz.web.views.metrics import exposition
+from lorenz.web.views.shapes import Json
+from lorenz.web.views.state import daemon_view, issue_view, state_view
+from lorenz.web.views.tree import actors_view, health_view
+from lorenz.web.views.why import daemon_why
+
+
+class About(Route):
+    def get(self) -> None:
+        self.reply({"version": __version__, "workflow_path": self.boot.lock.workflow_path, "can_act": self.has_token()})
+
+
+class Health(Route):
+    async def get(self) -> None:
+        snapshot = await self.peers.glance()
+        view = health_view(self.peers.services, snapshot, self.redactor)
+        private = self.settings["guard"].bind != "network" or self.has_token()
+        self.reply(view if private else {"status": view["status"]}, 200 if view["status"] == "ok" else 503)
+
+
+class Actors(Route):
+    async def get(self) -> None:
+        snapshot = await self.peers.glance()
+        self.reply(await asyncio.to_thread(actors_view, self.peers.services, snapshot, now_ms(), self.redactor))
+
+
+class State(Route):
+    async def get(self) -> None:
+        self.reply(await current_state(self.context))
+
+
+class Issue(Route):
+    async def get(self, identifier: str) -> None:
+        snapshot = await self.context.snapshot()
+        if view := issue_view(snapshot, identifier):
+            return self.reply(view)
+        reasons = (f": it has no run ({w.detail})" for w in snapshot.waiting if w.issue.identifier == identifier)
+        raise Refusal(404, "issue_not_found", f"Issue not found{next(reasons, '')}")
+
+
+class Daemon(Route):
+    def get(self) -> None:
+        if (view := _from_lock_file(self.boot.lock)) is None:
+            raise Refusal(503, "daemon_status_unavailable", f"This daemon's lock is not at {self.boot.lock.lock_path}")
+        self.reply(view)
+
+
+class Why(Route):
+    async def get(self) -> None:
+        self.reply(self.redactor.value(daemon_why(await self.peers.snapshot(), self.peers.services)))
+
+
+class Top(Route):
+    """For the terminal view alone, so its shape is the Snapshot's and may change."""
+
+    async def get(self) -> None:
+        snapshot, ended = await self.context.snapshot(), await self.from_ledger(count_outcomes)
+        self.reply({"snapshot": snapshot, "done": ended["success"], "started_at": self.boot.lock.started_at})
+
+
+class Metrics(Route):
+    async def get(self) -> None:
+        snapshot, ended = await self.peers.snapshot(), await self.from_ledger(count_outcomes)
+        self.set_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+        self.finish(await asyncio.to_thread(exposition, snapshot, self.peers.services, ended))
+
+
+async def current_state(context: Context) -> Json:
+    lock = context.boot.lock
+    try:
+        return state_view(await context.snapshot(), lock.owner_id, _from_lock_file(lock))
+    except Refusal as refusal:
+        return {"generated_at": iso(now_ms()), "error": {"code": refusal.code, "message": refusal.message}}
+
+
+def _from_lock_file(ours: LockRecord) -> Json | None:
+    """The heartbeat is only there."""
+    try:
+        lock = msgspec.json.decode(Path(ours.lock_path).read_bytes(), type=LockRecord)
+        return daemon_view(lock, now_ms()) if lock.owner_id == ours.owner_id else None
+    except (OSError, ValueError):
+        return None
