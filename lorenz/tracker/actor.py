@@ -2,8 +2,9 @@
 
 import time
 import uuid
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Hashable
+from functools import partial
 
 import msgspec
 
@@ -26,9 +27,10 @@ from lorenz.model.settings import TrackerSettings
 from lorenz.tracker import answers
 from lorenz.tracker.connection import Connection
 from lorenz.tracker.feed import Feed
-from lorenz.tracker.recall import Recall
+from lorenz.tracker.recent import Recent
 
 IDLE_SECONDS = 600
+RECALLED_REQUESTS, RECALLED_BYTES = 10_000, 8 << 20
 MAX_IN_FLIGHT = 128  # Of each kind of request. Those past it are taken when they are repeated.
 
 
@@ -48,38 +50,19 @@ class Tracker(Actor):
         self._incarnation = uuid.uuid4().hex
         self._connections: dict[bytes, tuple[Connection, float]] = {}  # By settings, with the time of last use.
         self._in_flight: defaultdict[type[Message], dict[Hashable, Letter]] = defaultdict(dict)
-        self._recall = Recall()
-        self._posted: deque[str] = deque(maxlen=100)
+        # So that a repeated request is answered and not run again. A result goes long before the fact that it ran.
+        self._results = Recent[ToolResult](RECALLED_REQUESTS, RECALLED_BYTES)
+        self._ran = Recent[bool](RECALLED_REQUESTS)
         self._feed: Feed | None = None
 
     def receive(self, letter: Letter) -> None:
         match request := letter.message:
-            case Fetch():
-                connection = self._connection(request.tracker)
-                if request.ids is None and request.watch:
-                    self._watch(connection)
-                key = letter.sender, request.id, request.ids, connection
-                self._start(letter, key, lambda: answers.fetch(connection, request))
-            case ListTools():
-                connection = self._connection(request.tracker)
-                self._start(
-                    letter,
-                    (letter.sender, letter.ref, connection),
-                    lambda: answers.list_tools(connection, self._incarnation, self._tell_coordinator),
-                )
-            case CallTool():
-                self._call_tool(letter, request)
-            case Acknowledge():
-                connection = self._connection(request.tracker)
-                self._start(letter, request.issue.id, lambda: answers.acknowledge(connection, request.issue))
-            case FetchComments():
-                connection = self._connection(request.tracker)
-                self._start(letter, request.id, lambda: answers.fetch_comments(connection, request))
-            case PostNote() if request.id in self._posted:
+            case CallTool() if result := self._results.get(request.id):
+                self.link.reply(letter, result)
+            case PostNote() if self._ran.get(request.id):
                 self.link.reply(letter, NotePosted(request.id))
-            case PostNote():
-                connection = self._connection(request.tracker)
-                self._start(letter, request.id, lambda: answers.post_note(connection, request))
+            case Fetch() | ListTools() | CallTool() | Acknowledge() | FetchComments() | PostNote():
+                self._take(letter, self._connection(request.tracker))
             case TrackerWorkDone():
                 self._finish(request)
             case Tick():
@@ -89,15 +72,25 @@ class Tracker(Actor):
         if self._feed:
             self._feed.stop()
 
-    def _call_tool(self, letter: Letter, request: CallTool) -> None:
-        if result := self._recall.result(request.id):
-            self.link.reply(letter, result)
-            return
-        connection = self._connection(request.tracker)
-        may_have_run = request.incarnation != self._incarnation or self._recall.has_run(request.id)
-        self._start(
-            letter, request.id, lambda: answers.call_tool(connection, request, may_have_run and not request.repeatable)
-        )
+    def _take(self, letter: Letter, connection: Connection) -> None:
+        match request := letter.message:
+            case Fetch():
+                if request.ids is None and request.watch:
+                    self._watch(connection)
+                key = letter.sender, request.id, request.ids, connection
+                self._start(letter, key, lambda: answers.fetch(connection, request))
+            case ListTools():
+                work = partial(answers.list_tools, connection, self._incarnation, self._tell_coordinator)
+                self._start(letter, (letter.sender, letter.ref, connection), work)
+            case CallTool():
+                may_have_run = request.incarnation != self._incarnation or bool(self._ran.get(request.id))
+                self._start(letter, request.id, lambda: answers.call_tool(connection, request, may_have_run))
+            case Acknowledge():
+                self._start(letter, request.issue.id, lambda: answers.acknowledge(connection, request.issue))
+            case FetchComments():
+                self._start(letter, request.id, lambda: answers.fetch_comments(connection, request))
+            case PostNote():
+                self._start(letter, request.id, lambda: answers.post_note(connection, request))
 
     def _start(self, letter: Letter, key: Hashable, work: Callable[[], Message | None]) -> None:
         """Run `work` unless it is under way. Either way, this letter is now the one to answer."""
@@ -110,10 +103,11 @@ class Tracker(Actor):
 
     def _finish(self, done: TrackerWorkDone) -> None:
         letter = self._in_flight[type(done.request)].pop(done.key)
-        if isinstance(done.request, CallTool) and isinstance(done.answer, ToolResult):
-            self._recall.keep(done.request.id, done.answer, len(msgspec.json.encode(done.answer)))
+        if isinstance(done.request, CallTool | PostNote):
+            self._ran.keep(done.request.id, True)
+        if isinstance(done.answer, ToolResult):
+            self._results.keep(done.answer.call, done.answer, len(msgspec.json.encode(done.answer)))
         if isinstance(done.request, PostNote):
-            self._posted.append(done.request.id)
             self.link.reply(letter, NotePosted(done.request.id))
         if isinstance(done.answer, Notice):
             self._tell_coordinator(done.answer)

@@ -40,7 +40,7 @@ def list_tools(connection: Connection, incarnation: str, notify: Callable[[Notic
 
 def call_tool(connection: Connection, request: CallTool, may_have_run: bool) -> ToolResult:
     def call() -> ToolResult:
-        if may_have_run and not connection.tool(request.name).read_only:
+        if may_have_run and not request.repeatable and not connection.tool(request.name).read_only:
             raise ToolError(
                 f"outcome unknown: Lorenz lost track of this {request.name} call, which may or may not have "
                 "taken effect. Read the issue before you repeat it."

@@ -6,6 +6,7 @@ from typing import Any
 
 from lorenz.model.messages import ToolSpec
 from lorenz.sdk import Listing, Tool, ToolCall, ToolError, TrackerClient, TrackerError, TrackerSettings
+from lorenz.tracker.remote.limiter import tool_call
 from lorenz.workflow import plugins
 
 
@@ -43,6 +44,7 @@ class Connection:
             raise ToolError(f'Unsupported tool: "{name}".', supportedTools=list(self.tools()))
         return self.tools()[name]
 
+    @tool_call()
     def call(self, name: str, arguments: dict[str, Any], issue_id: str) -> Any:
         return self.tool(name).call(ToolCall(arguments=arguments, issue_id=issue_id))
 

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 from lorenz.sdk import ToolError
+from lorenz.tracker.tools import Arguments, schema
 
 Row = Mapping[str, Any]
 Test = Callable[[Any], bool]
@@ -53,41 +54,35 @@ class Table:
         if not isinstance(order_by, list):
             raise ToolError("order_by must be an array")
         limit, offset = given.get("limit", DEFAULT_LIMIT), given.get("offset", 0)
-        if not _is_integer(limit) or limit < 1:
+        if not is_integer(limit) or limit < 1:
             raise ToolError("limit must be a positive integer")
-        if not _is_integer(offset) or offset < 0:
+        if not is_integer(offset) or offset < 0:
             raise ToolError("offset must be a non-negative integer")
         orders: dict[str, bool] = {}
         for field, descending in map(self._order, order_by):
             orders.setdefault(field, descending)  # A field's second mention can break no tie.
         where = self._filter(given["where"], 1, count(1).__next__) if "where" in given else lambda _: True
-        return Query(where, list(dict.fromkeys(select)), list(orders.items()), min(int(limit), MAX_LIMIT), int(offset))
+        known = [field for field in dict.fromkeys(select) if field in (*self.fields, *self.select_only)]
+        return Query(where, known, list(orders.items()), min(int(limit), MAX_LIMIT), int(offset))
 
-    def input_schema(self) -> dict[str, Any]:
+    def arguments(self) -> Arguments:
         grammar = (
             'A filter: {"field": F, "op": OP, "value": V}, {"and": [filters]}, {"or": [filters]} or {"not": filter}. '
             "OP is eq, ne, lt, lte, gt or gte (V is a scalar); in or nin (a list of scalars); contains (a substring); "
             'has (an exact item of a list field); or exists (a boolean). "ci": true makes contains and has ignore '
             f"case. F is one of: {', '.join(self.fields)}."
         )
-        order = {
-            "type": "object",
-            "properties": {"field": _one_of(self.fields), "dir": _one_of(("asc", "desc"))},
-            "required": ["field"],
-        }
+        order = schema({"field": _one_of(self.fields)}, {"dir": _one_of(("asc", "desc"))})
         return {
-            "type": "object",
-            "properties": {
-                "where": {"type": "object", "description": grammar},
-                "select": {
-                    "type": "array",
-                    "items": _one_of((*self.fields, *self.select_only)),
-                    "description": f"Default: {', '.join(self.default_select)}.",
-                },
-                "order_by": {"type": "array", "items": order},
-                "limit": {"type": "integer", "description": f"Default {DEFAULT_LIMIT}, at most {MAX_LIMIT}."},
-                "offset": {"type": "integer", "description": "Matches to skip. Default 0."},
+            "where": {"type": "object", "description": grammar},
+            "select": {
+                "type": "array",
+                "items": _one_of((*self.fields, *self.select_only)),
+                "description": f"Default: {', '.join(self.default_select)}.",
             },
+            "order_by": {"type": "array", "items": order},
+            "limit": {"type": "integer", "description": f"Default {DEFAULT_LIMIT}, at most {MAX_LIMIT}."},
+            "offset": {"type": "integer", "description": "Matches to skip. Default 0."},
         }
 
     def _order(self, item: Any) -> tuple[str, bool]:
@@ -196,7 +191,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _is_integer(value: Any) -> bool:
+def is_integer(value: Any) -> bool:
     return _is_number(value) and value % 1 == 0
 
 

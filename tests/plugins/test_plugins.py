@@ -116,8 +116,8 @@ def test_a_plugin_loads_from_a_folder_with_a_hash_in_its_name(tmp_path):
 def test_loading_a_workflow_imports_no_http_client():
     """The supervisor loads it, and every Session is forked from there."""
     script = (
-        "import sys; from lorenz.workflow import plugins\n"
-        "for name in ('linear', 'jira', 'github'): plugins.tracker_provider(name), plugins.tool_pack(name)\n"
+        "import sys, lorenz.tracker.actor; from lorenz.workflow import plugins\n"
+        "for name in plugins.installed(plugins.TOOL_PACKS): plugins.tracker_provider(name), plugins.tool_pack(name)\n"
         "assert 'requests' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

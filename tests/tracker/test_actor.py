@@ -14,7 +14,6 @@ from lorenz.model import messages as m
 from lorenz.sdk import Issue, Listing, Tool, ToolError, TrackerClient, TrackerError, TrackerSettings
 from lorenz.tracker import actor, feed
 from lorenz.tracker.actor import Tracker
-from lorenz.tracker.recall import Recall
 from lorenz.workflow import plugins
 from tests.support.rig import until
 
@@ -151,7 +150,7 @@ def test_after_a_restart_a_read_runs_again_and_a_write_is_of_unknown_outcome(pee
 
 
 def test_a_write_whose_result_was_forgotten_is_not_repeated(monkeypatch, script, request):
-    monkeypatch.setattr(actor, "Recall", lambda: Recall(max_bytes=1))
+    monkeypatch.setattr(actor, "RECALLED_BYTES", 1)
     _, web = request.getfixturevalue("peers")
     writes = []
     script.tools.append(tool("write", lambda _: writes.append(1)))

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from lorenz.sdk import ToolError
 from lorenz.tracker.query import OPERATORS, Table
+from lorenz.tracker.tools import schema
 
 TABLE = Table(fields=("n", "a", "b"), default_select=("n",), select_only=("comments",))
 
@@ -19,11 +20,14 @@ def predicates(ops, values):
     return st.fixed_dictionaries({"field": fields, "op": st.sampled_from(ops), "value": values})
 
 
-filters = st.recursive(
+leaves = (
     predicates(["eq", "ne", "lt", "lte", "gt", "gte", "has"], scalars)
     | predicates(["in", "nin"], st.lists(scalars, max_size=3))
     | predicates(["contains"], st.sampled_from(["", "a", "1"]))
-    | predicates(["exists"], st.booleans()),
+    | predicates(["exists"], st.booleans())
+)
+filters = st.recursive(
+    leaves,
     lambda inner: (
         st.fixed_dictionaries({"not": inner})
         | st.dictionaries(st.sampled_from(["and", "or"]), st.lists(inner, min_size=1), min_size=1, max_size=1)
@@ -81,7 +85,7 @@ def test_combinators_are_set_operations(rows, one, other):
     assert found(rows, where={"not": one}) == sorted(set(range(len(rows))) - left)
 
 
-@given(filters.filter(lambda node: "op" in node))
+@given(leaves)
 def test_an_absent_field_matches_only_exists_false(node):
     assert bool(found([{"n": 0}], where=node)) == (node["op"] == "exists" and not node["value"])
 
@@ -89,7 +93,7 @@ def test_an_absent_field_matches_only_exists_false(node):
 @given(tables, filters, st.integers(1, 5), st.sampled_from(["asc", "desc"]))
 def test_pages_add_up_to_the_whole(rows, where, size, direction):
     query = {"where": where, "order_by": [{"field": "a", "dir": direction}]}
-    jsonschema.validate(query, TABLE.input_schema())
+    jsonschema.validate(query, schema({}, TABLE.arguments()))
     whole = found(rows, **query)
     assert [n for offset in range(0, 12, size) for n in found(rows, **query, limit=size, offset=offset)] == whole
     assert TABLE.parse(query | {"limit": size}).run(rows)["total"] == len(whole)
@@ -121,7 +125,7 @@ def test_any_json_is_answered_or_refused(rows, arguments):
 
 
 def test_defaults_and_the_largest_page():
-    rows = [{"n": n, "a": 1} for n in range(1200)]
+    rows = [{"n": n, "a": 1, "nope": 2} for n in range(1200)]
     assert found(rows, where=None, select=None, order_by=None, limit=None, offset=None) == list(range(100))
     assert len(found(rows, limit=5000)) == 1000
     assert TABLE.parse({"select": ["a", "nope"], "limit": 1}).run(rows) == {"rows": [{"a": 1}], "total": 1200}

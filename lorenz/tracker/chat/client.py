@@ -3,6 +3,7 @@
 import logging
 import re
 import threading
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +15,10 @@ from lorenz.model.issue import state_key
 from lorenz.model.time import iso
 from lorenz.sdk import Comment, Issue, Listing, NewComments, ToolError, TrackerClient, TrackerError
 from lorenz.tracker.chat.fold import Reading
-from lorenz.tracker.chat.mirror import Key, Mirror, Source
-from lorenz.tracker.chat.posts import Post, order
+from lorenz.tracker.chat.mirror import Mirror
+from lorenz.tracker.chat.posts import Key, Post, order
 from lorenz.tracker.chat.rules import Rules
+from lorenz.tracker.chat.source import Source
 from lorenz.tracker.chat.text import first_line, split, status_named
 from lorenz.tracker.issues import state_type_by_name
 from lorenz.tracker.remote.limiter import tool_call
@@ -62,7 +64,8 @@ class ChatClient(TrackerClient):
     def claim(self, key: Key) -> bool: ...
 
     @abstractmethod
-    def listen(self, changed: Callable[[], None], stop: threading.Event) -> None: ...
+    def listen(self, changed: Callable[[], None], stop: threading.Event) -> None:
+        """For the life of one socket. It returns if the service asks for a new one, and raises at any other end."""
 
     def tend(self, key: Key) -> None:
         """Bring what Lorenz shows in a thread up to date with its state."""
@@ -88,7 +91,10 @@ class ChatClient(TrackerClient):
 
     def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
         self._stop = stop
-        self.listen(changed, stop)
+        while not stop.is_set():
+            began = time.monotonic()
+            self.listen(changed, stop)
+            stop.wait(1 - (time.monotonic() - began))
 
     def acknowledge(self, issue: Issue) -> bool:
         key = self.key(issue.id)

@@ -12,14 +12,14 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
 from lorenz.sdk import TrackerError
 from lorenz.tracker.chat.fold import Reading, fold, is_claimed
-from lorenz.tracker.chat.posts import Post, Thread, order, successor
+from lorenz.tracker.chat.posts import Key, Post, Thread, order, successor
 from lorenz.tracker.chat.rules import Rules
+from lorenz.tracker.chat.source import Source, Unreadable
 from lorenz.tracker.remote.limiter import is_tool_call
 
 log = logging.getLogger(__name__)
@@ -29,32 +29,6 @@ DAY = 86_400
 MAX_PAGES = 500
 DORMANT_READS_PER_POLL = 3
 TOOL_WAIT_SECONDS = 3  # For a slow poll, before a query makes do with the copy.
-
-
-class Key(NamedTuple):
-    channel: str
-    root: str
-
-    def __str__(self) -> str:
-        return f"{self.channel}:{self.root}"
-
-
-class History(NamedTuple):
-    posts: Sequence[Post]
-    older: str | None  # The id to read on from. None on the last page.
-    unreadable: dict[str, str]  # Message id -> what is wrong with it.
-
-
-class Unreadable(TrackerError):
-    """The service answered, but not with this thread or channel. Others may be fine."""
-
-
-class Source(Protocol):
-    def history(self, channel: str, before: str | None) -> History:
-        """A page of a channel, newest first."""
-
-    def thread(self, key: Key) -> Sequence[Post]:
-        """The root and every reply. Empty only if the service says that there is no such message."""
 
 
 @dataclass
@@ -89,8 +63,8 @@ class Mirror:
         options = rules.settings.options
         self._source, self._rules = source, rules
         self._window = options["scan_lookback_days"] * DAY or math.inf
-        self._trust_seconds = options.get("reconcile_interval_ms", 900_000) / 1000
-        self._recent: float = time.time() - options.get("reply_lookback_days", 2) * DAY
+        self._trust_seconds = options["reconcile_interval_ms"] / 1000
+        self._recent: float = time.time() - options["reply_lookback_days"] * DAY
         self._channels = {channel: _Channel() for channel in options["channels"]}
         self._copies: dict[Key, _Copy] = {}
         self._no_issues: dict[Key, tuple[int, str] | None] = {}  # Threads that were read in vain, by activity.

@@ -2,11 +2,19 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 TRACKING, STATUS, WORKPAD, NOTE = "lorenz_tracking", "lorenz_status", "lorenz_workpad", "lorenz_note"
+
+
+class Key(NamedTuple):
+    channel: str
+    root: str
+
+    def __str__(self) -> str:
+        return f"{self.channel}:{self.root}"
 
 
 class Post(Struct, frozen=True, kw_only=True):

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lorenz.sdk import Tool, ToolCall, ToolError, TrackerError
+from lorenz.sdk import Tool, ToolCall, ToolError, TrackerClient, TrackerError
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.fold import Reading
-from lorenz.tracker.chat.mirror import Key
-from lorenz.tracker.chat.posts import Post
+from lorenz.tracker.chat.posts import Key, Post, order
 from lorenz.tracker.chat.text import split, status_named
-from lorenz.tracker.query import Table
-from lorenz.tracker.remote.tools import schema, tool
+from lorenz.tracker.issues import issue_json
+from lorenz.tracker.loose import Json
+from lorenz.tracker.query import Table, is_integer
+from lorenz.tracker.tools import present, schema, skipped, strings, strings_schema
 
 ISSUE = {"issueId": "The issue's id, <channel>:<message>, or its identifier."}
 MAX_COMMENT = 40_000
@@ -22,35 +23,42 @@ MAX_CONTEXT = 50
 class ChatTools(ABC):
     client: ChatClient
     place_fields: Sequence[str]
-    workpad_schema: dict[str, Any]
+    workpad_schema: Json
+
+    def __init__(self, client: TrackerClient) -> None:
+        assert isinstance(client, ChatClient)
+        self.client = client
 
     @abstractmethod
     def place(self, key: Key) -> dict[str, str]: ...
 
     @abstractmethod
-    def message(self, post: Post) -> dict[str, Any]: ...
+    def message(self, post: Post) -> Json: ...
 
     @abstractmethod
     def reactions(self, root: Post) -> list[Any]: ...
 
     @abstractmethod
-    def workpad(self, call: ToolCall) -> dict[str, Any]: ...
+    def workpad(self, call: ToolCall) -> Json: ...
 
     @abstractmethod
-    def thread(self, reading: Reading) -> dict[str, Any]: ...
+    def thread(self, reading: Reading) -> Json: ...
 
     @abstractmethod
-    def user(self, user_id: str) -> dict[str, Any] | None: ...
+    def user(self, user_id: str) -> Json | None: ...
 
     @abstractmethod
-    def around(self, key: Key, root: Post, before: int, after: int) -> dict[str, Any]: ...
+    def around(self, key: Key, root: Post, before: int, after: int) -> list[Post]: ...
 
-    def all(self) -> Sequence[Tool]:
+    @abstractmethod
+    def brief(self, post: Post) -> Json: ...
+
+    def tools(self) -> Sequence[Tool]:
         name, states = self.client.rules.dialect, ", ".join(self.client.rules.states)
-        query = self._table().input_schema()
-        query["properties"] |= {
-            "channels": strings("Some of the configured channels. Default: all."),
-            "expand": strings("Add `thread` (the replies) or `reactions` to each row."),
+        query = {
+            **self._table().arguments(),
+            "channels": strings_schema("Some of the configured channels. Default: all."),
+            "expand": strings_schema("Add `thread` (the replies) or `reactions` to each row."),
         }
         count = {"type": "integer", "description": f"Messages. Default 10, at most {MAX_CONTEXT}."}
         writes = {
@@ -64,7 +72,11 @@ class ChatTools(ABC):
         }
         reads = {
             "read_thread": ("Read an issue's status, request, workpad and replies.", schema(ISSUE), self.read_thread),
-            "query": ("Filter, sort and page the issues. Labels are lower-cased hashtags.", query, self.query),
+            "query": (
+                "Filter, sort and page the issues. Labels are lower-cased hashtags.",
+                schema({}, query),
+                self.query,
+            ),
             "user_info": ("Look up a user's names.", schema({"userId": "The user's id."}), self.user_info),
             "channel_context": (
                 "Read the channel's messages around an issue's first message.",
@@ -73,17 +85,17 @@ class ChatTools(ABC):
             ),
         }
         return [
-            tool(f"{name}_{verb}", purpose, arguments, call, read_only=verb in reads)
+            Tool(f"{name}_{verb}", purpose, arguments, call, read_only=verb in reads)
             for verb, (purpose, arguments, call) in (writes | reads).items()
         ]
 
     def key(self, call: ToolCall) -> Key:
         return self.client.key(call.text("issueId"))
 
-    def update_status(self, call: ToolCall) -> dict[str, Any]:
+    def update_status(self, call: ToolCall) -> Json:
         return {"ok": True, "status": self.client.set_status(self.key(call), call.text("status"))}
 
-    def comment(self, call: ToolCall) -> dict[str, Any]:
+    def comment(self, call: ToolCall) -> Json:
         key, body, name = self.key(call), call.text("body"), self.client.rules.dialect
         if len(body) > MAX_COMMENT:
             raise ToolError(f"'body' has {len(body)} characters, and the limit is {MAX_COMMENT}; post a summary")
@@ -102,74 +114,55 @@ class ChatTools(ABC):
                     raise ToolError(f"{posted}; the next starts {chunk[:40]!r}: {error}") from None
         return {"ok": True}
 
-    def read_thread(self, call: ToolCall) -> dict[str, Any]:
+    def read_thread(self, call: ToolCall) -> Json:
         key = self.key(call)
         reading = self.client.fresh(key)
         shown = {"issueId": str(key), "status": reading.state, "text": reading.root.text}
         shown |= present(permalink=self.client.url(key), reactions=self.reactions(reading.root))
         return shown | self.thread(reading)
 
-    def query(self, call: ToolCall) -> dict[str, Any]:
-        query, expand = self._table().parse(call.arguments), string_list(call, "expand")
+    def query(self, call: ToolCall) -> Json:
+        query, expand = self._table().parse(call.arguments), strings(call, "expand")
         if unknown := set(expand) - {"thread", "reactions"}:
             raise ToolError(f"expand takes 'thread' and 'reactions', not '{min(unknown)}'")
-        channels = list(dict.fromkeys(string_list(call, "channels"))) or self.client.channels
+        channels = list(dict.fromkeys(strings(call, "channels"))) or self.client.channels
         if unknown := set(channels) - set(self.client.channels):
             raise ToolError(f"channel '{min(unknown)}' is not a configured tracker channel")
         readings, faults = self.client.scan(channels, dormant_too=True)
         query = replace(query, select=(*query.select, *expand))
         result = query.run(self._row(key, reading, "thread" in query.select) for key, reading in readings.items())
-        return result | present(skipped=[{"id": name, "error": fault} for name, fault in faults.items()] or None)
+        return result | present(skipped=skipped(faults) or None)
 
-    def user_info(self, call: ToolCall) -> dict[str, Any]:
+    def user_info(self, call: ToolCall) -> Json:
         user_id = call.text("userId").strip()
         if user := self.user(user_id):
             return {"user": user}
         raise ToolError(f"unknown {self.client.rules.dialect} user: {user_id}")
 
-    def channel_context(self, call: ToolCall) -> dict[str, Any]:
+    def channel_context(self, call: ToolCall) -> Json:
         key, before, after = self.key(call), _count(call, "before"), _count(call, "after")
-        return self.around(key, self.client.fresh(key).root, before, after)
+        posts = sorted(self.around(key, self.client.fresh(key).root, before, after), key=lambda post: order(post.id))
+        return {"anchor": self.place(key), "messages": list(map(self.brief, posts))}
 
     def _table(self) -> Table:
         fields = ("issueId", *self.place_fields, "title", "state", "stateType", "labels", "text", "reactions", "url")
         return Table(fields, default_select=("issueId", "title", "state", "labels"), select_only=("thread",))
 
-    def _row(self, key: Key, reading: Reading, with_thread: bool) -> dict[str, Any]:
-        issue = self.client.issue(key, reading)
+    def _row(self, key: Key, reading: Reading, with_thread: bool) -> Json:
         return {
-            "issueId": issue.id,
+            **issue_json(self.client.issue(key, reading)),
             **self.place(key),
-            "title": issue.title,
-            "state": issue.state,
-            "stateType": issue.state_type,
-            "labels": list(issue.labels),
+            "issueId": str(key),
             "text": reading.root.text,
             "reactions": self.reactions(reading.root),
-            "url": issue.url,
             "thread": list(map(self.message, reading.replies)) if with_thread else None,
         }
-
-
-def present(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def strings(description: str) -> dict[str, Any]:
-    return {"type": "array", "items": {"type": "string"}, "description": description}
-
-
-def string_list(call: ToolCall, name: str) -> list[str]:
-    value = call.arguments.get(name)
-    if value is not None and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
-        raise ToolError(f"'{name}' must be an array of strings")
-    return [item.strip() for item in value or () if item.strip()]
 
 
 def _count(call: ToolCall, name: str) -> int:
     value = call.arguments.get(name)
     if value is None:
         return 10
-    if isinstance(value, bool) or not isinstance(value, int | float) or value < 0 or value % 1:
+    if not is_integer(value) or value < 0:
         raise ToolError(f"'{name}' must be a non-negative integer")
     return min(int(value), MAX_CONTEXT)

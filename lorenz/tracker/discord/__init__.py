@@ -1,13 +1,13 @@
-"""Discord: a mention of the bot makes a message an issue. Only the process that connects imports the transport."""
+"""Discord: a mention of the bot makes a message an issue."""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
 
 from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.chat.options import ID_KEYS, KEYS, ChatOptions, ChatPack
 from lorenz.tracker.discord.starter import STARTER
+from lorenz.tracker.loose import Json
 
 EMOJI_STATES = {"👀": "In Progress", "✅": "Done", "❌": "Cancelled"}
 
@@ -22,14 +22,13 @@ class DiscordProvider(TrackerProvider):
     default_endpoint = "https://discord.com/api/v10"
     starter = STARTER
 
-    def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> dict[str, Any]:
+    def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> Json:
         given = ChatOptions("discord", settings, environ)
         options = given.common("🤖", EMOJI_STATES, lambda emoji: re.sub(r"<a?:(\w+:\d+)>", r"\1", emoji.strip()))
         options["guild_id"] = given.needed("guild_id", given.text("guild_id"), "DISCORD_GUILD_ID")
         for key in ID_KEYS:
             given.check_ids(options, key, "[0-9]{17,20}", "a 17-20 digit Discord id")
-        given.finish()
-        return options
+        return given.finish(options)
 
     def board_url(self, settings: TrackerSettings) -> str | None:
         return f"https://discord.com/channels/{settings.options['guild_id']}/{settings.options['channels'][0]}"
@@ -44,12 +43,10 @@ class DiscordPack(ChatPack):
     name = "discord"
     skills = (Path(__file__).parent / "lorenz-discord",)
 
-    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
-        from lorenz.tracker.discord.client import DiscordClient
+    def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
         from lorenz.tracker.discord.tools import DiscordTools
 
-        return DiscordTools(cast(DiscordClient, client)).all()
+        return DiscordTools(client).tools()
 
 
-provider = DiscordProvider()
-pack = DiscordPack()
+provider, pack = DiscordProvider(), DiscordPack()

@@ -1,24 +1,22 @@
 """Discord's REST API."""
 
 import re
-import threading
-import time
-from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from lorenz import __version__
-from lorenz.tracker.chat.mirror import History, Key, Unreadable
-from lorenz.tracker.chat.posts import Post, order
-from lorenz.tracker.chat.replies import history_from, naming, post_from, typed, whole_thread
+from lorenz.tracker.chat.posts import Key, Post, order
+from lorenz.tracker.chat.source import History, Unreadable, history_from, post_from, typed, whole_thread
 from lorenz.tracker.discord.messages import Id, Message, Named, to_post
+from lorenz.tracker.loose import dig
 from lorenz.tracker.remote.errors import RemoteError
 from lorenz.tracker.remote.http import HttpClient, Reply
-from lorenz.tracker.remote.limiter import Quota, Refusal
+from lorenz.tracker.remote.limiter import Pacer, Quota, Refusal
 from lorenz.tracker.remote.paging import Page
 
+T = TypeVar("T")
 PAGE = 100
 PER_SECOND = 50
 UNKNOWN_CHANNEL, UNKNOWN_MESSAGE = 10003, 10008
@@ -39,9 +37,8 @@ class DiscordHttp(HttpClient):
     def refusal(self, reply: Reply) -> Refusal | None:
         if reply.status != 429:
             return None
-        body = reply.data if isinstance(reply.data, dict) else {}
-        wait = body.get("retry_after")
-        return Refusal(wait if isinstance(wait, int | float) else reply.retry_after, body.get("global") is True)
+        wait = dig(reply.data, "retry_after")
+        return Refusal(wait if isinstance(wait, int | float) else reply.retry_after, dig(reply.data, "global") is True)
 
     def quotas(self, reply: Reply) -> Iterable[Quota]:
         limit, left, reset = (reply.number(f"X-RateLimit-{name}") for name in ("Limit", "Remaining", "Reset-After"))
@@ -56,32 +53,33 @@ class DiscordApi:
         self._interactions = DiscordHttp("discord", endpoint, AGENT)
         self._guild, self._bot = guild, bot
         self.bot_roles: frozenset[str] | None = None
-        self._sent: deque[float] = deque(maxlen=PER_SECOND)
-        self._pacing = threading.Lock()
+        self._pacer = Pacer("discord", PER_SECOND, 1.05)
 
     def call(self, method: str, path: str, *, accept: Sequence[int] = (), **options: Any) -> Reply:
         """Every call is safe to repeat: a message has a nonce, and the rest say what should be, not what to add."""
-        self._pace()
+        self._pacer.wait()
         bucket = method + re.sub(r"(messages|reactions|users)/[^/]+", r"\1", path)
-        with naming("discord", f"{method} {path}"):
-            reply = self._http.request(method, path, write=False, accept=(403, 404, *accept), bucket=bucket, **options)
+        options |= {"write": False, "subject": f"discord {method} {path} failed:"}
+        reply = self._http.request(method, path, accept=(403, 404, *accept), bucket=bucket, **options)
         if reply.status in (403, 404) and reply.status not in accept:
             raise _refused(method, path, reply)
         return reply
 
+    def get(self, path: str, kind: type[T]) -> T:
+        return typed(self.call("GET", path).data, kind, f"discord GET {path}")
+
     def answer(self, method: str, path: str, token: str, **options: Any) -> None:
         """`path` holds `{token}`, which no error shows."""
+        options |= {"write": False, "subject": f"discord {method} {path} failed:"}
         try:
-            with naming("discord", f"{method} {path}"):
-                self._interactions.request(method, path.format(token=token), write=False, **options)
+            self._interactions.request(method, path.format(token=token), **options)
         except RemoteError as error:
             raise RemoteError(str(error).replace(token, "{token}")) from None
 
     def load_roles(self) -> frozenset[str]:
         """Typing the bot's name often picks the role that Discord made for it."""
         if self.bot_roles is None:
-            path = f"/guilds/{self._guild}/roles"
-            roles = typed(self.call("GET", path).data, list[Role], f"discord GET {path}")
+            roles = self.get(f"/guilds/{self._guild}/roles", list[Role])
             self.bot_roles = frozenset(role.id for role in roles if role.tags and role.tags.bot_id == self._bot)
         return self.bot_roles
 
@@ -124,25 +122,14 @@ class DiscordApi:
     def _get_unless(self, absent: int, path: str, **params: Any) -> Reply | None:
         """Only Discord's own code says that something is gone. Any proxy can say 404."""
         reply = self.call("GET", path, params=params, accept=(404,))
-        if reply.status == 404 and error_code(reply) != absent:
+        if reply.status == 404 and dig(reply.data, "code") != absent:
             raise _refused("GET", path, reply)
         return None if reply.status == 404 else reply
-
-    def _pace(self) -> None:
-        with self._pacing:
-            now = time.monotonic()
-            turn = max(now, self._sent[0] + 1.05) if len(self._sent) == PER_SECOND else now
-            self._sent.append(turn)
-        time.sleep(turn - now)
-
-
-def error_code(reply: Reply) -> Any:
-    return reply.data.get("code") if isinstance(reply.data, dict) else None
 
 
 def _refused(method: str, path: str, reply: Reply) -> Exception:
     what = f"discord {method} {path} failed: status {reply.status}"
-    if not error_code(reply):
+    if not dig(reply.data, "code"):
         return RemoteError(f"{what}. Check tracker.endpoint, and any proxy.", reply.status)
     return Unreadable(f"{what} ({reply.data.get('message')}). {ACCESS_FIX}")
 

@@ -10,16 +10,16 @@ from msgspec.structs import replace
 
 from lorenz.sdk import Finding, ToolError, TrackerError, TrackerSettings
 from lorenz.tracker.chat.client import ChatClient
-from lorenz.tracker.chat.mirror import Key
-from lorenz.tracker.chat.replies import typed
+from lorenz.tracker.chat.posts import Key
 from lorenz.tracker.chat.rules import Rules
 from lorenz.tracker.chat.text import first_line
 from lorenz.tracker.discord import workpad
-from lorenz.tracker.discord.api import DiscordApi, error_code
+from lorenz.tracker.discord.api import DiscordApi
 from lorenz.tracker.discord.gateway import CONTENT_INTENT_FIX, Gateway
 from lorenz.tracker.discord.messages import COMPONENTS_ONLY, ID, Channel, Id, User
+from lorenz.tracker.loose import dig
 from lorenz.tracker.remote.checks import run_checks
-from lorenz.tracker.remote.errors import OutcomeUnknown, RemoteError
+from lorenz.tracker.remote.errors import RemoteError, outcome_unknown
 from lorenz.tracker.remote.http import segment
 
 NO_PINGS: dict[str, Any] = {"allowed_mentions": {"parse": []}}
@@ -98,16 +98,14 @@ class DiscordClient(ChatClient):
             return is_new
 
     def application(self) -> Application:
-        path = "/oauth2/applications/@me"
-        return typed(self.api.call("GET", path).data, Application, f"discord GET {path}")
+        return self.api.get("/oauth2/applications/@me", Application)
 
     def channel(self, channel_id: str) -> Channel:
-        path = f"/channels/{channel_id}"
-        return typed(self.api.call("GET", path).data, Channel, f"discord GET {path}")
+        return self.api.get(f"/channels/{channel_id}", Channel)
 
     def check(self) -> Sequence[Finding]:
         def credential() -> str:
-            user = typed(self.api.call("GET", "/users/@me").data, User, "discord GET /users/@me")
+            user = self.api.get("/users/@me", User)
             if user.id != self.bot:
                 raise TrackerError(f"tracker.bot_user_id is {self.bot}, but the token's is {user.id}")
             return f"the token is that of {user.username}"
@@ -133,7 +131,7 @@ class DiscordClient(ChatClient):
         name = first_line(root.words)[:100] or f"Lorenz issue {key.root}"
         path = f"/channels/{key.channel}/messages/{key.root}/threads"
         made = self.api.call("POST", path, json={"name": name, "auto_archive_duration": 10080}, accept=(400, 409))
-        if made.status == 400 and error_code(made) != THREAD_EXISTS:
+        if made.status == 400 and dig(made.data, "code") != THREAD_EXISTS:
             raise RemoteError(f"discord POST {path} failed: status 400 ({made.text[:200]})", 400)
         self.mirror.wrote(key, replace(root, activity=(0, "")))
 
@@ -144,7 +142,7 @@ class DiscordClient(ChatClient):
             sent = self.api.call("POST", f"/channels/{key.root}/messages", json=body | once | NO_PINGS)
         except RemoteError as error:
             if error.status is None or error.status >= 500:
-                raise OutcomeUnknown(f"outcome unknown: {error} Read the thread before you repeat it.") from None
+                raise outcome_unknown(str(error).rstrip(".")) from None
             raise
         post = self.api.post(sent.data, key.root)
         self.mirror.wrote(key, post)

@@ -16,9 +16,9 @@ from msgspec import Struct
 
 from lorenz.sdk import TrackerError
 from lorenz.tracker.chat.client import best_effort, in_background
-from lorenz.tracker.chat.mirror import Key, Unreadable
-from lorenz.tracker.chat.replies import typed
+from lorenz.tracker.chat.posts import Key
 from lorenz.tracker.chat.sockets import HELLO_SECONDS, Closed, Socket, connected, run_until
+from lorenz.tracker.chat.source import Unreadable, typed
 from lorenz.tracker.discord import interactions
 from lorenz.tracker.discord.messages import Emoji, Id
 
@@ -101,34 +101,30 @@ class Gateway:
         self._acknowledged = True
 
     def run(self, changed: Callable[[], None], stop: threading.Event) -> None:
-        """It reconnects when Discord asks it to. Any other end is an error, and the caller runs it again."""
-        while not stop.is_set():
-            began = time.monotonic()
-            if self._session and self._session.failed_resumes < MAX_FAILED_RESUMES:
-                self._session.failed_resumes += 1
-                url = self._session.ready.resume_gateway_url
-            else:
-                self._session, url = None, self._await_turn(stop)
-            if stop.is_set():
-                return
-            with best_effort("reading the server's roles"):
-                self._client.api.load_roles()
-            try:
-                run_until(stop, self._listen(url, changed))
-            except Closed as closed:
-                if closed.code in SESSION_ENDED or closed.code in REFUSALS:
-                    self._session = None
-                if closed.code not in REFUSALS:
-                    raise
-                self._identify_at = time.monotonic() + REFUSED_SECONDS
-                fix = f"{REFUSALS[closed.code]} Polls go on, and it is tried again in {REFUSED_SECONDS / 60:.0f} min."
-                raise TrackerError(f"{NAME} refused the bot (code {closed.code}). {fix}") from None
-            stop.wait(1 - (time.monotonic() - began))
+        if self._session and self._session.failed_resumes < MAX_FAILED_RESUMES:
+            self._session.failed_resumes += 1
+            url = self._session.ready.resume_gateway_url
+        else:
+            self._session, url = None, self._await_turn(stop)
+        if stop.is_set():
+            return
+        with best_effort("reading the server's roles"):
+            self._client.api.load_roles()
+        try:
+            run_until(stop, self._listen(url, changed))
+        except Closed as closed:
+            if closed.code in SESSION_ENDED or closed.code in REFUSALS:
+                self._session = None
+            if closed.code not in REFUSALS:
+                raise
+            self._identify_at = time.monotonic() + REFUSED_SECONDS
+            fix = f"{REFUSALS[closed.code]} Polls go on, and it is tried again in {REFUSED_SECONDS / 60:.0f} min."
+            raise TrackerError(f"{NAME} refused the bot (code {closed.code}). {fix}") from None
 
     def _await_turn(self, stop: threading.Event) -> str:
         if stop.wait(self._identify_at - time.monotonic()):
             return ""
-        address = typed(self._client.api.call("GET", "/gateway/bot").data, Address, "discord GET /gateway/bot")
+        address = self._client.api.get("/gateway/bot", Address)
         if pause := identify_pause(address.session_start_limit):
             log.warning("The bot has used over half of today's Gateway sessions, so the next starts in %.0f s.", pause)
             stop.wait(pause)

@@ -6,9 +6,9 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from lorenz.sdk import ToolError, TrackerError
-from lorenz.tracker.chat.mirror import Key
-from lorenz.tracker.chat.replies import typed
+from lorenz.tracker.chat.posts import Key
 from lorenz.tracker.chat.rules import CANCELLED, DONE, Rules
+from lorenz.tracker.chat.source import typed
 from lorenz.tracker.discord.messages import Channel, Id, User
 from lorenz.tracker.discord.workpad import STATUS_ID, offered
 from lorenz.tracker.remote.http import segment
@@ -80,7 +80,7 @@ def wanted_state(data: Data, rules: Rules) -> str:
 def register_commands(client: "DiscordClient") -> None:
     """One at a time, since replacing the list would remove the application's other commands."""
     path = f"/applications/{client.application().id}/guilds/{client.guild}/commands"
-    existing = typed(client.api.call("GET", path).data, list[dict[str, Any]], f"discord GET {path}")
+    existing = client.api.get(path, list[dict[str, Any]])
     for command in commands(client.rules):
         if not any(_holds(found, command) for found in existing):
             client.api.call("POST", path, json=command)

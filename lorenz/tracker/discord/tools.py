@@ -5,19 +5,19 @@ from typing import Any
 
 from lorenz.sdk import ToolCall, ToolError
 from lorenz.tracker.chat.fold import Reading
-from lorenz.tracker.chat.mirror import Key
-from lorenz.tracker.chat.posts import Post, order
-from lorenz.tracker.chat.replies import typed
-from lorenz.tracker.chat.tools import ISSUE, ChatTools, present, string_list, strings
+from lorenz.tracker.chat.posts import Key, Post
+from lorenz.tracker.chat.source import typed
+from lorenz.tracker.chat.tools import ISSUE, ChatTools
 from lorenz.tracker.discord.client import DiscordClient
 from lorenz.tracker.discord.messages import ID, Message, User
 from lorenz.tracker.discord.workpad import Workpad
-from lorenz.tracker.remote.tools import schema
+from lorenz.tracker.loose import Json
+from lorenz.tracker.tools import present, schema, strings, strings_schema
 
 LISTS = {
-    "plan": strings("The steps. All the lists together show about 3,800 characters."),
-    "acceptanceCriteria": strings("What must hold at the end."),
-    "validationCommands": strings("The commands that show it."),
+    "plan": strings_schema("The steps. All the lists together show about 3,800 characters."),
+    "acceptanceCriteria": strings_schema("What must hold at the end."),
+    "validationCommands": strings_schema("The commands that show it."),
 }
 
 
@@ -25,16 +25,14 @@ class DiscordTools(ChatTools):
     client: DiscordClient
     place_fields = ("guildId", "channelId", "messageId")
     workpad_schema = schema(
-        {**ISSUE, "environment": "One line: host, folder and commit.", **LISTS}, {"progress": strings("What is done.")}
+        {**ISSUE, "environment": "One line: host, folder and commit.", **LISTS},
+        {"progress": strings_schema("What is done.")},
     )
-
-    def __init__(self, client: DiscordClient) -> None:
-        self.client = client
 
     def place(self, key: Key) -> dict[str, str]:
         return {"guildId": self.client.guild, "channelId": key.channel, "messageId": key.root}
 
-    def message(self, post: Post) -> dict[str, Any]:
+    def message(self, post: Post) -> Json:
         message: Message = post.wire
         return present(
             id=message.id,
@@ -56,16 +54,16 @@ class DiscordTools(ChatTools):
     def reactions(self, root: Post) -> list[Any]:
         return [str(reaction.emoji) for reaction in root.wire.reactions]
 
-    def workpad(self, call: ToolCall) -> dict[str, Any]:
+    def workpad(self, call: ToolCall) -> Json:
         key, environment = self.key(call), call.text("environment")
-        plan, criteria, commands = lists = [string_list(call, name) for name in LISTS]
+        plan, criteria, commands = lists = [strings(call, name) for name in LISTS]
         for name, items in zip(LISTS, lists, strict=True):
             if not items:
                 raise ToolError(f"'{name}' must be a non-empty array of strings")
-        pad = Workpad(environment, plan, criteria, commands, string_list(call, "progress"))
+        pad = Workpad(environment, plan, criteria, commands, strings(call, "progress"))
         return {"ok": True, "messageId": self.client.set_workpad(key, pad)}
 
-    def thread(self, reading: Reading) -> dict[str, Any]:
+    def thread(self, reading: Reading) -> Json:
         pad, reactions = reading.workpad, reading.root.wire.reactions
         return present(
             reactions=[{"emoji": str(reaction.emoji), "ownedByBot": reaction.me} for reaction in reactions],
@@ -73,19 +71,18 @@ class DiscordTools(ChatTools):
             messages=list(map(self.message, reversed(reading.replies))),
         )
 
-    def user(self, user_id: str) -> dict[str, Any] | None:
+    def user(self, user_id: str) -> Json | None:
         path = f"/users/{user_id}"
         if not re.fullmatch(ID, user_id) or (reply := self.client.api.call("GET", path, accept=(404,))).status == 404:
             return None
         user = typed(reply.data, User, f"discord GET {path}")
         return present(id=user.id, username=user.username, globalName=user.global_name, bot=user.bot or None)
 
-    def around(self, key: Key, root: Post, before: int, after: int) -> dict[str, Any]:
+    def around(self, key: Key, root: Post, before: int, after: int) -> list[Post]:
         posts = [root]
         for side, count in (("before", before), ("after", after)):
             posts += self.client.api.span(key.channel, count, **{side: key.root}).posts if count else ()
-        messages = [
-            {"id": post.id, "authorId": post.author, "authorName": post.author_name, "text": post.text}
-            for post in sorted(posts, key=lambda post: order(post.id))
-        ]
-        return {"anchor": self.place(key), "messages": messages}
+        return posts
+
+    def brief(self, post: Post) -> Json:
+        return {"id": post.id, "authorId": post.author, "authorName": post.author_name, "text": post.text}

@@ -1,8 +1,5 @@
 """GitHub's REST API: its rate limits, conditional reads and paging."""
 
-import threading
-import time
-from collections import OrderedDict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 from urllib.parse import urlencode
@@ -10,14 +7,14 @@ from urllib.parse import urlencode
 import orjson
 
 from lorenz.sdk import TrackerError, TrackerSettings
-from lorenz.tracker.remote.errors import RateLimited
-from lorenz.tracker.remote.http import HttpClient, Reply, segment
-from lorenz.tracker.remote.limiter import Quota, Refusal, deadline
+from lorenz.tracker.recent import Recent
+from lorenz.tracker.remote.http import HttpClient, Reply
+from lorenz.tracker.remote.limiter import Pacer, Quota, Refusal
 from lorenz.tracker.remote.paging import Page, all_pages
 
 PAGE_SIZE = 100
-CACHE_BYTES = 48 << 20
-WRITE_GAP_SECONDS = 1.0
+CACHED_REPLIES, CACHE_BYTES = 2000, 48 << 20
+WRITE_GAP_SECONDS = 1.0  # GitHub's secondary limit asks for it.
 REDIRECTS = (301, 302, 303, 307, 308)  # Never followed: they lead out of the repository.
 
 
@@ -33,9 +30,8 @@ class Api(HttpClient):
         fix = "Check that tracker.api_key (GITHUB_TOKEN) is current, and may read and write the repository's issues."
         super().__init__("github", settings.endpoint or "", headers, fix)
         self.repo = settings.options["repo"]
-        self._cache: OrderedDict[str, tuple[str, bytes, str | None]] = OrderedDict()  # URL -> ETag, body, next page.
-        self._lock = threading.Lock()
-        self._next_write = 0.0
+        self._cache = Recent[tuple[str, bytes, Mapping[str, str]]](CACHED_REPLIES, CACHE_BYTES)  # ETag, body, links.
+        self._writes = Pacer("github", 1, WRITE_GAP_SECONDS)
         self._unexplained_refusals = 0
 
     def refusal(self, reply: Reply) -> Refusal | None:
@@ -78,30 +74,15 @@ class Api(HttpClient):
         return all_pages("github", path, fetch)
 
     def write(self, method: str, path: str, body: Any = None, accept: Collection[int] = ()) -> Any:
-        self.pace()
-        is_repeatable = method != "POST"
-        reply = self.request(
-            method, self._below(path), json=body, accept=(*REDIRECTS, *accept), write=not is_repeatable
-        )
+        self._writes.wait()
+        reply = self.request(method, self._below(path), json=body, accept=(*REDIRECTS, *accept), write=method == "POST")
         return self._unmoved(reply).data
-
-    def remove_label(self, number: int, label: str) -> None:
-        self.write("DELETE", f"issues/{number}/labels/{segment(label)}", accept=(404,))
 
     def raw(self, method: str, path: str, params: Mapping[str, Any] | None, body: Any) -> Reply:
         if method != "GET":
-            self.pace()
+            self._writes.wait()
         refusals = range(300, 500)
         return self.request(method, path, params=params, json=body, accept=refusals, expect_json=False)
-
-    def pace(self) -> None:
-        """GitHub's secondary limit asks for a second between writes."""
-        with self._lock:
-            turn = max(time.monotonic(), self._next_write)
-            if turn > deadline():
-                raise RateLimited("github api rate limit: too many writes are waiting. Try again in a minute.")
-            self._next_write = turn + WRITE_GAP_SECONDS
-        time.sleep(max(0, turn - time.monotonic()))
 
     def _below(self, path: str) -> str:
         return f"repos/{self.repo}/{path}"
@@ -118,18 +99,11 @@ class Api(HttpClient):
                 f"Check tracker.repo and tracker.endpoint, and that the token may read the issues of {self.repo}."
             )
         if reply.status == 304 and known:
-            self._keep(url, known)
-            return Reply(200, reply.headers, known[1], orjson.loads(known[1]), {"next": known[2]} if known[2] else {})
-        if (etag := reply.headers.get("ETag")) and reply.status == 200 and reply.data is not None:
-            self._keep(url, (etag, reply.content, reply.links.get("next")))
+            etag, content, links = known
+            reply = Reply(200, {"ETag": etag}, content, orjson.loads(content), links)
+        if "ETag" in reply.headers and reply.status == 200 and reply.data is not None:
+            self._cache.keep(url, (reply.headers["ETag"], reply.content, reply.links), len(reply.content))
         return self._unmoved(reply)
-
-    def _keep(self, url: str, entry: tuple[str, bytes, str | None]) -> None:
-        with self._lock:
-            self._cache[url] = entry
-            self._cache.move_to_end(url)
-            while len(self._cache) > 2000 or sum(len(body) for _, body, _ in self._cache.values()) > CACHE_BYTES:
-                self._cache.popitem(last=False)
 
     def _unmoved(self, reply: Reply) -> Reply:
         if reply.status in REDIRECTS:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lorenz.model.issue import state_key
 from lorenz.sdk import (
@@ -17,23 +17,22 @@ from lorenz.sdk import (
     TrackerSettings,
 )
 from lorenz.tracker.github import records
+from lorenz.tracker.github.api import PAGE_SIZE, Api
 from lorenz.tracker.github.records import STATUS, CommentRecord, Record, issue_number, state_of, to_comment, to_record
 from lorenz.tracker.issues import clean_labels
 from lorenz.tracker.remote.checks import run_checks
+from lorenz.tracker.remote.http import segment
 from lorenz.tracker.remote.paging import listing_of
 from lorenz.tracker.remote.signature import HIDDEN, is_signed, sign
 from lorenz.workflow.errors import nearest
-
-if TYPE_CHECKING:
-    from lorenz.tracker.github.api import Api
 
 MAX_LABEL_LENGTH = 50
 
 
 class GitHubClient(TrackerClient):
-    def __init__(self, settings: TrackerSettings, api: "Api") -> None:
+    def __init__(self, settings: TrackerSettings) -> None:
         super().__init__(settings)
-        self.api, self.label = api, settings.options["label"]
+        self.api, self.label = Api(settings), settings.options["label"]
         self._open_pages = 1
         self._login: str | None = None
         self._blockers: dict[int, tuple[object, tuple[Blocker, ...]]] = {}
@@ -96,7 +95,7 @@ class GitHubClient(TrackerClient):
         if closes:
             self.api.write("PATCH", path, {"state": "closed", "state_reason": reason})
         for old in record.statuses.keys() - kept:
-            self.api.remove_label(number, old)
+            self.api.write("DELETE", f"{path}/labels/{segment(old)}", accept=(404,))
         if not closes and record.state != "open":
             self.api.write("PATCH", path, {"state": "open"})
 
@@ -159,7 +158,7 @@ class GitHubClient(TrackerClient):
     def _labelled(self, state: str) -> list[Any]:
         found = self.api.get_all("issues", labels=self.label, state=state, sort="created", direction="asc")
         if state == "open":
-            self._open_pages = len(found) // 100 + 1
+            self._open_pages = len(found) // PAGE_SIZE + 1
         return found
 
     def _first_page(self, **filters: Any) -> list[Any]:

@@ -1,52 +1,33 @@
 """The `github_*` tools."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import orjson
 
-from lorenz.sdk import Listing, OptionError, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
+from lorenz.sdk import Listing, Tool, ToolCall, ToolError, TrackerClient
 from lorenz.tracker.github.client import GitHubClient
 from lorenz.tracker.github.confinement import confine
 from lorenz.tracker.github.records import CommentRecord, issue_number, to_comment, to_record
 from lorenz.tracker.issues import issue_json
+from lorenz.tracker.loose import Json
 from lorenz.tracker.remote.errors import acknowledgement
-from lorenz.tracker.remote.issue_tools import STRINGS, IssueTools, Json, strings
-from lorenz.tracker.remote.options import Options
-from lorenz.tracker.remote.scope import in_scope, read_scope
+from lorenz.tracker.remote.issue_tools import IssueTools
 from lorenz.tracker.remote.signature import HIDDEN, sign, unsigned
-from lorenz.tracker.remote.tools import schema, tool
+from lorenz.tracker.tools import schema, strings, strings_schema
 
 METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
 MAX_PATH_LENGTH = 4096
 
 
-class GitHubPack(ToolPack):
-    option_keys = ("scope",)
-    skills = (Path(__file__).with_name("lorenz-github"),)
-
-    def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
-        if tracker.provider != "github":
-            raise OptionError("github", "tools.github needs a github tracker, whose repository and token it uses")
-        given = Options(options, "tools.github")
-        checked = read_scope(given, "github")
-        given.finish()
-        return checked
-
-    def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
-        assert isinstance(client, GitHubClient)
-        return in_scope(GitHubTools(client).tools(), options, client)
-
-
 class GitHubTools(IssueTools):
     pack = "github"
     issue_help = "The issue, such as GH-12 or 12."
-    create_arguments = {"assignee": "A login.", "labels": STRINGS}
+    create_arguments = {"assignee": "A login.", "labels": strings_schema()}
     query_arguments = {}
     finds_comment_by_id = True
 
-    def __init__(self, github: GitHubClient) -> None:
+    def __init__(self, github: TrackerClient) -> None:
+        assert isinstance(github, GitHubClient)
         self.github = github
         states = ", ".join((*github.settings.active_states, *github.settings.terminal_states))
         self.status_help = f"Any name. The workflow knows: {states}. A terminal one closes it; any other reopens it."
@@ -65,7 +46,7 @@ class GitHubTools(IssueTools):
         }
         purpose = f"Call GitHub's REST API within {repo}, for pull requests, checks and the like."
         arguments = schema({"path": f"/repos/{repo} or a path below it."}, request)
-        return (*super().tools(), tool("github_api", purpose, arguments, self._api))
+        return (*super().tools(), Tool("github_api", purpose, arguments, self._api))
 
     def read(self, name: str) -> Json:
         raw = self.github.read(_number(name))
@@ -116,10 +97,7 @@ class GitHubTools(IssueTools):
         query = {key: str(value).lower() if isinstance(value, bool) else value for key, value in (params or {}).items()}
         reply = self.github.api.raw(method, path, query, body)
         text = self.github.api.redact(reply.text)
-        result: dict[str, Any] = {
-            "status": reply.status,
-            "body": orjson.loads(text) if reply.data is not None else text or None,
-        }
+        result: Json = {"status": reply.status, "body": orjson.loads(text) if reply.data is not None else text or None}
         if reply.status >= 300:
             location = {"location": reply.headers["Location"]} if "Location" in reply.headers else {}
             raise ToolError(f"github api status {reply.status}", **result, **location)

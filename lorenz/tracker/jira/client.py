@@ -8,7 +8,8 @@ from typing import Any
 from lorenz.model.issue import state_key
 from lorenz.sdk import Comment, Issue, Listing, NewComments, ToolError, TrackerClient, TrackerError
 from lorenz.tracker.jira import jql
-from lorenz.tracker.jira.records import comment_text, dig, epoch_ms, text, to_issue
+from lorenz.tracker.jira.records import comment_text, epoch_ms, to_issue
+from lorenz.tracker.loose import dig, text
 from lorenz.tracker.remote.paging import listing_of
 from lorenz.tracker.remote.signature import is_signed
 

@@ -11,7 +11,8 @@ from lorenz.tracker.jira import jql
 from lorenz.tracker.jira.client import JiraClient, issue_names
 from lorenz.tracker.jira.mcp_arguments import TOOLS, arguments, spelling
 from lorenz.tracker.jira.mcp_session import McpConnection, McpError
-from lorenz.tracker.jira.records import FIELDS, asked_for, dig, text
+from lorenz.tracker.jira.records import FIELDS, asked_for
+from lorenz.tracker.loose import dig, text
 from lorenz.tracker.remote.checks import run_checks
 from lorenz.tracker.remote.errors import excerpt, outcome_unknown
 from lorenz.tracker.remote.paging import Page, all_pages, chunks

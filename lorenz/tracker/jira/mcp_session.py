@@ -11,7 +11,7 @@ import orjson
 
 from lorenz import __version__
 from lorenz.sdk import TrackerError
-from lorenz.tracker.jira.records import dig, text
+from lorenz.tracker.loose import dig, text
 from lorenz.tracker.remote.errors import RemoteError, excerpt, outcome_unknown
 from lorenz.tracker.remote.http import HttpClient, Reply
 from lorenz.tracker.remote.paging import Page, all_pages
@@ -115,11 +115,9 @@ class McpConnection:
         self, method: str, params: dict[str, Any], headers: dict[str, str], write: bool = False
     ) -> tuple[Any, Reply]:
         message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
-        try:
-            reply = self._http.request("POST", json=message, headers=headers, write=write, expect_json=False)
-        except RemoteError as error:
-            error.args = (str(error).replace("jira-mcp api status", "jira-mcp status"),)
-            raise
+        reply = self._http.request(
+            "POST", json=message, headers=headers, write=write, expect_json=False, subject="jira-mcp"
+        )
         for answer in _messages(reply, message["id"]):
             if fault := answer.get("error"):
                 raise McpError(f"jira-mcp error: {excerpt(self._http.redact(text(fault, 'message') or str(fault)))}")

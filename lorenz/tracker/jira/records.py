@@ -9,6 +9,7 @@ from lorenz.model.issue import StateType
 from lorenz.sdk import Blocker, Issue, Listing, TrackerError
 from lorenz.tracker.issues import clean_labels, from_record, state_type_by_name
 from lorenz.tracker.jira.from_adf import from_adf
+from lorenz.tracker.loose import dig, text
 from lorenz.tracker.remote.signature import unsigned
 
 FIELDS = ("summary", "description", "status", "labels", "issuelinks", "assignee", "priority", "created", "updated")
@@ -32,22 +33,6 @@ HINTS: dict[str, StateType] = {
     "open": "unstarted",
 }
 MALFORMED = (TrackerError, AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
-
-
-def dig(record: Any, *paths: str) -> Any:
-    """The value at the first of these dotted paths that has one."""
-    for path in paths:
-        value = record
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        if value is not None:
-            return value
-    return None
-
-
-def text(record: Any, *paths: str) -> str | None:
-    values = (dig(record, path) for path in paths)
-    return next((str(value) for value in values if type(value) in (str, int) and str(value).strip()), None)
 
 
 def to_issue(record: Any, base_url: str | None) -> Issue:

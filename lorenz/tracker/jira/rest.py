@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from lorenz.sdk import Finding, Issue, Listing, TrackerError, TrackerSettings
 from lorenz.tracker.jira import jql
 from lorenz.tracker.jira.client import JiraClient, issue_names
-from lorenz.tracker.jira.records import FIELDS, asked_for, dig, text
+from lorenz.tracker.jira.records import FIELDS, asked_for
 from lorenz.tracker.jira.to_adf import to_adf
+from lorenz.tracker.loose import dig, text
 from lorenz.tracker.remote.checks import check_states, run_checks
 from lorenz.tracker.remote.errors import RemoteError, acknowledgement
 from lorenz.tracker.remote.http import HttpClient, Reply, segment

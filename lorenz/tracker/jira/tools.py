@@ -1,31 +1,13 @@
 """The `jira_*` tools."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
-
-from lorenz.sdk import Listing, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
+from lorenz.sdk import Listing, ToolCall, ToolError, TrackerClient
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.jira.client import JiraClient
 from lorenz.tracker.jira.jql import named_assignee
 from lorenz.tracker.jira.records import to_comment
-from lorenz.tracker.remote.issue_tools import IssueTools, Json, strings
-from lorenz.tracker.remote.options import Options
-from lorenz.tracker.remote.scope import in_scope, read_scope
-
-
-class JiraPack(ToolPack):
-    option_keys = ("scope",)
-    skills = (Path(__file__).with_name("lorenz-jira"),)
-
-    def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
-        given = Options(options, "tools.jira")
-        checked = read_scope(given, "jira", tracker.provider in ("jira", "jira-mcp"))
-        given.finish()
-        return checked
-
-    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
-        return in_scope(JiraTools(client).tools(), options, client)
+from lorenz.tracker.loose import Json
+from lorenz.tracker.remote.issue_tools import IssueTools
+from lorenz.tracker.tools import strings
 
 
 class JiraTools(IssueTools):
@@ -74,8 +56,6 @@ class JiraTools(IssueTools):
         settings = self.jira.settings
         if not settings.options["project_keys"]:
             raise ToolError("tracker.project_keys is required to create Jira issues")
-        status, assignee = (
-            call.text("status", "").strip(),
-            named_assignee(call.text("assignee", "") or settings.assignee),
-        )
+        status = call.text("status", "").strip()
+        assignee = named_assignee(call.text("assignee", "") or settings.assignee)
         return self.jira.create(settings.options["project_keys"][0], title, markdown, status, assignee)

@@ -1,6 +1,74 @@
 """Linear, over its GraphQL API."""
 
-from lorenz.tracker.linear.setup import LinearPack, LinearProvider
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import quote
 
-provider = LinearProvider()
-pack = LinearPack()
+from lorenz.sdk import Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
+from lorenz.tracker.linear.starter import STARTER
+from lorenz.tracker.loose import Json
+from lorenz.tracker.options import Options
+from lorenz.tracker.tools import in_scope, present
+
+ENDPOINT = "https://api.linear.app/graphql"
+
+
+class LinearProvider(TrackerProvider):
+    option_keys = ("project_slug", "project_slugs", "project_labels")
+    fallback_env = {"api_key": "LINEAR_API_KEY", "assignee": "LINEAR_ASSIGNEE"}
+    default_endpoint = ENDPOINT
+    starter = STARTER
+
+    def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> Json:
+        options = Options(settings.options, environ)
+        options.require("api_key", settings.api_key, ". Export LINEAR_API_KEY, or set api_key.")
+        options.url("endpoint", settings.endpoint)
+        selectors = {
+            "project_slug": _slug(options.resolved(options.text("project_slug"))),
+            "project_slugs": [_slug(text) for text in map(options.resolved, options.texts("project_slugs")) if text],
+            "project_labels": options.texts("project_labels"),
+        }
+        given = {key: value for key, value in selectors.items() if value}
+        keys = "tracker.project_slug, tracker.project_slugs, {} tracker.project_labels"
+        if not given:
+            options.fail(next(iter(settings.options), "project_slugs"), f"{keys.format('or')} is required")
+        elif len(given) > 1:
+            options.fail(list(given)[-1], f"{keys.format('and')} are mutually exclusive")
+        return options.finish(given)
+
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        slug = settings.options.get("project_slug")
+        return slug and f"https://linear.app/project/{quote(slug, safe='')}/issues"
+
+    def connect(self, settings: TrackerSettings) -> TrackerClient:
+        from lorenz.tracker.linear.client import LinearClient
+
+        return LinearClient(settings)
+
+
+class LinearPack(ToolPack):
+    option_keys = ("api_key", "endpoint", "scope")
+    skills = (Path(__file__).with_name("lorenz-linear"),)
+
+    def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
+        given = Options(options, environ, "tools.linear")
+        access = present(api_key=given.text("api_key"), endpoint=given.url("endpoint", given.text("endpoint")))
+        return given.finish(access | {"scope": given.scope(tracker.provider == "linear")})
+
+    def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
+        from lorenz.tracker.linear.tools import LinearTools
+
+        # Another tracker's credential must never go to Linear.
+        inherited = {"api_key": tracker.api_key, "endpoint": tracker.endpoint} if tracker.provider == "linear" else {}
+        access = inherited | options
+        return in_scope(LinearTools(access.get("endpoint") or ENDPOINT, access.get("api_key")).tools(), options, client)
+
+
+def _slug(text: str) -> str:
+    """From a slug or a project's URL."""
+    url = re.match(r"https?://.*?/project/(?:[^/?#]*-)?([^/?#]+)", text)
+    return url[1] if url else text
+
+
+provider, pack = LinearProvider(), LinearPack()

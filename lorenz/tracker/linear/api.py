@@ -5,6 +5,7 @@ from typing import Any
 
 from lorenz.sdk import TrackerError
 from lorenz.tracker.linear import queries
+from lorenz.tracker.loose import dig
 from lorenz.tracker.remote.errors import RemoteError, excerpt, outcome_unknown
 from lorenz.tracker.remote.http import HttpClient, Reply
 from lorenz.tracker.remote.limiter import Quota, Refusal
@@ -41,19 +42,10 @@ class Api(HttpClient):
         """The value of the one field that `query` selects. An answer with any error is a failure as a whole."""
         write = query.startswith("mutation")
         reply = self.request("POST", json={"query": query, "variables": variables}, write=write, accept=(400,))
-        if errors := errors_of(reply):
-            said = excerpt(self.redact("; ".join(map(_wording, errors))))
-            if all(_wording(error).lower().startswith("entity not found") for error in errors):
-                raise NotFound(f"linear_graphql_errors: {said}")
-            fix = f" {KEY_FIX}" if {"AUTHENTICATION_ERROR", "FORBIDDEN"} & set(_codes(reply)) else ""
-            is_refused = (
-                fix or reply.status == 400 or all(_object(e.get("extensions")).get("userError") for e in errors)
-            )
-            if write and not is_refused:
-                raise outcome_unknown(f"linear_graphql_errors: {said.rstrip('.')}", reply.status)
-            fix = fix if is_refused else " See Linear's status page if this lasts."
-            raise RemoteError(f"linear_graphql_errors: {said.rstrip('.')}.{fix}", reply.status)
-        value = next(iter(_object(_object(reply.data).get("data")).values()), None)
+        if errors_of(reply):
+            raise self._graphql_error(reply, write)
+        data = dig(reply.data, "data")
+        value = next(iter(data.values()), None) if isinstance(data, dict) else None
         if not isinstance(value, dict):
             what = f"linear api status {reply.status}, but no data came"
             if write:
@@ -71,31 +63,39 @@ class Api(HttpClient):
             if cursor or first_page is None:
                 value = self.run(query, after=cursor, **variables)
                 connection = value.get(resource.partition(".")[2]) if "." in resource else value
-            info: Any = _object(_object(connection).get("pageInfo"))
-            nodes: Any = _object(connection).get("nodes")
+            nodes = dig(connection, "nodes")
             if isinstance(nodes, list) and not all(isinstance(node, dict) for node in nodes):
                 nodes = None  # A hole could be any issue, so the page guard must refuse the page.
-            return Page(nodes, info.get("hasNextPage"), info.get("endCursor"))
+            return Page(nodes, dig(connection, "pageInfo.hasNextPage"), dig(connection, "pageInfo.endCursor"))
 
         return all_pages("linear", resource, fetch)
 
     def comment(self, issue_id: str, markdown: str) -> Any:
         return self.run(queries.COMMENT, input={"issueId": issue_id, "body": sign(markdown)}).get("comment")
 
+    def _graphql_error(self, reply: Reply, write: bool) -> TrackerError:
+        errors = errors_of(reply)
+        what = f"linear_graphql_errors: {excerpt(self.redact('; '.join(map(_wording, errors)))).rstrip('.')}"
+        if all(_wording(error).lower().startswith("entity not found") for error in errors):
+            return NotFound(f"{what}.")
+        if {"AUTHENTICATION_ERROR", "FORBIDDEN"} & set(_codes(reply)):
+            return RemoteError(f"{what}. {KEY_FIX}", reply.status)
+        if reply.status == 400 or all(dig(error, "extensions.userError") for error in errors):
+            return RemoteError(f"{what}.", reply.status)
+        if write:
+            return outcome_unknown(what, reply.status)
+        return RemoteError(f"{what}. See Linear's status page if this lasts.", reply.status)
 
-def errors_of(reply: Reply) -> list[dict[str, Any]]:
-    errors = _object(reply.data).get("errors") or []
-    return [_object(error) or {"message": error} for error in (errors if isinstance(errors, list) else [errors])]
+
+def errors_of(reply: Reply) -> list[Any]:
+    errors = dig(reply.data, "errors") or []
+    return errors if isinstance(errors, list) else [errors]
 
 
 def _codes(reply: Reply) -> list[str]:
-    return [str(_object(error.get("extensions")).get("code")) for error in errors_of(reply)]
+    return [str(dig(error, "extensions.code")) for error in errors_of(reply)]
 
 
-def _wording(error: dict[str, Any]) -> str:
-    parts = error.get("message"), _object(error.get("extensions")).get("userPresentableMessage")
-    return ": ".join(dict.fromkeys(str(part) for part in parts if part))
-
-
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+def _wording(error: Any) -> str:
+    parts = dig(error, "message"), dig(error, "extensions.userPresentableMessage")
+    return ": ".join(dict.fromkeys(str(part) for part in parts if part)) or str(error)

@@ -14,7 +14,7 @@ from lorenz.tracker.linear.api import Api, NotFound, errors_of
 from lorenz.tracker.linear.reading import read_comments, read_issue
 from lorenz.tracker.remote.errors import RateLimited, RemoteError, excerpt
 from lorenz.tracker.remote.signature import is_signed, unsigned
-from lorenz.tracker.remote.tools import schema, tool
+from lorenz.tracker.tools import schema
 
 ISSUE_ID = {"issueId": "The issue's identifier, such as ENG-12, or its id."}
 
@@ -26,26 +26,26 @@ class LinearTools:
     def tools(self) -> Sequence[Tool]:
         variables = {"type": ["object", "null"], "description": "Put all text here, and none in the query."}
         return (
-            tool(
+            Tool(
                 "linear_graphql",
                 "Run a GraphQL query or mutation against Linear.",
                 schema({"query": "One GraphQL operation."}, {"variables": variables}),
                 self.graphql,
             ),
-            tool(
+            Tool(
                 "linear_read_issue",
                 "Read a Linear issue with its labels, blockers and comments.",
                 schema(ISSUE_ID),
                 self.read,
                 read_only=True,
             ),
-            tool(
+            Tool(
                 "linear_comment",
                 "Add a comment to a Linear issue.",
                 schema(ISSUE_ID | {"body": "Markdown."}),
                 self.comment,
             ),
-            tool(
+            Tool(
                 "linear_update_status",
                 "Move a Linear issue to another state.",
                 schema(ISSUE_ID | {"status": "The name of one of its team's states, such as In Progress."}),

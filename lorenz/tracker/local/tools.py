@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from lorenz.sdk import Issue, OptionError, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
+from lorenz.sdk import Issue, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.client import LocalClient
 from lorenz.tracker.local.options import DEFAULTS, board_options
+from lorenz.tracker.loose import Json
 from lorenz.tracker.query import Table
-from lorenz.tracker.remote.tools import schema
+from lorenz.tracker.tools import schema, skipped
 
 RAW_FIELDS = ("id", "identifier", "title", "description", "state", "state_type", "created_at", "updated_at")
 TABLE = Table(
@@ -26,28 +26,13 @@ TABLE = Table(
 class LocalPack(ToolPack):
     option_keys = ("path", "id_prefix", "scope")
 
-    def configure(
-        self, options: dict[str, Any], tracker: TrackerSettings, environ: Mapping[str, str]
-    ) -> dict[str, Any]:
+    def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
         inherited = tracker.options if tracker.provider == "local" else {}
-        scope = "all" if options.get("scope") is None else str(options["scope"]).strip().lower()
-        errors: list[Exception] = []
-        if scope not in ("all", "issue"):
-            errors.append(OptionError("scope", "tools.local.scope must be all or issue"))
-        try:
-            board = board_options(options, DEFAULTS | inherited, environ, "tools.local")
-        except ExceptionGroup as group:
-            errors += group.exceptions
-        if errors:
-            raise ExceptionGroup("invalid options", errors)
-        return board | {"scope": scope}
+        return board_options(options, DEFAULTS | inherited, environ, "tools.local")
 
-    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
+    def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
         board = Board(options["path"], options["id_prefix"])
-        if isinstance(client, LocalClient) and (client.board.path, client.board.id_prefix) == (
-            board.path,
-            board.id_prefix,
-        ):
+        if isinstance(client, LocalClient) and tracker.options.items() <= options.items():
             board = client.board  # One cache, not two.
         tools = BoardTools(board, own_issue_only=options.get("scope") == "issue")
         issue_id = f"The issue's id, such as {board.id_prefix}1."
@@ -81,7 +66,7 @@ class LocalPack(ToolPack):
             Tool(
                 "local_query",
                 "Filter, sort and page the board's issues. Labels are lower-cased.",
-                TABLE.input_schema(),
+                schema({}, TABLE.arguments()),
                 tools.query,
                 read_only=True,
             ),
@@ -93,24 +78,24 @@ class BoardTools:
     board: Board
     own_issue_only: bool
 
-    def update_status(self, call: ToolCall) -> dict[str, Any]:
+    def update_status(self, call: ToolCall) -> Json:
         issue_id = self._target(call)
         self.board.update_status(issue_id, call.text("status"))
         return self._shown(issue_id)
 
-    def comment(self, call: ToolCall) -> dict[str, Any]:
+    def comment(self, call: ToolCall) -> Json:
         self.board.comment(self._target(call), call.text("body"))
         return {"ok": True}
 
-    def create(self, call: ToolCall) -> dict[str, Any]:
+    def create(self, call: ToolCall) -> Json:
         return self._shown(self.board.create(call.text("title"), call.text("body", ""), call.text("status", "Todo")).id)
 
-    def read(self, call: ToolCall) -> dict[str, Any]:
+    def read(self, call: ToolCall) -> Json:
         issue, card = self.board.read(self._target(call))
         shown = {"id": issue.id, "status": issue.state, "title": card.title, "description": card.description}
         return {"issue": shown, "comments": card.comments}
 
-    def query(self, call: ToolCall) -> dict[str, Any]:
+    def query(self, call: ToolCall) -> Json:
         query = TABLE.parse(call.arguments)
         listing = self.board.by_ids([call.issue_id]) if self.own_issue_only else self.board.listing()
         # Comments stay out of memory, so they are read for the page alone, by id.
@@ -120,7 +105,7 @@ class BoardTools:
                 row["comments"] = self.board.read(row["id"])[1].comments
             if "id" not in query.select:
                 del row["id"]
-        return result | {"skipped": [{"id": name, "error": error} for name, error in listing.unreadable.items()]}
+        return result | {"skipped": skipped(listing.unreadable)}
 
     def _target(self, call: ToolCall) -> str:
         name = call.text("issueId")
@@ -128,23 +113,11 @@ class BoardTools:
             raise ToolError(f"this run may only use its own issue, {call.issue_id} (tools.local.scope is issue)")
         return name
 
-    def _shown(self, issue_id: str) -> dict[str, Any]:
+    def _shown(self, issue_id: str) -> Json:
         issue, card = self.board.read(issue_id)
         raw = {name: getattr(issue, name) for name in RAW_FIELDS} | {"labels": card.fields.labels}
         return {"issue": issue_json(issue, raw)}
 
 
-def _row(issue: Issue) -> dict[str, Any]:
-    return {
-        "id": issue.id,
-        "identifier": issue.identifier,
-        "title": issue.title,
-        "description": issue.description,
-        "state": issue.state,
-        "stateType": issue.state_type,
-        "labels": issue.labels,
-        "priority": issue.priority,
-        "blockedBy": [blocker.id for blocker in issue.blockers],
-        "createdAt": issue.created_at,
-        "updatedAt": issue.updated_at,
-    }
+def _row(issue: Issue) -> Json:
+    return issue_json(issue) | {"blockedBy": [blocker.id for blocker in issue.blockers]}

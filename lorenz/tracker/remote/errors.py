@@ -22,10 +22,6 @@ class OutcomeUnknown(RemoteError):
     """A write was sent, and may or may not have taken effect. It was not repeated."""
 
 
-class InvalidJson(RemoteError):
-    """A read got a status of success, with a body that is not JSON."""
-
-
 def outcome_unknown(what: str, status: int | None = None, body: str = "") -> OutcomeUnknown:
     fix = "It may or may not have taken effect. Read the issue before you repeat it."
     return OutcomeUnknown(f"outcome unknown: {what}. {fix}", status, body)

@@ -16,7 +16,7 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from lorenz import __version__
-from lorenz.tracker.remote.errors import InvalidJson, RateLimited, RemoteError, excerpt, outcome_unknown
+from lorenz.tracker.remote.errors import RateLimited, RemoteError, excerpt, outcome_unknown
 from lorenz.tracker.remote.limiter import Quota, Refusal, deadline, limiter_for, timing
 from lorenz.workflow.redaction import REDACTED
 
@@ -99,12 +99,12 @@ class HttpClient:
         *,
         params: Mapping[str, Any] | None = None,
         json: Any = None,
-        form: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         write: bool | None = None,
         accept: Collection[int] = (),
         expect_json: bool = True,
         bucket: str = "",
+        subject: str = "",
         retries: int = RETRIES,
         timeout: float | None = None,
     ) -> Reply:
@@ -112,32 +112,34 @@ class HttpClient:
 
         `path` follows the base URL, or is a whole URL on its host. Put users' text into it through `segment`.
         `write` defaults to true unless the method is GET or HEAD. Pass false for whatever is safe to repeat.
+        `subject` starts an error in place of `<name> api`.
         """
+        subject, timeout = subject or f"{self.name} api", timeout or timing.timeout
         write = method not in ("GET", "HEAD") if write is None else write
         url = self._url(path)
         sent = self._headers | ({} if json is None else {"Content-Type": "application/json"}) | dict(headers or {})
         if not all(value.isascii() and value.isprintable() for value in sent.values()):
             raise RemoteError(f"{self.name}: the credential has a line break or a non-ASCII character. Copy it again.")
-        options = {"params": params, "data": form if json is None else orjson.dumps(json), "headers": sent}
+        options = {"params": params, "data": None if json is None else orjson.dumps(json), "headers": sent}
         until, attempt = deadline(), 0
         while True:
             if wait := self.limiter.admit(bucket, until):
-                raise self._rate_limited(wait, None)
+                raise self._rate_limited(subject, wait, None)
             wait = timing.first_retry * 2**attempt
             try:
-                reply = self._follow(method, url, options, accept, timeout or timing.timeout)
+                reply = self._follow(method, url, options, accept, timeout)
             except FAILURES as failure:
-                error, may_repeat = self._unanswered(failure, write, timeout or timing.timeout)
+                error, may_repeat = self._unanswered(subject, failure, write, timeout)
             else:
                 self.limiter.report(bucket, self.quotas(reply))
                 if refusal := self.refusal(reply):
                     wait = min(wait if refusal.wait is None else max(0, refusal.wait), MAX_PAUSE_SECONDS)
                     self.limiter.pause(None if refusal.whole_account else bucket, wait)
-                    error, may_repeat = self._rate_limited(wait, reply), True
+                    error, may_repeat = self._rate_limited(subject, wait, reply), True
                 elif reply.status in accept or (reply.status < 300 and not (expect_json and _lacks_json(reply))):
                     return reply
                 else:
-                    error, may_repeat = self._failed(reply, write)
+                    error, may_repeat = self._failed(subject, reply, write)
             attempt += 1
             if not may_repeat or attempt > retries or time.monotonic() + wait > until:
                 raise error
@@ -184,30 +186,32 @@ class HttpClient:
         links = {rel: link["url"] for rel, link in got.links.items()}
         return Reply(got.status_code, got.headers, bytes(content), data, links)
 
-    def _unanswered(self, failure: BaseException, write: bool, timeout: float) -> tuple[RemoteError, bool]:
+    def _unanswered(
+        self, subject: str, failure: BaseException, write: bool, timeout: float
+    ) -> tuple[RemoteError, bool]:
         """The error, and whether the request may be repeated."""
         causes = [failure]
         while cause := causes[-1].__cause__ or causes[-1].__context__:
             causes.append(cause)
         if any(isinstance(cause, TimeoutError) for cause in causes):
-            what = f"{self.name} api timeout after {timeout * 1000:.0f}ms"
+            what = f"{subject} timeout after {timeout * 1000:.0f}ms"
         else:
-            what = f"{self.name} api request failed: {excerpt(self.redact(str(causes[-1])), 200)}"
+            what = f"{subject.removesuffix(' failed:')} request failed: {excerpt(self.redact(str(causes[-1])), 200)}"
         # urllib3 counts a refused connection and an unknown host as kinds of ConnectTimeoutError.
         if write and not any(isinstance(cause, urllib3.exceptions.ConnectTimeoutError) for cause in causes):
             return outcome_unknown(what), False
         return RemoteError(f"{what}. Check the network, and that {self._origin[1]} is the right host and is up."), True
 
-    def _failed(self, reply: Reply, write: bool) -> tuple[RemoteError, bool]:
+    def _failed(self, subject: str, reply: Reply, write: bool) -> tuple[RemoteError, bool]:
         status, body = reply.status, self.redact(reply.text)
         shown = "an HTML page" if body.lstrip().startswith("<") else excerpt(" ".join(body.split())) or "no body"
-        what = f"{self.name}_invalid_json: {shown}" if status < 300 else f"{self.name} api status {status}: {shown}"
+        what = f"{self.name}_invalid_json: {shown}" if status < 300 else f"{subject} status {status}: {shown}"
         may_pass = status < 300 or status >= 500 or status == 408
         if write and may_pass:
             return outcome_unknown(what, status, body), False
         if status < 300:
             fix = "Check the endpoint, and whether a proxy or a sign-in page answers in its place."
-            return InvalidJson(f"{what}. {fix}", status, body), True
+            return RemoteError(f"{what}. {fix}", status, body), True
         if may_pass:
             fix = "The service or a proxy is in trouble; see its status page if this lasts."
         elif status in (401, 403):
@@ -216,8 +220,8 @@ class HttpClient:
             fix = "Check the endpoint." if status < 400 or reply.data is None else ""
         return RemoteError(f"{what}. {fix}" if fix else what, status, body), may_pass
 
-    def _rate_limited(self, wait: float, reply: Reply | None) -> RateLimited:
-        what = f"{self.name} api status 429: rate limit reached" if reply else f"{self.name} api rate limit"
+    def _rate_limited(self, subject: str, wait: float, reply: Reply | None) -> RateLimited:
+        what = f"{subject} status 429: rate limit reached" if reply else f"{subject} rate limit"
         fix = "If this recurs, raise polling.interval_ms or give Lorenz an account of its own."
         message = f"{what}; the next request can go in {math.ceil(wait)} s. {fix}"
         return RateLimited(message, reply.status, self.redact(reply.text)) if reply else RateLimited(message)

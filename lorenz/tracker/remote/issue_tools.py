@@ -2,19 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
 
 from lorenz.model.issue import state_key
 from lorenz.sdk import Listing, Tool, ToolCall, ToolError, TrackerError
 from lorenz.tracker.issues import issue_json
+from lorenz.tracker.loose import Json
 from lorenz.tracker.query import Table
-from lorenz.tracker.remote.tools import Arguments, schema, tool
-
-Json = dict[str, Any]
+from lorenz.tracker.tools import Arguments, present, schema, skipped, strings_schema
 
 SELECTED = ("id", "identifier", "title", "state", "stateType", "labels", "url")
 ISSUES = Table(fields=(*SELECTED, "description", "createdAt", "updatedAt"), default_select=SELECTED)
-STRINGS = {"type": "array", "items": {"type": "string"}}
 
 
 class IssueTools(ABC):
@@ -50,32 +47,27 @@ class IssueTools(ABC):
 
     def tools(self) -> Sequence[Tool]:
         issue, pack = {"issueId": self.issue_help}, self.pack
-        sources = {
-            "issueIds": STRINGS,
-            "states": STRINGS,
-            **self.query_arguments,
-            **ISSUES.input_schema()["properties"],
-        }
+        sources = {"issueIds": strings_schema(), "states": strings_schema(), **self.query_arguments}
         edit = {"commentId": "The comment's id.", "body": "Its whole new text, in Markdown."}
         new_issue = {"body": "Markdown.", "status": "A status to move it to.", **self.create_arguments}
         return (
-            tool(f"{pack}_read_issue", "Read an issue. Its description is Markdown.", schema(issue), self._read, True),
-            tool(f"{pack}_query", self.query_help, schema({}, sources), self._query, True),
-            tool(
+            Tool(f"{pack}_read_issue", "Read an issue. Its description is Markdown.", schema(issue), self._read, True),
+            Tool(f"{pack}_query", self.query_help, schema({}, {**sources, **ISSUES.arguments()}), self._query, True),
+            Tool(
                 f"{pack}_update_status",
                 "Move an issue to another status.",
                 schema(issue | {"status": self.status_help}),
                 self._update_status,
             ),
-            tool(f"{pack}_list_comments", "List an issue's comments.", schema(issue), self._list_comments, True),
-            tool(f"{pack}_comment", "Add a comment to an issue.", schema(issue | {"body": "Markdown."}), self._comment),
-            tool(
+            Tool(f"{pack}_list_comments", "List an issue's comments.", schema(issue), self._list_comments, True),
+            Tool(f"{pack}_comment", "Add a comment to an issue.", schema(issue | {"body": "Markdown."}), self._comment),
+            Tool(
                 f"{pack}_update_comment",
                 "Replace the text of a comment.",
                 schema(edit, issue) if self.finds_comment_by_id else schema(issue | edit),
                 self._update_comment,
             ),
-            tool(f"{pack}_create_issue", self.create_help, schema({"title": "One line."}, new_issue), self._create),
+            Tool(f"{pack}_create_issue", self.create_help, schema({"title": "One line."}, new_issue), self._create),
         )
 
     def _read(self, call: ToolCall) -> Json:
@@ -83,11 +75,7 @@ class IssueTools(ABC):
 
     def _query(self, call: ToolCall) -> Json:
         query, listing = ISSUES.parse(call.arguments), self.find(call)
-        result = query.run(
-            {field: shown[field] for field in ISSUES.fields} for shown in map(issue_json, listing.issues)
-        )
-        skipped = [{"id": name, "error": error} for name, error in listing.unreadable.items()]
-        return result | ({"skipped": skipped} if skipped else {})
+        return query.run(map(issue_json, listing.issues)) | present(skipped=skipped(listing.unreadable) or None)
 
     def _update_status(self, call: ToolCall) -> Json:
         self.move(_name(call, "issueId"), call.text("status").strip())
@@ -117,14 +105,6 @@ class IssueTools(ABC):
             details = error.details if isinstance(error, ToolError) else {}
             raise ToolError(f"{name} was created, so don't create it again. Then: {error}", **details) from None
         return {"issue": issue}
-
-
-def strings(call: ToolCall, name: str) -> list[str]:
-    """An optional list of strings."""
-    given = call.arguments.get(name) or []
-    if not isinstance(given, list) or not all(type(item) in (str, int) for item in given):
-        raise ToolError(f"'{name}' must be an array of strings")
-    return [text for item in given if (text := str(item).strip())]
 
 
 def _name(call: ToolCall, argument: str, default: str | None = None) -> str:

@@ -8,11 +8,14 @@ import hashlib
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from lorenz.tracker.remote.errors import RateLimited
 
 FREE_ABOVE = 0.5
 KEPT_FOR_TOOLS = 0.2
@@ -113,6 +116,24 @@ class Limiter:
             if not wait and not is_tool:
                 self._last_poll[bucket] = now
             return wait
+
+
+class Pacer:
+    """A limit that no reply reports: at most `count` requests in any `seconds`."""
+
+    def __init__(self, service: str, count: int, seconds: float) -> None:
+        self._service, self._seconds = service, seconds
+        self._turns = deque([-math.inf] * count, maxlen=count)
+        self._lock = threading.Lock()
+
+    def wait(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            turn = max(now, self._turns[0] + self._seconds)
+            if turn > deadline():
+                raise RateLimited(f"{self._service} api rate limit: too many requests wait. Try again in a minute.")
+            self._turns.append(turn)
+        time.sleep(turn - now)
 
 
 _limiters: dict[bytes, Limiter] = {}

@@ -8,8 +8,10 @@ from lorenz.tracker.remote.errors import RemoteError
 
 MAX_PAGES = 100
 MAX_ITEMS = 5000
-NARROW = "Narrow the tracker's scope or its active states."
-PASSING = "The service sent a faulty page; Lorenz asks again at the next poll."
+
+
+class TooLong(TrackerError):
+    """The listing has more pages or items than Lorenz reads."""
 
 
 class Page(NamedTuple):
@@ -21,8 +23,13 @@ class Page(NamedTuple):
 def all_pages(tracker: str, resource: str, fetch: Callable[[str | None], Page]) -> list[Any]:
     """`fetch` gets None, and then each page's cursor."""
 
-    def failure(code: str, detail: str, fix: str) -> TrackerError:
+    def faulty(code: str, detail: str) -> TrackerError:
+        fix = "The service sent a faulty page; Lorenz asks again at the next poll."
         return TrackerError(f"{tracker}_pagination_{code}: {resource} {detail}. {fix}")
+
+    def too_long(unit: str, count: int, most: int) -> TooLong:
+        detail = f"{unit}s={count} max_{unit}s={most}. Narrow the tracker's scope or its active states."
+        return TooLong(f"{tracker}_pagination_{unit}_limit_exceeded: {resource} {detail}")
 
     items: list[Any] = []
     seen: set[str] = set()
@@ -30,19 +37,19 @@ def all_pages(tracker: str, resource: str, fetch: Callable[[str | None], Page]) 
     for _ in range(MAX_PAGES):
         page = fetch(cursor)
         if not isinstance(page.items, list | tuple) or not isinstance(page.has_more, bool):
-            raise failure("malformed_page", "came without its items or its paging fields", PASSING)
+            raise faulty("malformed_page", "came without its items or its paging fields")
         items += page.items
         if len(items) > MAX_ITEMS:
-            raise failure("item_limit_exceeded", f"items={len(items)} max_items={MAX_ITEMS}", NARROW)
+            raise too_long("item", len(items), MAX_ITEMS)
         if not page.has_more:
             return items
         cursor = page.cursor
         if not isinstance(cursor, str) or not cursor.strip():
-            raise failure("malformed_cursor", f"cursor={cursor!r:.100}", PASSING)
+            raise faulty("malformed_cursor", f"cursor={cursor!r:.100}")
         if cursor in seen:
-            raise failure("repeated_cursor", f"cursor={cursor!r:.100}", PASSING)
+            raise faulty("repeated_cursor", f"cursor={cursor!r:.100}")
         seen.add(cursor)
-    raise failure("page_limit_exceeded", f"pages={MAX_PAGES + 1} max_pages={MAX_PAGES}", NARROW)
+    raise too_long("page", MAX_PAGES + 1, MAX_PAGES)
 
 
 def chunks(names: Sequence[str], size: int) -> list[Sequence[str]]:

@@ -1,11 +1,11 @@
-"""Slack: a mention of the bot makes its thread an issue. Only the process that connects imports the transport."""
+"""Slack: a mention of the bot makes its thread an issue."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
 
 from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.chat.options import KEYS, ChatOptions, ChatPack
+from lorenz.tracker.loose import Json
 from lorenz.tracker.slack.starter import STARTER
 
 EMOJI_STATES = {"eyes": "In Progress", "white_check_mark": "Done", "x": "Cancelled"}
@@ -18,17 +18,14 @@ class SlackProvider(TrackerProvider):
     default_endpoint = "https://slack.com/api"
     starter = STARTER
 
-    def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> dict[str, Any]:
+    def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> Json:
         given = ChatOptions("slack", settings, environ)
         options = given.common("robot_face", EMOJI_STATES, lambda emoji: emoji.strip(": "))
         given.check_ids(options, "channels", r"\w+", "a channel's id, such as C0123456789, and not its name")
         for key in ("bot_user_id", "users"):
             given.check_ids(options, key, r"\w+", "a member's id, such as U0123456789, and not their name")
-        for key, default in (("reply_lookback_days", 2), ("reconcile_interval_ms", 900_000)):
-            options[key] = default if (number := given.number(key)) is None else number
         options["app_token"] = given.text("app_token")
-        given.finish()
-        return options
+        return given.finish(options)
 
     def board_url(self, settings: TrackerSettings) -> str | None:
         return f"https://slack.com/app_redirect?channel={settings.options['channels'][0]}"
@@ -43,12 +40,10 @@ class SlackPack(ChatPack):
     name = "slack"
     skills = (Path(__file__).parent / "lorenz-slack",)
 
-    def tools(self, options: dict[str, Any], tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
-        from lorenz.tracker.slack.client import SlackClient
+    def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
         from lorenz.tracker.slack.tools import SlackTools
 
-        return SlackTools(cast(SlackClient, client)).all()
+        return SlackTools(client).tools()
 
 
-provider = SlackProvider()
-pack = SlackPack()
+provider, pack = SlackProvider(), SlackPack()

@@ -6,10 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from lorenz.tracker.chat.mirror import History, Key, Unreadable
-from lorenz.tracker.chat.posts import Post
-from lorenz.tracker.chat.replies import history_from, naming, post_from, typed, whole_thread
-from lorenz.tracker.remote.errors import OutcomeUnknown, RemoteError
+from lorenz.tracker.chat.posts import Key, Post
+from lorenz.tracker.chat.source import History, Unreadable, history_from, post_from, typed, whole_thread
+from lorenz.tracker.remote.errors import RemoteError, outcome_unknown
 from lorenz.tracker.remote.http import RETRIES, HttpClient, Reply
 from lorenz.tracker.remote.paging import Page
 from lorenz.tracker.slack.messages import Message, Stamp, to_post
@@ -37,17 +36,12 @@ class Messages(Struct):
     has_more: bool = False
     response_metadata: Paging | None = None
 
-    @property
-    def page(self) -> Page:
-        cursor = self.response_metadata and self.response_metadata.next_cursor
-        return Page(self.messages, self.has_more or bool(cursor), cursor)
-
 
 class SlackApi:
     def __init__(self, endpoint: str, token: str, bot: str, token_key: str = "api_key") -> None:
         self._token_fix = f"Check that tracker.{token_key} is the app's current token of that kind."
         self._http = HttpClient("slack", endpoint, {"Authorization": f"Bearer {token}"}, self._token_fix)
-        self._bot = bot
+        self.bot = bot
 
     def get(self, method: str, retries: int = RETRIES, **params: Any) -> Reply:
         return self._call("GET", method, params=params, retries=retries)
@@ -57,14 +51,14 @@ class SlackApi:
         return dict(self._call("POST", method, json=body, headers=headers, write=method in UNREPEATABLE).data)
 
     def post(self, data: Any) -> Post:
-        return post_from(data, Message, partial(to_post, bot=self._bot))
+        return post_from(data, Message, partial(to_post, bot=self.bot))
 
     def history(self, channel: str, before: str | None) -> History:
         return self.span(channel, latest=before, limit=PAGE)
 
     def span(self, channel: str, **bounds: Any) -> History:
         method = "conversations.history"
-        page = typed(self.get(method, channel=channel, **bounds).data, Messages, f"slack {method}").page
+        page = self._page(method, channel=channel, **bounds)
         if page.has_more and not page.items:
             raise RemoteError(f"slack_pagination_malformed_page: {method} promised more, and sent nothing")
         ids = [stamp.ts for stamp in typed(page.items, list[Stamp], f"slack {method}")]
@@ -72,29 +66,29 @@ class SlackApi:
 
     def thread(self, key: Key) -> Sequence[Post]:
         method = "conversations.replies"
-
-        def page(cursor: str | None) -> Page:
-            asked = {"channel": key.channel, "ts": key.root, "limit": PAGE, "include_all_metadata": "true"}
-            return typed(self.get(method, RETRIES, cursor=cursor, **asked).data, Messages, f"slack {method}").page
-
+        asked = {"channel": key.channel, "ts": key.root, "limit": PAGE, "include_all_metadata": "true"}
         try:
-            posts = map(self.post, whole_thread("slack", method, page))
+            messages = whole_thread("slack", method, lambda cursor: self._page(method, cursor=cursor, **asked))
         except Refused as error:
             if error.code == "thread_not_found":
                 return ()
             raise
-        return [post for post in posts if post.thread == key.root]
+        return [post for post in map(self.post, messages) if post.thread == key.root]
+
+    def _page(self, method: str, **params: Any) -> Page:
+        found = typed(self.get(method, **params).data, Messages, f"slack {method}")
+        cursor = found.response_metadata and found.response_metadata.next_cursor
+        return Page(found.messages, found.has_more or bool(cursor), cursor)
 
     def _call(self, verb: str, method: str, **options: Any) -> Reply:
-        with naming("slack", method):
-            reply = self._http.request(verb, method, bucket=method, **options)
+        reply = self._http.request(verb, method, bucket=method, subject=f"slack {method} failed:", **options)
         data = reply.data if isinstance(reply.data, dict) else {}
         if data.get("ok") is True:
             return reply
         code = str(data.get("error", "invalid_response"))
         message = self._http.redact(f"slack {method} failed: {code}")
         if options.get("write") and code in ("internal_error", "fatal_error", "invalid_response"):
-            raise OutcomeUnknown(f"outcome unknown: {message}. Read the thread before you repeat it.")
+            raise outcome_unknown(message)
         if code in ("channel_not_found", "not_in_channel"):
             raise Unreadable(f"{message}. {CHANNEL_FIX}")
         fixes = {

@@ -12,8 +12,7 @@ from lorenz.model.time import now_ms
 from lorenz.sdk import Finding, TrackerError, TrackerSettings
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.fold import Reading, is_claimed
-from lorenz.tracker.chat.mirror import Key
-from lorenz.tracker.chat.posts import NOTE, STATUS, TRACKING, WORKPAD
+from lorenz.tracker.chat.posts import NOTE, STATUS, TRACKING, WORKPAD, Key
 from lorenz.tracker.chat.rules import Rules
 from lorenz.tracker.remote.checks import run_checks
 from lorenz.tracker.remote.errors import OutcomeUnknown
@@ -44,7 +43,8 @@ class SlackClient(ChatClient):
         self.bot: str = settings.options["bot_user_id"]
         self.api = SlackApi(endpoint, settings.api_key or "", self.bot)
         super().__init__(Rules("slack", settings), self.api)
-        self._socket = SocketMode(self, SlackApi(endpoint, app_token, self.bot, "app_token")) if app_token else None
+        app = app_token and SlackApi(endpoint, app_token, self.bot, "app_token")
+        self._socket = SocketMode(self, self.api, app) if app else None
         self._site: str | None = None
         self._site_tried_at = -math.inf
 

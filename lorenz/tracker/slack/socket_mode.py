@@ -6,25 +6,22 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from lorenz.sdk import ToolError, TrackerError
-from lorenz.tracker.chat.client import in_background
+from lorenz.tracker.chat.client import ChatClient, in_background
 from lorenz.tracker.chat.fold import meaning
-from lorenz.tracker.chat.mirror import Key, Unreadable
-from lorenz.tracker.chat.posts import Post
+from lorenz.tracker.chat.posts import Key, Post
 from lorenz.tracker.chat.rules import CANCELLED
 from lorenz.tracker.chat.sockets import HELLO_SECONDS, connected, run_until
+from lorenz.tracker.chat.source import Unreadable
 from lorenz.tracker.remote.limiter import tool_call
 from lorenz.tracker.slack import blocks
 from lorenz.tracker.slack.api import SlackApi
 from lorenz.tracker.slack.messages import Ts, escaped
-
-if TYPE_CHECKING:
-    from lorenz.tracker.slack.client import SlackClient
 
 log = logging.getLogger(__name__)
 
@@ -77,8 +74,9 @@ class Click(Struct):
 
 
 class SocketMode:
-    def __init__(self, client: "SlackClient", app: SlackApi) -> None:
-        self._client, self._app = client, app
+    def __init__(self, client: ChatClient, api: SlackApi, app: SlackApi) -> None:
+        """`api` has the bot's token, and `app` the app's."""
+        self._client, self._api, self._app = client, api, app
         self._handled: deque[str] = deque(maxlen=5000)
         self._told_busy: dict[tuple[Key, str], float] = {}
 
@@ -86,11 +84,7 @@ class SocketMode:
         return str(self._app.send("apps.connections.open").get("url"))
 
     def run(self, changed: Callable[[], None], stop: threading.Event) -> None:
-        """Slack renews a socket every few hours, which is no failure. Any other end is, and the caller reopens it."""
-        while not stop.is_set():
-            began = time.monotonic()
-            run_until(stop, self._listen(self.address(), changed))
-            stop.wait(1 - (time.monotonic() - began))
+        run_until(stop, self._listen(self.address(), changed))
 
     async def _listen(self, url: str, changed: Callable[[], None]) -> None:
         async with connected("Slack's socket", url, PING_SECONDS) as socket:
@@ -124,7 +118,7 @@ class SocketMode:
     def _on_event(self, data: Any) -> bool:
         """True if a poll is worthwhile."""
         client, mirror, event = self._client, self._client.mirror, msgspec.convert(data, Event)
-        if event.type in ("reaction_added", "reaction_removed") and event.item and event.user == client.bot:
+        if event.type in ("reaction_added", "reaction_removed") and event.item and event.user == self._api.bot:
             key = Key(event.item.channel or "", event.item.ts or "")
             return mirror.holds(key) and mirror.heard_reaction(key, event.reaction, event.type == "reaction_added")
         if event.type not in ("message", "app_mention") or event.channel not in client.channels:
@@ -132,7 +126,7 @@ class SocketMode:
         if event.deleted_ts:
             root = event.previous_message.thread_ts if event.previous_message else None
             return mirror.deleted(Key(event.channel, root or event.deleted_ts), event.deleted_ts)
-        post = client.api.post(event.message or data)
+        post = self._api.post(event.message or data)
         key = Key(event.channel, post.thread)
         if not event.message:
             self._tell_if_busy(key, post)
@@ -166,18 +160,17 @@ class SocketMode:
                 self._whisper(key, click.user.id, str(error))
 
     def _show_details(self, key: Key, click: Click) -> None:
-        api = self._client.api
         if click.view:
             view_id = click.view.id
         else:  # A trigger lasts three seconds, which a read of the thread may not.
-            opened = api.send("views.open", trigger_id=click.trigger_id, view=blocks.notice("Loading…"))
+            opened = self._api.send("views.open", trigger_id=click.trigger_id, view=blocks.notice("Loading…"))
             view_id = opened.get("view", {}).get("id")
         try:
             view = blocks.details(str(key), self._client.fresh(key))
         except (TrackerError, ToolError) as error:
             view = blocks.notice(str(error))
-        api.send("views.update", view_id=view_id, view=view)
+        self._api.send("views.update", view_id=view_id, view=view)
 
     def _whisper(self, key: Key, user: str, text: str) -> None:
         place = {"channel": key.channel, "thread_ts": key.root}
-        self._client.api.send("chat.postEphemeral", user=user, text=escaped(text), **place)
+        self._api.send("chat.postEphemeral", user=user, text=escaped(text), **place)

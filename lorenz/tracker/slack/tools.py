@@ -4,12 +4,12 @@ from typing import Any
 
 from lorenz.sdk import ToolCall
 from lorenz.tracker.chat.fold import Reading
-from lorenz.tracker.chat.mirror import Key
-from lorenz.tracker.chat.posts import Post, order
-from lorenz.tracker.chat.tools import ISSUE, ChatTools, present
-from lorenz.tracker.remote.tools import schema
+from lorenz.tracker.chat.posts import Key, Post
+from lorenz.tracker.chat.tools import ISSUE, ChatTools
+from lorenz.tracker.loose import Json
 from lorenz.tracker.slack.api import Refused
 from lorenz.tracker.slack.client import SlackClient
+from lorenz.tracker.tools import present, schema
 
 
 class SlackTools(ChatTools):
@@ -23,13 +23,10 @@ class SlackTools(ChatTools):
         },
     )
 
-    def __init__(self, client: SlackClient) -> None:
-        self.client = client
-
     def place(self, key: Key) -> dict[str, str]:
         return {"channel": key.channel, "ts": key.root}
 
-    def message(self, post: Post) -> dict[str, Any]:
+    def message(self, post: Post) -> Json:
         return present(
             ts=post.id,
             text=post.text,
@@ -44,11 +41,11 @@ class SlackTools(ChatTools):
     def reactions(self, root: Post) -> list[Any]:
         return [reaction.name for reaction in root.wire.reactions]
 
-    def workpad(self, call: ToolCall) -> dict[str, Any]:
+    def workpad(self, call: ToolCall) -> Json:
         plan, note = (None if call.arguments.get(name) is None else call.text(name, "") for name in ("plan", "note"))
         return {"ok": True, "workpadTs": self.client.set_workpad(self.key(call), plan, note)}
 
-    def thread(self, reading: Reading) -> dict[str, Any]:
+    def thread(self, reading: Reading) -> Json:
         request, pad = reading.request, reading.workpad
         return present(
             statusEvents=[present(ts=step.id, state=step.state, actor=step.actor) for step in reading.transitions],
@@ -61,7 +58,7 @@ class SlackTools(ChatTools):
             ],
         )
 
-    def user(self, user_id: str) -> dict[str, Any] | None:
+    def user(self, user_id: str) -> Json | None:
         try:
             user = self.client.api.get("users.info", user=user_id).data.get("user") or {}
         except Refused as error:
@@ -77,12 +74,13 @@ class SlackTools(ChatTools):
             isBot=user.get("is_bot"),
         )
 
-    def around(self, key: Key, root: Post, before: int, after: int) -> dict[str, Any]:
+    def around(self, key: Key, root: Post, before: int, after: int) -> list[Post]:
         api, posts = self.client.api, list[Post]()
         if before:
             posts += api.span(key.channel, latest=key.root, inclusive="true", limit=before).posts
         if after:  # With `oldest` alone, Slack gives the messages nearest to it.
             posts += api.span(key.channel, oldest=key.root, limit=after).posts
-        ordered = sorted(posts, key=lambda post: order(post.id))
-        messages = [present(ts=post.id, user=post.author or None, text=post.text) for post in ordered]
-        return {"anchor": self.place(key), "messages": messages}
+        return posts
+
+    def brief(self, post: Post) -> Json:
+        return present(ts=post.id, user=post.author or None, text=post.text)

@@ -1,13 +1,14 @@
 """What the shared suite needs to know about a provider.
 
-To join the suite, add `backend_<name>.py` to this folder, with a list `BACKENDS` of Backend subclasses. Run one with
-`pytest tests/tracker/suite -k <name>`. A provider's own tests can borrow the fixtures by living in this folder and
-using `@pytest.mark.parametrize("backend", [Class], indirect=True)`.
+To join the suite, add a Backend subclass to BACKENDS in tests/tracker/conftest.py. Run one with
+`pytest tests/tracker -k <name>`. A test that is only for some backends names them with `@on(...)`.
 """
 
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import pytest
 
 from lorenz.tracker.connection import Connection
 from lorenz.workflow.load import load_workflow
@@ -18,6 +19,10 @@ FAULTS = (
     *("timeout", "server_error", "html_page", "sign_in_page", "empty_reply"),
     *("expired_token", "rate_limit", "partial_page"),
 )
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("backend", kinds, indirect=True, ids=lambda kind: kind.name)
 
 
 class Ref(NamedTuple):
@@ -42,9 +47,6 @@ class Backend:
     faults: tuple[str, ...] = FAULTS
     cursors = True  # Listings are paged, and `server.fault_bad_cursor` is written.
     blockers = True
-    malformed = True
-    comment_feed = True
-    notes = True  # `TrackerClient.comment`.
     checks_states = True  # `check()` reports an active state that the tracker lacks.
     resends = False  # The service drops a repeated write, so one whose reply is lost is sent again.
     scoped = False  # Its pack takes `scope: issue`.

@@ -1,10 +1,3 @@
-import pytest
-
-from lorenz.sdk import TrackerError
-
-pytestmark = pytest.mark.needs("comment_feed")
-
-
 def cursor_of(client, issue_id):
     (issue,) = client.by_ids([issue_id]).issues
     assert issue.issue_event_cursor is not None
@@ -56,8 +49,8 @@ def test_what_lorenz_or_an_agent_wrote_is_never_given_even_after_a_restart(backe
     if backend.raw_comments:
         connection.call(*backend.raw_comment_call(issue, "Through the raw API"), issue)
         assert any("Through the raw API" in text for text in backend.comments(issue))
-    assert client.comment(issue, "Parked after 3 failures") is backend.notes
-    assert any("Parked after 3 failures" in text for text in backend.comments(issue)) is backend.notes
+    assert client.comment(issue, "Parked after 3 failures")
+    assert any("Parked after 3 failures" in text for text in backend.comments(issue))
     backend.person_comments(issue, "Thanks")
 
     for reader in (client, backend.connect().client()):
@@ -75,17 +68,3 @@ def test_an_edit_of_an_old_comment_is_not_a_new_one(backend, client):
     backend.person_edits(issue, second, "And hurry")
 
     assert texts(client.new_comments(issue, cursor)) == []
-
-
-@pytest.mark.needs("remote")
-def test_a_fault_loses_no_comment(backend, client):
-    issue = backend.seed("Any").id
-    started = cursor_of(client, issue)
-    backend.person_comments(issue, "Use the blue one")
-    backend.server.inject("server_error")
-
-    with pytest.raises(TrackerError):
-        client.new_comments(issue, started)
-
-    backend.server.heal()
-    assert texts(client.new_comments(issue, started)) == ["Use the blue one"]

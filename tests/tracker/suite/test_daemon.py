@@ -1,6 +1,12 @@
 import json
 
 from tests.support.rig import until
+from tests.tracker.github.backend import GitHub
+from tests.tracker.jira.backend import Jira
+from tests.tracker.jira.backend_mcp import JiraMcp
+from tests.tracker.linear.backend import Linear
+from tests.tracker.local.backend import Local
+from tests.tracker.suite.protocol import on
 
 
 def step(call):
@@ -8,9 +14,9 @@ def step(call):
     return f"@probe tool {name} {json.dumps(arguments)}\n"
 
 
+@on(Local, Linear, Jira, JiraMcp, GitHub)  # The chat trackers have theirs in ../chat.
 def test_an_issue_reaches_done_and_a_comment_reaches_its_agent_once(backend, make_rig):
-    quick = backend.seed("Quick")
-    long = backend.seed("Long") if backend.comment_feed else None
+    quick, long = backend.seed("Quick"), backend.seed("Long")
     prompt = (
         "@probe id {{ issue.identifier }}\n"
         + step(backend.comment_call("{{ issue.id }}", "The agent is on it"))
@@ -25,8 +31,6 @@ def test_an_issue_reaches_done_and_a_comment_reaches_its_agent_once(backend, mak
 
     until("the quick issue is done", lambda: backend.state(quick.id) == "Done", 60)
     assert sum("The agent is on it" in text for text in backend.comments(quick.id)) == 1
-    if not long:
-        return
 
     def messages():
         prompts = (event["text"] for event in rig.events("prompt", long.identifier))

@@ -7,17 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from lorenz.tracker.connection import Connection
+from lorenz.workflow.load import load_workflow
 from tests.support.rig import until
-from tests.tracker.suite.backend_github import REPO, GitHub
-from tests.tracker.suite.backend_jira import Jira
-from tests.tracker.suite.backend_jira_mcp import JiraMcp
-from tests.tracker.suite.backend_linear import Linear
+from tests.tracker.github.backend import REPO, GitHub
+from tests.tracker.jira.backend import Jira
+from tests.tracker.jira.backend_mcp import JiraMcp
+from tests.tracker.linear.backend import Linear
+from tests.tracker.suite.protocol import on
 
 EXAMPLES = Path(__file__).parents[2] / "workflow" / "examples"
-
-
-def on(*kinds):
-    return pytest.mark.parametrize("backend", kinds, indirect=True, ids=lambda kind: kind.name)
 
 
 def edit(rig, *replacements):
@@ -45,29 +44,47 @@ def first_steps(backend):
     }[backend.name]
 
 
-@on(Linear, Jira, JiraMcp, GitHub)
-def test_doctor_passes_a_starter_and_names_a_bad_token_project_or_state(backend, make_rig):
-    rig = make_rig()
-    bridge, (variables, edits, wrong_project) = bridge_of(rig), first_steps(backend)
+def follow_the_starter(backend, rig):
+    bridge, (variables, edits, _) = bridge_of(rig), first_steps(backend)
     assert rig.run("init", "--force", "--tracker", backend.name, "--agent", "codex").returncode == 0
     agents = f"agents: {json.dumps({name: {'bridge_command': bridge} for name in ('claude', 'codex', 'gemini')})}"
     edit(rig, *edits, ("\nworkspace:", f"\n{agents}\nworkspace:"), ("port: 4040", f"port: {rig.port}"))
     rig.env |= variables
     backend.seed("Any", "In Progress")
-    sound = rig.workflow.read_text()
 
-    def complaints(*replacements):
+
+@on(Linear, Jira, JiraMcp, GitHub)
+def test_a_starter_passes_its_checks_which_name_a_bad_token_project_or_state(backend, make_rig):
+    follow_the_starter(backend, rig := make_rig())
+    sound, wrong_project = rig.workflow.read_text(), first_steps(backend)[2]
+
+    def connect(*replacements):
         rig.save(rig.workflow, sound)
         edit(rig, *replacements)
-        result = rig.run("doctor", "--live", seconds=120)
-        assert "live_tracker" in result.stdout and backend.secret not in result.stdout + result.stderr, result
-        return dict(re.findall(r"\[(?:error|warning)\] live_tracker_?(\w*): (.*)", result.stdout))
+        return Connection(load_workflow(rig.workflow, environ=rig.env).tracker)
 
-    assert complaints() == {}
+    def complaints(*replacements):
+        findings = connect(*replacements).client().check()
+        assert findings and backend.secret not in str(findings)
+        return {finding.id: finding.message for finding in findings if finding.status != "ok"}
+
+    assert complaints() == {} and not connect().fetch().unreadable and connect().tools()
     assert wrong_project[1] in complaints(wrong_project)["scope"]
     assert "In Porgress" in complaints(("In Progress]", "In Porgress]"))["states"]
     backend.server.inject("expired_token")
     assert re.search(r"api_key|mcp\.token", complaints()["credential"])
+
+
+@on(GitHub)
+def test_doctor_shows_the_findings_and_not_the_token(backend, make_rig):
+    follow_the_starter(backend, rig := make_rig())
+    edit(rig, ("In Progress]", "In Porgress]"))
+    backend.seed("The one candidate")
+
+    result = rig.run("doctor", "--live", seconds=120)
+
+    assert re.findall(r"\[(?:error|warning)\] (live_tracker\w*):", result.stdout) == ["live_tracker_states"], result
+    assert "1 candidate issue(s)" in result.stdout and backend.secret not in result.stdout + result.stderr
 
 
 @on(Linear)
@@ -96,7 +113,7 @@ def test_an_existing_linear_workflow_runs_an_issue_to_done(backend, make_rig, ex
     until("its workspace is removed", lambda: not list(rig.home.glob("lorenz-workspaces/*/ENG-1*")), 90)
 
 
-@on(Linear, Jira, JiraMcp, GitHub)
+@on(Linear)  # test_reads.py shows that every provider's faults look the same to the daemon.
 def test_no_fault_stops_a_live_run_or_loses_a_comment(backend, make_rig):
     issue = backend.seed("Long")
     prompt = (
@@ -106,7 +123,8 @@ def test_no_fault_stops_a_live_run_or_loses_a_comment(backend, make_rig):
     rig = make_rig(backend.workflow() | {"polling": {"interval_ms": 200}, "agent": {"max_turns": 300}}, prompt)
     # The real waits between retries would cost 15 s and more for each fault.
     (rig.root / "sitecustomize.py").write_text(
-        "from lorenz.tracker.remote.limiter import timing\ntiming.first_retry, timing.timeout = 0.005, 1.5\n"
+        "from lorenz.tracker.remote.limiter import timing\n"
+        "timing.first_retry, timing.timeout, timing.poll_patience = 0.005, 1.5, 1.5\n"
     )
     rig.env["PYTHONPATH"] = str(rig.root)
     rig.serve()

@@ -69,7 +69,6 @@ def test_blockers_come_with_their_present_state(backend, client):
     assert blockers()[blocked.id] in ([], [(blocker.identifier, "Done")])
 
 
-@pytest.mark.needs("malformed")
 def test_a_malformed_issue_is_named_and_is_not_gone(backend, client):
     good, bad = backend.seed("Good"), backend.seed("Bad")
     backend.spoil(bad.id)
@@ -80,13 +79,17 @@ def test_a_malformed_issue_is_named_and_is_not_gone(backend, client):
 
 
 @pytest.mark.needs("remote")
-def test_a_fault_is_an_error_and_never_no_issues_or_gone(backend, client, fault, timing):
+def test_a_fault_is_an_error_and_never_no_issues_gone_or_a_lost_comment(backend, client, fault, timing):
     issue = backend.seed("Running")
-    client.candidates()
+    (listed,) = client.candidates().issues
     backend.server.inject(fault)
-    timing.timeout = 0.05 if fault == "timeout" else 30
+    backend.person_comments(issue.id, "Use the blue one")
+    timing.timeout = 0.02 if fault == "timeout" else 30
 
-    for read in (client.candidates, lambda: client.by_ids([issue.id]), lambda: client.by_ids([issue.identifier])):
+    def news():
+        return client.new_comments(issue.id, listed.issue_event_cursor)
+
+    for read in (client.candidates, lambda: client.by_ids([issue.id]), lambda: client.by_ids([issue.identifier]), news):
         with pytest.raises(TrackerError) as raised:
             read()
         assert backend.secret not in str(raised.value) and "<html" not in str(raised.value)
@@ -94,6 +97,7 @@ def test_a_fault_is_an_error_and_never_no_issues_or_gone(backend, client, fault,
     backend.server.heal()
     timing.timeout = 30
     assert ids(client.candidates()) == ids(client.by_ids([issue.id])) == [issue.id]
+    assert [comment.text.strip() for comment in news().comments] == ["Use the blue one"]
 
 
 @pytest.mark.needs("remote")
@@ -134,12 +138,13 @@ def test_a_slow_poll_holds_up_no_tool_call(backend, connection):
 
 @pytest.mark.needs("remote")
 def test_a_quiet_poll_costs_requests_by_the_page_and_not_by_the_issue(backend, client):
-    running = [backend.seed(f"Task {n}", "In Progress" if n < 50 else "Todo").id for n in range(1000)][:50]
+    total = backend.page_size * 5
+    running = [backend.seed(f"Task {n}", "In Progress" if n < 50 else "Todo").id for n in range(total)][:50]
     client.candidates(), client.by_ids(running)
     backend.server.requests.clear()
 
-    assert (len(client.candidates().issues), len(client.by_ids(running).issues)) == (1000, 50)
-    assert len(backend.server.requests) <= backend.quiet_poll_budget(1000, 50)
+    assert (len(client.candidates().issues), len(client.by_ids(running).issues)) == (total, 50)
+    assert len(backend.server.requests) <= backend.quiet_poll_budget(total, 50)
 
 
 def test_check_passes_a_sound_workflow(backend, client):

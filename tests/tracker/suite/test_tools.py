@@ -5,6 +5,7 @@ import jsonschema
 import pytest
 
 from lorenz.sdk import ToolError, TrackerError
+from lorenz.workflow.errors import WorkflowError
 
 AWKWARD = 'Said "no" to ünïcode, 100% {x} $y ) OR ('
 
@@ -94,3 +95,9 @@ def test_the_scope_issue_keeps_a_run_to_its_own_issue(backend):
 
     assert (backend.state(own.id), backend.state(other.id), backend.comments(other.id)) == ("Done", "Todo", [])
     assert not {"linear_graphql", "jira_query", "github_query", "github_api"} & connection.tools().keys()
+
+
+@pytest.mark.needs("scoped")
+def test_a_scope_from_an_unset_variable_is_refused_and_not_taken_for_all(backend):
+    with pytest.raises(WorkflowError, match=f"tools.{backend.pack}.scope must be all or issue"):
+        backend.connect(tools={backend.pack: {"scope": "$UNSET"}})

@@ -1,4 +1,4 @@
-from tests.tracker.suite.discord_standin import ANN, BOT, CHANNEL, GUILD, Discord
+from tests.tracker.discord.standin import ANN, BOT, CHANNEL, GUILD, Discord
 from tests.tracker.suite.protocol import FAULTS, Backend, Ref
 
 PAD = {"environment": "host:/repo", "plan": ["Look"], "acceptanceCriteria": ["Works"], "validationCommands": ["make"]}
@@ -68,6 +68,3 @@ class DiscordBackend(Backend):
 
     def quiet_poll_budget(self, issues, running):
         return 3  # The newest page, one older page, and the page that the running issues are on.
-
-
-BACKENDS = [DiscordBackend]

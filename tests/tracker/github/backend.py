@@ -272,6 +272,3 @@ class GitHub(Backend):
 
     def quiet_poll_budget(self, issues, running):
         return 2 * (issues // self.page_size + 1)  # The list of open issues, for each of the two reads.
-
-
-BACKENDS = [GitHub]

@@ -7,11 +7,12 @@ from lorenz.sdk import Listing, ToolError, TrackerError
 from lorenz.tracker.github import api
 from lorenz.tracker.github.confinement import confine
 from lorenz.workflow.errors import WorkflowError
+from tests.tracker.github.backend import REPO, GitHub, user
 from tests.tracker.suite import openapi
-from tests.tracker.suite.backend_github import REPO, GitHub, user
+from tests.tracker.suite.protocol import on
 from tests.tracker.suite.standin import Request, Response
 
-pytestmark = pytest.mark.parametrize("backend", [GitHub], indirect=True, ids=["github"])
+pytestmark = on(GitHub)
 STATES = {"active_states": ["Todo", "In Progress"], "terminal_states": ["Done", "Cancelled", "Shipped"]}
 
 
@@ -193,12 +194,13 @@ def test_a_spent_quota_is_waited_out_without_asking_again(backend, client):
     assert len(backend.server.requests) == 1
 
 
-def test_writes_keep_their_distance(backend, client, monkeypatch):
+def test_writes_keep_their_distance(backend, monkeypatch):
     issue, started = backend.seed("Any").id, time.monotonic()
     with monkeypatch.context() as patch:
         patch.setattr(api, "WRITE_GAP_SECONDS", 0.2)
-        for _ in range(3):
-            client.comment(issue, "Hello")
+        client = backend.connect().client()
+    for _ in range(3):
+        client.comment(issue, "Hello")
 
     assert time.monotonic() - started >= 0.4
 

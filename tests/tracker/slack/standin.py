@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import cache
 
 from lorenz.tracker.slack.starter import SCOPES
-from tests.tracker.suite.socket_server import SocketServer
+from tests.tracker.chat.socket_server import SocketServer
 from tests.tracker.suite.standin import Response, StandIn
 
 BOT, ANN, EVE, CHANNEL, OTHER = "UBOT", "UANN", "UEVE", "C100", "C200"

@@ -1,12 +1,15 @@
-import importlib
-from pathlib import Path
-
 import pytest
 
 from lorenz.tracker.remote import limiter
+from tests.tracker.discord.backend import DiscordBackend
+from tests.tracker.github.backend import GitHub
+from tests.tracker.jira.backend import Jira
+from tests.tracker.jira.backend_mcp import JiraMcp, JiraMcpStreaming
+from tests.tracker.linear.backend import Linear
+from tests.tracker.local.backend import Local
+from tests.tracker.slack.backend import SlackBackend
 
-MODULES = sorted(path.stem for path in Path(__file__).parent.glob("backend_*.py"))
-BACKENDS = [kind for name in MODULES for kind in importlib.import_module(f"tests.tracker.suite.{name}").BACKENDS]
+BACKENDS = (Local, Linear, Jira, JiraMcp, JiraMcpStreaming, GitHub, SlackBackend, DiscordBackend)
 
 
 def pytest_generate_tests(metafunc):

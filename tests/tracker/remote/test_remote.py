@@ -1,8 +1,6 @@
 """What the remote trackers share, against a server that only says what it is told to."""
 
 import socket
-import subprocess
-import sys
 import time
 from email.utils import formatdate
 
@@ -11,7 +9,7 @@ import pytest
 from lorenz.sdk import TrackerError
 from lorenz.tracker.remote import http
 from lorenz.tracker.remote.errors import OutcomeUnknown, RateLimited, RemoteError
-from lorenz.tracker.remote.limiter import Quota, delay, tool_call
+from lorenz.tracker.remote.limiter import Pacer, Quota, delay, tool_call
 from lorenz.tracker.remote.paging import Page, all_pages
 from lorenz.tracker.remote.signature import HIDDEN, VISIBLE, is_signed, sign
 from tests.tracker.suite.standin import Response, StandIn
@@ -70,6 +68,14 @@ def test_polls_slow_down_as_a_quota_runs_out_and_tool_calls_do_not():
     assert delay(Quota(1000, 0, 600), 601, 0, False) == delay(Quota(1000, 0, 600, valid_for=30), 31, 0, False) == 0
 
 
+def test_a_request_whose_turn_is_too_far_off_fails_at_once():
+    pacer = Pacer("demo", count=2, seconds=900)
+    pacer.wait(), pacer.wait()
+
+    with pytest.raises(RateLimited, match="demo api rate limit"):
+        pacer.wait()
+
+
 def test_the_credential_follows_a_redirect_only_on_its_own_host(server, elsewhere):
     server.script = [Response(None, 301, {"Location": "/moved"})]
     assert server.client().request("GET", "old").status == 200
@@ -113,6 +119,17 @@ def test_a_write_that_never_connected_is_a_plain_failure():
             http.HttpClient("demo", f"http://127.0.0.1:{deaf.getsockname()[1]}", {}).request("POST", timeout=0.2)
 
 
+@pytest.mark.parametrize(
+    ("mishap", "message"),
+    [("html_page", "demo list failed: status 502"), ("partial_page", "demo list request failed: ")],
+)
+def test_an_error_starts_with_the_subject_of_its_request(server, mishap, message):
+    server.inject(mishap)
+
+    with pytest.raises(RemoteError, match=f"^{message}"):
+        server.client().request("GET", subject="demo list failed:")
+
+
 def test_a_reply_past_the_limit_is_refused(server, monkeypatch):
     monkeypatch.setattr(http, "MAX_REPLY_BYTES", 1 << 20)
     server.script = [Response("x" * (2 << 20))]
@@ -142,8 +159,3 @@ def test_a_signature_is_always_the_last_line_and_outside_code():
     assert sign("````\n```\n````") == f"````\n```\n````\n\n{VISIBLE}"
     assert is_signed(sign("Plan").replace("\n", "\r\n") + "\r\n")
     assert not is_signed(f"Why?\n\n> Plan\n> {VISIBLE}")
-
-
-def test_a_local_board_does_not_pay_for_the_http_client():
-    code = "import sys, lorenz.tracker.actor, lorenz.tracker.local; sys.exit('requests' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

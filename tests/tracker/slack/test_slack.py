@@ -8,11 +8,12 @@ from lorenz.sdk import ToolError, TrackerError
 from lorenz.tracker.slack import provider
 from lorenz.workflow.errors import WorkflowError
 from tests.support.rig import until
-from tests.tracker.suite.backend_slack import SlackBackend, ts
-from tests.tracker.suite.slack_standin import ANN, BOT, CHANNEL, EVE, OTHER
-from tests.tracker.suite.socket_server import watching
+from tests.tracker.chat.socket_server import watching
+from tests.tracker.slack.backend import SlackBackend, ts
+from tests.tracker.slack.standin import ANN, BOT, CHANNEL, EVE, OTHER
+from tests.tracker.suite.protocol import on
 
-pytestmark = pytest.mark.parametrize("backend", [SlackBackend], indirect=True, ids=["slack"])
+pytestmark = on(SlackBackend)
 AT = f"<@{BOT}>"
 
 

@@ -58,6 +58,3 @@ class Local(Backend):
 
     def other_calls(self, issue_id):
         return [("local_create_issue", {"title": "Follow-up"}), ("local_query", {})]
-
-
-BACKENDS = [Local]

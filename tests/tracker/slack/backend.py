@@ -1,7 +1,7 @@
 import re
 
+from tests.tracker.slack.standin import ANN, BOT, CHANNEL, Slack
 from tests.tracker.suite.protocol import Backend, Ref
-from tests.tracker.suite.slack_standin import ANN, BOT, CHANNEL, Slack
 
 
 def ts(issue_id):
@@ -63,6 +63,3 @@ class SlackBackend(Backend):
 
     def quiet_poll_budget(self, issues, running):
         return 3  # The newest page, one older page, and the page that the running issues are on.
-
-
-BACKENDS = [SlackBackend]

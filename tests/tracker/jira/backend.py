@@ -6,8 +6,8 @@ from functools import cache
 
 from jsonschema import Draft4Validator
 
+from tests.tracker.jira.site import CATEGORIES, EMAILS, ME, TRANSITIONS, Refused, Site, SiteBackend
 from tests.tracker.suite import openapi
-from tests.tracker.suite.jira_site import CATEGORIES, EMAILS, ME, TRANSITIONS, Refused, Site, SiteBackend
 from tests.tracker.suite.standin import Response, StandIn
 
 PAGE_SIZE = 50  # Less than Lorenz asks for, as Jira's may be.
@@ -121,6 +121,3 @@ class Jira(SiteBackend):
 
     def is_write(self, request):
         return request.method != "GET" and not request.path.endswith(("/search/jql", "/bulkfetch"))
-
-
-BACKENDS = [Jira]

@@ -1,30 +1,34 @@
-"""From a service's replies to posts, and from the shared client's errors to ones that name the call."""
+"""What the mirror asks of a service, and the parts from which a service builds its answers."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
 from lorenz.sdk import TrackerError
-from lorenz.tracker.chat.mirror import History, Unreadable
-from lorenz.tracker.chat.posts import Post, order
+from lorenz.tracker.chat.posts import Key, Post, order
 from lorenz.tracker.remote.errors import RemoteError
-from lorenz.tracker.remote.paging import Page, all_pages
+from lorenz.tracker.remote.paging import Page, TooLong, all_pages
 
 T = TypeVar("T")
 
 
-@contextmanager
-def naming(service: str, call: str) -> Iterator[None]:
-    """`slack api status 502` becomes `slack chat.update failed: status 502`."""
-    try:
-        yield
-    except RemoteError as error:
-        text = str(error).replace(f"{service} api request", f"{service} {call} request", 1)
-        error.args = (text.replace(f"{service} api ", f"{service} {call} failed: ", 1),)
-        raise
+class History(NamedTuple):
+    posts: Sequence[Post]
+    older: str | None  # The id to read on from. None on the last page.
+    unreadable: dict[str, str]  # Message id -> what is wrong with it.
+
+
+class Unreadable(TrackerError):
+    """The service answered, but not with this thread or channel. Others may be fine."""
+
+
+class Source(Protocol):
+    def history(self, channel: str, before: str | None) -> History:
+        """A page of a channel, newest first."""
+
+    def thread(self, key: Key) -> Sequence[Post]:
+        """The root and every reply. Empty only if the service says that there is no such message."""
 
 
 def typed(data: Any, kind: type[T], what: str) -> T:
@@ -45,10 +49,8 @@ def whole_thread(service: str, call: str, fetch: Callable[[str | None], Page]) -
     """One endless thread must not fail its channel."""
     try:
         return all_pages(service, call, fetch)
-    except TrackerError as error:
-        if re.match(r"\w+_limit_exceeded", str(error)):
-            raise Unreadable("the thread is too long to read; go on in a new one") from None
-        raise
+    except TooLong:
+        raise Unreadable("the thread is too long to read; go on in a new one") from None
 
 
 def history_from(ids: Sequence[str], messages: Sequence[Any], more: bool, read: Callable[[Any], Post]) -> History:

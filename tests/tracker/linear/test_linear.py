@@ -9,9 +9,10 @@ from lorenz.tracker.linear import pack, provider
 from lorenz.tracker.remote.signature import is_signed, unsigned
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
-from tests.tracker.suite.backend_linear import Linear, validated
+from tests.tracker.linear.backend import Linear, validated
+from tests.tracker.suite.protocol import on
 
-pytestmark = pytest.mark.parametrize("backend", [Linear], indirect=True)
+pytestmark = on(Linear)
 
 
 def titles(listing):

@@ -7,11 +7,12 @@ from lorenz.sdk import ToolError, TrackerError
 from lorenz.tracker.discord import gateway, provider
 from lorenz.workflow.errors import WorkflowError
 from tests.support.rig import until
-from tests.tracker.suite.backend_discord import PAD, DiscordBackend, root
-from tests.tracker.suite.discord_standin import ANN, APP, BOT, CHANNEL, EVE, GUILD, OTHER, ROLE, user
-from tests.tracker.suite.socket_server import watching
+from tests.tracker.chat.socket_server import watching
+from tests.tracker.discord.backend import PAD, DiscordBackend, root
+from tests.tracker.discord.standin import ANN, APP, BOT, CHANNEL, EVE, GUILD, OTHER, ROLE, user
+from tests.tracker.suite.protocol import on
 
-pytestmark = pytest.mark.parametrize("backend", [DiscordBackend], indirect=True, ids=["discord"])
+pytestmark = on(DiscordBackend)
 AT = f"<@{BOT}>"
 IDENTIFY, RESUME = 2, 6
 REFUSED = "Lorenz could not apply that action"

@@ -2,15 +2,12 @@ import pytest
 
 from lorenz.sdk import Listing, ToolError, TrackerError
 from lorenz.workflow.errors import WorkflowError
-from tests.tracker.suite.backend_jira import Jira
-from tests.tracker.suite.backend_jira_mcp import JiraMcp, JiraMcpCloud, JiraMcpStreaming
-from tests.tracker.suite.jira_site import ADA, paragraph
+from lorenz.workflow.load import load_workflow
+from tests.tracker.jira.backend import Jira
+from tests.tracker.jira.backend_mcp import JiraMcp, JiraMcpCloud, JiraMcpStreaming
+from tests.tracker.jira.site import ADA, paragraph
+from tests.tracker.suite.protocol import on
 from tests.tracker.suite.standin import Response, StandIn
-
-
-def on(*kinds):
-    return pytest.mark.parametrize("backend", kinds, indirect=True, ids=lambda kind: kind.name)
-
 
 everywhere = on(Jira, JiraMcp, JiraMcpStreaming)
 
@@ -154,6 +151,23 @@ def test_a_query_takes_ids_jql_or_states(backend, connection):
 def test_a_wrong_option_is_named(backend, given, message):
     with pytest.raises(WorkflowError, match=message):
         backend.connect(**given)
+
+
+def test_every_fault_under_mcp_is_named_at_once_with_its_line(tmp_path):
+    mcp = "{url: example.com, token: 1, headers: [], tools: {search: 1, find: x}}"
+    source = f"---\ntracker:\n  kind: jira-mcp\n  project_keys: [ENG]\n  mcp: {mcp}\n---\n"
+    with pytest.raises(WorkflowError) as raised:
+        load_workflow(tmp_path / "WORKFLOW.md", source=source, environ={})
+
+    assert [problem.line for problem in raised.value.problems] == [5] * 5
+    for fault in (
+        "url must be a URL",
+        "token must be a string",
+        "headers must be",
+        "tools.search must be",
+        "tools key",
+    ):
+        assert f"tracker.mcp.{fault}" in str(raised.value)
 
 
 @on(JiraMcp, JiraMcpStreaming)

@@ -11,8 +11,8 @@ from functools import cache
 
 from jsonschema import Draft202012Validator
 
+from tests.tracker.chat.socket_server import SocketServer
 from tests.tracker.suite.openapi import OpenApi
-from tests.tracker.suite.socket_server import SocketServer
 from tests.tracker.suite.standin import Response, StandIn
 
 GUILD, CHANNEL, OTHER, BOT, ANN, EVE, ROLE, APP = (str(10**17 + number) for number in range(8))

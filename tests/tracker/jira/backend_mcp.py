@@ -10,7 +10,7 @@ import socket
 import threading
 
 from tests.support.rig import until
-from tests.tracker.suite.jira_site import TRANSITIONS, Refused, Site, SiteBackend
+from tests.tracker.jira.site import TRANSITIONS, Refused, Site, SiteBackend
 from tests.tracker.suite.standin import Response, StandIn
 
 PAGE_SIZE = 50
@@ -137,7 +137,7 @@ class McpServer(StandIn):
         self._upstream = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="critical"))
         self._thread = threading.Thread(target=self._upstream.run, args=([listener],), daemon=True)
         self._thread.start()
-        until("the MCP server listens", lambda: self._upstream.started)
+        until("the MCP server listens", lambda: self._upstream.started, pause=0.002)
 
     def stop_upstream(self):
         self._upstream.should_exit = True
@@ -145,7 +145,7 @@ class McpServer(StandIn):
 
     def close(self):
         super().close()
-        self.stop_upstream()
+        self._upstream.should_exit = True  # It takes 0.2 s to end, which no test need wait for.
 
     def handle(self, request):
         assert request.headers["Authorization"] == f"Bearer {self._secret}"
@@ -213,6 +213,3 @@ class JiraMcpCloud(JiraMcp):
     """It only searches, so it is not in the shared suite."""
 
     name, tools = "jira-mcp-cloud", staticmethod(cloud_tools)
-
-
-BACKENDS = [JiraMcp, JiraMcpStreaming]

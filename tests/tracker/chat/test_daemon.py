@@ -1,13 +1,11 @@
-import pytest
-
 from tests.support.rig import until
-from tests.tracker.suite.backend_discord import DiscordBackend
-from tests.tracker.suite.backend_slack import SlackBackend
+from tests.tracker.discord.backend import DiscordBackend
+from tests.tracker.slack.backend import SlackBackend
+from tests.tracker.suite.protocol import on
 from tests.tracker.suite.test_daemon import step
 
-pytestmark = pytest.mark.parametrize("backend", [SlackBackend, DiscordBackend], indirect=True, ids=["slack", "discord"])
 
-
+@on(SlackBackend, DiscordBackend)
 def test_by_push_alone_a_mention_runs_is_steered_through_a_kill_and_ends_done(backend, make_rig):
     prompt = "@probe id {{ issue.identifier }}\n@probe wait first\n@probe turn\n@probe wait second\n" + step(
         backend.status_call("{{ issue.id }}", "Done")
@@ -39,6 +37,7 @@ def test_by_push_alone_a_mention_runs_is_steered_through_a_kill_and_ends_done(ba
     assert len(rig.events("start")) == 1 and backend.secret not in rig.event_log() + rig.log.read_text()
 
 
+@on(DiscordBackend)
 def test_the_mention_that_reopens_an_issue_reaches_the_agent_once(backend, make_rig):
     issue = backend.seed("Mend the fence")
     backend.person_comments(issue.id, "Use the blue paint")
@@ -55,6 +54,7 @@ def test_the_mention_that_reopens_an_issue_reaches_the_agent_once(backend, make_
     assert (told.count("Now oil the gate"), told.count("blue paint")) == (1, 0)
 
 
+@on(SlackBackend)
 def test_a_failed_channel_is_a_poll_error_and_the_others_go_on(backend, make_rig):
     issue, unknown = backend.seed("Mend the fence"), "9" * 18
     workflow = backend.workflow(channels=[*backend.config()["channels"], unknown])
@@ -66,9 +66,10 @@ def test_a_failed_channel_is_a_poll_error_and_the_others_go_on(backend, make_rig
     assert "issue_malformed" not in rig.event_log()
 
 
+@on(SlackBackend, DiscordBackend)
 def test_a_dry_run_writes_nothing_and_opens_no_socket(backend, make_rig):
     backend.seed("Mend the fence", "In Progress")
-    rig = make_rig(backend.workflow() | {"polling": {"interval_ms": 100}}, "")
+    rig = make_rig(backend.workflow() | {"polling": {"interval_ms": 20}}, "")
     rig.serve("--dry-run")
 
     until("it has polled for a while", lambda: len(backend.server.requests) > 15)

@@ -200,6 +200,3 @@ class Linear(Backend):
 
     def quiet_poll_budget(self, issues, running):
         return -(-issues // 50) + -(-running // 50)
-
-
-BACKENDS = [Linear]

@@ -1,0 +1,42 @@
+"""What `lorenz init` writes and says for `jira` and `jira-mcp`."""
+
+from lorenz.sdk import Starter
+
+SCOPE = """\
+project_keys: [ENG]  # Or `jql:` with a filter of your own.
+# An issue runs only if it has the label `agent` and is assigned to this account, or to `assignee:`.
+active_states: [To Do, In Progress]
+terminal_states: [Done]
+"""
+INSTRUCTIONS = """\
+Move {{ issue.identifier }} to "In Progress" with `jira_update_status` when you begin.
+Report in one comment: write it with `jira_comment`, and keep it current with `jira_update_comment`.
+When the work is finished and checked, move the issue to "Done".
+"""
+FIRST_ISSUE = "Then give an issue the label `agent`, and assign it to that account."
+
+REST_STARTER = Starter(
+    settings=(
+        "base_url: $JIRA_BASE_URL  # Such as https://example.atlassian.net.\n"
+        "email: $JIRA_EMAIL\n"
+        "api_key: $JIRA_API_KEY  # Agents don't see it; they use the jira_* tools.\n" + SCOPE
+    ),
+    instructions=INSTRUCTIONS,
+    next_steps=(
+        "Create an API token at https://id.atlassian.com/manage-profile/security/api-tokens, export JIRA_BASE_URL, "
+        f"JIRA_EMAIL and JIRA_API_KEY, and put your project's key in project_keys. {FIRST_ISSUE}"
+    ),
+)
+MCP_STARTER = Starter(
+    settings=(
+        "mcp:\n"
+        "  url: $JIRA_MCP_URL  # The server's Streamable HTTP address.\n"
+        "  token: $JIRA_MCP_TOKEN  # Sent as a bearer token, if it is set.\n"
+        "  # arguments: {cloudId: example.atlassian.net}  # Atlassian's own server needs this.\n" + SCOPE
+    ),
+    instructions=INSTRUCTIONS,
+    next_steps=(
+        "Export JIRA_MCP_URL, and JIRA_MCP_TOKEN if the server asks for one, and put your project's key in "
+        f"project_keys. The server signs in to Jira with an account of its own. {FIRST_ISSUE}"
+    ),
+)
