@@ -3,8 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,23 +40,26 @@ class Board:
         self._id = re.compile(rf"{re.escape(id_prefix)}([0-9]{{1,200}})", re.I | re.A)
         self._file_name = re.compile(rf"{self._id.pattern}\.md", re.I | re.A)
         self._listed: tuple[list[str], Index] = [], {}
+        self._folder_version: files.Version | None = None  # At that listing.
         self._cache: dict[str, tuple[files.Version, Entry | str]] = {}  # By file name.
 
-    def is_card_name(self, name: str) -> bool:
-        return self._file_name.fullmatch(name) is not None
+    def id_of_file(self, name: str) -> str | None:
+        found = self._file_name.fullmatch(name)
+        return found and self.id_prefix + found[1]
 
     def canonical(self, name: str) -> str | None:
         """The id that `name` spells, in any letter case."""
         found = self._id.fullmatch(name.strip())
         return found and self.id_prefix + found[1]
 
-    def listing(self, states: Sequence[str] | None = None) -> Listing:
-        index = self._index()
-        return self._listing(index, index, None if states is None else set(map(state_key, states)))
+    def listing(self, states: Sequence[str] | None = None, among: Container[str] | None = None) -> Listing:
+        index = self._index() if among is None else self._index_if_changed()
+        ids = index if among is None else filter(among.__contains__, index)
+        return self._listing(ids, index, None if states is None else set(map(state_key, states)))
 
     def by_ids(self, names: Sequence[str]) -> Listing:
         ids = dict.fromkeys(filter(None, map(self.canonical, names)))
-        listing = self._listing(ids, self._index())
+        listing = self._listing(ids, self._index_if_changed())
         if len(listing.issues) + len(listing.unreadable) < len(ids):
             # Some editors, and git, remove a file before they write it anew. "Gone" would stop its run.
             time.sleep(SECOND_LOOK_SECONDS)
@@ -131,11 +134,20 @@ class Board:
             raise TrackerError(f'invalid board issue id: "{name}" (expected {self.id_prefix}<n>)')
         return issue_id
 
+    def _index_if_changed(self) -> Index:
+        """Some file systems don't date their folders, so this is for where a miss is looked into again."""
+        with suppress(OSError):
+            if files.version(os.stat(self.path)) == self._folder_version:
+                return self._listed[1]
+        return self._index()
+
     def _index(self) -> Index:
         try:
+            began, folder = time.time_ns(), os.stat(self.path)
+            version = files.version(folder) if _has_settled(folder.st_ctime_ns, began) else None
             names = os.listdir(self.path)
         except FileNotFoundError:
-            names = []
+            version, names = None, []
         except OSError as error:
             raise TrackerError(
                 f'failed to read board directory "{self.path}": {error.strerror}. '
@@ -152,6 +164,7 @@ class Board:
             self._listed = names, index
             for name in set(listed).difference(names):
                 self._cache.pop(name, None)
+        self._folder_version = version
         return index
 
     def _listing(self, ids: Iterable[str], index: Index, states: set[str] | None = None) -> Listing:

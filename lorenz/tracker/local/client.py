@@ -10,21 +10,28 @@ from lorenz.sdk import Finding, Listing, NewComments, TrackerClient, TrackerErro
 from lorenz.tracker.local import comments, watching
 from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.options import DEFAULTS, board_options
+from lorenz.tracker.local.shortlist import Shortlist
 
 
 class LocalClient(TrackerClient):
     def __init__(self, settings: TrackerSettings) -> None:
         super().__init__(settings)
         self.board = Board(settings.options["path"], settings.options["id_prefix"])
+        self._shortlist = Shortlist(self.board)
 
     def by_states(self, states: Sequence[str]) -> Listing:
-        return self.board.listing(states)
+        return self._shortlist.listing(states)
 
     def by_ids(self, ids: Sequence[str]) -> Listing:
         return self.board.by_ids(ids)
 
     def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
-        watching.watch(self.board, changed, stop)
+        def note(ids: set[str] | None) -> None:
+            self._shortlist.note(ids)
+            if ids is not None or not os.path.isdir(self.board.path):  # Else a watch opens next, or the feed fails.
+                changed()
+
+        watching.watch(self.board, note, stop)
 
     def new_comments(self, issue_id: str, cursor: str) -> NewComments:
         return comments.since(self.board.read(issue_id)[1], cursor, now_ms())

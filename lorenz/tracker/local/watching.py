@@ -1,4 +1,4 @@
-"""Notices a saved card. It only prompts a poll, which checks every file for itself."""
+"""Notices a saved card. It only prompts a poll, which checks the files for itself."""
 
 import ctypes
 import os
@@ -12,26 +12,33 @@ from contextlib import suppress
 from lorenz.tracker.local.board import Board
 
 GATHER_SECONDS = 0.005  # One save is several events.
-CHECK_SECONDS = 0.25  # How soon a folder is seen to have come or gone, when no event says so.
+MISSING_FOLDER_SECONDS = 0.125
+CHECK_SECONDS = 1  # How soon a folder is seen to have gone, when no event says so.
 FOLDER = ""  # In place of a file name: the folder itself has changed, or events were lost.
 
 
-def watch(board: Board, changed: Callable[[], None], stop: threading.Event) -> None:
+def watch(board: Board, changed: Callable[[set[str] | None], None], stop: threading.Event) -> None:
+    """`changed` gets the cards' ids, none when a watch has opened, and None when changes may go unseen."""
     while not stop.is_set():
         if folder := _identity(board.path):
-            with suppress(FileNotFoundError):
-                _watch_folder(board, folder, changed, stop)
+            try:
+                with suppress(FileNotFoundError):
+                    _watch_folder(board, folder, changed, stop)
+            finally:
+                changed(None)
         else:
-            changed()
-            while not _identity(board.path) and not stop.wait(CHECK_SECONDS / 2):
+            changed(None)
+            while not _identity(board.path) and not stop.wait(MISSING_FOLDER_SECONDS):
                 pass
 
 
-def _watch_folder(board: Board, folder: tuple[int, int], changed: Callable[[], None], stop: threading.Event) -> None:
+def _watch_folder(
+    board: Board, folder: tuple[int, int], changed: Callable[[set[str]], None], stop: threading.Event
+) -> None:
     """Returns when the board's path may no longer lead to the folder that is being watched."""
     for number, names in enumerate(batches(os.path.realpath(board.path), stop)):
-        if number == 0 or any(map(board.is_card_name, names)):
-            changed()
+        if (ids := {*filter(None, map(board.id_of_file, names))}) or number == 0:
+            changed(ids)
         # A folder made anew can get its forerunner's inode, so its identity alone would not do.
         if FOLDER in names or _identity(board.path) != folder:
             return

@@ -159,7 +159,7 @@ def test_the_watch_follows_a_folder_that_comes_late_or_is_replaced(tmp_path, mon
     monkeypatch.setattr(watching, "batches", batches)
     folder = tmp_path / "project" / "board"
     board, seen, stop = Board(folder), [None], threading.Event()
-    watcher = threading.Thread(target=watching.watch, args=(board, lambda: seen.append(ids(board.listing())), stop))
+    watcher = threading.Thread(target=watching.watch, args=(board, lambda _: seen.append(ids(board.listing())), stop))
 
     def save_and_see(*numbers):
         folder.mkdir(parents=True, exist_ok=True)
