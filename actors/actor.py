@@ -1,5 +1,6 @@
 """A pykka actor that is the whole point of its process."""
 
+import math
 import threading
 import traceback
 from collections.abc import Callable
@@ -10,18 +11,16 @@ import pykka
 
 from actors.link import Link
 from actors.tree import Ping, Pong, Quit
-from actors.wire import Letter, Message
+from actors.wire import Letter, Message, Tick
 
-
-class Tick(Message, frozen=True):
-    pass
+__all__ = ["Actor", "Tick"]
 
 
 class Actor(pykka.ThreadingActor):
     """Subclasses write `receive` and never wait in it. Any exception ends the process, to be replaced."""
 
     use_daemon_thread = True
-    tick_seconds: ClassVar[float | None] = None
+    tick_seconds: ClassVar[float] = math.inf
 
     def __init__(self, link: Link) -> None:
         super().__init__()
@@ -30,8 +29,9 @@ class Actor(pykka.ThreadingActor):
     @classmethod
     def serve(cls, link: Link, *arguments: Any) -> None:
         """Run on this thread until the actor quits or its supervisor is gone."""
+        link.tick_every(cls.tick_seconds)
         actor = cls.start(link, *arguments)
-        link.run(actor.tell, actor.actor_inbox.empty, (cls.tick_seconds, Tick()) if cls.tick_seconds else None)
+        link.run(actor.tell, actor.actor_inbox.empty)
 
     def receive(self, letter: Letter) -> None:
         raise NotImplementedError

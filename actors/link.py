@@ -9,7 +9,6 @@ import math
 import os
 import sys
 import time
-from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,8 +18,9 @@ import zmq
 
 from actors import wire
 from actors.channel import Channel
+from actors.outbox import Outbox
 from actors.tree import Crashed
-from actors.wire import Letter, Message
+from actors.wire import Letter, Message, Tick
 
 SUPERVISOR = "supervisor"
 BATCH = 200  # The most that an inbox is handed before it has to run empty.
@@ -34,9 +34,8 @@ class Link:
         self._folder = folder
         self._services = services
         self._channel = channel
-        self._outbox: deque[tuple[str, list[bytes]]] = deque()
-        self._wake_reader, self._wake_writer = os.pipe()
-        os.set_blocking(self._wake_writer, False)
+        self._outbox: Outbox[tuple[str, list[bytes]]] = Outbox()
+        self._tick_seconds = math.inf
         self._closing = False
         self._context = zmq.Context()
         self._poller = zmq.Poller()
@@ -45,8 +44,7 @@ class Link:
 
     def send(self, to: str, message: Message, ref: str = "") -> None:
         """From any thread. It never waits, and promises no delivery."""
-        self._outbox.append((to, wire.encode(message, ref)))
-        self._wake()
+        self._outbox.put((to, wire.encode(message, ref)))
 
     def reply(self, letter: Letter, message: Message) -> None:
         self.send(letter.sender, message, letter.ref)
@@ -56,10 +54,16 @@ class Link:
             with suppress(ConnectionError):  # `run` notices that the supervisor is gone.
                 self._channel.send(message, descriptors)
 
+    def tick_every(self, seconds: float) -> None:
+        """From any thread. The first Tick comes at once."""
+        is_sooner, self._tick_seconds = seconds < self._tick_seconds, seconds
+        if is_sooner:
+            self._outbox.wake()
+
     def close(self) -> None:
         """Make `run` return, once all that was sent has been handed to ZeroMQ."""
         self._closing = True
-        self._wake()
+        self._outbox.wake()
 
     def crash(self, traceback: str) -> NoReturn:
         try:
@@ -70,21 +74,16 @@ class Link:
         finally:
             os._exit(1)
 
-    def run(
-        self,
-        deliver: Callable[[Letter], None],
-        caught_up: Callable[[], bool] = lambda: True,
-        tick: tuple[float, Message] | None = None,
-    ) -> None:
+    def run(self, deliver: Callable[[Letter], None], caught_up: Callable[[], bool] = lambda: True) -> None:
         """Carry messages until `close`, or until the supervisor is gone."""
         self._open()
-        next_tick = time.monotonic() if tick else math.inf
+        ticked = -sys.float_info.max
         unconfirmed = 0
         while not self._closing:
-            ready = dict(self._poller.poll(math.ceil(min(max(next_tick - time.monotonic(), 0), 60) * 1000)))
-            if self._wake_reader in ready:
-                os.read(self._wake_reader, 1 << 16)
-            self._flush()
+            until_tick = ticked + self._tick_seconds - time.monotonic()
+            ready = dict(self._poller.poll(math.ceil(min(max(until_tick, 0), 60) * 1000)))
+            if self._outbox.descriptor in ready:
+                self._flush()
             unconfirmed = 0 if caught_up() else unconfirmed
             if unconfirmed >= BATCH:
                 if self._supervisor_gone():
@@ -94,25 +93,21 @@ class Link:
             letters = self._receive(ready)
             if letters is None:
                 return
-            if tick and time.monotonic() >= next_tick:
-                next_tick = time.monotonic() + tick[0]
-                letters.append(Letter(self.name, "", tick[1]))
+            if time.monotonic() >= ticked + self._tick_seconds:
+                ticked = time.monotonic()
+                letters.append(Letter(self.name, "", Tick()))
             for letter in letters:
                 deliver(letter)
             unconfirmed += len(letters)
         self._flush()
         self._context.destroy(linger=50)
 
-    def _wake(self) -> None:
-        with suppress(BlockingIOError):
-            os.write(self._wake_writer, b".")
-
     def _supervisor_gone(self) -> bool:
         return self._channel is not None and os.getppid() != self._parent
 
     def _open(self) -> None:
         self._parent = os.getppid()
-        self._poller.register(self._wake_reader, zmq.POLLIN)
+        self._poller.register(self._outbox.descriptor, zmq.POLLIN)
         if self._channel:
             self._poller.register(self._channel.socket.fileno(), zmq.POLLIN)
         if self.name in self._services:
@@ -138,8 +133,7 @@ class Link:
         return self._dealers[service]
 
     def _flush(self) -> None:
-        while self._outbox:
-            to, frames = self._outbox.popleft()
+        for to, frames in self._outbox.take():
             try:
                 if to in self._services:
                     self._dealer(to).send_multipart(frames, zmq.NOBLOCK)

@@ -18,6 +18,9 @@ class Outbox(Generic[T]):
 
     def put(self, item: T) -> None:
         self._items.append(item)
+        self.wake()
+
+    def wake(self) -> None:
         with suppress(BlockingIOError):
             os.write(self._writer, b".")
 

@@ -16,8 +16,9 @@ from contextlib import suppress
 import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
+WNOTHREAD = 0x20000000
 _libc = ctypes.CDLL(None)
-_keeper: int | None = None  # Inherited by the job that it forks.
+_adopter: int | None = None
 
 
 def new_marker() -> str:
@@ -26,22 +27,38 @@ def new_marker() -> str:
 
 def adopt_orphans() -> bool:
     """Have every orphan among this process's descendants come to it, whatever it did to its group and environment."""
-    global _keeper
+    global _adopter
     if sys.platform == "linux" and _libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0:
-        _keeper = os.getpid()
-    return _keeper is not None
+        _adopter = os.getpid()
+    return _adopter == os.getpid()
+
+
+def collect_orphans() -> None:
+    """On the main thread, to which the kernel gives them. What other threads started is left for those to wait on."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG | WNOTHREAD)[0]:
+            pass
+
+
+def _may_have_descendants() -> bool:
+    """Exact for an adopter, and unlike a search it costs the same however many processes the machine has."""
+    try:
+        if sys.platform == "linux" and _adopter == os.getpid():
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _within_reach() -> list[int]:
-    """The pids that a tree started here can have. Under a live keeper those are few, however busy the machine is."""
-    with suppress(psutil.Error):
-        if _keeper in (os.getpid(), os.getppid()):
-            return [process.pid for process in psutil.Process(_keeper).children(recursive=True)]
-    return psutil.pids()
+    """The pids that a tree started here can have."""
+    if _adopter != os.getpid():
+        return psutil.pids()
+    return [each.pid for each in psutil.Process().children(recursive=True)] if _may_have_descendants() else []
 
 
-def find_tree(marker: str, roots: Iterable[int] = ()) -> list[psutil.Process]:
-    """The living processes that carry the marker or are in `roots`, with their descendants. Never the caller."""
+def find_tree(marker: str, roots: Iterable[int] = (), session: int | None = None) -> list[psutil.Process]:
+    """The living processes with the marker, in `roots` or in `session`, and their descendants. Never the caller."""
     living: dict[int, psutil.Process] = {}
     children = defaultdict(list)
     pending = list(roots)
@@ -53,7 +70,7 @@ def find_tree(marker: str, roots: Iterable[int] = ()) -> list[psutil.Process]:
                     continue
                 children[process.ppid()].append(pid)
             living[pid] = process
-            if marker in process.environ():
+            if os.getsid(pid) == session or marker in process.environ():
                 pending.append(pid)
     found: set[int] = set()
     while pending:

@@ -23,6 +23,10 @@ class Message(msgspec.Struct, frozen=True):
             raise TypeError(f"two messages are named {cls.__name__}; rename one")
 
 
+class Tick(Message, frozen=True):
+    """Time has passed. It never leaves its process."""
+
+
 class Letter(NamedTuple):
     sender: str
     ref: str  # Set by whoever asks, and returned with the answer.

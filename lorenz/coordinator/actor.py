@@ -19,6 +19,7 @@ from lorenz.model.messages import WEB, Changed, Fetched, Notice, Refresh, TakeSn
 from lorenz.model.operator import Explain, Find
 from lorenz.model.time import now_ms
 
+IDLE_TICK_SECONDS = 1
 PRUNE_SECONDS = 3600
 RELOAD_AGAIN_SECONDS = 30  # What failed may lie outside the file: a locked vault, a missing folder.
 
@@ -69,9 +70,11 @@ class Coordinator(Actor):
                 self._step(letter)
             case _:
                 self._step(letter)
+        is_idle = not self._changed and self._state.is_idle_until(now_ms() + IDLE_TICK_SECONDS * 1000)
+        self.link.tick_every(IDLE_TICK_SECONDS if is_idle else self.tick_seconds)
 
     def _step(self, letter: Letter) -> None:
-        journal, log_error = self._journal, self._journal.log_error
+        journal, log_error, options = self._journal, self._journal.log_error, self._boot.options
         self._state, effects = step(self._state, letter.message, now_ms())
         journal.write(type(letter.message).__name__, self._state, effects)
         self._changed |= bool(effects) or not isinstance(letter.message, Tick)
@@ -87,6 +90,8 @@ class Coordinator(Actor):
                     self.link.reply(letter, effect.message)
                 case Log() if effect.event.type == "dry_run":
                     self._print_plan()
+                case Log() if effect.event.type == "poll_error" and (options.once or options.dry_run):
+                    say(f"poll_error: {effect.event.message}")
         if journal.ledger_error != self._state.storage_error:
             self._step_own(StorageChanged(journal.ledger_error))
         if journal.log_error and not log_error:

@@ -260,6 +260,10 @@ class State(Struct, kw_only=True):
         held = (*books.parked.values(), *books.retries.values(), *self.reservations.values(), *books.runs.values())
         return {each.issue.id: each.issue for each in held}
 
+    def is_idle_until(self, then: int) -> bool:
+        books = self.books
+        return not (books.runs or books.retries or books.chores or self.questions or self.polling.next.is_due(then))
+
     def has_chore(self, issue_id: str) -> bool:
         return issue_id in self.tidying()
 

@@ -18,7 +18,6 @@ from lorenz.daemon.lock import DaemonLock
 from lorenz.daemon.preflight import check_restart
 from lorenz.daemon.sockets import bus_folder, listen, remove_bus
 from lorenz.dispatcher.actor import Dispatcher
-from lorenz.hosts.open import preload_host
 from lorenz.ledger import schema
 from lorenz.ledger.event_log import append_events, crash_event, say
 from lorenz.model.daemon import PREFLIGHT, REAL_PATH, Boot, LockRecord, Options
@@ -29,9 +28,9 @@ from lorenz.model.settings import Overrides, Workflow
 from lorenz.model.time import now_ms
 from lorenz.pool.actor import WorkerPool
 from lorenz.session.main import run_job
+from lorenz.session.rehearsal import rehearse
 from lorenz.tracker.actor import Tracker
 from lorenz.web import service as web
-from lorenz.workflow import templates
 from lorenz.workflow.redaction import Redactor
 
 __all__ = ["StartupError", "run_daemon"]
@@ -79,8 +78,7 @@ def run_daemon(
     if options.dashboard:
         say(f"Observability API listening on {listeners.endpoint.address}")
     on_ready(record)
-    templates.preload(workflow)
-    preload_host(workflow.worker)
+    rehearse(workflow)
 
     ending = Supervisor(_plan(boot, bus, lock)).run()
     if ending.intent == "restart":

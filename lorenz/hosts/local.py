@@ -51,7 +51,7 @@ class LocalProcess:
         # it has a member, so a process under that number after ours was collected is a stranger.
         if self._child.poll() is not None and psutil.pid_exists(self.pid):
             return find_tree(self._marker)
-        return find_tree(self._marker, [pid for pid in psutil.pids() if _session_of(pid) == self.pid])
+        return find_tree(self._marker, session=self.pid)
 
 
 class LocalHost:
@@ -147,13 +147,6 @@ class LocalHost:
             _open_up(path)
             with suppress(FileNotFoundError):  # Someone else is removing it too.
                 shutil.rmtree(path)
-
-
-def _session_of(pid: int) -> int | None:
-    try:
-        return os.getsid(pid)
-    except OSError:
-        return None
 
 
 def _open_up(top: str) -> None:

@@ -29,6 +29,7 @@ from lorenz.workflow.redaction import Redactor
 from lorenz.workflow.templates import continuation_prompt, render_prompt
 
 LAST_CLEARANCE_SECONDS = 5  # A run that would end anyway does not wait long for a daemon that is away.
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_]")
 RESUMED = (
     "Your last run on this issue was cut off, through no fault of yours. The workspace is as you left it. "
     "Check what is already done before you do it again. The task, as it stands now:"
@@ -55,7 +56,7 @@ class Work:
         self._changes = changes_path(trace_dir, spec.issue.id, spec.slot)
         self._host = open_host(spec.worker, spec.workflow.worker, job=job, hurry=helm.stop_now)
         self._record = agent_for(spec.issue, spec.workflow)
-        self._mcp = McpServer(f"lorenz_{re.sub(r'[^A-Za-z0-9_]', '_', spec.workflow.tracker.name)}", mcp_url, token)
+        self._mcp = McpServer(f"lorenz_{_NOT_IN_A_NAME.sub('_', spec.workflow.tracker.name)}", mcp_url, token)
 
     def perform(self) -> Ending | None:
         """None if it was stopped. The error is not yet redacted."""

@@ -190,3 +190,12 @@ def test_a_removed_socket_folder_is_made_again(make_rig):
     shutil.rmtree((rig.state_folder / "bus").resolve())
     name = rig.issue(1, "insist")
     until("done", lambda: rig.is_done(name), 40)
+
+
+@pytest.mark.parametrize("flags", [["--once"], ["--once", "--dry-run"]], ids=" ".join)
+def test_a_single_poll_that_fails_says_why_on_the_terminal(make_rig, flags):
+    rig = make_rig()
+    rig.board.rmdir()
+    rig.board.touch()
+    result = rig.run(*flags)
+    assert result.returncode == 1 and "poll_error: failed to read board directory" in result.stderr

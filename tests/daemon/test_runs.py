@@ -2,6 +2,8 @@
 
 import json
 
+import psutil
+
 from tests.support.rig import until
 
 FAST = {"polling": {"interval_ms": 200}}
@@ -86,3 +88,17 @@ def test_skills_are_put_into_the_workspace_and_a_prompt_that_cannot_render_fails
     until("an agent", lambda: rig.events("waiting"))
     assert (rig.workspaces / good / ".lorenz/skills/review/SKILL.md").read_text() == "How to review"
     assert "undefined variable: nope" in until("a result", lambda: finished(rig))[0]["failure_reason"]
+
+
+def test_a_process_that_a_hook_left_running_is_spared_until_the_run_ends_and_leaves_no_zombie(make_rig):
+    rig = make_rig({"hooks": {"before_run": "(sleep 600 >/dev/null 2>&1 & echo $! > ../../orphan)"}})
+    name = rig.issue(1, "wait go", "done")
+    rig.start()
+    until("the prompt", lambda: rig.events("prompt"))
+    orphan = psutil.Process(int((rig.root / "orphan").read_text()))
+    assert orphan.status() != psutil.STATUS_ZOMBIE
+
+    orphan.kill()
+    until("it is collected", lambda: not orphan.is_running())
+    rig.open_gate("go")
+    until("the run goes on to Done", lambda: rig.is_done(name))

@@ -173,7 +173,7 @@ class Agent:
         grace = 1 if self._unresponsive else GRACE_SECONDS
         if self._listener.session_id and launch.can(self._greeting, "close") and not connection.is_gone():
             connection.request("session/close", {"sessionId": self._listener.session_id}).settled.wait(grace)
-        connection.end(patience_seconds=0.2, grace_seconds=grace)
+        connection.end(patience_seconds=0.2 if self._unresponsive else 1, grace_seconds=grace)
 
     def _spawn(self) -> None:
         self._check_interrupt()

@@ -1,0 +1,37 @@
+"""A Session's first steps, taken once before the forks. What they compile is then shared: 1 MB less for each run."""
+
+from msgspec.structs import replace
+
+from actors.channel import as_line, from_line
+from lorenz.hosts.open import preload_host
+from lorenz.model.messages import Orders, Report, RunSpec
+from lorenz.model.routing import agent_for
+from lorenz.model.runs import THIS_MACHINE
+from lorenz.model.settings import Workflow
+from lorenz.session.acp import launch
+from lorenz.session.transcript import Transcript
+from lorenz.workflow import templates
+from lorenz.workflow.redaction import Redactor
+
+
+def rehearse(workflow: Workflow) -> None:
+    """It touches no file, and starts no thread."""
+    templates.preload(workflow)
+    preload_host(workflow.worker)
+    issue = templates.SAMPLE_ISSUE
+    spec = RunSpec(
+        id="",
+        workflow=replace(workflow, prompt=templates.DEFAULT_PROMPT),  # The user's may be slow, or fail.
+        issue=issue,
+        slot=0,
+        ensemble_size=1,
+        attempt=0,
+        worker=THIS_MACHINE,
+        root="",
+        workspace="",
+    )
+    for message in (spec, Orders(run=""), Report(run="", seq=0)):
+        from_line(as_line(message))
+    templates.render_prompt(spec.workflow, issue, attempt=None, slot=0, ensemble_size=1)
+    Transcript("/", issue, "", 0, Redactor(()), lambda _: None).add("agent_warning", "token: https://")
+    launch.environment(agent_for(issue, workflow), "")
