@@ -1,27 +1,25 @@
 """`agent`, `agents`, their deprecated forms, and `status_overrides`."""
 
-import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from lorenz.model.bridges import BRIDGES, Family, bridge_family
 from lorenz.model.issue import state_key
 from lorenz.model.settings import AgentRecord, Profile, TrackerSettings
-from lorenz.sdk import OptionError
 from lorenz.workflow import plugins
 from lorenz.workflow.guardrails import read_prices
 from lorenz.workflow.keys import RECORD
-from lorenz.workflow.reader import Section, snake_case, suggest
+from lorenz.workflow.options import Options, find_plugin
+from lorenz.workflow.reader import Section, suggest
 
 CLAUDE_MODEL = "claude-opus-4-6[1m]"
-BUILT_IN = {"codex": "codex-acp", "claude": "claude-agent-acp", "gemini": "gemini --acp"}
+_KINDS: tuple[Family, ...] = ("codex", "claude", "gemini")
+BUILT_IN: dict[str, str] = {kind: BRIDGES[kind].command for kind in _KINDS}
 LEGACY_SECTIONS = ("codex", "claude")
 _PROFILE_KEYS = ("kind", "max_turns", "max_retry_backoff_ms", "ensemble_size")
-
-
-def _runs(command: str, *programs: str) -> bool:
-    return re.search(rf"""(?:^|[\s/"'])(?:{"|".join(programs)})(?:$|[\s@"'])""", command) is not None
 
 
 def read_profiles(root: Section, tracker: TrackerSettings, folder: Path) -> tuple[Profile, dict[str, Profile]]:
@@ -71,12 +69,13 @@ def _given(section: Section | None) -> dict[str, Any]:
 
 def _default_record(kind: str, agents: Section) -> AgentRecord:
     command = BUILT_IN.get(kind) or _given(agents.named[kind]).get("bridge_command", BUILT_IN["claude"])
+    family = bridge_family(command)
     claude_config = {"model": CLAUDE_MODEL, "permissions": {"defaultMode": "dontAsk"}}
     return AgentRecord(
         kind=kind,
         bridge_command=command,
-        usage_accounting="per-turn" if _runs(command, "codex-acp", "claude-agent-acp", "gemini") else "cumulative",
-        provider_config=claude_config if _runs(command, "claude-agent-acp") else None,
+        usage_accounting="per-turn" if family else "cumulative",
+        provider_config=claude_config if family == "claude" else None,
     )
 
 
@@ -101,19 +100,14 @@ def _lay(record: AgentRecord, layer: Section) -> AgentRecord:
 def _with_executor(record: AgentRecord, own: Section | None, folder: Path) -> AgentRecord:
     if own is None or record.executor == "acp":
         return record
-    name, report = plugins.anchored(record.executor, folder), own.report
-    options = {snake_case(key): value for key, value in own.options.items()}
-    try:
-        executor = plugins.agent_executor(name)
-        if unknown := [key for key in options if key not in executor.option_keys]:
-            raise OptionError(unknown[0], f"unsupported agent option(s) for the {name} executor: {', '.join(unknown)}")
-        options = executor.configure(options)
-    except plugins.PluginError as error:
-        report.error(f"unsupported {own.path}.executor: {error}", own.line("executor"), error.fix, "dispatch")
-    except Exception as failure:  # A plug-in's bug must cost a reload, not the daemon.
-        for fault in failure.exceptions if isinstance(failure, ExceptionGroup) else [failure]:
-            report.error(f"{own.path}: {fault}", own.line(getattr(fault, "key", "")), None, "dispatch")
-    return replace(record, executor=name, options=options, provider_config=own.given.get("provider_config"))
+    name, values = plugins.anchored(record.executor, folder), None
+    if executor := find_plugin(plugins.agent_executor, name, own, "executor", f"unsupported {own.path}.executor: "):
+        options = Options([own], executor.option_keys)
+        if unknown := options.unknown:
+            message = f"{own.path}: unsupported agent option(s) for the {name} executor: {', '.join(unknown)}"
+            own.report.error(message, options.line(unknown[0]), suggest(unknown[0], executor.option_keys), "dispatch")
+        values = options.configured(partial(executor.configure, options.known), f"{own.path}: ")
+    return replace(record, executor=name, options=values or {}, provider_config=own.given.get("provider_config"))
 
 
 def _check(profile: Profile, layer: Section) -> None:

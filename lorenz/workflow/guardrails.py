@@ -41,13 +41,10 @@ def read_repo(
         return None, None
     if section["isolation"] == "none":
         report.error('workspace.isolation = "none" does not support workspace.repo', line, "Remove one of them.")
-    if variable := VARIABLE.fullmatch(repo):
-        if not (repo := environ.get(variable[1], "").strip()):
-            report.error(f"workspace.repo is {variable[0]}, which is not set", line, "Set it.", "dispatch")
-            return None, None
-    elif re.search(r"\$[{A-Za-z_]", repo):
-        message = "workspace.repo is used as typed: a variable expands only when it is the whole value"
-        report.warn(message, line, "Write $NAME alone.")
+    section.warn_of_variables("repo", repo)
+    if (variable := VARIABLE.fullmatch(repo)) and not (repo := environ.get(variable[1], "").strip()):
+        report.error(f"workspace.repo is {variable[0]}, which is not set", line, "Set it.", "dispatch")
+        return None, None
     if not is_url(repo):
         return (repo if re.match("~(/|$)", repo) else os.path.normpath(workflow.parent / repo)), base
     if login := credentials_of(repo):

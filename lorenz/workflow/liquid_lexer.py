@@ -100,4 +100,5 @@ def _unescaped(string: re.Match[str]) -> str:
     if not string[3]:
         return string[0]  # It is not closed, and the parser says so.
     text = _ESCAPE.sub(lambda it: chr(int(it[1], 16)) if it[1] else _ESCAPES.get(it[2], it[2]), string[2])
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # An emoji takes two escapes.
     return f"'{text}'" if '"' in text else f'"{text}"'

@@ -1,17 +1,16 @@
 """From the text of WORKFLOW.md to a `Workflow`, or to every problem that it has."""
 
-import errno
 import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
-import yaml
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from lorenz.model.settings import Budget, Hooks, Overrides, Retention, ServerSettings, Workflow, WorkspaceSettings
-from lorenz.workflow import plugins, templates, yaml12
+from lorenz.workflow import templates
 from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.flags import resolve_flags
@@ -20,24 +19,12 @@ from lorenz.workflow.keys import WORKFLOW
 from lorenz.workflow.reader import Report, Section, snake_case
 from lorenz.workflow.redaction import MIN_SECRET_LENGTH, REDACTED
 from lorenz.workflow.secrets import Secrets
+from lorenz.workflow.source import read_source, split_source
 from lorenz.workflow.trackers import TrackerReader
 from lorenz.workflow.values import expand_path
 from lorenz.workflow.workers import configure_driver, read_workers
 
-MAX_BYTES = 1_000_000
 NO_OVERRIDES = Overrides()
-
-
-def parse_workflow(
-    path: Path,
-    overrides: Overrides = NO_OVERRIDES,
-    *,
-    source: str | None = None,
-    environ: Mapping[str, str] = os.environ,
-    resolve_secrets: bool = True,
-) -> Workflow:
-    """What the file says, whether or not it could run here. Tracker and pack options are as written."""
-    return _build(path, overrides, source, environ, resolve_secrets, to_run=False)
 
 
 def load_workflow(
@@ -47,39 +34,20 @@ def load_workflow(
     source: str | None = None,
     environ: Mapping[str, str] = os.environ,
     resolve_secrets: bool = True,
+    to_run: bool = True,
 ) -> Workflow:
-    """A workflow that can run: its provider, packs and worker driver exist and accept their options."""
-    return _build(path, overrides, source, environ, resolve_secrets, to_run=True)
-
-
-def check_reload(old: Workflow, new: Workflow) -> list[str]:
-    """A notice for each change that waits for a restart. Raises WorkflowError if the reload must not happen."""
-    if new.server.mcp_port != old.server.mcp_port:
-        message = "server.mcp_port changed after startup; restart Lorenz to apply"
-        raise WorkflowError(new.path, [Problem(message, new.lines.get("server.mcp_port"))])
-    changed = [f"server.{key}" for key, value in asdict(new.server).items() if value != getattr(old.server, key)]
-    changed += ["flags"] if new.flags != old.flags else []
-    return [
-        Problem(f"restart needed: {key} changed after startup", new.lines.get(key)).describe(new.path)
-        for key in changed
-    ]
-
-
-def _build(
-    path: Path, overrides: Overrides, source: str | None, environ: Mapping[str, str], run_op: bool, *, to_run: bool
-) -> Workflow:
+    """`to_run`: its provider, packs and worker driver must also exist, and accept their options."""
     path = Path(os.path.abspath(path))
-    source = _read(path) if source is None else source
-    node, prompt, prompt_line = _split(path, source)
+    source = read_source(path) if source is None else source
+    node, prompt, prompt_line = split_source(path, source)
     report = Report()
     root = Section(WORKFLOW, "", node, None, report)
-    secrets = Secrets(environ, report, run_op=run_op)
+    secrets = Secrets(environ, report, run_op=resolve_secrets)
     trackers = TrackerReader(root, secrets, path.parent)
-    tracker, pack_skills = trackers.configured(environ) if to_run else (trackers.settings, ())
+    tracker, pack_skills = (trackers.configured(environ), trackers.packs.skills) if to_run else (trackers.settings, [])
     base, by_state = read_profiles(root, tracker, path.parent)
     flags, flag_sources = resolve_flags(root, overrides, environ)
-    worker = read_workers(root)
-    worker = replace(worker, driver=plugins.anchored(worker.driver, path.parent))
+    worker = read_workers(root, path.parent)
     if to_run:
         worker = configure_driver(root, worker, path.parent)
     hooks = _hooks(root)
@@ -124,6 +92,23 @@ def _build(
     return workflow
 
 
+# What the file says, whether or not it could run here. Options are as written.
+parse_workflow = partial(load_workflow, to_run=False)
+
+
+def check_reload(old: Workflow, new: Workflow) -> list[str]:
+    """A notice for each change that waits for a restart. Raises WorkflowError if the reload must not happen."""
+    if new.server.mcp_port != old.server.mcp_port:
+        message = "server.mcp_port changed after startup; restart Lorenz to apply"
+        raise WorkflowError(new.path, [Problem(message, new.lines.get("server.mcp_port"))])
+    changed = [f"server.{key}" for key, value in asdict(new.server).items() if value != getattr(old.server, key)]
+    changed += ["flags"] if new.flags != old.flags else []
+    return [
+        Problem(f"restart needed: {key} changed after startup", new.lines.get(key)).describe(new.path)
+        for key in changed
+    ]
+
+
 def _in_order(problems: list[Problem]) -> list[Problem]:
     return sorted(set(problems), key=lambda problem: (problem.line or 0, problem.message))
 
@@ -136,49 +121,6 @@ def _without(secrets: set[str], problem: Problem) -> Problem:
     if not hidden:
         return problem
     return problem._replace(message=re.sub(rf"(?<!\w)(?:{'|'.join(hidden)})(?!\w)", REDACTED, problem.message))
-
-
-def _read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) <= MAX_BYTES:
-            return data.decode()
-        problem = Problem(f"workflow_parse_error: the file is over {MAX_BYTES} bytes", None, "Shorten it.")
-    except OSError as error:
-        missing = error.errno == errno.ENOENT
-        fix = "Run `lorenz init` to write one, or give its path." if missing else "Name a file that you can read."
-        problem = Problem(f"missing_workflow_file: {path} {errno.errorcode.get(error.errno or 0)}", None, fix)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        problem = Problem("workflow_parse_error: the file is not UTF-8", line, "Save it as UTF-8.")
-    raise WorkflowError(path, [problem])
-
-
-def _split(path: Path, source: str) -> tuple[yaml.Node | None, str, int]:
-    """The front matter, whose lines are numbered as in the file, the prompt, and the prompt's first line."""
-    text = re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff"))
-    try:
-        front = yaml12.split_front_matter(text) or yaml12.FrontMatter(0, 0, 0)
-        node = yaml12.compose("\n" * text.count("\n", 0, front.start) + text[front.start : front.end])
-    except yaml12.YamlError as error:
-        fix = _yaml_fix(text.split("\n")[: error.line])
-        raise WorkflowError(path, [Problem(f"workflow_parse_error: {error}", error.line, fix)]) from None
-    if node and node.tag not in (yaml12.MAP, yaml12.NULL):
-        message = "workflow_front_matter_not_a_map: front matter must be a map"
-        raise WorkflowError(path, [Problem(message, node.start_mark.line + 1, "Write `key: value` lines.")])
-    body = text[front.body :].lstrip()
-    return node, body.rstrip(), text.count("\n", 0, len(text) - len(body)) + 1
-
-
-def _yaml_fix(lines_so_far: list[str]) -> str:
-    """Names the causes that cannot be seen in an editor."""
-    if lines_so_far[-1].lstrip(" ").startswith("\t"):
-        return "Indent with spaces, not tabs."
-    for number, line in enumerate(lines_so_far, 1):
-        if re.match(r" *(?:[\w.-]+:|-)?\xa0", line):
-            return f"Line {number} has a no-break space; retype it as a plain one."
-    return "Check the indentation, quotes and brackets there; the YAML stands between two --- lines."
 
 
 def _hooks(root: Section) -> Hooks:

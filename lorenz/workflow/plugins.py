@@ -11,10 +11,10 @@ from importlib.metadata import EntryPoint, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from lorenz.sdk import AgentExecutor, ToolPack, TrackerProvider, WorkerDriver
-from lorenz.workflow.errors import nearest
+from lorenz.workflow.errors import did_you_mean
 
 TRACKERS, TOOL_PACKS, WORKER_DRIVERS = "lorenz.trackers", "lorenz.tool_packs", "lorenz.worker_drivers"
 EXECUTORS = "lorenz.agent_executors"
@@ -36,29 +36,25 @@ def installed(group: str) -> dict[str, EntryPoint]:
 @cache
 def tracker_provider(kind: str) -> TrackerProvider:
     missing = f"tracker_provider_unavailable: unsupported tracker.kind: {kind} (known kinds: "
-    provider: TrackerProvider = _load(TRACKERS, kind, missing, "tracker_provider", TrackerProvider)
-    return provider
+    return cast(TrackerProvider, _load(TRACKERS, kind, missing, "tracker_provider", TrackerProvider))
 
 
 @cache
 def tool_pack(name: str) -> ToolPack:
     missing = f"unsupported tool pack: {name} (known tool packs: "
-    pack: ToolPack = _load(TOOL_PACKS, name, missing, "tool_pack", ToolPack)
-    return pack
+    return cast(ToolPack, _load(TOOL_PACKS, name, missing, "tool_pack", ToolPack))
 
 
 @cache
 def worker_driver(name: str) -> WorkerDriver:
     missing = f"worker_pool_driver_unavailable: {name} (known kinds: "
-    driver: WorkerDriver = _load(WORKER_DRIVERS, name, missing, "worker_pool_driver", WorkerDriver)
-    return driver
+    return cast(WorkerDriver, _load(WORKER_DRIVERS, name, missing, "worker_pool_driver", WorkerDriver))
 
 
 @cache
 def agent_executor(name: str) -> AgentExecutor:
     missing = f"{name} (known executors: acp{', ' if installed(EXECUTORS) else ''}"
-    executor: AgentExecutor = _load(EXECUTORS, name, missing, "agent_executor", AgentExecutor)
-    return executor
+    return cast(AgentExecutor, _load(EXECUTORS, name, missing, "agent_executor", AgentExecutor))
 
 
 def anchored(name: str, folder: Path) -> str:
@@ -87,9 +83,8 @@ def _load(group: str, name: str, missing: str, role: str, expected: type) -> Any
         fix = f"Plug-ins are Python now: name one as ./file.py#name, or install it as a package. See {MANUAL}."
         raise PluginError(f"{role}_unavailable: {name} names a JavaScript module", fix)
     else:
-        near = nearest(name, known)
         otherwise = f"Use one of these, or a Python plug-in ({MANUAL}); JavaScript packages do not load."
-        raise PluginError(f"{missing}{', '.join(sorted(known))})", f"Did you mean {near}?" if near else otherwise)
+        raise PluginError(f"{missing}{', '.join(sorted(known))})", did_you_mean(name, known) or otherwise)
     try:
         plugin = load()
     except (Exception, SystemExit) as error:  # Importing someone else's code can raise anything.

@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 
 from lorenz.workflow import yaml12
-from lorenz.workflow.errors import Problem, Stage, nearest
+from lorenz.workflow.errors import Problem, Stage, did_you_mean
 from lorenz.workflow.keys import Key, Table
-from lorenz.workflow.values import VARIABLE, Invalid, expand_path
+from lorenz.workflow.values import MAP_FIX, VARIABLE, Invalid, expand_path
 
 
 @dataclass
@@ -40,8 +40,7 @@ def snake_case(name: str) -> str:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     names = list(known)
-    near = nearest(snake_case(name), names)
-    return f"Did you mean {near}?" if near else f"Use one of: {', '.join(names)}." if names else "Remove it."
+    return did_you_mean(snake_case(name), names) or (f"Use one of: {', '.join(names)}." if names else "Remove it.")
 
 
 class Section:
@@ -79,17 +78,19 @@ class Section:
         return int(node.start_mark.line) + (2 if node.style in ("|", ">") else 1)
 
     def file_path(self, name: str, environ: Mapping[str, str]) -> str | None:
-        return self.expand(name, self[name] or "", environ) or expand_path(self._default(name) or "", environ)
+        """A variable that is not set leaves the default."""
+        key = self.table.keys[name]
+        assert isinstance(key, Key)
+        return self.expand(name, self[name] or "", environ) or expand_path(key.default or "", environ)
 
     def expand(self, name: str, text: str, environ: Mapping[str, str], base: str = "") -> str | None:
+        self.warn_of_variables(name, text)
+        return expand_path(text, environ, base)
+
+    def warn_of_variables(self, name: str, text: str) -> None:
         if not VARIABLE.fullmatch(text) and re.search(r"\$[{A-Za-z_]", text):
             message = f"{self.dotted(name)} is used as typed: a variable expands only when it is the whole value"
             self.report.warn(message, self.line(name), "Write $NAME alone, or start the path with ~/.")
-        return expand_path(text, environ, base)
-
-    def _default(self, name: str) -> Any:
-        key = self.table.keys[name]
-        return key.default if isinstance(key, Key) else None
 
     def _read(self, node: yaml.Node) -> None:
         known = {spelling(name): name for name in self.table.keys}
@@ -113,8 +114,7 @@ class Section:
             elif self.path:
                 unknown[typed] = line
             elif not (typed.startswith(("x-", ".", "_")) or self._holds_anchor(key, value)):
-                near = nearest(snake_case(typed), self.table.keys)
-                fix = f"Did you mean {near}?" if near else "Check its indentation, or start its name with x-."
+                fix = did_you_mean(snake_case(typed), known.values()) or "Check its indentation, or prefix it with x-."
                 self.report.warn(f"unknown top-level key {typed} is ignored", line, fix)
         if unknown:
             fixes = dict.fromkeys(suggest(name, self.table.keys) for name in list(unknown)[:10])
@@ -131,7 +131,7 @@ class Section:
         key, path = self.table.keys[name], self.dotted(name)
         if isinstance(key, Table):
             if node.tag != yaml12.MAP:
-                self.report.error(f"{path} must be a map", line, "Put `key: value` lines under it, indented.")
+                self.report.error(f"{path} must be a map", line, MAP_FIX)
             self.given[name] = Section(key, path, node, line, self.report)
             return
         try:
@@ -143,8 +143,7 @@ class Section:
 
     def _read_named(self, table: Table, name: str, node: yaml.Node, line: int) -> None:
         if node.tag not in (yaml12.MAP, yaml12.NULL):
-            near = nearest(snake_case(name), self.table.keys)
-            fix = f"Did you mean {near}?" if near else "Put `key: value` lines under it, indented."
+            fix = did_you_mean(snake_case(name), self.table.keys) or MAP_FIX
             self.report.error(f"{self.dotted(name)} must be a map", line, fix)
             return
         # Only the tracker in use has to be valid, so each keeps its own report until it is chosen.

@@ -1,8 +1,7 @@
-"""`tracker`, `trackers` and `tools`: which tracker is in use, its options and secrets, and the mounted packs."""
+"""`tracker` and `trackers`: which tracker is in use, its options and its secrets."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,10 @@ from msgspec.structs import replace
 
 from lorenz.model.issue import state_key
 from lorenz.model.settings import Routing, TrackerSettings
-from lorenz.sdk import OptionError, ToolPack, TrackerProvider
 from lorenz.workflow import plugins
-from lorenz.workflow.reader import Report, Section, snake_case, spelling, suggest
+from lorenz.workflow.options import Options, find_plugin
+from lorenz.workflow.packs import Packs
+from lorenz.workflow.reader import Section, suggest
 from lorenz.workflow.redaction import names_a_secret
 from lorenz.workflow.secrets import Secrets
 from lorenz.workflow.values import VARIABLE
@@ -27,73 +27,37 @@ KNOWN_FALLBACKS = {
 }
 
 
-@dataclass
-class _Options:
-    """A provider's or a pack's options, in snake_case, and where each was written."""
-
-    values: dict[str, Any]
-    lines: dict[str, int | None]
-    section_line: int | None
-
-    def line(self, key: str) -> int | None:
-        return self.lines.get(key, self.section_line)
-
-
-def _options(sections: Iterable[Section], known: Iterable[str]) -> _Options:
-    """A later section wins."""
-    names = {spelling(name): name for name in known}
-    found = _Options({}, {}, None)
-    for section in sections:
-        found.section_line = section.line()
-        found.lines |= section.lines
-        for typed in sorted(section.options, key=lambda typed: typed == snake_case(typed)):
-            name, value = names.get(spelling(typed), snake_case(typed)), section.options[typed]
-            # An allow-list whose items are all commented out is empty, not absent, which would admit everyone.
-            if value is not None or name == "users":
-                found.values[name], found.lines[name] = [] if value is None else value, section.line(typed)
-    return found
-
-
 class TrackerReader:
     """`settings` is what the file says. `configured` has the provider and the packs judge it."""
 
     def __init__(self, root: Section, secrets: Secrets, folder: Path) -> None:
-        self._folder = folder
         self._root, self._secrets, self._report = root, secrets, root.report
         self._sections = self._choose()
-        self._chosen_by = (self._sections[-1], "provider" if self._sections[1:] else "kind")
-        self._kind = plugins.anchored((self._chosen_by[0][self._chosen_by[1]] or "").strip(), folder)
-        if self._kind.lower() in plugins.installed(plugins.TRACKERS):
-            self._kind = self._kind.lower()
-        self._provider: TrackerProvider | None = None
-        if self._kind:
-            line = self._chosen_by[0].line(self._chosen_by[1])
-            self._provider = _plugin(plugins.tracker_provider, self._kind, line, self._report)
-        self._options = _options(self._sections, self._provider.option_keys if self._provider else ())
-        self._packs = self._mount()
+        chosen, key = self._sections[-1], "provider" if self._sections[1:] else "kind"
+        kind = plugins.anchored((chosen[key] or "").strip(), folder)
+        self._kind = kind = kind.lower() if kind.lower() in plugins.installed(plugins.TRACKERS) else kind
+        self._provider = provider = find_plugin(plugins.tracker_provider, kind, chosen, key) if kind else None
+        self._options = Options(self._sections, provider.option_keys if provider else ())
+        self.packs = Packs(root["tools"], self._own_packs(), secrets, folder)
         self.settings = self._read()
         self._withhold_other_credentials()
 
-    def configured(self, environ: Mapping[str, str]) -> tuple[TrackerSettings, tuple[str, ...]]:
-        """The settings to run with, and the mounted packs' skills."""
-        settings, provider, report = self.settings, self._provider, self._report
+    def configured(self, environ: Mapping[str, str]) -> TrackerSettings:
+        settings, provider, unknown = self.settings, self._provider, self._options.unknown
         if not provider or self._secrets.failed:
-            return settings, ()
-        if unknown := [key for key in settings.options if key not in provider.option_keys]:
+            return settings
+        if unknown:
             message = f'unsupported tracker option(s) for kind "{self._kind}": {", ".join(unknown)}'
             fix = suggest(unknown[0], [*provider.option_keys, *self._sections[0].table.keys])
-            report.error(message, self._options.line(unknown[0]), fix, "dispatch")
+            self._report.error(message, self._options.line(unknown[0]), fix, "dispatch")
             settings = replace(settings, options={k: v for k, v in settings.options.items() if k not in unknown})
-        options = _configure(partial(provider.configure, settings, environ), self._options, report)
+        options = self._options.configured(partial(provider.configure, settings, environ))
         if options is None:  # The packs build on these options, and would only repeat the complaint.
-            return settings, ()
+            return settings
         settings = replace(settings, options=options)
-        packs = {name: pack for name, (pack, _) in self._packs.items() if pack}
-        by_pack = {name: self._configure_pack(name, pack, settings, environ) for name, pack in packs.items()}
-        settings = replace(settings, packs={name: options or {} for name, options in by_pack.items()})
-        if len(packs) > 1 and not report.problems:
-            self._check_tool_names(provider, packs, settings)
-        return settings, tuple(str(skill) for pack in packs.values() for skill in pack.skills)
+        settings = replace(settings, packs=self.packs.configured(settings, environ))
+        self.packs.check_tool_names(provider, settings)
+        return settings
 
     def board_url(self, settings: TrackerSettings) -> str | None:
         with suppress(Exception):  # A link is not worth a failed load.
@@ -127,8 +91,10 @@ class TrackerReader:
             report.warn(message, tracker.line("dispatch"), "Keep all the dispatch keys in one of the two.")
         return [tracker, bundle]
 
-    def _holder(self, key: str) -> Section:
-        return next((section for section in reversed(self._sections) if key in section.given), self._sections[0])
+    def _own_packs(self) -> Iterable[str]:
+        """Unless the provider names them, the one that has its name."""
+        own = self._provider.packs if self._provider else ()
+        return {self._kind.rpartition("#")[2]} & plugins.installed(plugins.TOOL_PACKS).keys() if own is None else own
 
     def _read(self) -> TrackerSettings:
         provider, options = self._provider, self._options
@@ -141,7 +107,7 @@ class TrackerReader:
             return self._secrets.resolve(text, f"tracker.{key}", line, secret=secret, fallback=fallback) or None
 
         def core(key: str) -> Any:
-            return self._holder(key)[key]
+            return next((each for each in reversed(self._sections) if key in each.given), self._sections[0])[key]
 
         values = dict(options.values)
         for key in dict.fromkeys([*secret_keys, *fallbacks]):
@@ -167,7 +133,7 @@ class TrackerReader:
             terminal_states=tuple(map(str.strip, terminal)),
             dispatch=self._routing(core("dispatch")),
             options=values,
-            packs={name: options.values for name, (_, options) in self._packs.items()},
+            packs={name: options.values for name, options in self.packs.options.items()},
         )
 
     def _routing(self, dispatch: Section) -> Routing:
@@ -183,25 +149,6 @@ class TrackerReader:
             route_label_prefix=dispatch["route_label_prefix"].strip(),
         )
 
-    def _mount(self) -> dict[str, tuple[ToolPack | None, _Options]]:
-        installed = plugins.installed(plugins.TOOL_PACKS)
-        own = self._provider.packs if self._provider else ()
-        sections: dict[str, list[Section]] = {
-            name: [] for name in (own if own is not None else {self._kind.rpartition("#")[2]} & installed.keys())
-        }
-        for name, section in self._root["tools"].named.items():
-            sections[name.lower() if name.lower() in installed else plugins.anchored(name, self._folder)] = [section]
-        mounted = {}
-        for name, given in sections.items():
-            pack = _plugin(plugins.tool_pack, name, given[0].line() if given else None, self._report)
-            options = _options(given, pack.option_keys if pack else ())
-            for key, value in options.values.items():
-                if isinstance(value, str):
-                    path, line = f"tools.{name}.{key}", options.line(key)
-                    options.values[key] = self._secrets.resolve(value, path, line, secret=names_a_secret(key))
-            mounted[name] = pack, options
-        return mounted
-
     def _withhold_other_credentials(self) -> None:
         for fallbacks in KNOWN_FALLBACKS.values():
             self._secrets.variables.update(variable for key, variable in fallbacks.items() if key != "assignee")
@@ -209,49 +156,3 @@ class TrackerReader:
             for key, value in (section.given | section.options).items():
                 if names_a_secret(key) and isinstance(value, str) and (reference := VARIABLE.fullmatch(value)):
                     self._secrets.variables.add(reference[1])
-
-    def _configure_pack(
-        self, name: str, pack: ToolPack, settings: TrackerSettings, environ: Mapping[str, str]
-    ) -> dict[str, Any] | None:
-        options = self._packs[name][1]
-        for key in options.values.keys() - set(pack.option_keys):
-            if pack.option_keys:
-                message = f"tools.{name}.{key} is not supported (known keys: {', '.join(pack.option_keys)})"
-                self._report.error(message, options.line(key), suggest(key, pack.option_keys), "dispatch")
-            else:
-                message = f'tools.{name} is not supported by the "{name}" pack'
-                self._report.error(message, options.section_line, f"Write `{name}: {{}}`.", "dispatch")
-        known = {key: value for key, value in options.values.items() if key in pack.option_keys}
-        return _configure(partial(pack.configure, known, settings, environ), options, self._report)
-
-    def _check_tool_names(
-        self, provider: TrackerProvider, packs: dict[str, ToolPack], settings: TrackerSettings
-    ) -> None:
-        client = provider.connect(settings)  # Neither this nor `tools` touches the network.
-        owners: dict[str, str] = {}
-        for name, pack in packs.items():
-            for tool in pack.tools(settings.packs[name], settings, client):
-                if (owner := owners.setdefault(tool.name, name)) != name:
-                    message = f'tool name collision: {tool.name} is declared by both the "{owner}" and "{name}" packs'
-                    self._report.error(message, self._packs[name][1].section_line, "Mount only one.", "dispatch")
-
-
-def _plugin(find: Callable[[str], Any], name: str, line: int | None, report: Report) -> Any:
-    try:
-        return find(name)
-    except plugins.PluginError as error:
-        report.error(str(error), line, error.fix, "dispatch")
-        return None
-
-
-def _configure(configure: Callable[[], dict[str, Any]], options: _Options, report: Report) -> dict[str, Any] | None:
-    try:
-        return configure()
-    except Exception as failure:  # A plugin's bug must cost a reload, not the daemon.
-        for error in failure.exceptions if isinstance(failure, ExceptionGroup) else [failure]:
-            if isinstance(error, OptionError):
-                report.error(str(error), options.line(error.key), None, "dispatch")
-            else:
-                fix = "Report this to the author of the provider or pack."
-                report.error(f"checking the options failed: {error!r}", options.section_line, fix, "dispatch")
-        return None

@@ -10,6 +10,7 @@ import yaml
 
 from lorenz.workflow import yaml12
 
+MAP_FIX = "Put `key: value` lines under it, indented."
 WEEK_MS = 604_800_000
 VARIABLE = re.compile(r"\$([A-Za-z_][A-Za-z0-9_]*)")
 
@@ -46,7 +47,7 @@ def _list(node: yaml.Node) -> tuple[str, ...]:
 
 def _map(node: yaml.Node) -> Any:
     if node.tag != yaml12.MAP:
-        raise Invalid("must be a map", "Put `key: value` lines under it, indented.")
+        raise Invalid("must be a map", MAP_FIX)
     return yaml12.to_python(node)
 
 

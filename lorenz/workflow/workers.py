@@ -7,9 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from lorenz.model.settings import WorkerSettings
-from lorenz.sdk import OptionError
 from lorenz.workflow import plugins
-from lorenz.workflow.reader import Section, spelling, suggest
+from lorenz.workflow.keys import OPTIONS
+from lorenz.workflow.options import Options, find_plugin
+from lorenz.workflow.reader import Section, suggest
 
 _POOL = "worker.worker_pool"
 _USED_BY_LOCAL = {"driver", "max", "max_in_flight", "co_residence", "spend", "max_workers_per_issue"}
@@ -17,7 +18,7 @@ _MOST_AGENTS = 1000
 _POD_START_MS = 300_000  # A pod may wait for a node to be added, and for its image.
 
 
-def read_workers(root: Section) -> WorkerSettings:
+def read_workers(root: Section, folder: Path) -> WorkerSettings:
     worker, report = root["worker"], root.report
     pool, hosts = worker["worker_pool"], worker["ssh_hosts"]
     driver, options = _driver(root)
@@ -48,7 +49,7 @@ def read_workers(root: Section) -> WorkerSettings:
         report.warn(f"{pool.dotted(key)} has no effect with the local driver", pool.line(key), "Remove it.")
 
     return WorkerSettings(
-        driver=driver,
+        driver=plugins.anchored(driver, folder),
         options=options,
         max_workers=min(sizes["max"], pool["spend"]["max_concurrent_workers"] or sizes["max"]),
         runs_per_worker=sizes["max_in_flight"],
@@ -59,39 +60,23 @@ def read_workers(root: Section) -> WorkerSettings:
 
 def configure_driver(root: Section, settings: WorkerSettings, folder: Path) -> WorkerSettings:
     """Has the driver judge its options."""
-    worker, report = root["worker"], root.report
-    chosen_at = worker["worker_pool"].lines.get("driver") or worker.lines.get("kind") or worker.line("ssh_hosts")
-    try:
-        driver = plugins.worker_driver(settings.driver)
-    except plugins.PluginError as error:
-        report.error(str(error), chosen_at, error.fix, "dispatch")
+    worker, pool = root["worker"], root["worker"]["worker_pool"]
+    chooser, key = (pool, "driver") if pool["driver"] else (worker, "kind" if worker["kind"] else "ssh_hosts")
+    if not (driver := find_plugin(plugins.worker_driver, settings.driver, chooser, key)):
         return settings
+    entry = root["workers"].named.get(worker["kind"])
+    options = Options([entry or Section(OPTIONS, "", None, chooser.line(key), root.report)], driver.option_keys)
+    for name in options.unknown:
+        message = f"{name} is ignored: the {settings.driver} driver has no such option"
+        root.report.warn(message, options.line(name), suggest(name, driver.option_keys))
 
-    profile = root["workers"].named.get(worker["kind"])
-    names, options, lines = {spelling(key): key for key in driver.option_keys}, {}, {}
-    # The snake_case spelling goes last, and so wins over any other.
-    for typed in sorted(settings.options, key=lambda typed: typed in driver.option_keys):
-        line = profile.line(typed) if profile else chosen_at
-        if (key := names.get(spelling(typed))) is None:
-            message = f"{typed} is ignored: the {settings.driver} driver has no such option"
-            report.warn(message, line, suggest(typed, driver.option_keys))
-        elif settings.options[typed] is not None:
-            options[key], lines[key] = settings.options[typed], line
-    try:
-        # Through JSON, so that they compare equal to those that the pool stored.
-        options = msgspec.json.decode(msgspec.json.encode(driver.configure(options, folder)), type=dict[str, Any])
-    except OptionError as error:
-        if not any(problem.message.startswith("invalid_ssh_destination") for problem in report.problems):
-            fix = (
-                None
-                if profile or worker["ssh_hosts"]
-                else "Options go in an entry of `workers`, which worker.kind names."
-            )
-            report.error(str(error), lines.get(error.key, profile.line() if profile else chosen_at), fix, "dispatch")
-    except Exception as error:  # A plugin's bug must cost a reload, not the daemon.
-        fix = "Report this to the author of the driver."
-        report.error(f"checking the options failed: {error!r}", chosen_at, fix, "dispatch")
-    return replace(settings, options=options, disposable=driver.disposable)
+    def configure() -> dict[str, Any]:
+        """Through JSON, so that they compare equal to those that the pool stored."""
+        accepted = driver.configure(options.known if entry else settings.options, folder)
+        return msgspec.json.decode(msgspec.json.encode(accepted), type=dict[str, Any])
+
+    fix = None if entry or worker["ssh_hosts"] else "Options go in an entry of `workers`, which worker.kind names."
+    return replace(settings, options=options.configured(configure, fix=fix) or {}, disposable=driver.disposable)
 
 
 def _driver(root: Section) -> tuple[str, dict[str, Any]]:
@@ -102,9 +87,6 @@ def _driver(root: Section) -> tuple[str, dict[str, Any]]:
     for other in chosen[1:]:
         line = worker.line("kind") if kind else pool.line("driver")
         report.error(f"{chosen[0]} cannot be combined with {other}", line, "Keep one of the two.")
-    for host in hosts:
-        if not host.strip() or host.strip().startswith("-"):
-            report.error(f"invalid_ssh_destination: {host!r}", worker.line("ssh_hosts"), "Write [user@]host[:port].")
     for profile in profiles.values():
         if "driver" not in profile.lines:
             report.error(f"{profile.path}.driver is required", profile.line(), "Name the driver, such as local.")

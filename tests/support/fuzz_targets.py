@@ -31,10 +31,11 @@ from lorenz.tracker.jira.records import comment_text
 from lorenz.tracker.jira.to_adf import to_adf
 from lorenz.tracker.local import card, comments
 from lorenz.tracker.query import Table
-from lorenz.workflow import templates, yaml12
+from lorenz.workflow import jinja_engine, templates, yaml12
 from lorenz.workflow.errors import TemplateError, WorkflowError
 from lorenz.workflow.load import parse_workflow
 from lorenz.workflow.redaction import Redactor
+from lorenz.workflow.variables import issue_variables
 
 ISSUE = templates.SAMPLE_ISSUE
 SECRET = "hunter2"
@@ -80,6 +81,17 @@ def workflow(text):
 def hook_template(text):
     with suppress(TemplateError):
         templates.render_hook(text.replace("\0", ""), ISSUE)  # The loader refuses that character.
+
+
+@target(
+    "{% for b in issue.blocked_by if b.id %}{{ loop.index * 2 }} {{ b.state | default('a') | upper }}{% endfor %}",
+    "{% macro m(a=1.5) %}{{ [a, {'b': a}] }}{% endmacro %}{% set c %}{{ m() ~ '%d' % 1 }}{% endset %}{##}{{- c[1:] }}",
+)
+def jinja_prompt(text):
+    with suppress(TemplateError):
+        jinja_engine.parse(text)
+        list(jinja_engine.references(text))
+        jinja_engine.render(text, issue_variables(ISSUE))
 
 
 @target(

@@ -154,6 +154,8 @@ def test_every_mistake_is_reported_at_once_with_its_line(refused):
         ("status_overrides: {todo: {agent: {skills: []}}}", "todo.agent contains unsupported keys: skills"),
         ("status_overrides: {todo: {agents: {codex: {executor: acp}}}}", "codex contains unsupported keys: executor"),
         ("worker: {kind: a, ssh_hosts: [h]}", "worker.kind cannot be combined with worker.ssh_hosts"),
+        ("worker: {ssh_hosts: [-v]}", "invalid_ssh_destination: '-v'"),
+        ("worker: {worker_pool: {driver: docker}}", "Options go in an entry of `workers`"),
         ("worker: {kind: a}", 'worker.kind "a" does not match any workers entry'),
         ("worker: {worker_pool: {driver: nope}}", "worker_pool_driver_unavailable: nope"),
         ("worker: {worker_pool: {min: 3, max: 2}}", "worker.worker_pool.max must be >= worker.worker_pool.min"),
@@ -244,6 +246,14 @@ def test_agent_records_are_layered(load):
     todo = workflow.profile("Todo")
     assert todo.agents["claude"].provider_config == claude.provider_config | {"model": "new"}
     assert (todo.ensemble_size, todo.max_retry_backoff_ms, todo.state_cap) == (3, 7, None)
+
+
+@pytest.mark.parametrize(
+    ("command", "accounting"),
+    [("npx @google/gemini-cli --acp", "per-turn"), ("other-agent --provider gemini", "cumulative")],
+)
+def test_a_new_kind_counts_tokens_as_its_bridge_does(load, command, accounting):
+    assert load(f"agents:\n  new:\n    command: {command}").base.agents["new"].usage_accounting == accounting
 
 
 def test_paths_and_the_command_line(load, monkeypatch, tmp_path):

@@ -32,6 +32,7 @@ def render(load):
         ("a \n{{- 1 -}} \n b {%- raw %} {{ {% endraw -%} c {%- # note -%} d\n{{ 2 }}", "a1b {{ cd\n2"),
         ("a{% comment %}{% comment %}{% ! %}{% endcomment %}{{ x }}{% endcomment %}{% doc %}{{{% enddoc %}b", "ab"),
         ('{% liquid\n  # note\n  assign many = 2 > 1\n  if many\n    echo "a\\nb"\n  endif\n  echo\n%}', "a\nb"),
+        (r'{{ "\u00e9\ud83d\ude00" }}', "é😀"),
         ("{{ issue.labels | json }} {{ issue.url | json }}", '["a","b"] null'),
     ],
 )

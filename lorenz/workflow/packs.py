@@ -1,0 +1,62 @@
+"""`tools`: the tool packs that are mounted, the tracker's own among them."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lorenz.model.settings import TrackerSettings
+from lorenz.sdk import ToolPack, TrackerProvider
+from lorenz.workflow import plugins
+from lorenz.workflow.keys import OPTIONS
+from lorenz.workflow.options import Options, find_plugin
+from lorenz.workflow.reader import Section, suggest
+from lorenz.workflow.redaction import names_a_secret
+from lorenz.workflow.secrets import Secrets
+
+
+class Packs:
+    def __init__(self, tools: Section, own: Iterable[str], secrets: Secrets, folder: Path) -> None:
+        installed, self._report = plugins.installed(plugins.TOOL_PACKS), tools.report
+        sections = {name: Section(OPTIONS, f"tools.{name}", None, None, tools.report) for name in own}
+        for name, section in tools.named.items():
+            sections[name.lower() if name.lower() in installed else plugins.anchored(name, folder)] = section
+        self._packs: dict[str, ToolPack] = {}
+        self.options: dict[str, Options] = {}
+        for name, section in sections.items():
+            if pack := find_plugin(plugins.tool_pack, name, section, ""):
+                self._packs[name] = pack
+            options = self.options[name] = Options([section], pack.option_keys if pack else ())
+            for key, value in options.values.items():
+                if isinstance(value, str):
+                    path, line = f"tools.{name}.{key}", options.line(key)
+                    options.values[key] = secrets.resolve(value, path, line, secret=names_a_secret(key))
+
+    @property
+    def skills(self) -> list[str]:
+        return [str(skill) for pack in self._packs.values() for skill in pack.skills]
+
+    def configured(self, tracker: TrackerSettings, environ: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+        by_pack = {}
+        for name, pack in self._packs.items():
+            options = self.options[name]
+            for key in options.unknown:
+                if pack.option_keys:
+                    message = f"tools.{name}.{key} is not supported (known keys: {', '.join(pack.option_keys)})"
+                    self._report.error(message, options.line(key), suggest(key, pack.option_keys), "dispatch")
+                else:
+                    message = f'tools.{name} is not supported by the "{name}" pack'
+                    self._report.error(message, options.section.line(), f"Write `{name}: {{}}`.", "dispatch")
+            by_pack[name] = options.configured(partial(pack.configure, options.known, tracker, environ)) or {}
+        return by_pack
+
+    def check_tool_names(self, provider: TrackerProvider, tracker: TrackerSettings) -> None:
+        if len(self._packs) < 2 or self._report.problems:
+            return
+        client = provider.connect(tracker)  # Neither this nor `tools` touches the network.
+        owners: dict[str, str] = {}
+        for name, pack in self._packs.items():
+            for tool in pack.tools(tracker.packs[name], tracker, client):
+                if (owner := owners.setdefault(tool.name, name)) != name:
+                    message = f'tool name collision: {tool.name} is declared by both the "{owner}" and "{name}" packs'
+                    self._report.error(message, self.options[name].section.line(), "Mount only one.", "dispatch")
