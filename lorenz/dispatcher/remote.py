@@ -12,7 +12,7 @@ from lorenz.dispatcher import packing
 from lorenz.dispatcher.gateway import Arrival, Gateway
 from lorenz.dispatcher.intake import Intake
 from lorenz.dispatcher.relay import Relay, Relayed
-from lorenz.dispatcher.remote_job import Record, RemoteJob, ended_with, matters, patience_seconds, vetted
+from lorenz.dispatcher.remote_job import Record, RemoteJob, matters, patience_seconds, vetted
 from lorenz.dispatcher.roster import OFFLINE_AFTER_TICKS, Peer, Roster, changes_between
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.invites import write_private
@@ -62,7 +62,6 @@ class RemoteJobs:
         self._relay = Relay(actor, boot.mcp_url, self._send)
         self._first_serial = self._serial = secrets.randbits(52)  # So that no other Dispatcher's passes for ours.
         self._questions: dict[tuple[str, str], Letter] = {}  # By worker and ref.
-        self._unstorable: set[str] = set()
         self._address_file = state / "gateway"
         self._address: str | None = None
         self._address_error: str | None = None
@@ -114,7 +113,7 @@ class RemoteJobs:
             case Packed() if (job := self._jobs.get(message.job)) and job.is_live:
                 job.assignment, job.is_packing = message.assignment, False
                 if message.error:
-                    self._fail(job, f"agent_runner_setup_crashed: workspace.create_for_issue: {message.error}")
+                    self._end(job, Ending("failed", now_ms(), message.error))
                 elif peer := self._roster.ready(job.record.worker):
                     self._assign(job, peer)
             case Relayed():
@@ -137,8 +136,8 @@ class RemoteJobs:
             if job.is_live and job.silent_ticks > patience_seconds(record):
                 how = "was silent" if is_invited else "had its invite revoked, and was cut off"
                 so = "so it has stopped this job" if record.home else "and never got this job"
-                job.give_up(f"worker {record.worker} {how} for {job.silent_ticks} s, {so}")
-                self._on_ended()
+                why = f"worker_unreachable: worker {record.worker} {how} for {job.silent_ticks} s, {so}"
+                self._end(job, Ending("failed", now_ms(), why, interrupted=True, worker_fault="unreachable"))
             elif record.awaited_since and (not is_invited or now_ms() - record.awaited_since > AWAITED_MS):
                 self._stop_awaiting(job)
         self._publish()
@@ -197,16 +196,15 @@ class RemoteJobs:
         elif job.assignment and peer.takes_jobs:
             self._assign(job, peer)
         else:
-            ending = Ending("canceled", now_ms(), f"worker {record.worker} does not have this job", interrupted=True)
-            job.note(ended=ended_with(record, ending))
-            self._on_ended()
+            why = f"worker {record.worker} does not have this job"
+            self._end(job, Ending("canceled", now_ms(), why, interrupted=True))
 
     def _assign(self, job: RemoteJob, peer: Peer) -> None:
         assert job.assignment
         try:
             job.commit(home=peer.beat.home)
         except OSError as error:
-            self._fail(job, f"it could not be recorded, so it was not started: {error}")
+            self._end(job, Ending("failed", now_ms(), f"it could not be recorded, so it was not started: {error}"))
             return
         job.sent_after, job.silent_ticks = self._serial, 0
         self._gateway.send(peer.connection, job.assignment)
@@ -252,13 +250,13 @@ class RemoteJobs:
         try:
             yield
         except OSError as error:
-            if job.record.id not in self._unstorable:
-                self._unstorable.add(job.record.id)
+            if not job.was_unstorable:
+                job.was_unstorable = True
                 text = f"{job.record.id}: {error}. The run goes on, but what its worker delivers is lost"
                 self._link.send(COORDINATOR, Notice("trace_unavailable", text, job.record.issue_id))
 
-    def _fail(self, job: RemoteJob, error: str) -> None:
-        job.note(ended=ended_with(job.record, Ending("failed", now_ms(), error)))
+    def _end(self, job: RemoteJob, ending: Ending) -> None:
+        job.end(ending)
         self._on_ended()
 
     def _stop_awaiting(self, job: RemoteJob) -> None:
@@ -301,4 +299,4 @@ def _pack(spec: RunSpec | ChoreSpec) -> Packed:
     try:
         return Packed(spec.id, packing.pack(spec))
     except WorkspaceError as error:
-        return Packed(spec.id, None, str(error))
+        return Packed(spec.id, None, f"agent_runner_setup_crashed: workspace.create_for_issue: {error}")

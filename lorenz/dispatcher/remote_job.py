@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from lorenz.ledger.invites import write_private
 from lorenz.model.messages import EndedJob, Report
 from lorenz.model.runs import Ending
-from lorenz.model.time import now_ms
 from lorenz.model.uplink import Assignment, Terms
 
 SUFFIX = ".remote"
@@ -42,19 +41,6 @@ def patience_seconds(record: Record) -> float:
     if not record.home:
         return UNSENT_SECONDS
     return (record.terms.lease_ms + record.terms.stop_ms) / 1000 * DRIFT + MARGIN_SECONDS
-
-
-def ended_with(record: Record, ending: Ending) -> EndedJob:
-    last = record.report or Report(run=record.id, seq=0)
-    report = Report(
-        run=record.id,
-        seq=LAST_WORD,
-        token_hash=last.token_hash,
-        progress=last.progress,
-        heard=last.heard,
-        ending=ending,
-    )
-    return EndedJob(record.id, ending.at, report, ending.error or "")
 
 
 def vetted(record: Record, report: Report, now: int) -> Report:
@@ -96,6 +82,7 @@ class RemoteJob:
         self.sent_after: int | None = None  # The serial of the last BeatAnswer before it was sent.
         self.silent_ticks = 0  # Counted, not timed: a sleep, a clock jump or a restart can only lengthen the wait.
         self.spooled: int | None = None  # How much of the spool is stored. None: the trace must be asked.
+        self.was_unstorable = False
         self._path = folder / f"{record.id}{SUFFIX}"
 
     @classmethod
@@ -122,10 +109,16 @@ class RemoteJob:
         with suppress(OSError):
             self.commit()
 
-    def give_up(self, why: str) -> None:
-        ending = Ending("failed", now_ms(), f"worker_unreachable: {why}", interrupted=True, worker_fault="unreachable")
+    def end(self, ending: Ending) -> None:
+        """In its worker's place. One that is unreachable may yet bring the rest of the trace."""
+        key, last = self.record.id, self.record.report or Report(run=self.record.id, seq=0)
+        kept = Report(run=key, seq=LAST_WORD, token_hash=last.token_hash, progress=last.progress, heard=last.heard)
+        is_awaited = self.record.home and ending.worker_fault == "unreachable"
         self.assignment = None
-        self.note(ended=ended_with(self.record, ending), awaited_since=ending.at if self.record.home else None)
+        self.note(
+            ended=EndedJob(key, ending.at, replace(kept, ending=ending), ending.error or ""),
+            awaited_since=ending.at if is_awaited else None,
+        )
 
     def delete(self) -> None:
         with suppress(OSError):

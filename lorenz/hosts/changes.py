@@ -15,7 +15,7 @@ import msgspec
 
 from lorenz.hosts.host import Host
 from lorenz.hosts.local import LocalHost
-from lorenz.hosts.workspace import NOTES
+from lorenz.hosts.workspace import NOTES, note_path
 
 MAX_PATCH_BYTES = 2 << 20
 MAX_SECONDS = 15
@@ -46,9 +46,13 @@ def mark_baseline(host: Host, root: str, workspace: str) -> None:
 def save_changes(host: Host, root: str, workspace: str, into: Path, redact: Callable[[str], str]) -> None:
     """If the changes can't be read, the patch of the run before stays."""
     with suppress(OSError, ValueError):
-        patch = redact(read_changes(host, root, workspace))
-        into.parent.mkdir(0o700, parents=True, exist_ok=True)
-        LocalHost().write(str(into), patch.encode(), 0o600)
+        save_text(into, redact(read_changes(host, root, workspace)))
+
+
+def save_text(path: Path, text: str) -> None:
+    """On this machine, for its owner alone."""
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    LocalHost().write(str(path), text.encode(errors="replace"), 0o600)
 
 
 def read_changes(host: Host, root: str, workspace: str) -> str:
@@ -68,10 +72,8 @@ def root_of(host: Host, workspace: str) -> str | None:
 
 
 def _baseline_path(root: str, workspace: str) -> str:
-    match PurePosixPath(workspace).relative_to(root).parts:
-        case [name, *slot]:
-            return join(root, *NOTES, name, "-".join(["baseline", *slot]))
-    return join(root, NOTES[0], "changes", "baseline")
+    is_shared = Path(workspace) == Path(root)
+    return join(root, NOTES[0], "changes", "baseline") if is_shared else note_path(root, workspace, "baseline")
 
 
 def _repositories(host: Host, workspace: str) -> list[str]:

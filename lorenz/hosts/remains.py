@@ -4,14 +4,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from lorenz.hosts.local import LocalHost
+
 NAME = "remote"
 
 
 def note(job: Path, seconds: float) -> None:
     """Once the job is gone, they end themselves within so many seconds."""
-    unfinished = job / f"{NAME}.new"
-    unfinished.write_text(str(seconds))
-    unfinished.replace(job / NAME)
+    LocalHost().write(str(job / NAME), str(seconds).encode())
 
 
 def clear(job: Path) -> None:

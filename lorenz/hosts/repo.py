@@ -9,15 +9,15 @@ import shlex
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from posixpath import basename, dirname, join
 
 import msgspec
 
-from lorenz.hosts.hooks import run_script
+from lorenz.hosts.changes import save_text
 from lorenz.hosts.host import Host
-from lorenz.hosts.local import LocalHost
-from lorenz.hosts.workspace import NOTES, WorkspaceError, explained, is_prepared
+from lorenz.hosts.script import run_script
+from lorenz.hosts.workspace import WorkspaceError, explained, is_prepared, note_path
 from lorenz.model.places import workspace_name
 from lorenz.model.repos import credentials_of, is_url, without_credentials
 
@@ -55,8 +55,7 @@ def cache_name(source: str) -> str:
 def write_note(changes: Path, text: str) -> None:
     """What `lorenz diff` says with that patch."""
     with suppress(OSError):
-        changes.parent.mkdir(0o700, parents=True, exist_ok=True)
-        LocalHost().write(str(changes.with_suffix(".note")), f"{text}\n".encode(errors="replace"), 0o600)
+        save_text(changes.with_suffix(".note"), f"{text}\n")
 
 
 class Checkouts:
@@ -132,8 +131,7 @@ class Checkouts:
         return f"{checkout.keeper} on {self._host.name}" if self._host.name else checkout.keeper
 
     def _note(self, path: str) -> str:
-        name, *slot = PurePosixPath(path).relative_to(self._root).parts
-        return join(self._root, *NOTES, name, "-".join(["checkout", *slot]))
+        return note_path(self._root, path, "checkout")
 
     def _run(
         self,

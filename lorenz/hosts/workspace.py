@@ -14,6 +14,7 @@ from lorenz.hosts.hooks import HookError
 from lorenz.hosts.host import Host, UnreachableError
 
 NOTES = (".lorenz", "workspaces")
+PREPARING = "preparing"  # This note stands until `after_create` has succeeded.
 
 
 class WorkspaceError(Exception):
@@ -35,8 +36,7 @@ def prepare_workspace(
             host.make_folders(root)
             return host.real_path(root)
         name, *slot = segments = _segments(host, root, path, "refusing to use workspace root as cwd")
-        notes = join(root, *NOTES, name)
-        unfinished = _unfinished_mark(notes, slot)
+        notes, unfinished = join(root, *NOTES, name), note_path(root, path, PREPARING)
         if host.kind(unfinished) != "missing":
             host.remove(path)
         elif host.kind(path) == "folder":
@@ -45,7 +45,7 @@ def prepare_workspace(
         if identifier not in (None, name):
             host.write(join(notes, "identifier"), identifier.encode())
         if slot:  # The issue's folder now holds slots, whose work a reset of the whole would lose.
-            host.unlink(_unfinished_mark(notes, []))
+            host.unlink(join(notes, PREPARING))
         host.write(unfinished, b"")
         for folder in descend(root, segments):
             host.unlink(folder)
@@ -77,8 +77,13 @@ def remove_workspace(host: Host, root: str, path: str, before_remove: Callable[[
 
 def is_prepared(host: Host, root: str, path: str) -> bool:
     """Until it is, no agent has worked there."""
-    name, *slot = PurePosixPath(path).relative_to(root).parts
-    return host.kind(_unfinished_mark(join(root, *NOTES, name), slot)) == "missing"
+    return host.kind(note_path(root, path, PREPARING)) == "missing"
+
+
+def note_path(root: str, path: str, subject: str) -> str:
+    """The file for a note about an issue's folder, or about one of its slots."""
+    name, *slot = PurePosixPath(path).relative_to(normpath(root)).parts
+    return join(root, *NOTES, name, "-".join([subject, *slot]))
 
 
 def list_workspaces(host: Host, root: str) -> list[str]:
@@ -128,10 +133,6 @@ def _segments(host: Host, root: str, path: str, if_root: str) -> list[str]:
                 f"unsafe symlink in workspace path: {step}. Remove the link, or set workspace.root to a real folder."
             )
     return segments
-
-
-def _unfinished_mark(notes: str, slot: list[str]) -> str:
-    return join(notes, "-".join(["preparing", *slot]))
 
 
 def _folders_in(host: Host, folder: str) -> list[str]:

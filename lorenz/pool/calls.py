@@ -28,9 +28,8 @@ class Context(DriverContext):
             raise WorkerError(str(error)) from None
 
     def join_token(self, worker_id: str) -> str:
-        return invites.invite(
-            self._state, self.name(worker_id), self.options.get("advertise") or self.options["listen"]
-        )
+        address = self.options.get("advertise") or self.options["listen"]
+        return invites.invite(self._state, self.name(worker_id), address)
 
     def revoke(self, worker_id: str) -> None:
         if self.name(worker_id) in invites.invited(self._state):

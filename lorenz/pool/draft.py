@@ -1,7 +1,6 @@
 """One step's working copy of the state, and the effects so far."""
 
 import copy
-from collections import defaultdict
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,20 +18,17 @@ class Draft:
         self.state = state = copy.copy(state)
         state.machines, state.calls, state.wake_at = dict(state.machines), dict(state.calls), None
         self.effects: list[Effect] = []
-        self.agents: dict[str, AgentInfo] = {}
-        self.leases: dict[str, list[str]] = {}  # Machine -> the issue of each of its leases.
         self.recount()
 
     def recount(self) -> None:
         state = self.state
         self.agents = {info.name: info for info in state.agents.agents} if state.agents else {}
-        self.leases = defaultdict(list)
+        self.leases: dict[str, list[str]] = {}  # Machine -> the issue of each of its leases.
         if state.demand:
             granted = state.answer.granted if state.answer else {}
             fresh = (Lease(granted[want.seat], want.issue_id) for want in state.demand.wanted if want.seat in granted)
             for lease in (*state.demand.held.values(), *fresh):
-                self.leases[lease.worker.id].append(lease.issue_id)
-        self.leases = dict(self.leases)
+                self.leases.setdefault(lease.worker.id, []).append(lease.issue_id)
 
     @property
     def machines(self) -> list[Machine]:
@@ -47,6 +43,10 @@ class Draft:
         if not (machine.worker and machine.worker.via == "agent"):
             return None
         return self.agents.get(machine.worker.host) or AgentInfo(machine.worker.host, detail="it has not joined")
+
+    def is_in_use(self, machine: Machine) -> bool:
+        """Then it costs, and counts against `max`. A disposable one does until it is gone."""
+        return machine.source.disposable or machine.id in self.leases
 
     def is_due(self, at: int) -> bool:
         """If not, the pool wakes up then."""

@@ -64,10 +64,7 @@ def plan(draft: Draft, wanted: list[Want]) -> Plan:
 
 
 def occupied(draft: Draft) -> int:
-    """What counts against `max`. One that is on its way out counts until it is gone."""
-    driver = draft.state.source.driver
-    ours = (machine for machine in draft.machines if machine.source.driver == driver)
-    return sum(machine.source.disposable or machine.id in draft.leases for machine in ours)
+    return sum(draft.is_in_use(it) for it in draft.machines if it.source.driver == draft.state.source.driver)
 
 
 def hitch(draft: Draft) -> NoPlace | None:

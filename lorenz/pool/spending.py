@@ -6,7 +6,7 @@ from lorenz.pool.state import DAY_MS, Meter
 
 
 def running_meters(draft: Draft) -> int:
-    return sum(machine.source.disposable or machine.id in draft.leases for machine in draft.machines)
+    return sum(map(draft.is_in_use, draft.machines))
 
 
 def pass_time(draft: Draft, now: int) -> None:

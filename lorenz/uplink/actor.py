@@ -62,7 +62,7 @@ class Uplink(Actor):
     def __init__(self, link: Link, boot: WorkerBoot) -> None:
         super().__init__(link)
         self._boot = boot
-        self._dialer = Dialer(boot.token, lambda letter: self.actor_ref.tell(letter))
+        self._dialer = Dialer(boot.token, self.actor_ref.tell)
         self._lease = Lease(boot.state / "lease")
         self._spools = {spool.id: spool for spool in Spool.all_in(boot.spools)}
         self._live: frozenset[str] | None = None  # None until the first census.

@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from lorenz.hosts.local import LocalHost
 from lorenz.model.uplink import FRESH_MS
 
 # Unlike `time.monotonic`, this goes on while the machine sleeps, as the daemon's count does.
@@ -33,6 +34,4 @@ class Lease:
     def save(self) -> None:
         """For the next Uplink. If this fails, that one only stops the jobs sooner."""
         with suppress(OSError):
-            draft = self._path.with_suffix(".tmp")
-            draft.write_text(str(self.stamp))
-            draft.replace(self._path)
+            LocalHost().write(str(self._path), str(self.stamp).encode())

@@ -74,13 +74,9 @@ class Spool:
 
     def result(self) -> JobResult:
         assert self.ended
-        ended = (
-            replace(self.ended, cause=f"was killed because {self.killed_because}")
-            if self.killed_because
-            else self.ended
-        )
+        cause = f"was killed because {self.killed_because}" if self.killed_because else self.ended.cause
         notes = {int(path.stem.rpartition("-")[2]): _text(path) or "" for path in self._patch.parent.glob("*.note")}
-        return JobResult(ended, self.offset, _text(self._patch), notes)
+        return JobResult(replace(self.ended, cause=cause), self.offset, _text(self._patch), notes)
 
     def delete(self) -> None:
         with suppress(OSError):

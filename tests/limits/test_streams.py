@@ -15,8 +15,8 @@ from tornado.httpclient import AsyncHTTPClient
 from tornado.websocket import WebSocketHandler, websocket_connect
 
 from actors.link import Link
-from lorenz.hosts.hooks import run_script
 from lorenz.hosts.local import LocalHost
+from lorenz.hosts.script import run_script
 from lorenz.model.messages import ToolResult
 from lorenz.session.acp import wire
 from lorenz.tracker.remote.errors import RemoteError

@@ -21,7 +21,7 @@ from paramiko import Channel, ChannelException, SSHException
 from lorenz.hosts.host import UnreachableError
 from lorenz.hosts.ssh import tunnel
 from lorenz.hosts.ssh.config import Config, RefusedError
-from lorenz.hosts.ssh.login import FAULTS, log_in, timed_out
+from lorenz.hosts.ssh.login import FAULTS, after, log_in, timed_out
 from lorenz.hosts.ssh.process import RemoteProcess, send
 
 MIN_SILENCE_SECONDS = 5
@@ -148,7 +148,7 @@ class Connection:
         script = f"unset _lorenz; {prelude} || exit; echo {started} $$; eval {shlex.quote(command)}"
         with self._within(self._seconds):
             channel = self._transport.open_session(timeout=2 * self._seconds)
-            channel.update_environment(dict(self._config.environment().items()))
+            channel.update_environment(self._config.environment())
             if agent := self._config.agent_socket("forwardagent"):
                 channel.request_forward_agent(tunnel.to_agent(agent))
             quoted = " ".join(f"'{argument}'" for argument in arguments)
@@ -176,9 +176,7 @@ class Connection:
         self._guard.settimeout(self._silence)
         try:
             while True:
-                beat = threading.Timer(self._silence / 10, self._beat)
-                beat.daemon = True
-                beat.start()
+                beat = after(self._silence / 10, self._beat)
                 if not self._guard.recv(1):
                     raise EOFError
                 self._heard_at = time.monotonic()
@@ -199,9 +197,7 @@ class Connection:
         if self.outage:
             raise self._lost()
         late = timed_out(self._destination, seconds)
-        alarm = threading.Timer(seconds, self._drop, [str(late)])
-        alarm.daemon = True
-        alarm.start()
+        alarm = after(seconds, partial(self._drop, str(late)))
         try:
             yield
         except FAULTS as error:

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -49,8 +49,7 @@ def log_in(config: Config, pinned_key: str | None, seconds: float, hang_up: Exit
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = 2 * seconds
     options = transport.get_security_options()
     options.key_types = trust.in_order(options.key_types)
-    began, alarm = time.monotonic(), threading.Timer(seconds, transport.close)
-    alarm.start()
+    began, alarm = time.monotonic(), after(seconds, transport.close)
     try:
         transport.start_client()
         trust.check(transport.get_remote_server_key())
@@ -66,6 +65,13 @@ def log_in(config: Config, pinned_key: str | None, seconds: float, hang_up: Exit
     finally:
         alarm.cancel()
     return transport
+
+
+def after(seconds: float, action: Callable[[], None]) -> threading.Timer:
+    timer = threading.Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    return timer
 
 
 def timed_out(destination: str, seconds: float) -> UnreachableError:

@@ -35,10 +35,8 @@ class Docker(WorkerDriver):
     def workers(self, context: DriverContext) -> Sequence[Worker]:
         docker = _Client(context)
         filters = ("--filter", f"label={POOL_LABEL}", "--filter", f"label={OWNER_LABEL}={context.owner}")
-        found = []
-        for container in docker.inspect(*docker("ps", "-aq", *filters).split()):
-            found.append(docker.reach(container["Config"]["Labels"][ID_LABEL], container))
-        return found
+        containers = docker.inspect(*docker("ps", "-aq", *filters).split())
+        return [docker.reach(container["Config"]["Labels"][ID_LABEL], container) for container in containers]
 
     def provision(self, worker_id: str, labels: Sequence[str], context: DriverContext) -> Worker:
         docker, name = _Client(context), context.name(worker_id)

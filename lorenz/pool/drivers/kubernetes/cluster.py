@@ -90,11 +90,7 @@ def _client(kubeconfig: str | None, context: str | None) -> tuple[ApiClient, str
     settings.retries = False  # The pool tries again, and knows how long it can wait.
     files = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
     try:
-        if (
-            not kubeconfig
-            and "KUBERNETES_SERVICE_HOST" in os.environ
-            and not any(map(os.path.exists, files.split(":")))
-        ):
+        if "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or any(map(os.path.exists, files.split(":")))):
             config.load_incluster_config(settings)
             return ApiClient(settings), OWN_NAMESPACE.read_text().strip()
         if (merged := KubeConfigMerger(files).config) is None:
