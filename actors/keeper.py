@@ -13,7 +13,7 @@ from actors.forking import describe_exit, fork
 from actors.jobs import Job
 from actors.wire import Message
 
-JobMain = Callable[[str, Job, Message], None]  # It starts processes only from threads of its own.
+JobMain = Callable[[str, Job, Message], None]
 
 LEFTOVER_GRACE_SECONDS = 2
 
@@ -47,8 +47,6 @@ def _work(name: str, job: Job, lock: int, assignment: int, lifeline: int, main: 
         print("Its starter died before handing over the assignment.", file=sys.stderr, flush=True)
         return
     keeper = os.getppid()
-    if reaping.adopt_orphans():  # So that the job can tell at a glance that what it started is gone.
-        signal.signal(signal.SIGCHLD, lambda *_: reaping.collect_orphans())
 
     def stop_with_keeper() -> None:
         os.read(lifeline, 1)

@@ -33,11 +33,16 @@ def adopt_orphans() -> bool:
     return _adopter == os.getpid()
 
 
-def collect_orphans() -> None:
-    """On the main thread, to which the kernel gives them. What other threads started is left for those to wait on."""
-    with suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG | WNOTHREAD)[0]:
-            pass
+def adopt_and_collect_orphans() -> None:
+    """The kernel gives them to the main thread. So only other threads may start children, and must outlive them."""
+
+    def collect(*_: object) -> None:
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG | WNOTHREAD)[0]:
+                pass
+
+    if adopt_orphans():
+        signal.signal(signal.SIGCHLD, collect)
 
 
 def _may_have_descendants() -> bool:

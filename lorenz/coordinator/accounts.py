@@ -4,8 +4,7 @@ from msgspec.structs import replace
 
 from lorenz.coordinator import parking
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.order import backoff_ms
-from lorenz.coordinator.state import Hold, Run, State
+from lorenz.coordinator.state import Hold, Run, State, backoff_ms
 from lorenz.model.runs import Ending
 from lorenz.model.time import iso
 

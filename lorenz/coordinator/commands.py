@@ -38,10 +38,8 @@ def _obey(draft: Draft, command: Command) -> str:
         return _pause(draft, command.verb == "pause")
     if command.issue is None:
         raise Refused(f"Name the issue to {command.verb}.")
-    is_over = draft.state.workflow.tracker.is_terminal(command.issue.state) and not draft.state.runs_of(
-        command.issue.id
-    )
-    if is_over and command.verb in ("say", "cancel"):
+    is_finished = draft.state.workflow.tracker.is_terminal(command.issue.state)
+    if is_finished and not draft.state.runs_of(command.issue.id) and command.verb in ("say", "cancel"):
         raise Refused(f"{command.issue.identifier} is {command.issue.state} and has no run. Reopen it first.")
     if command.verb == "say":
         return _say(draft, command.issue, command.author, command.text)

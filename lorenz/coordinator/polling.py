@@ -2,7 +2,7 @@
 
 from lorenz.coordinator import reconciling, starting, sweeping
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.order import dispatch_order
+from lorenz.coordinator.ranking import dispatch_order
 from lorenz.coordinator.state import State, Timer
 from lorenz.model.issue import Issue
 from lorenz.model.messages import TRACKER, Fetch, Fetched, Refreshing

@@ -5,11 +5,10 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 
+from lorenz.coordinator.budgets import DAY_MS
 from lorenz.coordinator.state import State
 from lorenz.coordinator.store import Store
 from lorenz.model.traces import trace_path
-
-DAY_MS = 86_400_000
 
 
 def prune(store: Store, state: State, trace_dir: str, now: int) -> Callable[[], None]:

@@ -13,6 +13,8 @@ from lorenz.model.runs import Event, Progress, Usage, Worker
 from lorenz.model.settings import HookName, Workflow
 from lorenz.model.workers import NoPlace, Poison, WorkerStatus
 
+FIRST_BACKOFF_MS = 10_000
+
 
 class Timer(Struct, frozen=True):
     """On the wall clock, so that it outlasts a restart. A clock jump can make it fire early, but never stall it."""
@@ -26,6 +28,10 @@ class Timer(Struct, frozen=True):
 
     def is_due(self, now: int) -> bool:
         return not self.since <= now < self.due_at
+
+
+def backoff_ms(attempt: int, limit_ms: int) -> int:
+    return min(FIRST_BACKOFF_MS << min(attempt - 1, 30), limit_ms)
 
 
 def seat(issue_id: str, slot: int) -> str:

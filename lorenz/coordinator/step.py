@@ -1,7 +1,5 @@
 """The Coordinator's one transition. It reads no clock, disk or socket, so a history replays exactly."""
 
-from msgspec.structs import replace
-
 from actors.actor import Tick
 from actors.link import SUPERVISOR
 from actors.tree import Finished, Tree
@@ -16,19 +14,18 @@ from lorenz.coordinator import (
     orders,
     parking,
     polling,
+    questions,
     reloading,
     running,
     starting,
     sweeping,
 )
-from lorenz.coordinator.draft import REPEAT_MS, Draft, Effect
+from lorenz.coordinator.draft import Draft, Effect
 from lorenz.coordinator.events import StorageChanged, WorkflowLoaded, WorkflowRejected, WorkflowSaved, WorkflowsRestored
-from lorenz.coordinator.state import Question, State
+from lorenz.coordinator.state import State
 from lorenz.ledger.event_log import crash_event
 from lorenz.model import messages, workers
 from lorenz.model.operator import Command
-
-POLL_PATIENCE, READ_PATIENCE = 600, 120  # In repeats, a second apart. Rate limits make honest reads slow too.
 
 
 def step(state: State, event: Message, now: int) -> tuple[State, list[Effect]]:
@@ -43,7 +40,8 @@ def _handle(draft: Draft, event: Message) -> None:
         case messages.Report():
             running.on_report(draft, event)
         case Tick():
-            _repeat_questions(draft)
+            for failure in questions.repeat(draft):
+                _handle(draft, failure)
             polling.on_tick(draft)
             running.on_tick(draft)
             budgets.on_tick(draft)
@@ -124,32 +122,6 @@ def _is_finished(state: State) -> bool:
     if state.intent == "stop":
         return True
     return not (state.reservations or state.books.chores or state.books.notes or polling.is_reading(state))
-
-
-def _repeat_questions(draft: Draft) -> None:
-    for topic, question in list(draft.state.questions.items()):
-        if not question.repeat.is_due(draft.now):
-            continue
-        if failure := _give_up(question):
-            _handle(draft, failure)
-        else:
-            draft.state.questions[topic] = replace(
-                question, repeat=draft.timer(REPEAT_MS), repeats=question.repeats + 1
-            )
-            draft.send(question.to, question.message)
-
-
-def _give_up(question: Question) -> Message | None:
-    """A tracker call that hangs becomes a failed one, or nothing else would ever be read."""
-    error = f"the tracker gave no answer in {question.repeats} s. Check that it, or the board's disk, can be reached"
-    match question.message:
-        case messages.Fetch(id=id, ids=ids) if question.repeats >= (POLL_PATIENCE if ids is None else READ_PATIENCE):
-            return messages.Fetched(id, error=error)
-        case messages.FetchComments(id=id) if question.repeats >= READ_PATIENCE:
-            return messages.CommentsFetched(id, error=error)
-        case messages.PostNote(id=id) if question.repeats >= READ_PATIENCE:
-            return messages.NotePosted(id)
-    return None
 
 
 def _on_tree(draft: Draft, tree: Tree) -> None:

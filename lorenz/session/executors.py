@@ -12,10 +12,10 @@ from lorenz.hosts.host import Host, Process
 from lorenz.model.runs import Usage
 from lorenz.model.settings import AgentRecord
 from lorenz.sdk import AgentContext, Conversation
-from lorenz.session.acp.agent import GRACE_SECONDS, AgentError, Interrupted, McpServer
 from lorenz.session.acp.limits import TICK_SECONDS, Stopwatch, overrun
 from lorenz.session.acp.updates import Turn
 from lorenz.session.acp.usage import price
+from lorenz.session.agents import GRACE_SECONDS, AgentError, Interrupted, McpServer
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.plugins import agent_executor
 
@@ -90,7 +90,7 @@ class PluginAgent:
 
     def _await(self, call: Callable[[], Result]) -> Result:
         result, stopwatch = _on_thread(call), Stopwatch(time.monotonic())
-        while not wait([result], TICK_SECONDS).done:
+        while not wait([result], TICK_SECONDS / 4).done:
             stopwatch.advance(time.monotonic())
             if self._interrupted.is_set():
                 raise Interrupted

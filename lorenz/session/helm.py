@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from lorenz.model.issue import Issue
 from lorenz.model.messages import Orders, Said, Stop
 from lorenz.model.time import iso
-from lorenz.session.acp.agent import Agent, Interrupted
+from lorenz.session.acp.agent import Agent
+from lorenz.session.agents import Interrupted
 from lorenz.session.checker import Checker
 from lorenz.session.executors import PluginAgent
 

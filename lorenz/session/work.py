@@ -18,8 +18,9 @@ from lorenz.model.routing import agent_for
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
 from lorenz.model.traces import changes_path
-from lorenz.session.acp.agent import Agent, AgentError, Interrupted, McpServer
+from lorenz.session.acp.agent import Agent
 from lorenz.session.acp.desk import Desk
+from lorenz.session.agents import AgentError, Interrupted, McpServer
 from lorenz.session.executors import PluginAgent
 from lorenz.session.helm import Helm
 from lorenz.session.transcript import Transcript

@@ -9,7 +9,8 @@ from lorenz.hosts.local import LocalHost
 from lorenz.model.issue import Issue
 from lorenz.model.settings import AgentRecord
 from lorenz.model.traces import trace_path
-from lorenz.session.acp.agent import Agent, McpServer
+from lorenz.session.acp.agent import Agent
+from lorenz.session.agents import McpServer
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 

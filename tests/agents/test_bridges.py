@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from lorenz.model.bridges import BRIDGES
-from lorenz.session.acp.agent import AgentError, Interrupted
+from lorenz.session.agents import AgentError, Interrupted
 from tests.agents import published
 from tests.agents.harness import TOKEN, Run, use_environment
 from tests.agents.published import gate, tokens

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from lorenz.session.acp.agent import AgentError
+from lorenz.session.agents import AgentError
 from tests.agents import published
 from tests.agents.harness import Run, use_environment
 from tests.support.repos import git, make_repo

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lorenz.coordinator.gates import plan, unwanted
-from lorenz.coordinator.order import backoff_ms, dispatch_order
-from lorenz.coordinator.state import Polling, State
+from lorenz.coordinator.ranking import dispatch_order
+from lorenz.coordinator.state import Polling, State, backoff_ms
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker
 from lorenz.model.routing import agent_for, ensemble_size

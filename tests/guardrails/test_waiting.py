@@ -15,8 +15,9 @@ from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.local import LocalHost
 from lorenz.model.messages import Checked, Orders, Stop
 from lorenz.model.settings import AgentRecord, Approvals, Hooks
-from lorenz.session.acp.agent import Agent, AgentError, Interrupted, McpServer
+from lorenz.session.acp.agent import Agent
 from lorenz.session.acp.desk import Desk
+from lorenz.session.agents import AgentError, Interrupted, McpServer
 from lorenz.session.helm import Helm
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor

@@ -16,8 +16,8 @@ import pytest
 from lorenz.hosts.local import LocalHost
 from lorenz.model.runs import Usage
 from lorenz.session.acp import agent as agent_module
-from lorenz.session.acp.agent import AgentError, Interrupted
 from lorenz.session.acp.recovery import CARRY_ON
+from lorenz.session.agents import AgentError, Interrupted
 from tests.agents import harness
 from tests.agents.harness import PYTHON, SECRET, TOKEN, Run, use_environment
 from tests.support.rig import PROBE, alive, until

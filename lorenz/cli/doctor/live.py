@@ -16,7 +16,8 @@ from lorenz.hosts.host import Host
 from lorenz.hosts.local import LocalHost
 from lorenz.model.issue import Issue
 from lorenz.model.settings import AgentRecord, Workflow
-from lorenz.session.acp.agent import Agent, AgentError, McpServer
+from lorenz.session.acp.agent import Agent
+from lorenz.session.agents import AgentError, McpServer
 from lorenz.session.transcript import Transcript
 from lorenz.tracker.connection import Connection, describe
 from lorenz.workflow.redaction import Redactor

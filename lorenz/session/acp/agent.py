@@ -4,13 +4,12 @@ import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from typing import Any, Literal
 
 from lorenz.hosts.host import Host, UnreachableError
 from lorenz.model.bridges import Family
-from lorenz.model.runs import AccountLimit, WorkerFault
+from lorenz.model.runs import AccountLimit
 from lorenz.model.settings import AgentRecord, Approvals
 from lorenz.model.time import now_ms
 from lorenz.session.acp import launch, recovery, refusals
@@ -21,45 +20,18 @@ from lorenz.session.acp.listener import Listener
 from lorenz.session.acp.updates import Turn
 from lorenz.session.acp.usage import Meter
 from lorenz.session.acp.wire import Json, dig, text_at
+from lorenz.session.agents import GRACE_SECONDS, AgentError, Interrupted, McpServer
 from lorenz.session.transcript import Transcript
 
 PROTOCOL_VERSION = 1
 MAX_RESTARTS = 3
 SETUP_SECONDS = 30.0
 RESTORE_SECONDS = 120.0  # A load replays the whole conversation.
-GRACE_SECONDS = 5.0
 GOOD_ENDS = ("end_turn", "max_tokens", "max_turn_requests")
 DENIED = (
     "This request of yours was denied, and was not carried out: {}. Do not try to get the same effect in another way. "
     "Go on with the task without it or, if you can't, say so on the issue."
 )
-
-
-@dataclass(frozen=True)
-class McpServer:
-    name: str
-    url: str
-    token: str = field(repr=False)
-
-    def url_on(self, host: Host) -> str:
-        try:
-            return host.reach(self.url)
-        except OSError as error:
-            raise AgentError(str(error), fault="unreachable" if host.outage else "setup") from error
-
-
-class AgentError(Exception):
-    def __init__(
-        self, message: str, outcome: Literal["failed", "stalled"] = "failed", fault: WorkerFault | None = None
-    ) -> None:
-        super().__init__(message)
-        self.outcome = outcome
-        self.fault = fault
-        self.limit: AccountLimit | None = None
-
-
-class Interrupted(Exception):
-    """`interrupt` was called."""
 
 
 class _BridgeLost(AgentError):
@@ -98,6 +70,7 @@ class Agent:
         self._restarts = 0
         self._unresponsive = False
         self._interrupted = threading.Event()
+        self._awaited = Reply()
 
     def open(self, conversation: str | None = None) -> bool:
         """Start the bridge and a session. True if that is `conversation`, restored."""
@@ -147,6 +120,7 @@ class Agent:
 
     def interrupt(self) -> None:
         self._interrupted.set()
+        self._awaited.stirred.set()
 
     def steer(self, text: str) -> bool:
         """True if the text joined the running turn. Otherwise the caller keeps it for the next prompt."""
@@ -279,7 +253,7 @@ class Agent:
         reply = connection.request("session/prompt", params)
         limit: Overrun | None = None
         try:
-            while not (reply.settled.wait(TICK_SECONDS) or connection.is_gone()):
+            while self._is_pending(reply, connection):
                 stopwatch.advance(time.monotonic(), paused=bool(self._desk.waiting))
                 limit = overrun(self._record, stopwatch.elapsed, stopwatch.silence(connection.heard_at), turn.open_tool)
                 if limit or self._interrupted.is_set():
@@ -333,7 +307,7 @@ class Agent:
         connection = self._connection
         assert connection is not None
         reply, stopwatch = connection.request(method, params), Stopwatch(time.monotonic())
-        while not (reply.settled.wait(TICK_SECONDS) or connection.is_gone()):
+        while self._is_pending(reply, connection):
             stopwatch.advance(time.monotonic())
             if self._interrupted.is_set():
                 self._unresponsive = True
@@ -345,6 +319,13 @@ class Agent:
             if dig(reply.message, "error") is None:  # A refusal that was still in the pipe says more.
                 raise lost
         return reply.result()
+
+    def _is_pending(self, reply: Reply, connection: Connection) -> bool:
+        """Waits for a tick at most, and not at all once interrupted."""
+        self._awaited = reply
+        if not self._interrupted.is_set():
+            reply.stirred.wait(TICK_SECONDS)
+        return not (reply.settled.is_set() or connection.is_gone())
 
     def _lost(self, reason: str | None = None) -> _BridgeLost:
         """End what is left of the bridge, at once: its agent must not work on beside the next one."""

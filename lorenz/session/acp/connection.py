@@ -41,7 +41,13 @@ class Reply:
 
     def __init__(self) -> None:
         self.settled = threading.Event()  # Answered, or never will be.
+        self.stirred = threading.Event()  # Settled, or whoever waits has another reason to look up.
         self.message: Json | None = None
+
+    def settle(self, message: Json | None = None) -> None:
+        self.message = self.message or message
+        self.settled.set()
+        self.stirred.set()
 
     def result(self) -> Any:
         error = dig(self.message, "error")
@@ -83,7 +89,7 @@ class Connection:
         request_id, reply = next(self._ids), Reply()
         self._awaited[request_id] = reply
         if self._hung_up:
-            reply.settled.set()
+            reply.settle()
         self._send(id=request_id, method=method, params=params)
         return reply
 
@@ -121,7 +127,7 @@ class Connection:
         finally:
             self._hung_up = True
             for reply in list(self._awaited.values()):
-                reply.settled.set()
+                reply.settle()
 
     def _read_stderr(self) -> None:
         self._drain(self.process.stderr, LineSplitter(MAX_STDERR_LINE_BYTES), lambda line: self._keep("stderr", line))
@@ -157,9 +163,7 @@ class Connection:
             else:
                 self._answer(message_id, method, message.get("params"), cut=line.cut)
         elif type(message_id) is int and message_id in self._awaited:
-            reply = self._awaited.pop(message_id)
-            reply.message = message
-            reply.settled.set()
+            self._awaited.pop(message_id).settle(message)
         else:
             self._keep("malformed", line)
             if line.cut and (start := _REQUEST_START.match(line.data)):

@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 from lorenz.model.settings import AgentRecord
 
-TICK_SECONDS = 0.5
-FROZEN_SECONDS = 1.5
+TICK_SECONDS = 1
+FROZEN_SECONDS = 2.5
 
 
 class Stopwatch:

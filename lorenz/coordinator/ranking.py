@@ -1,4 +1,4 @@
-"""Which issue goes first, and how long a failed one waits."""
+"""Which issue goes first."""
 
 import math
 import unicodedata
@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 
 from lorenz.model.issue import Issue
 
-CONTINUATION_DELAY_MS = 1000
-FIRST_BACKOFF_MS = 10_000
 NO_PRIORITY = 5
 # Unicode's default collation puts these, in this order, ahead of digits and letters.
 _PUNCTUATION = {ord(mark): rank for rank, mark in enumerate(" _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$")}
@@ -23,10 +21,6 @@ def dispatch_order(issue: Issue) -> tuple[int, float, str, str]:
         letters.casefold().translate(_PUNCTUATION),
         issue.identifier.swapcase(),
     )
-
-
-def backoff_ms(attempt: int, limit_ms: int) -> int:
-    return min(FIRST_BACKOFF_MS << min(attempt - 1, 30), limit_ms)
 
 
 def _seconds(timestamp: str | None) -> float:

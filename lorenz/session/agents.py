@@ -1,0 +1,36 @@
+"""What a run and its agent tell each other, whether that speaks ACP or is a plug-in."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lorenz.hosts.host import Host
+from lorenz.model.runs import AccountLimit, WorkerFault
+
+GRACE_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class McpServer:
+    name: str
+    url: str
+    token: str = field(repr=False)
+
+    def url_on(self, host: Host) -> str:
+        try:
+            return host.reach(self.url)
+        except OSError as error:
+            raise AgentError(str(error), fault="unreachable" if host.outage else "setup") from error
+
+
+class AgentError(Exception):
+    def __init__(
+        self, message: str, outcome: Literal["failed", "stalled"] = "failed", fault: WorkerFault | None = None
+    ) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+        self.fault = fault
+        self.limit: AccountLimit | None = None
+
+
+class Interrupted(Exception):
+    """`interrupt` was called."""
