@@ -1,3 +1,4 @@
+import json
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,8 +11,9 @@ from hypothesis import strategies as st
 from lorenz.ledger.traces import fold, pages
 from lorenz.ledger.traces.items import Edit
 from lorenz.ledger.traces.lines import parse
+from lorenz.ledger.traces.listing import Listing
 from lorenz.ledger.traces.pages import follow, last_page
-from tests.support.traces import append, call, chunk, line, result, turn
+from tests.support.traces import append, call, chunk, line, result, turn, update
 
 
 @pytest.fixture
@@ -64,6 +66,32 @@ def test_odd_lines_cost_only_themselves(path):
         items, offset = items + page.items, page.end
     assert [item.kind for item in items] == ["unknown", "unknown", "message", "turn", "note", "turn_end"]
     assert (items[2].text, items[-1].text) == ("a?", "no login")
+
+
+def test_a_replaced_trace_replaces_the_list(path):
+    append(path, turn(), chunk("One"))
+    listing = Listing(path)
+    listing.advance()
+    path.write_text(turn())
+    change = listing.advance()
+    assert (change.start, [event["turnIndex"] for event in change.events]) == (0, [1])
+
+
+def test_endless_nesting_costs_only_its_own_shape(path):
+    append(path, call("a").replace('{"command": "ls"}', "[" * 1000 + "]" * 1000), turn())
+    events = json.loads(json.dumps(Listing(path).advance().events))
+    assert [event["kind"] for event in events] == ["unknown", "turn_started"]
+
+
+@pytest.mark.parametrize(
+    ("workspace", "path", "shown"),
+    [("/w/A-1", "/w/A-1/src/a.py", "src/a.py"), ("/w/A-1", "/w/A-10/a.py", "/w/A-10/a.py"), (None, "/a.py", "/a.py")],
+)
+def test_an_edit_inside_the_workspace_is_named_from_there(workspace, path, shown):
+    content = [{"type": "diff", "path": path, "newText": "x"}]
+    folded = fold.Fold()
+    folded.add(0, json.loads(update("tool_call", {"workspacePath": workspace}, toolCallId="1", content=content)))
+    assert [edit.path for edit in folded.items[0].edits] == [shown]
 
 
 slots = st.sampled_from([{}, {"run": "run-2", "slot": 1}, {"run": "run-3", "slot": 1}])

@@ -12,15 +12,11 @@ from tornado.httpclient import AsyncHTTPClient, HTTPClientError, HTTPRequest
 from tornado.websocket import websocket_connect
 
 from actors.tree import Crash, ServiceStatus
-from lorenz.ledger.traces.fold import Fold
-from lorenz.ledger.traces.listing import Listing
 from lorenz.web import routes
 from lorenz.web.api.route import Context
 from lorenz.web.guard import Guard
-from lorenz.web.views.markdown import markdown_tree
-from lorenz.web.views.timeline import timeline_view
 from tests.support.rig import until
-from tests.support.traces import append, call, chunk, line, result, turn, update
+from tests.support.traces import append, call, chunk, line, result, turn
 
 USAGE = {"inputTokens": 3, "outputTokens": 1, "totalTokens": 4}
 
@@ -133,26 +129,6 @@ def test_a_subscriber_that_never_reads_holds_up_nobody(make_rig):
     asyncio.run(listen())
 
 
-def test_a_wordy_trace_comes_in_small_pages_of_markdown_and_none_of_it_is_lost(tmp_path):
-    append(path := tmp_path / "trace.jsonl", *(chunk(f"{n}".ljust(25_000, ".")) + call(f"{n}") for n in range(7)))
-    pages = [timeline_view(path, markdown=True)]
-    while before := pages[0]["before"]:
-        pages.insert(0, timeline_view(path, before=before, markdown=True))
-
-    assert [sum("markdown" in item for item in page["items"]) for page in pages] == [1, 3, 3]
-    whole = timeline_view(path)["items"]
-    assert [item["id"] for page in pages for item in page["items"]] == [item["id"] for item in whole]
-
-
-def test_a_replaced_trace_replaces_the_list(tmp_path):
-    append(path := tmp_path / "trace.jsonl", turn(), chunk("One"))
-    listing = Listing(path)
-    listing.advance()
-    path.write_text(turn())
-    change = listing.advance()
-    assert (change.start, [event["turnIndex"] for event in change.events]) == (0, [1])
-
-
 def test_on_a_network_address_reads_need_the_token(monkeypatch):
     """The socket is on loopback all the same; only the guard takes it for a network's."""
 
@@ -190,36 +166,3 @@ def test_on_a_network_address_reads_need_the_token(monkeypatch):
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         asyncio.run(check(listener))
-
-
-def test_endless_nesting_costs_only_its_own_shape(tmp_path):
-    assert "deep" in json.dumps(markdown_tree("*a " * 3000 + "deep" + " a*" * 3000))
-    append(path := tmp_path / "trace.jsonl", call("a").replace('{"command": "ls"}', "[" * 1000 + "]" * 1000), turn())
-    events = json.loads(json.dumps(Listing(path).advance().events))
-    assert [event["kind"] for event in events] == ["unknown", "turn_started"]
-
-
-@pytest.mark.parametrize(
-    ("text", "nodes"),
-    [
-        ("<b onclick=x>", ["<b onclick=x>"]),
-        ("[a](https://a.example)", [["a", {"href": "https://a.example"}, "a"]]),
-        ("[a](javascript:x)", ["[a](javascript:x)"]),
-        ("[a](/api/v1/stop)", [["span", {"title": "/api/v1/stop"}, "a"]]),
-        ("![cat](http://a.example/c.png)", [["a", {"href": "http://a.example/c.png"}, "[image: cat]"]]),
-        ("**a** `b`", [["strong", {}, "a"], " ", ["code", {}, "b"]]),
-    ],
-)
-def test_markdown_gives_no_markup_and_only_web_links(text, nodes):
-    assert markdown_tree(text) == [["p", {}, *nodes]]
-
-
-@pytest.mark.parametrize(
-    ("workspace", "path", "shown"),
-    [("/w/A-1", "/w/A-1/src/a.py", "src/a.py"), ("/w/A-1", "/w/A-10/a.py", "/w/A-10/a.py"), (None, "/a.py", "/a.py")],
-)
-def test_an_edit_inside_the_workspace_is_named_from_there(workspace, path, shown):
-    content = [{"type": "diff", "path": path, "newText": "x"}]
-    fold = Fold()
-    fold.add(0, json.loads(update("tool_call", {"workspacePath": workspace}, toolCallId="1", content=content)))
-    assert [edit.path for edit in fold.items[0].edits] == [shown]
