@@ -13,7 +13,7 @@ from jinja2.visitor import NodeTransformer
 
 from lorenz.workflow.allowance import MAX_NUMBER_BITS, Allowance, check_growth, require_room, within_limit
 from lorenz.workflow.errors import TemplateError
-from lorenz.workflow.variables import Reference
+from lorenz.workflow.variables import Reference, join_surrogates
 
 _allowance: ContextVar[Allowance] = ContextVar("allowance")
 
@@ -72,7 +72,11 @@ def _limited(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return limited
 
 
-_ENVIRONMENT = _Environment(undefined=jinja2.StrictUndefined, finalize=lambda value: "" if value is None else value)
+_ENVIRONMENT = _Environment(
+    undefined=jinja2.StrictUndefined,
+    finalize=lambda value: "" if value is None else value,
+    optimized=False,  # Folding constants takes cubic time over a long chain.
+)
 _ENVIRONMENT.filters = {name: _limited(name, function) for name, function in _ENVIRONMENT.filters.items()}
 _ENVIRONMENT.filters |= {"_counted": _counted, "_measured": within_limit}
 
@@ -90,6 +94,8 @@ def parse(source: str) -> jinja2.Template:
         raise TemplateError(str(error.message), error.lineno) from None
     except (RecursionError, SyntaxError):
         raise TemplateError("the template is nested too deeply") from None
+    except ValueError:  # Python reads no integer of thousands of digits.
+        raise TemplateError("a number is too large") from None
 
 
 def references(source: str) -> Iterator[Reference]:
@@ -111,7 +117,7 @@ def render(source: str, variables: Mapping[str, Any]) -> str:
     template, allowance = parse(source), Allowance()
     earlier = _allowance.set(allowance)
     try:
-        return "".join(map(allowance.count_output, template.generate(variables)))
+        return join_surrogates("".join(map(allowance.count_output, template.generate(variables))))
     except Exception as error:  # A template's expressions are Python's, and can raise anything.
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
         prefix = "undefined variable: " if isinstance(error, jinja2.UndefinedError) else ""

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from liquid.exceptions import LiquidSyntaxError
 from liquid.token import TOKEN_CONTENT, TOKEN_EXPRESSION, TOKEN_OUTPUT, TOKEN_TAG, Token
 
+from lorenz.workflow.variables import join_surrogates
+
 MAX_BRACKETS = 100  # In one expression. At each, python-liquid reads ahead to the end.
 
 _MARKUP = re.compile(
@@ -100,5 +102,5 @@ def _unescaped(string: re.Match[str]) -> str:
     if not string[3]:
         return string[0]  # It is not closed, and the parser says so.
     text = _ESCAPE.sub(lambda it: chr(int(it[1], 16)) if it[1] else _ESCAPES.get(it[2], it[2]), string[2])
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # An emoji takes two escapes.
+    text = join_surrogates(text)
     return f"'{text}'" if '"' in text else f'"{text}"'

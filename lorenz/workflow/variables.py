@@ -27,6 +27,11 @@ def prompt_variables(issue: Issue, attempt: int | None, slot: int, ensemble_size
     return issue_variables(issue) | {"attempt": attempt or None, "ensemble": ensemble}
 
 
+def join_surrogates(text: str) -> str:
+    """An emoji that a template spells as two escapes. Half of one could not be sent."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def check_reference(reference: Reference, sample: Mapping[str, Any]) -> Problem | None:
     """Follows a path through variables in which every field has a value."""
     value: Any = sample

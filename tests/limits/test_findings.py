@@ -4,7 +4,7 @@ import pytest
 
 from lorenz.tracker.jira.from_adf import from_adf
 from lorenz.tracker.jira.to_adf import to_adf
-from lorenz.workflow import liquid_engine
+from lorenz.workflow import jinja_engine, liquid_engine
 from lorenz.workflow.errors import TemplateError
 from tests.support import fuzz_targets
 
@@ -59,6 +59,12 @@ def test_an_expression_up_to_the_limit_on_brackets():
 def test_thousands_of_variables_each_have_their_line():
     source = "\n" * 700_000 + "".join(f"{{{{ a.b{number} }}}}\n" for number in range(8000))
     assert max(reference.line for reference in liquid_engine.references(source)) == 708_000
+
+
+@pytest.mark.parametrize(("code", "cause"), [("1" * 5000, "too large"), ("a" + ".b" * 400, "too deeply")], ids=len)
+def test_a_long_jinja_expression_is_refused(code, cause):
+    with pytest.raises(TemplateError, match=cause):
+        jinja_engine.parse("{{ " + code + " }}")
 
 
 def test_a_hook_with_thousands_of_outputs_on_one_line():

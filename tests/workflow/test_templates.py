@@ -32,12 +32,16 @@ def render(load):
         ("a \n{{- 1 -}} \n b {%- raw %} {{ {% endraw -%} c {%- # note -%} d\n{{ 2 }}", "a1b {{ cd\n2"),
         ("a{% comment %}{% comment %}{% ! %}{% endcomment %}{{ x }}{% endcomment %}{% doc %}{{{% enddoc %}b", "ab"),
         ('{% liquid\n  # note\n  assign many = 2 > 1\n  if many\n    echo "a\\nb"\n  endif\n  echo\n%}', "a\nb"),
-        (r'{{ "\u00e9\ud83d\ude00" }}', "é😀"),
         ("{{ issue.labels | json }} {{ issue.url | json }}", '["a","b"] null'),
     ],
 )
 def test_prompts_render_as_in_liquidjs(render, template, expected):
     assert render(template) == expected
+
+
+@pytest.mark.parametrize("front", ["", JINJA])
+def test_an_emoji_may_be_written_as_escapes(render, front):
+    assert render(r'{{ "\u00e9\ud83d\ude00 \ud83d" }}', front) == "é😀 \ufffd"
 
 
 @pytest.mark.parametrize("front", ["", JINJA])
