@@ -41,7 +41,9 @@ def logs(
         echo_json({source.name: entries})
         return
     if not entries and not follow:
-        click.echo(f"Nothing is on record. `{f'lorenz why {issue}' if issue else 'lorenz why'}` says more.", err=True)
+        why = f"`lorenz why {issue}` says more." if issue else "`lorenz why` says more."
+        events_too = f"No transcript is on record. `lorenz logs {issue} --events` shows a run that failed before one."
+        click.echo(f"{events_too if isinstance(source, Transcript) else 'Nothing is on record.'} {why}", err=True)
     while True:
         echo_lines(([(json.dumps(entry), "")] for entry in entries) if as_json else render(entries))
         if not follow:

@@ -74,6 +74,8 @@ def _state(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
 def _assignee(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
     if issue.assigned_to_worker:
         return None
+    if issue.archived:
+        return Refusal("unassigned", "it is archived", "Restore it in the tracker.")
     detail = f"it is assigned to {issue.assignee_id or 'nobody'}"
     return Refusal("unassigned", detail, "Assign it to the account that tracker.assignee names.")
 

@@ -30,6 +30,7 @@ class Issue(Struct, frozen=True, kw_only=True):
     updated_at: str | None = None
     assignee_id: str | None = None
     assigned_to_worker: bool = True
+    archived: bool = False  # Then it is not assigned to the worker, whoever has it.
     # Where its comments stand now. It changes whenever there may be a new one. None: the tracker has no feed.
     issue_event_cursor: str | None = None
 

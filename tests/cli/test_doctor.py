@@ -87,3 +87,11 @@ def test_live_opens_a_session_and_sends_no_prompt(make_rig):
     assert not Path(session["params"]["cwd"]).exists()
     assert not rig.events("prompt")
     assert not rig.processes()
+
+
+def test_the_workspace_root_is_checked_here_only_if_runs_work_here(quick_rig):
+    rig = quick_rig()
+    rig.workspaces.symlink_to(rig.home)
+    assert examine(rig)["workspace_root"].startswith("error")
+    rig.configure({"worker": {"ssh_hosts": [f"127.0.0.1:{rig.port}"]}})
+    assert "workspace_root" not in examine(rig)

@@ -47,7 +47,10 @@ def test_an_operator_follows_an_issue_and_reads_it_after_the_daemon_is_gone(quic
     assert r"+hello\x1b]0;owned" in shown(rig.run("diff", name))
 
     mistyped = rig.run("cancel", "BORD-1")
-    assert (mistyped.returncode, mistyped.stderr) == (1, "The tracker has no issue BORD-1. Did you mean BOARD-1?\n")
+    assert (mistyped.returncode, mistyped.stderr) == (
+        1,
+        "The tracker has no issue BORD-1 for this workflow. Did you mean BOARD-1?\n",
+    )
     assert json.loads(rig.run("approve", name, "--json").stdout)["error"]["code"] == "refused"
     assert "parked" in shown(rig.run("cancel", name))
     assert json.loads(shown(rig.run("pause", "--json")))["ok"]

@@ -98,3 +98,8 @@ def test_the_backoff_doubles_from_ten_seconds_up_to_its_limit(attempt, limit):
 def test_labels_pick_the_agent_and_the_ensemble(labels, kind, size):
     issue, workflow = samples.issue(labels=labels), samples.workflow()
     assert (agent_for(issue, workflow).kind, ensemble_size(issue, workflow)) == (kind, size)
+
+
+def test_an_archived_issue_is_not_said_to_be_someone_else_s():
+    archived = samples.issue("ENG-1", assigned_to_worker=False, archived=True)
+    assert unwanted(archived, TrackerSettings(provider="linear")).detail == "it is archived"

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from lorenz.coordinator import gates, jobs, reconciling
+from lorenz.coordinator import endings, gates, reconciling
 from lorenz.model.messages import EndedJob
 from lorenz.model.runs import Progress
 from tests.support.simulation import simulate
@@ -16,7 +16,7 @@ def test_the_invariants_hold_through_a_storm(seed):
 
 def free_the_slot_as_soon_as_the_run_is_told_to_stop(monkeypatch):
     def stop(draft, run, order):
-        jobs._close_run(draft, run, EndedJob(run.id, draft.now, None, "is assumed dead"))
+        endings.close_run(draft, run, EndedJob(run.id, draft.now, None, "is assumed dead"))
 
     monkeypatch.setattr(reconciling, "stop", stop)
 
@@ -26,13 +26,13 @@ def forget_the_global_cap(monkeypatch):
 
 
 def record_no_usage_for_a_run_that_was_killed(monkeypatch):
-    run_record = jobs.run_record
+    run_record = endings.run_record
 
     def forgetful(run, report, ending):
         record = run_record(run, report, ending)
         return replace(record, progress=Progress()) if ending.interrupted else record
 
-    monkeypatch.setattr(jobs, "run_record", forgetful)
+    monkeypatch.setattr(endings, "run_record", forgetful)
 
 
 @pytest.mark.parametrize(

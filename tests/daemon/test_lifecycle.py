@@ -10,7 +10,7 @@ import threading
 import psutil
 import pytest
 
-from tests.support.rig import alive, until
+from tests.support.rig import alive, free_port, until
 
 FAST = {"polling": {"interval_ms": 200}}
 
@@ -144,8 +144,8 @@ def test_a_restart_that_would_fail_is_refused_and_one_with_the_daemons_own_secre
         rig.configure(config | {"server": {"port": taken.getsockname()[1]}})
         refused = rig.run("restart")
     assert refused.returncode == 1 and "server_listen_failed" in refused.stderr and rig.daemon.poll() is None
-    rig.configure(config)
-    assert rig.run("restart").returncode == 0
+    rig.configure(config | {"server": {"port": (port := free_port())}})
+    assert f":{port}/" in rig.run("restart").stdout
 
 
 def test_runs_without_a_daemon_are_named_and_can_be_stopped_and_once_then_goes_on_with_them(make_rig):

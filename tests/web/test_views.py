@@ -5,6 +5,7 @@ from lorenz.model.snapshot import IssueRef, Retrying, Waiting
 from lorenz.web.guard import Guard
 from lorenz.web.views.state import daemon_view, issue_view, state_view
 from lorenz.web.views.stdout import stdout_view
+from lorenz.web.views.why import daemon_why
 from tests.support.records import run_record, snapshot
 
 LOCK = LockRecord(
@@ -83,3 +84,10 @@ def test_which_hosts_and_origins_are_ours(host, origin, allowed_on):
     binds = ("loopback", "network", "unix")
 
     assert [bind for bind in binds if not Guard(bind, {"ours.example"}).objection(host, origin)] == allowed_on.split()
+
+
+def test_a_dead_worker_is_the_first_thing_said_of_an_idle_daemon():
+    waiting = tuple(Waiting(ref(name), "worker_unreachable", "build-1 is down") for name in ("ENG-1", "ENG-2"))
+    findings = daemon_why(snapshot(waiting=waiting), ())["findings"]
+    assert findings[0]["detail"] == "build-1 is down"
+    assert [finding["reason"] for finding in findings].count("worker_unreachable") == 1

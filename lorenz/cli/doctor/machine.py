@@ -22,7 +22,8 @@ def checks(workflow: Workflow, dashboard: bool) -> Iterator[Check]:
     yield _dashboard(workflow.server) if dashboard else Check("ok", "dashboard_assets", "The dashboard is off.")
     yield _folder("log_path", "warning", Path(workflow.log_file).parent, "logging.log_file")
     yield _folder("trace_path", "warning", Path(workflow.server.trace_dir), "server.trace_dir")
-    yield _workspace_root(Path(workflow.workspace.root))
+    if workflow.worker.driver == "local":  # Else it is a folder on the workers.
+        yield _workspace_root(Path(workflow.workspace.root))
     yield _ledger(places.ledger(workflow.ledger_path))
     if lock := read_lock(places):
         yield Check("ok", "server_port", f"This workflow's daemon is running: pid {lock.pid}, {lock.endpoint.address}")

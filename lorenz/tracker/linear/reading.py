@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from lorenz.sdk import Issue, TrackerError
 from lorenz.tracker.issues import STATE_TYPES, from_record
@@ -52,12 +53,13 @@ def read_issue(api: Api, node: dict[str, Any], assignee: str | None) -> Issue:
         blockers = [_with_known_type(link["issue"]) for link in relations if link["type"].strip().lower() == "blocks"]
         times = [comment["createdAt"] for end in ("firstComment", "lastComment") for comment in node[end]["nodes"]]
         record: dict[str, Any] = _with_known_type(node) | {"labels": labels, "blockers": blockers}
-        record |= {"issueEventCursor": max([BEGINNING, *times]), "assignedToWorker": not node.get("archivedAt")}
+        record["issueEventCursor"] = max([BEGINNING, *times])
     except (KeyError, TypeError, AttributeError) as error:
         raise TrackerError(f"a field is missing or of the wrong type ({error})") from None
     if record["state"]["type"] not in STATE_TYPES:
         raise TrackerError(f'its state has the unknown type "{record["state"]["type"]}"')
-    return from_record(record, assignee)
+    issue = from_record(record, assignee)
+    return replace(issue, archived=True, assigned_to_worker=False) if node.get("archivedAt") else issue
 
 
 def read_comments(api: Api, issue_id: str, since: str = BEGINNING) -> list[CommentNode]:

@@ -65,6 +65,8 @@ class IssueRoute(Route):
         else:
             known = () if issue_id else {*found.identifiers, *await self.from_ledger(recent_identifiers)}
             hint = suggestion(name, sorted(known))
-            absence = Absent(404, "issue_not_found", f"The tracker has no issue {name}. {hint}".strip())
+            absence = Absent(
+                404, "issue_not_found", f"The tracker has no issue {name} for this workflow. {hint}".strip()
+            )
         absence.message, absence.last_read = self.redact(absence.message), found.issue
         raise absence

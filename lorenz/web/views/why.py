@@ -11,6 +11,7 @@ from lorenz.model.time import iso
 from lorenz.web.views.shapes import Json
 
 Finding = tuple[str, str, str]  # Reason, detail, fix.
+WORKER_FAULTS = ("worker_unreachable", "worker_driver_error")
 
 
 def suggestion(name: str, identifiers: Iterable[str]) -> str:
@@ -58,7 +59,7 @@ def _findings(snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.stopping:
         yield "stopping", "the daemon is stopping", "Start it again when it has exited."
     if error := snapshot.storage_error:
-        yield "storage_error", f"the ledger can't be written: {error}", "Free some space; Lorenz then goes on."
+        yield "storage_error", error, "Mend that, as by freeing space; Lorenz then goes on."
     if error := snapshot.poll.last_error:
         yield "poll_error", f"the last poll failed: {error}", "`lorenz doctor --live` checks the tracker's settings."
     if error := snapshot.reload_error:
@@ -72,6 +73,8 @@ def _findings(snapshot: Snapshot) -> Iterator[Finding]:
         name, request = asking.issue.identifier, asking.approval
         detail = f"{name} asks for permission: {request.command or request.title}"
         yield "approval", detail, f"Run `lorenz approve {name} --request {request.id}`, or `lorenz deny {name}`."
+    for reason, detail in {it.reason: it.detail for it in snapshot.waiting if it.reason in WORKER_FAULTS}.items():
+        yield reason, detail, "`lorenz doctor --live` checks the workers."
     if snapshot.running or snapshot.poll.last_error:
         return
     if snapshot.poll.last_poll_at is None:

@@ -42,9 +42,9 @@ def test_duplicate_and_archived_issues_are_not_gone(backend, client):
 
     found = client.by_ids(ids).issues
 
-    assert [(issue.state_type, issue.assigned_to_worker) for issue in found] == [
-        ("canceled", True),
-        ("unstarted", False),
+    assert [(issue.state_type, issue.assigned_to_worker, issue.archived) for issue in found] == [
+        ("canceled", True, False),
+        ("unstarted", False, True),
     ]
     assert client.candidates().issues == ()
 
