@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import shlex
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import ExitStack
 
@@ -15,6 +17,11 @@ from tests.support.rig import alive, until
 pytestmark = pytest.mark.network
 
 PORT = 4050
+STOP_SECONDS = 3  # In place of the usual 15, which tests/uplink waits out.
+HASTY = (
+    "import lorenz.dispatcher.packing as packing, lorenz.cli.main as cli; "
+    f"packing.STOP_MS = {STOP_SECONDS * 1000}; raise SystemExit(cli.main())"
+)
 DROP_ALL = 'table inet cut { chain input { type filter hook input priority 0; iifname "%s" drop; }; }'
 
 
@@ -72,7 +79,8 @@ def cluster(network, make_rig):
             address = f"10.0.{number}.1:{PORT}"
             workers.append(WorkerAgent(rig, name, "--address", address, command=(*network.inside(name), rig.lorenz)))
         in_hub = rig.root / "lorenz-in-hub"
-        in_hub.write_text(f'#!/bin/sh\nexec {" ".join(network.inside("hub"))} {rig.lorenz} "$@"\n')
+        command = shlex.join([*network.inside("hub"), sys.executable, "-P", "-c", HASTY])
+        in_hub.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         in_hub.chmod(0o755)
         rig.lorenz = str(in_hub)
         issue = rig.issue(1, "exclusive", *script)
@@ -121,7 +129,7 @@ def test_a_longer_partition_moves_the_run_and_never_doubles_it(network, cluster)
 
     second = until("the run moves", lambda: rig.events("start")[1:], 90)[0]
     assert second["cwd"].startswith(str(b.home))
-    assert second["t"] - cut_at > 8 + 15, "the grace, and the time to stop"
+    assert second["t"] - cut_at > 8 + STOP_SECONDS, "the grace, and the time to stop"
     until("the log says why", lambda: "worker_unreachable: worker a was silent" in rig.event_log())
     assert streamed(rig, issue, "run-1") == []
 

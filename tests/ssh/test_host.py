@@ -79,7 +79,7 @@ def test_paths_expand_as_the_host_has_them(sshd, host, monkeypatch):
 
 def test_ending_a_command_ends_its_tree_alone_and_closing_ends_the_rest(sshd, connect, tmp_path):
     host = connect(sshd.destination, job=tmp_path)
-    _, neighbours = start_family(connect(sshd.destination))
+    neighbour = connect(sshd.destination).spawn("sleep 600", "/")
     hook, background = start_family(host, "exit")
     process, family = start_family(host)
     assert hook.wait(10) == 0
@@ -88,7 +88,7 @@ def test_ending_a_command_ends_its_tree_alone_and_closing_ends_the_rest(sshd, co
     assert not any(map(alive, family)) and all(map(alive, background))
     assert (tmp_path / "remote").exists()
     host.close()
-    assert not any(map(alive, background)) and all(map(alive, neighbours))
+    assert not any(map(alive, background)) and alive(neighbour.pid)
     assert not (tmp_path / "remote").exists()
 
 
