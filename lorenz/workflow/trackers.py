@@ -83,6 +83,7 @@ class TrackerReader:
             report.error(f"trackers.{kind} is required by tracker.kind", tracker.line("kind"), suggest(kind, bundles))
             return [tracker, Section(tracker.table, f"trackers.{kind}", None, tracker.line("kind"), report)]
         report.include(bundle.report)
+        bundle.report = report  # Now that it is the one in use, its faults count.
         if not bundle.given.get("provider", "?" if "provider" in bundle.lines else "").strip():
             fix = f"Add `provider:` with one of: {', '.join(sorted(plugins.installed(plugins.TRACKERS)))}."
             report.error(f"{bundle.path}.provider is required", bundle.line(), fix)
