@@ -11,9 +11,7 @@ import pykka
 
 from actors.link import Link
 from actors.tree import Ping, Pong, Quit
-from actors.wire import Letter, Message, Tick
-
-__all__ = ["Actor", "Tick"]
+from actors.wire import Letter, Message
 
 
 class Actor(pykka.ThreadingActor):

@@ -7,7 +7,7 @@ import click
 
 from lorenz.cli.options import number_option
 from lorenz.ledger.invites import InviteError, JoinToken, read_token
-from lorenz.model.agents import TOKEN_VARIABLE
+from lorenz.model.worker_agents import TOKEN_VARIABLE
 
 MAX_TOKEN_BYTES = 4096
 WHERE = f"Put the token from `lorenz workers invite NAME` in ${TOKEN_VARIABLE}, or in a file that --token-file names."

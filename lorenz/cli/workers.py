@@ -13,10 +13,10 @@ from lorenz.cli.options import json_option, workflow_option
 from lorenz.cli.text import echo_json, table
 from lorenz.cli.workflows import locate, peek
 from lorenz.ledger import invites
-from lorenz.model.agents import TOKEN_VARIABLE, AgentInfo, is_wildcard, tcp_address
 from lorenz.model.lock import read_lock
 from lorenz.model.places import Places
 from lorenz.model.time import iso_or_none
+from lorenz.model.worker_agents import TOKEN_VARIABLE, AgentInfo, is_wildcard, tcp_address
 
 
 @click.group()

@@ -3,9 +3,9 @@
 import secrets
 import time
 
-from actors.actor import Actor, Tick
+from actors.actor import Actor
 from actors.link import SUPERVISOR, Link
-from actors.wire import Letter, Message
+from actors.wire import Letter, Message, Tick
 from lorenz.coordinator import retention, views
 from lorenz.coordinator.draft import Log, Reply, Send, needs_record
 from lorenz.coordinator.events import StorageChanged, WorkflowLoaded, WorkflowRejected, WorkflowSaved, WorkflowsRestored
@@ -13,7 +13,7 @@ from lorenz.coordinator.journal import Journal
 from lorenz.coordinator.state import State
 from lorenz.coordinator.step import step
 from lorenz.coordinator.workflow_file import WorkflowFile
-from lorenz.ledger.event_log import say
+from lorenz.model.console import say
 from lorenz.model.daemon import Boot
 from lorenz.model.messages import WEB, Changed, Fetched, Notice, Refresh, TakeSnapshot
 from lorenz.model.operator import Explain, Find

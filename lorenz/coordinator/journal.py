@@ -10,7 +10,8 @@ from lorenz.coordinator.draft import Effect, Log, Record
 from lorenz.coordinator.state import Books, State
 from lorenz.coordinator.store import Store
 from lorenz.coordinator.views import Storage
-from lorenz.ledger.event_log import append_events, say
+from lorenz.ledger.event_log import append_events
+from lorenz.model.console import say
 from lorenz.model.runs import Event, RunRecord
 from lorenz.model.time import now_ms
 

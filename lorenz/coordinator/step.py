@@ -1,9 +1,8 @@
 """The Coordinator's one transition. It reads no clock, disk or socket, so a history replays exactly."""
 
-from actors.actor import Tick
 from actors.link import SUPERVISOR
 from actors.tree import Finished, Tree
-from actors.wire import Message
+from actors.wire import Message, Tick
 from lorenz.coordinator import (
     accounts,
     budgets,

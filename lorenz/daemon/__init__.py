@@ -19,7 +19,8 @@ from lorenz.daemon.preflight import check_restart
 from lorenz.daemon.sockets import bus_folder, listen, remove_bus
 from lorenz.dispatcher.actor import Dispatcher
 from lorenz.ledger import schema
-from lorenz.ledger.event_log import append_events, crash_event, say
+from lorenz.ledger.event_log import append_events, crash_event
+from lorenz.model.console import say
 from lorenz.model.daemon import PREFLIGHT, REAL_PATH, Boot, LockRecord, Options
 from lorenz.model.messages import COORDINATOR, DISPATCHER, POOL, SERVICES, TRACKER, WEB
 from lorenz.model.places import Places

@@ -17,8 +17,10 @@ from lorenz import __version__
 from lorenz.daemon.errors import StartupError
 from lorenz.daemon.sockets import BACKLOG, bus_folder, remove_bus
 from lorenz.dispatcher.actor import Dispatcher
-from lorenz.ledger.event_log import crash_event, say
-from lorenz.ledger.invites import JoinToken, write_private
+from lorenz.ledger.event_log import crash_event
+from lorenz.ledger.files import write_private
+from lorenz.ledger.invites import JoinToken
+from lorenz.model.console import say
 from lorenz.model.messages import COORDINATOR, DISPATCHER
 from lorenz.model.places import Places
 from lorenz.session.main import run_job

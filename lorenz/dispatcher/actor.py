@@ -7,17 +7,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from actors.actor import Actor, Tick
+from actors.actor import Actor
 from actors.jobs import Job, jobs_in
 from actors.link import Link
 from actors.tree import Finished, Tree
-from actors.wire import Letter, Message
+from actors.wire import Letter, Message, Tick
 from lorenz.dispatcher.remote import RemoteJobs
 from lorenz.hosts import remains
 from lorenz.hosts.open import open_host
 from lorenz.hosts.workspace import WorkspaceError, expand_paths, list_workspaces
-from lorenz.ledger.event_log import say
 from lorenz.ledger.reports import load_report
+from lorenz.model.console import say
 from lorenz.model.daemon import Boot
 from lorenz.model.messages import (
     COORDINATOR,

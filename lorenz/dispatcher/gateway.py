@@ -14,8 +14,8 @@ from actors.outbox import Outbox
 from actors.wire import Letter, Message
 from lorenz.ledger.invites import InviteError, daemon_secret, invited
 from lorenz.model import uplink
-from lorenz.model.agents import ChangesRead
 from lorenz.model.messages import Report, Workspaces
+from lorenz.model.worker_agents import ChangesRead
 
 KINDS = (uplink.Beat, uplink.TraceLines, uplink.JobResult, uplink.RelayCall, Report, Workspaces, ChangesRead)
 BIND_AGAIN_SECONDS = 1

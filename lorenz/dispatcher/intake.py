@@ -13,7 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from lorenz.dispatcher.remote_job import Record, RemoteJob
-from lorenz.ledger.invites import write_private
+from lorenz.ledger.files import write_private
 from lorenz.model.traces import changes_path, trace_path
 from lorenz.model.uplink import JobResult, TraceLines
 from lorenz.workflow.redaction import REDACTED

@@ -15,8 +15,7 @@ from lorenz.dispatcher.relay import Relay, Relayed
 from lorenz.dispatcher.remote_job import Record, RemoteJob, matters, patience_seconds, vetted
 from lorenz.dispatcher.roster import OFFLINE_AFTER_TICKS, Peer, Roster, changes_between
 from lorenz.hosts.workspace import WorkspaceError
-from lorenz.ledger.invites import write_private
-from lorenz.model.agents import Agents, ChangesRead, ListAgents, ReadChanges, tcp_address
+from lorenz.ledger.files import write_private
 from lorenz.model.daemon import Boot
 from lorenz.model.messages import (
     COORDINATOR,
@@ -34,6 +33,7 @@ from lorenz.model.runs import Ending
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.time import now_ms
 from lorenz.model.uplink import Assignment, Beat, BeatAnswer, Dismissed, JobResult, RelayCall, TraceLines, TraceStored
+from lorenz.model.worker_agents import Agents, ChangesRead, ListAgents, ReadChanges, tcp_address
 
 INBOX_LIMIT = 200
 MAX_QUESTIONS = 100

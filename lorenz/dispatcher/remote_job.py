@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lorenz.ledger.invites import write_private
+from lorenz.ledger.files import write_private
 from lorenz.model.messages import EndedJob, Report
 from lorenz.model.runs import Ending
 from lorenz.model.uplink import Assignment, Terms

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from lorenz.dispatcher.gateway import Arrival
 from lorenz.ledger.invites import Invite, InviteError, invited, last_status, save_status
-from lorenz.model.agents import AgentInfo, Agents
 from lorenz.model.messages import Notice
 from lorenz.model.time import now_ms
 from lorenz.model.uplink import Beat
+from lorenz.model.worker_agents import AgentInfo, Agents
 
 OFFLINE_AFTER_TICKS = 10
 

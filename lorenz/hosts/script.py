@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import IO, NamedTuple
 
 from lorenz.hosts.host import Host, Process
-from lorenz.model.agents import TOKEN_VARIABLE
+from lorenz.model.worker_agents import TOKEN_VARIABLE
 
 KEPT_CHARACTERS = 16_384  # Of each end.
 KILL_GRACE_SECONDS = 5

@@ -6,9 +6,7 @@ So each batch is one append, and rolling over is done under a lock.
 
 import fcntl
 import os
-import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import orjson
@@ -42,12 +40,6 @@ def crash_event(service: ServiceStatus, redact: Callable[[str], str]) -> Event:
     message = f"{service.name} {service.last_crash.cause}\n{service.last_crash.traceback}".strip()
     kind = "service_crash_loop" if service.crash_looping else "service_crashed"
     return Event(service.last_crash.at, kind, redact(message))
-
-
-def say(text: str) -> None:
-    """Print on stderr, which may be a closed terminal or a file on a full disk."""
-    with suppress(OSError):
-        os.write(sys.stderr.fileno(), f"{text}\n".encode())
 
 
 def _entry(event: Event) -> dict[str, str]:

@@ -18,8 +18,9 @@ import zmq
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lorenz.model.agents import Agents, tcp_address
+from lorenz.ledger.files import write_private
 from lorenz.model.time import now_ms
+from lorenz.model.worker_agents import Agents, tcp_address
 
 TOKEN_PREFIX = "lorenz-join-1."
 
@@ -110,16 +111,6 @@ def read_token(text: str) -> JoinToken:
         return replace(token, address=tcp_address(token.address))
     except (ValueError, zmq.ZMQError):
         raise InviteError("it is cut short or altered. Copy the whole line, or invite the worker again") from None
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """All or nothing, and on the disk when this returns. The caller is the file's only writer."""
-    draft = path.with_name(f"{path.name}.tmp")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ BRIDGES: dict[Family, Bridge] = {
     "gemini": Bridge("gemini --acp", "@google/gemini-cli", "0.72.0"),
 }
 
+LOOKED_AT_CHARACTERS = 16_000  # Of a command. shlex takes quadratic time over a long word.
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _OPTIONS_WITH_VALUE = ("-u", "--unset", "-C", "--chdir", "-a")  # Of `env` and `exec`.
 
@@ -57,6 +58,7 @@ def install_hint(family: Family) -> str:
 
 
 def _words(command: str) -> list[str]:
+    command = command[:LOOKED_AT_CHARACTERS]
     try:
         return shlex.split(command)
     except ValueError:  # An open quote; the shell will say so.

@@ -4,9 +4,9 @@ import threading
 from functools import partial
 from pathlib import Path
 
-from actors.actor import Actor, Tick
+from actors.actor import Actor
 from actors.link import Link
-from actors.wire import Letter
+from actors.wire import Letter, Tick
 from lorenz.model.messages import COORDINATOR, Notice
 from lorenz.model.time import now_ms
 from lorenz.pool.calls import carry_out

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lorenz.model.agents import AgentInfo
 from lorenz.model.messages import COORDINATOR, Notice
+from lorenz.model.worker_agents import AgentInfo
 from lorenz.model.workers import Lease
 from lorenz.pool.state import Call, Effect, Machine, Send, State, Verb
 

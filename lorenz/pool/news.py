@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from lorenz.model.agents import Agents
 from lorenz.model.runs import Worker
+from lorenz.model.worker_agents import Agents
 from lorenz.model.workers import Demand, NoPlace, Poison
 from lorenz.pool.draft import Draft
 from lorenz.pool.state import LOCAL, Call, DriverAnswered, Machine, Source, Tuning

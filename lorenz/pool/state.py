@@ -8,9 +8,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from actors.wire import Message
-from lorenz.model.agents import Agents
 from lorenz.model.runs import Worker
 from lorenz.model.settings import WorkerSettings
+from lorenz.model.worker_agents import Agents
 from lorenz.model.workers import Demand, NoPlace, Placement
 
 DAY_MS = 86_400_000

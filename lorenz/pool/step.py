@@ -7,8 +7,8 @@ Coordinator asks again.
 from msgspec.structs import replace
 
 from actors.wire import Message
-from lorenz.model.agents import Agents
 from lorenz.model.messages import COORDINATOR
+from lorenz.model.worker_agents import Agents
 from lorenz.model.workers import Demand, Placement, PoolChanged
 from lorenz.pool import news, spending, upkeep
 from lorenz.pool.draft import Draft

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from lorenz.ledger.invites import write_private
+from lorenz.ledger.files import write_private
 from lorenz.pool.state import Saved
 
 

@@ -1,7 +1,7 @@
 """Whatever the state now calls for: listing, retiring, destroying, probing and provisioning."""
 
-from lorenz.model.agents import ListAgents
 from lorenz.model.messages import DISPATCHER
+from lorenz.model.worker_agents import ListAgents
 from lorenz.pool.draft import Draft
 from lorenz.pool.news import lose, on_answer, retire
 from lorenz.pool.placement import Plan, hitch, occupied

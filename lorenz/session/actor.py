@@ -8,10 +8,10 @@ import time
 
 from msgspec.structs import replace
 
-from actors.actor import Actor, Tick
+from actors.actor import Actor
 from actors.jobs import Job
 from actors.link import Link
-from actors.wire import Letter, Message
+from actors.wire import Letter, Message, Tick
 from lorenz.ledger.reports import save_report
 from lorenz.model.messages import COORDINATOR, Orders, Report, RunSpec, Stop
 from lorenz.model.runs import Ending, Event

@@ -8,9 +8,9 @@ from functools import partial
 
 import msgspec
 
-from actors.actor import Actor, Tick
+from actors.actor import Actor
 from actors.link import Link
-from actors.wire import Letter, Message
+from actors.wire import Letter, Message, Tick
 from lorenz.model.messages import (
     COORDINATOR,
     Acknowledge,

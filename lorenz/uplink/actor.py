@@ -6,16 +6,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from actors.actor import Actor, Tick
+from actors.actor import Actor
 from actors.jobs import Job
 from actors.link import SUPERVISOR, Link
 from actors.tree import Finished, Intend, Tree
-from actors.wire import Letter
+from actors.wire import Letter, Tick
 from lorenz.hosts.changes import read_changes, root_of
 from lorenz.hosts.local import LocalHost
-from lorenz.ledger.event_log import say
 from lorenz.ledger.invites import JoinToken
-from lorenz.model.agents import TOKEN_VARIABLE, ChangesRead, ReadChanges
+from lorenz.model.console import say
 from lorenz.model.messages import (
     DISPATCHER,
     Census,
@@ -33,6 +32,7 @@ from lorenz.model.messages import (
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.time import iso, now_ms
 from lorenz.model.uplink import FRESH_MS, Assignment, Beat, BeatAnswer, Dismissed, RelayAnswer, TraceStored
+from lorenz.model.worker_agents import TOKEN_VARIABLE, ChangesRead, ReadChanges
 from lorenz.uplink import listener
 from lorenz.uplink.dialer import DAEMON, Connected, Dialer, Disconnected, Rejected
 from lorenz.uplink.lease import Lease, uptime_ms

@@ -12,8 +12,8 @@ from actors.outbox import Outbox
 from actors.wire import MAX_MESSAGE_BYTES, Letter, Message
 from lorenz.ledger.invites import JoinToken
 from lorenz.model import uplink
-from lorenz.model.agents import ReadChanges
 from lorenz.model.messages import ListWorkspaces, Orders
+from lorenz.model.worker_agents import ReadChanges
 
 DAEMON = "daemon"
 KINDS = (

@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 from msgspec.structs import replace
 
-from lorenz.ledger.invites import write_private
+from lorenz.ledger.files import write_private
 from lorenz.model.messages import ChoreSpec, EndedJob, RunSpec, Stop
 from lorenz.model.traces import changes_path, trace_path
 from lorenz.model.uplink import Assignment, JobResult, Terms, TraceLines

@@ -20,6 +20,7 @@ from lorenz.workflow.reader import Report, Section, snake_case
 from lorenz.workflow.redaction import MIN_SECRET_LENGTH, REDACTED
 from lorenz.workflow.secrets import Secrets
 from lorenz.workflow.source import read_source, split_source
+from lorenz.workflow.template_checks import check_syntax
 from lorenz.workflow.trackers import TrackerReader
 from lorenz.workflow.values import expand_path
 from lorenz.workflow.workers import configure_driver, read_workers
@@ -54,7 +55,7 @@ def load_workflow(
     lines = {"prompt": prompt_line} | {f"server.{key}": line for key, line in root["server"].lines.items()}
     lines |= {f"hooks.{name}": root["hooks"].text_line(name) for name in hooks.scripts}
     prompt = prompt or templates.DEFAULT_PROMPT
-    templates.check_syntax(prompt, root["prompt"]["engine"], hooks, lines, report)
+    check_syntax(prompt, root["prompt"]["engine"], hooks, lines, report)
     logs_root = overrides.logs_root and expand_path(overrides.logs_root, environ)
     workflow = Workflow(
         path=str(path),

@@ -1,20 +1,13 @@
-"""Renders prompts and hooks, and finds their mistakes before an issue does."""
+"""Renders prompts and hooks."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
 from importlib import import_module
 from typing import Any
 
-from msgspec.structs import replace
-
 from lorenz.model.issue import Blocker, Issue
-from lorenz.model.settings import Hooks, Workflow
-from lorenz.workflow import liquid_engine, shell
-from lorenz.workflow.errors import Problem, TemplateError
-from lorenz.workflow.reader import Report
-from lorenz.workflow.variables import Reference, check_reference, issue_variables, prompt_variables
+from lorenz.model.settings import Workflow
+from lorenz.workflow import liquid_engine
+from lorenz.workflow.variables import issue_variables, prompt_variables
 
 # Valid in both engines.
 DEFAULT_PROMPT = """\
@@ -41,17 +34,11 @@ SAMPLE_ISSUE = Issue(
     updated_at="2026-01-02T00:00:00.000Z",
     assignee_id="someone",
 )
-_BARE_ISSUE = Issue(id="sample-2", identifier="SAMPLE-2", title="A bare issue", state="Todo", state_type="unstarted")
-
-_OUTPUT = re.compile(r"\{\{[^{}]*\}\}")
-_FREE_TEXT = re.compile(r"\b(title|description|labels|branch_name)\b")
-_EVALUATES = re.compile(r"(\b(eval|ssh|trap)\s|sh\s+-\w*c\s|\(\()[^;&|\n]*$")
-_LOOK_BACK = 1000  # Characters before an output that are searched for that.
 
 
 def render_prompt(workflow: Workflow, issue: Issue, *, attempt: int | None, slot: int, ensemble_size: int) -> str:
     variables = prompt_variables(issue, attempt, slot, ensemble_size)
-    return str(_engine(workflow.prompt_engine).render(workflow.prompt, variables))
+    return str(engine_named(workflow.prompt_engine).render(workflow.prompt, variables))
 
 
 def continuation_prompt(turn: int, max_turns: int) -> str:
@@ -66,100 +53,27 @@ def continuation_prompt(turn: int, max_turns: int) -> str:
 
 
 def render_hook(script: str, issue: Issue) -> str:
-    return liquid_engine.render(script, issue_variables(issue), hook=True) if _is_template(script) else script
+    return liquid_engine.render(script, issue_variables(issue), hook=True) if is_template(script) else script
 
 
 def preload(workflow: Workflow) -> None:
     """Imports all that rendering needs, so that an upgrade cannot change it under a running Session."""
-    _engine(workflow.prompt_engine).parse(workflow.prompt)
+    engine_named(workflow.prompt_engine).parse(workflow.prompt)
     if workflow.prompt_engine == "jinja2":
         import_module("jinja2.debug")  # Jinja imports it at the first error.
 
 
 def preload_engines() -> None:
     """`preload`, for a worker agent, which may be sent any workflow."""
-    _engine("jinja2")
+    engine_named("jinja2")
     import_module("jinja2.debug")
 
 
-def check_syntax(prompt: str, engine: str, hooks: Hooks, lines: Mapping[str, int], report: Report) -> None:
-    """What is checked at every load."""
-    parsers = {"prompt": (prompt, _engine(engine).parse)}
-    for key, script in _hook_templates(hooks):
-        parsers[key] = script, partial(liquid_engine.parse, hook=True)
-        report.warnings += [_in_file(warning, key, lines) for warning in _unprotected(script)]
-    for key, (source, parse) in parsers.items():
-        try:
-            parse(source)
-        except TemplateError as error:
-            message, line, fix, _ = error.problem
-            excerpt = json.dumps("".join(source.split("\n")[(line or 1) - 1 : line or 1])[:200], ensure_ascii=False)
-            detail = message if key == "prompt" else f"{key}: {message}"
-            fix = fix or "Correct the tag, or put literal braces between {% raw %} and {% endraw %}."
-            report.error(f"template_parse_error: {detail} template={excerpt}", lines[key] + (line or 1) - 1, fix)
-
-
-def check_templates(workflow: Workflow) -> list[Problem]:
-    """Unknown variables in any branch; failing those, whatever rendering sample issues brings up."""
-    states = workflow.tracker.active_states[:20] or ("Todo",)
-    issues = [replace(issue, state=state) for state in states for issue in (SAMPLE_ISSUE, _BARE_ISSUE)]
-    prompts = [
-        partial(render_prompt, workflow, issue, attempt=attempt, slot=size - 1, ensemble_size=size)
-        for issue in issues
-        for attempt, size in ((None, 1), (2, 2))
-    ]
-    references = _engine(workflow.prompt_engine).references(workflow.prompt)
-    found = {"prompt": _check(references, prompt_variables(SAMPLE_ISSUE, 1, 0, 1), prompts)}
-    for key, script in _hook_templates(workflow.hooks):
-        renders = [partial(render_hook, script, issue) for issue in issues]
-        found[key] = _check(liquid_engine.references(script, hook=True), issue_variables(SAMPLE_ISSUE), renders)
-    return [_in_file(problem, key, workflow.lines) for key, problems in found.items() for problem in problems]
-
-
-def _check(
-    references: Iterable[Reference], sample: Mapping[str, Any], renders: Iterable[Callable[[], str]]
-) -> list[Problem]:
-    if problems := set(filter(None, (check_reference(reference, sample) for reference in references))):
-        return sorted(problems, key=lambda problem: (problem.line, problem.message))
-    try:
-        for render in renders:
-            render()
-    except TemplateError as error:
-        fix = "Make the template work for every issue, also one with no description, priority or labels."
-        return [error.problem._replace(fix=error.problem.fix or fix)]
-    return []
-
-
-def _engine(name: str) -> Any:
+def engine_named(name: str) -> Any:
     return import_module("lorenz.workflow.jinja_engine") if name == "jinja2" else liquid_engine
 
 
-def _is_template(script: str) -> bool:
+def is_template(script: str) -> bool:
     """`docker ps --format '{{.ID}}'` is not."""
     opening = re.search(r"\{[{%]", script)
     return bool(opening and re.search(r"issue[.\[]", script[opening.end() :]))
-
-
-def _hook_templates(hooks: Hooks) -> list[tuple[str, str]]:
-    return [(f"hooks.{name}", script) for name, script in hooks.scripts.items() if _is_template(script)]
-
-
-def _in_file(problem: Problem, key: str, lines: Mapping[str, int]) -> Problem:
-    message = problem.message if key == "prompt" else f"{problem.message} in {key}"
-    return problem._replace(message=message, line=lines.get(key, 1) + (problem.line or 1) - 1)
-
-
-def _unprotected(script: str) -> Iterator[Problem]:
-    """Quoting cannot help where the hook asks for raw text, or has the text evaluated a second time."""
-    places = shell.scan(_OUTPUT.sub(shell.SLOT, script)).places
-    line, counted = 1, 0
-    for output, place in zip(_OUTPUT.finditer(script), places, strict=True):
-        if not _FREE_TEXT.search(output[0]) or place == "comment":
-            continue
-        line, counted = line + script.count("\n", counted, output.start()), output.start()
-        before = script[max(0, counted - _LOOK_BACK) : counted].rpartition("\n")[2]
-        if re.search(r"\|\s*raw[\s-]*\}\}", output[0]):
-            yield Problem(f"an issue's text can run as shell through {output[0]}", line, "Remove `| raw`.")
-        elif place in ("word", "single", "ansi") and _EVALUATES.search(before):
-            fix = 'Pass it as an argument, or write the inner command in double quotes: sh -c "echo {{ issue.title }}".'
-            yield Problem(f"an issue's text can run as shell where {output[0]} is evaluated again", line, fix)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lorenz.model.bridges import bridge_family
 from lorenz.tracker.jira.from_adf import from_adf
 from lorenz.tracker.jira.to_adf import to_adf
 from lorenz.workflow import jinja_engine, liquid_engine
@@ -91,3 +92,11 @@ def test_long_texts_from_jira():
 def test_a_heading_of_any_level():
     heading = {"type": "heading", "attrs": {"level": 10**10}, "content": [{"type": "text", "text": "a"}]}
     assert from_adf({"content": [heading]}) == "###### a"
+
+
+def test_thousands_of_quotes_each_followed_by_a_plain_line():
+    assert len(to_adf("> ---\nx\n" * 4000)["content"]) >= 4000
+
+
+def test_a_bridge_command_with_a_huge_argument():
+    assert bridge_family("codex-acp --config " + "x" * 1_000_000) == "codex"

@@ -10,7 +10,7 @@ import pytest
 from lorenz.session import executors
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow, parse_workflow
-from lorenz.workflow.templates import check_templates
+from lorenz.workflow.template_checks import check_templates
 from tests.support.rig import until
 
 PROJECT = Path(__file__).parents[2]

@@ -5,10 +5,10 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from actors.actor import Tick
-from lorenz.model.agents import AgentInfo
+from actors.wire import Tick
 from lorenz.model.runs import Worker
 from lorenz.model.settings import Budget, WorkerSettings
+from lorenz.model.worker_agents import AgentInfo
 from lorenz.model.workers import Demand, Lease, Placement, Want
 from lorenz.pool import placement, upkeep
 from lorenz.pool.state import Call, Saved, restore

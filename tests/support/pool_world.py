@@ -5,10 +5,10 @@ from collections import Counter
 
 import msgspec
 
-from actors.actor import Tick
+from actors.wire import Tick
 from lorenz.model import messages as m
-from lorenz.model.agents import Agents, ListAgents
 from lorenz.model.runs import Worker
+from lorenz.model.worker_agents import Agents, ListAgents
 from lorenz.model.workers import Placement
 from lorenz.pool import step as core
 from lorenz.pool.state import DAY_MS, Call, DriverAnswered, Saved, restore

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from actors.actor import Tick
 from actors.link import SUPERVISOR
 from actors.tree import Tree
+from actors.wire import Tick
 from lorenz.coordinator import step as core
 from lorenz.coordinator import views
 from lorenz.coordinator.draft import Log, Record, Reply, Send, needs_record

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pykka
 import pytest
 
-from actors.actor import Tick
 from actors.link import Link
 from actors.tree import Tree
+from actors.wire import Tick
 from lorenz.model import messages as m
 from lorenz.sdk import Issue, Listing, Tool, ToolError, TrackerClient, TrackerError, TrackerSettings
 from lorenz.tracker import actor, feed

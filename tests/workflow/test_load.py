@@ -12,7 +12,8 @@ from lorenz.workflow.flags import describe_flags
 from lorenz.workflow.keys import WORKFLOW, Table
 from lorenz.workflow.load import check_reload, load_workflow, parse_workflow
 from lorenz.workflow.lookup import find_workflow
-from lorenz.workflow.templates import SAMPLE_ISSUE, check_templates, render_prompt
+from lorenz.workflow.template_checks import check_templates
+from lorenz.workflow.templates import SAMPLE_ISSUE, render_prompt
 
 EXAMPLES = Path(__file__).with_name("examples")
 SINK = EXAMPLES / "WORKFLOW.kitchen-sink.md"

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from lorenz.model.issue import Issue
 from lorenz.workflow.errors import TemplateError
 from lorenz.workflow.shell import quote
-from lorenz.workflow.templates import check_templates, render_hook, render_prompt
+from lorenz.workflow.template_checks import check_templates
+from lorenz.workflow.templates import render_hook, render_prompt
 
 ISSUE = Issue(id="1", identifier="A-1", title="{{ 7 }}", state="Todo", state_type="unstarted", labels=("a", "b"))
 JINJA = "prompt: {engine: jinja2}"

@@ -16,7 +16,7 @@ from lorenz.model.settings import Overrides
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.load import load_workflow
 from lorenz.workflow.redaction import Redactor
-from lorenz.workflow.templates import check_templates
+from lorenz.workflow.template_checks import check_templates
 
 COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 

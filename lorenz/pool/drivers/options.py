@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lorenz.model.agents import tcp_address
+from lorenz.model.worker_agents import tcp_address
 from lorenz.sdk import OptionError
 
 

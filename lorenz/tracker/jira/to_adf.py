@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import unquote
 from uuid import uuid4
 
-from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Syntax
 
+from lorenz.model.markdown import markdown_parser
 from lorenz.tracker.jira.from_adf import MENTION, Node
 
 MAX_NESTING = 100
@@ -22,8 +22,7 @@ MARKS = {"strong": "strong", "em": "em", "s": "strike"}
 
 
 def to_adf(markdown: str) -> Node:
-    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": MAX_NESTING}).enable(["table", "strikethrough"])
-    tokens = parser.parse(markdown)
+    tokens = markdown_parser(MAX_NESTING).parse(markdown)
     if any(token.level >= MAX_NESTING - 1 for token in tokens):  # The parser would drop the rest without a word.
         raise ValueError(f"the Markdown nests lists or quotes too deeply: at most {MAX_NESTING // 2 - 1} levels")
     try:

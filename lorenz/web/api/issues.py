@@ -7,12 +7,12 @@ from msgspec import to_builtins
 
 from lorenz.ledger.events import MAX_EVENTS, find_issue_id, read_events
 from lorenz.ledger.traces.pages import PAGE_ITEMS
-from lorenz.model.agents import ChangesRead, ReadChanges
 from lorenz.model.issue import Issue
 from lorenz.model.messages import DISPATCHER
 from lorenz.model.operator import Explain, Explanation
 from lorenz.model.snapshot import IssueRef
 from lorenz.model.traces import trace_path
+from lorenz.model.worker_agents import ChangesRead, ReadChanges
 from lorenz.web.api.lookup import Absent, IssueRoute
 from lorenz.web.handler import Handler, Refusal
 from lorenz.web.peers import Unanswered

@@ -7,10 +7,10 @@ from pathlib import Path
 from lorenz.hosts.changes import CUT, read_changes, root_of
 from lorenz.hosts.open import open_host
 from lorenz.ledger.history import Filter, open_history
-from lorenz.model.agents import ChangesRead, ReadChanges
 from lorenz.model.runs import THIS_MACHINE, RunRecord, Worker
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.traces import changes_path
+from lorenz.model.worker_agents import ChangesRead, ReadChanges
 from lorenz.web.views.shapes import Json
 
 RUNS_SEARCHED = 200

@@ -25,9 +25,9 @@ def markdown_tree(text: str) -> list[Any]:
 
 @cache
 def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt  # A daemon that nobody looks at does without.
+    from lorenz.model.markdown import markdown_parser  # A daemon that nobody looks at does without.
 
-    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    return markdown_parser()
 
 
 def _nodes(tokens: Sequence["Token"]) -> list[Any]:

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lorenz.model.agents import is_wildcard
+from lorenz.model.worker_agents import is_wildcard
 from lorenz.pool.drivers.kubernetes import pods
 from lorenz.pool.drivers.options import addresses, text
 from lorenz.sdk import DriverContext, OptionError, Worker, WorkerDriver, WorkerError

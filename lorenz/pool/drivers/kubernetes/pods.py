@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from lorenz.model.agents import TOKEN_VARIABLE
+from lorenz.model.worker_agents import TOKEN_VARIABLE
 from lorenz.sdk import OptionError, WorkerError
 from lorenz.workflow import yaml12
 
