@@ -33,6 +33,7 @@ def clean_labels(labels: Iterable[str]) -> tuple[str, ...]:
 def issue_json(issue: Issue, raw: Any = None) -> Json:
     """`raw` is the tracker's own record."""
     shown = _camel_cased(issue)
+    del shown["archived"]  # Agents' prompts and scripts know the shape without it.
     return shown | {"labels": list(issue.labels), "blockers": list(map(_camel_cased, issue.blockers)), "raw": raw}
 
 

@@ -3,6 +3,8 @@ import re
 import signal
 import subprocess
 
+import pytest
+
 from tests.support.rig import until
 
 
@@ -22,6 +24,7 @@ def test_the_demo_finishes_its_board_and_leaves_nothing(make_rig):
     assert not rig.processes()
 
 
+@pytest.mark.slow
 def test_a_watcher_adds_a_card_kills_the_daemon_and_presses_ctrl_c(make_rig):
     rig = make_rig()
     rig.env["TMPDIR"] = str(rig.board)
@@ -42,6 +45,7 @@ def test_a_watcher_adds_a_card_kills_the_daemon_and_presses_ctrl_c(make_rig):
     assert not rig.processes()
 
 
+@pytest.mark.slow
 def test_an_agent_that_cannot_work_fails_the_demo_with_its_reason(make_rig):
     rig = make_rig()
     bridge = rig.home / "codex-acp"

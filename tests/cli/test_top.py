@@ -57,6 +57,7 @@ def drive(find_daemon, story):
     return asyncio.run(run())
 
 
+@pytest.mark.slow
 def test_an_operator_watches_and_steers(make_rig):
     rig = make_rig({"agent": {"max_concurrent_agents": 1}})
     rig.serve()
@@ -189,6 +190,7 @@ def window(make_rig):
 
 
 @pytest.mark.parametrize("key", [b"q", b"\x03"])
+@pytest.mark.slow
 def test_the_daemons_view_outlasts_a_restart_and_its_key_stops_the_daemon(window, key):
     assert b"/#token=" in window.output.partition(ENTER_VIEW)[0]
     view = window.views()

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.chaos import CONFIG, LOSSES, Chaos
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.timeout(400)

@@ -3,6 +3,7 @@
 import json
 
 import psutil
+import pytest
 
 from tests.support.rig import until
 
@@ -39,6 +40,7 @@ def test_a_state_with_another_agent_ends_the_run_and_starts_that_agent(make_rig)
     ]
 
 
+@pytest.mark.slow
 def test_a_silent_agent_stalls_but_neither_a_quiet_hook_nor_an_open_tool_call_does(make_rig):
     rig = make_rig({"agents": {"stall_timeout_ms": 2500}, "hooks": {"before_run": "sleep 3.5"}})
     rig.issue(1, "wait never")

@@ -30,6 +30,7 @@ def finished(rig):
     return [run for run in reversed(rig.runs()) if run["outcome"] != "running"]
 
 
+@pytest.mark.slow
 def test_a_tool_call_waits_out_a_frozen_service_which_is_replaced(make_rig):
     rig = make_rig(FAST)
     name, agent = start_one(rig, "wait go", "done")
@@ -44,6 +45,7 @@ def test_a_tool_call_waits_out_a_frozen_service_which_is_replaced(make_rig):
     assert len([line for line in rig.logged("service_crashed") if "unanswered for 15 s" in line]) == 5
 
 
+@pytest.mark.slow
 def test_a_frozen_session_is_killed_with_its_tree_and_the_retry_loads_the_conversation(make_rig):
     rig = make_rig(FAST)
     name, agent = start_one(rig, "exclusive", "once child setsid", "wait go", "done")
@@ -56,6 +58,7 @@ def test_a_frozen_session_is_killed_with_its_tree_and_the_retry_loads_the_conver
     until("done", lambda: rig.is_done(name))
 
 
+@pytest.mark.slow
 def test_a_machine_that_was_suspended_blames_nobody(make_rig):
     rig = make_rig(FAST | {"agent": {"orphan_grace_ms": 8000}, "agents": {"stall_timeout_ms": 12_000}})
     name, agent = start_one(rig, "wait go", "done")
@@ -90,6 +93,7 @@ def test_a_killed_session_or_keeper_takes_its_whole_tree_along(make_rig, victims
     assert len(rig.events("session/load")) == 1
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_while_no_daemon_runs_is_recorded_once_with_its_usage(make_rig):
     rig = make_rig(FAST | {"agent": {"max_turns": 1}})
     start_one(rig, "wait down", "usage 900 100")
@@ -105,6 +109,7 @@ def test_a_run_that_ends_while_no_daemon_runs_is_recorded_once_with_its_usage(ma
         kill_daemon(rig)
 
 
+@pytest.mark.slow
 def test_an_orphan_starts_no_turn_and_past_the_grace_ends_all_that_it_started(make_rig):
     rig = make_rig({"agent": {"orphan_grace_ms": 4000}})
     start_one(rig, "child setsid", "wait down", "work", "turn", "wait never")

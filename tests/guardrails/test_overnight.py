@@ -5,6 +5,8 @@ import signal
 import sys
 from functools import partial
 
+import pytest
+
 from tests.support import rig as rigs
 from tests.support.fleet import WorkerAgent, agent_config
 from tests.support.repos import git, make_repo
@@ -77,6 +79,7 @@ def test_requests_are_answered_from_the_command_line_and_the_card_and_outlast_th
     assert sorted(event["event"] for event in told(rig)) == ["approval_waiting"] * 3 + ["issue_finished"]
 
 
+@pytest.mark.slow
 def test_a_check_that_outlasts_the_call_moves_the_card_or_is_the_next_turn(make_rig):
     rig = make_rig()
     check = f"until test -e {rig.root}/go; do sleep 0.2; done; test -e {rig.root}/{{{{ issue.id }}}} || ! echo 3 failed"
@@ -98,6 +101,7 @@ def test_a_check_that_outlasts_the_call_moves_the_card_or_is_the_next_turn(make_
     assert len(rig.runs()) == 2
 
 
+@pytest.mark.slow
 def test_a_stop_ends_a_wrapped_agent_and_the_next_run_has_its_edits_and_is_a_success(make_rig):
     rig = make_rig()
     wrapper = f"trap '' TERM; {sys.executable} {PROBE} {rig.journal}; sleep 600"  # It passes on no signal.
@@ -145,6 +149,7 @@ def test_work_that_cannot_be_saved_stays_until_it_can_and_diff_says_where_it_wen
     assert git(repo, "show", f"lorenz/{name}:copy") == "README"
 
 
+@pytest.mark.slow
 def test_on_a_worker_agent_a_request_is_answered_the_check_runs_and_the_branch_is_kept(make_rig):
     config = {"workspace": {"repo": "~/app"}, "hooks": {"verify": "cp README ok"}, "approvals": {"ask": ["rm"]}}
     rig = make_rig(agent_config(f"127.0.0.1:{free_port()}", config))

@@ -83,6 +83,7 @@ def paragraph(*pieces):
     return from_adf({"content": [{"type": "paragraph", "content": content}]})
 
 
+@pytest.mark.slow
 def test_long_texts_from_jira():
     assert paragraph((f"<{':' * 500_000} a", "")) == f"<{':' * 500_000} a"
     assert paragraph((f" {'a' * 500_000}", "code")) == f"` {'a' * 500_000}`"

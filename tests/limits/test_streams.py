@@ -131,6 +131,7 @@ def test_a_reply_that_unpacks_to_gigabytes_is_refused(status, encoding):
         tracker_that_sends(status, 2048, encoding).request("GET")
 
 
+@pytest.mark.slow
 def test_a_bus_message_past_the_limit_is_refused_to_its_sender_and_one_under_it_arrives():
     with tempfile.TemporaryDirectory() as folder:
         sender, receiver = (Link(name, Path(folder), ["receiver"]) for name in ("sender", "receiver"))

@@ -15,6 +15,8 @@ from lorenz.workflow.load import load_workflow
 from tests.support.fleet import WorkerAgent
 from tests.support.rig import alive, free_port, until
 
+pytestmark = pytest.mark.slow
+
 
 class Daemon:
     def __init__(self, rig):

@@ -69,6 +69,7 @@ def test_a_worker_takes_issues_to_done_and_obeys_the_operator(fleet, tmp_path):
     assert {run["issue_identifier"]: run["outcome"] for run in rig.runs()} == {first: "success", second: "canceled"}
 
 
+@pytest.mark.slow
 def test_a_turn_outlives_restarts_of_either_side(fleet):
     rig = fleet()
     worker = WorkerAgent(rig, "near").start("--keep-runs")
@@ -101,6 +102,7 @@ def test_a_turn_outlives_restarts_of_either_side(fleet):
     assert streamed(rig, issue) == [*range(1200), *range(3000)]
 
 
+@pytest.mark.slow
 def test_runs_move_when_a_worker_is_drained_and_stopped_and_end_when_it_is_revoked(fleet):
     rig = fleet()
     one, two = WorkerAgent(rig, "one").start(), WorkerAgent(rig, "two")
@@ -132,6 +134,7 @@ def test_runs_move_when_a_worker_is_drained_and_stopped_and_end_when_it_is_revok
     assert "Not waiting for run-2" in rig.log.read_text()
 
 
+@pytest.mark.slow
 def test_with_its_worker_killed_for_good_a_run_stops_itself_before_it_moves(fleet):
     def why():
         return json.loads(rig.run("why", issue, "--json").stdout)
@@ -152,6 +155,7 @@ def test_with_its_worker_killed_for_good_a_run_stops_itself_before_it_moves(flee
     assert len(rig.events("start")) == 2 and not rig.events("doubled")
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_join_is_told_why(fleet):
     rig = fleet()
     from_the_future = "import lorenz.model.uplink as link, lorenz.cli.main as cli; link.PROTOCOL = b'99'; cli.main()"
