@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from lorenz import __version__
+from lorenz.cli import importing
 from lorenz.cli.options import startup_options, workflow_argument
 
 
@@ -23,11 +24,12 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
     With no command it runs the daemon for WORKFLOW (by default $LORENZ_WORKFLOW, else ./WORKFLOW.md) until Ctrl-C.
     """
     # Imported here because `lorenz --help` comes through this module too.
-    from lorenz.cli.terminal import Terminal
-    from lorenz.cli.workflows import load, locate, overrides_from
-    from lorenz.daemon import StartupError, run_daemon
-    from lorenz.model.daemon import Options
-    from lorenz.workflow.flags import describe_flags
+    with importing.for_good():
+        from lorenz.cli.terminal import Terminal
+        from lorenz.cli.workflows import load, locate, overrides_from
+        from lorenz.daemon import StartupError, run_daemon
+        from lorenz.model.daemon import Options
+        from lorenz.workflow.flags import describe_flags
 
     with closing(Terminal(wants_view=not (no_tui or once or dry_run))) as terminal:
         overrides = overrides_from(**given)

@@ -7,6 +7,8 @@ from typing import NoReturn
 
 import click
 
+from lorenz.cli import importing
+
 # Name -> the module in this package that defines a click command of that name, and its line in `lorenz --help`.
 COMMANDS = {
     "demo": ("demo.command", "Watch Lorenz work through a sample board. Needs no account."),
@@ -74,7 +76,8 @@ def _run(arguments: list[str]) -> int:
 
 
 def load_command(name: str) -> click.Command:
-    command: click.Command = getattr(importlib.import_module(f"lorenz.cli.{COMMANDS[name][0]}"), name)
+    with importing.for_good():
+        command: click.Command = getattr(importlib.import_module(f"lorenz.cli.{COMMANDS[name][0]}"), name)
     return command
 
 

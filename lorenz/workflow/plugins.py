@@ -28,9 +28,11 @@ class PluginError(LookupError):
         self.fix = fix
 
 
-@cache
+_all_entry_points = cache(entry_points)  # Each search reads every installed package's metadata.
+
+
 def installed(group: str) -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group=group)}
+    return {point.name: point for point in _all_entry_points().select(group=group)}
 
 
 @cache

@@ -8,6 +8,7 @@ import pytest
 from tests.support.rig import until
 
 
+@pytest.mark.slow
 def test_the_demo_finishes_its_board_and_leaves_nothing(make_rig):
     rig = make_rig()
     rig.env |= {"TMPDIR": str(rig.board), "LORENZ_WORKSPACE_ROOT": str(rig.home), "GIT_DIR": str(rig.home)}

@@ -9,7 +9,7 @@ from tests.support.simulation import simulate
 SEEDS = range(40)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS[:8], *(pytest.param(seed, marks=pytest.mark.slow) for seed in SEEDS[8:])])
 def test_the_invariants_hold_through_a_storm(seed):
     simulate(seed)
 

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import time
 
 from tests.support.rig import Rig, alive, until
 
@@ -12,6 +11,12 @@ FAST = {"polling": {"interval_ms": 200}}
 
 def why(rig: Rig, name: str) -> str:
     return json.loads(rig.run("why", name, "--json").stdout)["reason"]
+
+
+def await_polls(rig: Rig, count: int) -> None:
+    """Eight outlast the pause before a next run."""
+    seen = set()
+    until(f"{count} polls", lambda: seen.add(rig.state()["poll"]["last_poll_at"]) or len(seen) > count, pause=0.1)
 
 
 def test_an_issue_runs_to_done_and_its_workspace_is_removed(lorenz):
@@ -194,7 +199,7 @@ def test_say_cancel_and_retry_act_on_a_live_run(lorenz):
         until("the message", lambda: any("use the v2 endpoint" in p["text"] for p in rig.events("prompt")))
         assert rig.run("cancel", name).returncode == 0
         until("the agent is gone", lambda: not alive(agent))
-        time.sleep(2)
+        await_polls(rig, 8)
         assert (len(rig.events("start")), why(rig, name)) == (1, "parked")
         assert rig.run("retry", name).returncode == 0
         until("a new agent", lambda: len(rig.events("start")) == 2)
@@ -205,7 +210,7 @@ def test_a_spent_budget_parks_the_issue(lorenz):
         name = rig.issue(1, *["work", "usage 900 100", "turn"] * 10)
         rig.serve()
         until("parked", lambda: len(rig.events("prompt")) >= 3 and why(rig, name) == "parked")
-        time.sleep(2)
+        await_polls(rig, 8)
         assert len(rig.events("prompt")) == 3, "a turn began after the budget was spent"
 
 

@@ -71,6 +71,7 @@ def test_restart_keeps_the_pid_the_run_and_the_socket(make_rig):
     assert [start["pid"] for start in rig.events("start")] == [agent]
 
 
+@pytest.mark.slow
 def test_runs_can_be_kept_for_a_daemon_on_another_port_and_then_drained(make_rig):
     rig = make_rig(FAST)
     first = rig.issue(1, "wait go", "done")
@@ -134,6 +135,7 @@ def test_one_sigterm_that_arrives_twice_and_hits_the_whole_group_is_an_orderly_s
     assert (rig.workspaces / name / "after_run").exists() and not rig.logged("service_crashed")
 
 
+@pytest.mark.slow
 def test_a_restart_that_would_fail_is_refused_and_one_with_the_daemons_own_secret_is_not(make_rig):
     config = {"trackers": {"board": {"path": "$BOARD"}}}
     rig = make_rig(config)
@@ -148,6 +150,7 @@ def test_a_restart_that_would_fail_is_refused_and_one_with_the_daemons_own_secre
     assert f":{port}/" in rig.run("restart").stdout
 
 
+@pytest.mark.slow
 def test_runs_without_a_daemon_are_named_and_can_be_stopped_and_once_then_goes_on_with_them(make_rig):
     rig = make_rig({"hooks": {"after_run": "true"}})
     name = rig.issue(1, "once wait never", "done")
@@ -162,6 +165,7 @@ def test_runs_without_a_daemon_are_named_and_can_be_stopped_and_once_then_goes_o
     assert [run["outcome"] for run in history(rig)] == ["success", "failed"]
 
 
+@pytest.mark.slow
 def test_a_workflow_link_that_is_pointed_elsewhere_keeps_its_daemon_and_never_gets_two_agents(make_rig):
     rig = make_rig(FAST)
     for release in ("one.md", "two.md"):

@@ -87,6 +87,7 @@ def test_old_traces_and_history_go_but_totals_and_others_traces_stay(make_rig):
     assert rig.state()["usage_totals"]["total_tokens"] == 30
 
 
+@pytest.mark.slow
 def test_a_ledger_that_is_deleted_emptied_or_has_an_unreadable_row_is_never_passed_over(make_rig):
     rig = make_rig(FAST | {"retention": {"history_days": 10**12}})
     rig.serve()

@@ -58,6 +58,7 @@ def line(run, issue, text):
     return json.dumps({"type": "note", "message": text, "issueId": issue, "runId": run}).encode() + b"\n"
 
 
+@pytest.mark.slow
 def test_a_worker_speaks_only_for_its_own_runs_and_nothing_counts_twice(make_rig, join):
     rig = make_rig(agent_config(f"127.0.0.1:{free_port()}"))
     tokens = [read_token(rig.run("workers", "invite", name).stdout) for name in ("owner", "other")]

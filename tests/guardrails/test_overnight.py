@@ -45,6 +45,7 @@ def test_an_agent_that_edits_and_fails_is_parked_once_with_its_edits_and_a_perso
     assert (rig.workspaces / name / "notes").read_text() == "edit\nedit\n"
 
 
+@pytest.mark.slow
 def test_requests_are_answered_from_the_command_line_and_the_card_and_outlast_the_daemon(make_rig):
     def waits(number):
         until(f"request {number} waits", lambda: len(rig.logged("approval_waiting")) == number)
@@ -133,6 +134,7 @@ def test_a_card_in_review_has_its_commits_on_a_branch_that_the_user_can_check_ou
     assert (repo / "fix").exists() and (rig.workspaces / name).exists()
 
 
+@pytest.mark.slow
 def test_work_that_cannot_be_saved_stays_until_it_can_and_diff_says_where_it_went(make_rig):
     rig = make_rig(FAST | {"workspace": {"repo": "app"}, "hooks": {"after_create": "cp README copy"}})
     repo, name = make_repo(rig.root / "app"), rig.issue(1, "done")

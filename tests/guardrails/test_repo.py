@@ -221,6 +221,7 @@ def test_a_wrong_path_or_base_is_named_and_a_shallow_repository_works(project):
     assert git(project.source, "show", f"{BRANCH}:answer") == "answer"
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_loses_nothing_and_blocks_nothing(project, tmp_path, monkeypatch):
     fuse, shim = tmp_path / "fuse", tmp_path / "bin/git"
     shim.parent.mkdir()

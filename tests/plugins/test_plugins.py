@@ -54,6 +54,7 @@ def test_the_manual_shows_the_example_as_it_is():
     assert (EXAMPLE / "lorenz_todo.py").read_text() in (PROJECT / "docs" / "plugins.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_example_installs_as_a_package_and_gets_the_pack_of_its_own_name(make_rig, tmp_path):
     offline = ["--no-index", "--no-build-isolation", "--no-deps", "--quiet"]
     subprocess.run([sys.executable, "-m", "pip", "install", *offline, "--target", tmp_path, EXAMPLE], check=True)

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.rig import until
 from tests.tracker.discord.backend import DiscordBackend
 from tests.tracker.slack.backend import SlackBackend
@@ -67,6 +69,7 @@ def test_a_failed_channel_is_a_poll_error_and_the_others_go_on(backend, make_rig
 
 
 @on(SlackBackend, DiscordBackend)
+@pytest.mark.slow
 def test_a_dry_run_writes_nothing_and_opens_no_socket(backend, make_rig):
     backend.seed("Mend the fence", "In Progress")
     rig = make_rig(backend.workflow() | {"polling": {"interval_ms": 20}}, "")

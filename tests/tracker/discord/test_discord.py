@@ -157,6 +157,7 @@ def test_with_the_gateway_polls_are_free(backend, discord, connection):
         assert discord.requests == []
 
 
+@pytest.mark.slow
 def test_a_session_is_resumed_where_it_can_be_and_nothing_is_missed(backend, discord, connection):
     def forget():
         discord.drop()

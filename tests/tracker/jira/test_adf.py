@@ -171,12 +171,14 @@ MARKDOWN = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 PLAIN = st.lists(st.sampled_from([piece for piece in PIECES if "\n" not in piece]), min_size=1, max_size=8).map("".join)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(MARKDOWN)
 def test_any_markdown_gives_valid_adf(validate, markdown):
     validate(to_adf(markdown))
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(st.lists(PLAIN, min_size=1, max_size=3))
 def test_text_that_looks_like_markdown_stays_text(lines):
@@ -184,6 +186,7 @@ def test_text_that_looks_like_markdown_stays_text(lines):
     assert letters(to_adf(from_adf(written))) == letters(written)
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(PLAIN, PLAIN, PLAIN, st.sampled_from(["strong", "em", "strike", "code"]))
 def test_a_mark_keeps_its_place_whatever_is_beside_it(before, marked, after, mark):

@@ -114,6 +114,7 @@ def test_an_existing_linear_workflow_runs_an_issue_to_done(backend, make_rig, ex
 
 
 @on(Linear)  # test_reads.py shows that every provider's faults look the same to the daemon.
+@pytest.mark.slow
 def test_no_fault_stops_a_live_run_or_loses_a_comment(backend, make_rig):
     issue = backend.seed("Long")
     prompt = (

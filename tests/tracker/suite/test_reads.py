@@ -137,6 +137,7 @@ def test_a_slow_poll_holds_up_no_tool_call(backend, connection):
 
 
 @pytest.mark.needs("remote")
+@pytest.mark.slow
 def test_a_quiet_poll_costs_requests_by_the_page_and_not_by_the_issue(backend, client):
     total = backend.page_size * 5
     running = [backend.seed(f"Task {n}", "In Progress" if n < 50 else "Todo").id for n in range(total)][:50]
