@@ -128,8 +128,12 @@ def _located(source: str) -> Iterator[None]:
         raise TemplateError(str(error)) from None
 
 
-@lru_cache(maxsize=16)
 def parse(source: str, *, hook: bool = False) -> BoundTemplate:
+    return _parse(source, hook)  # The cache would tell a default from the same value given.
+
+
+@lru_cache(maxsize=16)
+def _parse(source: str, hook: bool) -> BoundTemplate:
     with _located(source):
         template = environment().from_string(source)
         analysis = template.analyze(include_partials=False)
