@@ -82,17 +82,16 @@ class Dispatcher(Actor):
                 if self._live.pop(job.id).killed:
                     silence = f"{SILENT_AFTER_TICKS * TICK_SECONDS:g}"
                     job = replace(job, cause=f"was killed because it gave no sign of life for {silence} s")
+                # When many end at once, the next census waits for the answer to the last, and covers them all.
+                is_awaited = not self._ended or job.id in self._settling
                 self._ended[job.id] = job
                 self._settling.discard(job.id)
-                self._send_census()
+                if is_awaited:
+                    self._send_census()
             case TakeCensus():
                 self._send_census(message.expected)
             case Forget():
-                for key in message.ids:
-                    if self._ended.pop(key, None):
-                        shutil.rmtree(self._folder / key, ignore_errors=True)
-                    elif self._remote:
-                        self._remote.forget(key)
+                self._forget(message.ids)
             case ListWorkspaces() if message.worker.via != "agent":
                 if message.id not in self._listing:
                     self._listing.add(message.id)
@@ -121,6 +120,16 @@ class Dispatcher(Actor):
         job.wait()
         remains.outwait(job.folder)
         return EndedJob(job.folder.name, job.last_beat(), load_report(job), job.cause_of_death())
+
+    def _forget(self, keys: tuple[str, ...]) -> None:
+        before = len(self._ended)
+        for key in keys:
+            if self._ended.pop(key, None):
+                shutil.rmtree(self._folder / key, ignore_errors=True)
+            elif self._remote:
+                self._remote.forget(key)
+        if 0 < len(self._ended) < before:
+            self._send_census()
 
     def _list_workspaces(self, letter: Letter, request: ListWorkspaces) -> None:
         self.link.reply(letter, _workspaces(request))

@@ -20,7 +20,7 @@ def save_report(job: Job, report: Report) -> None:
             if report.ending:
                 file.flush()
                 os.fsync(file.fileno())
-        for path in older:
+        for path in older[1:]:  # One stays, as this one may not be on the disk yet when the power goes.
             os.unlink(path)
 
 

@@ -30,7 +30,8 @@ _OPTIONS_WITH_VALUE = ("-u", "--unset", "-C", "--chdir", "-a")  # Of `env` and `
 
 def bridge_family(command: str) -> Family | None:
     """The stock bridge that a shell line names: bare, by path, or as an npm package."""
-    words = [word for word in _words(command) if not _ASSIGNMENT.match(word)]
+    # Split twice, since a word may be the command of `bash -c` or `ssh`.
+    words = [word for outer in _words(command) for word in _words(outer) if not _ASSIGNMENT.match(word)]
     for family, bridge in BRIDGES.items():
         named = re.compile(rf"(^|[\s/])({bridge.executable}|{bridge.package})(@\S+|/\S+\.[cm]?js)?($|[\s;])")
         # `gemini` is also a likely value of another program's option, such as `--provider gemini`.

@@ -17,6 +17,7 @@ from lorenz.session.chore import do_chore
 
 def run_job(bus: Path, mcp_url: str, trace_dir: str, name: str, job: Job, spec: Message) -> None:
     if isinstance(spec, ChoreSpec):
+        adopt_and_collect_orphans()
         do_chore(job, spec, trace_dir)
     elif isinstance(spec, RunSpec):
         terminated = threading.Event()

@@ -39,8 +39,7 @@ class Board:
         self.id_prefix = id_prefix
         self._id = re.compile(rf"{re.escape(id_prefix)}([0-9]{{1,200}})", re.I | re.A)
         self._file_name = re.compile(rf"{self._id.pattern}\.md", re.I | re.A)
-        self._listed: tuple[list[str], Index] = [], {}
-        self._folder_version: files.Version | None = None  # At that listing.
+        self._listed: tuple[files.Version | None, list[str], Index] = None, [], {}  # One value, for threads.
         self._cache: dict[str, tuple[files.Version, Entry | str]] = {}  # By file name.
 
     def id_of_file(self, name: str) -> str | None:
@@ -136,9 +135,10 @@ class Board:
 
     def _index_if_changed(self) -> Index:
         """Some file systems don't date their folders, so this is for where a miss is looked into again."""
+        version, _, index = self._listed
         with suppress(OSError):
-            if files.version(os.stat(self.path)) == self._folder_version:
-                return self._listed[1]
+            if files.version(os.stat(self.path)) == version:
+                return index
         return self._index()
 
     def _index(self) -> Index:
@@ -153,7 +153,7 @@ class Board:
                 f'failed to read board directory "{self.path}": {error.strerror}. '
                 "Set the tracker's `path` to a folder that Lorenz may read."
             ) from None
-        listed, index = self._listed
+        _, listed, index = self._listed
         if names != listed:
             cards = sorted(
                 (int(found[1]), found[1], found[0]) for found in map(self._file_name.fullmatch, names) if found
@@ -161,10 +161,9 @@ class Board:
             index = {}
             for _, digits, name in cards:
                 index[self.id_prefix + digits] = (*index.get(self.id_prefix + digits, ()), name)
-            self._listed = names, index
             for name in set(listed).difference(names):
                 self._cache.pop(name, None)
-        self._folder_version = version
+        self._listed = version, names, index
         return index
 
     def _listing(self, ids: Iterable[str], index: Index, states: set[str] | None = None) -> Listing:
