@@ -11,10 +11,10 @@ MAX_OUTPUT = 4_000_000  # Characters, in the result and in each value on the way
 MAX_LOOPS = 100_000
 MAX_CPU_SECONDS = 5
 MAX_NUMBER_BITS = 10_000
-SHORTEN = "Shorten the issue's text, as in `issue.description | truncate`, or print it fewer times"
+DO_LESS = "Loop less, or shorten the issue's text, as in `issue.description | truncate`."
 # Filters and methods that make as much as a number says.
-_PADDING = ("center", "ljust", "rjust", "zfill", "expandtabs", "indent", "batch", "generate_lorem_ipsum")
-_WIDE_FIELD = re.compile(r"[%:][-+ #<>^=.]{0,3}[0-9]{8}")
+_PADDING = ("center", "ljust", "rjust", "zfill", "expandtabs", "batch", "slice", "tojson")
+_WIDE_FIELD = re.compile(r"[%:][-+ #<>^=.]{0,3}[0-9]{8}|%[-+ #0.]{0,3}\*")
 
 
 class Allowance:
@@ -35,7 +35,7 @@ class Allowance:
     def count_output(self, text: str) -> str:
         self._output += len(text)
         if self._output > MAX_OUTPUT:
-            raise OverflowError(f"output stream limit reached: a template may make {MAX_OUTPUT} characters. {SHORTEN}")
+            raise OverflowError(f"output stream limit reached: a template may make {MAX_OUTPUT} characters")
         return text
 
 
@@ -63,6 +63,8 @@ def check_growth(name: str, arguments: Sequence[Any]) -> None:
             size = (len(one) - 1) * (len(other) - 1)  # The filter has the items first, and the method the separator.
         case "format" | "%", [str(text), *_] if _WIDE_FIELD.search(text):
             size = MAX_OUTPUT + 1
+        case "indent", [str(text), int() | str() as width, *_]:
+            size = (text.count("\n") + 1) * (width if isinstance(width, int) else len(width))
         case _ if name in _PADDING:
             size = max((number for number in arguments if isinstance(number, int)), default=0)
     require_room(f"the result of {name}", size)

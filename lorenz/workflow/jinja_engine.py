@@ -11,7 +11,7 @@ from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from lorenz.workflow.allowance import MAX_NUMBER_BITS, Allowance, check_growth, require_room, within_limit
+from lorenz.workflow.allowance import DO_LESS, MAX_NUMBER_BITS, Allowance, check_growth, require_room, within_limit
 from lorenz.workflow.errors import TemplateError
 from lorenz.workflow.variables import Reference, join_surrogates
 
@@ -79,6 +79,7 @@ _ENVIRONMENT = _Environment(
 )
 _ENVIRONMENT.filters = {name: _limited(name, function) for name, function in _ENVIRONMENT.filters.items()}
 _ENVIRONMENT.filters |= {"_counted": _counted, "_measured": within_limit}
+del _ENVIRONMENT.globals["lipsum"]
 
 
 @lru_cache(maxsize=4)
@@ -121,6 +122,7 @@ def render(source: str, variables: Mapping[str, Any]) -> str:
     except Exception as error:  # A template's expressions are Python's, and can raise anything.
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
         prefix = "undefined variable: " if isinstance(error, jinja2.UndefinedError) else ""
-        raise TemplateError(f"{prefix}{error}", lines[-1] if lines else None) from None
+        fix = DO_LESS if isinstance(error, (OverflowError, MemoryError)) else None
+        raise TemplateError(prefix + (str(error) or repr(error)), lines[-1] if lines else None, fix) from None
     finally:
         _allowance.reset(earlier)

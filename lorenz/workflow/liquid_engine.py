@@ -9,18 +9,22 @@ from typing import Any, TextIO
 
 from liquid import BoundTemplate, Environment, RenderContext
 from liquid.builtin.expressions import BooleanExpression, FilteredExpression
+from liquid.builtin.expressions.primitive import RangeLiteral
 from liquid.builtin.output import Output, OutputNode
 from liquid.builtin.tags.echo_tag import EchoTag
-from liquid.exceptions import LiquidError, LiquidValueError, UndefinedError
+from liquid.exceptions import BlockNestingError, LiquidError, ResourceLimitError, UndefinedError
+from liquid.expression import Expression
 from liquid.output import LimitedStringIO
 from liquid.token import Token
 from liquid.undefined import UNDEFINED, is_undefined
 
 from lorenz.workflow import liquid_dialect, liquid_lexer, shell
-from lorenz.workflow.allowance import MAX_LOOPS, MAX_OUTPUT, Allowance, check_growth, within_limit
+from lorenz.workflow.allowance import DO_LESS, MAX_LOOPS, MAX_OUTPUT, Allowance, check_growth, within_limit
 from lorenz.workflow.errors import TemplateError, did_you_mean
 from lorenz.workflow.liquid_dialect import plain, to_text
 from lorenz.workflow.variables import Reference
+
+TOO_LONG = "an expression has too many parts; split it with `assign`"
 
 
 class _Context(RenderContext):
@@ -49,17 +53,25 @@ class _Context(RenderContext):
         function = super().filter(name, token)
 
         def limited(*arguments: Any, **options: Any) -> object:
-            if any(isinstance(argument, range) and argument[MAX_LOOPS:] for argument in arguments):
-                raise LiquidValueError(f"a range has more than {MAX_LOOPS} items", token=token)
             try:
                 self.allowance.check_time()
                 check_growth(name, arguments)
                 result = within_limit(function(*arguments, **options))
             except OverflowError as error:
-                raise LiquidValueError(str(error), token=token) from None
+                raise ResourceLimitError(str(error), token=token) from None
             return None if is_undefined(result) else plain(result)
 
         return limited
+
+
+class _Range(RangeLiteral):
+    __slots__ = ()
+
+    def evaluate(self, context: RenderContext) -> range:
+        if (numbers := super().evaluate(context))[MAX_LOOPS:]:
+            message = f"loop iteration limit reached: a range has more than {MAX_LOOPS} items"
+            raise ResourceLimitError(message, token=self.token)
+        return numbers
 
 
 class _OutputNode(OutputNode):
@@ -121,10 +133,19 @@ def _line(source: str, index: int) -> int:
 def _located(source: str) -> Iterator[None]:
     try:
         yield
+    except BlockNestingError:
+        raise TemplateError(f"blocks are nested more than {_Environment.block_nesting_limit} deep") from None
     except LiquidError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise TemplateError(TOO_LONG) from None
         index = error.token.start_index if error.token else -1
-        raise TemplateError(str(error.message), _line(source, index) if index >= 0 else None) from None
-    except (ArithmeticError, ValueError, TypeError, RecursionError) as error:
+        fix = DO_LESS if isinstance(error, ResourceLimitError) else None
+        raise TemplateError(str(error.message), _line(source, index) if index >= 0 else None, fix) from None
+    except RecursionError:
+        raise TemplateError(TOO_LONG) from None
+    except OverflowError as error:
+        raise TemplateError(str(error), None, DO_LESS) from None
+    except (ArithmeticError, ValueError, TypeError) as error:
         raise TemplateError(str(error)) from None
 
 
@@ -145,13 +166,23 @@ def _parse(source: str, hook: bool) -> BoundTemplate:
     for name in analysis.tags.keys() & ({"include", "render", "cycle"} if hook else {"include", "render"}):
         line = _line(source, analysis.tags[name][0].index)
         raise TemplateError(f"the {name} tag is not supported", line, "Write the text in its place.")
+    with _located(source):
+        for expression in _expressions(template):
+            if isinstance(expression, BooleanExpression):
+                expression.expression = liquid_dialect.condition(expression.expression)
+            elif isinstance(expression, RangeLiteral):
+                expression.__class__ = _Range  # python-liquid has no hook for a literal.
+    return template
+
+
+def _expressions(template: BoundTemplate) -> list[Expression]:
     nodes, context = list(template.nodes), RenderContext(template)
     for node in nodes:
         nodes += node.children(context, include_partials=False)
-        for expression in node.expressions():
-            if isinstance(expression, BooleanExpression):
-                expression.expression = liquid_dialect.condition(expression.expression)
-    return template
+    expressions = [expression for node in nodes for expression in node.expressions()]
+    for expression in expressions:
+        expressions += expression.children()
+    return expressions
 
 
 def references(source: str, *, hook: bool = False) -> Iterator[Reference]:

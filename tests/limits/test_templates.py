@@ -51,6 +51,11 @@ def test_loops_up_to_the_limit(engine, items):
         ("jinja", "{{ 'a' | center(9999999999) }}"),
         ("jinja", "{{ 'a'.ljust(9999999999) }}"),
         ("jinja", "{{ '%1999999999d' % 1 }}"),
+        ("jinja", "{{ '%*d' % (1999999999, 1) }}"),
+        ("jinja", "{{ [1] | slice(999999999) | list }}"),
+        ("jinja", "{{ [1] | tojson(indent=999999999) }}"),
+        ("jinja", "{{ TEXT | indent(100000) }}"),
+        ("jinja", "{{ TEXT | indent(TEXT) }}"),
         ("jinja", "{{ '{:1999999999}'.format(1) }}"),
         ("jinja", "{{ ((9 ** 999) ** 999) ** 999 }}"),
         ("jinja", "{% set a %}{% for i in range(9999) %}{{ TEXT }}{% endfor %}{% endset %}"),
@@ -61,8 +66,36 @@ def test_loops_up_to_the_limit(engine, items):
     ],
 )
 def test_a_value_that_would_fill_the_memory_is_refused(engine, source):
-    with pytest.raises(TemplateError, match="too large"):
+    with pytest.raises(TemplateError, match=r"too large.*Loop less"):
         render(engine, source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% for i in HUGE reversed %}{% endfor %}",
+        "{% if true and HUGE contains 'a' %}{% endif %}",
+        "{% if false %}{% elsif HUGE == blank %}{% endif %}",
+        "{% tablerow i in HUGE %}{% endtablerow %}",
+        "{% assign a = '' | split: '' | concat: HUGE %}",
+        "{{ HUGE }}",
+    ],
+)
+def test_a_huge_range_is_refused_wherever_it_stands(source):
+    with pytest.raises(TemplateError, match=r"a range has more than 100000 items\. Loop less"):
+        render("liquid", source.replace("HUGE", "(1..9999999999)"))
+
+
+def test_liquid_blocks_up_to_the_limit():
+    assert render("liquid", "{% if true %}" * 30 + "." + "{% endif %}" * 30) == "."
+    with pytest.raises(TemplateError, match="nested more than 30 deep"):
+        render("liquid", "{% if true %}" * 31 + "." + "{% endif %}" * 31)
+
+
+@pytest.mark.parametrize("count", [900, 5000])
+def test_an_endless_condition_is_refused(count):
+    with pytest.raises(TemplateError, match="too many parts"):
+        render("liquid", "{% if true" + " and true" * count + " %}{% endif %}")
 
 
 @pytest.mark.parametrize(
