@@ -12,6 +12,7 @@ from lorenz.model.places import Places
 from lorenz.model.settings import Overrides
 from lorenz.sdk import TrackerError
 from lorenz.tracker.local.board import Board
+from lorenz.tracker.local.files import MAX_CARD_BYTES, TOO_LARGE
 
 
 @click.command()
@@ -43,7 +44,7 @@ def add(
         blockers = [board.read(name if board.canonical(name) else board.id_prefix + name)[0].id for name in blocked_by]
         issue = board.create(
             " ".join(title),
-            sys.stdin.buffer.read().decode("utf-8-sig") if body == "-" else body,
+            _piped_body() if body == "-" else body,
             status or next(iter(tracker.active_states), "Todo"),
             labels,
             priority,
@@ -51,8 +52,6 @@ def add(
         )
     except TrackerError as error:
         raise click.ClickException(str(error)) from None
-    except UnicodeDecodeError:
-        raise click.ClickException("--body -: stdin is not UTF-8 text") from None
     click.echo(issue.id)
     click.echo(f"Wrote {Path(board.path, issue.id)}.md", err=True)
     if not tracker.is_active(issue.state):
@@ -60,3 +59,12 @@ def add(
         click.echo(f"No agent takes it while it is {issue.state}. The active states are: {active}.", err=True)
     elif not read_lock(Places(path.resolve())):
         click.echo("No daemon is running; `lorenz` starts one.", err=True)
+
+
+def _piped_body() -> str:
+    if len(body := sys.stdin.buffer.read(MAX_CARD_BYTES + 1)) > MAX_CARD_BYTES:
+        raise click.ClickException(f"--body -: the card would be {TOO_LARGE}")
+    try:
+        return body.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise click.ClickException("--body -: stdin is not UTF-8 text") from None

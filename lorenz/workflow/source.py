@@ -36,7 +36,7 @@ def split_source(path: Path, source: str) -> tuple[yaml.Node | None, str, int]:
         front = yaml12.split_front_matter(text) or yaml12.FrontMatter(0, 0, 0)
         node = yaml12.compose("\n" * text.count("\n", 0, front.start) + text[front.start : front.end])
     except yaml12.YamlError as error:
-        fix = _yaml_fix(text.split("\n")[: error.line])
+        fix = error.FIX if isinstance(error, yaml12.YamlTooLarge) else _yaml_fix(text.split("\n")[: error.line])
         raise WorkflowError(path, [Problem(f"workflow_parse_error: {error}", error.line, fix)]) from None
     if node and node.tag not in (yaml12.MAP, yaml12.NULL):
         message = "workflow_front_matter_not_a_map: front matter must be a map"

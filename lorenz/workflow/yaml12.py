@@ -36,6 +36,10 @@ class YamlError(yaml.YAMLError):
         self.line = line
 
 
+class YamlTooLarge(YamlError):
+    FIX = "Nest less, and repeat less with aliases."
+
+
 class FrontMatter(NamedTuple):
     """Offsets into the file's text: the YAML is `text[start:end]` and the rest is `text[body:]`."""
 
@@ -97,8 +101,8 @@ def plain_tag(text: str) -> str:
     return next((tag for tag, pattern in _CORE_SCHEMA.items() if pattern.fullmatch(text)), STR)
 
 
-def _error(message: str, place: Any) -> YamlError:
-    return YamlError(message, place.start_mark.line + 1)
+def _error(message: str, place: Any, kind: type[YamlError] = YamlError) -> YamlError:
+    return kind(message, place.start_mark.line + 1)
 
 
 class _Composer:
@@ -137,9 +141,10 @@ class _Composer:
         if isinstance(node, yaml.ScalarNode):
             self._text += len(node.value)
         if depth > MAX_DEPTH:
-            raise _error(f"nesting is deeper than {MAX_DEPTH} levels", event)
+            raise _error(f"nesting is deeper than {MAX_DEPTH} levels", event, YamlTooLarge)
         if self._nodes > MAX_NODES or self._text > MAX_TEXT:
-            raise _error(f"there are more than {MAX_NODES} values or {MAX_TEXT} characters, counting aliases", event)
+            message = f"there are more than {MAX_NODES} values or {MAX_TEXT} characters, counting aliases"
+            raise _error(message, event, YamlTooLarge)
         if node.tag in (SEQ, MAP):
             for child in node.value if node.tag == SEQ else (part for pair in node.value for part in pair):
                 self._charge(child, depth + 1, event)

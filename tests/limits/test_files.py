@@ -1,5 +1,7 @@
 import pytest
+from click.testing import CliRunner
 
+from lorenz.cli.add import add
 from lorenz.tracker.local import card, files
 from lorenz.workflow import yaml12
 from lorenz.workflow.errors import WorkflowError
@@ -28,6 +30,14 @@ def test_a_card_up_to_the_limit(tmp_path):
             files.read(str(path))
 
 
+def test_an_endless_pipe_makes_no_card(tmp_path):
+    (path := tmp_path / "WORKFLOW.md").write_text(f"---\ntracker: {{kind: local, path: {tmp_path}}}\n---\nGo.")
+    with open("/dev/zero", "rb") as zeros:
+        result = CliRunner().invoke(add, ["Title", "--body", "-", "--workflow", str(path)], input=zeros)
+    assert "larger than 1 MiB" in result.stderr
+    assert list(tmp_path.iterdir()) == [path]
+
+
 def aliases(value, count):
     return f"[&a {value}{', *a' * count}]"
 
@@ -45,3 +55,17 @@ def test_yaml_up_to_each_limit(under, over, cause):
     assert yaml12.to_python(yaml12.compose(under))
     with pytest.raises(yaml12.YamlError, match=cause):
         yaml12.compose(over)
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [("[" * 99 + "]" * 99, "64 levels"), (aliases("a" * 100_000, 80), "aliases")],
+    ids=["deep", "long"],
+)
+def test_yaml_past_a_limit_is_not_blamed_on_its_syntax(tmp_path, value, cause):
+    text = f"---\nstatus: Todo\nnotes: {value}\n---\n"
+    (tmp_path / "WORKFLOW.md").write_text(text)
+    with pytest.raises(WorkflowError, match=rf"{cause} \(.*:3\)\. Nest less"):
+        parse_workflow(tmp_path / "WORKFLOW.md")
+    with pytest.raises(card.CardError, match=rf"too much front matter: .*{cause}\. Nest less"):
+        card.parse(text)

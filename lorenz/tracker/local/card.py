@@ -150,6 +150,8 @@ def _keys(source: str) -> dict[str, yaml.Node]:
     """Lorenz's keys, with case and separators taken out."""
     try:
         root = yaml12.compose(source.replace("\N{NO-BREAK SPACE}", " "))  # Pasted from a page, it looks the same.
+    except yaml12.YamlTooLarge as error:
+        raise CardError(f"has too much front matter: {error}. {error.FIX}", error.line) from None
     except yaml12.YamlError as error:
         fix = "Indent with spaces, give each key once, and quote a value that has special characters."
         raise CardError(f"has front matter that is not valid YAML: {error}. {fix}", error.line) from None
