@@ -12,6 +12,8 @@ from lorenz.model.settings import TrackerSettings
 from lorenz.model.snapshot import Reason
 from lorenz.model.time import iso
 
+NAMED_BLOCKERS = 10
+
 
 class Refusal(NamedTuple):
     reason: Reason
@@ -101,8 +103,10 @@ def _blockers(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
     still_open = [blocker for blocker in issue.blockers if not (blocker.state and tracker.is_terminal(blocker.state))]
     if issue.state_type != "unstarted" or not still_open:
         return None
-    names = (f"{each.identifier or each.id or 'an issue'} ({each.state or 'state unknown'})" for each in still_open)
-    return Refusal("blocked", f"it is blocked by {', '.join(names)}", "Finish what blocks it, or remove the link.")
+    named, others = still_open[:NAMED_BLOCKERS], still_open[NAMED_BLOCKERS:]
+    names = ", ".join(f"{each.identifier or each.id or 'an issue'} ({each.state or 'state unknown'})" for each in named)
+    more = f" and {len(others)} more" if others else ""
+    return Refusal("blocked", f"it is blocked by {names}{more}", "Finish what blocks it, or remove the link.")
 
 
 def _parked(issue: Issue, floor: Floor) -> Refusal | None:

@@ -101,6 +101,13 @@ def test_an_issue_that_is_no_longer_ours_stops_and_keeps_its_workspace(world, ch
     assert not world.snapshot().retrying
 
 
+def test_a_crowd_of_blockers_is_counted(world):
+    world.add_issue("A-1", blockers=tuple(Blocker(identifier=f"B-{number}", state="Todo") for number in range(500)))
+    world.advance(30)
+    (waiting,) = world.snapshot().waiting
+    assert waiting.detail.endswith("B-8 (Todo), B-9 (Todo) and 490 more")
+
+
 def test_a_move_after_the_agents_own_write_was_seen_is_a_persons(world):
     agent = world.agent_on(world.add_issue("A-1"))
     agent.moves_issue("In Progress")
