@@ -19,7 +19,9 @@ _ASSIGNMENT = re.compile(
     r"""(?(2)(?:(?!\\?\2)[^\n])++|(?:\[REDACTED\]|[^\s,;&"'=}][^\s,;&"'}]*+))""",
     re.IGNORECASE,
 )
-_BEARER = re.compile(r"\b(bearer[ \t]++)[\w.~+/=-]++", re.IGNORECASE)
+_BEARER = re.compile(
+    r"\b(bearer[ \t]++)(?!(?:tokens?|auth|authentication|header)\.?(?![\w.~+/=-]))[\w.~+/=-]++", re.IGNORECASE
+)
 # "Basic usage" and "basic HTTP" are prose; base64 does not look like a word.
 _BASIC = re.compile(r"\b((?i:basic)[ \t]++)(?!(?:[A-Z]?[a-z]++|[A-Z]++)(?![\w+=]))[A-Za-z0-9+/]++=*+")
 _USER_INFO = re.compile(r"""(://)[^\s/"'?#]+(?=@)""")

@@ -10,6 +10,7 @@ redactor = Redactor(["hunter2", "hunter2-long", "ab"])
     [
         ("ab hunter2-long hunter2", "ab # #"),
         ("Authorization: Bearer a.b-c next", "Authorization: Bearer # next"),
+        ("a bearer token. Bearer tokens, Bearer token.x", "a bearer token. Bearer tokens, Bearer #"),
         ("sent Basic dXNlcjpwYXNz, as in Basic usage", "sent Basic #, as in Basic usage"),
         ("https://me:p@ss@host/a@b", "https://#@host/a@b"),
         ("read op://vault/item/key now", "read # now"),
