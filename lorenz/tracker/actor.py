@@ -30,7 +30,7 @@ from lorenz.tracker.feed import Feed
 from lorenz.tracker.recent import Recent
 
 IDLE_SECONDS = 600
-RECALLED_REQUESTS, RECALLED_BYTES = 10_000, 8 << 20
+RECALLED_REQUESTS, RECALLED_RESULTS, RECALLED_BYTES = 10_000, 256, 8 << 20
 MAX_IN_FLIGHT = 128  # Of each kind of request. Those past it are taken when they are repeated.
 
 
@@ -51,7 +51,7 @@ class Tracker(Actor):
         self._connections: dict[bytes, tuple[Connection, float]] = {}  # By settings, with the time of last use.
         self._in_flight: defaultdict[type[Message], dict[Hashable, Letter]] = defaultdict(dict)
         # So that a repeated request is answered and not run again. A result goes long before the fact that it ran.
-        self._results = Recent[ToolResult](RECALLED_REQUESTS, RECALLED_BYTES)
+        self._results = Recent[ToolResult](RECALLED_RESULTS, RECALLED_BYTES)
         self._ran = Recent[bool](RECALLED_REQUESTS)
         self._feed: Feed | None = None
 
