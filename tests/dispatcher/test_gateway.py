@@ -94,3 +94,19 @@ def test_a_worker_speaks_only_for_its_own_runs_and_nothing_counts_twice(make_rig
     assert owner.ask(RelayAnswer, comment("b", "Said once")) == RelayAnswer("b", 0)
     assert rig.trace(issue).encode() == lines.lines
     assert rig.card(issue).count("Said once") == 1 and "Not mine" not in rig.card(issue)
+
+
+@pytest.mark.slow
+def test_a_message_past_the_limit_costs_the_worker_its_connection(make_rig, join):
+    rig = make_rig(agent_config(f"127.0.0.1:{free_port()}"))
+    token = read_token(rig.run("workers", "invite", "one").stdout)
+    rig.serve()
+    worker = join(token)
+    worker.ask(BeatAnswer)
+    with worker.dealer.get_monitor_socket(zmq.EVENT_DISCONNECTED) as drops:
+        worker.send(RelayCall("a", "t" * (uplink.MAX_UPWARD_BYTES - 1000), b""))
+        assert worker.ask(RelayAnswer).status == 401
+        assert not drops.poll(0)
+        worker.send(RelayCall("b", "t" * uplink.MAX_UPWARD_BYTES, b""))
+        assert drops.poll(40_000)
+        worker.dealer.disable_monitor()

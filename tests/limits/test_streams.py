@@ -19,6 +19,7 @@ from lorenz.hosts.local import LocalHost
 from lorenz.hosts.script import run_script
 from lorenz.model.messages import ToolResult
 from lorenz.session.acp import wire
+from lorenz.tracker.chat.sockets import Closed, connected
 from lorenz.tracker.remote.errors import RemoteError
 from lorenz.tracker.remote.http import HttpClient
 from lorenz.web.handler import Handler
@@ -74,10 +75,15 @@ class SocketLength(WebSocketHandler):
         self.write_message(str(len(message)))
 
 
+class SocketText(WebSocketHandler):
+    def on_message(self, size):
+        self.write_message('"'.ljust(int(size) - 1) + '"')
+
+
 def serve(ask):
     async def run():
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            listen(listener, [("/length", Length), ("/socket", SocketLength)])
+            listen(listener, [("/length", Length), ("/socket", SocketLength), ("/text", SocketText)])
             return await ask(f"127.0.0.1:{listener.getsockname()[1]}")
 
     return asyncio.run(run())
@@ -104,6 +110,18 @@ def test_a_websocket_message_up_to_the_limit():
         return answers, connection.close_code
 
     assert serve(talk) == (["65536", None], 1009)
+
+
+def test_a_chat_services_message_up_to_the_limit():
+    async def talk(address):
+        async with connected("The socket", f"ws://{address}/text") as chat:
+            chat.send(10 * MIB)
+            assert len(await chat.receive(str)) == 10 * MIB - 2
+            chat.send(10 * MIB + 1)
+            with pytest.raises(Closed, match="it will be reopened"):
+                await chat.receive(str)
+
+    serve(talk)
 
 
 def tracker_that_sends(status, megabytes, encoding):

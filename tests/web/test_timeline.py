@@ -35,3 +35,9 @@ def test_markdown_gives_no_markup_and_only_web_links(text, nodes):
 
 def test_endless_emphasis_keeps_its_text():
     assert "deep" in json.dumps(markdown_tree("*a " * 3000 + "deep" + " a*" * 3000))
+
+
+def test_markdown_past_the_limit_is_plain_text():
+    text = "*a* ".ljust(50_000, "b")
+    assert markdown_tree(text)[0][2] == ["em", {}, "a"]
+    assert markdown_tree(text + "b") == [["pre", {}, text + "b"]]

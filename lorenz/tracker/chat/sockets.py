@@ -14,6 +14,7 @@ from lorenz.sdk import TrackerError
 
 T = TypeVar("T")
 HELLO_SECONDS = 30.0
+MAX_FRAME_BYTES = 10 << 20
 UNFINISHED = 4000  # Unlike 1000, it leaves a Discord session open to be resumed.
 
 
@@ -49,7 +50,7 @@ async def connected(name: str, url: str, ping_seconds: float | None = None) -> A
     if not url.startswith(("ws://", "wss://")):
         raise TrackerError(f"{name} could not be opened: the service gave no WebSocket address")
     try:
-        connection = await websocket_connect(url, ping_interval=ping_seconds)
+        connection = await websocket_connect(url, ping_interval=ping_seconds, max_message_size=MAX_FRAME_BYTES)
     except (OSError, HTTPClientError, WebSocketError) as error:
         raise TrackerError(f"{name} could not be opened: {error}. Check that WebSockets may go out.") from None
     try:
