@@ -19,7 +19,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lorenz.ledger.files import write_private
-from lorenz.model.time import now_ms
 from lorenz.model.worker_agents import Agents, tcp_address
 
 TOKEN_PREFIX = "lorenz-join-1."
@@ -31,7 +30,6 @@ class InviteError(ValueError):
 
 class Invite(Struct, frozen=True):
     public_key: str
-    invited_at: int
     draining: bool = False
 
 
@@ -49,7 +47,7 @@ def invite(state: Path, name: str, address: str) -> str:
     public, secret = zmq.curve_keypair()
     token = JoinToken(name, tcp_address(address), zmq.curve_public(daemon_secret(state)).decode(), secret.decode())
     with _editing(state) as invites:
-        invites[name] = Invite(public.decode(), now_ms())
+        invites[name] = Invite(public.decode())
     return TOKEN_PREFIX + base64.urlsafe_b64encode(msgspec.json.encode(token)).decode().rstrip("=")
 
 
