@@ -121,7 +121,7 @@ def clients(lorenz, count):
 
 
 def soak(lorenz, count):
-    """Issues taken to Done, 100 at a time. The services are measured after a tenth, and at the end."""
+    """Issues taken to Done, 100 at a time. The services are measured after 500, and after every 5,000."""
     figures = {}
     with Rig(lorenz) as rig:
         rig.serve()
@@ -131,7 +131,7 @@ def soak(lorenz, count):
             until("its cleanup", lambda: not list(rig.workspaces.glob("BOARD-*")), 60, 0.2)
             for name in names:
                 (rig.board / f"{name}.md").unlink()
-            if done in (count // 10, count):
+            if done == 500 or done % 5000 == 0:
                 time.sleep(3)
                 services = [psutil.Process(pid) for pid in rig.actors().values()]
                 figures[f"memory_mb_at_{done}"] = sum(each.memory_full_info().pss for each in services) / 2**20
@@ -146,7 +146,7 @@ SIZES = {
     history: (10_000, 100_000),
     trace: (100, 1000),
     clients: (5, 50),
-    soak: (5000,),
+    soak: (15_000,),
 }
 
 if __name__ == "__main__":
