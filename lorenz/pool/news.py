@@ -61,8 +61,12 @@ def add(draft: Draft, worker: Worker, source: Source) -> Machine:
 
 def _note_number(draft: Draft, worker_id: str) -> None:
     """An id is never used twice, even if the pool's file was lost."""
-    if numbered := re.fullmatch(r"worker-(\d{1,15})", worker_id):
-        draft.state.last_number = max(draft.state.last_number, int(numbered[1]))
+    draft.state.last_number = max(draft.state.last_number, _number(worker_id))
+
+
+def _number(worker_id: str) -> int:
+    numbered = re.fullmatch(r"worker-(\d{1,15})", worker_id)
+    return int(numbered[1]) if numbered else 0
 
 
 def _on_poison(draft: Draft, poison: Poison) -> None:
@@ -210,7 +214,9 @@ def _on_disposable(draft: Draft, call: Call, workers: Sequence[Worker]) -> None:
         if known.source.driver if known else worker.id in call.known:
             continue
         machine = add(draft, worker, state.source)
-        if state.listed and not known:
+        # An earlier process gave it up, and its call to destroy it may still be on its way.
+        was_dropped = 0 < _number(worker.id) <= state.inherited_number
+        if (state.listed or was_dropped) and not known:
             retire(draft, machine, "it has this pool's label, but is not on record", "reconcile_destroy_unknown")
         else:
             draft.log("adopted", worker.id)

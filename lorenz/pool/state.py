@@ -121,6 +121,7 @@ class State(Struct, kw_only=True):
     meter: Meter = Meter()
     machines: dict[str, Machine] = {}
     last_number: int = 0
+    inherited_number: int = 0  # The last that an earlier process gave out.
     saved: Saved = Saved()
 
     settings: WorkerSettings = WorkerSettings()
@@ -157,5 +158,6 @@ def restore(saved: Saved) -> State:
         meter=saved.meter,
         machines={machine.id: machine for machine in saved.machines},
         last_number=saved.last_number,
+        inherited_number=saved.last_number,
         saved=saved,
     )

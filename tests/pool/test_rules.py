@@ -267,6 +267,17 @@ def test_survivors_are_adopted_even_if_the_pools_file_is_lost():
     assert shown(world) == {"worker-1": "busy", "worker-2": "idle"} and len(world.pool.made) == 2
 
 
+def test_a_worker_that_an_earlier_pool_gave_up_is_not_adopted():
+    world = started(cloud(most=3, warm=1))
+    late = dict(world.pool.machines)
+    world.reload(workflow(cloud(most=3, warm=1, options={"image": "new"})))
+    world.advance(5)
+    world.pool.machines |= late  # Its making outlasted the call to destroy it.
+    world.restart_pool()
+    world.start().advance(5)
+    assert shown(world) == {"worker-2": "idle"} and list(world.pool.machines) == ["worker-2"]
+
+
 @pytest.mark.parametrize(("errors", "left", "seconds"), [({}, 0, 2), ({"destroy": "no"}, 2, 11)])
 def test_a_stop_destroys_the_workers_or_gives_up_at_its_deadline(errors, left, seconds):
     world = started(cloud(warm=2, drain_deadline_ms=10_000), issues=1)
