@@ -25,6 +25,7 @@ PING_SECONDS = 2.5
 FROZEN_AFTER_PINGS = 6  # Counted, not timed: a suspended supervisor must not blame its services.
 QUIT_SECONDS = 5
 INTERRUPTED = 130
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 ECHO_SECONDS = 0.2  # `timeout` and wrappers signal twice, and a closing terminal hangs up twice. That is no haste.
 NEXT_INTENTS: dict[Intent, tuple[Intent, ...]] = {
     "run": ("stop", "drain", "leave", "restart"),
@@ -80,6 +81,8 @@ class Supervisor:
                 self._collect_dead()
                 self._ping()
         finally:
+            # Python drops its handlers as it exits, and a late Ctrl-C would then replace the exit status.
+            signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
             self._quit_services()
         return self._exit
 
@@ -196,7 +199,7 @@ class Supervisor:
             self._intent = intent
             self._plan.on_intent(intent)
             if intent == "restart":
-                signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+                signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
             if intent in ("leave", "restart"):
                 self._exit = Exit(intent)
 

@@ -40,7 +40,8 @@ def test_a_second_signal_kills_what_is_slow_to_stop(make_rig):
     until("an agent", lambda: rig.events("waiting"))
     rig.daemon.send_signal(signal.SIGINT)
     until("the hook", (rig.workspaces / name / "stopping").exists)
-    until("it has exited", lambda: rig.daemon.send_signal(signal.SIGINT) or rig.daemon.poll(), pause=0.3)
+    # So often that one also lands while the interpreter shuts down.
+    until("it has exited", lambda: rig.daemon.send_signal(signal.SIGINT) or rig.daemon.poll(), pause=0.002)
     assert rig.daemon.returncode == 130
     assert not list(filter(alive, rig.processes()))
 
