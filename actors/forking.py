@@ -10,7 +10,9 @@ from contextlib import suppress
 
 from setproctitle import setproctitle
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD)
+from actors.signals import STOP_SIGNALS
+
+SIGNALS = (*STOP_SIGNALS, signal.SIGCHLD)
 
 
 def set_title(title: str) -> None:

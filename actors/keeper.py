@@ -28,7 +28,11 @@ def keep(title: str, name: str, job: Job, lock: int, assignment: int, main: JobM
     child = fork(title, (lock, assignment, lifeline), lambda: _work(name, job, lock, assignment, lifeline, main))
     os.close(assignment)
 
-    signal.signal(signal.SIGTERM, lambda *_: os.kill(child, signal.SIGTERM))
+    def pass_on(*_: object) -> None:
+        with suppress(ProcessLookupError):  # It has just been collected.
+            os.kill(child, signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, pass_on)
     while (ended := os.wait())[0] != child:
         pass
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

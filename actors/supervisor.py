@@ -18,6 +18,7 @@ from actors.jobs import Job
 from actors.keeper import JobMain, keep
 from actors.link import SUPERVISOR
 from actors.service import Child, Service, epoch_ms
+from actors.signals import block_stop_signals
 from actors.tree import Crashed, Finished, Intend, Intent, Ping, Pong, Quit, ServiceStatus, StartJob, Tree
 from actors.wire import Message
 
@@ -25,7 +26,6 @@ PING_SECONDS = 2.5
 FROZEN_AFTER_PINGS = 6  # Counted, not timed: a suspended supervisor must not blame its services.
 QUIT_SECONDS = 5
 INTERRUPTED = 130
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 ECHO_SECONDS = 0.2  # `timeout` and wrappers signal twice, and a closing terminal hangs up twice. That is no haste.
 NEXT_INTENTS: dict[Intent, tuple[Intent, ...]] = {
     "run": ("stop", "drain", "leave", "restart"),
@@ -81,8 +81,7 @@ class Supervisor:
                 self._collect_dead()
                 self._ping()
         finally:
-            # Python drops its handlers as it exits, and a late Ctrl-C would then replace the exit status.
-            signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+            block_stop_signals()
             self._quit_services()
         return self._exit
 
@@ -199,7 +198,7 @@ class Supervisor:
             self._intent = intent
             self._plan.on_intent(intent)
             if intent == "restart":
-                signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+                block_stop_signals()
             if intent in ("leave", "restart"):
                 self._exit = Exit(intent)
 

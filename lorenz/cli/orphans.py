@@ -1,6 +1,7 @@
 """Runs that go on while their workflow has no daemon."""
 
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import psutil
 
 from actors.jobs import Job, jobs_in
 from actors.locks import holders
+from actors.watch import KILLED_FOR_SILENCE, TICK_SECONDS, Watch
+from lorenz.model.console import say
 from lorenz.model.places import Places
 
 
@@ -16,11 +19,23 @@ def orphans_of(workflow: Path) -> list[Job]:
 
 
 def stop_orphans(jobs: list[Job]) -> None:
-    """Each ends in order, and leaves its result for the next daemon."""
+    """Each ends in order, and leaves its result for the next daemon. With no Dispatcher, the stuck are ours to kill."""
     for job in jobs:
-        with suppress(OSError, psutil.Error):
-            for holder in holders(job.lock):
-                holder.send_signal(signal.SIGTERM)
-                holder.send_signal(signal.SIGCONT)
+        _ask_to_stop(job)
+    watches = [Watch(job) for job in jobs]
+    while any(job.is_live() for job in jobs):
+        time.sleep(TICK_SECONDS)
+        for watch in watches:
+            if watch.tick():
+                watch.job.kill()
+                say(f"{watch.job.folder.name} {KILLED_FOR_SILENCE}.")
     for job in jobs:
         job.wait()
+
+
+def _ask_to_stop(job: Job) -> None:
+    with suppress(OSError):
+        for holder in holders(job.lock):
+            with suppress(psutil.Error):
+                holder.send_signal(signal.SIGTERM)
+                holder.send_signal(signal.SIGCONT)

@@ -14,6 +14,7 @@ import termios
 from contextlib import suppress
 
 from actors.forking import fork
+from actors.signals import STOP_SIGNALS
 from lorenz.cli.client import dashboard_link
 from lorenz.model.daemon import LockRecord
 
@@ -76,7 +77,7 @@ def _is_ours() -> bool:
 
 
 def _keep(daemon: int, workflow: str, lifeline: int, output: int) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # They are the daemon's to obey.
+    for number in STOP_SIGNALS:  # They are the daemon's to obey.
         signal.signal(number, lambda *_: None)
     modes, held = termios.tcgetattr(STDIN), bytearray()
     _write(STDOUT, SAVE_CURSOR)

@@ -2,7 +2,6 @@
 
 import shutil
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,6 +10,7 @@ from actors.actor import Actor
 from actors.jobs import Job, jobs_in
 from actors.link import Link
 from actors.tree import Finished, Tree
+from actors.watch import KILLED_FOR_SILENCE, TICK_SECONDS, Watch
 from actors.wire import Letter, Message, Tick
 from lorenz.dispatcher.remote import RemoteJobs
 from lorenz.hosts import remains
@@ -33,22 +33,12 @@ from lorenz.model.messages import (
 )
 from lorenz.model.time import now_ms
 
-TICK_SECONDS = 1
 LAST_TICKS = 3  # For the Coordinator to start what is left to do, before a stop gives up on silent workers.
 SETTLE_TICKS = 3  # One whose remote processes must be waited out holds nothing up for longer.
-SILENT_AFTER_TICKS = 15  # Counted, not timed: after a sleep or a clock jump every job would look silent.
 
 
 class JobGone(Message, frozen=True):
     job: EndedJob
-
-
-@dataclass
-class Watch:
-    job: Job
-    last_beat: int = -1
-    silent_ticks: int = 0
-    killed: bool = False
 
 
 class Dispatcher(Actor):
@@ -80,8 +70,7 @@ class Dispatcher(Actor):
                 self._follow(Job(self._folder / message.id), message)
             case JobGone(job=job):
                 if self._live.pop(job.id).killed:
-                    silence = f"{SILENT_AFTER_TICKS * TICK_SECONDS:g}"
-                    job = replace(job, cause=f"was killed because it gave no sign of life for {silence} s")
+                    job = replace(job, cause=KILLED_FOR_SILENCE)
                 # When many end at once, the next census waits for the answer to the last, and covers them all.
                 is_awaited = not self._ended or job.id in self._settling
                 self._ended[job.id] = job
@@ -160,12 +149,7 @@ class Dispatcher(Actor):
 
     def _kill_the_silent(self) -> None:
         for watch in self._live.values():
-            beat = watch.job.last_beat()
-            watch.silent_ticks = watch.silent_ticks + 1 if beat == watch.last_beat else 0
-            watch.killed &= beat == watch.last_beat
-            watch.last_beat = beat
-            if watch.silent_ticks >= SILENT_AFTER_TICKS and watch.job.is_live():  # Or its remains are waited for.
-                watch.silent_ticks, watch.killed = 0, True
+            if watch.tick():
                 self.in_background(watch.job.kill)
 
 

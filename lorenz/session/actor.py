@@ -3,7 +3,6 @@
 import hashlib
 import os
 import secrets
-import threading
 import time
 
 from msgspec.structs import replace
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from actors.actor import Actor
 from actors.jobs import Job
 from actors.link import Link
+from actors.signals import SignalFlag
 from actors.wire import Letter, Message, Tick
 from lorenz.ledger.reports import save_report
 from lorenz.model.messages import COORDINATOR, Orders, Report, RunSpec, Stop
@@ -41,7 +41,7 @@ class Session(Actor):
     tick_seconds = TICK_MS / 1000
 
     def __init__(
-        self, link: Link, job: Job, spec: RunSpec, mcp_url: str, trace_dir: str, terminated: threading.Event
+        self, link: Link, job: Job, spec: RunSpec, mcp_url: str, trace_dir: str, terminated: SignalFlag
     ) -> None:
         super().__init__(link)
         self._job, self._spec, self._terminated = job, spec, terminated
@@ -121,7 +121,7 @@ class Session(Actor):
     def _check_deadlines(self) -> None:
         now = time.monotonic()
         self._desk.expire()
-        if self._terminated.is_set():
+        if self._terminated.is_raised:
             self._helm.halt(TERMINATED)
         if self._unanswered_ticks * TICK_MS >= self._spec.workflow.orphan_grace_ms:
             self._helm.halt(self._orphaned)

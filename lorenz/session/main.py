@@ -1,13 +1,13 @@
 """What a keeper runs."""
 
 import signal
-import threading
 from pathlib import Path
 
 from actors.jobs import Job
 from actors.link import Link
 from actors.reaping import adopt_and_collect_orphans
 from actors.service import crash_with_any_thread
+from actors.signals import SignalFlag
 from actors.wire import Message
 from lorenz.model.messages import SERVICES, ChoreSpec, RunSpec
 from lorenz.model.routing import agent_for
@@ -20,8 +20,7 @@ def run_job(bus: Path, mcp_url: str, trace_dir: str, name: str, job: Job, spec: 
         adopt_and_collect_orphans()
         do_chore(job, spec, trace_dir)
     elif isinstance(spec, RunSpec):
-        terminated = threading.Event()
-        signal.signal(signal.SIGTERM, lambda *_: terminated.set())
+        terminated = SignalFlag(signal.SIGTERM)
         if agent_for(spec.issue, spec.workflow).executor == "acp":  # A plug-in may start children from any thread.
             adopt_and_collect_orphans()  # Then it takes no search to know that the agent left nothing behind.
         link = Link(name, bus, SERVICES)

@@ -40,8 +40,13 @@ def test_a_watcher_adds_a_card_kills_the_daemon_and_presses_ctrl_c(make_rig):
     until("the new card is handed back", lambda: "DEMO-6  is now Review" in rig.log.read_text(), 100)
     assert "scripted agent" in (workflow.parent / "board/DEMO-6.md").read_text()
 
-    rig.daemon.send_signal(signal.SIGINT)
-    assert rig.daemon.wait(60) == 0
+    def press_ctrl_c():
+        for _ in range(50):
+            rig.daemon.send_signal(signal.SIGINT)
+        return rig.daemon.poll() is not None
+
+    until("it has exited", press_ctrl_c, 60, pause=0.001)
+    assert rig.daemon.returncode == 0
     assert not workflow.parent.exists()
     assert not rig.processes()
 

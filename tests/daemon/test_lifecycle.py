@@ -6,6 +6,8 @@ import shutil
 import signal
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -164,6 +166,47 @@ def test_runs_without_a_daemon_are_named_and_can_be_stopped_and_once_then_goes_o
     assert "BOARD-1: would start" in rig.run("--once", "--dry-run").stderr
     assert rig.run("--once").returncode == 0 and rig.is_done(name)
     assert [run["outcome"] for run in history(rig)] == ["success", "failed"]
+
+
+def test_a_session_ends_in_order_however_many_sigterms_reach_it_and_its_keeper(make_rig):
+    rig = make_rig({"hooks": {"after_run": "touch after_run"}})
+    name = rig.issue(1, "once wait never", "wait never")
+    rig.serve()
+    until("an agent", lambda: rig.events("waiting"))
+    session = psutil.Process(until("its Session", lambda: rig.actors().get("session:run-1")))
+    keeper = session.parent()
+    rig.daemon.kill()
+    rig.daemon.wait()
+
+    def burst():
+        for process in (session, keeper) * 200:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        return not alive(keeper.pid)
+
+    until("the job has ended", burst, pause=0.001)
+    assert (rig.workspaces / name / "after_run").exists()
+    assert (rig.state_folder / "jobs/run-1/exit").read_text() == "exited with status 0"
+
+
+@pytest.mark.slow
+def test_with_no_daemon_stop_kills_a_run_that_gives_no_sign_of_life_and_waits_for_a_slow_one(make_rig):
+    rig = make_rig({"hooks": {"after_run": "touch stopping; sleep 20; touch after_run"}})
+    stuck, slow = rig.issue(1, "wait never"), rig.issue(2, "wait never")
+    rig.serve()
+    until("two agents", lambda: len(rig.events("waiting")) == 2)
+    session = until("its Session", lambda: rig.actors().get("session:run-1"))
+    rig.daemon.kill()
+    rig.daemon.wait()
+    with ThreadPoolExecutor(1) as thread:
+        stopping = thread.submit(rig.run, "stop", seconds=60)
+        until("the hook", (rig.workspaces / stuck / "stopping").exists)
+        os.kill(session, signal.SIGSTOP)
+        stopped = stopping.result()
+    assert json.loads(stopped.stdout) == {"stopped_runs": ["run-1", "run-2"]}
+    assert stopped.stderr == "run-1 was killed because it gave no sign of life for 15 s.\n"
+    assert (rig.workspaces / slow / "after_run").exists()
+    assert not list(filter(alive, rig.processes()))
 
 
 @pytest.mark.slow

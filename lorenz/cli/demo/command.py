@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -16,6 +15,7 @@ from typing import Any
 
 import click
 
+from actors.signals import STOP_SIGNALS, SignalFlag, block_stop_signals
 from lorenz.cli.client import ApiError, dashboard_link, discover
 from lorenz.cli.demo.project import Project
 from lorenz.cli.demo.story import Narrator, show_board, show_work
@@ -44,9 +44,7 @@ def demo(once: bool, agent: Family | None, port: int | None, keep: bool) -> int:
         raise click.ClickException("The demo needs git, which is not on PATH.")
     if agent and not shutil.which(BRIDGES[agent].executable):
         raise click.ClickException(f"{BRIDGES[agent].executable} is not on PATH. Install it: {install_hint(agent)}")
-    interrupted = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: interrupted.set())
+    interrupted = SignalFlag(*STOP_SIGNALS)
     project = Project(Path(tempfile.mkdtemp(prefix="lorenz-demo-")).resolve(), agent)
     try:
         project.create(port or 0, SECONDS_A_STEP_ONCE if once else SECONDS_A_STEP)
@@ -58,7 +56,7 @@ def demo(once: bool, agent: Family | None, port: int | None, keep: bool) -> int:
         click.echo(f"Lorenz demo, in {project.folder}\nThe agent is {who}.\n")
         show_board(project.board.listing().issues)
         problem = _watch(project, once, interrupted)
-        if once and not interrupted.is_set():
+        if once and not interrupted.is_raised:
             cards = project.board.listing().issues
             show_work(project, tuple(card for card in cards if card.state != "Todo"))
             click.echo()
@@ -68,21 +66,25 @@ def demo(once: bool, agent: Family | None, port: int | None, keep: bool) -> int:
         if problem:
             keep = True
             raise click.ClickException(f"The demo did not finish: {problem}")
-        return 130 if once and interrupted.is_set() else 0
+        return 130 if once and interrupted.is_raised else 0
     finally:
+        block_stop_signals()
         if keep:
             click.echo(f"\nThe demo's files and logs are in {project.folder}", err=True)
         else:
             project.remove()
 
 
-def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | None:
+def _watch(project: Project, once: bool, interrupted: SignalFlag) -> str | None:
     """Returns what went wrong. The daemon has exited by then."""
     narrator, daemon = Narrator(project.folder / "traces"), _start(project)
     deadline = time.monotonic() + (REAL_LIMIT_SECONDS if project.agent else SCRIPTED_LIMIT_SECONDS)
     address, was_done = None, False
     try:
-        while not interrupted.wait(0.25):
+        while True:
+            time.sleep(0.25)
+            if interrupted.is_raised:
+                return None
             if daemon.poll() == -signal.SIGKILL:
                 click.secho("The daemon was killed. Starting another, which adopts the live runs.", fg="yellow")
                 daemon = _start(project)
@@ -112,7 +114,6 @@ def _watch(project: Project, once: bool, interrupted: threading.Event) -> str | 
                 if done and not was_done:
                     click.echo("\nThe board is done. The dashboard stays up until Ctrl-C.")
                 was_done = done
-        return None
     finally:
         daemon.terminate()
         daemon.wait()

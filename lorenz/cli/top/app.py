@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 from collections.abc import Callable
 
 import click
@@ -11,6 +10,7 @@ from textual import work
 from textual.app import App
 from textual.binding import Binding
 
+from actors.signals import STOP_SIGNALS
 from lorenz.cli.client import Client, issue_route
 from lorenz.cli.text import Json, cell, spelled_out
 from lorenz.cli.top.daemon import Daemon
@@ -55,7 +55,7 @@ class TopApp(App[bool]):
 
     def run_until_signal(self) -> bool | None:
         async def run() -> bool | None:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            for number in STOP_SIGNALS:
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
             return await self.run_async(mouse=False)  # So that the terminal's own selection and links work.
 
