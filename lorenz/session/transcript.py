@@ -12,7 +12,7 @@ from lorenz.model.issue import Issue
 from lorenz.model.runs import Event, Progress, Usage
 from lorenz.model.time import iso, now_ms
 from lorenz.model.traces import trace_path
-from lorenz.session.acp.updates import ROUTINE_STDERR, Activity
+from lorenz.session.acp.updates import ROUTINE_STDERR, TEXT_CHUNKS, Activity
 from lorenz.session.acp.wire import CUT_MARK, dig, encode, text_at
 from lorenz.session.trace_file import TraceFile
 from lorenz.workflow.redaction import Redactor
@@ -43,6 +43,7 @@ class Transcript:
         self._issue = issue
         self._origin = {"issueId": issue.id, "issueIdentifier": issue.identifier, "runId": run_id, "slot": slot}
         self._redactor = redactor
+        self._speech = redactor.stream()
         self._on_change = on_change
         self._file = TraceFile(trace_path(trace_dir, issue.id), self._log) if trace_dir else None
         self._lock = threading.RLock()
@@ -88,7 +89,7 @@ class Transcript:
 
     def add(self, kind: str, message: Any) -> None:
         """`record`, but the write and the notice wait for `flush`, so that a burst costs one of each."""
-        body = self._render(message) if self._file else b""
+        body = self._render(self._without_streamed_secrets(message)) if self._file else b""
         with self._lock:
             if (at := now_ms()) != self._last_at:
                 self._last_at, self._timestamp = at, iso(at).encode()
@@ -139,6 +140,19 @@ class Transcript:
         with self._lock:
             if self._file:
                 self._file.close()
+
+    def _without_streamed_secrets(self, message: Any) -> Any:
+        update = dig(message, "update")
+        if dig(update, "sessionUpdate") not in TEXT_CHUNKS:
+            return message
+        text = text_at(update, "content", "text")
+        with self._lock:
+            shown = self._speech.piece(text)
+        return (
+            message
+            if shown == text
+            else message | {"update": update | {"content": update["content"] | {"text": shown}}}
+        )
 
     def _render(self, message: Any) -> bytes:
         try:

@@ -1,12 +1,13 @@
 """Keeps secrets out of events, traces and API text. It sees every streamed update, so a miss must be cheap."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
 REDACTED = "[REDACTED]"
 MIN_SECRET_LENGTH = 3
+TELLING_LENGTH = 12  # Longer than what many keys and URLs start with: `github_pat_`, `https://`.
 MAX_DEPTH = 100  # What lies deeper is withheld unread.
 
 _NAME = r"(?:api[_-]?key|authorization|password|secret|token)"
@@ -63,6 +64,9 @@ class Redactor:
                     break
         return text
 
+    def stream(self) -> "StreamRedactor":
+        return StreamRedactor(self._secrets)
+
     def value(self, value: Any) -> Any:
         """A copy of a JSON value with its strings redacted, and withheld whole under a key that names a secret."""
         return self._walk(value, False, 0)
@@ -82,3 +86,33 @@ class Redactor:
         if isinstance(value, (list, tuple)):
             return [self._walk(item, secret, depth + 1) for item in value]
         return value
+
+
+class StreamRedactor:
+    """For known secrets in text that comes a few characters at a time, as a model's does.
+
+    No piece is held back, so a secret's start gets through, until there is enough of it to tell.
+    """
+
+    def __init__(self, secrets: list[str]) -> None:
+        self._starts = {secret: secret[: min(TELLING_LENGTH, len(secret) // 2 + 1)] for secret in secrets}
+        self._longest = max(map(len, secrets), default=1)
+        self._earlier = ""
+
+    def piece(self, text: str) -> str:
+        joined, offset = self._earlier + text, len(self._earlier)
+        self._earlier = joined[-self._longest :]
+        shown, position = [], offset
+        for begins, told, ends in sorted(self._find(joined)):
+            if ends > position:
+                shown += [joined[position:begins], REDACTED if told > position else ""]
+                position = ends
+        return "".join([*shown, joined[position:]])
+
+    def _find(self, text: str) -> Iterator[tuple[int, int, int]]:
+        """Of each secret, whole or still arriving: where it begins, where it can be told, and where it ends."""
+        for secret, start in self._starts.items():
+            at = -1
+            while (at := text.find(start, at + 1)) >= 0:
+                if secret.startswith(seen := text[at : at + len(secret)]):
+                    yield at, at + len(start), at + len(seen)

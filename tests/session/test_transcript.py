@@ -86,6 +86,14 @@ def test_the_summary_says_what_the_agent_is_doing():
     assert events(transcript) == ["ENG-1 turn_started", "ENG-1 stderr a warning"]
 
 
+def test_a_secret_said_letter_by_letter_is_not_in_the_trace(make, path):
+    transcript = make()
+    for letter in f"use {SECRET} now":
+        say(transcript, letter)
+    said = "".join(line["message"]["update"]["content"]["text"] for line in lines(path))
+    assert said == f"use {SECRET[: min(11, len(SECRET) // 2)]}[REDACTED] now"
+
+
 def test_a_hook_event_has_its_command_and_output(make):
     transcript = make()
     hook = {"status": "failed", "hookName": "before_run", "command": 'echo "a"\nfalse', "exitCode": 1, "output": SECRET}

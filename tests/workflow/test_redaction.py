@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lorenz.workflow.redaction import Redactor
 
@@ -37,3 +39,30 @@ def test_deep_nesting_neither_crashes_nor_leaks():
     for _ in range(5000):
         value = [value]
     assert "hunter2" not in str(redactor.value(value))
+
+
+def streamed(secrets, pieces):
+    stream = Redactor(secrets).stream()
+    return [stream.piece(piece).replace("[REDACTED]", "#") for piece in pieces]
+
+
+@pytest.mark.parametrize(
+    ("pieces", "expected"),
+    [
+        (["use h", "un", "te", "r2 now"], ["use h", "un", "#", " now"]),
+        (["hunter", "2", "-", "long, hunter2", "."], ["#", "", "", ", #", "."]),
+        (["hun", "gry ", "hunters"], ["hun", "gry ", "hunters"]),
+        (["see https://", "example.org"], ["see https://", "example.org"]),
+    ],
+)
+def test_a_secret_is_followed_across_pieces(pieces, expected):
+    assert streamed(["hunter2", "hunter2-long", "https://hooks.example/T1/B2/c3d4"], pieces) == expected
+
+
+@given(st.text("ABCDEF0123", min_size=3, max_size=60), st.sets(st.integers(0, 70)))
+def test_however_a_secret_is_cut_only_its_start_gets_through(secret, cuts):
+    text, cuts = f"it is {secret}, so", sorted(cuts)
+    pieces = [text[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
+    before, _, after = "".join(streamed([secret], pieces)).partition("#")
+    assert f"it is {secret[: min(11, len(secret) // 2)]}".startswith(before) and before.startswith("it is ")
+    assert after.lstrip("#") == ", so"
