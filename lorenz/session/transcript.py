@@ -148,11 +148,10 @@ class Transcript:
         text = text_at(update, "content", "text")
         with self._lock:
             shown = self._speech.piece(text)
-        return (
-            message
-            if shown == text
-            else message | {"update": update | {"content": update["content"] | {"text": shown}}}
-        )
+        if shown == text:
+            return message
+        content = update["content"] | {"text": shown}
+        return message | {"update": update | {"content": content}}
 
     def _render(self, message: Any) -> bytes:
         try:

@@ -86,7 +86,7 @@ def test_the_summary_says_what_the_agent_is_doing():
     assert events(transcript) == ["ENG-1 turn_started", "ENG-1 stderr a warning"]
 
 
-def test_a_secret_said_letter_by_letter_is_not_in_the_trace(make, path):
+def test_a_secret_said_letter_by_letter_leaves_only_its_start_in_the_trace(make, path):
     transcript = make()
     for letter in f"use {SECRET} now":
         say(transcript, letter)
