@@ -216,6 +216,7 @@ def test_a_dropped_socket_misses_nothing_however_old_the_thread(backend, slack, 
             new = backend.seed("While it was down").id
         watcher.sees(new, "Todo")
         watcher.sees(old, "Todo")
+        until("the socket is back", slack.has_socket)  # A poll that was already due can find both before it is.
         assert len(watcher.errors()) == 1
 
         (first,) = slack.sockets
