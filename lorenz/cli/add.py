@@ -8,8 +8,8 @@ import click
 from lorenz.cli.options import number_option, workflow_option
 from lorenz.cli.workflows import load, locate, peek
 from lorenz.model.lock import read_lock
-from lorenz.model.places import Places
 from lorenz.model.settings import Overrides
+from lorenz.model.state_paths import StatePaths
 from lorenz.sdk import TrackerError
 from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.files import MAX_CARD_BYTES, TOO_LARGE
@@ -57,7 +57,7 @@ def add(
     if not tracker.is_active(issue.state):
         active = ", ".join(tracker.active_states)
         click.echo(f"No agent takes it while it is {issue.state}. The active states are: {active}.", err=True)
-    elif not read_lock(Places(path.resolve())):
+    elif not read_lock(StatePaths(path.resolve())):
         click.echo("No daemon is running; `lorenz` starts one.", err=True)
 
 

@@ -13,7 +13,7 @@ from lorenz.cli.options import workflow_argument
 from lorenz.cli.starter import render
 from lorenz.cli.workflows import locate
 from lorenz.model.bridges import BRIDGES, Family, install_hint
-from lorenz.model.places import Places, workspace_name
+from lorenz.model.state_paths import StatePaths, workspace_name
 from lorenz.sdk import Starter
 from lorenz.skills import copy_skills
 from lorenz.workflow.plugins import PluginError, tracker_provider
@@ -61,7 +61,7 @@ def init(workflow_path: str | None, agent: Family | None, tracker: str, force: b
     agent = agent or _installed_agent()
     repository = _git(folder, "rev-parse", "--show-toplevel")
     # Outside the project, so that an agent's git and its searches never reach the user's own files.
-    workspaces = f"~/.lorenz/workspaces/{workspace_name(folder.name)}-{Places(path.resolve()).key[:6]}"
+    workspaces = f"~/.lorenz/workspaces/{workspace_name(folder.name)}-{StatePaths(path.resolve()).key[:6]}"
     text = render(
         "init",
         agent=agent,

@@ -12,7 +12,7 @@ import click
 from lorenz.cli.client import NotRunning, dashboard_link, discover
 from lorenz.cli.options import workflow_argument, workflow_option
 from lorenz.cli.workflows import locate
-from lorenz.model.places import Places
+from lorenz.model.state_paths import StatePaths
 
 
 @click.command()
@@ -29,7 +29,7 @@ def open(workflow_path: str | None, workflow: str | None, print_link: bool) -> N
     address, link = (dashboard_link(client.endpoint.address, token) for token in (None, client.token))
     if print_link:
         click.echo(link)
-    elif launch_browser(redirect_file(Places(path.resolve()).state, link).as_uri()):
+    elif launch_browser(redirect_file(StatePaths(path.resolve()).state, link).as_uri()):
         click.echo(f"Opened {address}\nIf your browser could not read the file, use the link of `lorenz open --print`.")
     else:
         raise click.ClickException("No browser was found. Set BROWSER, or use the link of `lorenz open --print`.")

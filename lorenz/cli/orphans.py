@@ -11,11 +11,11 @@ from actors.jobs import Job, jobs_in
 from actors.locks import holders
 from actors.watch import KILLED_FOR_SILENCE, TICK_SECONDS, Watch
 from lorenz.model.console import say
-from lorenz.model.places import Places
+from lorenz.model.state_paths import StatePaths
 
 
 def orphans_of(workflow: Path) -> list[Job]:
-    return [job for job in jobs_in(Places(workflow.resolve()).jobs) if job.is_live()]
+    return [job for job in jobs_in(StatePaths(workflow.resolve()).jobs) if job.is_live()]
 
 
 def stop_orphans(jobs: list[Job]) -> None:

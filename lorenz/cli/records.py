@@ -6,7 +6,7 @@ from lorenz.cli.client import ApiError
 from lorenz.cli.text import Json
 from lorenz.cli.workflows import peek
 from lorenz.ledger.events import find_issue_id, read_events, recent_identifiers
-from lorenz.model.places import Places
+from lorenz.model.state_paths import StatePaths
 from lorenz.model.traces import trace_path
 from lorenz.web.views.changes import changes_view
 from lorenz.web.views.runs import RunNotFound, runs_view
@@ -20,7 +20,7 @@ class Records:
 
     def __init__(self, path: Path) -> None:
         workflow = peek(path)
-        self._ledger = Places(path.resolve()).ledger(workflow.ledger_path)
+        self._ledger = StatePaths(path.resolve()).ledger(workflow.ledger_path)
         self._trace_dir, self._log_file = workflow.server.trace_dir, workflow.log_file
 
     def runs(self, query: dict[str, str]) -> Json:

@@ -14,7 +14,7 @@ from lorenz.cli.text import echo_json, table
 from lorenz.cli.workflows import locate, peek
 from lorenz.ledger import invites
 from lorenz.model.lock import read_lock
-from lorenz.model.places import Places
+from lorenz.model.state_paths import StatePaths
 from lorenz.model.time import iso_or_none
 from lorenz.model.worker_agents import TOKEN_VARIABLE, AgentInfo, is_wildcard, tcp_address
 
@@ -31,13 +31,13 @@ def workers() -> None:
 @workflow_option
 def invite(name: str, address: str | None, replacing: bool, workflow: str | None) -> None:
     """Print the join token for a new worker. It is a secret, and is shown only now."""
-    with _places(workflow) as places:
-        if name in invites.invited(places.state) and not replacing:
+    with _paths(workflow) as paths:
+        if name in invites.invited(paths.state) and not replacing:
             raise click.ClickException(f"{name} is invited already. --replace gives it a new token, and ends the old.")
-        address = tcp_address(address or _configured_address(places.workflow))
+        address = tcp_address(address or _configured_address(paths.workflow))
         if is_wildcard(address):
             raise click.ClickException(f"No worker can dial {address}. Give this machine's name or address.")
-        click.echo(invites.invite(places.state, name, address))
+        click.echo(invites.invite(paths.state, name, address))
     click.echo(f"On {name}, put this in ${TOKEN_VARIABLE} and run `lorenz worker`. It will dial {address}.", err=True)
 
 
@@ -46,9 +46,9 @@ def invite(name: str, address: str | None, replacing: bool, workflow: str | None
 @json_option
 def list_workers(workflow: str | None, as_json: bool) -> None:
     """Show the invited workers, and which of them are online."""
-    with _places(workflow) as places:
-        invited, status = invites.invited(places.state), invites.last_status(places.state)
-        is_running = read_lock(places) is not None
+    with _paths(workflow) as paths:
+        invited, status = invites.invited(paths.state), invites.last_status(paths.state)
+        is_running = read_lock(paths) is not None
     seen = {info.name: info for info in status.agents}
     rows = []
     for name, each in sorted(invited.items()):
@@ -84,9 +84,9 @@ def list_workers(workflow: str | None, as_json: bool) -> None:
 @workflow_option
 def drain(name: str, undo: bool, workflow: str | None) -> None:
     """Give NAME no new runs. Those that it has go on."""
-    with _places(workflow) as places:
-        if not invites.set_draining(places.state, name, not undo):
-            raise _unknown(places.state, name)
+    with _paths(workflow) as paths:
+        if not invites.set_draining(paths.state, name, not undo):
+            raise _unknown(paths.state, name)
     click.echo(f"{name} takes runs again." if undo else f"{name} takes no new runs. --undo reverses this.")
 
 
@@ -95,18 +95,18 @@ def drain(name: str, undo: bool, workflow: str | None) -> None:
 @workflow_option
 def revoke(name: str, workflow: str | None) -> None:
     """Cut NAME off, and end its token."""
-    with _places(workflow) as places:
-        if not invites.revoke(places.state, name):
-            raise _unknown(places.state, name)
+    with _paths(workflow) as paths:
+        if not invites.revoke(paths.state, name):
+            raise _unknown(paths.state, name)
     click.echo(f"{name} is revoked. Any runs of its own move elsewhere after agent.orphan_grace_ms.")
 
 
 @contextmanager
-def _places(workflow: str | None) -> Iterator[Places]:
+def _paths(workflow: str | None) -> Iterator[StatePaths]:
     if not (path := locate(None, workflow)).is_file():
         raise click.ClickException(f"missing_workflow_file: {path}. Run this in its folder, or pass --workflow.")
     try:
-        yield Places(path.resolve())
+        yield StatePaths(path.resolve())
     except ValueError as error:
         raise click.ClickException(f"{error}.") from None
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from actors.wire import Message
 from lorenz.coordinator.state import Chore, Question, Run, State, Timer
-from lorenz.model.messages import ChoreSpec, Forget, PostNote, RunSpec
+from lorenz.model.jobs import JobSpec
+from lorenz.model.messages import Forget, PostNote
 from lorenz.model.runs import Event, RunRecord
 from lorenz.workflow.redaction import Redactor
 
@@ -43,7 +44,7 @@ Effect = Send | Reply | Log | Record
 
 def needs_record(effect: Send) -> bool:
     """These must wait until the step is on disk. Each is sent again by a later step."""
-    return isinstance(effect.message, RunSpec | ChoreSpec | Forget | PostNote)
+    return isinstance(effect.message, JobSpec | Forget | PostNote)
 
 
 class Draft:

@@ -5,7 +5,9 @@ from itertools import islice
 from lorenz.coordinator import endings
 from lorenz.coordinator.draft import REPEAT_MS, Draft
 from lorenz.coordinator.state import Chore, Run, Timer
-from lorenz.model.messages import DISPATCHER, Census, ChoreSpec, EndedJob, Forget, RunSpec, TakeCensus
+from lorenz.model.jobs import JobSpec, NotifySpec, RemovalSpec, RunSpec, WrapUpSpec
+from lorenz.model.messages import DISPATCHER, Census, EndedJob, Forget, TakeCensus
+from lorenz.model.workspaces import Owner, WorkspaceLocation
 
 CHORES_AT_ONCE = 8
 FORKS_AT_ONCE = 16  # Until they report. More would only starve the services that start them.
@@ -72,26 +74,45 @@ def _run_spec(draft: Draft, run: Run) -> RunSpec:
         slot=run.slot,
         ensemble_size=run.size,
         attempt=run.attempt,
-        worker=run.site.worker,
-        root=run.site.root,
-        workspace=run.site.workspace,
+        owner=Owner("", run.issue.id),
+        location=WorkspaceLocation(run.site.worker, run.site.root, run.site.folder, run.site.workspace),
         conversation=run.conversation,
     )
 
 
-def _chore_spec(draft: Draft, key: str, chore: Chore) -> ChoreSpec:
-    workflow, site = draft.state.workflow, chore.site
-    return ChoreSpec(
+def _chore_spec(draft: Draft, key: str, chore: Chore) -> JobSpec:
+    workflow, site, issue = draft.state.workflow, chore.site, chore.issue
+    owner, location = Owner("", issue.id), WorkspaceLocation(site.worker, site.root, site.folder, site.workspace)
+    if chore.hook == "notify":
+        return NotifySpec(
+            id=key,
+            issue=issue,
+            hooks=workflow.hooks,
+            folder=site.workspace,
+            event=chore.stdin,
+            secrets=workflow.secrets,
+        )
+    if chore.hook == "after_run":
+        return WrapUpSpec(
+            id=key,
+            issue=issue,
+            owner=owner,
+            location=location,
+            hooks=workflow.hooks,
+            secrets=workflow.secrets,
+            workers=workflow.worker,
+            slot=0,
+            after_run=True,
+        )
+    return RemovalSpec(
         id=key,
-        hook=chore.hook,
+        issue=issue,
+        owner=owner,
+        location=location,
         hooks=workflow.hooks,
-        issue=chore.issue,
-        worker=site.worker,
-        root=site.root,
-        workspace=site.folder if site.folder and chore.hook == "before_remove" else site.workspace,
         secrets=workflow.secrets,
         workers=workflow.worker,
-        stdin=chore.stdin,
+        keep_days=7,
     )
 
 

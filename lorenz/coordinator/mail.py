@@ -4,7 +4,7 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.orders import send_orders
 from lorenz.coordinator.state import Run, State
 from lorenz.model.issue import Comment, Issue
-from lorenz.model.messages import Said
+from lorenz.model.messages import IssueMessage
 
 MAX_MESSAGE_BYTES = 64 << 10
 MAX_WAITING_BYTES = 256 << 10
@@ -21,7 +21,7 @@ def post(draft: Draft, issue: Issue, message: Comment, only_to: Run | None = Non
     """Returns the runs that it went to."""
     books = draft.books
     draft.change_totals(said=books.totals.said + 1)
-    said = Said(books.totals.said, message.at, message.author, _shortened(message.text))
+    said = IssueMessage(books.totals.said, message.at, message.author, _shortened(message.text))
     draft.log("message_queued", f"{issue.identifier} {said.author}: {draft.redact(said.text)[:200]}", issue.id)
     runs = [books.runs[only_to.id]] if only_to else _listeners(draft.state, issue)
     for run in runs:

@@ -11,10 +11,10 @@ from lorenz.coordinator.gates import Floor, first_refusal, plan
 from lorenz.coordinator.state import Cursor, Reservation, Run, Site, seat
 from lorenz.model.issue import Issue
 from lorenz.model.messages import POOL, TRACKER, Acknowledge
-from lorenz.model.places import workspace_name
 from lorenz.model.routing import agent_for, agent_routes
 from lorenz.model.runs import Worker
 from lorenz.model.settings import TrackerSettings, Workflow
+from lorenz.model.state_paths import workspace_name
 from lorenz.model.workers import Demand, Lease, Placement, Want
 
 DEMAND = "demand"

@@ -8,10 +8,10 @@ from actors.tree import Intent
 from actors.wire import Message
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Issue
-from lorenz.model.messages import Report, Said, Stop, ToolResult
+from lorenz.model.messages import IssueMessage, Report, Stop, ToolResult
 from lorenz.model.runs import Event, Progress, Usage, Worker
 from lorenz.model.settings import HookName, Workflow
-from lorenz.model.workers import NoPlace, Poison, WorkerStatus
+from lorenz.model.workers import PlacementRefusal, Poison, WorkerStatus
 
 FIRST_BACKOFF_MS = 10_000
 
@@ -79,7 +79,7 @@ class Run(Struct, frozen=True, kw_only=True):
     token_hash: str = ""  # Set by its first report.
     progress: Progress = Progress()  # As of the last change in usage.
     events_seen: int = 0
-    inbox: tuple[Said, ...] = ()
+    inbox: tuple[IssueMessage, ...] = ()
     calls: dict[str, Timer] = {}  # Tool calls in flight.
     wrote: bool = False  # A tool call wrote, and the issue has not been read since.
     stop: Stop | None = None
@@ -164,7 +164,7 @@ class Books(Struct, kw_only=True):
     retries: dict[str, Retry] = {}  # By seat.
     chores: dict[str, Chore] = {}
     parked: dict[str, Park] = {}  # By issue id.
-    mail: dict[str, tuple[Said, ...]] = {}  # By issue id: for its next run.
+    mail: dict[str, tuple[IssueMessage, ...]] = {}  # By issue id: for its next run.
     notes: dict[str, tuple[Issue, str]] = {}  # Comments to post, by an id that outlasts a restart.
     tabs: dict[str, Tab] = {}  # By issue id.
     cursors: dict[str, Cursor] = {}  # By issue id.
@@ -237,8 +237,8 @@ class State(Struct, kw_only=True):
 
     reservations: dict[str, Reservation] = {}  # By seat.
     demand_changed: bool = True
-    pool_full: NoPlace | None = None
-    no_place: dict[str, NoPlace] = {}  # By issue id, until the next poll asks again.
+    pool_full: PlacementRefusal | None = None
+    no_place: dict[str, PlacementRefusal] = {}  # By issue id, until the next poll asks again.
     poisoned: dict[str, Poison] = {}
     workers: tuple[WorkerStatus, ...] = ()
     pool_closed: bool = False

@@ -26,7 +26,9 @@ def advance(draft: Draft) -> None:
     machines = (THIS_MACHINE, *(status.worker for status in state.workers if status.keeps_workspaces))
     if worker := next((worker for worker in machines if worker.host not in state.swept), None):
         state.sweeping, state.swept = worker, state.swept | {worker.host}
-        draft.ask(SWEEP, DISPATCHER, lambda id: ListWorkspaces(id, root_on(worker, workflow), worker, workflow.worker))
+        draft.ask(
+            SWEEP, DISPATCHER, lambda id: ListWorkspaces(id, root_on(worker, workflow), worker, workflow.worker, "", 7)
+        )
 
 
 def on_workspaces(draft: Draft, answer: Workspaces) -> None:
@@ -34,8 +36,12 @@ def on_workspaces(draft: Draft, answer: Workspaces) -> None:
         return
     if answer.error:
         draft.log("startup_workspace_cleanup_failed", answer.error)
-    elif answer.identifiers:
-        draft.ask(SWEEP, TRACKER, lambda id: Fetch(id, draft.state.workflow.tracker, answer.identifiers))
+    elif answer.found:
+        draft.ask(
+            SWEEP,
+            TRACKER,
+            lambda id: Fetch(id, draft.state.workflow.tracker, tuple(it.identifier for it in answer.found)),
+        )
 
 
 def on_fetched(draft: Draft, question: Fetch, answer: Fetched) -> None:

@@ -23,13 +23,13 @@ from lorenz.ledger.event_log import append_events, crash_event
 from lorenz.model.console import say
 from lorenz.model.daemon import PREFLIGHT, REAL_PATH, Boot, LockRecord, Options
 from lorenz.model.messages import COORDINATOR, DISPATCHER, POOL, SERVICES, TRACKER, WEB
-from lorenz.model.places import Places
 from lorenz.model.runs import Event
 from lorenz.model.settings import Overrides, Workflow
+from lorenz.model.state_paths import StatePaths
 from lorenz.model.time import now_ms
 from lorenz.pool.actor import WorkerPool
 from lorenz.session.main import run_job
-from lorenz.session.rehearsal import rehearse
+from lorenz.session.warmup import warm_up
 from lorenz.tracker.actor import Tracker
 from lorenz.web import service as web
 from lorenz.workflow.redaction import Redactor
@@ -50,21 +50,21 @@ def run_daemon(
 ) -> int:
     """Run until stopped, and return the exit status. It forks, so the caller must have no threads."""
     # A restart stays with its state, though a link to the workflow may point at a new file by now.
-    places = Places(Path(os.environ.pop(REAL_PATH, "") or Path(workflow.path).resolve()))
-    ledger = places.ledger(workflow.ledger_path)
+    paths = StatePaths(Path(os.environ.pop(REAL_PATH, "") or Path(workflow.path).resolve()))
+    ledger = paths.ledger(workflow.ledger_path)
     if PREFLIGHT in os.environ:
-        check_restart(workflow, options, places, ledger)
+        check_restart(workflow, options, paths, ledger)
         return 0
     descriptors = Descriptors()
     try:
-        lock = DaemonLock(places, ledger, descriptors)
-        vacate_roles(places.state, SERVICES)
+        lock = DaemonLock(paths, ledger, descriptors)
+        vacate_roles(paths.state, SERVICES)
         schema.prepare(ledger)
         check_books(ledger)
-        places.jobs.mkdir(exist_ok=True)
-        has_jobs = any(job.is_live() for job in jobs_in(places.jobs))
-        listeners = listen(workflow.server, options.dashboard, places, has_jobs, descriptors)
-        bus = bus_folder(places)
+        paths.jobs.mkdir(exist_ok=True)
+        has_jobs = any(job.is_live() for job in jobs_in(paths.jobs))
+        listeners = listen(workflow.server, options.dashboard, paths, has_jobs, descriptors)
+        bus = bus_folder(paths)
     except schema.LedgerError as error:
         raise StartupError(str(error)) from None
     except OSError as error:
@@ -72,18 +72,18 @@ def run_daemon(
     descriptors.close_unclaimed()
 
     record = lock.publish(listeners.endpoint, workflow)
-    boot = Boot(workflow, overrides, options, places, ledger, record, listeners.mcp_url, listeners.api, listeners.mcp)
+    boot = Boot(workflow, overrides, options, paths, ledger, record, listeners.mcp_url, listeners.api, listeners.mcp)
     # The event's name is the one that users' log filters know.
     started = Event(now_ms(), "lorenz_ts_started", f"lorenz {__version__} pid={record.pid}")
     append_events(Path(workflow.log_file), [started])
     if options.dashboard:
         say(f"Observability API listening on {listeners.endpoint.address}")
     on_ready(record)
-    rehearse(workflow)
+    warm_up(workflow)
 
     ending = Supervisor(_plan(boot, bus, lock)).run()
     if ending.intent == "restart":
-        os.environ[REAL_PATH] = str(places.workflow)
+        os.environ[REAL_PATH] = str(paths.workflow)
         descriptors.restart()
     _clean_up(ending, boot, bus)
     lock.release()
@@ -97,13 +97,13 @@ def _plan(boot: Boot, bus: Path, lock: DaemonLock) -> Plan:
         services=(
             Service(TRACKER, Tracker.serve),
             Service(COORDINATOR, lambda link: Coordinator.serve(link, boot)),
-            Service(DISPATCHER, lambda link: Dispatcher.serve(link, boot.places.jobs, boot)),
-            Service(POOL, lambda link: WorkerPool.serve(link, boot.places.state)),
+            Service(DISPATCHER, lambda link: Dispatcher.serve(link, boot.paths.jobs, boot)),
+            Service(POOL, lambda link: WorkerPool.serve(link, boot.paths.state)),
             Service(WEB, lambda link: web.serve(link, boot), listening),
         ),
         job_main=partial(run_job, bus, boot.mcp_url, boot.workflow.server.trace_dir),
         bus=bus,
-        roles=boot.places.state,
+        roles=boot.paths.state,
         stop_seconds=2 * boot.workflow.hooks.timeout_ms / 1000 + STOP_MARGIN_SECONDS,
         on_crash=partial(_report_crash, boot.workflow),
         gives_up=boot.options.once,
@@ -122,8 +122,8 @@ def _report_crash(workflow: Workflow, service: ServiceStatus) -> None:
 def _clean_up(ending: Exit, boot: Boot, bus: Path) -> None:
     if not ending.orderly and not boot.options.dry_run:
         say("Killing the runs. The next start records them.")
-        for job in jobs_in(boot.places.jobs):
+        for job in jobs_in(boot.paths.jobs):
             job.kill()
     if boot.lock.endpoint.kind == "socket":
-        boot.places.control_socket.unlink(missing_ok=True)
-    remove_bus(boot.places, bus)
+        boot.paths.control_socket.unlink(missing_ok=True)
+    remove_bus(boot.paths, bus)

@@ -15,29 +15,29 @@ from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
 from lorenz.model.daemon import LOCK_HEARTBEAT_MS, LOCK_STALE_MS, Endpoint, LockRecord
 from lorenz.model.lock import guard_of, read_lock
-from lorenz.model.places import Places
 from lorenz.model.settings import Workflow
+from lorenz.model.state_paths import StatePaths
 from lorenz.model.time import iso, now_ms
 
 
 class DaemonLock:
-    def __init__(self, places: Places, ledger: Path, descriptors: Descriptors) -> None:
-        self._places = places
+    def __init__(self, paths: StatePaths, ledger: Path, descriptors: Descriptors) -> None:
+        self._paths = paths
         self._descriptors = descriptors
         self._files: list[Path] = []
         self._record: LockRecord | None = None
         self._beat_at = 0
-        self._previous = read_lock(places)
+        self._previous = read_lock(paths)
         if self._previous and not self._previous.guarded:
             raise self._taken()
-        for path in places.lock_files:
+        for path in paths.lock_files:
             with suppress(OSError):  # The workflow's folder may be read-only.
                 _make_folder(path.parent)
                 if not self._take(guard_of(path)):
                     raise self._taken()
                 self._files.append(path)
-        if places.lock_files[-1] not in self._files:
-            raise StartupError(f"daemon_lock_unavailable: cannot write in {places.state}. Check its owner and disk.")
+        if paths.lock_files[-1] not in self._files:
+            raise StartupError(f"daemon_lock_unavailable: cannot write in {paths.state}. Check its owner and disk.")
         ledger.parent.mkdir(parents=True, exist_ok=True)
         if not self._take(ledger.with_name(f"{ledger.name}.lock")):
             raise StartupError(
@@ -52,7 +52,7 @@ class DaemonLock:
             pid=os.getpid(),
             hostname=socket.gethostname(),
             started_at=iso(now_ms()),
-            workflow_path=str(self._places.workflow),
+            workflow_path=str(self._paths.workflow),
             named_path=workflow.path,
             workspace_root=workflow.workspace.root,
             lock_path=str(self._files[0]),
@@ -89,7 +89,7 @@ class DaemonLock:
         return descriptor is not None
 
     def _taken(self) -> StartupError:
-        owner = read_lock(self._places)
+        owner = read_lock(self._paths)
         if owner is None:
             return StartupError("daemon_already_running: another daemon for this workflow is starting or stopping.")
         where = f"pid={owner.pid} endpoint={owner.endpoint.address}"

@@ -7,11 +7,11 @@ from lorenz.daemon.errors import StartupError
 from lorenz.daemon.sockets import try_address
 from lorenz.ledger import schema
 from lorenz.model.daemon import Options
-from lorenz.model.places import Places
 from lorenz.model.settings import Workflow
+from lorenz.model.state_paths import StatePaths
 
 
-def check_restart(workflow: Workflow, options: Options, places: Places, ledger: Path) -> None:
+def check_restart(workflow: Workflow, options: Options, paths: StatePaths, ledger: Path) -> None:
     """By now it has been imported, and has loaded the workflow in the daemon's own environment."""
     if ledger.exists():
         try:
@@ -20,4 +20,4 @@ def check_restart(workflow: Workflow, options: Options, places: Places, ledger: 
         except schema.LedgerError as error:
             raise StartupError(str(error)) from None
     if options.dashboard:
-        try_address(workflow.server, places)
+        try_address(workflow.server, paths)

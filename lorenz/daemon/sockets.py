@@ -13,8 +13,8 @@ from actors.jobs import jobs_in
 from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
 from lorenz.model.daemon import Endpoint
-from lorenz.model.places import Places
 from lorenz.model.settings import ServerSettings
+from lorenz.model.state_paths import StatePaths
 
 BACKLOG = 1024
 MAX_BUS_PATH_BYTES = 88  # With a service's name, a socket's path must stay under 104.
@@ -29,9 +29,9 @@ class Listeners:
     mcp_url: str
 
 
-def listen(server: ServerSettings, dashboard: bool, places: Places, has_jobs: bool, held: Descriptors) -> Listeners:
+def listen(server: ServerSettings, dashboard: bool, paths: StatePaths, has_jobs: bool, held: Descriptors) -> Listeners:
     # Agents that outlived the last daemon still call the addresses that it had.
-    previous = _last_addresses(places) if has_jobs or held.restarted else []
+    previous = _last_addresses(paths) if has_jobs or held.restarted else []
     ports = [server.port] if server.port else [*(port for _, port in previous[:1]), 0]
     main = _first_free(server.host, ports if dashboard else [*ports, 0], held)
     address = (server.host, main.getsockname()[1])
@@ -44,28 +44,28 @@ def listen(server: ServerSettings, dashboard: bool, places: Places, has_jobs: bo
         remedy = "Change server.mcp_port, or remove it: remote agents don't need it"
         opened["127.0.0.1", server.mcp_port] = _first_free("127.0.0.1", [server.mcp_port], held, remedy)
     with suppress(OSError):
-        (places.state / "addresses").write_text("".join(f"{host} {port}\n" for host, port in opened))
+        (paths.state / "addresses").write_text("".join(f"{host} {port}\n" for host, port in opened))
 
     host = WILDCARDS.get(server.host, server.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{address[1]}/"
     if dashboard:
         return Listeners((main,), tuple(opened.values())[1:], Endpoint("http", url), f"{url}mcp")
-    control = _unix(places.control_socket, held)
-    return Listeners((control,), tuple(opened.values()), Endpoint("socket", str(places.control_socket)), f"{url}mcp")
+    control = _unix(paths.control_socket, held)
+    return Listeners((control,), tuple(opened.values()), Endpoint("socket", str(paths.control_socket)), f"{url}mcp")
 
 
-def try_address(server: ServerSettings, places: Places) -> None:
+def try_address(server: ServerSettings, paths: StatePaths) -> None:
     """Raises StartupError unless the running daemon has that port already, or it is free."""
-    ours = server.port in (port for _, port in _last_addresses(places))
+    ours = server.port in (port for _, port in _last_addresses(paths))
     _first_free(server.host, [0 if ours else server.port], Descriptors()).close()
 
 
-def bus_folder(places: Places) -> Path:
+def bus_folder(paths: StatePaths) -> Path:
     """Where the actors' sockets are. It is remembered, since live Sessions go on dialling it."""
-    link = places.state / "bus"
+    link = paths.state / "bus"
     # Logouts and cleaners empty the runtime folders, so those serve only when the home's path is too long.
-    at_home = places.state.parent.with_name("run") / places.key[:16]
-    usual = at_home if len(os.fsencode(at_home)) <= MAX_BUS_PATH_BYTES else places.control_socket.with_suffix("")
+    at_home = paths.state.parent.with_name("run") / paths.key[:16]
+    usual = at_home if len(os.fsencode(at_home)) <= MAX_BUS_PATH_BYTES else paths.control_socket.with_suffix("")
     folder = link.readlink() if link.is_symlink() and link.readlink().parent.parent.is_dir() else usual
     for each in (folder.parent, folder):
         _make_private(each)
@@ -75,18 +75,18 @@ def bus_folder(places: Places) -> Path:
     return folder
 
 
-def remove_bus(places: Places, bus: Path) -> None:
+def remove_bus(paths: StatePaths, bus: Path) -> None:
     """Unless a job is left that dials it."""
-    if not any(job.is_live() for job in jobs_in(places.jobs)):
+    if not any(job.is_live() for job in jobs_in(paths.jobs)):
         shutil.rmtree(bus, ignore_errors=True)
         with suppress(OSError):
-            (places.state / "bus").unlink()
+            (paths.state / "bus").unlink()
 
 
-def _last_addresses(places: Places) -> list[tuple[str, int]]:
+def _last_addresses(paths: StatePaths) -> list[tuple[str, int]]:
     try:
         return [
-            (host, int(port)) for host, port in map(str.split, (places.state / "addresses").read_text().splitlines())
+            (host, int(port)) for host, port in map(str.split, (paths.state / "addresses").read_text().splitlines())
         ]
     except (OSError, ValueError):
         return []

@@ -22,7 +22,7 @@ from lorenz.ledger.files import write_private
 from lorenz.ledger.invites import JoinToken
 from lorenz.model.console import say
 from lorenz.model.messages import COORDINATOR, DISPATCHER
-from lorenz.model.places import Places
+from lorenz.model.state_paths import StatePaths
 from lorenz.session.main import run_job
 from lorenz.uplink.actor import Uplink, WorkerBoot
 from lorenz.workflow import templates
@@ -34,15 +34,15 @@ def run_worker(token: JoinToken, slots: int, keep_runs: bool) -> int:
     """Run until stopped, and return the exit status. It forks, so the caller must have no threads."""
     # Not by the worker's key: a new token for the same name finds the runs of the old one.
     identity = hashlib.sha256(f"{token.daemon_key} {token.name}".encode()).hexdigest()
-    places = Places(Path.home() / identity)
+    paths = StatePaths(Path.home() / identity)
     try:
-        boot = _prepare(places, token, slots, keep_runs)
-        bus = bus_folder(places)
+        boot = _prepare(paths, token, slots, keep_runs)
+        bus = bus_folder(paths)
     except OSError as error:
         raise StartupError(f"startup_failed: {error}. Check that path's permissions and free space.") from None
     mcp_url = f"http://127.0.0.1:{boot.mcp_socket.getsockname()[1]}/mcp"
     templates.preload_engines()
-    say(f"Lorenz {__version__} worker {token.name}: {slots} slots, for {token.address}. State: {places.state}")
+    say(f"Lorenz {__version__} worker {token.name}: {slots} slots, for {token.address}. State: {paths.state}")
 
     def job_main(name: str, job: Job, spec: Message) -> None:
         run_job(bus, mcp_url, str(boot.spools / job.folder.name / "traces"), name, job, spec)
@@ -51,26 +51,26 @@ def run_worker(token: JoinToken, slots: int, keep_runs: bool) -> int:
         title="lorenz worker",
         services=(
             Service(COORDINATOR, lambda link: Uplink.serve(link, boot), (boot.mcp_socket.fileno(),)),
-            Service(DISPATCHER, lambda link: Dispatcher.serve(link, places.jobs)),
+            Service(DISPATCHER, lambda link: Dispatcher.serve(link, paths.jobs)),
         ),
         job_main=job_main,
         bus=bus,
-        roles=places.state,
+        roles=paths.state,
         stop_seconds=STOP_SECONDS,
         on_crash=lambda service: say(crash_event(service, str).message),
         on_beat=lambda: None,
         on_intent=lambda _: None,
     )
     ending = Supervisor(plan).run()
-    for job in () if ending.orderly else jobs_in(places.jobs):
+    for job in () if ending.orderly else jobs_in(paths.jobs):
         job.kill()
-    remove_bus(places, bus)
+    remove_bus(paths, bus)
     return ending.status
 
 
-def _prepare(places: Places, token: JoinToken, slots: int, keep_runs: bool) -> WorkerBoot:
-    state, spools = places.state, places.state / "spools"
-    for folder in (state, places.jobs, spools):
+def _prepare(paths: StatePaths, token: JoinToken, slots: int, keep_runs: bool) -> WorkerBoot:
+    state, spools = paths.state, paths.state / "spools"
+    for folder in (state, paths.jobs, spools):
         folder.mkdir(0o700, parents=True, exist_ok=True)
     if try_lock(state / "worker.lock", patience_seconds=0.5) is None:
         raise StartupError(f"worker_already_running: {token.name} is running on this machine. Stop that one first.")
@@ -80,9 +80,9 @@ def _prepare(places: Places, token: JoinToken, slots: int, keep_runs: bool) -> W
         keep_runs=keep_runs,
         home=_home(state, has_jobs=any(spools.iterdir())),
         state=state,
-        jobs=places.jobs,
+        jobs=paths.jobs,
         spools=spools,
-        mcp_socket=_listen(places),
+        mcp_socket=_listen(paths),
     )
 
 
@@ -98,10 +98,10 @@ def _home(state: Path, has_jobs: bool) -> str:
     return name.read_text()
 
 
-def _listen(places: Places) -> socket.socket:
+def _listen(paths: StatePaths) -> socket.socket:
     """On the port of the last start, which agents that outlived it still call."""
-    memory, port = places.state / "mcp-port", 0
-    if any(job.is_live() for job in jobs_in(places.jobs)):
+    memory, port = paths.state / "mcp-port", 0
+    if any(job.is_live() for job in jobs_in(paths.jobs)):
         with suppress(OSError, ValueError):
             port = int(memory.read_text())
     try:

@@ -13,25 +13,25 @@ from actors.tree import Finished, Tree
 from actors.watch import KILLED_FOR_SILENCE, TICK_SECONDS, Watch
 from actors.wire import Letter, Message, Tick
 from lorenz.dispatcher.remote import RemoteJobs
-from lorenz.hosts import remains
+from lorenz.hosts import remote_processes
 from lorenz.hosts.open import open_host
 from lorenz.hosts.workspace import WorkspaceError, expand_paths, list_workspaces
 from lorenz.ledger.reports import load_report
 from lorenz.model.console import say
 from lorenz.model.daemon import Boot
+from lorenz.model.jobs import JobSpec, NotifySpec, RemovalSpec, RunSpec, WrapUpSpec
 from lorenz.model.messages import (
     COORDINATOR,
     Census,
-    ChoreSpec,
     EndedJob,
     Forget,
     ListWorkspaces,
-    RunSpec,
     TakeCensus,
     Workspaces,
     session_name,
 )
 from lorenz.model.time import now_ms
+from lorenz.model.workspaces import OwnedFolder, Owner
 
 LAST_TICKS = 3  # For the Coordinator to start what is left to do, before a stop gives up on silent workers.
 SETTLE_TICKS = 3  # One whose remote processes must be waited out holds nothing up for longer.
@@ -64,9 +64,9 @@ class Dispatcher(Actor):
 
     def receive(self, letter: Letter) -> None:
         match message := letter.message:
-            case RunSpec() | ChoreSpec() if self._remote and message.worker.via == "agent":
+            case RunSpec() | WrapUpSpec() | RemovalSpec() if self._remote and message.worker.via == "agent":
                 self._remote.start(message)
-            case RunSpec() | ChoreSpec() if message.id not in self._live and message.id not in self._ended:
+            case RunSpec() | WrapUpSpec() | RemovalSpec() | NotifySpec() if message.id not in self._live | self._ended:
                 self._follow(Job(self._folder / message.id), message)
             case JobGone(job=job):
                 if self._live.pop(job.id).killed:
@@ -96,18 +96,18 @@ class Dispatcher(Actor):
             case _ if self._remote:
                 self._remote.receive(letter)
 
-    def _follow(self, job: Job, spec: RunSpec | ChoreSpec | None = None) -> None:
+    def _follow(self, job: Job, spec: JobSpec | None = None) -> None:
         self._live[job.folder.name] = Watch(job)
         self.in_background(lambda: JobGone(self._see_through(job, spec)))
 
-    def _see_through(self, job: Job, spec: RunSpec | ChoreSpec | None) -> EndedJob:
+    def _see_through(self, job: Job, spec: JobSpec | None) -> EndedJob:
         if spec:
             try:
-                job.start(self.link, session_name(spec.id) if isinstance(spec, RunSpec) else f"chore:{spec.id}", spec)
+                job.start(self.link, session_name(spec.id) if isinstance(spec, RunSpec) else f"job:{spec.id}", spec)
             except OSError as error:
                 return EndedJob(spec.id, now_ms(), None, f"could not be started: {error}")
         job.wait()
-        remains.outwait(job.folder)
+        remote_processes.outwait(job.folder)
         return EndedJob(job.folder.name, job.last_beat(), load_report(job), job.cause_of_death())
 
     def _forget(self, keys: tuple[str, ...]) -> None:
@@ -156,6 +156,7 @@ class Dispatcher(Actor):
 def _workspaces(request: ListWorkspaces) -> Workspaces:
     try:
         with closing(open_host(request.worker, request.workers)) as host:
-            return Workspaces(request.id, tuple(list_workspaces(host, *expand_paths(host, request.root))))
+            names = list_workspaces(host, *expand_paths(host, request.root))
+            return Workspaces(request.id, tuple(OwnedFolder(Owner(request.project, name), name) for name in names))
     except WorkspaceError as error:
         return Workspaces(request.id, error=str(error))

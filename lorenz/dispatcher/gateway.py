@@ -17,7 +17,7 @@ from lorenz.model import uplink
 from lorenz.model.messages import Report, Workspaces
 from lorenz.model.worker_agents import ChangesRead
 
-KINDS = (uplink.Beat, uplink.TraceLines, uplink.JobResult, uplink.RelayCall, Report, Workspaces, ChangesRead)
+KINDS = (uplink.Beat, uplink.TraceLines, uplink.JobDelivery, uplink.RelayCall, Report, Workspaces, ChangesRead)
 BIND_AGAIN_SECONDS = 1
 BACKLOG = 200  # Per worker, each way.
 

@@ -15,7 +15,7 @@ import msgspec
 from lorenz.dispatcher.remote_job import Record, RemoteJob
 from lorenz.ledger.files import write_private
 from lorenz.model.traces import changes_path, trace_path
-from lorenz.model.uplink import JobResult, TraceLines
+from lorenz.model.uplink import JobDelivery, TraceLines
 from lorenz.workflow.redaction import REDACTED
 
 MIN_SECRET_BYTES = 8  # A shorter one could be a piece of the JSON around it.
@@ -76,7 +76,7 @@ class Intake:
             if not is_exact:
                 job.note(trace_position=self.trace_size(job.record.issue_id), spool_offset=job.spooled)
 
-    def store_changes(self, record: Record, result: JobResult) -> None:
+    def store_changes(self, record: Record, result: JobDelivery) -> None:
         """Raises OSError."""
         files = {
             changes_path(self._trace_dir, record.issue_id, slot).with_suffix(".note"): note

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lorenz.hosts.skills import Tree, read_skill
 from lorenz.hosts.workspace import WorkspaceError, explained
-from lorenz.model.messages import ChoreSpec, RunSpec
+from lorenz.model.jobs import HostJobSpec, WorkspaceJobSpec, WrapUpSpec
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.uplink import FRESH_MS, Assignment, SkillFile, Terms
 
@@ -18,25 +18,32 @@ HOOK_KILL_MS = 5000
 MAX_SKILL_BYTES = 32 << 20
 
 
-def terms_for(spec: RunSpec | ChoreSpec) -> Terms:
-    if isinstance(spec, ChoreSpec):  # It takes no orders, so there is nothing to wait for but its hook.
+def terms_for(spec: HostJobSpec) -> Terms:
+    if isinstance(spec, WorkspaceJobSpec):  # It takes no orders, so there is nothing to wait for but its hook.
         return Terms(spec.hooks.timeout_ms + FRESH_MS, STOP_MS)
     hooks = spec.workflow.hooks
     after_run_ms = hooks.timeout_ms + HOOK_KILL_MS if "after_run" in hooks.scripts else 0
     return Terms(spec.workflow.orphan_grace_ms + FRESH_MS, STOP_MS + after_run_ms)
 
 
-def pack(spec: RunSpec | ChoreSpec) -> Assignment:
+def pack(spec: HostJobSpec) -> Assignment:
     """The job as a local one, without the tracker's or the driver's credentials. Raises WorkspaceError."""
-    here = replace(spec.worker, host="")
-    if isinstance(spec, ChoreSpec):
-        chore = replace(spec, worker=here, workers=WorkerSettings(), secrets=())
-        return Assignment(terms_for(spec), chore=replace(chore, secrets=_held_by(chore, spec.secrets)))
+    here = replace(spec.location, worker=replace(spec.worker, host=""))
+    if isinstance(spec, WorkspaceJobSpec):
+        job = replace(spec, location=here, workers=WorkerSettings(), secrets=())
+        job = replace(job, secrets=_held_by(job, spec.secrets))
+        return (
+            Assignment(terms_for(spec), wrap_up=job)
+            if isinstance(job, WrapUpSpec)
+            else Assignment(terms_for(spec), removal=job)
+        )
     whole = spec.workflow
     tracker = replace(whole.tracker, endpoint=None, api_key=None, options={}, packs={})
     workflow = replace(whole, source="", tracker=tracker, worker=WorkerSettings(), secrets=())
     workflow = replace(workflow, secrets=_held_by(workflow, whole.secrets))
-    return Assignment(terms_for(spec), run=replace(spec, worker=here, workflow=workflow), skills=_skills(whole.skills))
+    return Assignment(
+        terms_for(spec), run=replace(spec, location=here, workflow=workflow), skills=_skills(whole.skills)
+    )
 
 
 def _held_by(value: object, secrets: tuple[str, ...]) -> tuple[str, ...]:

@@ -17,22 +17,21 @@ from lorenz.dispatcher.roster import OFFLINE_AFTER_TICKS, Peer, Roster, changes_
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.files import write_private
 from lorenz.model.daemon import Boot
+from lorenz.model.jobs import HostJobSpec, RunSpec
 from lorenz.model.messages import (
     COORDINATOR,
     POOL,
-    ChoreSpec,
     EndedJob,
     ListWorkspaces,
     Notice,
     Orders,
     Report,
-    RunSpec,
     Workspaces,
 )
 from lorenz.model.runs import Ending
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.time import now_ms
-from lorenz.model.uplink import Assignment, Beat, BeatAnswer, Dismissed, JobResult, RelayCall, TraceLines, TraceStored
+from lorenz.model.uplink import Assignment, Beat, BeatAnswer, Dismissed, JobDelivery, RelayCall, TraceLines, TraceStored
 from lorenz.model.worker_agents import Agents, ChangesRead, ListAgents, ReadChanges, tcp_address
 
 INBOX_LIMIT = 200
@@ -54,7 +53,7 @@ class RemoteJobs:
     def __init__(self, actor: Actor, boot: Boot, on_ended: Callable[[], None]) -> None:
         self._actor, self._link = actor, actor.link
         self._on_ended = on_ended
-        self._folder, state = boot.places.jobs, boot.places.state
+        self._folder, state = boot.paths.jobs, boot.paths.state
         self._jobs = {job.record.id: job for job in RemoteJob.all_in(self._folder)}
         self._gateway = Gateway(state, actor.post, lambda: actor.actor_inbox.qsize() > INBOX_LIMIT)  # type: ignore[attr-defined]
         self._roster = Roster(state, lambda peer: self._gateway.send(peer.connection, REVOKED))
@@ -79,7 +78,7 @@ class RemoteJobs:
     def out_of_reach(self) -> list[str]:
         return [key for key in self.live() if self._jobs[key].silent_ticks >= OFFLINE_AFTER_TICKS]
 
-    def start(self, spec: RunSpec | ChoreSpec) -> None:
+    def start(self, spec: HostJobSpec) -> None:
         if (known := self._jobs.get(spec.id)) and not known.record.forgotten:
             return
         self._intake.learn(spec.workflow.secrets if isinstance(spec, RunSpec) else spec.secrets)
@@ -221,7 +220,7 @@ class RemoteJobs:
                 with self._storing(job):
                     self._intake.store_lines(job, message)
                 self._send(name, TraceStored(message.job, self._intake.stored(job)))
-            case JobResult() if job := self._job_of(name, message.job.id):
+            case JobDelivery() if job := self._job_of(name, message.job.id):
                 self._on_result(job, message)
             case RelayCall():
                 self._roster.read_invites()  # A write does not get the second until the next tick.
@@ -230,7 +229,7 @@ class RemoteJobs:
             case Workspaces() | ChangesRead() if asked := self._questions.pop((name, letter.ref), None):
                 self._link.reply(asked, replace(message, id=letter.ref) if isinstance(message, Workspaces) else message)
 
-    def _on_result(self, job: RemoteJob, result: JobResult) -> None:
+    def _on_result(self, job: RemoteJob, result: JobDelivery) -> None:
         if (stored := self._intake.stored(job)) < result.trace_bytes:
             self._send(job.record.worker, TraceStored(job.record.id, stored))
         elif job.is_live:
@@ -295,7 +294,7 @@ class RemoteJobs:
                 self._link.send(COORDINATOR, notice)
 
 
-def _pack(spec: RunSpec | ChoreSpec) -> Packed:
+def _pack(spec: HostJobSpec) -> Packed:
     try:
         return Packed(spec.id, packing.pack(spec))
     except WorkspaceError as error:

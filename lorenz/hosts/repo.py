@@ -18,8 +18,8 @@ from lorenz.hosts.changes import save_text
 from lorenz.hosts.host import Host
 from lorenz.hosts.script import run_script
 from lorenz.hosts.workspace import WorkspaceError, explained, is_prepared, note_path
-from lorenz.model.places import workspace_name
 from lorenz.model.repos import credentials_of, is_url, without_credentials
+from lorenz.model.state_paths import workspace_name
 
 CACHES = "~/.lorenz/repos"  # Not under the root, which is often a temporary folder: a URL's branches are kept here.
 TIMEOUT_MS = 1_800_000

@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lorenz.model.places import Places
 from lorenz.model.settings import Overrides, Workflow
+from lorenz.model.state_paths import StatePaths
 
 PREFLIGHT = "LORENZ_PREFLIGHT"  # Set: only check that a restart would work.
 REAL_PATH = "LORENZ_HANDOVER_WORKFLOW"
@@ -51,7 +51,7 @@ class Boot:
     workflow: Workflow  # As it was at the start. Only the Coordinator knows the one in force.
     overrides: Overrides
     options: Options
-    places: Places
+    paths: StatePaths
     ledger: Path
     lock: LockRecord
     mcp_url: str

@@ -10,7 +10,7 @@ import msgspec
 
 from actors.locks import is_locked
 from lorenz.model.daemon import LockRecord
-from lorenz.model.places import Places
+from lorenz.model.state_paths import StatePaths
 
 
 def guard_of(lock_file: Path) -> Path:
@@ -18,16 +18,16 @@ def guard_of(lock_file: Path) -> Path:
     return lock_file.with_suffix("")
 
 
-def read_lock(places: Places) -> LockRecord | None:
+def read_lock(paths: StatePaths) -> LockRecord | None:
     """None unless its daemon may still be alive."""
-    return next(_living(places.lock_files), None)
+    return next(_living(paths.lock_files), None)
 
 
 def find_lock(workflow: Path) -> LockRecord | None:
     """Also that of a daemon that was started through a link which has since been pointed at another file."""
-    places = Places(workflow.resolve())
-    others = _living(places.state.parent.glob(f"*/{places.lock_files[-1].name}"))
-    return read_lock(places) or next((lock for lock in others if lock.named_path == os.path.abspath(workflow)), None)
+    paths = StatePaths(workflow.resolve())
+    others = _living(paths.state.parent.glob(f"*/{paths.lock_files[-1].name}"))
+    return read_lock(paths) or next((lock for lock in others if lock.named_path == os.path.abspath(workflow)), None)
 
 
 def _living(lock_files: Iterable[Path]) -> Iterator[LockRecord]:

@@ -10,8 +10,10 @@ from msgspec import Struct
 
 from actors.wire import Message
 from lorenz.model.issue import Issue, Listing, NewComments
+from lorenz.model.jobs import JobResult
 from lorenz.model.runs import Approval, Ending, Event, Outcome, Progress, Worker
-from lorenz.model.settings import HookName, Hooks, TrackerSettings, WorkerSettings, Workflow
+from lorenz.model.settings import TrackerSettings, WorkerSettings
+from lorenz.model.workspaces import OwnedFolder, Owner, WorkspaceLocation
 
 TRACKER, COORDINATOR, DISPATCHER, POOL, WEB = SERVICES = ("tracker", "coordinator", "dispatcher", "pool", "web")
 
@@ -74,6 +76,20 @@ class NotePosted(Message, frozen=True):
     id: str
 
 
+class MoveIssue(Message, frozen=True):
+    """-> IssueMoved. Twice is as good as once."""
+
+    id: str
+    tracker: TrackerSettings
+    issue_id: str
+    state: str
+
+
+class IssueMoved(Message, frozen=True):
+    id: str
+    error: str | None = None
+
+
 class TrackerChanged(Message, frozen=True):
     """Tracker -> Coordinator: worth a poll now."""
 
@@ -90,6 +106,7 @@ class ToolSpec(Struct, frozen=True):
     description: str
     input_schema: dict[str, Any]
     read_only: bool
+    moves: bool = False  # Its calls may move an issue, and DescribeMove says which.
 
 
 class ListTools(Message, frozen=True):
@@ -123,6 +140,22 @@ class ToolResult(Message, frozen=True):
     payload: Any
     is_error: bool = False
     call: str = ""  # The CallTool's id.
+
+
+class DescribeMove(Message, frozen=True):
+    """-> MoveDescribed. Which issue would this call move, and to which state? It changes nothing."""
+
+    id: str
+    tracker: TrackerSettings
+    issue_id: str  # Of the run that calls.
+    name: str
+    arguments: dict[str, Any]
+
+
+class MoveDescribed(Message, frozen=True):
+    issue_id: str | None = None  # As `Issue.id`. None: the call moves nothing.
+    state: str = ""
+    refusal: ToolResult | None = None  # It could not be told, so the call must not be made.
 
 
 # Web and the Coordinator.
@@ -180,40 +213,10 @@ class CallEnded(Message, frozen=True):
     wrote: bool
 
 
-# The Dispatcher. A job is a process tree under a keeper: a run's Session, or a chore.
+# A run and the Coordinator.
 
 
-class RunSpec(Message, frozen=True, kw_only=True):
-    """Start this run, unless it has been started."""
-
-    id: str
-    workflow: Workflow
-    issue: Issue
-    slot: int
-    ensemble_size: int
-    attempt: int
-    worker: Worker
-    root: str
-    workspace: str
-    conversation: str | None = None  # An agent session to load.
-
-
-class ChoreSpec(Message, frozen=True, kw_only=True):
-    """Run one hook in a workspace that has no run, and after `before_remove`, remove the workspace."""
-
-    id: str
-    hook: HookName
-    hooks: Hooks
-    issue: Issue
-    worker: Worker
-    root: str
-    workspace: str
-    secrets: tuple[str, ...] = ()
-    workers: WorkerSettings = WorkerSettings()
-    stdin: str = ""
-
-
-class Said(Struct, frozen=True):
+class IssueMessage(Struct, frozen=True):
     """A person's message to an agent."""
 
     number: int
@@ -237,10 +240,11 @@ class Report(Message, frozen=True, kw_only=True):
     progress: Progress = Progress()
     between_turns: bool = False  # It waits to be cleared for the turn after `progress.turn_count`.
     events: dict[int, Event] = {}  # By number, until Orders acknowledge them.
-    heard: int = 0  # The number of the last Said that reached the agent.
+    heard: int = 0  # The number of the last IssueMessage that reached the agent.
     approvals: tuple[Approval, ...] = ()
     checked: Checked | None = None
     ending: Ending | None = None
+    result: JobResult | None = None  # With the ending.
 
 
 class Stop(Struct, frozen=True):
@@ -257,11 +261,14 @@ class Orders(Message, frozen=True, kw_only=True):
     issue: Issue | None = None  # The latest read, sent while the Session is between turns.
     cleared: int = 0  # The issue was still this run's after so many completed turns.
     stop: Stop | None = None
-    inbox: tuple[Said, ...] = ()
+    inbox: tuple[IssueMessage, ...] = ()
     events_seen: int = 0
     answers: dict[str, bool] = {}  # Approval id -> whether it is granted.
     report_seconds: int = 1  # When there is no news. It grows with the number of runs.
     check: int = 0  # Run `hooks.verify`, once for each number.
+
+
+# The Dispatcher, whose jobs are in `lorenz.model.jobs`.
 
 
 class TakeCensus(Message, frozen=True):
@@ -289,15 +296,35 @@ class Forget(Message, frozen=True):
 
 
 class ListWorkspaces(Message, frozen=True):
-    """-> Workspaces"""
+    """-> Workspaces. It also deletes the project's removed workspaces whose time is up."""
 
     id: str
     root: str
     worker: Worker
     workers: WorkerSettings
+    project: str
+    keep_days: int
 
 
 class Workspaces(Message, frozen=True):
+    """The project's own, without those that a person restored less than `keep_days` ago."""
+
     id: str
-    identifiers: tuple[str, ...] = ()
+    found: tuple[OwnedFolder, ...] = ()
+    error: str | None = None
+
+
+class RestoreWorkspace(Message, frozen=True):
+    """-> WorkspaceRestored. A repeat gets the same answer."""
+
+    id: str
+    owner: Owner
+    identifier: str
+    location: WorkspaceLocation
+    workers: WorkerSettings
+
+
+class WorkspaceRestored(Message, frozen=True):
+    id: str
+    path: str | None = None  # None with no error: that host has no removed workspace of this issue.
     error: str | None = None

@@ -86,6 +86,7 @@ class WorkspaceSettings(Struct, frozen=True, kw_only=True):
     remote_root: str = ""  # For other machines: `~` and `$VAR` are left for them to expand.
     repo: str | None = None
     base: str | None = None
+    copy: tuple[str, ...] = ()  # Relative to the repository's folder.
 
 
 class Hooks(Struct, frozen=True, kw_only=True):
@@ -136,6 +137,7 @@ class Retention(Struct, frozen=True, kw_only=True):
 
     trace_days: int = 90
     history_days: int = 365
+    workspace_days: int = 7  # For a removed one.
 
 
 class Overrides(Struct, frozen=True, kw_only=True):

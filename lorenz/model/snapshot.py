@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from actors.wire import Message
 from lorenz.model.runs import Approval, Event, RunRecord, Usage
-from lorenz.model.workers import NoPlaceReason, WorkerStatus
+from lorenz.model.workers import RefusalReason, WorkerStatus
 
 Reason = Literal[
     "running",
@@ -40,7 +40,7 @@ Reason = Literal[
 CAPACITY_LABELS: dict[Reason, str] = {
     "global_concurrency_cap": "global concurrency cap",
     "local_concurrency_cap": "local state concurrency cap",
-    **dict.fromkeys(get_args(NoPlaceReason), "worker host capacity"),
+    **dict.fromkeys(get_args(RefusalReason), "worker host capacity"),
 }
 
 

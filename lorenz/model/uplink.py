@@ -15,9 +15,10 @@ from msgspec import Struct
 from actors import wire
 from actors.wire import Letter, Message
 from lorenz import __version__
-from lorenz.model.messages import ChoreSpec, EndedJob, RunSpec
+from lorenz.model.jobs import HostJobSpec, RemovalSpec, RunSpec, WrapUpSpec
+from lorenz.model.messages import EndedJob
 
-PROTOCOL = b"1"  # Raise it when one side could do harm by ignoring what the other has gained, in a RunSpec too.
+PROTOCOL = b"2"  # Raise it when one side could do harm by ignoring what the other has gained, in a RunSpec too.
 FRESH_MS = 5000  # Orders count only this long after the Beat that was last answered.
 MAX_UPWARD_BYTES = 16 << 20
 
@@ -59,12 +60,13 @@ class SkillFile(Struct, frozen=True):
 class Assignment(Message, frozen=True):
     terms: Terms
     run: RunSpec | None = None
-    chore: ChoreSpec | None = None
+    wrap_up: WrapUpSpec | None = None
+    removal: RemovalSpec | None = None
     skills: tuple[SkillFile, ...] = ()
 
     @property
-    def spec(self) -> RunSpec | ChoreSpec:
-        spec = self.run or self.chore
+    def spec(self) -> HostJobSpec:
+        spec = self.run or self.wrap_up or self.removal
         assert spec
         return spec
 
@@ -82,7 +84,7 @@ class TraceStored(Message, frozen=True):
     offset: int  # Where to go on.
 
 
-class JobResult(Message, frozen=True):
+class JobDelivery(Message, frozen=True):
     """Repeated until a BeatAnswer no longer names the job."""
 
     job: EndedJob

@@ -8,7 +8,7 @@ from actors.wire import Message
 from lorenz.model.runs import Worker, WorkerFault
 from lorenz.model.settings import WorkerSettings
 
-NoPlaceReason = Literal[
+RefusalReason = Literal[
     "worker_host_capacity",
     "worker_unreachable",
     "worker_driver_error",
@@ -19,8 +19,8 @@ NoPlaceReason = Literal[
 ]
 
 
-class NoPlace(Struct, frozen=True):
-    reason: NoPlaceReason
+class PlacementRefusal(Struct, frozen=True):
+    reason: RefusalReason
     detail: str
     fix: str | None = None
 
@@ -70,8 +70,8 @@ class Placement(Message, frozen=True, kw_only=True):
 
     id: str
     granted: dict[str, Worker] = {}
-    refused: dict[str, NoPlace] = {}
-    full: NoPlace | None = None  # Why nothing more should be asked for.
+    refused: dict[str, PlacementRefusal] = {}
+    full: PlacementRefusal | None = None  # Why nothing more should be asked for.
     workers: tuple[WorkerStatus, ...] = ()
     closed: bool = False  # It answers `closing`, and nothing is left to release.
 

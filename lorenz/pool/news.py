@@ -7,7 +7,7 @@ import msgspec
 
 from lorenz.model.runs import Worker
 from lorenz.model.worker_agents import Agents
-from lorenz.model.workers import Demand, NoPlace, Poison
+from lorenz.model.workers import Demand, PlacementRefusal, Poison
 from lorenz.pool.draft import Draft
 from lorenz.pool.state import LOCAL, Call, DriverAnswered, Machine, Source, Tuning
 
@@ -136,12 +136,12 @@ def on_answer(draft: Draft, answer: DriverAnswered) -> None:
     elif answer.error:
         fix = f"Repair that. Lorenz keeps asking the {call.source.driver} driver."
         event = "provision_failed" if state.waiting_since else "warm_provision_failed"
-        _fail_start(draft, machine, event, NoPlace("worker_driver_error", answer.error, fix))
+        _fail_start(draft, machine, event, PlacementRefusal("worker_driver_error", answer.error, fix))
     else:
         draft.put(machine, worker=answer.workers[0], since=state.clock)
 
 
-def _fail_start(draft: Draft, machine: Machine, event: str, failure: NoPlace) -> None:
+def _fail_start(draft: Draft, machine: Machine, event: str, failure: PlacementRefusal) -> None:
     state = draft.state
     retire(draft, machine, failure.detail, event)
     if machine.source == state.source and not state.start_failure:  # Those that started together fail as one.
@@ -170,7 +170,7 @@ def _on_probe(draft: Draft, machine: Machine, answer: DriverAnswered) -> None:
         retire(draft, machine, error, "probe_failed")
     elif answer.permanent or state.clock - machine.since >= state.tuning.acquire_timeout_ms:
         fix = "Repair that, or raise worker.worker_pool.acquire_timeout_ms if it needed more time."
-        failure = NoPlace("worker_driver_error" if answer.permanent else "worker_unreachable", error, fix)
+        failure = PlacementRefusal("worker_driver_error" if answer.permanent else "worker_unreachable", error, fix)
         _fail_start(draft, machine, "worker_unready", failure)
     else:
         pause = min(max((state.clock - machine.since) // 4, 250), 5000)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from lorenz.model.runs import Worker
-from lorenz.model.workers import NoPlace, Want, WorkerStatus
+from lorenz.model.workers import PlacementRefusal, Want, WorkerStatus
 from lorenz.pool.draft import Draft
 from lorenz.pool.spending import reached_cap
 from lorenz.pool.state import LOCAL, Machine
@@ -18,10 +18,10 @@ ANYONE = Want("", "")
 @dataclass
 class Plan:
     granted: dict[str, Worker] = field(default_factory=dict)
-    refused: dict[str, NoPlace] = field(default_factory=dict)
+    refused: dict[str, PlacementRefusal] = field(default_factory=dict)
     to_start: list[Want] = field(default_factory=list)  # Each needs a new machine.
     awaited: set[str] = field(default_factory=set)  # Machines that a seat was given, or waits for.
-    full: NoPlace | None = None
+    full: PlacementRefusal | None = None
 
 
 @dataclass
@@ -42,13 +42,13 @@ def plan(draft: Draft, wanted: list[Want]) -> Plan:
         deadline = state.waiting_since[want.seat] + state.tuning.acquire_timeout_ms
         is_late = deadline <= state.clock
         spot = floor.find(want, is_late)
-        if isinstance(spot, NoPlace):
+        if isinstance(spot, PlacementRefusal):
             result.refused[want.seat] = spot
         elif is_late and not spot.ready:
             detail = f"no {state.source.driver} worker was ready within {state.tuning.acquire_timeout_ms} ms"
             detail += f": {spot.trouble}" if spot.trouble else ""
             fix = f"If workers take that long to start, raise {POOL}.acquire_timeout_ms, or {POOL}.warm."
-            result.refused[want.seat] = NoPlace("worker_acquire_timeout", detail, fix)
+            result.refused[want.seat] = PlacementRefusal("worker_acquire_timeout", detail, fix)
         else:
             if floor.take(spot, want) and state.source.disposable:
                 result.to_start.append(want)
@@ -59,7 +59,7 @@ def plan(draft: Draft, wanted: list[Want]) -> Plan:
             else:
                 draft.is_due(deadline)
     spare = floor.find(ANYONE, is_late=True)
-    result.full = spare if isinstance(spare, NoPlace) else None
+    result.full = spare if isinstance(spare, PlacementRefusal) else None
     return result
 
 
@@ -67,11 +67,13 @@ def occupied(draft: Draft) -> int:
     return sum(draft.is_in_use(it) for it in draft.machines if it.source.driver == draft.state.source.driver)
 
 
-def hitch(draft: Draft) -> NoPlace | None:
+def hitch(draft: Draft) -> PlacementRefusal | None:
     """Why no more workers can be had for now."""
     state = draft.state
     if state.source.options.get("listen") and state.agents and state.agents.error:
-        return NoPlace("worker_driver_error", state.agents.error, "Check the `listen` address of the workers entry.")
+        return PlacementRefusal(
+            "worker_driver_error", state.agents.error, "Check the `listen` address of the workers entry."
+        )
     return state.start_failure
 
 
@@ -127,7 +129,7 @@ class _Floor:
             is_open = not is_absent
         (self._spots if is_open else self._closed).append(spot)
 
-    def find(self, want: Want, is_late: bool) -> _Spot | NoPlace:
+    def find(self, want: Want, is_late: bool) -> _Spot | PlacementRefusal:
         state = self._state
         if self._spend_cap:
             return self._spend_cap
@@ -145,13 +147,13 @@ class _Floor:
             spots = [spot for spot in spots if spot.issues or not _may_tunnel(spot)]
             if not spots:
                 detail = f"{most} hosts have a tunnel open, and no room"
-                return NoPlace("worker_tunnel_cap", detail, f"Raise {POOL}.max_concurrent_tunnels.")
+                return PlacementRefusal("worker_tunnel_cap", detail, f"Raise {POOL}.max_concurrent_tunnels.")
         most = state.tuning.max_workers_per_issue
         if most and sum(want.issue_id in spot.issues for spot in everywhere) >= most:
             spots = [spot for spot in spots if want.issue_id in spot.issues]
             if not spots:
                 detail = f"the issue holds the {most} worker(s) that it may"
-                return NoPlace("worker_issue_cap", detail, f"Raise {POOL}.max_workers_per_issue.")
+                return PlacementRefusal("worker_issue_cap", detail, f"Raise {POOL}.max_workers_per_issue.")
         return min(spots, key=lambda spot: self._rank(spot, want, is_late))
 
     def take(self, spot: _Spot, want: Want) -> bool:
@@ -179,7 +181,7 @@ class _Floor:
             return [_Spot(1, [], Worker(next(self._local_ids)), ready=True)]
         return [_Spot(state.settings.runs_per_worker, [])] if state.source.disposable and not hitch(self._draft) else []
 
-    def _why_none(self) -> NoPlace:
+    def _why_none(self) -> PlacementRefusal:
         state, driver = self._state, self._state.source.driver
         machines = [machine for machine in self._draft.machines if machine.source.driver == driver]
         is_at_max = self._occupied >= state.settings.max_workers
@@ -192,21 +194,23 @@ class _Floor:
         is_down = [status.state in ("set aside", "offline") for status in shown]
         if not is_at_max and not shown:
             fix = "Run `lorenz workers invite NAME`, and `lorenz worker` there." if driver == "agent" else None
-            return NoPlace("worker_unreachable", f"the {driver} driver has no workers", fix)
+            return PlacementRefusal("worker_unreachable", f"the {driver} driver has no workers", fix)
         if not is_at_max and all(is_down):
             fix = {
                 "agent": "Start `lorenz worker` there.",
                 "static-ssh": "`lorenz doctor --live` tries each host.",
             }.get(driver, "See the events `worker_pool_*`.")
-            return NoPlace("worker_unreachable", "; ".join(down[:3]), f"{fix} Lorenz keeps trying.")
+            return PlacementRefusal("worker_unreachable", "; ".join(down[:3]), f"{fix} Lorenz keeps trying.")
         if is_at_max:
             detail, fix = f"all {self._occupied} {driver} workers are busy", f"Raise {POOL}.max."
         else:
             detail, fix = f"no {driver} worker has room", "Add a machine, or allow more runs on each."
-        return NoPlace("worker_host_capacity", "; ".join([detail, *down[:3]]), None if driver == "local" else fix)
+        return PlacementRefusal(
+            "worker_host_capacity", "; ".join([detail, *down[:3]]), None if driver == "local" else fix
+        )
 
-    def _driver_error(self, error: str | None) -> NoPlace:
-        return NoPlace(
+    def _driver_error(self, error: str | None) -> PlacementRefusal:
+        return PlacementRefusal(
             "worker_driver_error", str(error), f"Repair that, and the {self._state.source.driver} driver goes on."
         )
 

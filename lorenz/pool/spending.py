@@ -1,6 +1,6 @@
 """Worker seconds. A disposable machine costs for as long as it exists, and any other while it has a run."""
 
-from lorenz.model.workers import NoPlace
+from lorenz.model.workers import PlacementRefusal
 from lorenz.pool.draft import Draft
 from lorenz.pool.state import DAY_MS, Meter
 
@@ -19,7 +19,7 @@ def pass_time(draft: Draft, now: int) -> None:
     state.meter = Meter(day, today, meter.total_ms + meters * elapsed)
 
 
-def reached_cap(draft: Draft) -> NoPlace | None:
+def reached_cap(draft: Draft) -> PlacementRefusal | None:
     """It also has the pool wake when the answer is due to change."""
     state, meters, caps = draft.state, running_meters(draft), draft.state.tuning.spend
     for key, cap, spent, relief in (
@@ -29,7 +29,7 @@ def reached_cap(draft: Draft) -> NoPlace | None:
         if cap and spent >= cap * 1000:
             draft.is_due(state.clock + DAY_MS - (state.wall or 0) % DAY_MS)
             fix = f"Raise worker.worker_pool.spend.{key}, or {relief}."
-            return NoPlace("worker_spend_cap", f"the {cap} worker seconds of spend.{key} are used up", fix)
+            return PlacementRefusal("worker_spend_cap", f"the {cap} worker seconds of spend.{key} are used up", fix)
         if cap and meters:
             draft.is_due(state.clock + (cap * 1000 - spent) // meters + 1)
     return None

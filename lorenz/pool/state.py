@@ -11,7 +11,7 @@ from actors.wire import Message
 from lorenz.model.runs import Worker
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.worker_agents import Agents
-from lorenz.model.workers import Demand, NoPlace, Placement
+from lorenz.model.workers import Demand, Placement, PlacementRefusal
 
 DAY_MS = 86_400_000
 Verb = Literal["workers", "provision", "probe", "destroy"]
@@ -141,7 +141,7 @@ class State(Struct, kw_only=True):
     listed: bool = False
     list_error: str | None = None
     next_list: int = 0
-    start_failure: NoPlace | None = None  # While it stands, nothing is provisioned.
+    start_failure: PlacementRefusal | None = None  # While it stands, nothing is provisioned.
     start_failures: int = 0
     next_start: int = 0
     top_up_blocked: bool = False

@@ -13,7 +13,8 @@ from actors.link import Link
 from actors.signals import SignalFlag
 from actors.wire import Letter, Message, Tick
 from lorenz.ledger.reports import save_report
-from lorenz.model.messages import COORDINATOR, Orders, Report, RunSpec, Stop
+from lorenz.model.jobs import RunSpec
+from lorenz.model.messages import COORDINATOR, Orders, Report, Stop
 from lorenz.model.runs import Ending, Event
 from lorenz.model.time import now_ms
 from lorenz.session.acp.desk import Desk

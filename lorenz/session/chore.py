@@ -7,12 +7,14 @@ from functools import partial
 from actors.jobs import Job
 from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.host import Host
+from lorenz.hosts.local import LocalHost
 from lorenz.hosts.occupancy import occupy
 from lorenz.hosts.open import open_host
 from lorenz.hosts.repo import Checkouts, write_note
 from lorenz.hosts.workspace import WorkspaceError, expand_paths, remove_workspace
 from lorenz.ledger.reports import save_report
-from lorenz.model.messages import ChoreSpec, Report
+from lorenz.model.jobs import NotifySpec, RemovalSpec, WrapUpSpec
+from lorenz.model.messages import Report
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
 from lorenz.model.traces import changes_path
@@ -20,23 +22,24 @@ from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 
 
-def do_chore(job: Job, spec: ChoreSpec, trace_dir: str) -> None:
+def do_chore(job: Job, spec: WrapUpSpec | RemovalSpec | NotifySpec, trace_dir: str) -> None:
     transcript = Transcript(trace_dir, spec.issue, spec.id, 0, Redactor(spec.secrets), lambda _: None)
     with ThreadPoolExecutor(1) as thread:
-        work = thread.submit(_work, open_host(spec.worker, spec.workers, job=job.folder), spec, transcript, trace_dir)
+        host = LocalHost() if isinstance(spec, NotifySpec) else open_host(spec.worker, spec.workers, job=job.folder)
+        work = thread.submit(_work, host, spec, transcript, trace_dir)
         while not wait([work], timeout=1).done:
             job.beat()
     events = dict(enumerate(transcript.take_events(), 1))
     save_report(job, Report(run=spec.id, seq=1, events=events, ending=work.result()))
 
 
-def _work(host: Host, spec: ChoreSpec, transcript: Transcript, trace_dir: str) -> Ending:
+def _work(host: Host, spec: WrapUpSpec | RemovalSpec | NotifySpec, transcript: Transcript, trace_dir: str) -> Ending:
     redact = Redactor(spec.secrets).text
     hooks = HookRunner(host, spec.hooks, spec.issue, partial(transcript.record, "hook_execution"), redact)
 
     def before_remove(cwd: str) -> None:
         with suppress(HookError):  # It has been reported.
-            hooks.run(spec.hook, cwd)
+            hooks.run("before_remove", cwd)
         try:
             for slot, whereabouts in Checkouts(host, root, redact).keep(workspace):
                 write_note(changes_path(trace_dir, spec.issue.id, slot), whereabouts)
@@ -46,16 +49,16 @@ def _work(host: Host, spec: ChoreSpec, transcript: Transcript, trace_dir: str) -
             raise WorkspaceError(f"the workspace stays: {error}") from None
 
     try:
-        root, workspace = expand_paths(host, spec.root, spec.workspace)
-        if spec.hook == "before_remove":
+        if isinstance(spec, NotifySpec):
+            hooks.run("notify", spec.folder, stdin=f"{spec.event}\n")
+        elif isinstance(spec, RemovalSpec):
+            root, workspace = expand_paths(host, spec.location.root, spec.location.folder or "")
             if not host.name:
                 occupy(root, workspace)
             remove_workspace(host, root, workspace, before_remove)
-        elif spec.hook == "notify":
-            hooks.run(spec.hook, workspace, stdin=f"{spec.stdin}\n")
         else:
             with suppress(HookError):  # It has been reported.
-                hooks.run(spec.hook, workspace)
+                hooks.run("after_run", expand_paths(host, spec.location.workspace)[0])
     except (HookError, WorkspaceError) as error:
         return Ending("failed", now_ms(), str(error))
     finally:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from lorenz.model.issue import Issue
-from lorenz.model.messages import Orders, Said, Stop
+from lorenz.model.messages import IssueMessage, Orders, Stop
 from lorenz.model.time import iso
 from lorenz.session.acp.agent import Agent
 from lorenz.session.agents import Interrupted
@@ -53,9 +53,9 @@ class Helm:
                 self.heard = messages[-1].number
                 self._on_change()
 
-    def waiting_messages(self) -> list[Said]:
+    def waiting_messages(self) -> list[IssueMessage]:
         """As many as fit in one turn."""
-        messages: list[Said] = []
+        messages: list[IssueMessage] = []
         size = 0
         for said in self._orders.inbox if self._orders else ():
             if said.number > self.heard:
@@ -116,7 +116,7 @@ class Helm:
         self._on_change()
 
 
-def as_prompt(messages: Sequence[Said]) -> str:
+def as_prompt(messages: Sequence[IssueMessage]) -> str:
     lines = "\n".join(f"- [{iso(said.at)}] {said.author or 'unknown'}: {said.text}" for said in messages)
     lines = lines.replace("</issue_messages", "<\\/issue_messages")
     return f"<issue_messages>\nThese messages arrived while the issue was being worked on:\n{lines}\n</issue_messages>"

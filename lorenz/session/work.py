@@ -13,7 +13,7 @@ from lorenz.hosts.open import open_host
 from lorenz.hosts.repo import Checkouts, branch_name, write_note
 from lorenz.hosts.skills import install_skills
 from lorenz.hosts.workspace import WorkspaceError, expand_paths, prepare_workspace
-from lorenz.model.messages import RunSpec
+from lorenz.model.jobs import RunSpec
 from lorenz.model.routing import agent_for
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
@@ -81,7 +81,7 @@ class Work:
             workflow, spec.issue, attempt=spec.attempt or None, slot=spec.slot, ensemble_size=spec.ensemble_size
         )
         with self._stage("workspace.create_for_issue"):
-            root, path = expand_paths(self._host, spec.root, spec.workspace)
+            root, path = expand_paths(self._host, spec.location.root, spec.location.workspace)
             if not self._host.name:
                 occupy(root, path)
             workspace, is_checkout = self._prepare(root, path)

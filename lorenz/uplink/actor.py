@@ -15,6 +15,7 @@ from lorenz.hosts.changes import read_changes, root_of
 from lorenz.hosts.local import LocalHost
 from lorenz.ledger.invites import JoinToken
 from lorenz.model.console import say
+from lorenz.model.jobs import RunSpec
 from lorenz.model.messages import (
     DISPATCHER,
     Census,
@@ -23,7 +24,6 @@ from lorenz.model.messages import (
     ListWorkspaces,
     Orders,
     Report,
-    RunSpec,
     Stop,
     TakeCensus,
     Workspaces,

@@ -9,9 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from lorenz.ledger.files import write_private
-from lorenz.model.messages import ChoreSpec, EndedJob, RunSpec, Stop
+from lorenz.model.jobs import HostJobSpec
+from lorenz.model.messages import EndedJob, Stop
 from lorenz.model.traces import changes_path, trace_path
-from lorenz.model.uplink import Assignment, JobResult, Terms, TraceLines
+from lorenz.model.uplink import Assignment, JobDelivery, Terms, TraceLines
 
 CHUNK_BYTES = 128 << 10  # Beats wait behind it.
 
@@ -25,7 +26,7 @@ class Ticket(msgspec.Struct, frozen=True):
 class Spool:
     def __init__(self, folder: Path, ticket: Ticket) -> None:
         self.id, self.terms = folder.name, ticket.terms
-        self.unstarted: RunSpec | ChoreSpec | None = None  # Until the Dispatcher has it.
+        self.unstarted: HostJobSpec | None = None  # Until the Dispatcher has it.
         self.stop: Stop | None = None
         self.killed_because: str | None = None
         self.ended: EndedJob | None = None
@@ -50,7 +51,7 @@ class Spool:
         spec, slot = assignment.spec, assignment.run.slot if assignment.run else 0
         return cls(folder / spec.id, Ticket(assignment.terms, spec.issue.id, slot))
 
-    def unpack(self, assignment: Assignment) -> RunSpec | ChoreSpec:
+    def unpack(self, assignment: Assignment) -> HostJobSpec:
         """The job, with this machine's copies of its skills. Raises OSError."""
         self._folder.mkdir(exist_ok=True)
         for file in assignment.skills:
@@ -72,11 +73,11 @@ class Spool:
                 return TraceLines(self.id, self.offset, lines)
         return None
 
-    def result(self) -> JobResult:
+    def result(self) -> JobDelivery:
         assert self.ended
         cause = f"was killed because {self.killed_because}" if self.killed_because else self.ended.cause
         notes = {int(path.stem.rpartition("-")[2]): _text(path) or "" for path in self._patch.parent.glob("*.note")}
-        return JobResult(replace(self.ended, cause=cause), self.offset, _text(self._patch), notes)
+        return JobDelivery(replace(self.ended, cause=cause), self.offset, _text(self._patch), notes)
 
     def delete(self) -> None:
         with suppress(OSError):

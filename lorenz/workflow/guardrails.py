@@ -51,3 +51,14 @@ def read_repo(
         secrets.values.update([login.password or login.user, login.as_typed])
         secrets.variables.update([variable[1]] if variable else [])
     return repo, base
+
+
+def read_copy(section: Section) -> tuple[str, ...]:
+    names, line = [os.path.normpath(name.strip()) for name in section["copy"]], section.line("copy")
+    if names and not section["repo"]:
+        section.report.error("workspace.copy needs workspace.repo", line, "Set that too, or copy in after_create.")
+    for name in names:
+        if os.path.isabs(name) or name.split("/")[0] in (".", "..", ".git", "~"):
+            fix = "Name it from the top of the repository, as in config/local.env."
+            section.report.error(f"workspace.copy: {name} is not a file in the repository's folder", line, fix)
+    return tuple(dict.fromkeys(names))

@@ -151,10 +151,11 @@ WORKFLOW = Table({
         "interval_ms": Key(MS, 30_000, "Time from the end of one poll to the next."),
     }),
     "workspace": Table({
-        "root": Key(PATH, None, "Holds the workspaces. Unset: `lorenz_workspaces` in the temporary folder."),
+        "root": Key(PATH, None, "Holds the workspaces. Unset: `~/.lorenz/workspaces`."),
         "isolation": Key(one_of("per-agent", "none"), "per-agent", "With `none`, every run works in the root."),
         "repo": Key(TEXT, None, "A git repository's path or URL. Each workspace is a checkout whose branch is kept."),
         "base": Key(TEXT, None, "The branch, tag or commit that new branches start at. Unset: the repository's HEAD."),
+        "copy": Key(LIST, (), "Files to copy from the repository's folder into each workspace, and never commit."),
     }),
     "hooks": HOOKS,
     "budget": Table({
@@ -201,6 +202,7 @@ WORKFLOW = Table({
     "retention": Table({
         "trace_days": Key(COUNT0, 90, "Days to keep traces. 0: for ever."),
         "history_days": Key(COUNT0, 365, "Days to keep finished runs. 0: for ever."),
+        "workspace_days": Key(COUNT0, 7, "Days in which a removed workspace can be restored. 0: for ever."),
     }),
     "observability": Table({
         "dashboard_enabled": inert(BOOL, True),

@@ -14,7 +14,7 @@ from lorenz.workflow import templates
 from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.flags import resolve_flags
-from lorenz.workflow.guardrails import read_approvals, read_repo
+from lorenz.workflow.guardrails import read_approvals, read_copy, read_repo
 from lorenz.workflow.keys import WORKFLOW
 from lorenz.workflow.reader import Report, Section, snake_case
 from lorenz.workflow.redaction import MIN_SECRET_LENGTH, REDACTED
@@ -25,6 +25,7 @@ from lorenz.workflow.trackers import TrackerReader
 from lorenz.workflow.values import expand_path
 from lorenz.workflow.workers import configure_driver, read_workers
 
+DEFAULT_WORKSPACE_ROOT = "~/.lorenz/workspaces"  # Not the temporary folder, which cleaners delete from.
 NO_OVERRIDES = Overrides()
 
 
@@ -136,12 +137,15 @@ def _hooks(root: Section) -> Hooks:
 
 def _workspace(section: Section, path: Path, environ: Mapping[str, str], secrets: Secrets) -> WorkspaceSettings:
     root = expand_path(environ.get("LORENZ_WORKSPACE_ROOT", ""), environ) or section.file_path("root", environ)
-    default = os.path.abspath(os.path.join(environ.get("TMPDIR") or "/tmp", "lorenz_workspaces"))
     written = environ.get("LORENZ_WORKSPACE_ROOT", "").strip() or (section["root"] or "").strip()
-    remote_root = written or "/tmp/lorenz_workspaces"  # This machine's TMPDIR says nothing about another's.
     repo, base = read_repo(section, path, environ, secrets)
     return WorkspaceSettings(
-        root=root or default, remote_root=remote_root, isolation=section["isolation"], repo=repo, base=base
+        root=root or str(expand_path(DEFAULT_WORKSPACE_ROOT, environ)),
+        remote_root=written or DEFAULT_WORKSPACE_ROOT,
+        isolation=section["isolation"],
+        repo=repo,
+        base=base,
+        copy=read_copy(section),
     )
 
 

@@ -224,7 +224,7 @@ def test_a_message_joins_the_running_turn_and_a_stop_ends_its_command(start, fam
 
 @pytest.mark.parametrize("family", ["claude", "codex", "gemini"])
 def test_usage_and_conversation_carry_over_a_bridge_killed_between_turns(start, family):
-    run = start(family, {"FIRST": [{"text": "Said once."}], "SECOND": WORK})
+    run = start(family, {"FIRST": [{"text": "IssueMessage once."}], "SECOND": WORK})
     run.agent.open()
     run.turn("FIRST")
     before = run.progress
@@ -234,8 +234,8 @@ def test_usage_and_conversation_carry_over_a_bridge_killed_between_turns(start, 
     assert run.turn("SECOND") == 2
     assert run.messages("session_started")[1:] == [f"session resumed ({before.session_id})"]
     assert run.mcp.callers == [f"Bearer {TOKEN}"]  # In its starting mode the call would have been denied.
-    assert "Said once." in str([request for request in run.model.requests if request.get("tools")][-1])
-    assert "".join(run.said()).count("Said once.") == 1
+    assert "IssueMessage once." in str([request for request in run.model.requests if request.get("tools")][-1])
+    assert "".join(run.said()).count("IssueMessage once.") == 1
     assert spent(run) == tokens(4)
     if family == "claude":
         assert run.progress.usage.cost_usd == pytest.approx(4 * before.usage.cost_usd)

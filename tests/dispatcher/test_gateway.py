@@ -14,7 +14,16 @@ from lorenz.ledger.invites import read_token
 from lorenz.model import uplink
 from lorenz.model.messages import EndedJob, ListWorkspaces, Orders, Report
 from lorenz.model.runs import Ending
-from lorenz.model.uplink import Assignment, Beat, BeatAnswer, JobResult, RelayAnswer, RelayCall, TraceLines, TraceStored
+from lorenz.model.uplink import (
+    Assignment,
+    Beat,
+    BeatAnswer,
+    JobDelivery,
+    RelayAnswer,
+    RelayCall,
+    TraceLines,
+    TraceStored,
+)
 from lorenz.uplink.dialer import KINDS
 from tests.support.fleet import agent_config
 from tests.support.rig import free_port, until
@@ -79,7 +88,7 @@ def test_a_worker_speaks_only_for_its_own_runs_and_nothing_counts_twice(make_rig
     other = join(tokens[1])
     other.jobs = (run,)
     ended = EndedJob(run, 1, replace(report, seq=9, ending=Ending("failed", 1)), "")
-    meddling = replace(report, seq=9), TraceLines(run, 0, line(run, issue, "not mine")), JobResult(ended, 0)
+    meddling = replace(report, seq=9), TraceLines(run, 0, line(run, issue, "not mine")), JobDelivery(ended, 0)
     assert other.ask(RelayAnswer, *meddling, comment("a", "Not mine")).status == 401
     assert other.ask(BeatAnswer).leased == ()
     assert {type(message) for message in other.received} - {ListWorkspaces} == {BeatAnswer, RelayAnswer}
@@ -88,12 +97,12 @@ def test_a_worker_speaks_only_for_its_own_runs_and_nothing_counts_twice(make_rig
 
     lines = TraceLines(run, 0, line(run, issue, "mine"))
     assert owner.ask(TraceStored, lines, lines).offset == len(lines.lines)
-    assert owner.ask(RelayAnswer, comment("b", "Said once"), comment("b", "Said once")).status == 200
+    assert owner.ask(RelayAnswer, comment("b", "IssueMessage once"), comment("b", "IssueMessage once")).status == 200
     os.kill(rig.actors()["dispatcher"], signal.SIGKILL)
     assert owner.ask(TraceStored, lines).offset == len(lines.lines)
-    assert owner.ask(RelayAnswer, comment("b", "Said once")) == RelayAnswer("b", 0)
+    assert owner.ask(RelayAnswer, comment("b", "IssueMessage once")) == RelayAnswer("b", 0)
     assert rig.trace(issue).encode() == lines.lines
-    assert rig.card(issue).count("Said once") == 1 and "Not mine" not in rig.card(issue)
+    assert rig.card(issue).count("IssueMessage once") == 1 and "Not mine" not in rig.card(issue)
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import pytest
 
 from lorenz.hosts.hooks import HookError
 from lorenz.hosts.workspace import WorkspaceError, list_workspaces, prepare_workspace, remove_workspace
-from lorenz.model.places import workspace_name
+from lorenz.model.state_paths import workspace_name
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from lorenz.model.issue import Issue
 from lorenz.model.messages import Orders, RunSpec
 from lorenz.model.runs import Worker
 from lorenz.model.settings import Overrides
-from lorenz.model.uplink import Assignment, Beat, BeatAnswer, JobResult, Terms, TraceLines, TraceStored
+from lorenz.model.uplink import Assignment, Beat, BeatAnswer, JobDelivery, Terms, TraceLines, TraceStored
 from lorenz.workflow.load import load_workflow
 from tests.support.fleet import WorkerAgent
 from tests.support.rig import alive, free_port, until
@@ -55,7 +55,7 @@ class Daemon:
                 self.gateway.send(self.connection, BeatAnswer(message.stamp, 1, tuple(self.leased), ("given-away",)))
                 for run in self.leased.keys() - message.jobs:
                     self.gateway.send(self.connection, self.leased[run])
-            case JobResult():
+            case JobDelivery():
                 self.results[message.job.id] = message.job
             case TraceLines():
                 self.gateway.send(self.connection, TraceStored(message.job, message.offset + len(message.lines)))

@@ -21,9 +21,9 @@ from actors.link import Link
 from actors.tree import Crash, Intend, Ping, Pong, Quit, ServiceStatus, Tree
 from lorenz.model import messages as m
 from lorenz.model.daemon import Boot, Endpoint, LockRecord, Options
-from lorenz.model.places import Places
 from lorenz.model.settings import Overrides, Profile, ServerSettings, TrackerSettings, Workflow, WorkspaceSettings
 from lorenz.model.snapshot import IssueRef, Waiting
+from lorenz.model.state_paths import StatePaths
 from lorenz.web import mcp, peers, service
 from lorenz.web.api import control
 from tests.support.records import run_record, snapshot
@@ -52,7 +52,9 @@ def boot_in(folder, listeners, printing, static_dir):
         control_token="control-token",
     )
     options = Options(print_snapshots=printing)
-    return Boot(workflow, Overrides(), options, Places(folder), folder / "db", lock, "", listeners[:1], listeners[1:])
+    return Boot(
+        workflow, Overrides(), options, StatePaths(folder), folder / "db", lock, "", listeners[:1], listeners[1:]
+    )
 
 
 class Web:

@@ -14,7 +14,7 @@ from actors.jobs import jobs_in
 from lorenz.cli.demo import agent as scripted
 from lorenz.cli.starter import render
 from lorenz.hosts.repo import CACHES, cache_name
-from lorenz.model.places import Places
+from lorenz.model.state_paths import StatePaths
 from lorenz.model.traces import changes_path
 from lorenz.tracker.local.board import Board
 
@@ -79,7 +79,7 @@ class Project:
 
     @property
     def _jobs(self) -> Path:
-        ours = Places(self.workflow).jobs
+        ours = StatePaths(self.workflow).jobs
         return ours if self.agent else self.folder / "home" / ours.relative_to(Path.home())
 
     def _create_repository(self) -> None:

@@ -12,20 +12,20 @@ from lorenz.hosts.skills import install_skills
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.schema import LedgerError, open_for_reading
 from lorenz.model.lock import read_lock
-from lorenz.model.places import Places
 from lorenz.model.settings import ServerSettings, Workflow
+from lorenz.model.state_paths import StatePaths
 from lorenz.web.pages import BUILT_IN
 
 
 def checks(workflow: Workflow, dashboard: bool) -> Iterator[Check]:
-    places = Places(Path(workflow.path).resolve())
+    paths = StatePaths(Path(workflow.path).resolve())
     yield _dashboard(workflow.server) if dashboard else Check("ok", "dashboard_assets", "The dashboard is off.")
     yield _folder("log_path", "warning", Path(workflow.log_file).parent, "logging.log_file")
     yield _folder("trace_path", "warning", Path(workflow.server.trace_dir), "server.trace_dir")
     if workflow.worker.driver == "local":  # Else it is a folder on the workers.
         yield _workspace_root(Path(workflow.workspace.root))
-    yield _ledger(places.ledger(workflow.ledger_path))
-    if lock := read_lock(places):
+    yield _ledger(paths.ledger(workflow.ledger_path))
+    if lock := read_lock(paths):
         yield Check("ok", "server_port", f"This workflow's daemon is running: pid {lock.pid}, {lock.endpoint.address}")
     elif dashboard:
         yield _port(workflow.server)

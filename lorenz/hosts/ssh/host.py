@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
-from lorenz.hosts import remains
+from lorenz.hosts import remote_processes
 from lorenz.hosts.host import UNFINISHED, Kind, Process, UnreachableError, expand_with
 from lorenz.hosts.ssh.config import RefusedError
 from lorenz.hosts.ssh.connection import Connection, LostError
@@ -55,7 +55,7 @@ class SshHost:
                 self._peopled = None
         self._given_up = self._given_up or f"the connection to {self.name} was closed"
         if self._job and (self._peopled is None or self._peopled.has_surely_ended()):
-            remains.clear(self._job)
+            remote_processes.clear(self._job)
 
     def expand(self, path: str) -> str:
         return expand_with(self._variable, path)
@@ -73,7 +73,7 @@ class SshHost:
 
         def start(connection: Connection) -> Process:
             if self._job and self._peopled is not connection:
-                remains.note(self._job, connection.ends_within)
+                remote_processes.note(self._job, connection.ends_within)
             self._peopled = connection
             return connection.spawn(" && ".join(prelude), command)
 

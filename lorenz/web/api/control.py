@@ -42,7 +42,7 @@ class Stop(Control):
 
 class Restart(Control):
     async def act(self) -> None:
-        if objection := await asyncio.to_thread(preflight, self.boot.places.workflow):
+        if objection := await asyncio.to_thread(preflight, self.boot.paths.workflow):
             message = f"Not restarted, as the new daemon would not start:\n{self.redact(objection)}"
             raise Refusal(409, "restart_refused", message)
         self.accept(restarting=True)

@@ -7,7 +7,7 @@ import pytest
 from lorenz.sdk import ToolError, TrackerError
 from lorenz.workflow.errors import WorkflowError
 
-AWKWARD = 'Said "no" to ünïcode, 100% {x} $y ) OR ('
+AWKWARD = 'IssueMessage "no" to ünïcode, 100% {x} $y ) OR ('
 
 
 def test_an_agent_reads_comments_on_and_moves_its_issue(backend, connection):

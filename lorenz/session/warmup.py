@@ -4,17 +4,19 @@ from msgspec.structs import replace
 
 from actors.channel import as_line, from_line
 from lorenz.hosts.open import preload_host
-from lorenz.model.messages import Orders, Report, RunSpec
+from lorenz.model.jobs import RunSpec
+from lorenz.model.messages import Orders, Report
 from lorenz.model.routing import agent_for
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.settings import Workflow
+from lorenz.model.workspaces import Owner, WorkspaceLocation
 from lorenz.session.acp import launch
 from lorenz.session.transcript import Transcript
 from lorenz.workflow import templates
 from lorenz.workflow.redaction import Redactor
 
 
-def rehearse(workflow: Workflow) -> None:
+def warm_up(workflow: Workflow) -> None:
     """It touches no file, and starts no thread."""
     templates.preload(workflow)
     preload_host(workflow.worker)
@@ -26,9 +28,8 @@ def rehearse(workflow: Workflow) -> None:
         slot=0,
         ensemble_size=1,
         attempt=0,
-        worker=THIS_MACHINE,
-        root="",
-        workspace="",
+        owner=Owner("", issue.id),
+        location=WorkspaceLocation(THIS_MACHINE, "", None, ""),
     )
     for message in (spec, Orders(run=""), Report(run="", seq=0)):
         from_line(as_line(message))

@@ -11,7 +11,7 @@ MAX_NAME_LENGTH = 120
 
 
 @dataclass(frozen=True)
-class Places:
+class StatePaths:
     workflow: Path  # Its real path.
 
     @property

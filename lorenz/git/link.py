@@ -1,0 +1,15 @@
+"""How a checkout reaches the home repository, which may be on another machine than its Session."""
+
+import threading
+from pathlib import Path
+from typing import Protocol
+
+
+class HomeLink(Protocol):
+    """It is bound to one job's CheckoutSpec, so a request can be about that issue alone."""
+
+    def exchange(self, request: bytes, upload: Path | None, download: Path, cancel: threading.Event | None) -> bytes:
+        """Carry a request and a file there, and bring the answer back. `download` is made if a file comes with it.
+
+        Any request may be repeated. Raises UnreachableError while the daemon is away, and else WorkspaceError.
+        """

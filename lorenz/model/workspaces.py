@@ -1,0 +1,71 @@
+"""Whose a workspace is, where it is, and what of its work is kept in git."""
+
+from msgspec import Struct
+
+from lorenz.model.runs import Worker
+
+
+class Owner(Struct, frozen=True):
+    """The one issue of one project that a folder or a branch belongs to."""
+
+    project: str
+    issue_id: str
+    generation: int = 0  # Counts the different cards that have had this id.
+
+
+class WorkspaceLocation(Struct, frozen=True):
+    """A workspace by its usual name. The folder itself has a suffix if another owner had that name first."""
+
+    worker: Worker
+    root: str
+    folder: str | None  # The issue's, to remove when it is finished. None: runs share the root.
+    workspace: str  # The slot's.
+
+
+class FormerUse(Struct, frozen=True):
+    """What the ledgers on the daemon's machine say of an issue's folders. It settles those that name no owner."""
+
+    ours: tuple[str, ...] = ()  # Real paths of workspaces on the job's host in which this project ran the issue.
+    theirs: tuple[str, ...] = ()  # Those in which another project ran last.
+
+
+class OwnedFolder(Struct, frozen=True):
+    """An issue's folder that was found on a host."""
+
+    owner: Owner
+    identifier: str
+
+
+class FinishedBlocker(Struct, frozen=True):
+    issue_id: str
+    identifier: str
+
+
+class CheckoutSpec(Struct, frozen=True, kw_only=True):
+    """All that git needs to know about one slot's workspace."""
+
+    owner: Owner
+    identifier: str
+    slot: int
+    ensemble_size: int
+    source: str  # `workspace.repo`, with its credentials: a URL, or a path on the daemon's machine.
+    base: str | None = None
+    copy: tuple[str, ...] = ()
+    blockers: tuple[FinishedBlocker, ...] = ()  # Those whose work the workspace must have. None was cancelled.
+    run_number: int = 0  # Of the run whose work this is. What an earlier run delivers late replaces nothing.
+    state_folder: str  # The project's, on the daemon's machine. The home repository is in it.
+    ledger: str
+
+
+class KeptWork(Struct, frozen=True, kw_only=True):
+    """Where a slot's work is, once it has come home."""
+
+    slot: int
+    repository: str  # Has the branch: `workspace.repo` if that is a path, else the home repository.
+    branch: str | None = None  # None: the slot has changed nothing, so there is no branch.
+    commit: str | None = None  # What Lorenz last put on the branch.
+    files: int = 0  # The size of that commit's change, without the base's and the blockers'.
+    added: int = 0
+    removed: int = 0
+    saved: tuple[str, ...] = ()  # Refs under `refs/lorenz/saved/`.
+    note: str = ""  # All this as a sentence or two, with anything that a person must do.
