@@ -22,6 +22,7 @@ __all__ = [
     "Finding",
     "Issue",
     "Listing",
+    "Move",
     "NewComments",
     "OptionError",
     "Process",
@@ -119,6 +120,16 @@ class TrackerClient(ABC):
         """Post a note of Lorenz's own. False: this tracker can't."""
         return False
 
+    def move(self, issue_id: str, state: str) -> None:
+        """Put an issue in a state. It may be repeated, so an issue that is there already is no error.
+
+        `state` may be in any letter case. If there is no such state, raise a TrackerError that names the known ones.
+        """
+        raise TrackerError(
+            f"the {self.settings.provider} tracker can't move issues, since its plug-in has no `move`. "
+            "Move the issue in the tracker itself."
+        )
+
     def check(self) -> Sequence[Finding]:
         """Try the credential, the scope and the configured states. It changes nothing."""
         return ()
@@ -152,6 +163,7 @@ class TrackerProvider(ABC):
 class ToolCall:
     arguments: dict[str, Any]  # As the agent sent them: the input schema is not enforced.
     issue_id: str  # The issue of the run that calls.
+    issue_identifier: str | None = None  # Its identifier, if that is known without asking the tracker.
 
     def text(self, name: str, default: str | None = None) -> str:
         """A string argument, which is required unless it has a default. Null and blank count as absent."""
@@ -166,12 +178,24 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class Move:
+    """The change of state that a tool call would make."""
+
+    issue_id: str  # As `Issue.id`, however the call spells it.
+    state: str  # The name that the issue's state would have afterwards.
+
+
+@dataclass(frozen=True)
 class Tool:
     name: str
     description: str
     input_schema: dict[str, Any]
     call: Callable[[ToolCall], Any]  # Returns a JSON value. It may block, and raise ToolError.
     read_only: bool = False
+    # Set it on a tool that can change an issue's state, so that `hooks.verify` runs before a hand-off. It changes
+    # nothing, returns None if this call would move no issue, and raises ToolError if it can't tell.
+    # A tool named `*_update_status` has a default, which reads the arguments `issueId` and `status`.
+    move: Callable[[ToolCall], Move | None] | None = None
 
 
 class ToolPack(ABC):

@@ -21,6 +21,15 @@ class Client(sdk.TrackerClient):
         files = find(self.settings.options["path"])
         return self.read(files[name] for name in ids if name in files)
 
+    def move(self, issue_id, state):
+        states = {name.lower(): name for name in (*self.settings.active_states, *self.settings.terminal_states)}
+        if state.lower() not in states:
+            raise sdk.TrackerError(f"There is no state {state}. Use one of: {', '.join(states.values())}.")
+        if not (path := find(self.settings.options["path"]).get(issue_id)):
+            raise sdk.TrackerError(f"There is no issue {issue_id}.")
+        (folder := path.parent.with_name(states[state.lower()])).mkdir(exist_ok=True)
+        path.rename(folder / path.name)
+
     def read(self, paths):
         issues, unreadable = [], {}
         for path in paths:
@@ -48,16 +57,15 @@ class Provider(sdk.TrackerProvider):
 
 class Pack(sdk.ToolPack):
     def tools(self, options, tracker, client):
+        def move(call):
+            return sdk.Move(call.issue_id, call.text("status"))
+
         def update_status(call):
-            status, path = call.text("status"), find(tracker.options["path"])[call.issue_id]
-            if status not in (states := [*tracker.active_states, *tracker.terminal_states]):
-                raise sdk.ToolError(f"There is no state {status}.", states=states)
-            (folder := path.parent.with_name(status)).mkdir(exist_ok=True)
-            path.rename(folder / path.name)
+            client.move(call.issue_id, call.text("status"))
             return {"ok": True}
 
         schema = {"type": "object", "properties": {"status": {"type": "string"}}, "required": ["status"]}
-        return [sdk.Tool("todo_update_status", "Move your issue to another state.", schema, update_status)]
+        return [sdk.Tool("todo_update_status", "Move your issue to another state.", schema, update_status, move=move)]
 
 
 provider, pack = Provider(), Pack()

@@ -15,13 +15,17 @@ from lorenz.model.messages import (
     COORDINATOR,
     Acknowledge,
     CallTool,
+    DescribeMove,
     Fetch,
     FetchComments,
+    IssueMoved,
     ListTools,
+    MoveIssue,
     NotePosted,
     Notice,
     PostNote,
     ToolResult,
+    TrackerChanged,
 )
 from lorenz.model.settings import TrackerSettings
 from lorenz.tracker import answers
@@ -61,7 +65,10 @@ class Tracker(Actor):
                 self.link.reply(letter, result)
             case PostNote() if self._ran.get(request.id):
                 self.link.reply(letter, NotePosted(request.id))
-            case Fetch() | ListTools() | CallTool() | Acknowledge() | FetchComments() | PostNote():
+            case (
+                Fetch() | FetchComments() | ListTools() | CallTool() | DescribeMove()
+                | Acknowledge() | PostNote() | MoveIssue()
+            ):  # fmt: skip
                 self._take(letter, self._connection(request.tracker))
             case TrackerWorkDone():
                 self._finish(request)
@@ -85,6 +92,11 @@ class Tracker(Actor):
             case CallTool():
                 may_have_run = request.incarnation != self._incarnation or bool(self._ran.get(request.id))
                 self._start(letter, request.id, lambda: answers.call_tool(connection, request, may_have_run))
+            case DescribeMove():
+                self._start(letter, request.id, lambda: answers.describe_move(connection, request))
+            case MoveIssue():
+                move = request.id, request.issue_id, request.state
+                self._start(letter, move, lambda: answers.move_issue(connection, request))
             case Acknowledge():
                 self._start(letter, request.issue.id, lambda: answers.acknowledge(connection, request.issue))
             case FetchComments():
@@ -113,6 +125,8 @@ class Tracker(Actor):
             self._tell_coordinator(done.answer)
         elif done.answer:
             self.link.reply(letter, done.answer)
+        if isinstance(done.answer, IssueMoved) and not done.answer.error:
+            self._tell_coordinator(TrackerChanged())
 
     def _connection(self, settings: TrackerSettings) -> Connection:
         key = msgspec.json.encode(settings)

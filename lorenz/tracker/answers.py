@@ -9,9 +9,13 @@ from actors.wire import MAX_MESSAGE_BYTES, Message
 from lorenz.model.messages import (
     CallTool,
     CommentsFetched,
+    DescribeMove,
     Fetch,
     FetchComments,
     Fetched,
+    IssueMoved,
+    MoveDescribed,
+    MoveIssue,
     Notice,
     PostNote,
     ToolList,
@@ -47,16 +51,27 @@ def call_tool(connection: Connection, request: CallTool, may_have_run: bool) -> 
             )
         return ToolResult(connection.call(request.name, request.arguments, request.issue_id))
 
-    def failure(error: BaseException) -> ToolResult:
-        plain = {"message": describe(error)}
-        details = error.details if isinstance(error, ToolError) else {}
-        payload = error.payload if isinstance(error, ToolError) else None
-        return _attempt(
-            lambda: ToolResult(payload or {"error": plain | details}, is_error=True),
-            lambda _: ToolResult({"error": plain}, is_error=True),
-        )
+    return msgspec.structs.replace(_attempt(call, _tool_failure), call=request.id)
 
-    return msgspec.structs.replace(_attempt(call, failure), call=request.id)
+
+def describe_move(connection: Connection, request: DescribeMove) -> MoveDescribed:
+    def described() -> MoveDescribed:
+        move = connection.describe_move(request.name, request.arguments, request.issue_id)
+        if move is None:
+            return MoveDescribed()
+        if not move.issue_id or not move.state:  # It would read as "moves nothing", and pass unchecked.
+            raise ToolError(f"{request.name} declares a move with no issue or no state. Its pack needs mending.")
+        return MoveDescribed(move.issue_id, move.state)
+
+    return _attempt(described, lambda error: MoveDescribed(refusal=_tool_failure(error)))
+
+
+def move_issue(connection: Connection, request: MoveIssue) -> IssueMoved:
+    def move() -> IssueMoved:
+        connection.move(request.issue_id, request.state)
+        return IssueMoved(request.id)
+
+    return _attempt(move, lambda error: IssueMoved(request.id, describe(error)))
 
 
 def fetch_comments(connection: Connection, request: FetchComments) -> CommentsFetched:
@@ -80,6 +95,16 @@ def acknowledge(connection: Connection, issue: Issue) -> Notice | None:
     except BaseException as error:
         return Notice("tracker_acknowledge_failed", f"{issue.identifier} {describe(error)}", issue.id)
     return Notice("tracker_acknowledged", issue.identifier, issue.id) if marked else None
+
+
+def _tool_failure(error: BaseException) -> ToolResult:
+    plain = {"message": describe(error)}
+    details = error.details if isinstance(error, ToolError) else {}
+    payload = error.payload if isinstance(error, ToolError) else None
+    return _attempt(
+        lambda: ToolResult(payload or {"error": plain | details}, is_error=True),
+        lambda _: ToolResult({"error": plain}, is_error=True),
+    )
 
 
 def _attempt(work: Callable[[], Answer], on_error: Callable[[BaseException], Answer]) -> Answer:

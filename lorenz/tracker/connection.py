@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from lorenz.model.messages import ToolSpec
-from lorenz.sdk import Listing, Tool, ToolCall, ToolError, TrackerClient, TrackerError, TrackerSettings
+from lorenz.sdk import Issue, Listing, Move, Tool, ToolCall, ToolError, TrackerClient, TrackerError, TrackerSettings
+from lorenz.tracker.moves import with_default_move
+from lorenz.tracker.recent import Recent
 from lorenz.tracker.remote.limiter import tool_call
 from lorenz.workflow import plugins
+
+RECALLED_IDENTIFIERS = 2000
 
 
 class Connection:
@@ -17,6 +21,7 @@ class Connection:
         self.settings = settings
         self._client: TrackerClient | None = None
         self._tools: dict[str, Tool] | None = None
+        self._identifiers = Recent[str](RECALLED_IDENTIFIERS)  # By id, so that a tool needs no request to tell them.
         self._lock = threading.RLock()
 
     def client(self) -> TrackerClient:
@@ -33,11 +38,19 @@ class Connection:
 
     def fetch(self, ids: Sequence[str] | None = None) -> Listing:
         """Those issues, or else the candidates."""
-        return self.client().candidates() if ids is None else self.client().by_ids(ids)
+        if ids is None:
+            return self.client().candidates()
+        listing = self.client().by_ids(ids)  # Each issue is read in this way before it runs, and while it does.
+        for issue in listing.issues:
+            if isinstance(issue, Issue):  # The answer's own check names whatever else a plug-in returns.
+                self._identifiers.keep(issue.id, issue.identifier)
+        return listing
 
     def specs(self) -> tuple[ToolSpec, ...]:
-        tools = self.tools().values()
-        return tuple(ToolSpec(tool.name, tool.description, tool.input_schema, tool.read_only) for tool in tools)
+        return tuple(
+            ToolSpec(tool.name, tool.description, tool.input_schema, tool.read_only, moves=tool.move is not None)
+            for tool in self.tools().values()
+        )
 
     def tool(self, name: str) -> Tool:
         if name not in self.tools():
@@ -46,7 +59,19 @@ class Connection:
 
     @tool_call()
     def call(self, name: str, arguments: dict[str, Any], issue_id: str) -> Any:
-        return self.tool(name).call(ToolCall(arguments=arguments, issue_id=issue_id))
+        return self.tool(name).call(self._tool_call(arguments, issue_id))
+
+    @tool_call()
+    def describe_move(self, name: str, arguments: dict[str, Any], issue_id: str) -> Move | None:
+        move = self.tool(name).move
+        return move(self._tool_call(arguments, issue_id)) if move else None
+
+    @tool_call()
+    def move(self, issue_id: str, state: str) -> None:
+        self.client().move(issue_id, state)
+
+    def _tool_call(self, arguments: dict[str, Any], issue_id: str) -> ToolCall:
+        return ToolCall(arguments=arguments, issue_id=issue_id, issue_identifier=self._identifiers.get(issue_id))
 
     def _mount(self) -> dict[str, Tool]:
         tools: dict[str, Tool] = {}
@@ -58,7 +83,7 @@ class Connection:
                         f"tool name collision: {tool.name} is declared by both "
                         f'the "{owners[tool.name]}" and "{pack}" packs'
                     )
-                tools[tool.name], owners[tool.name] = tool, pack
+                tools[tool.name], owners[tool.name] = with_default_move(tool, self.client()), pack
         return tools
 
 

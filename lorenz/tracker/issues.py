@@ -6,7 +6,7 @@ from typing import Any, get_args
 import msgspec
 
 from lorenz.model.issue import Blocker, Issue, StateType, state_key
-from lorenz.sdk import TrackerError
+from lorenz.sdk import TrackerError, TrackerSettings
 from lorenz.tracker.loose import Json, camel_case, dig, text
 
 STATE_TYPES: dict[str, StateType] = {name: name for name in get_args(StateType)}
@@ -24,6 +24,12 @@ TYPES_BY_NAME: dict[str, StateType] = {
 
 def state_type_by_name(state: str) -> StateType | None:
     return TYPES_BY_NAME.get(state_key(state))
+
+
+def spelt(state: str, settings: TrackerSettings) -> str:
+    """As the workflow spells it, if it has that state."""
+    known = (*settings.active_states, *settings.terminal_states)
+    return next((name for name in known if state_key(name) == state_key(state)), state.strip())
 
 
 def clean_labels(labels: Iterable[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A fixed list of issues from an environment variable, for tests and dry runs."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import orjson
 
 from lorenz.model.issue import state_key
 from lorenz.sdk import Issue, Listing, OptionError, TrackerClient, TrackerError, TrackerProvider, TrackerSettings
-from lorenz.tracker.issues import from_record
+from lorenz.tracker.issues import from_record, spelt, state_type_by_name
 
 VARIABLES = ("LORENZ_MEMORY_TRACKER_ISSUES_JSON", "LORENZ_MEMORY_TRACKER_ISSUES")
 
@@ -17,6 +18,7 @@ class MemoryClient(TrackerClient):
     def __init__(self, settings: TrackerSettings) -> None:
         super().__init__(settings)
         self._issues = msgspec.convert(settings.options.get("issues", []), tuple[Issue, ...])
+        self._moving = threading.Lock()
 
     def candidates(self) -> Listing:
         return Listing(self._issues)
@@ -28,6 +30,16 @@ class MemoryClient(TrackerClient):
     def by_ids(self, ids: Sequence[str]) -> Listing:
         wanted = set(ids)
         return Listing(tuple(issue for issue in self._issues if issue.id in wanted or issue.identifier in wanted))
+
+    def move(self, issue_id: str, state: str) -> None:
+        """It lasts as long as this client does."""
+        state = spelt(state, self.settings)
+        kind = state_type_by_name(state) or ("completed" if self.settings.is_terminal(state) else "started")
+        with self._moving:
+            if not (found := self.by_ids([issue_id]).issues):
+                raise TrackerError(f"memory tracker issue {issue_id} not found")
+            moved = msgspec.structs.replace(found[0], state=state, state_type=kind)
+            self._issues = tuple(moved if issue is found[0] else issue for issue in self._issues)
 
 
 class MemoryProvider(TrackerProvider):

@@ -1,6 +1,6 @@
 """What the packs' tools share: schemas, arguments, results, and `scope: issue`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,21 +38,27 @@ def skipped(unreadable: Mapping[str, str]) -> list[Json]:
     return [{"id": name, "error": error} for name, error in unreadable.items()]
 
 
+def is_own_issue(name: str, call: ToolCall) -> bool:
+    """Whether `name` is plainly the calling run's issue. If not, it may still be another spelling of it."""
+    return name.lower() in (call.issue_id.lower(), (call.issue_identifier or call.issue_id).lower())
+
+
 def in_scope(tools: Sequence[Tool], options: Json, client: TrackerClient) -> Sequence[Tool]:
     """A query or a raw API call could reach any issue, so those tools are left out."""
 
-    def confined(tool: Tool) -> Tool:
-        def call(call: ToolCall) -> Any:
+    def confined(action: Callable[[ToolCall], Any]) -> Callable[[ToolCall], Any]:
+        def on_own_issue(call: ToolCall) -> Any:
             name = str(call.arguments.get("issueId") or call.issue_id).strip()
-            if name != call.issue_id:
+            if not is_own_issue(name, call):
                 own = next((issue.identifier for issue in client.by_ids([call.issue_id]).issues), call.issue_id)
                 if name.lower() != own.lower():
                     raise ToolError(f"this run may only use its own issue, {own} (the pack's scope is issue)")
-            return tool.call(replace(call, arguments=call.arguments | {"issueId": call.issue_id}))
+            return action(replace(call, arguments=call.arguments | {"issueId": call.issue_id}))
 
-        return replace(tool, call=call)
+        return on_own_issue
 
     if options.get("scope") != "issue":
         return tools
     creating = [tool for tool in tools if tool.name.endswith("_create_issue")]
-    return [*(confined(tool) for tool in tools if "issueId" in tool.input_schema["properties"]), *creating]
+    naming = (tool for tool in tools if "issueId" in tool.input_schema["properties"])
+    return [*(replace(t, call=confined(t.call), move=t.move and confined(t.move)) for t in naming), *creating]

@@ -11,7 +11,7 @@ from actors.link import Link
 from actors.tree import Tree
 from actors.wire import Tick
 from lorenz.model import messages as m
-from lorenz.sdk import Issue, Listing, Tool, ToolError, TrackerClient, TrackerError, TrackerSettings
+from lorenz.sdk import Issue, Listing, Move, Tool, ToolError, TrackerClient, TrackerError, TrackerSettings
 from lorenz.tracker import actor, feed
 from lorenz.tracker.actor import Tracker
 from lorenz.workflow import plugins
@@ -235,3 +235,55 @@ def test_a_pickup_is_acknowledged_or_its_failure_is_logged(peers, script):
     script.acknowledge = raising(TrackerError("forbidden"))
     coordinator.send(m.Acknowledge(SCRIPTED, ISSUE))
     assert until("the notice", lambda: coordinator.notices("tracker_acknowledge_failed")) == ["T-1 forbidden"]
+
+
+def test_a_declared_move_is_described_and_one_that_cannot_be_told_is_refused(peers, script):
+    _, web = peers
+    declarations = {
+        "ship": lambda call: Move(call.issue_id, "Review"),
+        "idle": lambda _: None,
+        "unsure": raising(ToolError("which one?", choices=[1, 2])),
+        "broken": lambda _: Move(None, "Done"),
+    }
+    script.tools += [Tool(name, "", {}, print, move=move) for name, move in declarations.items()]
+    script.tools.append(tool("plain", print))
+
+    ship, idle, unsure, broken, plain = (
+        web.ask(m.DescribeMove(t.name, SCRIPTED, "1", t.name, {})) for t in script.tools
+    )
+
+    assert [spec.moves for spec in web.ask(m.ListTools(SCRIPTED)).tools] == [True, True, True, True, False]
+    assert (ship, idle, plain) == (m.MoveDescribed("1", "Review"), m.MoveDescribed(), m.MoveDescribed())
+    assert unsure.refusal == m.ToolResult({"error": {"message": "which one?", "choices": [1, 2]}}, is_error=True)
+    assert broken.refusal.is_error
+
+
+def test_a_tool_named_update_status_moves_without_declaring_it(peers, script):
+    _, web = peers
+    issues = (ISSUE, Issue(id="2", identifier="T-2", title="Two", state="Todo", state_type="unstarted"))
+    script.by_ids = lambda self, ids: Listing(tuple(i for i in issues if {i.id, i.identifier} & set(ids)))
+    own_only = Tool("own_update_status", "", {"type": "object", "properties": {"status": {}}}, print)
+    script.tools += [tool("any_update_status", print), own_only]
+
+    def described(issue, name="any_update_status"):
+        return web.ask(m.DescribeMove("a", SCRIPTED, "1", name, {"issueId": issue, "status": "Review"}))
+
+    assert {described(name) for name in (None, "", 1, "T-1", "t-1", "#1")} == {m.MoveDescribed("1", "Review")}
+    assert (described("T-2").issue_id, described("T-2", own_only.name).issue_id) == ("2", "1")
+    assert 'no issue "the first"' in described("the first").refusal.payload["error"]["message"]
+
+
+def test_a_move_runs_once_while_under_way_and_brings_on_a_poll(peers, script):
+    coordinator, web = peers
+    assert "plug-in has no `move`" in coordinator.ask(m.MoveIssue("a", SCRIPTED, "1", "Done")).error
+    moves, release = [], threading.Event()
+    script.move = lambda self, *move: moves.append(move) or release.wait()
+
+    for ref in ("first", "again"):
+        web.send(m.MoveIssue("b", SCRIPTED, "1", "Done"), ref)
+    web.ask(m.ListTools(SCRIPTED))  # The repeat is ahead of this in the inbox.
+    assert not coordinator.got(m.TrackerChanged)
+    release.set()
+
+    assert (web.answer("again"), moves) == (m.IssueMoved("b"), [("1", "Done")])
+    until("a poll is asked for", lambda: coordinator.got(m.TrackerChanged))

@@ -115,6 +115,12 @@ class ChatClient(TrackerClient):
                 self.post(key, f"» {chunk}" if status_named(chunk) else chunk)
         return True
 
+    def move(self, issue_id: str, state: str) -> None:
+        key, state = self.key(issue_id), self.known_state(state)
+        with self.writing(key):
+            if self.fresh(key).state != state:  # Or a repeat would post a second record.
+                self.set_status(key, state)
+
     def scan(self, channels: Sequence[str], dormant_too: bool) -> tuple[dict[Key, Reading], dict[str, str]]:
         readings: dict[Key, Reading] = {}
         faults: dict[str, str] = {}
@@ -184,10 +190,13 @@ class ChatClient(TrackerClient):
         self.send_reaction(key, emoji, present)
         self.mirror.reacted(key, emoji, present)
 
+    def known_state(self, name: str) -> str:
+        if state := self.rules.resolve(name):
+            return state
+        raise ToolError(f"unknown status '{name}': use one of {', '.join(self.rules.states)}")
+
     def set_status(self, key: Key, name: str, actor: str | None = None) -> str:
-        state = self.rules.resolve(name)
-        if not state:
-            raise ToolError(f"unknown status '{name}': use one of {', '.join(self.rules.states)}")
+        state = self.known_state(name)
         with self.writing(key):
             self.fresh(key)
             self.post_status(key, state, actor)

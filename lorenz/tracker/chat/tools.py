@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lorenz.sdk import Tool, ToolCall, ToolError, TrackerClient, TrackerError
+from lorenz.sdk import Move, Tool, ToolCall, ToolError, TrackerClient, TrackerError
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.fold import Reading
 from lorenz.tracker.chat.posts import Key, Post, order
@@ -84,8 +84,9 @@ class ChatTools(ABC):
                 self.channel_context,
             ),
         }
+        moves = {"update_status": self.planned_move}
         return [
-            Tool(f"{name}_{verb}", purpose, arguments, call, read_only=verb in reads)
+            Tool(f"{name}_{verb}", purpose, arguments, call, read_only=verb in reads, move=moves.get(verb))
             for verb, (purpose, arguments, call) in (writes | reads).items()
         ]
 
@@ -94,6 +95,9 @@ class ChatTools(ABC):
 
     def update_status(self, call: ToolCall) -> Json:
         return {"ok": True, "status": self.client.set_status(self.key(call), call.text("status"))}
+
+    def planned_move(self, call: ToolCall) -> Move:
+        return Move(str(self.key(call)), self.client.known_state(call.text("status")))
 
     def comment(self, call: ToolCall) -> Json:
         key, body, name = self.key(call), call.text("body"), self.client.rules.dialect

@@ -19,7 +19,7 @@ from lorenz.sdk import (
 from lorenz.tracker.github import records
 from lorenz.tracker.github.api import PAGE_SIZE, Api
 from lorenz.tracker.github.records import STATUS, CommentRecord, Record, issue_number, state_of, to_comment, to_record
-from lorenz.tracker.issues import clean_labels
+from lorenz.tracker.issues import clean_labels, spelt
 from lorenz.tracker.remote.checks import run_checks
 from lorenz.tracker.remote.http import segment
 from lorenz.tracker.remote.paging import listing_of
@@ -80,16 +80,18 @@ class GitHubClient(TrackerClient):
             raise TrackerError(f"GH-{number} {'is a pull request' if raw else 'was not found'} in {self.api.repo}")
         return raw
 
-    def move(self, number: int, status: str) -> None:
+    def move(self, issue_id: str, state: str) -> None:
         """Labels go on and off one by one: replacing the set would undo what someone adds meanwhile."""
+        if not (number := issue_number(issue_id)):
+            raise TrackerError(f"{issue_id} is not an issue's number, such as GH-12 or 12")
         record, settings, path = to_record(self.read(number)), self.settings, f"issues/{number}"
-        status = records.spelt(status, settings)
+        status = spelt(state, settings)
         closes, reason = settings.is_terminal(status), records.REASONS.get(state_key(status), "completed")
         # GitHub ignores a new reason for an issue that is closed already.
         shown = records.closed_state(reason if record.state == "open" else record.state_reason, settings)
         # Where closing says it all there is no label, so that reopening the issue is enough to run it again.
         label = None if closes and shown == status else f"{STATUS}{status}"
-        kept = [old for old, state in record.statuses.items() if label and state_key(state) == state_key(status)]
+        kept = [old for old, name in record.statuses.items() if label and state_key(name) == state_key(status)]
         if label and not kept:
             self.api.write("POST", f"{path}/labels", {"labels": [label]})
         if closes:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from lorenz.model.issue import StateType, state_key
 from lorenz.sdk import Blocker, Issue, TrackerError, TrackerSettings
-from lorenz.tracker.issues import clean_labels, state_type_by_name
+from lorenz.tracker.issues import clean_labels, spelt, state_type_by_name
 
 STATUS = "status:"
 REASONS = {"cancelled": "not_planned", "canceled": "not_planned", "duplicate": "duplicate"}
@@ -86,12 +86,6 @@ def to_comment(raw: Any) -> CommentRecord:
         return msgspec.convert(raw, CommentRecord)
     except msgspec.ValidationError as error:
         raise TrackerError(f"GitHub's record of a comment can't be read: {error}") from None
-
-
-def spelt(state: str, settings: TrackerSettings) -> str:
-    """As the workflow spells it."""
-    known = (*settings.active_states, *settings.terminal_states)
-    return next((name for name in known if state_key(name) == state_key(state)), state)
 
 
 def closed_state(reason: str | None, settings: TrackerSettings) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import orjson
 
-from lorenz.sdk import Listing, Tool, ToolCall, ToolError, TrackerClient
+from lorenz.sdk import Listing, Move, Tool, ToolCall, ToolError, TrackerClient
 from lorenz.tracker.github.client import GitHubClient
 from lorenz.tracker.github.confinement import confine
 from lorenz.tracker.github.records import CommentRecord, issue_number, to_comment, to_record
-from lorenz.tracker.issues import issue_json
+from lorenz.tracker.issues import issue_json, spelt
 from lorenz.tracker.loose import Json
 from lorenz.tracker.remote.errors import acknowledgement
 from lorenz.tracker.remote.issue_tools import IssueTools
@@ -58,7 +58,10 @@ class GitHubTools(IssueTools):
         return self.github.by_states(strings(call, "states") or self.github.settings.active_states)
 
     def move(self, name: str, status: str) -> None:
-        self.github.move(_number(name), status)
+        self.github.move(str(_number(name)), status)
+
+    def planned_move(self, name: str, status: str, call: ToolCall) -> Move:
+        return Move(str(_number(name)), spelt(status, self.github.settings))
 
     def comments(self, name: str) -> list[Json]:
         return list(map(_comment_json, self.github.comments(_number(name))))

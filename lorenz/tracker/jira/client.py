@@ -16,6 +16,7 @@ from lorenz.tracker.remote.signature import is_signed
 # Automation, and a service desk's customers, who are outside the team.
 UNHEARD_ACCOUNTS = ("app", "customer")
 AUTHOR_NAMES = ("author.displayName", "author.display_name", "author")
+TARGET_NAMES = ("to.name", "to_status", "name")  # Of a transition. Some MCP servers give only its own name.
 
 
 class JiraClient(TrackerClient):
@@ -32,7 +33,12 @@ class JiraClient(TrackerClient):
     def read(self, name: str) -> Any: ...
 
     @abstractmethod
-    def move(self, name: str, status: str) -> None: ...
+    def transitions(self, name: str) -> Any:
+        """Those that the issue can take now."""
+
+    @abstractmethod
+    def transition(self, name: str, status: str) -> None:
+        """`status` names a status, or else a transition."""
 
     @abstractmethod
     def comments(self, name: str) -> list[Any]: ...
@@ -75,18 +81,32 @@ class JiraClient(TrackerClient):
         )
         return NewComments(tuple(heard), "{}:{}".format(*_place(fresh[-1])) if fresh else cursor)
 
-    def transition_id(self, name: str, status: str, transitions: Any) -> str | None:
-        """None: the issue has that status already."""
+    def move(self, issue_id: str, state: str) -> None:
+        if not self._has_status(issue_id, state):
+            self.transition(issue_id, state)
+
+    def status_after(self, name: str, status: str) -> str:
+        """The status in which `transition` would leave the issue."""
+        return text(self.find_transition(name, status), *TARGET_NAMES) or status
+
+    def find_transition(self, name: str, status: str) -> Any:
+        """None: there is none, and the issue has that status already."""
+        transitions = self.transitions(name)
         if not isinstance(transitions, list):
             raise TrackerError(f"Jira's reply has no list of transitions for {name}")
-        for path in ("to.name", "to_status", "name"):
+        for path in TARGET_NAMES:
             for transition in transitions:
                 if state_key(text(transition, path) or "") == state_key(status):
-                    return text(transition, "id")
-        if state_key(self.issue(self.read(name)).state) == state_key(status):
+                    return transition
+        if self._has_status(name, status):
             return None
-        available = [text(transition, "to.name", "to_status", "name") for transition in transitions]
-        raise ToolError(f"jira transition not found for status: {status}", availableStatuses=available)
+        available = [text(transition, *TARGET_NAMES) for transition in transitions]
+        choices = ", ".join(filter(None, available)) or "no other status"
+        message = f"jira transition not found for status: {status}. The issue can move to: {choices}."
+        raise ToolError(message, availableStatuses=available)
+
+    def _has_status(self, name: str, status: str) -> bool:
+        return state_key(self.issue(self.read(name)).state) == state_key(status)
 
     def _in_states(self, states: Sequence[str], *clauses: str) -> Listing:
         query = jql.scoped(self.settings, jql.one_of("status", states), *clauses)

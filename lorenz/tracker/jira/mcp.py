@@ -76,13 +76,19 @@ class McpClient(JiraClient):
             raise TrackerError(f"jira-mcp read issue returned no issue: {excerpt(str(output))}")
         return record
 
-    def move(self, name: str, status: str) -> None:
+    def transitions(self, name: str) -> Any:
+        return _items(self._call("list_transitions", issue=name), ("transitions",))
+
+    def transition(self, name: str, status: str) -> None:
         if self._takes("update_status", "status"):
             self._call("update_status", issue=name, status=status)
-            return
-        output = self._call("list_transitions", issue=name)
-        if transition := self.transition_id(name, status, _items(output, ("transitions",))):
-            self._call("update_status", issue=name, transition=transition)
+        elif chosen := text(self.find_transition(name, status), "id"):
+            self._call("update_status", issue=name, transition=chosen)
+
+    def status_after(self, name: str, status: str) -> str:
+        """A server that takes a status by name need not list transitions, and then the name is all there is."""
+        is_listed = self._tool("list_transitions") in (self._server.session().tools or ())
+        return super().status_after(name, status) if is_listed or not self._takes("update_status", "status") else status
 
     def comments(self, name: str) -> list[Any]:
         if self._tool("list_comments"):

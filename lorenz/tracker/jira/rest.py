@@ -77,10 +77,12 @@ class RestClient(JiraClient):
     def read(self, name: str) -> Any:
         return self._http.request("GET", f"issue/{segment(name)}", params={"fields": ",".join(FIELDS)}).data
 
-    def move(self, name: str, status: str) -> None:
-        path = f"issue/{segment(name)}/transitions"
-        if transition := self.transition_id(name, status, dig(self._http.request("GET", path).data, "transitions")):
-            self._http.request("POST", path, json={"transition": {"id": transition}})
+    def transitions(self, name: str) -> Any:
+        return dig(self._http.request("GET", f"issue/{segment(name)}/transitions").data, "transitions")
+
+    def transition(self, name: str, status: str) -> None:
+        if chosen := text(self.find_transition(name, status), "id"):
+            self._http.request("POST", f"issue/{segment(name)}/transitions", json={"transition": {"id": chosen}})
 
     def comments(self, name: str) -> list[Any]:
         def fetch(cursor: str | None) -> Page:

@@ -1,13 +1,13 @@
 """The `jira_*` tools."""
 
-from lorenz.sdk import Listing, ToolCall, ToolError, TrackerClient
+from lorenz.sdk import Listing, Move, ToolCall, ToolError, TrackerClient
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.jira.client import JiraClient
 from lorenz.tracker.jira.jql import named_assignee
 from lorenz.tracker.jira.records import to_comment
 from lorenz.tracker.loose import Json
 from lorenz.tracker.remote.issue_tools import IssueTools
-from lorenz.tracker.tools import strings
+from lorenz.tracker.tools import is_own_issue, strings
 
 
 class JiraTools(IssueTools):
@@ -44,7 +44,12 @@ class JiraTools(IssueTools):
         return self.jira.by_states(states) if states else self.jira.candidates()
 
     def move(self, name: str, status: str) -> None:
-        self.jira.move(name, status)
+        self.jira.transition(name, status)
+
+    def planned_move(self, name: str, status: str, call: ToolCall) -> Move:
+        # Only Jira knows what other names stand for: an issue keeps the keys that it had in earlier projects.
+        issue_id = call.issue_id if is_own_issue(name, call) else self.jira.issue(self.jira.read(name)).id
+        return Move(issue_id, self.jira.status_after(name, status))
 
     def comments(self, name: str) -> list[Json]:
         return list(map(to_comment, self.jira.comments(name)))

@@ -11,6 +11,7 @@ from lorenz.model.time import iso
 from lorenz.sdk import Comment, Finding, Issue, Listing, NewComments, TrackerClient, TrackerError, TrackerSettings
 from lorenz.tracker.linear import queries
 from lorenz.tracker.linear.api import Api, NotFound
+from lorenz.tracker.linear.moving import move_issue
 from lorenz.tracker.linear.reading import read_comments, read_issue
 from lorenz.tracker.remote.checks import check_states, run_checks
 from lorenz.tracker.remote.errors import RemoteError
@@ -67,6 +68,9 @@ class LinearClient(TrackerClient):
     def comment(self, issue_id: str, markdown: str) -> bool:
         self.api.comment(issue_id, markdown)
         return True
+
+    def move(self, issue_id: str, state: str) -> None:
+        move_issue(self.api, issue_id, state)
 
     def check(self) -> Sequence[Finding]:
         teams: list[str] = []

@@ -5,16 +5,16 @@ from typing import Any
 
 import orjson
 
-from lorenz.model.issue import state_key
 from lorenz.model.time import iso
-from lorenz.sdk import Tool, ToolCall, ToolError
+from lorenz.sdk import Move, Tool, ToolCall, ToolError
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.linear import queries, raw
-from lorenz.tracker.linear.api import Api, NotFound, errors_of
+from lorenz.tracker.linear.api import Api, errors_of
+from lorenz.tracker.linear.moving import find_issue, move_issue
 from lorenz.tracker.linear.reading import read_comments, read_issue
 from lorenz.tracker.remote.errors import RateLimited, RemoteError, excerpt
 from lorenz.tracker.remote.signature import is_signed, unsigned
-from lorenz.tracker.tools import schema
+from lorenz.tracker.tools import is_own_issue, schema
 
 ISSUE_ID = {"issueId": "The issue's identifier, such as ENG-12, or its id."}
 
@@ -50,6 +50,7 @@ class LinearTools:
                 "Move a Linear issue to another state.",
                 schema(ISSUE_ID | {"status": "The name of one of its team's states, such as In Progress."}),
                 self.update_status,
+                move=self.planned_move,
             ),
         )
 
@@ -82,7 +83,7 @@ class LinearTools:
         return body
 
     def read(self, call: ToolCall) -> dict[str, Any]:
-        node = self._find(queries.ISSUE, call)
+        node = find_issue(self.api, queries.ISSUE, call.text("issueId").strip())
         comments = [
             {
                 "id": c.id,
@@ -99,24 +100,13 @@ class LinearTools:
         return {"ok": True, "comment": self.api.comment(call.text("issueId").strip(), call.text("body"))}
 
     def update_status(self, call: ToolCall) -> dict[str, Any]:
-        status, issue = call.text("status"), self._find(queries.TEAM, call)
-        states = self.api.nodes("workflowStates", queries.STATES, teams=[issue["team"]["id"]])
-        state = next((state for state in states if state_key(state["name"]) == state_key(status)), None)
-        if not state:
-            names = ", ".join(state["name"] for state in states)
-            raise ToolError(f'the issue\'s team has no state "{status}". Use one of: {names}.')
-        moved = self.api.run(queries.MOVE, id=issue["id"], state=state["id"]).get("issue") or {}
-        return {"issue": moved | {"state": state["name"]}}
+        return {"issue": move_issue(self.api, call.text("issueId").strip(), call.text("status"))}
 
-    def _find(self, query: str, call: ToolCall) -> Any:
-        name = call.text("issueId").strip()
-        try:
-            node = self.api.run(query, id=name)
-        except NotFound:
-            raise ToolError(f"Linear issue {name} not found") from None
-        if node.get("trashed"):
-            raise ToolError(f"Linear issue {name} was deleted")
-        return node
+    def planned_move(self, call: ToolCall) -> Move:
+        name, state = call.text("issueId").strip(), call.text("status").strip()
+        return Move(
+            call.issue_id if is_own_issue(name, call) else find_issue(self.api, queries.TEAM, name)["id"], state
+        )
 
 
 def _tool_error(error: RemoteError) -> ToolError:

@@ -81,7 +81,7 @@ class Board:
         priority: int | None = None,
         blocked_by: Sequence[str] = (),
     ) -> Issue:
-        blockers = tuple(self._valid(self._blocker_id(name)) for name in blocked_by)
+        blockers = tuple(self.valid_id(self._blocker_id(name)) for name in blocked_by)
         try:
             text = card.render(Fields(status, tuple(labels), priority, blockers), title, body or "")
             os.makedirs(self.path, exist_ok=True)
@@ -120,7 +120,7 @@ class Board:
 
     def _locate(self, name: str) -> tuple[str, str]:
         """The id and its file. The path comes from the folder's listing, never from `name`."""
-        issue_id = self._valid(name)
+        issue_id = self.valid_id(name)
         names = self._index().get(issue_id)
         if not names:
             raise TrackerError(f"board issue {issue_id} not found")
@@ -128,7 +128,7 @@ class Board:
             raise TrackerError(self._twins(issue_id, names))
         return issue_id, f"{self.path}/{names[0]}"
 
-    def _valid(self, name: str) -> str:
+    def valid_id(self, name: str) -> str:
         if not (issue_id := self.canonical(name)):
             raise TrackerError(f'invalid board issue id: "{name}" (expected {self.id_prefix}<n>)')
         return issue_id

@@ -7,6 +7,7 @@ from typing import Any
 
 from lorenz.model.time import now_ms
 from lorenz.sdk import Finding, Listing, NewComments, TrackerClient, TrackerError, TrackerProvider, TrackerSettings
+from lorenz.tracker.issues import spelt
 from lorenz.tracker.local import comments, watching
 from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.options import DEFAULTS, board_options
@@ -39,6 +40,9 @@ class LocalClient(TrackerClient):
     def comment(self, issue_id: str, markdown: str) -> bool:
         self.board.comment(issue_id, markdown, author="lorenz")
         return True
+
+    def move(self, issue_id: str, state: str) -> None:
+        self.board.update_status(issue_id, spelt(state, self.settings))
 
     def check(self) -> Sequence[Finding]:
         """A card may have any status, so there are no states to check."""

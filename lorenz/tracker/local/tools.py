@@ -1,10 +1,11 @@
 """The `local_*` tools."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from lorenz.sdk import Issue, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
-from lorenz.tracker.issues import issue_json
+from lorenz.sdk import Issue, Move, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
+from lorenz.tracker.issues import issue_json, spelt
 from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.client import LocalClient
 from lorenz.tracker.local.options import DEFAULTS, board_options
@@ -34,7 +35,7 @@ class LocalPack(ToolPack):
         board = Board(options["path"], options["id_prefix"])
         if isinstance(client, LocalClient) and tracker.options.items() <= options.items():
             board = client.board  # One cache, not two.
-        tools = BoardTools(board, own_issue_only=options.get("scope") == "issue")
+        tools = BoardTools(board, tracker, own_issue_only=options.get("scope") == "issue")
         issue_id = f"The issue's id, such as {board.id_prefix}1."
         states = ", ".join((*tracker.active_states, *tracker.terminal_states))
         return (
@@ -43,6 +44,7 @@ class LocalPack(ToolPack):
                 "Move a board issue to another status.",
                 schema({"issueId": issue_id, "status": f"Any name. The workflow knows: {states}."}),
                 tools.update_status,
+                move=tools.planned_move,
             ),
             Tool(
                 "local_comment",
@@ -76,12 +78,19 @@ class LocalPack(ToolPack):
 @dataclass(frozen=True)
 class BoardTools:
     board: Board
+    tracker: TrackerSettings
     own_issue_only: bool
 
     def update_status(self, call: ToolCall) -> Json:
         issue_id = self._target(call)
-        self.board.update_status(issue_id, call.text("status"))
+        self.board.update_status(issue_id, spelt(call.text("status"), self.tracker))
         return self._shown(issue_id)
+
+    def planned_move(self, call: ToolCall) -> Move | None:
+        move = Move(self.board.valid_id(self._target(call)), spelt(call.text("status"), self.tracker))
+        # The pack may serve a second board, whose cards have the same ids as the tracker's.
+        tracked = self.tracker.options["path"] if self.tracker.provider == "local" else self.board.path
+        return move if os.path.realpath(tracked) == os.path.realpath(self.board.path) else None
 
     def comment(self, call: ToolCall) -> Json:
         self.board.comment(self._target(call), call.text("body"))

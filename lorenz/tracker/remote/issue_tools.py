@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from lorenz.model.issue import state_key
-from lorenz.sdk import Listing, Tool, ToolCall, ToolError, TrackerError
+from lorenz.sdk import Listing, Move, Tool, ToolCall, ToolError, TrackerError
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.loose import Json
 from lorenz.tracker.query import Table
@@ -36,6 +36,10 @@ class IssueTools(ABC):
     def move(self, name: str, status: str) -> None: ...
 
     @abstractmethod
+    def planned_move(self, name: str, status: str, call: ToolCall) -> Move:
+        """What `move` would do."""
+
+    @abstractmethod
     def comments(self, name: str) -> list[Json]: ...
 
     @abstractmethod
@@ -58,6 +62,7 @@ class IssueTools(ABC):
                 "Move an issue to another status.",
                 schema(issue | {"status": self.status_help}),
                 self._update_status,
+                move=lambda call: self.planned_move(_name(call, "issueId"), call.text("status").strip(), call),
             ),
             Tool(f"{pack}_list_comments", "List an issue's comments.", schema(issue), self._list_comments, True),
             Tool(f"{pack}_comment", "Add a comment to an issue.", schema(issue | {"body": "Markdown."}), self._comment),
