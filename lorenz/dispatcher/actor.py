@@ -1,7 +1,8 @@
 """It keeps nothing that the jobs' folders don't say, so a new Dispatcher adopts whatever it finds there."""
 
 import shutil
-from contextlib import closing
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,10 +13,10 @@ from actors.link import Link
 from actors.tree import Finished, Tree
 from actors.watch import KILLED_FOR_SILENCE, TICK_SECONDS, Watch
 from actors.wire import Letter, Message, Tick
+from lorenz.dispatcher.former_use import with_former_use
 from lorenz.dispatcher.remote import RemoteJobs
 from lorenz.hosts import remote_processes
-from lorenz.hosts.open import open_host
-from lorenz.hosts.workspace import WorkspaceError, expand_paths, list_workspaces
+from lorenz.hosts.requests import list_workspaces, restore_workspace
 from lorenz.ledger.reports import load_report
 from lorenz.model.console import say
 from lorenz.model.daemon import Boot
@@ -26,12 +27,11 @@ from lorenz.model.messages import (
     EndedJob,
     Forget,
     ListWorkspaces,
+    RestoreWorkspace,
     TakeCensus,
-    Workspaces,
     session_name,
 )
 from lorenz.model.time import now_ms
-from lorenz.model.workspaces import OwnedFolder, Owner
 
 LAST_TICKS = 3  # For the Coordinator to start what is left to do, before a stop gives up on silent workers.
 SETTLE_TICKS = 3  # One whose remote processes must be waited out holds nothing up for longer.
@@ -48,11 +48,12 @@ class Dispatcher(Actor):
         """Without `boot` it is on a worker agent, and every job is its own to run."""
         super().__init__(link)
         self._folder = folder
+        self._ledger = boot.ledger if boot else None
         self._live: dict[str, Watch] = {}
         self._ended: dict[str, EndedJob] = {}
-        self._remote = RemoteJobs(self, boot, self._send_census) if boot and not boot.options.dry_run else None
-        self._settling: set[str] = set()  # Found dead, and being swept. A census now would call them live.
-        self._listing: set[str] = set()  # A question is repeated until answered, and each try would be a login.
+        self._remote = RemoteJobs(self, boot, self._report_jobs) if boot and not boot.options.dry_run else None
+        self._settling: set[str] = set()  # Found dead, and being swept. A report now would call them live.
+        self._answering: set[str] = set()  # A question is repeated until answered, and each try would be a login.
         self._stopping = False
         self._ticks_held_up = 0
 
@@ -71,20 +72,20 @@ class Dispatcher(Actor):
             case JobGone(job=job):
                 if self._live.pop(job.id).killed:
                     job = replace(job, cause=KILLED_FOR_SILENCE)
-                # When many end at once, the next census waits for the answer to the last, and covers them all.
+                # When many end at once, the next report waits for the answer to the last, and covers them all.
                 is_awaited = not self._ended or job.id in self._settling
                 self._ended[job.id] = job
                 self._settling.discard(job.id)
                 if is_awaited:
-                    self._send_census()
+                    self._report_jobs()
             case TakeCensus():
-                self._send_census(message.expected)
+                self._report_jobs(message.expected)
             case Forget():
                 self._forget(message.ids)
             case ListWorkspaces() if message.worker.via != "agent":
-                if message.id not in self._listing:
-                    self._listing.add(message.id)
-                    self.in_background(lambda: self._list_workspaces(letter, message))
+                self._answer(letter, message.id, partial(list_workspaces, message))
+            case RestoreWorkspace() if message.location.worker.via != "agent":
+                self._answer(letter, message.id, partial(restore_workspace, message))
             case Tree():
                 self._stopping = message.intent == "stop"
             case Tick():
@@ -102,6 +103,8 @@ class Dispatcher(Actor):
 
     def _see_through(self, job: Job, spec: JobSpec | None) -> EndedJob:
         if spec:
+            if self._ledger and not isinstance(spec, NotifySpec):
+                spec = with_former_use(spec, self._ledger)
             try:
                 job.start(self.link, session_name(spec.id) if isinstance(spec, RunSpec) else f"job:{spec.id}", spec)
             except OSError as error:
@@ -118,13 +121,18 @@ class Dispatcher(Actor):
             elif self._remote:
                 self._remote.forget(key)
         if 0 < len(self._ended) < before:
-            self._send_census()
+            self._report_jobs()
 
-    def _list_workspaces(self, letter: Letter, request: ListWorkspaces) -> None:
-        self.link.reply(letter, _workspaces(request))
-        self._listing.discard(request.id)
+    def _answer(self, letter: Letter, question: str, find_answer: Callable[[], Message]) -> None:
+        def reply() -> None:
+            self.link.reply(letter, find_answer())
+            self._answering.discard(question)
 
-    def _send_census(self, expected: tuple[str, ...] = ()) -> None:
+        if question not in self._answering:
+            self._answering.add(question)
+            self.in_background(reply)
+
+    def _report_jobs(self, expected: tuple[str, ...] = ()) -> None:
         if self._settling:
             return
         live = (*self._live, *(self._remote.live() if self._remote else ()))
@@ -151,12 +159,3 @@ class Dispatcher(Actor):
         for watch in self._live.values():
             if watch.tick():
                 self.in_background(watch.job.kill)
-
-
-def _workspaces(request: ListWorkspaces) -> Workspaces:
-    try:
-        with closing(open_host(request.worker, request.workers)) as host:
-            names = list_workspaces(host, *expand_paths(host, request.root))
-            return Workspaces(request.id, tuple(OwnedFolder(Owner(request.project, name), name) for name in names))
-    except WorkspaceError as error:
-        return Workspaces(request.id, error=str(error))

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Collection
 from typing import Any
 
-from lorenz.hosts.host import Host
+from lorenz.hosts.host import Host, UnreachableError
 from lorenz.hosts.script import KEPT_CHARACTERS, run_script
 from lorenz.model.issue import Issue
 from lorenz.model.settings import HookName, Hooks
@@ -15,9 +15,10 @@ MAX_OUTPUT_CHARACTERS = 4096
 
 
 class HookError(Exception):
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, *, cut_off: bool = False) -> None:
         super().__init__(message)
         self.status = status  # None: it did not run to its end.
+        self.cut_off = cut_off  # The connection was lost, so the hook itself has not failed.
 
 
 class HookRunner:
@@ -60,6 +61,8 @@ class HookRunner:
             status, start, end, length = run_script(
                 self._host, command, cwd, timeout_ms, cancel, stdin=stdin, withhold=withhold, tidy=is_check
             )
+        except UnreachableError as cause:
+            raise self._report_cut_off(name, about, str(cause)) from None
         except (TemplateError, OSError) as cause:
             error = f"hook {name} could not start: {cause}"
             self._report({"status": "failed", **about, "error": error})
@@ -73,14 +76,19 @@ class HookRunner:
             self._report({"status": "completed", **about, "exitCode": 0})
             return
         if outage := self._host.outage:
-            error, status = f"hook {name} was cut off: {outage}", outage
-        elif isinstance(status, str):
+            raise self._report_cut_off(name, about, outage)
+        if isinstance(status, str):
             error = f"hook {status}: {text}" if is_check and text else f"hook {status}"
         else:
             error = f"{'workspace ' if self._host.name else ''}hook failed with status {status}: {text}"
             about |= {"exitCode": status, "errorTruncated": was_cut}
         self._report({"status": "failed", **about, "error": error})
         raise HookError(error, status if isinstance(status, int) else None)
+
+    def _report_cut_off(self, name: HookName, about: dict[str, Any], outage: str) -> HookError:
+        error = f"hook {name} was cut off: {outage}"
+        self._report({"status": "cut_off", **about, "error": error})
+        return HookError(error, cut_off=True)
 
     def _cut(self, start: str, length: int | None = None) -> str:
         kept = self._redact(start[:KEPT_CHARACTERS])

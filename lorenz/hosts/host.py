@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from lorenz.model.process import Process as Process
 
@@ -14,6 +14,13 @@ UNFINISHED = ".lorenz-unfinished-"  # How the name of a file starts while `write
 
 class UnreachableError(OSError):
     """There is no connection to the machine, or no logging in."""
+
+
+class DiskSpace(NamedTuple):
+    """In bytes."""
+
+    free: int
+    total: int
 
 
 class Host(Protocol):
@@ -48,6 +55,14 @@ class Host(Protocol):
 
     def make_folders(self, path: str) -> None:
         """As `mkdir -p`."""
+
+    def make_private(self, path: str) -> None:
+        """As `make_folders`, but the last folder is closed to other users, whether it is new or not."""
+
+    def make_new_folder(self, path: str) -> bool:
+        """False if it is there already, or its parent is not. Of several callers at once, only one gets True."""
+
+    def disk_space(self, path: str) -> DiskSpace: ...
 
     def read(self, path: str) -> bytes: ...
 

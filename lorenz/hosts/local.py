@@ -14,7 +14,7 @@ from typing import IO, cast
 import psutil
 
 from actors.reaping import end_tree, find_tree, new_marker
-from lorenz.hosts.host import UNFINISHED, Kind, expand_with
+from lorenz.hosts.host import UNFINISHED, DiskSpace, Kind, expand_with
 
 MAX_ARGUMENT_BYTES = 32 << 10  # Linux refuses an argument of 128 KiB, and macOS counts the environment too.
 
@@ -115,6 +115,21 @@ class LocalHost:
 
     def make_folders(self, path: str) -> None:
         os.makedirs(path, exist_ok=True)
+
+    def make_private(self, path: str) -> None:
+        os.makedirs(path, stat.S_IRWXU, exist_ok=True)
+        os.chmod(path, stat.S_IRWXU)
+
+    def make_new_folder(self, path: str) -> bool:
+        try:
+            os.mkdir(path)
+        except (FileExistsError, FileNotFoundError):
+            return False
+        return True
+
+    def disk_space(self, path: str) -> DiskSpace:
+        usage = shutil.disk_usage(path)
+        return DiskSpace(usage.free, usage.total)
 
     def read(self, path: str) -> bytes:
         return Path(path).read_bytes()

@@ -1,7 +1,7 @@
 """A last guard against two agents in one folder on this machine.
 
-Claims settle that within one daemon. This is for two: workflows that share a root, or a workflow that was moved
-while its runs went on.
+A daemon gives each slot one run, and a folder has one owner. This is for the runs that neither rule sees: those that
+went on while their project was moved, and those of an older Lorenz, which knows nothing of owners.
 """
 
 import fcntl
@@ -9,7 +9,7 @@ import hashlib
 import os
 from pathlib import PurePosixPath
 
-from lorenz.hosts.workspace import NOTES, WorkspaceError
+from lorenz.hosts.workspace import NOTES, WorkspaceError, explained
 
 SLOTS = 128
 
@@ -22,17 +22,17 @@ def occupy(root: str, path: str) -> None:
     # One byte of one file for each slot, so that no lock file is ever left behind.
     start = int.from_bytes(hashlib.sha256(os.fsencode(parts[0])).digest()[:6]) * SLOTS
     offset, length = (int(parts[1]), 1) if parts[1:] else (0, SLOTS)
-    try:
-        os.makedirs(folder := os.path.join(root, NOTES[0]), exist_ok=True)
+    with explained(f"lock {path}"):
+        os.makedirs(folder := os.path.join(root, NOTES[0]), 0o700, exist_ok=True)
         file = os.open(os.path.join(folder, "occupancy"), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    except OSError:
-        return  # What comes next fails too, and says more.
     try:
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, length, start + offset)
     except (BlockingIOError, PermissionError):
         raise WorkspaceError(
-            f"workspace_in_use: a run of another Lorenz daemon works in {path}. Give each workflow its own "
-            "workspace.root. If this workflow was moved, its old runs end after agent.orphan_grace_ms."
+            f"workspace_in_use: a run that another Lorenz daemon started still works in {path}. Stop that daemon. "
+            "If it is gone, the run ends after agent.orphan_grace_ms."
         ) from None
-    except OSError:
-        return  # This file system has no locks.
+    except OSError as error:
+        raise WorkspaceError(
+            f"could not lock {path}: {error}. Set workspace.root to a folder on a file system that has locks."
+        ) from None

@@ -1,4 +1,4 @@
-"""Making, finding and removing workspaces.
+"""Setting up a workspace. ownership.py decides which folder it is.
 
 What Lorenz notes about `<root>/<name>` is in `<root>/.lorenz/workspaces/<name>/`, since `after_create` expects an
 empty folder. A folder with no notes counts as set up, so one that Lorenz 0.1 or a person made is never reset.
@@ -33,14 +33,16 @@ def prepare_workspace(
     """Returns the real path. What `after_create` raises passes through, and the next call starts afresh."""
     with explained(f"prepare {path}"):
         if shared and normpath(path) == normpath(root):
-            host.make_folders(root)
+            make_root(host, root)
             return host.real_path(root)
-        name, *slot = segments = _segments(host, root, path, "refusing to use workspace root as cwd")
+        name, *slot = segments = safe_segments(host, root, path, "refusing to use workspace root as cwd")
         notes, unfinished = join(root, *NOTES, name), note_path(root, path, PREPARING)
-        if host.kind(unfinished) != "missing":
-            host.remove(path)
-        elif host.kind(path) == "folder":
-            return host.real_path(path)
+        if host.kind(path) == "folder":
+            if host.kind(unfinished) == "missing":
+                return host.real_path(path)
+            for entry in host.list_folder(path):  # The folder itself stays, or its name would count as free.
+                host.remove(join(path, entry))
+        make_root(host, root)
         host.make_folders(notes)
         if identifier not in (None, name):
             host.write(join(notes, "identifier"), identifier.encode())
@@ -49,19 +51,19 @@ def prepare_workspace(
         host.write(unfinished, b"")
         for folder in descend(root, segments):
             host.unlink(folder)
-            host.make_folders(folder)
+            make_workspace_folder(host, root, folder)
         real_path = host.real_path(path)
     after_create(real_path)
     with explained(f"prepare {path}"):
         host.unlink(unfinished)
-        _segments(host, root, path, "")  # The hook may have put a symlink in the folder's place.
+        safe_segments(host, root, path, "")  # The hook may have put a symlink in the folder's place.
     return real_path
 
 
 def remove_workspace(host: Host, root: str, path: str, before_remove: Callable[[str], None]) -> None:
     """A failed hook does not stop the removal. A WorkspaceError does."""
     with explained(f"remove {path}"):
-        name, *slot = _segments(host, root, path, "refusing to remove workspace root")
+        name, *slot = safe_segments(host, root, path, "refusing to remove workspace root")
         notes = join(root, *NOTES, name)
         discarded = join(notes, f"discarded-{secrets.token_hex(4)}")
         if host.kind(path) == "folder":
@@ -86,11 +88,29 @@ def note_path(root: str, path: str, subject: str) -> str:
     return join(root, *NOTES, name, "-".join([subject, *slot]))
 
 
-def list_workspaces(host: Host, root: str) -> list[str]:
-    """The identifiers of the issues that have a workspace, or what is left of one."""
-    with explained(f"list {root}"):
-        names = {name for folder in (root, join(root, *NOTES)) for name in _folders_in(host, folder)}
-        return sorted(_identifier(host, root, name) for name in names if not name.startswith("."))
+def make_root(host: Host, root: str) -> None:
+    """Make the root and Lorenz's folder in it, closed to other users. A root that is there already keeps its mode."""
+    if home := _lorenz_home_above(host, root):
+        host.make_private(home)
+    if host.kind(root) == "missing":
+        host.make_private(root)
+    if host.kind(own := join(root, NOTES[0])) != "symlink":  # Whatever would write through a link refuses it.
+        host.make_private(own)
+
+
+def make_workspace_folder(host: Host, root: str, path: str) -> None:
+    """Under a root of the user's choice, the umask decides who may look in."""
+    if _lorenz_home_above(host, root) and host.kind(path) == "missing":
+        host.make_private(path)
+    else:
+        host.make_folders(path)
+
+
+def folders_in(host: Host, folder: str) -> list[str]:
+    try:
+        return sorted(name for name, kind in host.list_folder(folder).items() if kind == "folder")
+    except FileNotFoundError:
+        return []
 
 
 def expand_paths(host: Host, *paths: str) -> list[str]:
@@ -115,8 +135,8 @@ def explained(action: str) -> Iterator[None]:
         raise WorkspaceError(f"could not {action}: {error}. Check the folder's permissions and free space.") from None
 
 
-def _segments(host: Host, root: str, path: str, if_root: str) -> list[str]:
-    """The steps from the root down to the path, once they are known to be safe."""
+def inner_segments(root: str, path: str, if_root: str) -> list[str]:
+    """The steps from the root down to a path that may be a workspace's."""
     if not path.strip() or "\0" in path:
         raise WorkspaceError(f"invalid_workspace_cwd: {path!r} is not a path")
     top, inner = PurePosixPath(normpath(root)), PurePosixPath(path)
@@ -127,7 +147,13 @@ def _segments(host: Host, root: str, path: str, if_root: str) -> list[str]:
     segments = list(inner.relative_to(top).parts)
     if segments[0] == NOTES[0]:
         raise WorkspaceError(f"invalid_workspace_cwd: {path} is where Lorenz keeps its own files")
-    for step in (str(top), *descend(root, segments), *descend(root, (*NOTES, segments[0]))):
+    return segments
+
+
+def safe_segments(host: Host, root: str, path: str, if_root: str) -> list[str]:
+    """As `inner_segments`, once none of them is found to be a symlink."""
+    segments = inner_segments(root, path, if_root)
+    for step in (normpath(root), *descend(root, segments), *descend(root, (*NOTES, segments[0]))):
         if host.kind(step) == "symlink":
             raise WorkspaceError(
                 f"unsafe symlink in workspace path: {step}. Remove the link, or set workspace.root to a real folder."
@@ -135,15 +161,8 @@ def _segments(host: Host, root: str, path: str, if_root: str) -> list[str]:
     return segments
 
 
-def _folders_in(host: Host, folder: str) -> list[str]:
-    try:
-        return [name for name, kind in host.list_folder(folder).items() if kind == "folder"]
-    except FileNotFoundError:
-        return []
-
-
-def _identifier(host: Host, root: str, name: str) -> str:
-    try:
-        return host.read(join(root, *NOTES, name, "identifier")).decode(errors="replace")
-    except FileNotFoundError:
-        return name.encode(errors="replace").decode()  # A stray folder's name need not be UTF-8.
+def _lorenz_home_above(host: Host, root: str) -> str | None:
+    if NOTES[0] not in PurePosixPath(root).parts:  # This saves asking another machine for its home.
+        return None
+    home = host.expand(f"~/{NOTES[0]}")
+    return home if PurePosixPath(root).is_relative_to(home) else None

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from lorenz.hosts.hooks import HookError
-from lorenz.hosts.workspace import WorkspaceError, list_workspaces, prepare_workspace, remove_workspace
-from lorenz.model.state_paths import workspace_name
+from lorenz.hosts.workspace import WorkspaceError, prepare_workspace, remove_workspace
 
 
 @pytest.fixture
@@ -142,13 +141,3 @@ def test_removal_outlasts_a_failed_hook_and_read_only_folders_and_follows_no_lin
     assert hooked == [f"{root}/ENG-1"]
     assert list(root.rglob("*")) == [root / ".lorenz", root / ".lorenz/workspaces"]
     assert (tmp_path / "kept").stat().st_mode & 0o777 == 0o500
-
-
-def test_workspaces_are_listed_by_their_issues_identifiers(host, root):
-    assert list_workspaces(host, str(root)) == []
-    identifiers = ["..", "ENG-1", "a/b", "a_b"]
-    for identifier in identifiers:
-        prepare_workspace(host, str(root), f"{root}/{workspace_name(identifier)}/0", clone, identifier=identifier)
-    (root / "notes.txt").touch()
-
-    assert list_workspaces(host, str(root)) == identifiers

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import random
+import re
 import secrets
 import shlex
 import threading
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from lorenz.hosts import remote_processes
-from lorenz.hosts.host import UNFINISHED, Kind, Process, UnreachableError, expand_with
+from lorenz.hosts.host import UNFINISHED, DiskSpace, Kind, Process, UnreachableError, expand_with
 from lorenz.hosts.ssh.config import RefusedError
 from lorenz.hosts.ssh.connection import Connection, LostError
 from lorenz.hosts.ssh.login import DroppedError, timed_out
@@ -91,6 +92,19 @@ class SshHost:
 
     def make_folders(self, path: str) -> None:
         self._call("mkdir", "-p", path)
+
+    def make_private(self, path: str) -> None:
+        self._call("make_private", path)
+
+    def make_new_folder(self, path: str) -> bool:
+        return self._call("make_new_folder", path) == b"made"
+
+    def disk_space(self, path: str) -> DiskSpace:
+        table = self._call("df", "-Pk", path).decode(errors="replace")
+        # The columns on either side of the numbers are names, which may have spaces.
+        if not (row := re.search(r" (\d+) +\d+ +(-?\d+) +(\d+%|-) ", table)):
+            raise OSError(f"{self.name}: `df -Pk` gave no sizes for {path}")
+        return DiskSpace(free=int(row[2]) << 10, total=int(row[1]) << 10)
 
     def read(self, path: str) -> bytes:
         return self._call("read_file", path)

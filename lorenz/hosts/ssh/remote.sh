@@ -84,6 +84,16 @@ list_folder() {
   for name in *; do printf '%s/' "$name"; kind "./$name"; printf /; done
 }
 
+make_private() {
+  mkdir -p -m 700 "$1" && chmod 700 "$1"
+}
+
+make_new_folder() {
+  local complaint
+  complaint=$(mkdir "$1" 2>&1) && printf made && return
+  case $complaint in *"File exists" | *"No such file or directory") ;; *) echo "$complaint" >&2; return 1 ;; esac
+}
+
 read_file() {
   [ -e "$1" ] || return 44
   cat "$1"

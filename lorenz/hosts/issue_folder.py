@@ -1,0 +1,165 @@
+"""An issue's folder under a root: the names it may have, the note that says whose it is, and the lock on both.
+
+    <root>/<name>/                           the folder
+    <root>/.lorenz/workspaces/<name>/owner   the note, beside the folder's other notes
+    <root>/.lorenz/removed/<name>.<token>/   the notes of a removed folder, with the folder in them as `folder`
+    <root>/.lorenz/locks/<usual name>/       there while someone takes or gives up one of the issue's names
+
+A note holds a name only while its folder exists. The methods here raise OSError, for callers to explain.
+"""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from posixpath import join
+from typing import NamedTuple
+
+import msgspec
+
+from lorenz.hosts.host import Host
+from lorenz.hosts.workspace import NOTES, WorkspaceError, expand_paths, inner_segments, make_root, safe_segments
+from lorenz.model.workspaces import Owner, WorkspaceLocation
+
+REMOVED = (NOTES[0], "removed")
+LOCKS = (NOTES[0], "locks")
+OWNER = "owner"
+MOVED_FOLDER = "folder"
+ABANDONED_LOCK_SECONDS = 30  # It is held for a dozen calls to the host.
+DAY_MS = 86_400_000
+
+
+class WorkspacePaths(NamedTuple):
+    """Expanded, and with the suffix if there is one."""
+
+    root: str
+    folder: str | None
+    workspace: str
+
+
+class OwnerNote(msgspec.Struct, frozen=True, omit_defaults=True):
+    owner: Owner
+    identifier: str
+    usual_name: str
+    removed_at: int = 0
+    restored_at: int = 0
+
+
+class DamagedNoteError(WorkspaceError):
+    pass
+
+
+@dataclass(frozen=True)
+class IssueFolder:
+    """One name under a root, whether or not a folder has it."""
+
+    host: Host
+    root: str
+    name: str
+
+    @property
+    def path(self) -> str:
+        return join(self.root, self.name)
+
+    @property
+    def notes(self) -> str:
+        return join(self.root, *NOTES, self.name)
+
+    def exists(self) -> bool:
+        return self.host.kind(self.path) == "folder"
+
+    def read_note(self) -> OwnerNote | None:
+        return read_note(self.host, self.notes)
+
+    def write_note(self, note: OwnerNote) -> None:
+        self.host.make_folders(self.notes)
+        self.host.write(join(self.notes, OWNER), msgspec.json.encode(note))
+
+    def refuse_symlinks(self) -> None:
+        safe_segments(self.host, self.root, self.path, "")
+
+    def names_for(self, owner: Owner) -> list["IssueFolder"]:
+        """This usual name, then those that the owner falls back on. Nobody else can have the last."""
+        with_project = f"{self.name}-{short_hash(owner.project)}"
+        with_issue = f"{with_project}-{short_hash(f'{owner.issue_id}/{owner.generation}')}"
+        return [self, *(IssueFolder(self.host, self.root, name) for name in (with_project, with_issue))]
+
+    def owned_by(self, owner: Owner) -> "IssueFolder | None":
+        """The folder that has the owner's note, under this usual name or another."""
+        for folder in self.names_for(owner):
+            if folder.exists() and (note := folder.read_note()) and note.owner == owner:
+                return folder
+        return None
+
+    def release(self) -> None:
+        """Under the lock, once the folder is gone: take its notes away. This also completes a removal."""
+        host = self.host
+        if host.kind(join(self.notes, MOVED_FOLDER)) == "folder":
+            host.make_folders(join(self.root, *REMOVED))
+            host.rename(self.notes, join(self.root, *REMOVED, f"{self.name}.{secrets.token_hex(4)}"))
+        else:
+            host.remove(self.notes)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """For a usual name, and so for all the names that follow from it.
+
+        The lock is a folder, since `mkdir` is atomic on every host. One that its holder has abandoned is taken over
+        by making a folder inside it, so that again only one of those who wait succeeds.
+        """
+        host, lock = self.host, join(self.root, *LOCKS, self.name)
+        self.refuse_symlinks()
+        make_root(host, self.root)
+        host.make_folders(join(self.root, *LOCKS))
+        began = time.monotonic()
+        while not host.make_new_folder(lock):
+            takeovers = int((time.monotonic() - began) / ABANDONED_LOCK_SECONDS)
+            if any(host.make_new_folder(join(lock, *["taken"] * depth)) for depth in range(1, takeovers + 1)):
+                break
+            if takeovers:
+                host.make_folders(join(self.root, *LOCKS))  # In case a person has deleted it.
+            time.sleep(0.02)
+        try:
+            yield
+        finally:
+            host.rename(lock, released := f"{lock}.{secrets.token_hex(4)}")  # In one step, with what is inside.
+            host.remove(released)
+
+
+def read_note(host: Host, notes: str) -> OwnerNote | None:
+    path = join(notes, OWNER)
+    try:
+        return msgspec.json.decode(host.read(path), type=OwnerNote)
+    except FileNotFoundError:
+        return None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DamagedNoteError(
+            f"{path} is damaged ({error}), so the folder's owner is unknown. Delete that file, and the folder goes to "
+            "the project that ran in it last."
+        ) from None
+
+
+def note_of_project(host: Host, notes: str, project: str) -> OwnerNote | None:
+    """For going through all folders. One with a damaged note is left alone, until a run that wants it says so."""
+    try:
+        note = read_note(host, notes)
+    except DamagedNoteError:
+        return None
+    return note if note and note.owner.project == project else None
+
+
+def usual_folder(host: Host, location: WorkspaceLocation) -> tuple[IssueFolder, tuple[str, ...]]:
+    """For a location that is not the shared root. With it come the steps from the folder down to the workspace."""
+    root, workspace = expand_paths(host, location.root, location.workspace)
+    return folder_of(host, root, workspace)
+
+
+def folder_of(host: Host, root: str, workspace: str) -> tuple[IssueFolder, tuple[str, ...]]:
+    name, *slot = inner_segments(root, workspace, "the workspace root is no issue's folder")
+    return IssueFolder(host, root, name), tuple(slot)
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

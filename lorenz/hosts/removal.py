@@ -1,0 +1,184 @@
+"""Removing an issue's folder so that it can be restored, and deleting it later. All raise WorkspaceError.
+
+A removal is two renames: the folder goes into its notes, and the notes go under `removed/`. Restoring reverses them.
+Whoever finds the folder in its notes completes the removal, so a kill at any point loses nothing.
+"""
+
+import secrets
+from contextlib import suppress
+from posixpath import basename, join
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from lorenz.hosts.host import Host, UnreachableError
+from lorenz.hosts.issue_folder import (
+    DAY_MS,
+    MOVED_FOLDER,
+    REMOVED,
+    IssueFolder,
+    OwnerNote,
+    WorkspacePaths,
+    folder_of,
+    note_of_project,
+    short_hash,
+    usual_folder,
+)
+from lorenz.hosts.workspace import NOTES, WorkspaceError, expand_paths, explained, folders_in
+from lorenz.hosts.worktrees import relink_worktrees, save_worktrees
+from lorenz.model.time import now_ms
+from lorenz.model.workspaces import Owner, WorkspaceLocation
+
+# A disk is nearly full when less than both of these is free.
+LOW_SHARE = 0.05
+LOW_BYTES = 5 << 30
+
+
+class Removed(NamedTuple):
+    path: str  # Of the notes, which hold the folder.
+    note: OwnerNote
+
+    @property
+    def name(self) -> str:
+        """The one that the folder had."""
+        return basename(self.path).rpartition(".")[0]
+
+
+def move_aside(host: Host, paths: WorkspacePaths, owner: Owner, keep_days: int) -> None:
+    """Remove the folder that `find_workspace` gave. If the name has gone to another owner since, nothing happens."""
+    if paths.folder is None:
+        raise WorkspaceError(f"refusing to remove workspace root: {paths.root}")
+    with explained(f"remove {paths.folder}"):
+        folder, _ = folder_of(host, paths.root, paths.folder)
+        folder.refuse_symlinks()
+        make_room(host, paths.root, owner.project)
+        note = folder.read_note() or OwnerNote(owner, folder.name, folder.name)
+        if note.owner == owner and folder.exists():
+            save_worktrees(folder)
+            _move(folder, note)
+    with suppress(WorkspaceError):  # The removal is done. The hourly purge reports what can't be deleted.
+        purge(host, paths.root, owner.project, keep_days)
+
+
+def restore(host: Host, owner: Owner, identifier: str, location: WorkspaceLocation) -> str | None:
+    """Bring back the owner's latest removed folder. Returns its path, also to a repeat, or None if there is none."""
+    if location.folder is None:
+        return None
+    with explained(f"restore {location.folder}"):
+        usual, _ = usual_folder(host, location)
+        _release_orphaned_notes(host, usual.root, owner.project)
+        if not (usual.owned_by(owner) or _latest(usual, owner)):
+            return None
+        with usual.locked():
+            folder = _bring_back(usual, owner, identifier)
+        if folder is None:
+            return None
+        relink_worktrees(folder)
+        return folder.path
+
+
+def purge(host: Host, root: str, project: str, keep_days: int) -> None:
+    """Delete the project's removed folders after `keep_days` (0: never), or oldest first on a disk nearly full."""
+    (root,) = expand_paths(host, root)
+    with explained(f"delete the removed workspaces in {root}"):
+        _delete_due(host, root, project, keep_days)
+        _release_orphaned_notes(host, root, project)  # Second, since its lock needs room on the disk.
+
+
+def make_room(host: Host, root: str, project: str) -> None:
+    """Before writing under the root. It raises only if the host is out of reach."""
+    try:
+        if host.kind(join(root, *REMOVED)) == "folder" and _is_nearly_full(host, root):
+            _delete_due(host, root, project, 0)
+    except UnreachableError:
+        raise
+    except OSError:
+        return  # The caller may have room enough. The hourly purge reports what can't be deleted.
+
+
+def _move(folder: IssueFolder, note: OwnerNote) -> None:
+    with IssueFolder(folder.host, folder.root, note.usual_name).locked():
+        if folder.exists() and (folder.read_note() or note).owner == note.owner:
+            folder.write_note(replace(note, removed_at=now_ms(), restored_at=0))
+            folder.host.rename(folder.path, join(folder.notes, MOVED_FOLDER))
+            folder.release()
+
+
+def _bring_back(usual: IssueFolder, owner: Owner, identifier: str) -> IssueFolder | None:
+    host, present = usual.host, usual.owned_by(owner)
+    if present and (note := present.read_note()) and note.restored_at:
+        return present
+    if not (removed := _latest(usual, owner)):
+        return None
+    kept = join(removed.path, MOVED_FOLDER)
+    if present:
+        raise WorkspaceError(
+            f"{identifier} has a newer workspace, {present.path}, which restoring would replace. Move that one away "
+            f"and restore again, or copy what you need from {kept}."
+        )
+    # Its own name first, since files inside may hold its path.
+    names = sorted(usual.names_for(owner), key=lambda folder: folder.name != removed.name)
+    if not (folder := next((each for each in names if host.kind(each.path) == "missing"), None)):
+        raise WorkspaceError(f"{names[0].path} is in the way. Move it and restore again, or copy from {kept}.")
+    folder.release()
+    host.make_folders(join(folder.root, *NOTES))
+    host.rename(removed.path, folder.notes)
+    folder.write_note(replace(removed.note, identifier=identifier, restored_at=now_ms()))
+    host.rename(join(folder.notes, MOVED_FOLDER), folder.path)
+    return folder
+
+
+def _latest(usual: IssueFolder, owner: Owner) -> Removed | None:
+    removed = _removed(usual.host, usual.root, owner.project, usual.name)
+    return next((each for each in reversed(removed) if each.note.owner == owner), None)
+
+
+def _removed(host: Host, root: str, project: str, prefix: str = "") -> list[Removed]:
+    """Oldest first."""
+    store = join(root, *REMOVED)
+    paths = [join(store, name) for name in folders_in(host, store) if name.startswith(prefix) and name[0] != "."]
+    found = [Removed(path, note) for path in paths if (note := note_of_project(host, path, project))]
+    return sorted(found, key=lambda removed: removed.note.removed_at)
+
+
+def _delete_due(host: Host, root: str, project: str, keep_days: int) -> None:
+    """One that can't be deleted holds up no other. Its error is raised at the end."""
+    store, deleting = join(root, *REMOVED), f".deleting-{short_hash(project)}-"
+    failures: list[OSError] = []
+
+    def delete(path: str) -> None:
+        try:
+            # First out of the way, so that half a folder is never restored, and is known as ours without its note.
+            host.rename(path, doomed := join(store, deleting + secrets.token_hex(4)))
+            host.remove(doomed)
+        except UnreachableError:
+            raise
+        except OSError as error:
+            if "folder" in (host.kind(path), host.kind(doomed)):  # Otherwise another job was quicker.
+                failures.append(error)
+
+    for name in folders_in(host, store):
+        if name.startswith(deleting):
+            delete(join(store, name))
+    for removed in _removed(host, root, project):
+        has_expired = keep_days and removed.note.removed_at <= now_ms() - keep_days * DAY_MS
+        if not (has_expired or _is_nearly_full(host, root)):
+            break
+        delete(removed.path)
+    if failures:
+        raise failures[0]
+
+
+def _release_orphaned_notes(host: Host, root: str, project: str) -> None:
+    """Those of a removal that was cut short, or of a folder that a person deleted."""
+    for name in sorted({*folders_in(host, join(root, *NOTES))} - {*folders_in(host, root)}):
+        folder = IssueFolder(host, root, name)
+        if note := note_of_project(host, folder.notes, project):
+            with IssueFolder(host, root, note.usual_name).locked():
+                if not folder.exists():
+                    folder.release()
+
+
+def _is_nearly_full(host: Host, root: str) -> bool:
+    space = host.disk_space(root)
+    return space.free < min(space.total * LOW_SHARE, LOW_BYTES)
