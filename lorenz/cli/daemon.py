@@ -29,7 +29,6 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
         from lorenz.cli.workflows import load, locate, overrides_from
         from lorenz.daemon import StartupError, run_daemon
         from lorenz.model.daemon import Options
-        from lorenz.workflow.flags import describe_flags
 
     with closing(Terminal(wants_view=not (no_tui or once or dry_run))) as terminal:
         overrides = overrides_from(**given)
@@ -38,8 +37,7 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
             click.echo(f"Lorenz config deprecation: {notice}", err=True)
         for notice in workflow.warnings:
             click.echo(f"warning: {notice}", err=True)
-        for line in (*describe_flags(workflow), f"Workflow: {workflow.path} (tracker: {workflow.tracker.provider})"):
-            click.echo(line, err=True)
+        click.echo(f"Workflow: {workflow.path} (tracker: {workflow.tracker.provider})", err=True)
         shows_plan = dry_run and not no_tui and sys.stdout.isatty()  # Snapshots would scroll it away.
         options = Options(
             once=once,

@@ -44,8 +44,8 @@ startup_options = _stack(
     click.option("--no-dashboard", is_flag=True, help="Serve no dashboard; the API moves to a Unix socket."),
     port_option("Override server.port; 0 picks a free one."),
     click.option("--logs-root", metavar="DIR", help="Log to DIR/log/lorenz.log."),
-    click.option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="Set a flag. Repeatable."),
-    click.option("--feature", "features", metavar="NAME[=BOOL]", multiple=True, help="Set a feature. Repeatable."),
+    click.option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="claim_store.path moves the ledger."),
+    click.option("--feature", "features", multiple=True, hidden=True),  # Each is a row of workflow/retired.py.
 )
 address_options = _stack(
     workflow_option,

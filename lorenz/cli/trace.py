@@ -11,7 +11,7 @@ import click
 from lorenz.cli.open import launch_browser
 from lorenz.cli.options import json_option, port_option
 from lorenz.cli.text import echo_json
-from lorenz.ledger.traces.tickets import first_names
+from lorenz.ledger.traces.pages import first_names
 from lorenz.web.viewer import view
 
 

@@ -73,8 +73,7 @@ def run_daemon(
 
     record = lock.publish(listeners.endpoint, workflow)
     boot = Boot(workflow, overrides, options, paths, ledger, record, listeners.mcp_url, listeners.api, listeners.mcp)
-    # The event's name is the one that users' log filters know.
-    started = Event(now_ms(), "lorenz_ts_started", f"lorenz {__version__} pid={record.pid}")
+    started = Event(now_ms(), "daemon_started", f"lorenz {__version__} pid={record.pid}")
     append_events(Path(workflow.log_file), [started])
     if options.dashboard:
         say(f"Observability API listening on {listeners.endpoint.address}")

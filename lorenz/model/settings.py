@@ -63,7 +63,6 @@ class AgentRecord(Struct, frozen=True, kw_only=True):
     tool_timeout_ms: int = 1_800_000
     usage_accounting: Literal["per-turn", "cumulative"] = "per-turn"
     provider_config: dict[str, Any] | None = None
-    strict_mcp_config: bool = True
     pass_env: tuple[str, ...] = ()
     prices: Prices | None = None
     options: dict[str, Any] = {}  # A plug-in executor's.
@@ -129,7 +128,6 @@ class ServerSettings(Struct, frozen=True, kw_only=True):
     mcp_port: int | None = None
     trace_dir: str
     static_dir: str | None = None
-    issue_store_path: str
 
 
 class Retention(Struct, frozen=True, kw_only=True):
@@ -172,13 +170,11 @@ class Workflow(Struct, frozen=True, kw_only=True):
     retention: Retention = Retention()
     log_file: str
     ledger_path: str | None = None  # `claim_store.path`.
-    flags: dict[str, Any] = {}  # Every flag's resolved value.
     secrets: tuple[str, ...] = ()  # Values to redact.
     credential_env: tuple[str, ...] = ()  # Variables that hold tracker credentials; agents don't get them.
     deprecations: dict[str, str] = {}  # Old key -> message.
     warnings: tuple[str, ...] = ()
     lines: dict[str, int] = {}  # Where the text of `prompt`, a hook (`hooks.before_run`) or a `server.*` key starts.
-    flag_sources: dict[str, str] = {}  # Flag -> what set it.
 
     def profile(self, state: str) -> Profile:
         return self.by_state.get(state_key(state), self.base)

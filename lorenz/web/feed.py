@@ -3,35 +3,43 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
-from itertools import islice
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import msgspec
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
-from lorenz.ledger.traces.listing import Listing
+from lorenz.ledger.events import find_issue_id
+from lorenz.ledger.schema import LedgerError
 from lorenz.model.traces import trace_path
+from lorenz.web.api.lookup import MAX_NAME_LENGTH
 from lorenz.web.api.route import Context
 from lorenz.web.api.status import current_state
-from lorenz.web.views.shapes import Json
+from lorenz.web.views.timeline import timeline_view
 
 PROTOCOL = "lorenz"
 STATE_PAUSE_SECONDS = 0.2
 HEARTBEAT_SECONDS = 10
 TRACE_PAUSE_SECONDS = 0.5
-MAX_TICKETS = 1000
 
 
-class Request(msgspec.Struct, rename="camel"):
-    type: str
-    issue_id: str
+class Subscribe(msgspec.Struct, tag="subscribe", forbid_unknown_fields=True):
+    """Asks for an issue's timeline. The other fields are the timeline route's queries."""
+
+    issue: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+    after: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    run: str | None = None
+    markdown: bool = False
+
+
+class Unsubscribe(msgspec.Struct, tag="unsubscribe"):
+    """Ends the socket's subscription."""
 
 
 class Feed(WebSocketHandler):
     def initialize(self) -> None:
         self._context: Context = self.settings["context"]
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._subscribed: str | None = None
         self._sending = asyncio.Lock()
 
     def check_origin(self, origin: str) -> bool:
@@ -40,65 +48,70 @@ class Feed(WebSocketHandler):
     def select_subprotocol(self, subprotocols: list[str]) -> str | None:
         return PROTOCOL if PROTOCOL in subprotocols else None
 
-    async def open(self, *_arguments: str, **_named: str) -> None:
-        """Tornado reads no frame before this returns, so `init` is always first."""
-        if self.get_query_argument("only", "") == "state":
-            self._start("state", self._states(heartbeat=True))
-            return
-        seen = await self._scan()
-        with suppress(WebSocketClosedError):
-            await self._send("init", tickets=list(seen.values()))
-            self._start("state", self._states(heartbeat=False))
-            self._start("tickets", self._updates(seen))
+    def open(self, *_arguments: str, **_named: str) -> None:
+        self._start("state", self._states())
 
-    def on_message(self, message: str | bytes) -> None:
+    async def on_message(self, message: str | bytes) -> None:
+        """Tornado reads no further frame until this returns, so refusals cannot pile up."""
         try:
-            request = msgspec.json.decode(message, type=Request)
-        except (ValueError, RecursionError):
+            request = msgspec.json.decode(message, type=Subscribe | Unsubscribe)
+        except (ValueError, RecursionError) as error:
+            advice = 'Send {"type": "subscribe", "issue": "<id or identifier>"} or {"type": "unsubscribe"}.'
+            with suppress(WebSocketClosedError):
+                await self._refuse("invalid_frame", f"{error}. {advice}")
             return
-        if request.type == "subscribe":
-            self._subscribed = request.issue_id
-            self._start("events", self._events(request.issue_id))
-        elif request.type == "unsubscribe" and request.issue_id == self._subscribed:
-            self._tasks["events"].cancel()
+        if isinstance(request, Subscribe):
+            self._start("timeline", self._timeline(request))
+        elif "timeline" in self._tasks:
+            self._tasks["timeline"].cancel()
 
     def on_close(self) -> None:
         for task in self._tasks.values():
             task.cancel()
 
-    async def _states(self, heartbeat: bool) -> None:
-        """With `heartbeat`, a page can tell silence from a lost connection, and hears when the Coordinator is down."""
+    async def _states(self) -> None:
+        """With the heartbeat, a page can tell silence from a lost connection."""
         changed = self._context.peers.watch()
         while True:
             changed.clear()
             state = await current_state(self._context)
-            if heartbeat or "error" not in state:
-                await self._send("ops_state", state=state)
+            await self._send("ops_state", state=state)
             await asyncio.sleep(STATE_PAUSE_SECONDS)
             if "error" not in state:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), HEARTBEAT_SECONDS if heartbeat else None)
+                    await asyncio.wait_for(changed.wait(), HEARTBEAT_SECONDS)
 
-    async def _updates(self, seen: dict[tuple[str, object], Json]) -> None:
-        while True:
-            await asyncio.sleep(TRACE_PAUSE_SECONDS)
-            before, seen = seen, await self._scan()
-            for issue_id, _ in seen.keys() - before.keys():
-                await self._send("update", issueId=issue_id, tickets=list(seen.values()))
+    async def _timeline(self, request: Subscribe) -> None:
+        try:
+            await self._follow(request)
+        except LedgerError as error:
+            await self._refuse("ledger_unavailable", str(error))
+        except OSError as error:
+            await self._refuse("trace_unavailable", f"The trace of {request.issue} can't be read: {error}")
 
-    async def _events(self, issue_id: str) -> None:
-        listing = Listing(trace_path(self._context.boot.workflow.server.trace_dir, issue_id))
-        change = await asyncio.to_thread(listing.advance)
-        await self._send("events", issueId=issue_id, events=change.events if change else [])
+    async def _follow(self, request: Subscribe) -> None:
+        """Answers at once, and then whenever the trace has changed."""
+        issue_id: str | None = None
+        after, answered = request.after, False
         while True:
-            if not (change and change.more):
+            # An issue that has not run yet is looked for again, as its id may differ from the name that was given.
+            issue_id = issue_id or await asyncio.to_thread(self._recorded_id, request.issue)
+            path = self._trace(issue_id or request.issue)
+            page = await asyncio.to_thread(timeline_view, path, after=after, run=request.run, markdown=request.markdown)
+            if page["items"] or page["reset"] or not answered:
+                await self._send("timeline", issue_id=issue_id or request.issue, **page)
+            after, answered = page["end"], True
+            if not page["more"]:
                 await asyncio.sleep(TRACE_PAUSE_SECONDS)
-            change = await asyncio.to_thread(listing.advance)
-            if change and (change.events or not change.start):
-                await self._send("events_append", issueId=issue_id, events=change.events, fromIndex=change.start)
 
-    async def _scan(self) -> dict[tuple[str, object], Json]:
-        return dict(islice((await asyncio.to_thread(self._context.tickets.scan)).items(), MAX_TICKETS))
+    def _recorded_id(self, name: str) -> str | None:
+        return name if self._trace(name).exists() else find_issue_id(self._context.boot.ledger, name)
+
+    def _trace(self, issue_id: str) -> Path:
+        return trace_path(self._context.boot.workflow.server.trace_dir, issue_id)
+
+    async def _refuse(self, code: str, message: str) -> None:
+        await self._send("error", error={"code": code, "message": message})
 
     async def _send(self, kind: str, **fields: object) -> None:
         await self._sending.acquire()
@@ -123,8 +136,8 @@ class Feed(WebSocketHandler):
         self._tasks[name].add_done_callback(self._ended)
 
     def _ended(self, task: "asyncio.Task[None]") -> None:
-        if not task.cancelled():
-            if not isinstance(error := task.exception(), WebSocketClosedError):
+        if not task.cancelled() and (error := task.exception()):
+            if not isinstance(error, WebSocketClosedError):
                 self._context.report_bug("/ws", error)
             self.on_close()
             self.close(1011)

@@ -9,6 +9,7 @@ import msgspec
 import orjson
 
 from actors.wire import Message
+from lorenz import __version__
 from lorenz.model.messages import (
     COORDINATOR,
     TRACKER,
@@ -144,7 +145,7 @@ def _greeting(wanted: object) -> Json:
     return {
         "protocolVersion": wanted if wanted in VERSIONS else VERSIONS[-1],
         "capabilities": {"tools": {}},
-        "serverInfo": {"name": "mcp", "title": "Lorenz", "version": "0.1.0"},
+        "serverInfo": {"name": "lorenz", "title": "Lorenz", "version": __version__},
     }
 
 

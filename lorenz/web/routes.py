@@ -11,7 +11,7 @@ from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
 from tornado.web import Application, RequestHandler
 
-from lorenz.web.api import control, history, issues, status, steering, tickets
+from lorenz.web.api import control, history, issues, status, steering
 from lorenz.web.feed import Feed
 from lorenz.web.guard import Guard, holds_token
 from lorenz.web.handler import MAX_DRAINED_BYTES, UNAUTHORIZED, Refuse
@@ -48,10 +48,6 @@ ALL_ROUTES: Routes = [
     ("/api/v1/issues", steering.AddIssue),
     ("/api/v1/issues/([^/]+)/move", steering.MoveIssue),
     ("/api/v1/issues/([^/]+)/(say|cancel|retry|approve|deny)", steering.IssueOrder),
-    ("/api/v1/issues/(recent|search)", tickets.Issues),
-    ("/api/v1/tickets", tickets.TicketList),
-    ("/api/v1/tickets/([^/]+)/exists", tickets.TicketExists),
-    ("/api/v1/tickets/([^/]+)/events", tickets.TicketEvents),
     ("/api/v1/([^/]+)", status.Issue),  # Last: it takes any other name for an issue's.
 ]
 

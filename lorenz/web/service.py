@@ -10,10 +10,8 @@ from typing import Any
 
 from actors.link import Link
 from actors.wire import Letter
-from lorenz.ledger.traces.tickets import Tickets
 from lorenz.model.daemon import Boot
 from lorenz.web.api.route import Context
-from lorenz.web.api.tickets import keep_issue_store
 from lorenz.web.peers import Peers
 from lorenz.web.printer import Printer
 from lorenz.web.routes import ALL_ROUTES, MCP_ROUTES, Server, listen
@@ -34,7 +32,7 @@ async def _serve(link: Link, boot: Boot) -> None:
     carrier = threading.Thread(target=_carry, args=(peers, asyncio.get_running_loop(), orphaned), daemon=True)
     carrier.start()
     server_settings = boot.workflow.server
-    context = Context(boot, peers, Tickets(server_settings.trace_dir))
+    context = Context(boot, peers)
     settings: dict[str, Any] = {
         "context": context,
         "host": server_settings.host,
@@ -45,8 +43,7 @@ async def _serve(link: Link, boot: Boot) -> None:
     servers += [listen(listener, MCP_ROUTES, **settings) for listener in boot.mcp_sockets]
     printer = Printer(peers, boot) if boot.options.print_snapshots else None
     async with asyncio.TaskGroup() as group:  # A bug in a chore ends the process, and so is reported.
-        chores = [group.create_task(keep_issue_store(context))]
-        chores += [group.create_task(printer.follow())] if printer else []
+        chores = [group.create_task(printer.follow())] if printer else []
         await peers.quit.wait()
         for chore in chores:
             chore.cancel()

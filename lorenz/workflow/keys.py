@@ -27,7 +27,6 @@ class Key:
     type: Type
     default: Any
     help: str
-    inert: bool = False  # Accepted so that older files load, with a warning.
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,6 @@ class Table:
     keys: dict[str, "Key | Table"]
     each: "Table | None" = None  # What stands under a name that the user chooses.
     open: bool = False  # Other keys are options, which their owner judges.
-
-
-def inert(type: Type, default: Any) -> Key:
-    return Key(type, default, "Has no effect.", inert=True)
 
 
 def _pick(table: Table, *names: str) -> dict[str, Key | Table]:
@@ -104,13 +99,12 @@ RECORD = Table({
         "cache_read": Key(DOLLARS, None, "For input tokens read from the cache. Unset: as `input`."),
         "cache_write": Key(DOLLARS, None, "For input tokens written to the cache. Unset: as `input`."),
     }),
-    "strict_mcp_config": inert(BOOL, True),
 }, open=True)
 
 LEGACY_CODEX = Table(_pick(RECORD, "command", "turn_timeout_ms", "stall_timeout_ms"))
 LEGACY_CLAUDE = Table({
     **LEGACY_CODEX.keys,
-    **_pick(RECORD, "strict_mcp_config", "provider_config"),
+    **_pick(RECORD, "provider_config"),
     "model": Key(TEXT, None, "Sets `provider_config.model` alone."),
 })
 
@@ -194,7 +188,6 @@ WORKFLOW = Table({
         "mcp_port": Key(port(1), None, "A separate port for remote agents' tools."),
         "trace_dir": Key(PATH, "~/.lorenz/issues", "Holds the traces."),
         "static_dir": Key(PATH, None, "A dashboard to serve in place of the bundled one."),
-        "issue_store_path": Key(PATH, "~/.lorenz/issues.db", "The issue store."),
     }),
     "logging": Table({
         "log_file": Key(PATH, "~/.lorenz/log/lorenz.log", "The event log."),
@@ -204,28 +197,12 @@ WORKFLOW = Table({
         "history_days": Key(COUNT0, 365, "Days to keep finished runs. 0: for ever."),
         "workspace_days": Key(COUNT0, 7, "Days in which a removed workspace can be restored. 0: for ever."),
     }),
-    "observability": Table({
-        "dashboard_enabled": inert(BOOL, True),
-        "refresh_ms": inert(MS, 1000),
-        "render_interval_ms": inert(up_to(60_000), 16),
-    }),
+    "observability": Table({}),  # All of its keys are retired.
     "flags": OPTIONS,
     "features": OPTIONS,
 })
 
 FLAGS = {
-    "daemon.enabled": Key(BOOL, False, "Has no effect: the daemon lock is always on."),
-    "claim_store.backend": Key(one_of("memory", "sqlite", "turso"), "memory", "Has no effect: claims are in SQLite."),
     "claim_store.path": Key(PATH, "", "Moves the ledger."),
-    "claim_store.owner_stale_ms": Key(MS0, 0, "Has no effect: a claim is freed as soon as its agent is gone."),
-    "diagnostics.log_flag_resolution": Key(BOOL, False, "List flags and their sources at start-up."),
-    "diagnostics.detail": Key(one_of("summary", "full"), "summary", "List the flags that were set, or all."),
-    "diagnostics.sample_limit": Key(COUNT0, 20, "Most flags to list. 0: all."),
-}
-
-FEATURES: dict[str, dict[str, Any]] = {
-    "daemon": {"daemon.enabled": True},
-    "durable_claims": {"claim_store.backend": "sqlite"},
-    "verbose_diagnostics": {"diagnostics.log_flag_resolution": True, "diagnostics.detail": "full"},
 }
 # fmt: on

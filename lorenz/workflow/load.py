@@ -13,7 +13,7 @@ from lorenz.model.settings import Budget, Hooks, Overrides, Retention, ServerSet
 from lorenz.workflow import templates
 from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
 from lorenz.workflow.errors import Problem, WorkflowError
-from lorenz.workflow.flags import resolve_flags
+from lorenz.workflow.flags import read_ledger_path
 from lorenz.workflow.guardrails import read_approvals, read_copy, read_repo
 from lorenz.workflow.keys import WORKFLOW
 from lorenz.workflow.reader import Report, Section, snake_case
@@ -48,7 +48,6 @@ def load_workflow(
     trackers = TrackerReader(root, secrets, path.parent)
     tracker, pack_skills = (trackers.configured(environ), trackers.packs.skills) if to_run else (trackers.settings, [])
     base, by_state = read_profiles(root, tracker, path.parent)
-    flags, flag_sources = resolve_flags(root, overrides, environ)
     worker = read_workers(root, path.parent)
     if to_run:
         worker = configure_driver(root, worker, path.parent)
@@ -80,9 +79,7 @@ def load_workflow(
         server=_server(root["server"], overrides, environ),
         retention=Retention(**root["retention"].values()),
         log_file=f"{logs_root}/log/lorenz.log" if logs_root else root["logging"].file_path("log_file", environ),
-        ledger_path=root["flags"].expand("claim_store.path", flags["claim_store.path"], environ),
-        flags=flags,
-        flag_sources=flag_sources,
+        ledger_path=read_ledger_path(root, overrides, environ),
         secrets=tuple(sorted(secrets.values)),
         credential_env=tuple(sorted(secrets.variables)),
         deprecations=_deprecations(root),
@@ -104,7 +101,7 @@ def check_reload(old: Workflow, new: Workflow) -> list[str]:
         message = "server.mcp_port changed after startup; restart Lorenz to apply"
         raise WorkflowError(new.path, [Problem(message, new.lines.get("server.mcp_port"))])
     changed = [f"server.{key}" for key, value in asdict(new.server).items() if value != getattr(old.server, key)]
-    changed += ["flags"] if new.flags != old.flags else []
+    changed += ["claim_store.path"] if new.ledger_path != old.ledger_path else []
     return [
         Problem(f"restart needed: {key} changed after startup", new.lines.get(key)).describe(new.path)
         for key in changed
@@ -156,7 +153,6 @@ def _server(section: Section, overrides: Overrides, environ: Mapping[str, str]) 
         mcp_port=section["mcp_port"],
         trace_dir=str(section.file_path("trace_dir", environ)),
         static_dir=section.file_path("static_dir", environ),
-        issue_store_path=str(section.file_path("issue_store_path", environ)),
     )
 
 

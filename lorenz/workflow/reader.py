@@ -10,6 +10,7 @@ import yaml
 from lorenz.workflow import yaml12
 from lorenz.workflow.errors import Problem, Stage, did_you_mean
 from lorenz.workflow.keys import Key, Table
+from lorenz.workflow.retired import retired_in
 from lorenz.workflow.values import MAP_FIX, VARIABLE, Invalid, expand_path
 
 
@@ -21,8 +22,8 @@ class Report:
     def error(self, message: str, line: int | None, fix: str | None, stage: Stage = "load") -> None:
         self.problems.append(Problem(message, line, fix, stage))
 
-    def warn(self, message: str, line: int | None, fix: str | None = None) -> None:
-        self.warnings.append(Problem(message, line, fix))
+    def warn(self, message: str, line: int | None, fix: str | None = None, stage: Stage = "load") -> None:
+        self.warnings.append(Problem(message, line, fix, stage))
 
     def include(self, other: "Report") -> None:
         self.problems += other.problems
@@ -94,6 +95,7 @@ class Section:
 
     def _read(self, node: yaml.Node) -> None:
         known = {spelling(name): name for name in self.table.keys}
+        retired = {spelling(name): advice for name, advice in retired_in(self.path).items()}
         unknown: dict[str, int] = {}
         # The snake_case spelling goes first, and so wins over any other.
         for key, value in sorted(node.value, key=lambda pair: pair[0].value not in self.table.keys):
@@ -105,6 +107,8 @@ class Section:
                 if value.tag != yaml12.NULL:
                     self.lines[name], self.nodes[name] = line, value
                     self._read_key(name, value, line)
+            elif advice := retired.get(spelling(typed)):
+                self.report.warn(f"{self.dotted(typed)} has no effect", line, advice)
             elif self.table.each:
                 self.lines[typed] = line
                 self._read_named(self.table.each, typed, value, line)
@@ -138,8 +142,6 @@ class Section:
             self.given[name] = key.type.read(node)
         except Invalid as invalid:
             self.report.error(f"{path} {invalid}", line, invalid.fix)
-        if key.inert:
-            self.report.warn(f"{path} has no effect", line, "Remove it.")
 
     def _read_named(self, table: Table, name: str, node: yaml.Node, line: int) -> None:
         if node.tag not in (yaml12.MAP, yaml12.NULL):

@@ -15,7 +15,7 @@ from tests.support.rig import until
 pytestmark = [pytest.mark.browser, pytest.mark.network]
 
 ADDRESS = "192.0.2.1"
-READS = ("/api/v1/state", "/api/v1/about", "/api/v1/issues/BOARD-1/timeline", "/api/v1/tickets", "/metrics", "/ws")
+READS = ("/api/v1/state", "/api/v1/about", "/api/v1/issues/BOARD-1/timeline", "/api/v1/history", "/metrics", "/ws")
 
 
 @pytest.fixture

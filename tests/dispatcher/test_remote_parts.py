@@ -79,7 +79,7 @@ def spec(**settings):
         workspace=WorkspaceSettings(root="/w"),
         base=Profile(),
         worker=WorkerSettings(options={"token": SECRET}),
-        server=ServerSettings(trace_dir="", issue_store_path=""),
+        server=ServerSettings(trace_dir=""),
         log_file="",
         secrets=(SECRET, "for-the-hook"),
         **settings,

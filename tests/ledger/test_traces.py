@@ -7,11 +7,11 @@ from unittest.mock import patch
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lorenz.ledger.traces.listing import Listing
 
 from lorenz.ledger.traces import fold, pages
 from lorenz.ledger.traces.items import Edit
 from lorenz.ledger.traces.lines import parse
-from lorenz.ledger.traces.listing import Listing
 from lorenz.ledger.traces.pages import follow, last_page
 from tests.support.traces import append, call, chunk, line, result, turn, update
 

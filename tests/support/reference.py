@@ -4,7 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from lorenz.workflow.keys import FEATURES, FLAGS, LEGACY_CLAUDE, LEGACY_CODEX, OVERRIDE, TRACKER, WORKFLOW, Key
+from lorenz.workflow.keys import FLAGS, LEGACY_CLAUDE, LEGACY_CODEX, OVERRIDE, TRACKER, WORKFLOW, Key
+from lorenz.workflow.retired import RETIRED, retired_in
 
 DOCS = Path(__file__).parents[2] / "docs"
 INTRODUCTION = """\
@@ -14,7 +15,13 @@ Every key of the front matter. [WORKFLOW.md](workflow.md) explains the format, s
 [tracker](trackers.md) and [worker driver](workers.md) has options of its own. For completion in an editor, point its
 YAML support at [workflow.schema.json](workflow.schema.json).
 
-`scripts/reference` generates both files from `lorenz/workflow/keys.py`.
+`scripts/reference` generates both files from `lorenz/workflow/keys.py` and `retired.py`.
+"""
+RETIRED_INTRODUCTION = """
+## Keys that have no effect
+
+A workflow that has one of these still loads, with a warning. So does a flag or feature that comes from `--flag`,
+`--feature`, `LORENZ_FLAG_*` or `LORENZ_FEATURE_*`.
 """
 # Tables that only repeat another's keys.
 SUMMARIES = [
@@ -45,27 +52,26 @@ def shown(default):
 def page():
     lines = [INTRODUCTION, "| Key | Type | Default | Meaning |", "|---|---|---|---|"]
     for name, table in WORKFLOW.keys.items():
-        if name not in ("flags", "features"):
+        if name not in ("flags", "features", "observability"):
             lines += rows(name, table)
     lines += [row for name, key in FLAGS.items() for row in rows(f"flags.{name}", key)]
-    lines += [
-        f"| `features.{name}` | boolean | `false` | Sets `{'`, `'.join(preset)}`. |"
-        for name, preset in FEATURES.items()
-    ]
+    lines += [RETIRED_INTRODUCTION, "| Key | What to do |", "|---|---|"]
+    lines += [f"| `{name}` | {advice} |" for name, advice in RETIRED.items()]
     return "\n".join(lines) + "\n"
 
 
-def schema_of(node):
+def schema_of(node, path=""):
     if isinstance(node, Key):
         kind = node.type.schema
         if kind.get("type") in ("integer", "number", "boolean"):  # These may be quoted.
             kind = kind | {"type": [kind["type"], "string"]}
         default = {} if node.default is None else {"default": node.default}
         return {"description": node.help, **default, "anyOf": [kind, {"type": "null"}]}
-    properties = {name: schema_of(child) for name, child in node.keys.items()}
+    properties = {name: schema_of(child, f"{path}.{name}".lstrip(".")) for name, child in node.keys.items()}
+    properties |= {name: {"description": f"Has no effect. {advice}"} for name, advice in retired_in(path).items()}
     camel = {re.sub(r"_(.)", lambda letter: letter[1].upper(), name): value for name, value in properties.items()}
     spellings = {f"^{name}$": value for name, value in camel.items() if name not in properties}
-    others = schema_of(node.each) if node.each else node.open or node is WORKFLOW
+    others = schema_of(node.each, f"{path}.<name>") if node.each else node.open or node is WORKFLOW
     return {
         "type": ["object", "null"],
         "properties": properties,

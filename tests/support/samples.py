@@ -25,7 +25,7 @@ def workflow(**fields):
         "base": profile(),
         "poll_interval_ms": 5000,
     }
-    server = ServerSettings(trace_dir="/traces", issue_store_path="/issues.db")
+    server = ServerSettings(trace_dir="/traces")
     made = Workflow(
         path="/W.md", source="", digest="", prompt="Go.", server=server, log_file="/log", **defaults | fields
     )

@@ -41,7 +41,7 @@ def boot_in(folder, listeners, printing, static_dir):
         tracker=TRACKER,
         workspace=WorkspaceSettings(root=""),
         base=Profile(),
-        server=ServerSettings(trace_dir="", issue_store_path="", static_dir=static_dir),
+        server=ServerSettings(trace_dir="", static_dir=static_dir),
         secrets=("hunter2",),
     )
     lock = LockRecord(

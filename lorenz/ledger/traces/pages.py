@@ -2,13 +2,14 @@
 
 import io
 import os
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 import orjson
 from msgspec import Struct
 
-from lorenz.ledger.traces.fold import BLOCK_BYTES, Fold
+from lorenz.ledger.traces.fold import BLOCK_BYTES, Fold, text_in
 from lorenz.ledger.traces.items import Item
 from lorenz.ledger.traces.lines import parse, read_lines
 
@@ -54,6 +55,15 @@ def follow(path: Path, offset: int, run: str | None = None) -> Page:
     items = [item for item in fold.items if fold.touched[item.id] >= start and run in (None, item.run)]
     end = max(start, reached)
     return Page(items, end, more=stop < size and end > start, reset=offset > size)
+
+
+def first_names(path: Path) -> tuple[str, str] | None:
+    """The id and identifier of the issue that a trace is about."""
+    with _open(path) as file:
+        for _, _, text in islice(read_lines(file, 0), 100):
+            if issue_id := text_in(line := parse(text), "issueId"):
+                return issue_id, text_in(line, "issueIdentifier") or issue_id
+    return None
 
 
 def _fold(file: BinaryIO, start: int, stop: int) -> tuple[Fold, int]:

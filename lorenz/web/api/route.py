@@ -10,7 +10,6 @@ import msgspec
 
 from actors.wire import Message
 from lorenz.ledger.schema import LedgerError
-from lorenz.ledger.traces.tickets import Tickets
 from lorenz.model.daemon import Boot
 from lorenz.model.messages import COORDINATOR, Notice
 from lorenz.model.runs import RunRecord
@@ -29,7 +28,6 @@ T = TypeVar("T")
 class Context:
     boot: Boot
     peers: Peers
-    tickets: Tickets
 
     def redactor(self, *more_secrets: str) -> Redactor:
         return Redactor((*self.boot.workflow.secrets, self.boot.lock.control_token, *more_secrets))
