@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 REDACTED = "[REDACTED]"
@@ -27,6 +27,7 @@ _BEARER = re.compile(
 _BASIC = re.compile(r"\b((?i:basic)[ \t]++)(?!(?:[A-Z]?[a-z]++|[A-Z]++)(?![\w+=]))[A-Za-z0-9+/]++=*+")
 _USER_INFO = re.compile(r"""(://)[^\s/"'?#]+(?=@)""")
 _OP_REFERENCE = re.compile(r"""()\bop://[^\s"'`]++""", re.IGNORECASE)
+_PATCH = re.compile(r"^(?:diff --git |@@ -\d)", re.MULTILINE)
 
 # A pattern keeps its first group, and runs only on text that holds one of its lower-case clues.
 _RULES = (
@@ -63,6 +64,33 @@ class Redactor:
                     text = pattern.sub(rf"\1{REDACTED}", text)
                     break
         return text
+
+    def code(self, text: str) -> str:
+        """Masks known secrets only, since the patterns of `text` would hide code such as `token = next()`.
+
+        In a patch, a masked line starts with `!`. So git refuses the patch, and writes no mask into a file.
+        """
+        if not (found := [secret for secret in self._secret_lines if secret in text]):
+            return text
+        is_patch = _PATCH.search(text) is not None
+        pattern = re.compile("|".join(map(re.escape, found)))
+        lines = text.split("\n")
+        for number, line in enumerate(lines):
+            masked = pattern.sub(REDACTED, line)
+            # What follows a hunk's `@@` is only a caption.
+            spoils = is_patch and masked != line and not line.startswith("@@")
+            lines[number] = f"!{masked}" if spoils else masked
+        return "\n".join(lines)
+
+    @cached_property
+    def _secret_lines(self) -> list[str]:
+        """A patch puts a sign before each line of a secret that has several, so each is looked for by itself."""
+        parts: set[str] = set()
+        for secret in self._secrets:
+            lines = [line.strip() for line in secret.splitlines()] if "\n" in secret else [secret]
+            telling = [line for line in lines if len(line) >= TELLING_LENGTH]
+            parts.update(telling or (line for line in lines if len(line) >= MIN_SECRET_LENGTH))
+        return sorted(parts, key=len, reverse=True)
 
     def stream(self) -> "StreamRedactor":
         return StreamRedactor(self._secrets)

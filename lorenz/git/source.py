@@ -1,0 +1,132 @@
+"""The repository that `workspace.repo` names: a folder on the daemon's machine, or a URL."""
+
+import os
+import re
+import threading
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from lorenz.git.command import Git
+from lorenz.git.errors import GitError
+from lorenz.hosts.workspace import WorkspaceError
+from lorenz.model.repos import credentials_of, is_url, without_credentials
+
+_HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$LORENZ_GIT_USER" "$LORENZ_GIT_PASSWORD"; }; f"""
+
+
+class Listing(NamedTuple):
+    refs: dict[str, str]  # Its branches and tags, by full name, and HEAD.
+    head: str | None  # The branch that HEAD names.
+
+
+class Base(NamedTuple):
+    name: str | None  # A workspace has it as `origin/<name>`.
+    target: str  # An object id. For a URL it may be any expression, which the home repository then resolves.
+
+
+class Source:
+    def __init__(self, repo: str, cancel: threading.Event | None = None) -> None:
+        self.is_url = is_url(repo)
+        self.name = without_credentials(repo) if self.is_url else os.path.abspath(os.path.expanduser(repo))
+        self._login = credentials_of(repo)
+        self._cancel = cancel
+
+    @cached_property
+    def git(self) -> Git:
+        """Of a folder."""
+        if not os.path.exists(self.name):
+            raise WorkspaceError(f"there is nothing at {self.name} on the daemon's machine. Correct workspace.repo.")
+        dot_git = Path(self.name, ".git")
+        git = Git(dot_git if dot_git.exists() else Path(self.name), self._cancel)
+        if git.ask("rev-parse", "--git-dir") is None:
+            raise WorkspaceError(f"{self.name} is not the top of a git repository. Correct workspace.repo.")
+        return git
+
+    @cached_property
+    def common_folder(self) -> Path:
+        """The `.git` that all of its worktrees share."""
+        return Path(self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        """As the user's own git reads it there. For a URL, the user's global settings."""
+        git = replace(Git(None) if self.is_url else self.git, settings=())
+        entries = (entry.partition("\n") for entry in git("config", "--list", "-z").split("\0") if entry)
+        return {key: value if has_value else "true" for key, has_value, value in entries}
+
+    @property
+    def address(self) -> str:
+        """What git fetches from."""
+        return self.name if self.is_url else str(self.common_folder)
+
+    def logged_in(self, git: Git) -> Git:
+        """The URL's user and password reach no command line and no config file."""
+        if not self._login:
+            return git
+        return git.using(
+            "credential.helper=",
+            f"credential.helper={_HELPER}",
+            LORENZ_GIT_USER=self._login.user,
+            LORENZ_GIT_PASSWORD=self._login.password,
+        )
+
+    def listing(self) -> Listing:
+        if not self.is_url:
+            refs = self.git.refs("refs/heads", "refs/tags")
+            if commit := self.git.commit("HEAD"):
+                refs["HEAD"] = commit
+            head = self.git.ask("symbolic-ref", "-q", "HEAD")
+            return Listing(refs, head and head.removeprefix("refs/heads/"))
+        try:
+            git = self.logged_in(Git(None, self._cancel))
+            text = git("ls-remote", "--symref", "--", self.name, "HEAD", "refs/heads/*", "refs/tags/*")
+        except GitError as error:
+            raise WorkspaceError(
+                f"{error} Check that workspace.repo is a git repository, and that the daemon's machine may read it."
+            ) from None
+        found = re.findall(r"^([0-9a-f]+)\t(HEAD|refs/(?:heads|tags)/[^^\n]+)$", text, re.MULTILINE)
+        symref = re.search(r"^ref: refs/heads/(.+)\tHEAD$", text, re.MULTILINE)
+        return Listing({name: target for target, name in found}, symref[1] if symref else None)
+
+    def find_base(self, base: str | None, listing: Listing) -> Base:
+        refs = listing.refs
+        if base in (None, "HEAD") or (self.is_url and base == "origin/HEAD"):
+            if "HEAD" not in refs:
+                raise WorkspaceError(f"{self.name} has no commit at HEAD. Make a commit there, or set workspace.base.")
+            return Base(listing.head, refs["HEAD"])
+        assert base is not None
+        if self.is_url:
+            base = re.sub(r"^(refs/remotes/)?origin/", "", base)
+        for name in (base, f"refs/heads/{base}", f"refs/tags/{base}"):
+            if name in refs:
+                return Base(name.split("/", 2)[2], refs[name])
+        if self.is_url:
+            return Base(None, base)
+        if not (commit := self.git.commit(base)):
+            raise self.no_base(base)
+        full_name = self.git.ask("rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", base) or ""
+        remote_branch = re.fullmatch(r"refs/remotes/[^/]+/(.+)", full_name)
+        return Base(remote_branch[1] if remote_branch else None, commit)
+
+    def no_base(self, base: str) -> WorkspaceError:
+        return WorkspaceError(f"{self.name} has no branch, tag or commit named {base}. Correct workspace.base.")
+
+    def promisors(self) -> list[str]:
+        """Of a partial clone: the URLs that have the objects which it lacks."""
+        if self.is_url:
+            return []
+        marked = (re.fullmatch(r"remote\.(.+)\.promisor", key) for key, value in self.config.items() if is_true(value))
+        names = {found[1] for found in marked if found} | {self.config.get("extensions.partialclone", "")}
+        return [url for name in sorted(names) if name and (url := self.remote_url(name))]
+
+    def remote_url(self, remote: str, *options: str) -> str | None:
+        if f"remote.{remote}.url" not in self.config:
+            return None
+        url = self.git("remote", "get-url", *options, "--", remote)
+        return url if is_url(url) else os.path.normpath(os.path.join(self.name, os.path.expanduser(url)))
+
+
+def is_true(value: str | None) -> bool:
+    return (value or "").lower() in ("true", "yes", "on", "1")
