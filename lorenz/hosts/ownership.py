@@ -74,13 +74,15 @@ def _claim(usual: IssueFolder, owner: Owner, identifier: str, former: FormerUse)
     make_room(usual.host, usual.root, owner.project)
     note = OwnerNote(owner, identifier, usual.name)
     with usual.locked():
-        if found := usual.owned_by(owner):  # Another slot was quicker.
+        if found := _find(usual, owner, former):  # Another slot was quicker, or it is from before the notes.
+            if not found.read_note():
+                found.write_note(note)
             return found
         for folder in usual.names_for(owner):
             if not folder.exists():
                 _make(folder, note)
                 return folder
-            if not folder.read_note() and _former_owner(folder, owner, former) != "another":
+            if not folder.read_note() and _former_owner(folder, owner, former) == "unknown":
                 folder.write_note(note)
                 return folder
     raise WorkspaceError(f"{folder.path} belongs to another issue. Move it out of {usual.root}.")
@@ -101,8 +103,10 @@ def _make(folder: IssueFolder, note: OwnerNote) -> None:
 def _find(usual: IssueFolder, owner: Owner, former: FormerUse) -> IssueFolder | None:
     if found := usual.owned_by(owner):
         return found
-    has_no_note = usual.exists() and not usual.read_note()
-    return usual if has_no_note and _former_owner(usual, owner, former) == "this" else None
+    for folder in usual.names_for(owner) if former.ours else ():
+        if folder.exists() and not folder.read_note() and _former_owner(folder, owner, former) == "this":
+            return folder
+    return None
 
 
 def _former_owner(folder: IssueFolder, owner: Owner, former: FormerUse) -> Literal["this", "another", "unknown"]:

@@ -4,7 +4,7 @@
 # target FILE: the path that such a file names.
 target() {
   local path
-  path=$(cat "$1") || return
+  [ -f "$1" ] && path=$(cat "$1") || return
   path=${path#gitdir: }
   case $path in /*) printf %s "$path" ;; *) printf %s "${1%/*}/$path" ;; esac
 } 2>/dev/null

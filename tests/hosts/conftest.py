@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from lorenz.hosts.local import LocalHost
@@ -15,3 +17,21 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def host(home):
     return LocalHost()
+
+
+@pytest.fixture
+def open_another(home):
+    """Gives a host for one more job."""
+    return LocalHost
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path.resolve() / "workspaces"
+
+
+@pytest.fixture
+def no_umask():
+    before = os.umask(0)
+    yield
+    os.umask(before)

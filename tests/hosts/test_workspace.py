@@ -9,12 +9,7 @@ from pathlib import Path
 import pytest
 
 from lorenz.hosts.hooks import HookError
-from lorenz.hosts.workspace import WorkspaceError, prepare_workspace, remove_workspace
-
-
-@pytest.fixture
-def root(tmp_path):
-    return tmp_path.resolve() / "workspaces"
+from lorenz.hosts.workspace import WorkspaceError, prepare_workspace
 
 
 def clone(path):
@@ -90,12 +85,11 @@ def test_an_old_failure_does_not_cost_the_slots_their_work(host, root):
     assert (root / "ENG-1/0/cloned").exists()
 
 
-@pytest.mark.parametrize("action", [prepare_workspace, remove_workspace])
 @pytest.mark.parametrize(
     ("path", "error"),
     [
-        ("", "refusing to (use|remove) workspace root"),
-        ("/.", "refusing to (use|remove) workspace root"),
+        ("", "refusing to use workspace root"),
+        ("/.", "refusing to use workspace root"),
         ("/../outside", "workspace outside root"),
         ("-other/ENG-1", "workspace outside root"),
         ("/link", "unsafe symlink in workspace path"),
@@ -103,13 +97,13 @@ def test_an_old_failure_does_not_cost_the_slots_their_work(host, root):
         ("/.lorenz", "invalid_workspace_cwd"),
     ],
 )
-def test_nothing_outside_the_root_is_touched(host, root, tmp_path, action, path, error):
+def test_nothing_outside_the_root_is_touched(host, root, tmp_path, path, error):
     (tmp_path / "outside").mkdir()
     root.mkdir()
     (root / "link").symlink_to(tmp_path / "outside")
 
     with pytest.raises(WorkspaceError, match=error):
-        action(host, str(root), f"{root}{path}", never)
+        prepare_workspace(host, str(root), f"{root}{path}", never)
 
     assert os.listdir(tmp_path / "outside") == []
 
@@ -122,22 +116,3 @@ def test_a_root_that_is_a_symlink_or_a_file_is_named(host, root, tmp_path):
         prepare_workspace(host, str(root), f"{root}/ENG-1", never)
     with pytest.raises(WorkspaceError, match=r"could not prepare .*Not a directory"):
         prepare_workspace(host, f"{tmp_path}/file", f"{tmp_path}/file/ENG-1", never)
-
-
-def test_removal_outlasts_a_failed_hook_and_read_only_folders_and_follows_no_link(host, root, tmp_path):
-    place = (host, str(root), f"{root}/ENG-1")
-    cache = Path(prepare_workspace(*place, clone), "cache")
-    (cache / "module").mkdir(parents=True)
-    (cache / "module/file").touch(0o400)
-    (tmp_path / "kept").mkdir(0o500)
-    (cache / "link").symlink_to(tmp_path / "kept")
-    (cache / "module").chmod(0)
-    cache.chmod(0o500)
-    hooked = []
-
-    remove_workspace(*place, lambda path: (hooked.append(path), failing(path)))
-    remove_workspace(*place, never)
-
-    assert hooked == [f"{root}/ENG-1"]
-    assert list(root.rglob("*")) == [root / ".lorenz", root / ".lorenz/workspaces"]
-    assert (tmp_path / "kept").stat().st_mode & 0o777 == 0o500

@@ -2,6 +2,9 @@
 
 import pytest
 
+from tests.hosts.conftest import root  # noqa: F401
+from tests.hosts.test_ownership import *  # noqa: F403
+from tests.hosts.test_removal import *  # noqa: F403
 from tests.hosts.test_skills import *  # noqa: F403
 from tests.hosts.test_workspace import *  # noqa: F403
 
@@ -16,3 +19,14 @@ def home(tmp_path):
     """A folder that those tests point links at."""
     (tmp_path / "home").mkdir()
     return tmp_path / "home"
+
+
+@pytest.fixture
+def open_another(sshd, connect):
+    return lambda: connect(sshd.destination)
+
+
+@pytest.fixture
+def no_umask(sshd):
+    """sshd sets its own, and then the account's shell reads this file."""
+    (sshd.home / ".bashrc").write_text("umask 0\n")

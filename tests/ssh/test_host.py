@@ -3,14 +3,19 @@
 import hashlib
 import http.server
 import os
+import shutil
 import socket
 import threading
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
+from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.host import UnreachableError
+from lorenz.model.settings import Hooks
+from tests.support import samples
 from tests.support.rig import alive, free_port, proc, until
 
 pytestmark = pytest.mark.ssh
@@ -185,3 +190,27 @@ def test_a_host_that_forbids_forwarding_is_told_how_to_allow_it(make_sshd, conne
     host = connect(make_sshd("AllowTcpForwarding no").destination)
     with pytest.raises(OSError, match=r"^remote_mcp_tunnel_setup_failed: .*AllowTcpForwarding yes"):
         host.reach(f"http://127.0.0.1:{free_port()}/mcp")
+
+
+def test_a_new_folder_is_made_once_and_the_disk_is_measured(sshd, host):
+    path = f"{sshd.home}/a 1 2 3 4% b"
+
+    assert [host.make_new_folder(each) for each in (f"{path}/inner", path, path)] == [False, True, False]
+    with pytest.raises(OSError, match="Not a directory"):
+        host.make_new_folder(f"{sshd.home}/.bash_profile/inner")
+    space, usage = host.disk_space(path), shutil.disk_usage(path)
+    assert space == (pytest.approx(usage.free, abs=usage.total / 20), pytest.approx(usage.total, abs=1024))
+
+
+def test_a_hook_that_loses_its_connection_is_cut_off_and_has_not_failed(sshd, connect):
+    def outcome(script):
+        reports, hooks = [], Hooks(scripts={"after_run": script})
+        with closing(connect(sshd.destination)) as host, pytest.raises(HookError) as error:
+            HookRunner(host, hooks, samples.issue(), reports.append).run("after_run", "/")
+        return error.value.cut_off, error.value.status, reports[-1]["status"]
+
+    assert outcome("exit 255") == (False, 255, "failed")
+    # Its parents are the shell that watches it and, above that, this connection's sshd.
+    assert outcome("kill -KILL $(cut -d' ' -f4 /proc/$PPID/stat); sleep 600") == (True, None, "cut_off")
+    sshd.stop()
+    assert outcome("true") == (True, None, "cut_off")
