@@ -7,12 +7,12 @@ from unittest.mock import patch
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lorenz.ledger.traces.listing import Listing
 
 from lorenz.ledger.traces import fold, pages
 from lorenz.ledger.traces.items import Edit
 from lorenz.ledger.traces.lines import parse
 from lorenz.ledger.traces.pages import follow, last_page
+from lorenz.web.views.timeline import timeline_view
 from tests.support.traces import append, call, chunk, line, result, turn, update
 
 
@@ -68,19 +68,18 @@ def test_odd_lines_cost_only_themselves(path):
     assert (items[2].text, items[-1].text) == ("a?", "no login")
 
 
-def test_a_replaced_trace_replaces_the_list(path):
+def test_a_replaced_trace_is_followed_from_its_start(path):
     append(path, turn(), chunk("One"))
-    listing = Listing(path)
-    listing.advance()
+    end = timeline_view(path)["end"]
     path.write_text(turn())
-    change = listing.advance()
-    assert (change.start, [event["turnIndex"] for event in change.events]) == (0, [1])
+    page = timeline_view(path, after=end)
+    assert (page["reset"], [item["kind"] for item in page["items"]]) == (True, ["turn"])
 
 
 def test_endless_nesting_costs_only_its_own_shape(path):
     append(path, call("a").replace('{"command": "ls"}', "[" * 1000 + "]" * 1000), turn())
-    events = json.loads(json.dumps(Listing(path).advance().events))
-    assert [event["kind"] for event in events] == ["unknown", "turn_started"]
+    items = json.loads(json.dumps(timeline_view(path)["items"]))
+    assert [item["kind"] for item in items] == ["unknown", "turn"]
 
 
 @pytest.mark.parametrize(

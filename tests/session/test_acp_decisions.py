@@ -88,14 +88,16 @@ def test_a_mode_that_is_not_ours_to_choose_is_left():
     assert launch.choose_mode(record(), None, session(MODES["claude"])) == (None, None)
 
 
-def test_config_that_may_have_no_effect_is_sent_with_a_warning():
+def test_config_that_may_have_no_effect_gets_a_warning():
     unknown = record(model="m")
-    assert launch.session_meta(unknown, None, restoring=False) == {"symphony/config": {"model": "m"}}
-    assert launch.session_meta(record(), None, restoring=False) == {}
-    assert "may ignore" in launch.config_warning(unknown, None, {})
-    assert launch.config_warning(unknown, None, {"agentCapabilities": {"_meta": {"symphony/x": True}}}) is None
-    assert "names `codex-acp`" in launch.config_warning(unknown, "codex", {})
-    assert "reads tools only" in launch.config_warning(record("gemini --acp", model="m", tools={}), "gemini", {})
+    assert launch.session_meta(unknown, None, restoring=False) == {}
+    assert launch.session_meta(unknown, "claude", restoring=False) == {
+        "claudeCode": {"options": {"settings": {"model": "m"}}}
+    }
+    assert "does not know this bridge" in launch.config_warning(unknown, None)
+    assert launch.config_warning(record(), None) is None
+    assert "names `codex-acp`" in launch.config_warning(unknown, "codex")
+    assert "reads tools only" in launch.config_warning(record("gemini --acp", model="m", tools={}), "gemini")
 
 
 def test_a_wrapper_gets_what_can_reach_through_it():
@@ -118,17 +120,9 @@ def test_the_narrowest_grant_is_chosen(options, chosen):
     assert (option and option["optionId"]) == chosen
 
 
-def test_live_usage_is_counted_once_and_the_response_only_raises_it():
-    def call(seq, total):
-        usage = {"seq": seq, "inputTokens": 10, "cachedReadTokens": 5, "cachedWriteTokens": 5, "outputTokens": 1}
-        running = {"inputTokens": 1000 + 20 * total, "outputTokens": total}
-        return {"used": 999, "_meta": {"symphony/callUsage": usage, "symphony/totalUsage": running}}
-
-    meter = Meter().updated(call(0, 1)).updated(call(0, 1))
-    assert meter.usage == Usage(20, 1, 21)
-    meter = meter.updated(call(2, 3))  # Call 1 was never reported.
-    assert meter.usage == Usage(60, 3, 63)
-    assert meter.turn_ended({"usage": {"inputTokens": 50, "outputTokens": 4}}).usage.input_tokens == 60
+def test_the_cache_counts_as_input_and_the_size_of_the_context_does_not():
+    usage = {"inputTokens": 10, "cachedReadTokens": 5, "cachedWriteTokens": 5, "outputTokens": 1}
+    assert Meter().updated({"used": 999}).turn_ended({"usage": usage}).usage == Usage(20, 1, 21)
 
 
 @pytest.mark.parametrize(("cumulative", "total"), [(False, 40), (True, 30)])
@@ -146,14 +140,13 @@ def test_cost_adds_up_whatever_a_killed_agent_had_saved(saved, cost):
     assert meter.updated({"cost": {"amount": saved + 1}}).usage.cost_usd == cost
 
 
-COUNTS = shaped(seq=st.integers(0, 9), inputTokens=st.integers(0, 99), totalTokens=st.integers(0, 99))
+COUNTS = shaped(inputTokens=st.integers(0, 99), totalTokens=st.integers(0, 99))
 UPDATES = shaped(
     sessionUpdate=st.sampled_from(["agent_message_chunk", "tool_call", "tool_call_update", "plan"]),
     content=shaped(text=st.text(max_size=3)),
     entries=st.lists(shaped(status=st.just("in_progress"), content=st.just("step")), max_size=2),
     options=st.lists(shaped(optionId=st.just("allow"), kind=st.just("allow_once")), max_size=2),
     cost=shaped(amount=st.floats(0, 9)),
-    _meta=shaped(**{"symphony/callUsage": COUNTS, "symphony/totalUsage": COUNTS}),
     usage=COUNTS,
     **dict.fromkeys(["toolCallId", "title", "status", "messageId"], st.just("x")),
 )

@@ -134,7 +134,7 @@ _UPDATES = [
     {
         "sessionUpdate": "usage_update",
         "cost": {"amount": 1.5, "currency": "USD"},
-        "_meta": {"symphony/callUsage": {"seq": 1, "inputTokens": 2}, "_claude/rateLimit": {"status": "allowed"}},
+        "_meta": {"_claude/rateLimit": {"status": "allowed"}},
     },
 ]
 _PERMISSION = {"toolCall": _CALL, "options": [{"optionId": "a", "kind": "allow_once"}]}

@@ -103,7 +103,7 @@ def clients(lorenz, count):
 
     async def follow(rig, name):
         socket = await websocket_connect(f"ws://127.0.0.1:{rig.port}/ws")
-        await socket.write_message(json.dumps({"type": "subscribe", "issueId": name}))
+        await socket.write_message(json.dumps({"type": "subscribe", "issue": name}))
         while await socket.read_message() is not None:
             pass
 

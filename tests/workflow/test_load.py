@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from lorenz.model.settings import AgentRecord, Overrides, Routing, Workflow
 from lorenz.workflow.errors import WorkflowError
-from lorenz.workflow.flags import describe_flags
 from lorenz.workflow.keys import WORKFLOW, Table
 from lorenz.workflow.load import check_reload, load_workflow, parse_workflow
 from lorenz.workflow.lookup import find_workflow
@@ -107,7 +106,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(refused):
           ensemble_size: 101
         server: {port: 70000}
         tools: {locl: {}}
-        flags: {daemon.enabled: 1}
+        flags: {claim_store.path: 1}
         """,
         "Title\n{{ issue.title | upcas }}",
     )
@@ -123,7 +122,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(refused):
     assert "unsupported tool pack: locl (known tool packs: " in text
     assert 'template_parse_error: undefined filter: upcas template="{{ issue.title | upcas }}"' in text
     assert "(/project/WORKFLOW.md:13). Did you mean upcase?" in text
-    assert "lorenz flags: 1 problem(s):\n  - flag daemon.enabled (from front matter) is invalid" in text
+    assert "lorenz flags: 1 problem(s):\n  - flag claim_store.path (from front matter) must be a string" in text
 
 
 @pytest.mark.parametrize(
@@ -200,7 +199,7 @@ def test_an_unusable_file_is_refused(tmp_path, data, start):
         ("agents: {claude: {provider_config: {model: m}}}", "`permissions` is dropped"),
         ("status_overrides: {todo: {agents: {nope: {}}}}", "agents.nope is not defined"),
         ("status_overrides: {In Progres: {}}", "Did you mean in progress?"),
-        ("flags: {claim_store.backend: turso}", "claims are always kept in SQLite"),
+        ("flags: {claim_store.backend: turso}", "claims are always kept in the ledger"),
         (
             "tracker: {kind: a, dispatch: {only_routes: []}}\ntrackers: {a: {provider: memory, dispatch: {}}}",
             "tracker.dispatch is ignored",
@@ -260,8 +259,8 @@ def test_a_new_kind_counts_tokens_as_its_bridge_does(load, command, accounting):
 def test_paths_and_the_command_line(load, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     front = "workspace: {root: $UNSET}\nserver: {traceDir: ~/t, static_dir: ui}\nagent: {skills: [a, ./a, ~/b]}"
-    workflow = load(front, overrides=Overrides(port=0, logs_root="/logs"), TMPDIR="/scratch")
-    assert (workflow.workspace.root, workflow.log_file) == ("/scratch/lorenz_workspaces", "/logs/log/lorenz.log")
+    workflow = load(front, overrides=Overrides(port=0, logs_root="/logs"))
+    assert (workflow.workspace.root, workflow.log_file) == ("/home/me/.lorenz/workspaces", "/logs/log/lorenz.log")
     server = workflow.server
     assert (server.port, server.trace_dir, server.static_dir) == (0, "/home/me/t", str(Path.cwd() / "ui"))
     assert workflow.skills == ("/project/a", "/home/me/b")
@@ -284,30 +283,59 @@ def test_the_pool_follows_from_the_worker_keys(load, front, expected):
     assert (worker.driver, worker.max_workers, worker.runs_per_worker) == expected
 
 
-def test_flags_are_layered(load):
-    workflow = load(
-        "flags: {diagnostics.sample_limit: 3, claim_store.path: ~/file.db}",
-        overrides=Overrides(flags=("diagnostics.sample_limit=0",), features=("verbose_diagnostics",)),
-        LORENZ_FEATURE_DAEMON="1",
-        LORENZ_FLAG_DIAGNOSTICS__DETAIL="summary",
-        LORENZ_FLAG_CLAIM_STORE__PATH="/env.db",
-    )
-    assert workflow.ledger_path == "/home/me/file.db"
-    assert describe_flags(workflow)[1:] == [
-        "  daemon.enabled=true (feature daemon)",
-        "  claim_store.path=~/file.db (front matter)",
-        "  diagnostics.log_flag_resolution=true (feature verbose_diagnostics)",
-        "  diagnostics.detail=summary (LORENZ_FLAG_DIAGNOSTICS__DETAIL)",
-        "  diagnostics.sample_limit=0 (--flag)",
-    ]
-    assert describe_flags(load()) == []
+def test_the_ledgers_path_comes_from_the_command_line_then_the_file_then_the_environment(load):
+    front, environ = "flags: {claim_store.path: ~/file.db}", {"LORENZ_FLAG_CLAIM_STORE__PATH": "/env.db"}
+    assert load(front, overrides=Overrides(flags=("claim_store.path=/flag.db",)), **environ).ledger_path == "/flag.db"
+    assert load(front, **environ).ledger_path == "/home/me/file.db"
+    assert (load(**environ).ledger_path, load().ledger_path) == ("/env.db", None)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (Overrides(flags=("claim_store.pth=/a",)), "(from --flag) is unknown. Did you mean claim_store.path?"),
+        (Overrides(flags=("claim_store.path",)), "has no value. Write --flag claim_store.path=<value>."),
+        (Overrides(features=("nope",)), "feature nope (from --feature) is unknown. Remove it."),
+    ],
+)
+def test_a_mistyped_flag_is_refused(refused, overrides, message):
+    assert str(refused(overrides=overrides)).endswith(message)
+
+
+def test_files_to_copy_are_named_from_the_top_of_the_repository(load):
+    workspace = load("workspace: {repo: ., copy: [.env, ./.env, ' config//local.env ', certs/]}").workspace
+    assert (workspace.copy, load().workspace.copy) == ((".env", "config/local.env", "certs"), ())
+
+
+@pytest.mark.parametrize("name", ["/etc/hosts", "../x", "a/../../x", "~/.env", ".git/config", ".", " "])
+def test_a_file_to_copy_must_be_in_the_repositorys_folder(refused, name):
+    (problem,) = refused(f"workspace:\n  repo: .\n  copy: ['{name}']").problems
+    assert problem.line == 4 and problem.message.endswith("is not a file in the repository's folder")
+
+
+@pytest.mark.parametrize(
+    ("front", "message"),
+    [
+        ("workspace: {copy: [.env]}", "workspace.copy needs workspace.repo"),
+        ("workspace: {repo: ., copy: .env}", "workspace.copy must be a list of strings"),
+        ("retention: {workspace_days: -1}", "retention.workspace_days must be a non-negative integer"),
+        ("retention: {workspace_days: 7d}", "retention.workspace_days must be a number"),
+    ],
+)
+def test_mistakes_in_what_is_copied_and_kept(refused, front, message):
+    assert [(problem.line, problem.message) for problem in refused(front).problems] == [(2, message)]
+
+
+def test_removed_workspaces_are_kept_for_a_week_unless_the_file_says_otherwise(load):
+    fronts = ("", "retention: {workspace_days: 0}", "retention: {workspaceDays: 30}")
+    assert [load(front).retention.workspace_days for front in fronts] == [7, 0, 30]
 
 
 def test_a_reload_says_what_needs_a_restart(load):
     assert check_reload(load(), load("polling: {interval_ms: 5}")) == []
-    port, flags = check_reload(load(), load("server: {port: 1}\nfeatures: {daemon: true}"))
+    port, flags = check_reload(load(), load("server: {port: 1}\nflags: {claim_store.path: /a}"))
     assert port == "restart needed: server.port changed after startup (/project/WORKFLOW.md:2)"
-    assert flags.startswith("restart needed: flags")
+    assert flags.startswith("restart needed: claim_store.path")
     with pytest.raises(WorkflowError, match=r"^server\.mcp_port changed after startup; restart Lorenz to apply"):
         check_reload(load(), load("server: {mcp_port: 1}"))
 

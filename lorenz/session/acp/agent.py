@@ -171,12 +171,12 @@ class Agent:
         if (version := dig(greeting, "protocolVersion")) not in (PROTOCOL_VERSION, None):
             raise self._failure(f"acp initialize failed: the bridge speaks ACP {version}, and Lorenz speaks ACP 1")
         self._family = family = launch.family_of(record, greeting)
-        listener.id_is_stable = bool(family or dig(greeting, "agentCapabilities", "_meta", "symphony/stableSessionId"))
+        listener.id_is_stable = family is not None
         cumulative = record.usage_accounting == "cumulative"
         listener.measure(
             lambda meter: meter.bridge_started(cumulative=cumulative, input_includes_cache=family == "gemini")
         )
-        self._transcript.warn(launch.config_warning(record, family, greeting))
+        self._transcript.warn(launch.config_warning(record, family))
 
     def _restore(self, conversation: str) -> bool:
         problem = "the agent can neither resume nor load a session"

@@ -72,14 +72,12 @@ def environment(record: AgentRecord, token: str) -> dict[str, str]:
 
 def session_meta(record: AgentRecord, family: Family | None, *, restoring: bool) -> Json:
     """The `_meta` of a request that opens a session."""
-    config = record.provider_config
-    key = "symphony/settings" if "claude" in (family, expected_family(record)) else "symphony/config"
-    meta: Json = {key: config} if config else {}
-    if family == "claude":
-        meta["claudeCode"] = {"options": _claude_options(config)} if config else {}
-        if restoring:  # The answer to `cost_question` is in one of these.
-            meta["claudeCode"]["emitRawSDKMessages"] = [{"type": "result"}]
-    return meta
+    if family != "claude":
+        return {}
+    claude: Json = {"options": _claude_options(record.provider_config)} if record.provider_config else {}
+    if restoring:  # The answer to `cost_question` is in one of these.
+        claude["emitRawSDKMessages"] = [{"type": "result"}]
+    return {"claudeCode": claude}
 
 
 def cost_question(greeting: Any) -> str | None:
@@ -100,14 +98,13 @@ def _claude_options(config: Json) -> Json:
     return {"settings": config | {"env": plain}, "env": secret}
 
 
-def config_warning(record: AgentRecord, family: Family | None, greeting: Any) -> str | None:
+def config_warning(record: AgentRecord, family: Family | None) -> str | None:
     """Says which part of `provider_config` may have no effect."""
     config, key = record.provider_config, f"agents.{record.kind}.provider_config"
-    extensions = dig(greeting, "agentCapabilities", "_meta")
-    if not config or (isinstance(extensions, dict) and any(name.startswith("symphony/") for name in extensions)):
+    if not config:
         return None
     if family is None:
-        return f"{key} was sent as _meta, which this bridge may ignore. Set its options in bridge_command."
+        return f"{key} may have no effect: Lorenz does not know this bridge. Set its options in bridge_command."
     if family != "claude" and family != expected_family(record):
         return f"{key} has no effect unless bridge_command names `{BRIDGES[family].command}`."
     if family == "gemini":

@@ -22,8 +22,6 @@ class Meter:
     at_bridge_start: Tokens = NONE
     reported_cost: float = 0  # The running bridge's latest figure, which is cumulative.
     conversation_cost: float | None = None  # The same, but it outlasts the bridge. None: not known yet.
-    last_call: float = -1
-    before_first_call: Tokens | None = None  # The bridge's own total, before the first call that we saw.
 
     @property
     def usage(self) -> Usage:
@@ -58,9 +56,7 @@ class Meter:
 
     def updated(self, update: Any) -> "Meter":
         """A `usage_update`. Its `used` is the size of the context, not something spent."""
-        return self._with_cost(dig(update, "cost"))._with_call(dig(update, "_meta"))
-
-    def _with_cost(self, cost: Any) -> "Meter":
+        cost = dig(update, "cost")
         amount = _figure(dig(cost, "amount"))
         if amount is None or dig(cost, "currency") not in ("USD", None):
             return self
@@ -69,19 +65,6 @@ class Meter:
 
     def _spend(self, dollars: float) -> "Meter":
         return replace(self, cost=round((self.cost or 0.0) + dollars, 10))
-
-    def _with_call(self, meta: Any) -> "Meter":
-        report = dig(meta, "symphony/callUsage")
-        number = _figure(dig(report, "seq"))
-        if number is None or number <= self.last_call:
-            return self
-        call = self._read(report)
-        meter = replace(self, tokens=_sum(self.tokens, call), last_call=number)
-        if (running := self._read(dig(meta, "symphony/totalUsage"))) == NONE:
-            return meter
-        # The running total makes up for calls whose own report was lost.
-        before = self.before_first_call or _less(running, _less(meter.tokens, self.at_bridge_start))
-        return replace(meter, before_first_call=before)._at_least(_sum(self.at_bridge_start, _less(running, before)))
 
     def _read(self, report: Any) -> Tokens:
         def count(name: str) -> int:
@@ -109,7 +92,3 @@ def _figure(value: Any) -> float | None:
 
 def _sum(left: Tokens, right: Tokens) -> Tokens:
     return tuple(a + b for a, b in zip(left, right, strict=True))
-
-
-def _less(left: Tokens, right: Tokens) -> Tokens:
-    return tuple(max(a - b, 0) for a, b in zip(left, right, strict=True))
