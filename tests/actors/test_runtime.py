@@ -24,10 +24,26 @@ def test_a_reader_ignores_fields_kinds_and_versions_that_it_does_not_know():
     assert wire.decode("a", [b"2", b"Finished", b"", b"{}"]) is None
 
 
-@given(st.sampled_from(sorted(wire._kinds)), st.binary(max_size=4), st.binary(max_size=40) | st.just(b"[" * 99_999))
-def test_no_bytes_can_crash_a_reader(kind, ref, body):
-    letter = wire.decode("a", [b"1", kind, ref, body])
-    assert letter is None or type(letter.message).__name__ == kind.decode()
+@given(st.integers(-(2**31), 2**31), st.text(max_size=4), st.data())
+def test_a_message_is_read_whole_or_not_at_all(status, ref, data):
+    *head, body = wire.encode(Finished(status), ref)
+    assert wire.decode("a", [*head, body]) == ("a", ref, Finished(status))
+    assert wire.decode("a", [*head, body[: data.draw(st.integers(0, len(body) - 1))]]) is None
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [b"1", b"Finished", b"\xff", b'{"status": 3}'],
+        [b"1", b"Finished", b"", b'{"status": "3"}'],
+        [b"1", b"Finished", b"", b'{"status": 3, "new": ' + b"[" * 99_999],
+        [b"1", b"Finished", b"", b"\xff\x00"],
+        [b"1", b"Finished", b'{"status": 3}'],
+        [],
+    ],
+)
+def test_damaged_frames_are_dropped_and_crash_no_reader(frames):
+    assert wire.decode("a", frames) is None
 
 
 def test_restarts_are_immediate_and_then_back_off_to_thirty_seconds():

@@ -1,5 +1,9 @@
 """Text that once crashed a parser, or took it time that grew faster than the text."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from lorenz.model.bridges import bridge_family
@@ -7,13 +11,39 @@ from lorenz.tracker.jira.from_adf import from_adf
 from lorenz.tracker.jira.to_adf import to_adf
 from lorenz.workflow import jinja_engine, liquid_engine
 from lorenz.workflow.errors import TemplateError
+from lorenz.workflow.load import parse_workflow
+from lorenz.workflow.templates import SAMPLE_ISSUE, render_hook
 from tests.support import fuzz_targets
 
+# A function far into each target. Seeds that were refused before it would leave the fuzzer nothing to vary.
+FUZZED = {
+    "front_matter": "lorenz.workflow.yaml12.to_python",
+    "workflow": "lorenz.workflow.template_checks.check_syntax",
+    "hook_template": "lorenz.workflow.liquid_engine.render",
+    "jinja_prompt": "lorenz.workflow.jinja_engine.render",
+    "cards": "lorenz.tracker.local.card.with_status",
+    "query": "lorenz.tracker.query.run",
+    "acp": "lorenz.session.acp.policy.judge",
+    "trace": "lorenz.ledger.traces.items.patch",
+    "bus": "actors.wire.encode",
+    "chat": "lorenz.tracker.chat.fold.fold",
+    "approvals": "lorenz.session.acp.policy.judge",
+    "markdown": "lorenz.tracker.jira.from_adf.from_adf",
+    "adf": "lorenz.tracker.jira.from_adf.from_adf",
+    "redaction": "lorenz.workflow.redaction.text",
+}
 
-def test_the_fuzzers_targets_still_run():
-    for target in fuzz_targets.TARGETS.values():
+
+@pytest.mark.parametrize("name", fuzz_targets.TARGETS)
+def test_a_fuzzers_seeds_reach_the_code_that_it_is_for(name):
+    target, reached = fuzz_targets.TARGETS[name], set()
+    sys.setprofile(lambda frame, *_: reached.add(f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}"))
+    try:
         for seed in target.seeds:
             target.run(seed)
+    finally:
+        sys.setprofile(None)
+    assert FUZZED[name] in reached
 
 
 @pytest.mark.parametrize(
@@ -69,7 +99,11 @@ def test_a_long_jinja_expression_is_refused(code, cause):
 
 
 def test_a_hook_with_thousands_of_outputs_on_one_line():
-    fuzz_targets.workflow("---\nhooks:\n  before_run: echo " + "{{ issue.title }} " * 6000 + "\n---\n")
+    source = "---\nhooks:\n  before_run: echo " + "{{ issue.title }} " * 6000 + "\n---\n"
+    workflow = parse_workflow(Path("/project/WORKFLOW.md"), source=source, environ={"HOME": "/home/me"})
+    hook = render_hook(workflow.hooks.scripts["before_run"], SAMPLE_ISSUE)
+    printed = subprocess.run(["bash"], input=hook, capture_output=True, text=True, check=True).stdout
+    assert printed == " ".join([SAMPLE_ISSUE.title] * 6000) + "\n"
 
 
 @pytest.mark.parametrize("text", ["*" * 2000 + "a" + "*" * 2000, "*a _b " * 500 + "a" + " b_ a*" * 500], ids=len)

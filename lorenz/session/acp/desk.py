@@ -102,7 +102,8 @@ class Desk:
 
     def _deny(self, case: _Case, reason: str, **details: str) -> None:
         if case.turn:
-            case.turn.denial = f"{self._shown(case.request.command or case.request.title)} ({reason})"
+            asked = self._transcript.one_line(spelt_out(case.request.command or case.request.title), SHOWN_CHARACTERS)
+            case.turn.denial = f"{asked} ({reason})"
         self._close(case, "approval_denied", choose_refusal(case.params), reason=reason, **details)
 
     def _close(self, case: _Case, kind: str, option: Json | None, **details: str) -> None:
@@ -111,7 +112,12 @@ class Desk:
         case.reply.set_result({"outcome": outcome})
 
     def _shown(self, text: str) -> str:
-        return self._transcript.one_line(spelt_out(text), SHOWN_CHARACTERS)
+        """Only known secrets are masked: a pattern would hide code, as in `TOKEN=$(rm -rf ~)`."""
+        masked = "\n".join(map(self._transcript._redactor.code, text.split("\n")))
+        line = " ".join(spelt_out(masked).split())  # Or blanks could push the rest out of sight.
+        if (hidden := len(line) - SHOWN_CHARACTERS) > 0:
+            return f"{line[:SHOWN_CHARACTERS]}… [{hidden} more characters are not shown]"
+        return line
 
 
 def spelt_out(command: str) -> str:
