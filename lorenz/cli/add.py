@@ -1,10 +1,12 @@
 """`lorenz add`: a card for the local board."""
 
+import os
 import sys
 from pathlib import Path
 
 import click
 
+from lorenz.cli.board import reserve_past_numbers
 from lorenz.cli.options import number_option, workflow_option
 from lorenz.cli.workflows import load, locate, peek
 from lorenz.model.lock import read_lock
@@ -38,7 +40,10 @@ def add(
         raise click.ClickException(
             f"`lorenz add` is for a local board, and {path} uses {provider}. Create the issue there."
         )
-    tracker = load(path, Overrides(), resolve_secrets=False).tracker
+    loaded = load(path, Overrides(), resolve_secrets=False)
+    tracker = loaded.tracker
+    os.makedirs(tracker.options["path"], exist_ok=True)
+    reserve_past_numbers(loaded)
     board = Board(tracker.options["path"], tracker.options["id_prefix"])
     try:
         blockers = [board.read(name if board.canonical(name) else board.id_prefix + name)[0].id for name in blocked_by]

@@ -5,22 +5,24 @@ import re
 import shlex
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
+from lorenz.cli.board import new_board_path
 from lorenz.cli.options import workflow_argument
 from lorenz.cli.starter import render
-from lorenz.cli.workflows import locate
+from lorenz.cli.workflows import load, locate, peek
+from lorenz.git.diagnosis import refusal
 from lorenz.model.bridges import BRIDGES, Family, install_hint
-from lorenz.model.state_paths import StatePaths, workspace_name
+from lorenz.model.settings import Overrides
 from lorenz.sdk import Starter
 from lorenz.skills import copy_skills
+from lorenz.tracker.local.board import DEFAULT_PREFIX, Board
+from lorenz.workflow.load import DEFAULT_WORKSPACE_ROOT
 from lorenz.workflow.plugins import PluginError, tracker_provider
 
-UNTRACKED_BOARD = (
-    "# Or a switch of branch would set cards back, and they would run again. Delete this to commit them.\n*\n"
-)
 # Each must work in a fresh checkout.
 NODE_TESTS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile && pnpm test",
@@ -59,41 +61,50 @@ def init(workflow_path: str | None, agent: Family | None, tracker: str, force: b
     folder = path.parent.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     agent = agent or _installed_agent()
-    repository = _git(folder, "rev-parse", "--show-toplevel")
-    # Outside the project, so that an agent's git and its searches never reach the user's own files.
-    workspaces = f"~/.lorenz/workspaces/{workspace_name(folder.name)}-{StatePaths(path.resolve()).key[:6]}"
+    repository = _repository(folder)
+    base = repository and _git(folder, "branch", "--show-current")
+    has_commit = repository and _git(folder, "rev-parse", "--verify", "HEAD")
+    # One with no commit yet will work after its first, so it gets a reminder below.
+    if repository and has_commit and (cause := refusal(repository, base or None)):
+        raise click.ClickException(f"{cause} No workflow was written.")
+    board = _board(folder / path.name, repository)
     text = render(
         "init",
         agent=agent,
         tracker=tracker,
         starter=starter,
         skills=skills,
-        board=".lorenz/local" if "$" in str(folder) else _from_home(folder / ".lorenz/local"),
-        workspaces=workspaces,
+        board=_as_written(Path(board.path), folder),
+        id_prefix=board.id_prefix != DEFAULT_PREFIX and board.id_prefix,
+        workspaces=DEFAULT_WORKSPACE_ROOT,
         repository=repository and os.path.relpath(repository, folder),
-        base=repository and _git(folder, "symbolic-ref", "--short", "HEAD"),
+        base=base,
         verify=(verify := repository and _test_command(Path(repository))),
     )
     path.write_text(text, encoding="utf-8")
-    if not starter and not (board := folder / ".lorenz/local").exists():
-        board.mkdir(parents=True)
-        if repository:
-            (board / ".gitignore").write_text(UNTRACKED_BOARD, encoding="utf-8")
+    if not starter:
+        os.makedirs(board.path, exist_ok=True)
 
     click.echo(f"Wrote {path}, for {agent} and {tracker if starter else 'a local board'}.")
+    if not starter:
+        click.echo(f"The cards are the Markdown files in {board.path}.")
+        if repository and _git(Path(board.path), "rev-parse", "--is-inside-work-tree") == "true":
+            click.echo("`git clean` can delete the cards there that are not committed.")
+    if repository and _git(folder, "ls-files", "--", path.name) == "":
+        click.echo(f"Commit {path.name}, or `git clean` will delete it.")
     if starter:
         click.echo(f"\n{starter.next_steps.strip()}\n")
     elif repository:
         click.echo(f"A finished card waits in Review, with its commits on the branch lorenz/<card> of {repository}.")
         click.echo("`lorenz diff <card>` shows its work, and what is still uncommitted.")
     else:
-        click.echo(f"This is no git repository, so each card starts in an empty folder under {workspaces}.")
-        click.echo("A finished card waits in Review. Take what you want from its folder before you move it to Done.")
+        click.echo(f"This is no git repository, so each card starts in an empty folder under {DEFAULT_WORKSPACE_ROOT}.")
+        click.echo("A finished card waits in Review. Once it is Done, `lorenz restore` has its folder for 7 days.")
     if verify:
         click.echo(f"An agent can hand a card on only when `{verify}` passes. Change that under hooks.verify.")
     elif repository:
         click.echo("Set hooks.verify to your test command, and no agent can hand a card on while it fails.")
-    if repository and not _git(folder, "rev-parse", "--verify", "HEAD"):
+    if repository and not has_commit:
         click.echo("This repository has no commit yet. Make one first: workspaces start from it.")
     click.echo("Agents run unattended, with your user's rights.")
     if not skills:
@@ -125,6 +136,32 @@ def _starter_of(tracker: str) -> Starter:
     return starter
 
 
+def _repository(folder: Path) -> str | None:
+    """The top of the working tree. One that git can't open must not pass for a plain folder."""
+    if top := _git(folder, "rev-parse", "--show-toplevel"):
+        return top
+    if not (nearest := next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)):
+        return None
+    if not shutil.which("git"):
+        raise click.ClickException(f"{nearest} is a git repository, and git is not on PATH. Install it.")
+    asked = subprocess.run(["git", "rev-parse", "--show-toplevel"], cwd=folder, capture_output=True, text=True)
+    raise click.ClickException(f"git cannot work in {nearest}, so no workflow was written:\n{asked.stderr.strip()}")
+
+
+def _board(workflow: Path, repository: str | None) -> Board:
+    """The one that this project has, or else where a new one goes."""
+    with suppress(click.ClickException):  # There is no workflow yet, or it is broken.
+        if peek(workflow).tracker.provider == "local":
+            options = load(workflow, Overrides(), resolve_secrets=False).tracker.options
+            if os.path.isdir(options["path"]):
+                return Board(options["path"], options["id_prefix"])
+    beside = workflow.parent / ".lorenz/local"
+    git_folder = _git(workflow.parent, "rev-parse", "--absolute-git-dir")
+    if beside.exists() or not repository or not git_folder:
+        return Board(beside)
+    return Board(new_board_path(workflow, Path(repository), Path(git_folder)))
+
+
 def _installed_agent() -> Family:
     """One whose bridge is ready or, failing that, one whose own program shows that the user has an account."""
     found = [agent for agent, bridge in BRIDGES.items() if shutil.which(bridge.executable)]
@@ -150,6 +187,8 @@ def _test_command(repository: Path) -> str | None:
     return next((command for name, pattern, command in OTHER_TESTS if says(name, pattern)), None)
 
 
-def _from_home(path: Path) -> str:
+def _as_written(board: Path, folder: Path) -> str:
+    if "$" in str(board):  # It would be read as a variable.
+        return os.path.relpath(board, folder)
     home = Path.home().resolve()
-    return f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path)
+    return f"~/{board.relative_to(home)}" if board.is_relative_to(home) else str(board)

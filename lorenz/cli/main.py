@@ -19,6 +19,7 @@ COMMANDS = {
     "why": ("why", "Say why an issue is or is not running."),
     "logs": ("logs", "Show the event log or an issue's transcript."),
     "diff": ("diff", "Show what an issue's agent changed."),
+    "move": ("move", "Move an issue to another state."),
     "say": ("steer", "Send a message to an issue's agent."),
     "cancel": ("steer", "Stop an issue's runs and park it."),
     "retry": ("steer", "Run a parked or failed issue again now."),

@@ -68,7 +68,9 @@ class Connection:
 
     @tool_call()
     def move(self, issue_id: str, state: str) -> None:
-        self.client().move(issue_id, state)
+        if len(state.strip().splitlines()) != 1:
+            raise TrackerError("the state must be one line of text")
+        self.client().move(issue_id, state.strip())
 
     def _tool_call(self, arguments: dict[str, Any], issue_id: str) -> ToolCall:
         return ToolCall(arguments=arguments, issue_id=issue_id, issue_identifier=self._identifiers.get(issue_id))

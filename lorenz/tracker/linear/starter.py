@@ -7,7 +7,7 @@ STARTER = Starter(
 api_key: $LINEAR_API_KEY
 project_slugs: [your-project-slug]  # The letters and digits that end the project's name in its URL, or the URL.
 assignee: me  # Only issues assigned to the key's owner. Without this line, every issue of the project.
-# Agents hand an issue back as In Review, which keeps its workspace. A terminal state deletes the workspace.
+# Agents hand an issue back as In Review, which keeps its workspace. A terminal state removes the workspace.
 active_states: [Todo, In Progress]
 terminal_states: [Done, Canceled, Duplicate]
 """,

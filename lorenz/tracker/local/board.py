@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,14 +14,14 @@ from lorenz.model.issue import state_key
 from lorenz.model.time import iso, now_ms
 from lorenz.sdk import Blocker, Issue, Listing, TrackerError
 from lorenz.tracker.issues import clean_labels, state_type_by_name
-from lorenz.tracker.local import card, comments, files
+from lorenz.tracker.local import card, comments, files, issued
 from lorenz.tracker.local.card import Card, CardError, Fields
 
 DEFAULT_PREFIX = "BOARD-"
 ATTEMPTS = 64
 SECOND_LOOK_SECONDS = 0.1
 
-Index = Mapping[str, Sequence[str]]  # Id -> its file names (more than one is a fault), in numeric order.
+Index = dict[str, Sequence[str]]  # Id -> its file names (more than one is a fault), in numeric order.
 
 
 class Entry(NamedTuple):
@@ -101,9 +101,27 @@ class Board:
     def comment(self, name: str, body: str, author: str = "agent") -> None:
         self._edit(name, lambda text: card.with_comment(text, iso(now_ms()), author, body))
 
+    def reserve(self, names: Iterable[str]) -> None:
+        """No new card will get the number of one of these ids, or a lower one."""
+        number = self._highest_of(names)
+        try:
+            if number > issued.highest(self.path, self.id_prefix):
+                with files.locked(self.path):
+                    issued.record(self.path, self.id_prefix, number)
+        except OSError as error:
+            raise TrackerError(f'failed to record the highest card number in "{self.path}": {error}') from None
+
+    def last_id(self) -> str | None:
+        """Of the card with the highest number."""
+        return next(reversed(self._index_if_changed().keys()), None)
+
+    def _highest_of(self, names: Iterable[str]) -> int:
+        return max((int(found[1]) for found in map(self._id.fullmatch, names) if found), default=0)
+
     def _publish(self, text: str) -> str:
-        highest = max((int(issue_id.removeprefix(self.id_prefix)) for issue_id in self._index()), default=0)
+        highest = max(self._highest_of(self._index()), issued.highest(self.path, self.id_prefix))
         for number in range(highest + 1, highest + 1 + ATTEMPTS):
+            issued.record(self.path, self.id_prefix, number)  # First, so that a crash can only skip a number.
             if files.publish(f"{self.path}/{self.id_prefix}{number}.md", text):
                 return f"{self.id_prefix}{number}"
         raise TrackerError(f"failed to allocate a board id after {ATTEMPTS} attempts")

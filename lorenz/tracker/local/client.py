@@ -1,5 +1,6 @@
 """The `local` tracker: a folder of Markdown cards."""
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -13,15 +14,22 @@ from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.options import DEFAULTS, board_options
 from lorenz.tracker.local.shortlist import Shortlist
 
+log = logging.getLogger(__name__)
+
 
 class LocalClient(TrackerClient):
     def __init__(self, settings: TrackerSettings) -> None:
         super().__init__(settings)
         self.board = Board(settings.options["path"], settings.options["id_prefix"])
         self._shortlist = Shortlist(self.board)
+        self._is_watched = False  # Only a daemon watches. `doctor` and a dry run don't, and must write nothing.
+        self._has_warned = False
 
     def by_states(self, states: Sequence[str]) -> Listing:
-        return self._shortlist.listing(states)
+        listing = self._shortlist.listing(states)
+        if self._is_watched:
+            self._reserve_numbers()
+        return listing
 
     def by_ids(self, ids: Sequence[str]) -> Listing:
         return self.board.by_ids(ids)
@@ -32,6 +40,8 @@ class LocalClient(TrackerClient):
             if ids is not None or not os.path.isdir(self.board.path):  # Else a watch opens next, or the feed fails.
                 changed()
 
+        self._is_watched = True
+        self._reserve_numbers()
         watching.watch(self.board, note, stop)
 
     def new_comments(self, issue_id: str, cursor: str) -> NewComments:
@@ -43,6 +53,7 @@ class LocalClient(TrackerClient):
 
     def move(self, issue_id: str, state: str) -> None:
         self.board.update_status(issue_id, spelt(state, self.settings))
+        self._reserve_numbers()
 
     def check(self) -> Sequence[Finding]:
         """A card may have any status, so there are no states to check."""
@@ -56,6 +67,16 @@ class LocalClient(TrackerClient):
         if not os.access(path, os.W_OK):
             return [Finding("scope", "error", f"Lorenz may not write in {path}, so no card could move. Allow it to.")]
         return [Finding("scope", "ok", f"{len(listing.issues)} card(s) in {path}")]
+
+    def _reserve_numbers(self) -> None:
+        """Of cards that were written by hand. A board that Lorenz may only read still works."""
+        try:
+            if last := self.board.last_id():
+                self.board.reserve([last])
+        except TrackerError as error:
+            if not self._has_warned:
+                log.warning("a new card may get the number of a deleted one: %s", error)
+            self._has_warned = True
 
 
 class LocalProvider(TrackerProvider):

@@ -57,6 +57,11 @@ def replace(path: str, old: CardFile, text: str) -> bool:
     return True
 
 
+def write(path: str, text: str) -> None:
+    with _draft(path, text, None) as draft:
+        os.replace(draft, path)
+
+
 def publish(path: str, text: str) -> bool:
     """False if the name is taken."""
     with _draft(path, text, None) as draft:

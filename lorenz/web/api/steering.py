@@ -1,17 +1,18 @@
-"""An operator's orders to the Coordinator, and edits of the local board."""
+"""An operator's orders to the Coordinator, and additions and moves of issues."""
 
 import secrets
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from lorenz.model import messages
 from lorenz.model.issue import Issue
-from lorenz.model.messages import TRACKER, CallTool, ListTools, ToolList, ToolResult
+from lorenz.model.messages import TRACKER, CallTool, IssueMoved, ListTools, ToolList, ToolResult
 from lorenz.model.operator import Command, Done, Verb
-from lorenz.model.settings import TrackerSettings
 from lorenz.web.api.lookup import IssueRoute
 from lorenz.web.api.route import Action, Body
 from lorenz.web.handler import Refusal
-from lorenz.web.views.shapes import Json
+from lorenz.web.views.moves import added_view, moved_view
 
 
 class Saying(Body):
@@ -58,35 +59,33 @@ class IssueOrder(Order, IssueRoute):
         await self.give(verb, await self.issue(name), text)
 
 
-class BoardEdit(Action, IssueRoute):
-    """No run's token is involved, so the Coordinator takes these for a person's edits."""
-
-    async def board(self) -> TrackerSettings:
-        tracker = (await self.find("")).tracker
+class AddIssue(Action, IssueRoute):
+    async def act(self) -> None:
+        card, tracker = self.body_as(NewCard), (await self.find("")).tracker
         if tracker.provider != "local":
-            raise Refusal(409, "not_a_local_board", f"Add and move issues in {tracker.provider} itself.")
+            raise Refusal(409, "not_a_local_board", f"Add issues in {tracker.provider} itself.")
         # Whichever tools the workflow gives its agents, the operator has the whole board.
-        return replace(tracker, packs={"local": tracker.options | {"scope": "all"}})
-
-    async def edit(self, board: TrackerSettings, tool: str, arguments: Json, deed: str) -> None:
+        board = replace(tracker, packs={"local": tracker.options | {"scope": "all"}})
+        status = card.status or next(iter(board.active_states), "Todo")
+        arguments = {"title": card.title, "body": card.body, "status": status}
         tools = await self.ask(ListTools(board), ToolList, TRACKER)
-        call = CallTool(secrets.token_hex(8), tools.incarnation, board, "", tool, arguments)
+        call = CallTool(secrets.token_hex(8), tools.incarnation, board, "", "local_create_issue", arguments)
         result = await self.ask(call, ToolResult, TRACKER)
         if result.is_error:
             raise Refusal(409, "refused", self.redact(result.payload["error"]["message"]))
-        issue = {field: result.payload["issue"][field] for field in ("id", "identifier", "title", "state")}
-        self.reply({"ok": True, "message": f"{deed} {issue['identifier']} to {issue['state']}.", "issue": issue})
+        self.reply(added_view(result.payload["issue"]))
 
 
-class AddIssue(BoardEdit):
-    async def act(self) -> None:
-        card, board = self.body_as(NewCard), await self.board()
-        status = card.status or next(iter(board.active_states), "Todo")
-        arguments = {"title": card.title, "body": card.body, "status": status}
-        await self.edit(board, "local_create_issue", arguments, "Added")
+class MoveIssue(Action, IssueRoute):
+    """No run's token is involved, so the Coordinator takes it for a person's move. The Tracker has it poll at once."""
 
-
-class MoveIssue(BoardEdit):
     async def act(self, name: str) -> None:
-        arguments = {"status": self.body_as(Move).status, "issueId": (await self.issue(name)).id}
-        await self.edit(await self.board(), "local_update_status", arguments, "Moved")
+        status, before = self.body_as(Move).status, await self.issue(name)
+        tracker = (await self.find("")).tracker
+        request = messages.MoveIssue(secrets.token_hex(8), tracker, before.id, status)
+        if error := (await self.ask(request, IssueMoved, TRACKER)).error:
+            raise Refusal(409, "refused", self.redact(error))
+        after = None
+        with suppress(Refusal):  # The move has been made, so a failed read must not look like its failure.
+            after = await self.fetch(before.id)
+        self.reply(moved_view(before, after, status, tracker))

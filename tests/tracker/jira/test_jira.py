@@ -1,6 +1,6 @@
 import pytest
 
-from lorenz.sdk import Listing, ToolError, TrackerError
+from lorenz.sdk import Listing, Move, ToolError, TrackerError
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
 from tests.tracker.jira.backend import Jira
@@ -93,6 +93,15 @@ def test_a_move_goes_by_status_or_by_transition_and_says_what_is_possible(backen
 
     with pytest.raises(ToolError, match="ENG-2 was created, so don't create it again"):
         call(connection, "create_issue", title="Follow up", status="Review")
+
+
+@on(Jira, JiraMcpStreaming)
+def test_a_transition_is_described_by_the_status_that_it_leads_to(backend, connection):
+    issue = backend.seed("Any")
+
+    for asked, reached in (("todo", "todo"), ("start work", "In Progress"), ("Finish", "Done")):
+        described = connection.describe_move(*backend.status_call(issue.identifier, asked), issue.id)
+        assert described == Move(issue.id, reached)
 
 
 @everywhere

@@ -48,7 +48,7 @@ def follow_the_starter(backend, rig):
     bridge, (variables, edits, _) = bridge_of(rig), first_steps(backend)
     assert rig.run("init", "--force", "--tracker", backend.name, "--agent", "codex").returncode == 0
     agents = f"agents: {json.dumps({name: {'bridge_command': bridge} for name in ('claude', 'codex', 'gemini')})}"
-    edit(rig, *edits, ("\nworkspace:", f"\n{agents}\nworkspace:"), ("port: 4040", f"port: {rig.port}"))
+    edit(rig, *edits, ("\nserver:", f"\n{agents}\nserver:"), ("port: 4040", f"port: {rig.port}"))
     rig.env |= variables
     backend.seed("Any", "In Progress")
 
