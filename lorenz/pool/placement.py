@@ -25,7 +25,7 @@ class Plan:
 
 
 @dataclass
-class _Spot:
+class _Candidate:
     """A machine that takes runs or soon will, as it fills up."""
 
     capacity: int
@@ -37,28 +37,28 @@ class _Spot:
 
 def plan(draft: Draft, wanted: list[Want]) -> Plan:
     """First come, first served."""
-    state, result, floor = draft.state, Plan(), _Floor(draft, wanted)
+    state, result, occupancy = draft.state, Plan(), _Occupancy(draft, wanted)
     for want in wanted:
         deadline = state.waiting_since[want.seat] + state.tuning.acquire_timeout_ms
         is_late = deadline <= state.clock
-        spot = floor.find(want, is_late)
-        if isinstance(spot, PlacementRefusal):
-            result.refused[want.seat] = spot
-        elif is_late and not spot.ready:
+        candidate = occupancy.find(want, is_late)
+        if isinstance(candidate, PlacementRefusal):
+            result.refused[want.seat] = candidate
+        elif is_late and not candidate.ready:
             detail = f"no {state.source.driver} worker was ready within {state.tuning.acquire_timeout_ms} ms"
-            detail += f": {spot.trouble}" if spot.trouble else ""
+            detail += f": {candidate.trouble}" if candidate.trouble else ""
             fix = f"If workers take that long to start, raise {POOL}.acquire_timeout_ms, or {POOL}.warm."
             result.refused[want.seat] = PlacementRefusal("worker_acquire_timeout", detail, fix)
         else:
-            if floor.take(spot, want) and state.source.disposable:
+            if occupancy.take(candidate, want) and state.source.disposable:
                 result.to_start.append(want)
-            if spot.worker:
-                result.awaited.add(spot.worker.id)
-            if spot.worker and spot.ready:
-                result.granted[want.seat] = spot.worker
+            if candidate.worker:
+                result.awaited.add(candidate.worker.id)
+            if candidate.worker and candidate.ready:
+                result.granted[want.seat] = candidate.worker
             else:
                 draft.is_due(deadline)
-    spare = floor.find(ANYONE, is_late=True)
+    spare = occupancy.find(ANYONE, is_late=True)
     result.full = spare if isinstance(spare, PlacementRefusal) else None
     return result
 
@@ -67,7 +67,7 @@ def occupied(draft: Draft) -> int:
     return sum(draft.is_in_use(it) for it in draft.machines if it.source.driver == draft.state.source.driver)
 
 
-def hitch(draft: Draft) -> PlacementRefusal | None:
+def start_refusal(draft: Draft) -> PlacementRefusal | None:
     """Why no more workers can be had for now."""
     state = draft.state
     if state.source.options.get("listen") and state.agents and state.agents.error:
@@ -104,14 +104,14 @@ def _capacity(draft: Draft, machine: Machine) -> int:
     return min(agent.slots, most) if agent and (agent.online or not machine.source.disposable) else most
 
 
-class _Floor:
+class _Occupancy:
     def __init__(self, draft: Draft, wanted: list[Want]) -> None:
         self._draft, self._state = draft, draft.state
         self._spend_cap = reached_cap(draft)
         self._occupied = occupied(draft)
         self._wished = Counter(want.affinity_host for want in wanted)
-        self._spots: list[_Spot] = []
-        self._closed: list[_Spot] = []  # They take no runs, but those that they have count against the caps.
+        self._candidates: list[_Candidate] = []
+        self._closed: list[_Candidate] = []  # They take no runs, but those that they have count against the caps.
         self._settling = False
         for machine in draft.machines:
             self._survey(machine)
@@ -123,69 +123,73 @@ class _Floor:
         is_absent = bool(agent and not agent.online)
         ready = machine.phase == "ready" and not is_absent
         issues = list(draft.leases.get(machine.id, ()))
-        spot = _Spot(_capacity(draft, machine), issues, machine.worker, ready, machine.trouble)
+        candidate = _Candidate(_capacity(draft, machine), issues, machine.worker, ready, machine.trouble)
         if is_open and not ready and not machine.source.disposable:
             self._settling |= not draft.is_due(machine.born_at + SETTLE_MS)
             is_open = not is_absent
-        (self._spots if is_open else self._closed).append(spot)
+        (self._candidates if is_open else self._closed).append(candidate)
 
-    def find(self, want: Want, is_late: bool) -> _Spot | PlacementRefusal:
+    def find(self, want: Want, is_late: bool) -> _Candidate | PlacementRefusal:
         state = self._state
         if self._spend_cap:
             return self._spend_cap
         if not state.listed or (self._settling and not (is_late and want.seat)):
-            return self._driver_error(state.list_error) if state.list_error else _Spot(0, [])
-        spots = [spot for spot in self._spots if len(spot.issues) < spot.capacity]
+            return self._driver_error(state.list_error) if state.list_error else _Candidate(0, [])
+        candidates = [candidate for candidate in self._candidates if len(candidate.issues) < candidate.capacity]
         if not state.source.disposable and self._occupied >= state.settings.max_workers:
-            spots = [spot for spot in spots if spot.issues]
-        if not (spots := spots or self._new()):
+            candidates = [candidate for candidate in candidates if candidate.issues]
+        if not (candidates := candidates or self._new()):
             return self._why_none()
 
-        everywhere = (*self._spots, *self._closed)
+        everywhere = (*self._candidates, *self._closed)
         most = state.tuning.max_concurrent_tunnels
-        if most and sum(bool(spot.issues) and _may_tunnel(spot) for spot in everywhere) >= most:
-            spots = [spot for spot in spots if spot.issues or not _may_tunnel(spot)]
-            if not spots:
+        if most and sum(bool(candidate.issues) and _may_tunnel(candidate) for candidate in everywhere) >= most:
+            candidates = [candidate for candidate in candidates if candidate.issues or not _may_tunnel(candidate)]
+            if not candidates:
                 detail = f"{most} hosts have a tunnel open, and no room"
                 return PlacementRefusal("worker_tunnel_cap", detail, f"Raise {POOL}.max_concurrent_tunnels.")
         most = state.tuning.max_workers_per_issue
-        if most and sum(want.issue_id in spot.issues for spot in everywhere) >= most:
-            spots = [spot for spot in spots if want.issue_id in spot.issues]
-            if not spots:
+        if most and sum(want.issue_id in candidate.issues for candidate in everywhere) >= most:
+            candidates = [candidate for candidate in candidates if want.issue_id in candidate.issues]
+            if not candidates:
                 detail = f"the issue holds the {most} worker(s) that it may"
                 return PlacementRefusal("worker_issue_cap", detail, f"Raise {POOL}.max_workers_per_issue.")
-        return min(spots, key=lambda spot: self._rank(spot, want, is_late))
+        return min(candidates, key=lambda candidate: self._rank(candidate, want, is_late))
 
-    def take(self, spot: _Spot, want: Want) -> bool:
+    def take(self, candidate: _Candidate, want: Want) -> bool:
         """True if its machine is yet to be made."""
         self._wished[want.affinity_host] -= 1
-        if not spot.capacity:
+        if not candidate.capacity:
             return False
-        is_new = not any(spot is known for known in self._spots)
-        self._occupied += is_new or not (self._state.source.disposable or spot.issues)
-        self._spots += [spot] if is_new else []
-        spot.issues.append(want.issue_id)
+        is_new = not any(candidate is known for known in self._candidates)
+        self._occupied += is_new or not (self._state.source.disposable or candidate.issues)
+        self._candidates += [candidate] if is_new else []
+        candidate.issues.append(want.issue_id)
         return is_new
 
-    def _rank(self, spot: _Spot, want: Want, is_late: bool) -> tuple[bool, bool, int]:
+    def _rank(self, candidate: _Candidate, want: Want, is_late: bool) -> tuple[bool, bool, int]:
         """A retry goes back to its workspace, and waits for that host's probe. Others keep out of its way."""
-        host = spot.worker.host if spot.worker else ""
-        is_home = bool(host) and host == want.affinity_host and (spot.ready or not is_late)
-        return not is_home, not spot.ready, len(spot.issues) + self._wished[host]
+        host = candidate.worker.host if candidate.worker else ""
+        has_its_workspace = bool(host) and host == want.affinity_host and (candidate.ready or not is_late)
+        return not has_its_workspace, not candidate.ready, len(candidate.issues) + self._wished[host]
 
-    def _new(self) -> list[_Spot]:
+    def _new(self) -> list[_Candidate]:
         state = self._state
         if self._occupied >= state.settings.max_workers or state.closing_since is not None:
             return []
         if state.source == LOCAL:
-            return [_Spot(1, [], Worker(next(self._local_ids)), ready=True)]
-        return [_Spot(state.settings.runs_per_worker, [])] if state.source.disposable and not hitch(self._draft) else []
+            return [_Candidate(1, [], Worker(next(self._local_ids)), ready=True)]
+        return (
+            [_Candidate(state.settings.runs_per_worker, [])]
+            if state.source.disposable and not start_refusal(self._draft)
+            else []
+        )
 
     def _why_none(self) -> PlacementRefusal:
         state, driver = self._state, self._state.source.driver
         machines = [machine for machine in self._draft.machines if machine.source.driver == driver]
         is_at_max = self._occupied >= state.settings.max_workers
-        if (failure := hitch(self._draft)) and len(self._spots) < state.settings.max_workers:
+        if (failure := start_refusal(self._draft)) and len(self._candidates) < state.settings.max_workers:
             return failure
         if stuck := [machine.trouble for machine in machines if machine.phase == "destroying" and machine.failures]:
             return self._driver_error(f"a worker that could not be destroyed is in the way: {stuck[0]}")
@@ -215,5 +219,5 @@ class _Floor:
         )
 
 
-def _may_tunnel(spot: _Spot) -> bool:
-    return spot.worker is None or spot.worker.via == "ssh"
+def _may_tunnel(candidate: _Candidate) -> bool:
+    return candidate.worker is None or candidate.worker.via == "ssh"

@@ -1,7 +1,7 @@
 """The pool's one transition. It reads no clock, disk or socket, so a history replays exactly.
 
-Places are given only in answer to a new Demand. When anything else would change the answer, the pool says so, and the
-Coordinator asks again.
+Workers are granted only in answer to a new Demand. When anything else would change the answer, the pool says so, and
+the Coordinator asks again.
 """
 
 from msgspec.structs import replace
@@ -81,8 +81,9 @@ def _is_closed(draft: Draft) -> bool:
     if state.closing_since is None:
         return False
     may_have_survivors = state.source.disposable and not (state.listed or state.list_error)
-    is_empty = not may_have_survivors and not any(machine.source.disposable for machine in draft.machines)
-    return is_empty or draft.is_due(state.closing_since + state.tuning.drain_deadline_ms)
+    has_some_to_destroy = any(it.source.disposable and it.id not in draft.has_jobs for it in draft.machines)
+    is_drained = not (may_have_survivors or has_some_to_destroy)
+    return is_drained or draft.is_due(state.closing_since + state.tuning.drain_deadline_ms)
 
 
 def _save(draft: Draft) -> None:

@@ -4,7 +4,7 @@ from lorenz.model.messages import DISPATCHER
 from lorenz.model.worker_agents import ListAgents
 from lorenz.pool.draft import Draft
 from lorenz.pool.news import lose, on_answer, retire
-from lorenz.pool.placement import Plan, hitch, occupied
+from lorenz.pool.placement import Plan, occupied, start_refusal
 from lorenz.pool.spending import reached_cap
 from lorenz.pool.state import LOCAL, DriverAnswered, Machine, Send
 
@@ -12,7 +12,7 @@ ASK_AGENTS_MS = 2000  # A new Dispatcher listens only once it is asked.
 
 
 def look_around(draft: Draft) -> None:
-    """What must be settled before a place is given."""
+    """What must be settled before a worker is granted."""
     state = draft.state
     for call in list(state.calls.values()):
         if draft.is_due(call.deadline):
@@ -41,7 +41,9 @@ def look_around(draft: Draft) -> None:
 
 def _ask_for_lists(draft: Draft) -> None:
     state = draft.state
-    sources = (state.source, *(machine.source for machine in draft.machines))
+    # The gateway has one address. Moving it would cut a disposable worker off before its work has come home.
+    busy = [machine.source for machine in draft.machines if machine.source.disposable and machine.id in draft.has_jobs]
+    sources = (*busy, state.source, *(machine.source for machine in draft.machines))
     listen = next((source.options["listen"] for source in sources if source.options.get("listen")), None)
     if listen != state.listen or (listen and draft.is_due(state.next_agents)):
         state.listen, state.next_agents = listen, state.clock + ASK_AGENTS_MS
@@ -55,9 +57,7 @@ def _ask_for_lists(draft: Draft) -> None:
 
 def tend(draft: Draft, plan: Plan) -> None:
     state = draft.state
-    # At a stop no chore is left running, and none is worth a machine that would cost until the next start.
-    tidying = state.demand.tidying if state.demand and state.closing_since is None else ()
-    needed = {*draft.leases, *plan.awaited, *(worker.id for worker in tidying)}
+    needed = draft.has_jobs | plan.awaited
     if state.source.disposable:
         _reap(draft, needed)
         _provision(draft, plan)
@@ -66,7 +66,7 @@ def tend(draft: Draft, plan: Plan) -> None:
             if machine.id not in needed and state.knows_leases:
                 _destroy(draft, machine)
         elif machine.retiring or machine.source == LOCAL:
-            if machine.id not in draft.leases:
+            if machine.id not in draft.has_jobs:
                 del state.machines[machine.id]
         elif machine.worker and not draft.is_calling(machine.id):
             _probe(draft, machine)
@@ -105,7 +105,7 @@ def _provision(draft: Draft, plan: Plan) -> None:
     if cap and short > 0 and not state.top_up_blocked:
         draft.log("topup_budget_blocked", cap.detail)
     state.top_up_blocked = bool(cap and short > 0)
-    if state.listed and not (cap or hitch(draft)) and state.closing_since is None:
+    if state.listed and not (cap or start_refusal(draft)) and state.closing_since is None:
         orders += [()] * min(short, state.settings.max_workers - occupied(draft) - len(orders))
     for labels in orders:
         state.last_number += 1
