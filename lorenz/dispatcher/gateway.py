@@ -14,10 +14,21 @@ from actors.outbox import Outbox
 from actors.wire import Letter, Message
 from lorenz.ledger.invites import InviteError, daemon_secret, invited
 from lorenz.model import uplink
-from lorenz.model.messages import Report, Workspaces
+from lorenz.model.home_exchange import HomeCall
+from lorenz.model.messages import Report, WorkspaceRestored, Workspaces
 from lorenz.model.worker_agents import ChangesRead
 
-KINDS = (uplink.Beat, uplink.TraceLines, uplink.JobDelivery, uplink.RelayCall, Report, Workspaces, ChangesRead)
+KINDS = (
+    uplink.Beat,
+    uplink.TraceLines,
+    uplink.JobDelivery,
+    uplink.RelayCall,
+    HomeCall,
+    Report,
+    Workspaces,
+    WorkspaceRestored,
+    ChangesRead,
+)
 BIND_AGAIN_SECONDS = 1
 BACKLOG = 200  # Per worker, each way.
 
@@ -57,22 +68,22 @@ class Gateway:
     def _serve(self) -> None:
         context = zmq.Context()
         # Without this, CURVE lets in anyone who knows the daemon's public key.
-        doorman = context.socket(zmq.REP)
-        doorman.bind("inproc://zeromq.zap.01")
+        zap_socket = context.socket(zmq.REP)
+        zap_socket.bind("inproc://zeromq.zap.01")
         while True:
-            self._move(context)
+            self._rebind(context)
             listening = [self._router] if self._router and not self._is_swamped() else []
             patience = 0.005 if self._router and not listening else BIND_AGAIN_SECONDS
-            ready, _, _ = zmq.select([self._outbox.descriptor, doorman, *listening], [], [], patience)
+            ready, _, _ = zmq.select([self._outbox.descriptor, zap_socket, *listening], [], [], patience)
             for frames in self._outbox.take():
                 if frames and self._router:
                     self._router.send_multipart(frames)  # A ROUTER drops what it cannot pass on.
-            if doorman in ready:
-                doorman.send_multipart(self._verdict(doorman.recv_multipart()))
+            if zap_socket in ready:
+                zap_socket.send_multipart(self._authenticate(zap_socket.recv_multipart()))
             if self._router and self._router in ready:
                 self._receive(self._router)
 
-    def _move(self, context: "zmq.Context[zmq.Socket[bytes]]") -> None:
+    def _rebind(self, context: "zmq.Context[zmq.Socket[bytes]]") -> None:
         if (address := self._wanted) == self._bound:
             self.error = None
             return
@@ -99,7 +110,7 @@ class Gateway:
         else:
             self._router, self._bound, self.error = router, address, None
 
-    def _verdict(self, request: list[bytes]) -> list[bytes]:
+    def _authenticate(self, request: list[bytes]) -> list[bytes]:
         version, request_id, _domain, _address, _identity, mechanism, *credentials = request
         key = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
         try:

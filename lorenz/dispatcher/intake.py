@@ -16,7 +16,7 @@ from lorenz.dispatcher.remote_job import Record, RemoteJob
 from lorenz.ledger.files import write_private
 from lorenz.model.traces import changes_path, trace_path
 from lorenz.model.uplink import JobDelivery, TraceLines
-from lorenz.workflow.redaction import REDACTED
+from lorenz.workflow.redaction import REDACTED, Redactor
 
 MIN_SECRET_BYTES = 8  # A shorter one could be a piece of the JSON around it.
 
@@ -31,12 +31,21 @@ class _Origin(msgspec.Struct, rename="camel"):
 class Intake:
     def __init__(self, trace_dir: str, secrets: Collection[str]) -> None:
         self._trace_dir = trace_dir
-        self._secrets: list[bytes] = []
+        self._known: set[str] = set()
         self.learn(secrets)
 
     def learn(self, secrets: Collection[str]) -> None:
-        known = {*self._secrets, *(msgspec.json.encode(secret)[1:-1] for secret in secrets)}
-        self._secrets = sorted((secret for secret in known if len(secret) >= MIN_SECRET_BYTES), key=len, reverse=True)
+        self._known.update(secrets)
+        self._redactor = Redactor(self._known)
+        in_json = {msgspec.json.encode(secret)[1:-1] for secret in self._known}
+        self._secrets = sorted((each for each in in_json if len(each) >= MIN_SECRET_BYTES), key=len, reverse=True)
+
+    def redacted(self, text: str) -> str:
+        return self._redactor.text(text)
+
+    def masked_patch(self, patch: str) -> str:
+        """If it held a secret, it no longer applies."""
+        return self._redactor.code(patch)
 
     def masked(self, value: T) -> T:
         if self._secrets and (masked := self._mask(data := msgspec.json.encode(value))) != data:
@@ -79,15 +88,15 @@ class Intake:
     def store_changes(self, record: Record, result: JobDelivery) -> None:
         """Raises OSError."""
         files = {
-            changes_path(self._trace_dir, record.issue_id, slot).with_suffix(".note"): note
+            changes_path(self._trace_dir, record.issue_id, slot).with_suffix(".note"): self.masked(note)
             for slot, note in result.notes.items()
-            if record.slot in (None, slot)  # A chore deals with all of the issue's slots.
+            if record.slot in (None, slot)
         }
         if record.slot is not None and result.patch is not None:
-            files[changes_path(self._trace_dir, record.issue_id, record.slot)] = result.patch
+            files[changes_path(self._trace_dir, record.issue_id, record.slot)] = self.masked_patch(result.patch)
         for path, text in files.items():
             _make_folders(path)
-            write_private(path, self.masked(text).encode())
+            write_private(path, text.encode())
 
     def _mask(self, data: bytes) -> bytes:
         """It keeps the length, which the count depends on."""

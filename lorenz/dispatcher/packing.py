@@ -9,41 +9,53 @@ from msgspec.structs import replace
 
 from lorenz.hosts.skills import Tree, read_skill
 from lorenz.hosts.workspace import WorkspaceError, explained
+from lorenz.model import home_exchange
 from lorenz.model.jobs import HostJobSpec, WorkspaceJobSpec, WrapUpSpec
+from lorenz.model.repos import without_credentials
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.uplink import FRESH_MS, Assignment, SkillFile, Terms
+from lorenz.model.workspaces import CheckoutSpec, WorkspaceLocation
 
 STOP_MS = 15_000  # To cancel the turn, and to end the bridge and what it left.
 HOOK_KILL_MS = 5000
+LAST_EXCHANGE_MS = 60_000  # To commit and bundle the work. Sending it has no limit, since the daemon renews the lease.
 MAX_SKILL_BYTES = 32 << 20
 
 
 def terms_for(spec: HostJobSpec) -> Terms:
-    if isinstance(spec, WorkspaceJobSpec):  # It takes no orders, so there is nothing to wait for but its hook.
-        return Terms(spec.hooks.timeout_ms + FRESH_MS, STOP_MS)
+    stop_ms = STOP_MS + (LAST_EXCHANGE_MS if spec.checkout else 0)
+    if isinstance(spec, WorkspaceJobSpec):  # It takes no orders, so it waits only for its hook and the home repository.
+        return Terms(spec.hooks.timeout_ms + (home_exchange.PATIENCE_MS if spec.checkout else 0) + FRESH_MS, stop_ms)
     hooks = spec.workflow.hooks
     after_run_ms = hooks.timeout_ms + HOOK_KILL_MS if "after_run" in hooks.scripts else 0
-    return Terms(spec.workflow.orphan_grace_ms + FRESH_MS, STOP_MS + after_run_ms)
+    return Terms(spec.workflow.orphan_grace_ms + FRESH_MS, stop_ms + after_run_ms)
+
+
+def public_checkout(spec: HostJobSpec) -> CheckoutSpec | None:
+    """As it may be stored, or sent to a worker."""
+    return spec.checkout and replace(spec.checkout, source=without_credentials(spec.checkout.source))
 
 
 def pack(spec: HostJobSpec) -> Assignment:
-    """The job as a local one, without the tracker's or the driver's credentials. Raises WorkspaceError."""
-    here = replace(spec.location, worker=replace(spec.worker, host=""))
+    """The job as a local one, with no credential of the tracker, driver or repository. Raises WorkspaceError."""
+    terms = terms_for(spec)
+    spec = replace(spec, location=_on_the_worker(spec.location), checkout=public_checkout(spec))
     if isinstance(spec, WorkspaceJobSpec):
-        job = replace(spec, location=here, workers=WorkerSettings(), secrets=())
+        job = replace(spec, workers=WorkerSettings(), secrets=())
         job = replace(job, secrets=_held_by(job, spec.secrets))
-        return (
-            Assignment(terms_for(spec), wrap_up=job)
-            if isinstance(job, WrapUpSpec)
-            else Assignment(terms_for(spec), removal=job)
-        )
+        return Assignment(terms, wrap_up=job) if isinstance(job, WrapUpSpec) else Assignment(terms, removal=job)
     whole = spec.workflow
     tracker = replace(whole.tracker, endpoint=None, api_key=None, options={}, packs={})
-    workflow = replace(whole, source="", tracker=tracker, worker=WorkerSettings(), secrets=())
+    workspace = replace(whole.workspace, repo=whole.workspace.repo and without_credentials(whole.workspace.repo))
+    workflow = replace(whole, source="", tracker=tracker, workspace=workspace, worker=WorkerSettings(), secrets=())
     workflow = replace(workflow, secrets=_held_by(workflow, whole.secrets))
-    return Assignment(
-        terms_for(spec), run=replace(spec, location=here, workflow=workflow), skills=_skills(whole.skills)
-    )
+    run = replace(spec, workflow=workflow, earlier=spec.earlier and _on_the_worker(spec.earlier))
+    return Assignment(terms, run=run, skills=_skills(whole.skills))
+
+
+def _on_the_worker(location: WorkspaceLocation) -> WorkspaceLocation:
+    """An empty host means this machine. `via` stays, and tells the job that the home repository is elsewhere."""
+    return replace(location, worker=replace(location.worker, host=""))
 
 
 def _held_by(value: object, secrets: tuple[str, ...]) -> tuple[str, ...]:

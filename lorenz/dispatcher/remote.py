@@ -3,21 +3,27 @@
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from actors.actor import Actor
 from actors.wire import Letter, Message
 from lorenz.dispatcher import packing
+from lorenz.dispatcher.former_use import with_former_use
 from lorenz.dispatcher.gateway import Arrival, Gateway
+from lorenz.dispatcher.home_exchanges import HomeExchanges, Serve
 from lorenz.dispatcher.intake import Intake
+from lorenz.dispatcher.questions import Questions
 from lorenz.dispatcher.relay import Relay, Relayed
-from lorenz.dispatcher.remote_job import Record, RemoteJob, matters, patience_seconds, vetted
+from lorenz.dispatcher.remote_job import Record, RemoteJob, is_worth_storing, patience_seconds, sanitized_report
 from lorenz.dispatcher.roster import OFFLINE_AFTER_TICKS, Peer, Roster, changes_between
+from lorenz.git import home
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.files import write_private
 from lorenz.model.daemon import Boot
-from lorenz.model.jobs import HostJobSpec, RunSpec
+from lorenz.model.home_exchange import HomeCall
+from lorenz.model.jobs import HostJobSpec, RemovalSpec, RunSpec
 from lorenz.model.messages import (
     COORDINATOR,
     POOL,
@@ -26,16 +32,16 @@ from lorenz.model.messages import (
     Notice,
     Orders,
     Report,
+    RestoreWorkspace,
+    WorkspaceRestored,
     Workspaces,
 )
 from lorenz.model.runs import Ending
-from lorenz.model.settings import WorkerSettings
 from lorenz.model.time import now_ms
 from lorenz.model.uplink import Assignment, Beat, BeatAnswer, Dismissed, JobDelivery, RelayCall, TraceLines, TraceStored
 from lorenz.model.worker_agents import Agents, ChangesRead, ListAgents, ReadChanges, tcp_address
 
 INBOX_LIMIT = 200
-MAX_QUESTIONS = 100
 AWAITED_MS = 7 * 86_400_000
 REVOKED = Dismissed("its invite was revoked or replaced", for_good=True)
 NAME_IN_USE = Dismissed("another machine is there with the same token. Invite each under a name of its own")
@@ -50,9 +56,9 @@ class Packed(Message, frozen=True):
 class RemoteJobs:
     """It lives on the Dispatcher's thread, and is ticked once a second."""
 
-    def __init__(self, actor: Actor, boot: Boot, on_ended: Callable[[], None]) -> None:
+    def __init__(self, actor: Actor, boot: Boot, on_ended: Callable[[], None], serve: Serve = home.serve) -> None:
         self._actor, self._link = actor, actor.link
-        self._on_ended = on_ended
+        self._on_ended, self._ledger = on_ended, boot.ledger
         self._folder, state = boot.paths.jobs, boot.paths.state
         self._jobs = {job.record.id: job for job in RemoteJob.all_in(self._folder)}
         self._gateway = Gateway(state, actor.post, lambda: actor.actor_inbox.qsize() > INBOX_LIMIT)  # type: ignore[attr-defined]
@@ -60,7 +66,10 @@ class RemoteJobs:
         self._intake = Intake(boot.workflow.server.trace_dir, boot.workflow.secrets)
         self._relay = Relay(actor, boot.mcp_url, self._send)
         self._first_serial = self._serial = secrets.randbits(52)  # So that no other Dispatcher's passes for ours.
-        self._questions: dict[tuple[str, str], Letter] = {}  # By worker and ref.
+        self._questions = Questions(actor.link, self._intake, self._send)
+        self._exchanges = HomeExchanges(actor, state / "transfers", serve, self._intake.redacted)
+        if boot.workflow.workspace.repo:
+            self._exchanges.learn_source(boot.workflow.workspace.repo)
         self._address_file = state / "gateway"
         self._address: str | None = None
         self._address_error: str | None = None
@@ -86,14 +95,18 @@ class RemoteJobs:
             id=spec.id,
             worker=spec.worker.host,
             issue_id=spec.issue.id,
-            slot=spec.slot if isinstance(spec, RunSpec) else None,
+            slot=None if isinstance(spec, RemovalSpec) else spec.slot,
+            checkout=packing.public_checkout(spec),
             terms=packing.terms_for(spec),
             trace_position=self._intake.trace_size(spec.issue.id),
         )
         # Until it is sent it is not on disk, and the Coordinator would ask a new Dispatcher for it again.
         job = self._jobs[spec.id] = RemoteJob(self._folder, record)
         job.is_packing = True
-        self._actor.in_background(lambda: _pack(spec))
+        if spec.checkout:
+            job.source = spec.checkout.source
+            self._exchanges.learn_source(job.source)
+        self._actor.in_background(lambda: _pack(spec, self._ledger))
 
     def forget(self, key: str) -> None:
         if (job := self._jobs.get(key)) and not job.is_live:
@@ -120,15 +133,13 @@ class RemoteJobs:
             case ListAgents():
                 self._listen(message.listen)
                 self._link.reply(letter, self._agents())
-            case ListWorkspaces(worker=worker):
-                if not self._ask(worker.host, replace(message, workers=WorkerSettings()), message.id, letter):
-                    self._link.reply(letter, Workspaces(message.id, error=f"worker {worker.host} is offline"))
-            case ReadChanges(host=host) if not self._ask(host, message, letter.ref, letter):
-                self._link.reply(letter, ChangesRead(error=f"worker {host} is offline"))
+            case ListWorkspaces() | RestoreWorkspace() | ReadChanges():
+                self._questions.ask(letter, message, self._roster.ready)
 
     def tick(self) -> None:
         self._roster.tick()
         self._relay.tick()
+        self._exchanges.tick()
         for job in list(self._jobs.values()):
             record, job.silent_ticks = job.record, job.silent_ticks + 1
             is_invited = record.worker in self._roster.invites
@@ -163,7 +174,7 @@ class RemoteJobs:
         elif isinstance(arrival.letter.message, Beat):
             self._on_beat(name, arrival, arrival.letter.message)
         elif (peer := self._roster.peers.get(name)) and peer.connection == arrival.connection:
-            self._on_news(name, arrival.letter)
+            self._on_worker_message(name, arrival.letter)
 
     def _on_beat(self, name: str, arrival: Arrival, beat: Beat) -> None:
         was_ready = bool(self._roster.ready(name))
@@ -186,9 +197,11 @@ class RemoteJobs:
 
     def _reconcile(self, job: RemoteJob, peer: Peer) -> None:
         record = job.record
+        # Messages arrive in order, so a worker that has heard a later answer of ours has had the job, or never will.
+        has_heard_later_answer = (job.sent_after or self._first_serial) < peer.beat.heard <= self._serial
         if record.home and record.id in peer.beat.jobs:
             job.assignment = None
-        elif job.is_packing or not (job.sent_after or self._first_serial) < peer.beat.heard <= self._serial:
+        elif job.is_packing or not has_heard_later_answer:
             pass  # It may be on its way.
         elif not job.is_live:
             self._stop_awaiting(job)
@@ -208,12 +221,12 @@ class RemoteJobs:
         job.sent_after, job.silent_ticks = self._serial, 0
         self._gateway.send(peer.connection, job.assignment)
 
-    def _on_news(self, name: str, letter: Letter) -> None:
+    def _on_worker_message(self, name: str, letter: Letter) -> None:
         """A worker speaks for its own jobs, and answers what it was asked. Anything else is dropped."""
         match message := letter.message:
             case Report() if (job := self._job_of(name, message.run)) and job.is_live:
-                report = self._vetted(job, message)
-                if matters(job.record.report, report):
+                report = self._sanitized(job, message)
+                if is_worth_storing(job.record.report, report):
                     job.note(report=replace(report, events={}))
                 self._link.send(COORDINATOR, report)
             case TraceLines() if job := self._job_of(name, message.job):
@@ -226,8 +239,10 @@ class RemoteJobs:
                 self._roster.read_invites()  # A write does not get the second until the next tick.
                 if name in self._roster.peers:
                     self._relay.call(name, message, self._jobs_of(name).values())
-            case Workspaces() | ChangesRead() if asked := self._questions.pop((name, letter.ref), None):
-                self._link.reply(asked, replace(message, id=letter.ref) if isinstance(message, Workspaces) else message)
+            case HomeCall():
+                self._send(name, self._exchanges.call(self._job_of(name, message.job), message), letter.ref)
+            case Workspaces() | WorkspaceRestored() | ChangesRead():
+                self._questions.answer(name, letter.ref, message)
 
     def _on_result(self, job: RemoteJob, result: JobDelivery) -> None:
         if (stored := self._intake.stored(job)) < result.trace_bytes:
@@ -235,14 +250,14 @@ class RemoteJobs:
         elif job.is_live:
             with self._storing(job):
                 self._intake.store_changes(job.record, result)
-            report = result.job.report and self._vetted(job, result.job.report)
+            report = result.job.report and self._sanitized(job, result.job.report)
             job.note(ended=EndedJob(job.record.id, now_ms(), report, self._intake.masked(result.job.cause)))
             self._on_ended()
         else:
             self._stop_awaiting(job)  # Its patch is not wanted: a later run may have saved a newer one.
 
-    def _vetted(self, job: RemoteJob, report: Report) -> Report:
-        return self._intake.masked(vetted(job.record, report, now_ms()))
+    def _sanitized(self, job: RemoteJob, report: Report) -> Report:
+        return self._intake.masked(sanitized_report(job.record, report, now_ms()))
 
     @contextmanager
     def _storing(self, job: RemoteJob) -> Iterator[None]:
@@ -271,15 +286,6 @@ class RemoteJobs:
     def _jobs_of(self, name: str) -> dict[str, RemoteJob]:
         return {key: job for key in self._jobs if (job := self._job_of(name, key))}
 
-    def _ask(self, name: str, question: Message, ref: str, letter: Letter) -> bool:
-        if not self._roster.ready(name):
-            return False
-        self._questions[name, ref] = letter
-        if len(self._questions) > MAX_QUESTIONS:
-            del self._questions[next(iter(self._questions))]
-        self._send(name, question, ref)
-        return True
-
     def _send(self, name: str, message: Message, ref: str = "") -> None:
         if (peer := self._roster.peers.get(name)) and peer.is_present:
             self._gateway.send(peer.connection, message, ref)
@@ -294,8 +300,8 @@ class RemoteJobs:
                 self._link.send(COORDINATOR, notice)
 
 
-def _pack(spec: HostJobSpec) -> Packed:
+def _pack(spec: HostJobSpec, ledger: Path) -> Packed:
     try:
-        return Packed(spec.id, packing.pack(spec))
+        return Packed(spec.id, packing.pack(with_former_use(spec, ledger)))
     except WorkspaceError as error:
         return Packed(spec.id, None, f"agent_runner_setup_crashed: workspace.create_for_issue: {error}")

@@ -9,9 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lorenz.ledger.files import write_private
+from lorenz.model.jobs import JobResult, RemovalResult, WrapUpResult
 from lorenz.model.messages import EndedJob, Report
 from lorenz.model.runs import Ending
 from lorenz.model.uplink import Assignment, Terms
+from lorenz.model.workspaces import CheckoutSpec
 
 SUFFIX = ".remote"
 MARGIN_SECONDS = 5
@@ -24,10 +26,11 @@ class Record(Struct, frozen=True, kw_only=True):
     id: str
     worker: str
     issue_id: str
-    slot: int | None  # None: a chore.
+    slot: int | None  # None: a removal, which deals with all of the issue's slots.
     terms: Terms
+    checkout: CheckoutSpec | None = None  # Without the credentials of its source.
     home: str = ""  # Set before it is first sent.
-    report: Report | None = None  # The last that mattered.
+    report: Report | None = None  # The last that was worth storing.
     calls: tuple[str, ...] = ()  # The latest requests to `/mcp` that were begun.
     trace_position: int = 0  # This job's lines after here in the issue's trace...
     spool_offset: int = 0  # ...are those after here in the worker's spool.
@@ -43,7 +46,7 @@ def patience_seconds(record: Record) -> float:
     return (record.terms.lease_ms + record.terms.stop_ms) / 1000 * DRIFT + MARGIN_SECONDS
 
 
-def vetted(record: Record, report: Report, now: int) -> Report:
+def sanitized_report(record: Record, report: Report, now: int) -> Report:
     """As about this job alone, and on the daemon's clock, since the worker's may be wrong."""
 
     def not_ahead(at: int) -> int:
@@ -60,24 +63,36 @@ def vetted(record: Record, report: Report, now: int) -> Report:
         events={key: replace(it, issue_id=record.issue_id, at=not_ahead(it.at)) for key, it in report.events.items()},
         approvals=tuple(replace(each, asked_at=first_heard.get(each.id, now)) for each in report.approvals),
         ending=report.ending and replace(report.ending, at=now),  # The run's duration and its retry go by this.
+        result=_own_result(record, report.result),
     )
 
 
-def matters(old: Report | None, new: Report) -> bool:
+def _own_result(record: Record, result: JobResult | None) -> JobResult | None:
+    """Only the kind of result that this job has, about its own slots."""
+    match result:
+        case WrapUpResult(work=work) if record.slot is not None:
+            return replace(result, work=None, owes_work=True) if work and work.slot != record.slot else result
+        case RemovalResult() if record.slot is None:
+            return replace(result, work=tuple(work for work in result.work if work.slot >= 0))
+    return None
+
+
+def is_worth_storing(old: Report | None, new: Report) -> bool:
     """Whether the run's record would be wrong without it, were the worker never heard again."""
 
-    def gist(report: Report) -> tuple[object, ...]:
-        made = report.progress
-        turns = made.turns_started, made.turn_count
-        return report.heard, report.approvals, made.usage, made.session_id, made.workspace_path, turns
+    def essentials(report: Report) -> tuple[object, ...]:
+        progress = report.progress
+        conversation = progress.session_id, progress.turns_started, progress.turn_count
+        return report.heard, report.approvals, report.result, progress.usage, progress.workspace_path, conversation
 
-    return old is None or gist(old) != gist(new)
+    return old is None or essentials(old) != essentials(new)
 
 
 class RemoteJob:
     def __init__(self, folder: Path, record: Record) -> None:
         self.record = record
         self.assignment: Assignment | None = None  # In memory alone, until the worker has it.
+        self.source: str | None = None  # The checkout's, with its credentials. None once the job has been adopted.
         self.is_packing = False
         self.sent_after: int | None = None  # The serial of the last BeatAnswer before it was sent.
         self.silent_ticks = 0  # Counted, not timed: a sleep, a clock jump or a restart can only lengthen the wait.
@@ -112,11 +127,11 @@ class RemoteJob:
     def end(self, ending: Ending) -> None:
         """In its worker's place. One that is unreachable may yet bring the rest of the trace."""
         key, last = self.record.id, self.record.report or Report(run=self.record.id, seq=0)
-        kept = Report(run=key, seq=LAST_WORD, token_hash=last.token_hash, progress=last.progress, heard=last.heard)
+        final = replace(last, seq=LAST_WORD, between_turns=False, events={}, approvals=(), checked=None, ending=ending)
         is_awaited = self.record.home and ending.worker_fault == "unreachable"
         self.assignment = None
         self.note(
-            ended=EndedJob(key, ending.at, replace(kept, ending=ending), ending.error or ""),
+            ended=EndedJob(key, ending.at, final, ending.error or ""),
             awaited_since=ending.at if is_awaited else None,
         )
 

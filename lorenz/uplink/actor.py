@@ -15,6 +15,7 @@ from lorenz.hosts.changes import read_changes, root_of
 from lorenz.hosts.local import LocalHost
 from lorenz.ledger.invites import JoinToken
 from lorenz.model.console import say
+from lorenz.model.home_exchange import HomeAnswer
 from lorenz.model.jobs import RunSpec
 from lorenz.model.messages import (
     DISPATCHER,
@@ -24,8 +25,10 @@ from lorenz.model.messages import (
     ListWorkspaces,
     Orders,
     Report,
+    RestoreWorkspace,
     Stop,
     TakeCensus,
+    WorkspaceRestored,
     Workspaces,
     session_name,
 )
@@ -35,6 +38,7 @@ from lorenz.model.uplink import FRESH_MS, Assignment, Beat, BeatAnswer, Dismisse
 from lorenz.model.worker_agents import TOKEN_VARIABLE, ChangesRead, ReadChanges
 from lorenz.uplink import listener
 from lorenz.uplink.dialer import DAEMON, Connected, Dialer, Disconnected, Rejected
+from lorenz.uplink.home_relay import CallWritten, HomeRelay
 from lorenz.uplink.lease import Lease, uptime_ms
 from lorenz.uplink.listener import Called, Waiting
 from lorenz.uplink.spool import Spool
@@ -67,6 +71,7 @@ class Uplink(Actor):
         self._spools = {spool.id: spool for spool in Spool.all_in(boot.spools)}
         self._live: frozenset[str] | None = None  # None until the first census.
         self._calls: dict[str, Waiting] = {}
+        self._home_relay = HomeRelay(boot.jobs, self._dialer.send, self._is_due)
         self._reading: set[str] = set()
         self._heard = 0
         self._lines_sent_at: int | None = None  # One piece of trace is under way at a time.
@@ -88,8 +93,10 @@ class Uplink(Actor):
                 self._on_report(message)
             case Census():
                 self._on_census(message)
-            case Workspaces():
+            case Workspaces() | WorkspaceRestored():
                 self._dialer.send(message, message.id)
+            case CallWritten():
+                self._home_relay.call(message, self._why_cut_off(message.job))
             case Called(waiting=waiting):
                 waiting.asked_at = uptime_ms()
                 if len(self._calls) < MAX_WAITING_CALLS:
@@ -122,8 +129,12 @@ class Uplink(Actor):
                 self._deliver()
             case RelayAnswer() if waiting := self._calls.pop(message.id, None):
                 waiting.answer.set_result(message)
+            case HomeAnswer():
+                self._home_relay.answer(letter.ref, message)
             case ListWorkspaces():
                 self.link.send(DISPATCHER, replace(message, worker=THIS_MACHINE))
+            case RestoreWorkspace():
+                self.link.send(DISPATCHER, replace(message, location=replace(message.location, worker=THIS_MACHINE)))
             case ReadChanges() if letter.ref not in self._reading:
                 self._reading.add(letter.ref)
                 self.in_background(lambda: self._read_changes(message, letter.ref))
@@ -152,6 +163,7 @@ class Uplink(Actor):
         for key, waiting in list(self._calls.items()):
             if uptime_ms() - waiting.asked_at > listener.PATIENCE_MS:
                 self._calls.pop(key).answer.set_result(RelayAnswer(key, 0))
+        self._home_relay.drop_abandoned()
         if not self._said and uptime_ms() - self._started_at > FRESH_MS:
             self._say(f"No daemon answers at {self._boot.token.address}. Is it running, and its port open? Trying on.")
         self._beat()
@@ -231,6 +243,14 @@ class Uplink(Actor):
         if spool.ended is None:
             spool.unstarted, spool.killed_because = None, spool.killed_because or because
             self.in_background(Job(self._boot.jobs / spool.id).kill)
+
+    def _why_cut_off(self, job: str) -> str | None:
+        """Why this job should not wait for the daemon."""
+        if self._status:
+            return "the daemon no longer admits this worker"
+        if (spool := self._spools.get(job)) is None or self._lease.age_ms >= spool.terms.lease_ms:
+            return "the worker has lost the daemon, and this job's lease has ended"
+        return None
 
     def _is_due(self, sent_at: int | None) -> bool:
         """It was never sent, or a later Beat has been answered while it has not."""

@@ -12,7 +12,8 @@ from actors.outbox import Outbox
 from actors.wire import MAX_MESSAGE_BYTES, Letter, Message
 from lorenz.ledger.invites import JoinToken
 from lorenz.model import uplink
-from lorenz.model.messages import ListWorkspaces, Orders
+from lorenz.model.home_exchange import HomeAnswer
+from lorenz.model.messages import ListWorkspaces, Orders, RestoreWorkspace
 from lorenz.model.worker_agents import ReadChanges
 
 DAEMON = "daemon"
@@ -22,8 +23,10 @@ KINDS = (
     uplink.Assignment,
     uplink.TraceStored,
     uplink.RelayAnswer,
+    HomeAnswer,
     Orders,
     ListWorkspaces,
+    RestoreWorkspace,
     ReadChanges,
 )
 REDIAL_SECONDS = 0.5

@@ -1,4 +1,7 @@
-"""The `/mcp` that this machine's agents call. It knows nothing of tools: each request goes to the daemon."""
+"""The worker's loopback port: `/mcp` for this machine's agents, and `/home` for its jobs.
+
+It knows nothing of tools or of git: each request goes to the daemon.
+"""
 
 import asyncio
 import secrets
@@ -12,10 +15,14 @@ from tornado.httpserver import HTTPServer
 from tornado.web import Application, RequestHandler
 
 from actors.wire import Message
+from lorenz.model import home_exchange
 from lorenz.model.uplink import RelayAnswer, RelayCall
+from lorenz.uplink.home_relay import CallWritten
 
 MAX_BODY_BYTES = 5 << 20  # Over the daemon's limit, so that its refusal explains.
 PATIENCE_MS = 57_000  # The daemon answers within 55 s, and agents give up after 60.
+HOME_PATH = rf"{home_exchange.ROUTE}/([A-Za-z0-9][A-Za-z0-9_.:-]*)/(home-[0-9a-f]+)/([0-9]{{1,18}})"
+HOME_WAIT_SECONDS = 1
 UNKNOWN = "outcome unknown: the link to Lorenz was cut. Check whether the call took effect before you repeat it."
 NOT_RUN = "Lorenz could not be reached. Nothing was changed; try again."
 
@@ -55,9 +62,18 @@ class Mcp(RequestHandler):
         self.write(body)
 
 
-def serve(listener: socket.socket, post: Callable[[Called], None]) -> None:
+class Home(RequestHandler):
+    async def post(self, job: str, exchange: str, number: str) -> None:
+        written = CallWritten(job, exchange, int(number), Future())
+        self.settings["post"](written)
+        done, _ = await asyncio.wait([asyncio.wrap_future(written.outcome)], timeout=HOME_WAIT_SECONDS)
+        self.set_status(404 if done and not written.outcome.result() else 204)
+        self.set_header("Connection", "close")  # So that the many short connections wait out their end on this port.
+
+
+def serve(listener: socket.socket, post: Callable[[Message], None]) -> None:
     async def forever() -> None:
-        application = Application([("/mcp", Mcp)], post=post, log_function=lambda _handler: None)
+        application = Application([("/mcp", Mcp), (HOME_PATH, Home)], post=post, log_function=lambda _handler: None)
         HTTPServer(application, max_body_size=MAX_BODY_BYTES, body_timeout=60).add_socket(listener)
         await asyncio.Event().wait()
 

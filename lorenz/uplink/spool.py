@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from lorenz.ledger.files import write_private
-from lorenz.model.jobs import HostJobSpec
+from lorenz.model.jobs import HostJobSpec, RemovalSpec
 from lorenz.model.messages import EndedJob, Stop
 from lorenz.model.traces import changes_path, trace_path
 from lorenz.model.uplink import Assignment, JobDelivery, Terms, TraceLines
@@ -48,7 +48,8 @@ class Spool:
 
     @classmethod
     def of(cls, folder: Path, assignment: Assignment) -> Self:
-        spec, slot = assignment.spec, assignment.run.slot if assignment.run else 0
+        spec = assignment.spec
+        slot = 0 if isinstance(spec, RemovalSpec) else spec.slot
         return cls(folder / spec.id, Ticket(assignment.terms, spec.issue.id, slot))
 
     def unpack(self, assignment: Assignment) -> HostJobSpec:

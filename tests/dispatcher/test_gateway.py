@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from lorenz.ledger.invites import read_token
 from lorenz.model import uplink
+from lorenz.model.home_exchange import HomeAnswer, HomeCall, ParcelSize
 from lorenz.model.messages import EndedJob, ListWorkspaces, Orders, Report
 from lorenz.model.runs import Ending
 from lorenz.model.uplink import (
@@ -92,17 +93,20 @@ def test_a_worker_speaks_only_for_its_own_runs_and_nothing_counts_twice(make_rig
     assert other.ask(RelayAnswer, *meddling, comment("a", "Not mine")).status == 401
     assert other.ask(BeatAnswer).leased == ()
     assert {type(message) for message in other.received} - {ListWorkspaces} == {BeatAnswer, RelayAnswer}
+    for_git = HomeCall(job=run, exchange="a", size=ParcelSize(0, None))
+    assert "does not count this job as live on this worker" in other.ask(HomeAnswer, for_git).failure.text
+    assert "without workspace.repo" in owner.ask(HomeAnswer, for_git).failure.text
     assert not uninvited.dealer.poll(0)
     assert (rig.trace(issue), len(rig.state()["running"])) == ("", 1)
 
     lines = TraceLines(run, 0, line(run, issue, "mine"))
     assert owner.ask(TraceStored, lines, lines).offset == len(lines.lines)
-    assert owner.ask(RelayAnswer, comment("b", "IssueMessage once"), comment("b", "IssueMessage once")).status == 200
+    assert owner.ask(RelayAnswer, comment("b", "Said once"), comment("b", "Said once")).status == 200
     os.kill(rig.actors()["dispatcher"], signal.SIGKILL)
     assert owner.ask(TraceStored, lines).offset == len(lines.lines)
-    assert owner.ask(RelayAnswer, comment("b", "IssueMessage once")) == RelayAnswer("b", 0)
+    assert owner.ask(RelayAnswer, comment("b", "Said once")) == RelayAnswer("b", 0)
     assert rig.trace(issue).encode() == lines.lines
-    assert rig.card(issue).count("IssueMessage once") == 1 and "Not mine" not in rig.card(issue)
+    assert rig.card(issue).count("Said once") == 1 and "Not mine" not in rig.card(issue)
 
 
 @pytest.mark.slow

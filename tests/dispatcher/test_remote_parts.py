@@ -1,5 +1,6 @@
 import json
 import queue
+import subprocess
 import threading
 from types import SimpleNamespace
 
@@ -7,13 +8,16 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from actors.wire import Letter
 from lorenz.dispatcher import actor, packing
 from lorenz.dispatcher.intake import Intake
-from lorenz.dispatcher.remote_job import Record, RemoteJob, matters, vetted
+from lorenz.dispatcher.questions import Questions
+from lorenz.dispatcher.remote_job import Record, RemoteJob, is_worth_storing, sanitized_report
 from lorenz.hosts.workspace import WorkspaceError
-from lorenz.model.messages import ListWorkspaces, Report, RunSpec, Workspaces
+from lorenz.model.jobs import RemovalResult, RemovalSpec, WrapUpResult, WrapUpSpec
+from lorenz.model.messages import EndedJob, ListWorkspaces, Report, RestoreWorkspace, WorkspaceRestored, Workspaces
 from lorenz.model.runs import Approval, Ending, Event, Progress, Worker
 from lorenz.model.settings import (
     Hooks,
@@ -24,9 +28,10 @@ from lorenz.model.settings import (
     Workflow,
     WorkspaceSettings,
 )
-from lorenz.model.traces import trace_path
-from lorenz.model.uplink import Terms, TraceLines
-from lorenz.workflow.templates import SAMPLE_ISSUE
+from lorenz.model.traces import changes_path, trace_path
+from lorenz.model.uplink import JobDelivery, Terms, TraceLines
+from lorenz.model.workspaces import KeptWork
+from tests.support.fleet import remote_run
 
 SECRET = "lin_api_0123456789"
 
@@ -69,14 +74,14 @@ def test_a_trace_arrives_whole_and_once_whatever_is_repeated_or_crashes(tmp_path
     assert intake.stored(job) == len(spool)
 
 
-def spec(**settings):
+def spec(repo=None, **settings):
     workflow = Workflow(
         path="WORKFLOW.md",
         source=f"api_key: {SECRET}",
         digest="",
         prompt="",
         tracker=TrackerSettings(provider="linear", api_key=SECRET, options={"a": SECRET}, packs={"p": {"b": SECRET}}),
-        workspace=WorkspaceSettings(root="/w"),
+        workspace=WorkspaceSettings(root="/w", repo=repo),
         base=Profile(),
         worker=WorkerSettings(options={"token": SECRET}),
         server=ServerSettings(trace_dir=""),
@@ -84,14 +89,91 @@ def spec(**settings):
         secrets=(SECRET, "for-the-hook"),
         **settings,
     )
-    place = {"worker": Worker("w", "far", "agent"), "root": "~/w", "workspace": "~/w/1"}
-    return RunSpec(id="run-1", workflow=workflow, issue=SAMPLE_ISSUE, slot=0, ensemble_size=1, attempt=0, **place)
+    return remote_run(workflow, "run-1", "far", repo)
 
 
 def test_a_worker_is_told_no_secret_that_its_run_does_not_use():
     assignment = packing.pack(spec(hooks=Hooks(scripts={"before_run": "login for-the-hook"})))
     assert SECRET.encode() not in msgspec.json.encode(assignment)
     assert assignment.run.workflow.secrets == ("for-the-hook",)
+
+
+def test_no_kind_of_job_takes_the_repository_s_credentials_to_its_worker():
+    run = spec(f"https://ci:{SECRET}@git.invalid/app.git")
+    shared = {key: getattr(run, key) for key in ("id", "issue", "owner", "location", "checkout")}
+    shared |= {"hooks": Hooks(), "secrets": run.workflow.secrets}
+    for job in (run, WrapUpSpec(**shared, slot=0, after_run=True), RemovalSpec(**shared, keep_days=7)):
+        assignment = packing.pack(job)
+        assert SECRET.encode() not in msgspec.json.encode(assignment)
+        assert assignment.spec.checkout.source == "https://git.invalid/app.git"
+        assert assignment.spec.worker == Worker("far", "", "agent")
+        assert assignment.terms.stop_ms > packing.terms_for(replace(job, checkout=None)).stop_ms
+
+
+def work(slot):
+    return KeptWork(slot=slot, repository="/app", branch="lorenz/A-1")
+
+
+@pytest.mark.parametrize(
+    ("slot", "sent", "taken"),
+    [
+        (1, WrapUpResult(True, False, work(1)), WrapUpResult(True, False, work(1))),
+        (1, WrapUpResult(True, False, work(0)), WrapUpResult(True, True, None)),
+        (1, RemovalResult((work(0),), True), None),
+        (None, RemovalResult((work(0), work(1)), True), RemovalResult((work(0), work(1)), True)),
+        (None, WrapUpResult(work=work(0)), None),
+    ],
+)
+def test_a_result_speaks_only_of_its_own_slots_and_outlasts_its_worker(tmp_path, slot, sent, taken):
+    first = Report(run="job", seq=1)
+    job = RemoteJob(tmp_path, Record(id="job", worker="w", issue_id="i", slot=slot, terms=Terms(1, 1), report=first))
+    report = sanitized_report(job.record, Report(run="job", seq=2, result=sent), 1)
+    assert is_worth_storing(first, report) == bool(taken)
+    job.note(report=report)
+    job.end(Ending("failed", 2, worker_fault="unreachable"))
+    assert RemoteJob.all_in(tmp_path)[0].record.ended.report.result == taken
+
+
+def test_a_record_from_link_protocol_1_loads_and_keeps_its_conversation(tmp_path):
+    (tmp_path / "run-1.remote").write_text("""{
+        "id": "run-1", "worker": "near", "issue_id": "BOARD-1", "slot": 0,
+        "terms": {"lease_ms": 15000, "stop_ms": 15000}, "home": "7591cfce",
+        "report": {"run": "run-1", "seq": 5, "pid": null, "token_hash": "cadbff0b",
+            "progress": {"workspace_path": "/w/BOARD-1/0", "session_id": "talk", "turns_started": 1},
+            "between_turns": false, "events": {}, "heard": 0, "approvals": [], "checked": null, "ending": null},
+        "calls": [], "trace_position": 0, "spool_offset": 0, "ended": null, "awaited_since": null, "forgotten": false
+    }""")
+    (job,) = RemoteJob.all_in(tmp_path)
+    assert job.is_live and job.record.checkout is None
+    job.end(Ending("failed", 2, interrupted=True, worker_fault="unreachable"))
+    assert job.record.ended.report.progress.session_id == "talk"
+
+
+def test_a_delivered_patch_that_held_a_secret_does_not_apply(tmp_path):
+    def applies(line):
+        patch = f"diff --git a/f b/f\nnew file mode 100644\n--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+{line}\n"
+        record = Record(id="run-1", worker="w", issue_id="i", slot=0, terms=Terms(1, 1))
+        delivery = JobDelivery(EndedJob("run-1", 1, None, ""), 0, patch)
+        Intake(str(tmp_path), [SECRET]).store_changes(record, delivery)
+        path = changes_path(tmp_path, "i", 0)
+        assert SECRET not in path.read_text()
+        return subprocess.run(["git", "apply", "--check", path], cwd=tmp_path, capture_output=True).returncode == 0
+
+    assert applies("token = read_token()") and not applies(f"key = {SECRET}")
+
+
+def test_a_restore_goes_to_its_worker_without_the_driver_s_credentials_and_only_that_worker_answers():
+    sent, replies, run = [], [], spec()
+    link = SimpleNamespace(reply=lambda _, answer: replies.append(answer))
+    questions = Questions(link, Intake("", []), lambda *message: sent.append(message))
+    restore = RestoreWorkspace("q", run.owner, "A-1", run.location, run.workflow.worker)
+    for is_online in (False, True):
+        questions.ask(Letter("", "", restore), restore, lambda _, is_online=is_online: is_online)
+    assert sent == [("far", replace(restore, workers=WorkerSettings()), "q")]
+    questions.answer("other", "q", WorkspaceRestored("q", "/theirs"))
+    questions.answer("far", "q", Workspaces("q"))
+    questions.answer("far", "q", WorkspaceRestored("another", "/w/A-1"))
+    assert replies == [WorkspaceRestored("q", error="worker far is offline"), WorkspaceRestored("q", "/w/A-1")]
 
 
 def test_the_time_to_stop_covers_the_after_run_hook():
@@ -112,26 +194,30 @@ def test_a_worker_s_wrong_clock_decides_nothing(tmp_path, skew):
     job = RemoteJob(tmp_path, Record(id="run-1", worker="w", issue_id="i", slot=0, terms=Terms(1, 1)))
     at = now + skew
     about = {"run": "run-1", "seq": 1, "progress": Progress(last_event_at=at), "events": {1: Event(at, "note", "")}}
-    job.note(report=vetted(job.record, Report(**about), now))
+    job.note(report=sanitized_report(job.record, Report(**about), now))
     request = Approval(id="a", kind="execute", title="", command="rm -r", asked_at=at)
-    asking = vetted(job.record, Report(**about, approvals=(request,)), now)
+    asking = sanitized_report(job.record, Report(**about, approvals=(request,)), now)
     assert asking.approvals[0].asked_at == now
     assert max(asking.events[1].at, asking.progress.last_event_at) <= now
 
-    assert matters(job.record.report, asking)
+    assert is_worth_storing(job.record.report, asking)
     job.note(report=asking)
     (adopted,) = RemoteJob.all_in(tmp_path)
-    later = vetted(adopted.record, Report(**about, approvals=(request,), ending=Ending("failed", at)), now + 5000)
+    later = sanitized_report(
+        adopted.record, Report(**about, approvals=(request,), ending=Ending("failed", at)), now + 5000
+    )
     assert (later.approvals[0].asked_at, later.ending.at) == (now, now + 5000)
 
 
 def test_a_slow_host_is_asked_once_for_its_workspaces_however_often_the_question_comes(tmp_path, monkeypatch):
     answered, replies, tries = threading.Event(), queue.SimpleQueue(), []
-    monkeypatch.setattr(actor, "_workspaces", lambda request: answered.wait(60) and Workspaces(request.id))
+    monkeypatch.setattr(actor, "list_workspaces", lambda request: answered.wait(60) and Workspaces(request.id))
     dispatcher = actor.Dispatcher(SimpleNamespace(reply=lambda _, answer: replies.put(answer)), tmp_path)
     start = dispatcher.in_background
     dispatcher.in_background = lambda work: (tries.append(work), start(work))
     for _ in range(3):
-        dispatcher.receive(Letter("", "", ListWorkspaces("q", "~/w", Worker("w", "far", "ssh"), WorkerSettings())))
+        dispatcher.receive(
+            Letter("", "", ListWorkspaces("q", "~/w", Worker("w", "far", "ssh"), WorkerSettings(), "p", 7))
+        )
     answered.set()
     assert (replies.get(timeout=60), len(tries)) == (Workspaces("q"), 1)

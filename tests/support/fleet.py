@@ -5,6 +5,11 @@ import re
 import subprocess
 from pathlib import Path
 
+from lorenz.model.issue import Issue
+from lorenz.model.jobs import RunSpec
+from lorenz.model.runs import Worker
+from lorenz.model.settings import Workflow
+from lorenz.model.workspaces import CheckoutSpec, Owner, WorkspaceLocation
 from tests.support.rig import Rig, merged, until
 
 
@@ -16,6 +21,16 @@ def agent_config(listen: str, extra: dict | None = None) -> dict:
         "agent": {"max_retry_backoff_ms": 200},
     }
     return merged(base, extra or {})
+
+
+def remote_run(workflow: Workflow, run: str, worker: str, source: str | None = None, script: str = "") -> RunSpec:
+    """A run for that worker agent, on an issue that is named after it."""
+    description = f"@probe id {run}\n@probe {script}"
+    issue = Issue(id=run, identifier=run, title="", state="Todo", state_type="unstarted", description=description)
+    slot = {"owner": Owner("project", run), "slot": 0, "ensemble_size": 1}
+    location = WorkspaceLocation(Worker(worker, worker, "agent"), "~/w", f"~/w/{run}", f"~/w/{run}")
+    checkout = source and CheckoutSpec(**slot, identifier=run, source=source, state_folder="", ledger="")
+    return RunSpec(**slot, id=run, workflow=workflow, issue=issue, attempt=0, location=location, checkout=checkout)
 
 
 class WorkerAgent:

@@ -3,16 +3,19 @@
 import queue
 
 import pytest
+from msgspec.structs import replace
 
+from actors.jobs import Job
+from lorenz.dispatcher import packing
 from lorenz.dispatcher.gateway import Gateway
+from lorenz.hosts.host import UnreachableError
 from lorenz.ledger.invites import invite
-from lorenz.model.issue import Issue
-from lorenz.model.messages import Orders, RunSpec
-from lorenz.model.runs import Worker
-from lorenz.model.settings import Overrides
-from lorenz.model.uplink import Assignment, Beat, BeatAnswer, JobDelivery, Terms, TraceLines, TraceStored
+from lorenz.model.messages import Orders, RestoreWorkspace, WorkspaceRestored
+from lorenz.model.settings import Overrides, WorkerSettings
+from lorenz.model.uplink import Beat, BeatAnswer, JobDelivery, Terms, TraceLines, TraceStored
+from lorenz.session.remote_home import RemoteHome
 from lorenz.workflow.load import load_workflow
-from tests.support.fleet import WorkerAgent
+from tests.support.fleet import WorkerAgent, remote_run
 from tests.support.rig import alive, free_port, until
 
 pytestmark = pytest.mark.slow
@@ -28,15 +31,8 @@ class Daemon:
         self.gateway.listen(address)
 
     def assign(self, run, terms, script="wait never"):
-        issue = Issue(
-            id=run, identifier=run, title="", state="Todo", state_type="unstarted",
-            description=f"@probe id {run}\n@probe {script}",
-        )  # fmt: skip
-        spec = RunSpec(
-            id=run, workflow=load_workflow(self.rig.workflow, Overrides()), issue=issue, slot=0, ensemble_size=1,
-            attempt=0, worker=Worker("far", via="agent"), root="~/w", workspace=f"~/w/{run}",
-        )  # fmt: skip
-        self.leased[run] = Assignment(terms, run=spec)
+        spec = remote_run(load_workflow(self.rig.workflow, Overrides()), run, "far", script=script)
+        self.leased[run] = replace(packing.pack(spec), terms=terms)
 
     def serve_until(self, what, condition):
         def serve():
@@ -57,6 +53,8 @@ class Daemon:
                     self.gateway.send(self.connection, self.leased[run])
             case JobDelivery():
                 self.results[message.job.id] = message.job
+            case WorkspaceRestored():
+                self.results[arrival.letter.ref] = message
             case TraceLines():
                 self.gateway.send(self.connection, TraceStored(message.job, message.offset + len(message.lines)))
 
@@ -83,6 +81,10 @@ def test_a_run_ends_with_its_lease_though_orders_keep_coming(daemon):
     assert [alive(pids[run]) for run in ("given-away", "polite", "stubborn")] == [False, True, True]
 
     daemon.answers_beats = False
+    (state,) = daemon.worker.home.glob(".lorenz/state/*")
+    home = RemoteHome(f"http://127.0.0.1:{(state / 'mcp-port').read_text()}/mcp", Job(state / "jobs/polite"))
+    with pytest.raises(UnreachableError, match="lease has ended"):
+        home.exchange(b"", None, rig.root / "download", None)
     daemon.serve_until("the others end", lambda: not any(map(alive, pids.values())))
 
     daemon.answers_beats = True
@@ -90,3 +92,15 @@ def test_a_run_ends_with_its_lease_though_orders_keep_coming(daemon):
     ending = daemon.results["polite"].report.ending
     assert (ending.outcome, ending.interrupted) == ("canceled", True)
     assert "did not stop in time" in daemon.results["stubborn"].cause
+
+
+def test_a_worker_s_own_dispatcher_answers_a_restore(daemon):
+    run = remote_run(load_workflow(daemon.rig.workflow, Overrides()), "A-1", "far")
+    restore = RestoreWorkspace("q", run.owner, "A-1", run.location, WorkerSettings())
+
+    def ask():
+        daemon.gateway.send(daemon.connection, restore, "q")
+        return daemon.results.get("q")
+
+    daemon.serve_until("the worker joins", lambda: daemon.connection)
+    assert daemon.serve_until("it answers", ask) == WorkspaceRestored("q", path=None, error=None)

@@ -164,7 +164,7 @@ def test_a_worker_that_cannot_join_is_told_why(fleet):
     rig.serve()
 
     assert newer.process.wait(40) == 1
-    newer.says("(link protocol 1), which cannot work with")
+    newer.says("(link protocol 2), which cannot work with")
     until("the list says why", lambda: "(link protocol 99), which cannot work with" in listed(rig)["newer"]["detail"])
     until("the event log has it", lambda: "link protocol 99" in rig.event_log())
 
