@@ -103,8 +103,8 @@ class PoolWorld:
     def check_call(self, call):
         state = self.state
         if call.verb == "destroy":
-            live = [run for run in self.world.books.runs.values() if run.id not in self.world.ended]
-            claimed = [run.id for run in live if run.site.worker.id == call.machine]
+            live = [run for run in self.world.durable.runs.values() if run.id not in self.world.ended]
+            claimed = [run.id for run in live if run.location.worker.id == call.machine]
             assert not claimed, f"{call.machine} is being destroyed, though {claimed} holds it"
         if call.verb == "provision":
             ours = [it for it in state.machines.values() if it.source.driver == call.source.driver]
