@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import tempfile
 import threading
@@ -32,7 +33,7 @@ REPOSITORY_VARIABLES = (
 )
 ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_DEFAULT_REF_FORMAT": "files"}
 SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=", "gc.auto=0", "maintenance.auto=false")
-LORENZ = {"user.name": "Lorenz", "user.email": "lorenz@localhost"}
+FALLBACK_IDENTITY = {"user.name": "Lorenz", "user.email": "lorenz@localhost"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Git:
     cancel: threading.Event | None = None
     settings: tuple[str, ...] = SETTINGS
     env: Mapping[str, str] = field(default_factory=dict)
+    seconds: int = TIMEOUT_SECONDS
 
     def using(self, *settings: str, **env: str) -> "Git":
         return replace(self, settings=(*self.settings, *settings), env={**self.env, **env})
@@ -65,8 +67,8 @@ class Git:
         return self.ask("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
     def refs(self, *patterns: str) -> dict[str, str]:
-        pairs = (line.split(" ") for line in self.lines("for-each-ref", "--format=%(refname) %(objectname)", *patterns))
-        return {name: target for name, target in pairs}
+        lines = self.lines("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+        return dict(line.split(" ") for line in lines)
 
     def raw(self, *arguments: str, stdin: bytes | IO[bytes] = b"", stdout: IO[bytes] | None = None) -> bytes:
         command = ["git", *(word for setting in self.settings for word in ("-c", setting))]
@@ -99,15 +101,15 @@ class Git:
         return output or b""
 
     def _wait(self, child: "subprocess.Popen[bytes]", name: str) -> bytes:
-        deadline = time.monotonic() + TIMEOUT_SECONDS
+        deadline = time.monotonic() + self.seconds
         while True:
             try:
                 return child.communicate(timeout=0.1)[0]
             except subprocess.TimeoutExpired:
                 is_canceled = self.cancel is not None and self.cancel.is_set()
                 if is_canceled or time.monotonic() > deadline:
-                    os.killpg(child.pid, 15)
-                    cause = "was canceled" if is_canceled else f"timed out after {TIMEOUT_SECONDS} s"
+                    os.killpg(child.pid, signal.SIGTERM)
+                    cause = "was canceled" if is_canceled else f"timed out after {self.seconds} s"
                     raise WorkspaceError(f"git {name} {cause}") from None
 
 
@@ -118,3 +120,9 @@ def version_refusal(banner: str) -> str | None:
         return None
     needed = ".".join(map(str, MINIMUM_VERSION))
     return f"workspace.repo needs git {needed} or later, and this is {banner.strip()}. Install a newer git."
+
+
+def as_lorenz(seconds: str) -> dict[str, str]:
+    """The environment for a commit that only holds a state. The same state and time give the same commit."""
+    values = {"NAME": "Lorenz", "EMAIL": "lorenz@localhost", "DATE": f"@{seconds} +0000"}
+    return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in values.items()}

@@ -13,6 +13,8 @@ from lorenz.git.errors import GitError
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.repos import credentials_of, is_url, without_credentials
 
+LISTING_SECONDS = 120
+
 _HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$LORENZ_GIT_USER" "$LORENZ_GIT_PASSWORD"; }; f"""
 
 
@@ -80,7 +82,7 @@ class Source:
             head = self.git.ask("symbolic-ref", "-q", "HEAD")
             return Listing(refs, head and head.removeprefix("refs/heads/"))
         try:
-            git = self.logged_in(Git(None, self._cancel))
+            git = self.logged_in(Git(None, self._cancel, seconds=LISTING_SECONDS))
             text = git("ls-remote", "--symref", "--", self.name, "HEAD", "refs/heads/*", "refs/tags/*")
         except GitError as error:
             raise WorkspaceError(

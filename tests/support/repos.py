@@ -19,10 +19,18 @@ def commit(folder: Path, name: str) -> None:
     git(folder, "commit", "-m", name)
 
 
-def make_repo(folder: Path) -> Path:
+def make_repo(folder: Path, *options: str) -> Path:
     folder.mkdir()
-    git(folder, "init", "-b", "main")
+    git(folder, "init", "-b", "main", *options)
     (folder / ".gitignore").write_text("*.log\n")
     git(folder, "add", ".gitignore")
     commit(folder, "README")
     return folder
+
+
+def sh(folder, script: str) -> str:
+    """Shell, as an agent or a person runs it: with the HOME of the test, and so with its git settings."""
+    env = {name: os.environ[name] for name in ("PATH", "HOME")} | {"GIT_EDITOR": "true"}
+    ran = subprocess.run(["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True, errors="replace")
+    assert ran.returncode == 0, f"{script}: {ran.stdout}{ran.stderr}"
+    return ran.stdout.strip()

@@ -1,0 +1,112 @@
+"""What a workspace should hold when a run starts: the slot's latest work, a person's commits and its blockers' code."""
+
+from lorenz.git.blockers import with_blockers
+from lorenz.git.keeping import branch_tip, drops_a_person_s_commit, save_work
+from lorenz.git.merging import Conflict, has_change_of, merge, moved_onto
+from lorenz.git.messages import Position, Target, Upload, Work
+from lorenz.git.repository import FROM_RUNS
+from lorenz.git.slots import Slot
+from lorenz.hosts.workspace import WorkspaceError
+
+TO_MERGE = "refs/lorenz/review"  # In a workspace: a person's commits that Lorenz could not merge.
+
+
+def advance(slot: Slot, position: Position, upload: Upload | None) -> Target:
+    """`upload` is what the workspace holds now. An empty one has none."""
+    record, remarks = slot.record, list[str]()
+    if slot.spec.run_number < record.run_number:
+        raise WorkspaceError(f"a later run of {slot.spec.identifier} has started")
+    is_current = upload is not None and record.is_current(position)
+    if upload and is_current:
+        record.change_work(upload.work, position.token)
+        work = upload.work
+    else:
+        work = _latest_work(slot, remarks)
+        if upload and upload.work != work:
+            remarks.append("The workspace was brought up to the work that a later run did elsewhere.")
+        if upload and upload.work not in (work, record.held.get(position.token)):
+            refs = save_work(slot, upload.work)
+            remarks += [f"What it held is at commit {upload.work.tip}, and saved as {ref}." for ref in refs[-1:]]
+    is_midway = is_current and upload is not None and upload.is_midway
+    work, to_merge = _with_people_s_commits(slot, work, is_midway, remarks)
+    work, about_blockers = with_blockers(slot, work, is_midway)
+    slot.home.pin(work.tip)
+    record.change_work(work, None)
+    record.held[position.token], record.run_number = work, slot.spec.run_number
+    slot.save()
+    return Target(
+        work=work,
+        revision=record.revision,
+        replaces=upload is not None and not is_current,
+        foundation=slot.foundation_of(work.head),
+        to_merge=to_merge,
+        remarks=(*remarks, *about_blockers),
+    )
+
+
+def _latest_work(slot: Slot, remarks: list[str]) -> Work:
+    record = slot.record
+    work = record.work
+    if work and record.commit == work.head and _is_finished_with(slot, work.head):
+        if work.uncommitted:
+            save_work(slot, work)
+        work = None
+    elif work and not work.uncommitted and work.head == record.start:
+        work = None
+    if work is None:
+        record.start, record.blockers = record.base, {}
+        return Work(record.base)
+    remarks.append("This workspace goes on from earlier work on the issue. See `git log` and `git status`.")
+    if record.unfinished:
+        remarks.append(f"A merge or rebase that was under way is undone. Its files are saved as {record.unfinished}.")
+    return work
+
+
+def _is_finished_with(slot: Slot, commit: str) -> bool:
+    """A person has merged the branch, or deleted it."""
+    record = slot.record
+    tips = [tip for name in (record.branch, record.beside) if name and (tip := slot.store.tip(name))]
+    return not tips or all(has_change_of(slot.home, record.base, each) for each in (commit, *tips))
+
+
+def _with_people_s_commits(slot: Slot, work: Work, is_midway: bool, remarks: list[str]) -> tuple[Work, str | None]:
+    """Also the commit that is left for the agent to merge, if any."""
+    home, record = slot.home, slot.record
+    if not record.commit or not (tip := _reviewed_tip(slot)):
+        return work, None
+    seen = record.tip if record.tip and home.present([record.tip]) else None
+    if tip == seen and not drops_a_person_s_commit(slot, tip, work.head):
+        return work, None
+    record.by_people += home.commits(tip, "--no-merges", without=[seen, work.head, record.base])
+    record.tip = tip
+    has_nothing_newer = seen is not None and tip != seen and home.holds(seen, work.head)
+    if home.holds(work.head, tip) and not has_nothing_newer:
+        return work, None
+    moved: Work | Conflict | None = None
+    if not is_midway:
+        head = tip if has_nothing_newer else merge(home, work.head, tip, f"Merge {record.branch}", slot.settings)
+        moved = head if isinstance(head, Conflict) else moved_onto(home, work, head)
+    if not isinstance(moved, Work):
+        cause = f", since they conflict in {moved}" if moved else ""
+        remarks.append(f"A person changed {record.branch}. Their commits are not merged here{cause}. Merge {TO_MERGE}.")
+        return work, tip
+    if not home.holds(moved.head, work.head):
+        slot.store.save(record.branch, "commits", work.head)
+    remarks.append(f"A person changed {record.branch}, and the workspace now has their version. See `git log`.")
+    return moved, None
+
+
+def _reviewed_tip(slot: Slot) -> str | None:
+    """With a URL, a person may have added to the branch that the agent pushed there."""
+    tip = branch_tip(slot)
+    if not (tip and slot.source.is_url):
+        return tip
+    try:
+        pushed = slot.listing.refs.get(f"refs/heads/{slot.record.branch}", tip)
+    except WorkspaceError:
+        return tip  # The agent has been told that the repository is out of reach.
+    slot.home.fetch(slot.source, [pushed] if pushed != tip else [], FROM_RUNS)
+    if pushed == tip or not slot.home.holds(pushed, tip):
+        return tip
+    slot.store.move(slot.record.branch, pushed, tip)
+    return pushed

@@ -1,0 +1,256 @@
+"""`workspace.repo`: each workspace is a git checkout, and its work comes home to the daemon's machine.
+
+Every method raises WorkspaceError, and can be repeated after a kill at any point.
+"""
+
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from posixpath import basename, dirname, join, normpath
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from lorenz.git import handing_off
+from lorenz.git.command import version_refusal
+from lorenz.git.errors import MAX_COMPLAINT_CHARACTERS, NeedsPerson
+from lorenz.git.home import DirectLink
+from lorenz.git.link import HomeLink
+from lorenz.git.messages import Deliver, Release, Upload, Work
+from lorenz.git.notes import CheckoutNote, path_of_note, read_note
+from lorenz.git.shell import Shell, open_shell
+from lorenz.git.snapshots import Snapshot
+from lorenz.git.transfer import open_transfer
+from lorenz.git.visit import Depth, Visit
+from lorenz.hosts.host import Host
+from lorenz.hosts.workspace import WorkspaceError, explained, folders_in, is_prepared, note_path
+from lorenz.model.workspaces import CheckoutSpec, KeptWork
+
+
+class Collected(NamedTuple):
+    work: KeptWork
+    patch: str  # Not masked. It ends with `changes.CUT` if it is not whole.
+
+
+class Checkout:
+    def __init__(
+        self, host: Host, root: str, path: str, spec: CheckoutSpec, home: HomeLink, redact: Callable[[str], str]
+    ) -> None:
+        """`root` and `path` are expanded."""
+        self._host, self._root, self._path, self._spec = host, root, path, spec
+        self._home, self._redact = home, redact
+        self._is_at_home = isinstance(home, DirectLink) and not host.name
+        self._lock = threading.Lock()
+
+    def exists(self) -> bool:
+        with explained(f"read the notes on {self._path}"):
+            return self._host.kind(path_of_note(self._root, self._path)) == "file"
+
+    def forget(self) -> None:
+        """For a new workspace that is no checkout, where there once may have been one."""
+        with explained(f"prepare {self._path}"):
+            self._host.unlink(path_of_note(self._root, self._path))
+
+    def create(self, cancel: threading.Event | None = None) -> list[str]:
+        """Fill the empty folder. Returns remarks for the agent."""
+        note = CheckoutNote(branch="", slot=self._spec.slot, token=secrets.token_hex(8))
+        with self._visit(f"check out workspace.repo in {self._path}", cancel, note) as visit:
+            _check_git(visit.shell)
+            description = visit.describe(wants_copies=True)
+            visit.initialize(description)
+            target = visit.advance(description, None)
+            visit.move_to(target, None)
+            note.revision = target.revision
+            visit.copy_files(description)
+            visit.save_note()
+        return self._remarks(*description.remarks, *target.remarks)
+
+    def update(self, cancel: threading.Event | None = None) -> list[str]:
+        """Before each later run. Returns remarks for the agent."""
+        with self._visit(f"bring {self._path} up to date", cancel, is_idle=True) as visit:
+            note, description = visit.note, visit.describe(wants_copies=True)
+            visit.furnish(description)
+            snapshot, upload = visit.mending(partial(visit.gather, "work"))
+            target = visit.advance(description, upload)
+            if target.work != upload.work or target.replaces:
+                visit.move_to(target, snapshot)
+            elif visit.copy.has_broken_index:
+                visit.copy.git("read-tree", visit.copy.head or "--empty")
+                visit.copy.install_index()
+            note.revision = target.revision
+            visit.copy_files(description)
+            remarks = [*note.remarks, *description.remarks, *target.remarks]
+            if not target.replaces:
+                remarks += _unfinished_business(visit, snapshot)
+            note.remarks = []
+            visit.save_note()
+        return self._remarks(*remarks)
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """What appears or changes uncommitted inside this is never committed."""
+        with self._visit(f"look at {self._path} before a hook") as visit:
+            visit.mending(visit.begin_setting_up)
+        try:
+            yield
+        finally:
+            if not self._host.outage:  # Otherwise the next operation finishes it.
+                with self._visit(f"see what a hook did in {self._path}"):
+                    pass  # Opening a workspace finishes what was begun.
+
+    def commit_all(self, message: str) -> str:
+        """Commit what the agent left, and return HEAD. The text of a refusal is for the agent."""
+        with self._visit(f"commit the work in {self._path}") as visit:
+            snapshot = visit.mending(visit.snapshot)
+            if not (refusal := self._obstacle(visit, snapshot)):
+                if handing_off.needs_commit(visit.copy, snapshot):
+                    return handing_off.commit(visit.copy, snapshot, message)
+                return str(visit.copy.head)
+        raise WorkspaceError(_readable(refusal))
+
+    def differs_from(self, commit: str) -> bool:
+        """Whether `commit_all` would now give something else."""
+        with self._visit(f"look at {self._path}") as visit:
+            snapshot = visit.mending(visit.snapshot)
+            is_same = visit.copy.head == commit and not handing_off.needs_commit(visit.copy, snapshot)
+            return not is_same or self._obstacle(visit, snapshot) is not None
+
+    def submit(self, commit: str) -> KeptWork:
+        """Bring the commit home, and put exactly it on the kept branch."""
+        with self._visit(f"hand off the work in {self._path}") as visit:
+            return _deliver(visit, "hand-off", visit.transfer.pack(visit.copy, visit.note, Work(commit)), commit)
+
+    def collect(self, submitted: str | None = None) -> Collected:
+        """At a run's end all comes home. `submitted` is the run's hand-off, if it made one."""
+        # Another machine may be gone before the workspace is ever removed.
+        depth: Depth = "leftovers" if self._is_at_home else "everything"
+        with self._visit(f"keep the work in {self._path}", is_idle=True) as visit:
+            _, upload = visit.mending(partial(visit.gather, depth, [submitted] if submitted else [], self._slots()))
+            kept = _deliver(visit, "run's end", upload, submitted)
+            return Collected(kept, visit.transfer.download.read_bytes().decode(errors="replace"))
+
+    def save(self) -> None:
+        """Before the workspace is removed."""
+        with self._visit(f"save the work in {self._path}", is_idle=True) as visit:
+            _, upload = visit.mending(partial(visit.gather, "everything", apart=self._slots()))
+            _deliver(visit, "removal", upload)
+
+    def _slots(self) -> list[str]:
+        """An issue's folder that was one agent's workspace may have come to hold an ensemble's."""
+        if dirname(normpath(self._path)) != normpath(self._root):
+            return []
+        return [basename(path) for path in _slot_checkouts(self._host, self._root, self._path)]
+
+    def _obstacle(self, visit: Visit, snapshot: Snapshot) -> str | None:
+        copied = [path for path in visit.note.received if visit.note.set_up.has_made(path)]
+        return handing_off.obstacle(visit.copy, snapshot, copied, self._slots())
+
+    def _remarks(self, *remarks: str) -> list[str]:
+        return [_readable(self._redact(remark)) for remark in remarks]
+
+    @contextmanager
+    def _visit(
+        self, action: str, cancel: threading.Event | None = None, new: CheckoutNote | None = None, is_idle: bool = False
+    ) -> Iterator[Visit]:
+        """`is_idle`: no agent is alive there, so a lock file is one that a killed git left."""
+        host, beside = self._host, partial(note_path, self._root, self._path)
+        with self._lock, _explained(action, host, self._redact):
+            if not (note := new or read_note(host, self._root, self._path)):
+                raise WorkspaceError("it is no checkout of workspace.repo")
+
+            def save_note() -> None:
+                host.write(path_of_note(self._root, self._path), msgspec.json.encode(note), 0o600)
+
+            if is_idle:
+                host.remove(beside("git-scratch"))
+            with (
+                open_shell(host, self._path, beside("git-scratch"), cancel) as shell,
+                open_transfer(self._home, cancel) as transfer,
+            ):
+                visit = Visit(shell, transfer, note, save_note, beside, self._is_at_home)
+                if is_idle:
+                    _check_git(shell)
+                    _clear_locks(visit)
+                if not new:
+                    visit.open()
+                yield visit
+
+
+def save_all(
+    host: Host, root: str, folder: str, spec: CheckoutSpec, home: HomeLink, redact: Callable[[str], str]
+) -> list[KeptWork]:
+    """Before an issue's folder is removed: all that is worth keeping, of every slot, goes under `refs/lorenz/saved/`.
+
+    If the folder is gone, it saves what the home repository alone still has.
+    """
+    with _explained(f"save the work in {folder}", host, redact):
+        paths = [folder, *_slot_checkouts(host, root, folder)] if host.kind(folder) == "folder" else []
+        checkouts = [Checkout(host, root, path, spec, home, redact) for path in paths if is_prepared(host, root, path)]
+    for checkout in checkouts:
+        if checkout.exists():
+            checkout.save()
+    with _explained(f"save the work in {folder}", host, redact), open_transfer(home) as transfer:
+        return transfer.ask(Release(slot=spec.slot), list[KeptWork])
+
+
+def _deliver(
+    visit: Visit, occasion: Literal["hand-off", "run's end", "removal"], upload: Upload, submitted: str | None = None
+) -> KeptWork:
+    note = visit.note
+    request = Deliver(
+        slot=note.slot,
+        occasion=occasion,
+        position=note.position,
+        upload=upload,
+        submitted=submitted,
+        is_on_branch=visit.copy.branch is not None,
+    )
+    kept = visit.transfer.ask(request, KeptWork)
+    note.share(upload.work.head, upload.work.tip)
+    visit.save_note()
+    return kept
+
+
+def _check_git(shell: Shell) -> None:
+    if not (banner := shell.text("git version 2>/dev/null; true")):
+        raise WorkspaceError("git is not on PATH there. Install it.")
+    if too_old := version_refusal(banner):
+        raise WorkspaceError(too_old)
+
+
+def _clear_locks(visit: Visit) -> None:
+    if visit.shell.run("[ ! -d .git ] || [ -L .git ] || clear_locks"):
+        visit.note.remarks.append("A git command was cut off here. Its lock files are removed. Check `git status`.")
+
+
+def _unfinished_business(visit: Visit, snapshot: Snapshot) -> list[str]:
+    copy = visit.copy
+    if copy.operation:
+        return [f"A {copy.operation} is in progress in this workspace. Finish or abort it first; see `git status`."]
+    if any(change.is_unmerged for change in snapshot.status.changes.values()):
+        return ["This workspace has unresolved conflicts. See `git status`."]
+    return [] if copy.branch else [f"HEAD is detached in this workspace. The issue's branch is {visit.note.branch}."]
+
+
+def _slot_checkouts(host: Host, root: str, folder: str) -> list[str]:
+    paths = (join(folder, name) for name in folders_in(host, folder) if name.isdecimal())
+    return [path for path in paths if host.kind(path_of_note(root, path)) == "file"]
+
+
+@contextmanager
+def _explained(action: str, host: Host, redact: Callable[[str], str]) -> Iterator[None]:
+    with explained(action):
+        try:
+            yield
+        except NeedsPerson as error:
+            raise NeedsPerson(_readable(redact(str(error)))) from None
+        except WorkspaceError as error:
+            cause = _readable(redact(host.outage or str(error)))[-MAX_COMPLAINT_CHARACTERS:]
+            raise WorkspaceError(f"could not {action}: {cause}") from None
+
+
+def _readable(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,133 @@
+"""Taking in a workspace's work, and saying where it then is."""
+
+import contextlib
+from pathlib import Path
+
+from lorenz.git.keeping import branch_tip, publish, save_leftovers, save_work
+from lorenz.git.messages import Deliver, Upload
+from lorenz.git.slots import Slot
+from lorenz.hosts.changes import CUT, MAX_PATCH_BYTES
+from lorenz.hosts.workspace import WorkspaceError
+from lorenz.model.workspaces import KeptWork
+
+_DIFF = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
+
+
+def deliver(slot: Slot, request: Deliver, upload: Upload, patch: Path) -> KeptWork:
+    """`upload` has been read into the home repository."""
+    record, work, token = slot.record, upload.work, request.position.token
+    is_removal = request.occasion == "removal"
+    is_late = not is_removal and slot.spec.run_number < record.run_number
+    is_accepted = not is_late and (record.is_current(request.position) or request.submitted is not None)
+    shown = request.submitted or work.head
+    foundation = slot.foundation_of(shown, *_newer_base(slot, shown))
+    if is_accepted:
+        if record.work and not record.is_current(request.position):
+            save_work(slot, record.work)
+        record.change_work(work, token)
+        record.held[token] = work
+        record.run_number = record.run_number if is_removal else slot.spec.run_number
+        record.has_handed_off |= request.submitted is not None
+        slot.save()  # From here on another host can go on from it, whatever becomes of the source.
+        if request.submitted:
+            publish(slot, request.submitted, foundation, is_hand_off=True)
+        elif not record.has_handed_off and request.is_on_branch and not upload.is_midway:
+            publish(slot, work.head, foundation, is_hand_off=False)
+    elif is_late or work != record.held.get(token):
+        if request.submitted:
+            slot.store.save(record.branch, "commits", request.submitted)
+        save_work(slot, work)
+    refs = save_leftovers(slot, upload.leftovers)
+    if is_accepted and request.occasion != "hand-off":
+        record.unfinished = next((ref for ref in refs if "/unfinished-" in ref), None)
+        slot.save()
+    if request.occasion == "run's end":
+        _write_patch(slot, foundation, request.submitted or work.tip, patch)
+    return report(slot, is_late)
+
+
+def release(slot: Slot) -> KeptWork:
+    """The issue's workspaces are going, so what no branch has of its work is saved."""
+    if slot.record.work:
+        save_work(slot, slot.record.work)
+    return report(slot)
+
+
+def report(slot: Slot, is_late: bool = False) -> KeptWork:
+    home, store, record = slot.home, slot.store, slot.record
+    tip, commit = branch_tip(slot), record.commit
+    holders = [record.branch] if tip and commit and home.holds(tip, commit) else []
+    if record.beside and commit and (beside := store.tip(record.beside)) and home.holds(beside, commit):
+        holders.insert(0, record.beside)
+    branch = holders[0] if holders else None
+    sentences = ["A later run had already started, so this run's work was only saved."] if is_late else []
+    sentences += _whereabouts(slot, branch, tip)
+    if saved := tuple(store.saved(record.branch)):
+        count = f"{len(saved)} refs" if len(saved) > 1 else "1 ref"
+        sentences.append(f"Other work is saved in {count} under {saved[0].rpartition('/')[0]}/ in {store.name}.")
+    lines = []
+    if commit and home.present([commit]):
+        lines = home.git.lines(*_DIFF, "--numstat", slot.foundation_of(commit), commit)
+    counts = [[int(number) if number != "-" else 0 for number in line.split("\t")[:2]] for line in lines]
+    return KeptWork(
+        slot=slot.number,
+        repository=store.name,
+        branch=branch,
+        commit=commit,
+        files=len(counts),
+        added=sum(added for added, _ in counts),
+        removed=sum(removed for _, removed in counts),
+        saved=saved,
+        note=" ".join(sentences),
+    )
+
+
+def _whereabouts(slot: Slot, branch: str | None, tip: str | None) -> list[str]:
+    home, store, record = slot.home, slot.store, slot.record
+    if not (commit := record.commit):
+        return ["Nothing has been committed, so there is no branch."]
+    if branch is None:
+        what_happened = f"{record.branch} in {store.name} has been {'changed' if tip else 'deleted'}."
+        holder = store.git.ask(
+            "for-each-ref", "--count=1", "--contains", commit, "--format=%(refname:lstrip=2)", "refs/heads"
+        )
+        if holder or home.holds(record.base, commit):
+            return [
+                what_happened,
+                f"Commit {commit[:8]} is on the branch {holder or record.base_name or 'of the base'}.",
+            ]
+        if not home.present([commit]):
+            return [what_happened]
+        return [what_happened, f"Commit {commit[:8]} is at {store.save(record.branch, 'commits', commit)}."]
+    sentences = [
+        f"{'The work' if record.has_handed_off else 'What is committed'} is on the branch {branch} in {store.name}."
+    ]
+    if branch != record.branch:
+        sentences.append(f"{record.branch} was left as it is: it was checked out, or a person has changed it.")
+    elif tip != commit:
+        sentences.append(f"A person has added to it since commit {commit[:8]}.")
+    if not record.has_handed_off and record.work and not home.holds(commit, record.work.head):
+        sentences.append(f"It lacks the latest commits, which are in {home.path}: {record.work.head}.")
+    if slot.settings.get("commit.gpgsign") == "true" and "\ngpgsig" not in home.git("cat-file", "commit", commit):
+        sentences.append(f"Commit {commit[:8]} is not signed.")
+    return sentences
+
+
+def _newer_base(slot: Slot, commit: str) -> list[str]:
+    """The agent may have fetched and merged it. If it has taken in this very work, it shows no change."""
+    with contextlib.suppress(WorkspaceError):  # Work comes home while the source is out of reach, too.
+        base = slot.current_base().target
+        if base != slot.record.base and not slot.home.holds(base, commit):
+            return [base]
+    return []
+
+
+def _write_patch(slot: Slot, foundation: str, commit: str, path: Path) -> None:
+    git = slot.home.git.using("core.quotePath=false", "core.bigFileThreshold=1m")
+    with path.open("w+b") as file:
+        git.raw(*_DIFF, "-p", foundation, commit, stdout=file)
+        if path.stat().st_size > MAX_PATCH_BYTES:
+            file.seek(0)
+            file.seek(file.read(MAX_PATCH_BYTES).rfind(b"\n") + 1)  # Half a secret would escape masking.
+            file.truncate()
+            file.write(CUT.encode())

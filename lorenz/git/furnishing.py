@@ -1,0 +1,114 @@
+"""Writing into a workspace's `.git` what it inherits from the source: settings, excludes, hooks and `origin`."""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from lorenz.git.command import FALLBACK_IDENTITY
+from lorenz.git.errors import GitError
+from lorenz.git.inheritance import NO_PUSH
+from lorenz.git.messages import Description, Part
+from lorenz.git.notes import CheckoutNote
+from lorenz.git.parts import chunks, placed
+from lorenz.git.shell import Shell, Stream
+from lorenz.git.working_copy import START, WorkingCopy
+
+STAND_IN = ".git/lorenz-origin"  # The `origin` of a source that has no remote, so that `git fetch` and `git pull` work.
+_BEGIN, _END = b"# Lorenz rewrites the lines from here", b"# to here.\n"
+
+
+def initialize(shell: Shell, description: Description, borrows: bool) -> None:
+    options = ("--template=", f"--object-format={description.object_format}", f"--initial-branch={description.branch}")
+    shell.run(f"git init -q {shlex.join(options)} . && mkdir .git/hooks")
+    if borrows:
+        borrow(shell, description)
+
+
+def borrow(shell: Shell, description: Description) -> None:
+    listed = shell.run("contents .git/objects/info/alternates").splitlines()
+    if (objects := os.fsencode(description.objects)) not in listed:
+        shell.put(".git/objects/info/alternates", b"\n".join([*listed, objects, b""]))
+
+
+def configure(copy: WorkingCopy, note: CheckoutNote, description: Description, is_at_home: bool) -> None:
+    """A setting that a hook or the agent has changed stays as it is."""
+    settings = {"remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*", **description.settings}
+    if "remote.origin.url" not in settings:
+        stand_in = f"{os.path.dirname(copy.git_folder)}/{STAND_IN}"
+        settings |= {"remote.origin.url": stand_in, f"url.{NO_PUSH}.pushinsteadof": stand_in}
+    for key, value in FALLBACK_IDENTITY.items():  # Without them git refuses to commit.
+        if key not in settings and not copy.run(f"git --git-dir={copy.scratch} config {key} || true"):
+            settings[key] = value
+    copy.settings = settings
+    if settings.get("commit.gpgsign") == "true" and not is_at_home and not _can_sign(copy):
+        settings |= {"commit.gpgsign": "false", "tag.gpgsign": "false"}
+    if settings == note.settings:
+        return
+    config = "git config --file .git/config"
+    present = dict(entry.partition("\n")[::2] for entry in os.fsdecode(copy.run(f"{config} -z --list")).split("\0"))
+    lines = [
+        f"{config} {shlex.join(['--replace-all', key, settings[key]] if key in settings else ['--unset-all', key])}"
+        for key in {**note.settings, **settings}
+        if present.get(key) in (None, note.settings.get(key)) and present.get(key) != settings.get(key)
+    ]
+    copy.run(" && ".join(["true", *lines]))
+    note.settings = settings
+
+
+def write_excludes(shell: Shell, note: CheckoutNote) -> None:
+    """The agent's own `git add` then leaves out what Lorenz does."""
+    text = shell.run("contents .git/info/exclude")
+    others = re.sub(b"%s.*?%s" % (re.escape(_BEGIN), re.escape(_END)), b"", text, flags=re.DOTALL)
+    if (wanted := b"%s\n%s%s%s" % (_BEGIN, note.all_excludes(), _END, others)) != text:
+        shell.put(".git/info/exclude", wanted)
+
+
+def due_files(
+    copy: WorkingCopy, note: CheckoutNote, parts: tuple[Part, ...], parcel: Path, kind: str
+) -> Iterator[tuple[str, Stream, int]]:
+    """The path, content and mode of each that is missing, or whose original has changed since it was last written."""
+    folder = b".git/hooks/" if kind == "hook" else b""
+    if not (wanted := {folder + part.name: (part, start) for part, start in placed(parts) if part.kind == kind}):
+        return
+    missing = {*copy.matching('[ ! -e "$each" ]', wanted)}
+    with parcel.open("rb") as file:
+        for path, (part, start) in wanted.items():
+            checksum = hashlib.sha256()
+            for chunk in chunks(file, start, part.size):
+                checksum.update(chunk)
+            if path in missing or note.received.get(path) != checksum.hexdigest():
+                yield os.fsdecode(path), Stream(part.size, chunks(file, start, part.size)), part.mode
+                note.received[path] = checksum.hexdigest()
+
+
+def write_source_refs(shell: Shell, description: Description) -> None:
+    """All in one file, which is quick, and takes names that differ only in case."""
+    shell.put(".git/packed-refs", "".join(f"{target} {name}\n" for name, target in description.refs.items()).encode())
+
+
+def set_base(copy: WorkingCopy, description: Description, foundation: str) -> None:
+    base, name = description.base, description.base_name or "HEAD"
+    updates = [f"update {START} {foundation}", f"update refs/remotes/origin/{name} {base}"]
+    copy.own("update-ref", "--no-deref", "-m", "lorenz", "--stdin", stdin=updates)
+    if description.base_name:
+        copy.own("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{name}")
+    if "remote.origin.url" not in description.settings:
+        head = f"ref: refs/heads/{name}" if description.base_name else base
+        refs = f"{base} refs/heads/{name}\n" if description.base_name else ""
+        copy.run(
+            f"rm -rf {STAND_IN} && git init -q --bare --template= --object-format={copy.object_format} {STAND_IN} && "
+            f"cd {STAND_IN} && echo ../../objects >objects/info/alternates && echo {shlex.quote(head)} >HEAD && "
+            f"printf %s {shlex.quote(refs)} >packed-refs && {{ [ ! -f ../shallow ] || cp ../shallow .; }}"
+        )
+
+
+def _can_sign(copy: WorkingCopy) -> bool:
+    """The user's key may be on the daemon's machine alone."""
+    try:
+        copy.git("commit-tree", "-S", "-m", "probe", copy.git("mktree").decode().strip())
+    except GitError:
+        return False
+    return True

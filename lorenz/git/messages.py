@@ -1,0 +1,138 @@
+"""What a checkout asks of the home repository, and the answers. The types are also the check on a worker's request.
+
+The file that goes with a message holds its `parts` one after another, and then a pack of git objects.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+ObjectId = Annotated[str, Meta(pattern=r"\A([0-9a-f]{40}|[0-9a-f]{64})\Z")]
+LargeFileId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{1,32}\Z")]
+Count = Annotated[int, Meta(ge=0)]
+SavedKind = Literal["commits", "uncommitted", "staged", "unfinished", "stash", "branch", "tag", "reflog", "inner"]
+
+
+class Part(Struct, frozen=True):
+    kind: Literal["large", "hook", "copy"]
+    name: bytes
+    size: Count
+    mode: int = 0o644
+
+
+class Work(Struct, frozen=True):
+    """What the next run goes on from."""
+
+    head: ObjectId
+    uncommitted: ObjectId | None = None  # A commit on top of `head`.
+
+    @property
+    def tip(self) -> str:
+        return self.uncommitted or self.head
+
+
+class Leftover(Struct, frozen=True):
+    """Something else in a workspace that is worth keeping."""
+
+    kind: SavedKind
+    commit: ObjectId
+
+
+class Position(Struct, frozen=True):
+    """Which of a slot's workspaces is speaking. Each host may have one."""
+
+    token: Token
+    revision: Count = 0  # Of the slot's work, when this workspace was last brought up to it.
+
+
+class Upload(Struct, frozen=True, kw_only=True):
+    work: Work
+    is_midway: bool = False  # A merge or the like is unfinished. `work` is what it started from.
+    leftovers: tuple[Leftover, ...] = ()
+    cut_at: tuple[ObjectId, ...] = ()  # Commits whose parents the pack may lack.
+    parts: tuple[Part, ...] = ()
+
+
+class FormerCheckout(Struct, frozen=True):
+    """A workspace that was made before there was a home repository."""
+
+    branch: str
+    published: ObjectId | None
+
+
+class Request(Struct, frozen=True, kw_only=True, tag=True):
+    slot: Count
+
+
+class Describe(Request, frozen=True, kw_only=True):
+    """Read the source afresh, and say how to furnish a workspace."""
+
+    former: FormerCheckout | None = None
+    wants_copies: bool = False
+
+
+class Description(Struct, frozen=True, kw_only=True):
+    branch: str
+    object_format: str
+    objects: str  # The folder from which a workspace on the daemon's machine borrows.
+    base: str
+    base_name: str | None
+    refs: dict[str, str]  # The source's branches and tags, as a workspace names them.
+    settings: dict[str, str]
+    excludes: bytes
+    parts: tuple[Part, ...]
+    remarks: tuple[str, ...]
+
+
+class Compare(Request, frozen=True, kw_only=True):
+    """Which of these does the home repository have?"""
+
+    commits: tuple[ObjectId, ...]
+    large_files: tuple[LargeFileId, ...] = ()
+
+
+class Comparison(Struct, frozen=True):
+    commits: tuple[str, ...]
+    in_source: tuple[str, ...]  # Those of them that the source's own branches and tags have held.
+    large_files: tuple[str, ...]
+
+
+class Advance(Request, frozen=True, kw_only=True):
+    """What should this workspace hold when the run starts?"""
+
+    position: Position
+    upload: Upload | None = None  # None: it is empty.
+    rebuilds: ObjectId | None = None  # It has lost its repository, and wants this commit back. Nothing advances.
+    borrows: bool = False  # It needs no pack.
+    has: tuple[ObjectId, ...] = ()
+    has_large_files: tuple[LargeFileId, ...] = ()
+    wants: tuple[ObjectId, ...] = ()  # Of the source's branches and tags.
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    work: Work
+    revision: int
+    replaces: bool = False  # The workspace was out of date. What it held has been saved.
+    foundation: str  # The base and the blockers' work, against which a change is shown.
+    to_merge: str | None = None  # A person's commits, which only the agent can merge.
+    shallow: tuple[str, ...] = ()
+    parts: tuple[Part, ...] = ()
+    remarks: tuple[str, ...] = ()
+
+
+class Deliver(Request, frozen=True, kw_only=True):
+    """The answer is a KeptWork. At a run's end, the patch comes with it."""
+
+    occasion: Literal["hand-off", "run's end", "removal"]
+    position: Position
+    upload: Upload
+    submitted: ObjectId | None = None
+    is_on_branch: bool = True
+
+
+class Release(Request, frozen=True, kw_only=True):
+    """Save what the home repository alone holds, for every slot. The answer is a list of KeptWork."""
+
+
+AnyRequest = Describe | Compare | Advance | Deliver | Release

@@ -1,0 +1,52 @@
+"""What Lorenz notes about a checkout, beside the workspace and out of the agent's way."""
+
+import msgspec
+
+from lorenz.git.errors import NeedsPerson
+from lorenz.git.messages import Position
+from lorenz.git.setup_files import SetUpFiles
+from lorenz.hosts.host import Host
+from lorenz.hosts.workspace import note_path
+
+MAX_SHARED = 20
+
+
+class CheckoutNote(msgspec.Struct, kw_only=True):
+    branch: str
+    slot: int
+    token: str = ""  # Empty in the note of a workspace that was made before there was a home repository.
+    source: str = ""  # Only in such a note: what its `origin` was set to.
+    revision: int = 0
+    shared: list[str] = []  # Commits that the home repository has too. The first is the last head that it saw.
+    settings: dict[str, str] = {}  # As last written to the workspace's config.
+    excludes: bytes = b""  # The source's.
+    received: dict[bytes, str] = {}  # The checksums of hooks and copied files, by path.
+    set_up: SetUpFiles = msgspec.field(default_factory=SetUpFiles)
+    is_rebuilding: bool = False
+    remarks: list[str] = []  # For the next run's agent.
+
+    @property
+    def position(self) -> Position:
+        return Position(self.token, self.revision)
+
+    def share(self, head: str, *others: str) -> None:
+        self.shared = list(dict.fromkeys([head, *others, *self.shared]))[:MAX_SHARED]
+
+    def all_excludes(self) -> bytes:
+        return b"%s\n%s" % (self.excludes, self.set_up.patterns())
+
+
+def path_of_note(root: str, workspace: str) -> str:
+    return note_path(root, workspace, "checkout")
+
+
+def read_note(host: Host, root: str, workspace: str) -> CheckoutNote | None:
+    path = path_of_note(root, workspace)
+    try:
+        return msgspec.json.decode(host.read(path), type=CheckoutNote)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except msgspec.DecodeError as error:
+        raise NeedsPerson(
+            f"{path} is damaged ({error}). Copy what you need from {workspace}, delete that folder, and retry."
+        ) from None

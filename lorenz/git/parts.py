@@ -1,0 +1,41 @@
+"""The file that goes with a message: its parts one after another, and then a pack. None is held in memory."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Literal
+
+from lorenz.git.messages import Part
+from lorenz.hosts.workspace import WorkspaceError
+
+CHUNK_BYTES = 1 << 16
+
+
+def append_file(parcel: IO[bytes], kind: Literal["large", "hook", "copy"], name: str, path: Path) -> Part:
+    size = 0
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            size += parcel.write(chunk)
+    return Part(kind, os.fsencode(name), size, path.stat().st_mode & 0o777)
+
+
+def chunks(parcel: IO[bytes], start: int, size: int) -> Iterator[bytes]:
+    for offset in range(start, start + size, CHUNK_BYTES):
+        wanted = min(CHUNK_BYTES, start + size - offset)
+        if len(chunk := os.pread(parcel.fileno(), wanted, offset)) < wanted:
+            raise WorkspaceError("a file was cut short between the workspace and the home repository")
+        yield chunk
+
+
+def placed(parts: Sequence[Part]) -> Iterator[tuple[Part, int]]:
+    """Each part, and where it starts."""
+    start = 0
+    for part in parts:
+        yield part, start
+        start += part.size
+
+
+def pack_range(parcel: IO[bytes], parts: Sequence[Part]) -> tuple[int, int]:
+    """Where the pack starts, and its size."""
+    start = sum(part.size for part in parts)
+    return start, os.fstat(parcel.fileno()).st_size - start
