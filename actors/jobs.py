@@ -9,6 +9,7 @@ exit     written by the keeper once the tree is gone: how the job's process ende
 import os
 import socket
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ from actors.tree import StartJob
 from actors.wire import Message
 
 STDERR_TAIL_BYTES = 2000
+KEEPER_PATIENCE_SECONDS = 5
 _scanning = threading.Lock()  # Many scans at once would leave the caller's inbox no turn.
 
 
@@ -39,7 +41,7 @@ class Job:
 
     def start(self, link: Link, name: str, assignment: Message) -> None:
         """Have the supervisor fork a keeper. Blocks until the job has read its assignment, or has died."""
-        self.folder.mkdir()
+        self.folder.mkdir(0o700)
         (self.folder / "marker").write_text(reaping.new_marker())
         lock = locks.try_lock(self.lock, patience_seconds=1)
         if lock is None:
@@ -72,6 +74,15 @@ class Job:
 
     def kill(self) -> None:
         """End whatever is left of it, at once. Unless the keeper saw the tree out, this is how to be sure."""
+        if self.marker and (keeper := self._keeper()):
+            # It goes last, since only it can tell that nothing is left.
+            others = [process for process in self._find() if process.pid != keeper.pid]
+            reaping.end_tree(lambda: filter(reaping.is_alive, others))
+            with suppress(psutil.NoSuchProcess):
+                keeper.resume()
+            deadline = time.monotonic() + KEEPER_PATIENCE_SECONDS
+            while self.is_live() and time.monotonic() < deadline:
+                time.sleep(0.01)
         if self.marker and (self.is_live() or not self._read("exit")):
             reaping.end_tree(self._find)
 
@@ -81,10 +92,14 @@ class Job:
 
     def _find(self) -> list[psutil.Process]:
         with _scanning:
-            return reaping.find_tree(self.marker, self._holders())
+            return reaping.find_tree(self.marker, [holder.pid for holder in self._holders()])
 
-    def _holders(self) -> list[int]:
-        return [process.pid for process in locks.holders(self.lock)] if self.is_live() else []
+    def _holders(self) -> list[psutil.Process]:
+        return locks.holders(self.lock) if self.is_live() else []
+
+    def _keeper(self) -> psutil.Process | None:
+        """It is the first to sign the lock."""
+        return next((each for each in self._holders() if self._read("lock").startswith(f"{each.pid}\n")), None)
 
     def _read(self, name: str) -> str:
         try:

@@ -19,10 +19,10 @@ LEFTOVER_GRACE_SECONDS = 2
 
 
 def keep(title: str, name: str, job: Job, lock: int, assignment: int, main: JobMain) -> None:
-    locks.sign(lock)
     os.setsid()
+    locks.sign(lock)
     _leave_terminal(job)
-    adopts_orphans = reaping.adopt_orphans()
+    reaping.adopt_orphans()
     os.environ[job.marker] = "1"
     lifeline, _held_until_death = os.pipe()
     child = fork(title, (lock, assignment, lifeline), lambda: _work(name, job, lock, assignment, lifeline, main))
@@ -36,9 +36,7 @@ def keep(title: str, name: str, job: Job, lock: int, assignment: int, main: JobM
     while (ended := os.wait())[0] != child:
         pass
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    if not adopts_orphans or _has_children():
-        _end_leftovers(job)
-        _has_children()
+    _end_leftovers(job)
     with suppress(OSError):  # Without it, whoever finds the job sweeps once more.
         (job.folder / "exit").write_text(describe_exit(ended[1]))
 
@@ -50,31 +48,24 @@ def _work(name: str, job: Job, lock: int, assignment: int, lifeline: int, main: 
     if message is None:
         print("Its starter died before handing over the assignment.", file=sys.stderr, flush=True)
         return
-    keeper = os.getppid()
+    keeper_died = threading.Event()
 
     def stop_with_keeper() -> None:
         os.read(lifeline, 1)
+        keeper_died.set()
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=stop_with_keeper, daemon=True).start()
-    main(name, job, message)
-    if os.getppid() != keeper:
-        _end_leftovers(job)
+    try:
+        main(name, job, message)
+    finally:
+        # An adopter hands no orphan on, since the keeper may be dying just now.
+        if keeper_died.is_set() or reaping.is_adopter():
+            _end_leftovers(job)
 
 
 def _end_leftovers(job: Job) -> None:
-    marker = job.marker or reaping.new_marker()
-    reaping.end_tree(lambda: reaping.find_tree(marker, [os.getpid()]), LEFTOVER_GRACE_SECONDS)
-
-
-def _has_children() -> bool:
-    """Also collects the dead ones."""
-    try:
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-    except ChildProcessError:
-        return False
-    return True
+    reaping.end_descendants(job.marker or reaping.new_marker(), LEFTOVER_GRACE_SECONDS)
 
 
 def _leave_terminal(job: Job) -> None:

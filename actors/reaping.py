@@ -1,6 +1,10 @@
 """Finding and ending a process tree, including what left its group or lost its parent.
 
 A tree is marked by an environment variable with a random name, which its processes inherit.
+
+A process that forks and exits in a loop has a new pid by the time that a search has read the old one. Two things
+catch it: a signal to its process group, which no fork can outrun, and an adopter, which the kernel tells exactly
+whether it has a child left.
 """
 
 import ctypes
@@ -10,15 +14,25 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
 WNOTHREAD = 0x20000000
+CATCH_UP_SECONDS = 0.5  # Bounds a search on a machine that never stops starting processes.
+NEWEST_PIDS = 32
+QUIET_SECONDS = 0.05
 _libc = ctypes.CDLL(None)
 _adopter: int | None = None
+
+
+class Member(psutil.Process):
+    """A process of a tree."""
+
+    group: int | None = None  # Its process group when it was found, if all of that group may be killed.
 
 
 def new_marker() -> str:
@@ -30,7 +44,7 @@ def adopt_orphans() -> bool:
     global _adopter
     if sys.platform == "linux" and _libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0:
         _adopter = os.getpid()
-    return _adopter == os.getpid()
+    return is_adopter()
 
 
 def adopt_and_collect_orphans() -> None:
@@ -45,21 +59,22 @@ def adopt_and_collect_orphans() -> None:
         signal.signal(signal.SIGCHLD, collect)
 
 
-def _may_have_descendants() -> bool:
-    """Exact for an adopter, and unlike a search it costs the same however many processes the machine has."""
-    try:
-        if sys.platform == "linux" and _adopter == os.getpid():
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
+def is_adopter() -> bool:
+    return _adopter == os.getpid()
 
 
-def _within_reach() -> list[int]:
-    """The pids that a tree started here can have."""
-    if _adopter != os.getpid():
-        return psutil.pids()
-    return [each.pid for each in psutil.Process().children(recursive=True)] if _may_have_descendants() else []
+def _within_reach() -> Iterator[int]:
+    """The pids that a tree started here can have, and then those that appeared while the caller looked at them."""
+    if is_adopter() and not _has_children():
+        return  # Exact, and unlike a search it costs the same however many processes the machine has.
+    seen = set(psutil.pids())
+    yield from [each.pid for each in psutil.Process().children(recursive=True)] if is_adopter() else sorted(seen)
+    deadline = time.monotonic() + CATCH_UP_SECONDS
+    while time.monotonic() < deadline:
+        if not (new := set(psutil.pids()) - seen):
+            return
+        seen |= new
+        yield from sorted(new, reverse=True)
 
 
 def find_tree(marker: str, roots: Iterable[int] = (), session: int | None = None) -> list[psutil.Process]:
@@ -67,15 +82,18 @@ def find_tree(marker: str, roots: Iterable[int] = (), session: int | None = None
     living: dict[int, psutil.Process] = {}
     children = defaultdict(list)
     pending = list(roots)
+    spared_groups = {os.getpgrp(), *pending}
     for pid in _within_reach():
         with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
+            group, is_in_session = os.getpgid(pid), os.getsid(pid) == session
+            process = Member(pid)
+            process.group = None if group in spared_groups else group
             with process.oneshot():
                 if process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1:
                     continue
                 children[process.ppid()].append(pid)
             living[pid] = process
-            if os.getsid(pid) == session or marker in process.environ():
+            if is_in_session or marker in process.environ():
                 pending.append(pid)
     found: set[int] = set()
     while pending:
@@ -91,24 +109,112 @@ def end_tree(find: Callable[[], Iterable[psutil.Process]], grace_seconds: float 
     asked: set[psutil.Process] = set()
     pause = 0.01
     # What was found once stays a target, though it may since have lost the parent that gave it away.
-    while targets := {*find(), *filter(_is_alive, asked)}:
-        signalled = False
+    while targets := {*find(), *filter(is_alive, asked)}:
+        signalled, is_overdue = False, time.monotonic() >= deadline
         for process in targets:
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                if time.monotonic() >= deadline:
+                if is_overdue:
                     process.kill()
                 else:
                     process.send_signal(signal.SIGCONT if process in asked else signal.SIGTERM)
                 signalled = True
-        if not signalled and not ({*find()} - targets):
-            return
         asked |= targets
+        if is_overdue:
+            _kill_groups(asked)
+        if not signalled and not ({*find()} - targets):
+            break
         time.sleep(pause)
         pause = min(pause * 2, 0.2)
+    _kill_groups(asked)
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def _kill_groups(processes: set[psutil.Process]) -> None:
+    """Ends what they forked and no search saw."""
+    for group in {each.group for each in processes if isinstance(each, Member) and each.group}:
+        # A group's id is not reused while it has a member, so an unknown process under that number is a stranger.
+        with suppress(psutil.NoSuchProcess):
+            if (leader := psutil.Process(group)) not in processes and is_alive(leader):
+                continue
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+
+
+def end_descendants(marker: str, grace_seconds: float) -> None:
+    """For the main thread. An adopter returns only when it has no child left, or none that this user may signal."""
+    if not is_adopter():
+        end_tree(lambda: find_tree(marker, [os.getpid()]), grace_seconds)
+        return
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # The loops below have to see every death.
+    deadline = time.monotonic() + grace_seconds
+
+    def find_during_grace() -> list[psutil.Process]:
+        _collect_dead()  # Or a process that keeps forking would use up the pids.
+        return _descendants() if time.monotonic() < deadline else []
+
+    end_tree(find_during_grace, grace_seconds)
+    while _has_children():
+        _chase_children()
+        killed = [process for process in _descendants() if _kill(process)]
+        if not _collect_dead() and not killed:
+            return  # No child died during the search, so it missed none. Any that are left are another user's.
+
+
+def _descendants() -> list[psutil.Process]:
+    """The living ones."""
+    return list(filter(is_alive, psutil.Process().children(recursive=True))) if _has_children() else []
+
+
+def _chase_children() -> None:
+    """Kill each new child at once, for as long as children keep dying."""
+    last_death = time.monotonic()
+    while _has_children() and time.monotonic() - last_death < QUIET_SECONDS:
+        _kill_newest_children()
+        if _collect_dead():
+            last_death = time.monotonic()
+
+
+def _kill(process: psutil.Process) -> bool:
+    """False if this user may not signal it."""
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    except psutil.AccessDenied:
+        return False
+    return True
+
+
+def _has_children(pid: int | None = None) -> bool:
+    """Living or dead. With a pid: whether that is one."""
+    try:
+        if sys.platform == "linux":
+            os.waitid(os.P_PID if pid else os.P_ALL, pid or 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _kill_newest_children() -> None:
+    """Far quicker than a search. A dead child's group is killed too, since its own child starts out in it."""
+    last = int(Path("/proc/loadavg").read_text().split()[-1])
+    for pid in filter(_has_children, range(last, max(last - NEWEST_PIDS, 1), -1)):
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)
+            if (group := os.getpgid(pid)) != os.getpgrp():
+                os.killpg(group, signal.SIGKILL)
+
+
+def _collect_dead() -> bool:
+    """Whether any child had died."""
+    collected = False
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            collected = True
+    return collected
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        # A process whose first thread has ended shows as a zombie while its other threads run.
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.Error:
         return False

@@ -171,9 +171,9 @@ class Supervisor:
                 for child in self._children:
                     if child.pid == dead[0]:
                         self._read(child)  # Its last words.
-                        self._mourn(child, dead[1])
+                        self._on_child_exit(child, dead[1])
 
-    def _mourn(self, child: Child, wait_status: int) -> None:
+    def _on_child_exit(self, child: Child, wait_status: int) -> None:
         if self._intent == "stop" and os.waitstatus_to_exitcode(wait_status) == -signal.SIGTERM:
             child.vanished()  # The whole group was signalled, which is no crash.
             return

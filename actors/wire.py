@@ -4,15 +4,19 @@ Two ends of a link may run different releases. Readers ignore fields and kinds t
 so a message may gain a field that has a default. Any other change needs a new `VERSION`.
 """
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
 VERSION = b"1"
 MAX_MESSAGE_BYTES = 256 << 20
+MAX_KINDS_REPORTED = 100
 
 _kinds: dict[bytes, type["Message"]] = {}
+_reported: set[bytes] = set()
 
 
 class Message(msgspec.Struct, frozen=True):
@@ -42,11 +46,35 @@ def encode(message: Message, ref: str = "") -> list[bytes]:
 
 
 def decode(sender: str, frames: Sequence[bytes]) -> Letter | None:
-    """None for what this release cannot read."""
+    """None for what this release cannot read. The first such message of each kind is reported on stderr."""
     try:
         version, kind, ref, body = frames
-        if version != VERSION:
-            return None
-        return Letter(sender, ref.decode(), msgspec.json.decode(body, type=_kinds[kind]))
-    except (KeyError, ValueError, RecursionError):
+    except ValueError:
+        _report_dropped(b"", "it is cut short or malformed")
         return None
+    if version != VERSION:
+        _report_dropped(kind, "it is in another version of the wire format")
+    elif kind not in _kinds:
+        _report_dropped(kind, "this release has no such kind")
+    else:
+        try:
+            return Letter(sender, ref.decode(), msgspec.json.decode(body, type=_kinds[kind]))
+        except (ValueError, RecursionError) as error:
+            # Only the place is given, since the rest of the error can quote a value, which may be a secret.
+            _, has_place, place = str(error).rpartition(" - at `")
+            what = ascii(place.removesuffix("`")[:200]) if has_place else "its body"
+            _report_dropped(kind, f"this release cannot read {what}")
+    return None
+
+
+def _report_dropped(kind: bytes, cause: str) -> None:
+    kind = kind[:80]
+    if kind in _reported or len(_reported) >= MAX_KINDS_REPORTED:
+        return
+    _reported.add(kind)
+    line = (
+        f"warning: message_dropped: pid {os.getpid()} dropped a message of kind {kind.decode('latin-1')!a}: {cause}. "
+        "Its sender may run another release. Further ones of this kind are not reported.\n"
+    )
+    with suppress(OSError):  # The terminal may be closed, or the disk full.
+        os.write(2, line.encode())

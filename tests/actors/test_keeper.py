@@ -1,0 +1,93 @@
+"""A real keeper, whose job leaves behind a process that keeps forking."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from actors import locks, reaping
+from actors.jobs import Job
+from lorenz.hosts.local import LocalHost
+from tests.support.rig import until
+
+HOPPER = f"{sys.executable} -SI {Path(__file__).parents[1] / 'support/hopper.py'}"
+KEEPER = """
+import os, signal, subprocess, sys, threading, time
+from pathlib import Path
+from actors import keeper, locks, reaping
+from actors.channel import as_line
+from actors.jobs import Job
+from actors.signals import SignalFlag
+from actors.tree import Ping
+
+def main(name, job, message):
+    terminated = SignalFlag(signal.SIGTERM)
+    reaping.adopt_and_collect_orphans()
+    subprocess.Popen(sys.argv[2], shell=True, start_new_session=True)
+    while not terminated.is_raised:
+        time.sleep(0.01)
+
+job = Job(Path(sys.argv[1]))
+(job.folder / "marker").write_text(reaping.new_marker())
+assignment, sender = os.pipe()
+os.write(sender, as_line(Ping()))
+os.close(sender)
+keeper.keep("test", "test", job, locks.try_lock(job.lock), assignment, main)
+"""
+
+
+@pytest.fixture
+def held(tmp_path):
+    """The file that the forking process locks."""
+    yield tmp_path / "held"
+    locks.wait_for(tmp_path / "held")
+
+
+def await_hopping(held):
+    until("it is forking", lambda: held.exists() and held.read_text())
+
+
+def was_killed(held):
+    return until("it is gone", lambda: not locks.is_locked(held), 1) and held.read_text() == "hopping"
+
+
+@pytest.mark.parametrize("new_session", ["once", "always"])
+@pytest.mark.parametrize("ending", ["job ends", "job is killed", "keeper is killed", "Job.kill"])
+def test_a_job_has_not_ended_until_a_process_that_keeps_forking_is_gone(tmp_path, held, ending, new_session):
+    job = Job(tmp_path)
+    with subprocess.Popen([sys.executable, "-c", KEEPER, tmp_path, f"env -i {HOPPER} {held} {new_session}"]):
+        await_hopping(held)
+        keeper, worker = map(int, job.lock.read_text().split())
+        match ending:
+            case "job ends":
+                os.kill(worker, signal.SIGTERM)
+            case "job is killed":
+                os.kill(worker, signal.SIGKILL)
+            case "keeper is killed":
+                os.kill(keeper, signal.SIGKILL)
+            case "Job.kill":
+                job.kill()
+        job.wait()
+        assert not locks.is_locked(held) and was_killed(held)
+
+
+@pytest.mark.parametrize("command", [f"env -i {HOPPER} held never", f"{HOPPER} held once"], ids=["session", "marker"])
+def test_ending_one_command_ends_a_forking_process_that_has_its_session_or_its_marker(tmp_path, held, command):
+    process = LocalHost().spawn(command, str(tmp_path), env={"HOME": str(tmp_path)})
+    await_hopping(held)
+    process.end(0.2)
+    for stream in (process.stdin, process.stdout, process.stderr):
+        stream.close()
+    assert was_killed(held)
+
+
+def test_with_no_keeper_left_a_forking_process_is_found_by_its_marker(tmp_path, held):
+    job = Job(tmp_path)
+    (tmp_path / "marker").write_text(reaping.new_marker())
+    subprocess.run(f"{HOPPER} {held} once", shell=True, env={job.marker: "1"}, start_new_session=True, check=True)
+    await_hopping(held)
+    job.wait()
+    assert was_killed(held)
