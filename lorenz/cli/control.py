@@ -4,7 +4,6 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import click
@@ -14,6 +13,7 @@ from lorenz.cli.client import ApiError, Client, NotRunning, Unreachable, connect
 from lorenz.cli.options import control_options
 from lorenz.cli.orphans import stop_orphans
 from lorenz.cli.text import echo_json, span, table
+from lorenz.cli.workflows import locate
 from lorenz.model.lock import find_lock
 from lorenz.model.time import now_ms
 from lorenz.web.views.state import daemon_view
@@ -91,7 +91,7 @@ def restart(as_json: bool, **address: Any) -> None:
             raise click.ClickException("restart_failed: the daemon exited. Its own output says why.")
         with suppress(ApiError):
             # The lock file names the new daemon's address, which a changed server.port has moved.
-            lock = client.lock and find_lock(Path(client.lock.workflow_path))
+            lock = client.lock and find_lock(locate(address["workflow_path"], address["workflow"]))
             after = (Client(lock.endpoint, lock.control_token, lock) if lock else client).get("/api/v1/daemon")
         return bool(after["owner_id"] != before["owner_id"])
 

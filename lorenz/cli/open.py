@@ -12,6 +12,7 @@ import click
 from lorenz.cli.client import NotRunning, dashboard_link, discover
 from lorenz.cli.options import workflow_argument, workflow_option
 from lorenz.cli.workflows import locate
+from lorenz.model.private_folders import make_private_folder
 from lorenz.model.state_paths import StatePaths
 
 
@@ -46,7 +47,7 @@ def launch_browser(address: str, patience_seconds: float = 3) -> bool:
 
 def redirect_file(folder: Path, link: str) -> Path:
     """Anyone on this machine can read a browser's arguments, but only we can read this file."""
-    folder.mkdir(0o700, parents=True, exist_ok=True)
+    make_private_folder(folder)
     target = html.escape(link)
     with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:
         file.write(

@@ -13,6 +13,7 @@ from lorenz.cli.options import json_option, workflow_option
 from lorenz.cli.text import echo_json, table
 from lorenz.cli.workflows import locate, peek
 from lorenz.ledger import invites
+from lorenz.ledger.registration import register
 from lorenz.model.lock import read_lock
 from lorenz.model.state_paths import StatePaths
 from lorenz.model.time import iso_or_none
@@ -37,7 +38,7 @@ def invite(name: str, address: str | None, replacing: bool, workflow: str | None
         address = tcp_address(address or _configured_address(paths.workflow))
         if is_wildcard(address):
             raise click.ClickException(f"No worker can dial {address}. Give this machine's name or address.")
-        click.echo(invites.invite(paths.state, name, address))
+        click.echo(invites.invite(register(paths.workflow).state, name, address))
     click.echo(f"On {name}, put this in ${TOKEN_VARIABLE} and run `lorenz worker`. It will dial {address}.", err=True)
 
 

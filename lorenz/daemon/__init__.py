@@ -20,9 +20,12 @@ from lorenz.daemon.sockets import bus_folder, listen, remove_bus
 from lorenz.dispatcher.actor import Dispatcher
 from lorenz.ledger import schema
 from lorenz.ledger.event_log import append_events, crash_event
+from lorenz.ledger.registration import register
 from lorenz.model.console import say
 from lorenz.model.daemon import PREFLIGHT, REAL_PATH, Boot, LockRecord, Options
+from lorenz.model.lock import guard_of
 from lorenz.model.messages import COORDINATOR, DISPATCHER, POOL, SERVICES, TRACKER, WEB
+from lorenz.model.private_folders import make_private_folder
 from lorenz.model.runs import Event
 from lorenz.model.settings import Overrides, Workflow
 from lorenz.model.state_paths import StatePaths
@@ -49,19 +52,20 @@ def run_daemon(
     workflow: Workflow, overrides: Overrides, options: Options, on_ready: Callable[[LockRecord], None] = lambda _: None
 ) -> int:
     """Run until stopped, and return the exit status. It forks, so the caller must have no threads."""
-    # A restart stays with its state, though a link to the workflow may point at a new file by now.
-    paths = StatePaths(Path(os.environ.pop(REAL_PATH, "") or Path(workflow.path).resolve()))
-    ledger = paths.ledger(workflow.ledger_path)
+    named = Path(workflow.path).resolve()
+    before_restart = StatePaths(Path(os.environ.pop(REAL_PATH, "") or named))
     if PREFLIGHT in os.environ:
-        check_restart(workflow, options, paths, ledger)
+        check_restart(workflow, options, before_restart, before_restart.ledger(workflow.ledger_path))
         return 0
     descriptors = Descriptors()
     try:
+        paths = register(_workflow_to_run(StatePaths(named), before_restart, descriptors))
+        ledger = paths.ledger(workflow.ledger_path)
         lock = DaemonLock(paths, ledger, descriptors)
         vacate_roles(paths.state, SERVICES)
         schema.prepare(ledger)
         check_books(ledger)
-        paths.jobs.mkdir(exist_ok=True)
+        make_private_folder(paths.jobs)
         has_jobs = any(job.is_live() for job in jobs_in(paths.jobs))
         listeners = listen(workflow.server, options.dashboard, paths, has_jobs, descriptors)
         bus = bus_folder(paths)
@@ -87,6 +91,12 @@ def run_daemon(
     _clean_up(ending, boot, bus)
     lock.release()
     return ending.status
+
+
+def _workflow_to_run(named: StatePaths, before_restart: StatePaths, descriptors: Descriptors) -> Path:
+    """A restart stays with its state, though the folder may have moved or a link may point at a new file by now."""
+    ours = (paths for paths in (named, before_restart) if descriptors.has_file(guard_of(paths.lock_files[-1])))
+    return next(ours, named).workflow
 
 
 def _plan(boot: Boot, bus: Path, lock: DaemonLock) -> Plan:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 import orjson
@@ -19,6 +20,20 @@ class Descriptors:
 
     def inherit(self, name: str) -> int | None:
         return self._inherited.pop(name, None)
+
+    def has_file(self, path: Path) -> bool:
+        return self._name_of(path) is not None
+
+    def inherit_file(self, path: Path) -> int | None:
+        """Under whatever name it had, since its folder may have moved."""
+        name = self._name_of(path)
+        return None if name is None else self.inherit(name)
+
+    def _name_of(self, path: Path) -> str | None:
+        if not os.path.exists(path):
+            return None
+        file = path.stat()
+        return next((name for name, held in self._inherited.items() if os.path.samestat(os.fstat(held), file)), None)
 
     def hold(self, name: str, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)

@@ -15,6 +15,7 @@ from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
 from lorenz.model.daemon import LOCK_HEARTBEAT_MS, LOCK_STALE_MS, Endpoint, LockRecord
 from lorenz.model.lock import guard_of, read_lock
+from lorenz.model.private_folders import make_private_folder
 from lorenz.model.settings import Workflow
 from lorenz.model.state_paths import StatePaths
 from lorenz.model.time import iso, now_ms
@@ -31,14 +32,13 @@ class DaemonLock:
         if self._previous and not self._previous.guarded:
             raise self._taken()
         for path in paths.lock_files:
-            with suppress(OSError):  # The workflow's folder may be read-only.
-                _make_folder(path.parent)
+            with suppress(OSError):  # The workflow's folder may be read-only, or gone.
                 if not self._take(guard_of(path)):
                     raise self._taken()
                 self._files.append(path)
         if paths.lock_files[-1] not in self._files:
             raise StartupError(f"daemon_lock_unavailable: cannot write in {paths.state}. Check its owner and disk.")
-        ledger.parent.mkdir(parents=True, exist_ok=True)
+        make_private_folder(ledger.parent)
         if not self._take(ledger.with_name(f"{ledger.name}.lock")):
             raise StartupError(
                 f"ledger_in_use: another workflow's daemon uses {ledger}. Give each its own claim_store.path."
@@ -55,7 +55,7 @@ class DaemonLock:
             workflow_path=str(self._paths.workflow),
             named_path=workflow.path,
             workspace_root=workflow.workspace.root,
-            lock_path=str(self._files[0]),
+            lock_path=str(self._files[-1]),  # The one that outlasts a move, and `git clean`.
             endpoint=endpoint,
             control_token=kept.control_token if kept else secrets.token_hex(32),
             heartbeat_at=iso(now_ms()),
@@ -70,6 +70,8 @@ class DaemonLock:
         self._beat_at = now_ms()
         content = msgspec.json.encode(msgspec.structs.replace(self._record, heartbeat_at=iso(self._beat_at)))
         for path in self._files:
+            if not guard_of(path).exists() and path != self._files[-1]:
+                continue  # The project has moved, and another may be in its place.
             with suppress(OSError):  # A missed beat only makes the file look stale.
                 draft = path.with_suffix(".tmp")
                 draft.touch(0o600)
@@ -83,7 +85,7 @@ class DaemonLock:
 
     def _take(self, guard: Path) -> bool:
         # The patience outlasts a command that is only testing the lock.
-        descriptor = self._descriptors.inherit(str(guard)) or try_lock(guard, patience_seconds=0.5)
+        descriptor = self._descriptors.inherit_file(guard) or try_lock(guard, patience_seconds=0.5)
         if descriptor is not None:
             self._descriptors.hold(str(guard), descriptor)
         return descriptor is not None
@@ -100,10 +102,3 @@ class DaemonLock:
             f"daemon_lock_stale {where} lock={owner.lock_path} host={owner.hostname}\n"
             f"Its last heartbeat was at {owner.heartbeat_at}. {fix}"
         )
-
-
-def _make_folder(folder: Path) -> None:
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    if not (ignore := folder / ".gitignore").exists():
-        with suppress(OSError):
-            ignore.write_text("*\n")  # The lock file holds the control token.

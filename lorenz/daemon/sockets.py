@@ -12,7 +12,9 @@ from pathlib import Path
 from actors.jobs import jobs_in
 from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
+from lorenz.ledger.files import write_private
 from lorenz.model.daemon import Endpoint
+from lorenz.model.private_folders import close_home, lorenz_home
 from lorenz.model.settings import ServerSettings
 from lorenz.model.state_paths import StatePaths
 
@@ -44,7 +46,7 @@ def listen(server: ServerSettings, dashboard: bool, paths: StatePaths, has_jobs:
         remedy = "Change server.mcp_port, or remove it: remote agents don't need it"
         opened["127.0.0.1", server.mcp_port] = _first_free("127.0.0.1", [server.mcp_port], held, remedy)
     with suppress(OSError):
-        (paths.state / "addresses").write_text("".join(f"{host} {port}\n" for host, port in opened))
+        write_private(paths.state / "addresses", "".join(f"{host} {port}\n" for host, port in opened).encode())
 
     host = WILDCARDS.get(server.host, server.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{address[1]}/"
@@ -62,13 +64,14 @@ def try_address(server: ServerSettings, paths: StatePaths) -> None:
 
 def bus_folder(paths: StatePaths) -> Path:
     """Where the actors' sockets are. It is remembered, since live Sessions go on dialling it."""
+    close_home()  # A worker agent registers no project, so this is where its folders are closed.
     link = paths.state / "bus"
     # Logouts and cleaners empty the runtime folders, so those serve only when the home's path is too long.
-    at_home = paths.state.parent.with_name("run") / paths.key[:16]
+    at_home = lorenz_home() / "run" / paths.key[:16]
     usual = at_home if len(os.fsencode(at_home)) <= MAX_BUS_PATH_BYTES else paths.control_socket.with_suffix("")
     folder = link.readlink() if link.is_symlink() and link.readlink().parent.parent.is_dir() else usual
     for each in (folder.parent, folder):
-        _make_private(each)
+        _make_socket_folder(each)
     if not link.is_symlink() or link.readlink() != folder:
         link.unlink(missing_ok=True)
         link.symlink_to(folder)
@@ -125,7 +128,7 @@ def _unix(path: Path, held: Descriptors) -> socket.socket:
     if (inherited := held.inherit(str(path))) is not None:
         listener = socket.socket(fileno=inherited)
     else:
-        _make_private(path.parent)
+        _make_socket_folder(path.parent)
         path.unlink(missing_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(str(path))
@@ -136,7 +139,8 @@ def _unix(path: Path, held: Descriptors) -> socket.socket:
     return listener
 
 
-def _make_private(folder: Path) -> None:
+def _make_socket_folder(folder: Path) -> None:
+    """It may be in /tmp, where another user can have made it first."""
     folder.mkdir(0o700, exist_ok=True)
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid():

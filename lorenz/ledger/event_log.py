@@ -12,6 +12,7 @@ from pathlib import Path
 import orjson
 
 from actors.tree import ServiceStatus
+from lorenz.model.private_folders import make_private_folder
 from lorenz.model.runs import Event
 from lorenz.model.time import iso
 
@@ -54,7 +55,7 @@ def _needs_rolling(path: Path) -> bool:
 
 
 def _roll(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_private_folder(path.parent)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)

@@ -19,6 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lorenz.ledger.files import write_private
+from lorenz.model.private_folders import make_private_folder
 from lorenz.model.worker_agents import Agents, tcp_address
 
 TOKEN_PREFIX = "lorenz-join-1."
@@ -114,8 +115,7 @@ def read_token(text: str) -> JoinToken:
 @contextmanager
 def _locked(state: Path) -> Iterator[Path]:
     folder = state / "workers"
-    for path in (state, folder):
-        path.mkdir(0o700, parents=True, exist_ok=True)
+    make_private_folder(folder)
     with open(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600), "rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield folder

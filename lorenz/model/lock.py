@@ -20,14 +20,17 @@ def guard_of(lock_file: Path) -> Path:
 
 def read_lock(paths: StatePaths) -> LockRecord | None:
     """None unless its daemon may still be alive."""
-    return next(_living(paths.lock_files), None)
+    # The state folder's comes first: the one in a project that was moved gets no more heartbeats.
+    return next(_living(reversed(paths.lock_files)), None)
 
 
 def find_lock(workflow: Path) -> LockRecord | None:
     """Also that of a daemon that was started through a link which has since been pointed at another file."""
     paths = StatePaths(workflow.resolve())
     others = _living(paths.state.parent.glob(f"*/{paths.lock_files[-1].name}"))
-    return read_lock(paths) or next((lock for lock in others if lock.named_path == os.path.abspath(workflow)), None)
+    namesakes = (lock for lock in others if lock.named_path == os.path.abspath(workflow))
+    # One with this very real path is of a project that has moved away from here.
+    return read_lock(paths) or next((lock for lock in namesakes if lock.workflow_path != str(paths.workflow)), None)
 
 
 def _living(lock_files: Iterable[Path]) -> Iterator[LockRecord]:

@@ -5,22 +5,33 @@ import os
 import re
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+
+from lorenz.model.identity import find_key
+from lorenz.model.private_folders import lorenz_home
 
 MAX_NAME_LENGTH = 120
 
 
+def states_folder() -> Path:
+    return lorenz_home() / "state"
+
+
 @dataclass(frozen=True)
 class StatePaths:
+    """Nothing here writes. `lorenz.ledger.registration.register` gives the paths to write to."""
+
     workflow: Path  # Its real path.
 
-    @property
+    @cached_property
     def key(self) -> str:
-        return hashlib.sha256(os.fsencode(self.workflow)).hexdigest()
+        """The project's lasting id. It is looked up once, so it holds in a daemon whose folder is moved."""
+        return find_key(self.workflow, states_folder())
 
     @property
     def state(self) -> Path:
-        return Path.home() / ".lorenz" / "state" / self.key
+        return states_folder() / self.key
 
     @property
     def jobs(self) -> Path:

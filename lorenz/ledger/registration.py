@@ -1,0 +1,62 @@
+"""Recording where a project is, so that `lorenz.model.identity` knows it after a move."""
+
+import fcntl
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from actors.locks import is_locked
+from lorenz.ledger.files import write_private
+from lorenz.model import identity
+from lorenz.model.lock import guard_of
+from lorenz.model.private_folders import close_home, make_private_folder
+from lorenz.model.state_paths import StatePaths, states_folder
+
+
+def register(workflow: Path) -> StatePaths:
+    """For whoever is about to write a project's state. `workflow` is a real path. Raises OSError."""
+    close_home()
+    make_private_folder(states_folder())
+    states = os.open(states_folder(), os.O_RDONLY)
+    try:
+        fcntl.flock(states, fcntl.LOCK_EX)  # Or two copies that start together could both take one key.
+        paths = StatePaths(workflow)
+        make_private_folder(paths.state)
+        if workflow.exists():  # A daemon may restart after the file that its link led to has gone.
+            with suppress(OSError):  # The folder may be read-only. Its inode still tells.
+                _write_marker(paths)
+            _write_registration(paths)
+    finally:
+        os.close(states)
+    return paths
+
+
+def _write_marker(paths: StatePaths) -> None:
+    marker, link = identity.marker_file(paths.workflow), paths.state / identity.MARKER_LINK
+    make_private_folder(marker.parent)
+    if not (ignore := marker.with_name(".gitignore")).exists():
+        write_private(ignore, b"*\n")  # A clone is another project, and the lock file holds the control token.
+    if (old_key := identity.read_marker(paths.workflow)) != paths.key:
+        write_private(marker, f"{paths.key}\n".encode())
+        _remove_copied_lock(marker.parent, old_key)
+    link.unlink(missing_ok=True)
+    with suppress(OSError):  # They are on different disks.
+        link.hardlink_to(marker)
+
+
+def _remove_copied_lock(folder: Path, key: str) -> None:
+    """A copy of a running project has the original's lock file, with its address and control token."""
+    lock_file = folder / f"{key}.lock.json"
+    if re.fullmatch(r"[0-9a-f]{64}", key) and not is_locked(guard_of(lock_file)):
+        for path in (lock_file, guard_of(lock_file)):
+            path.unlink(missing_ok=True)
+
+
+def _write_registration(paths: StatePaths) -> None:
+    # After the marker: in a container, the first write to a folder of the image gives it a new inode.
+    location = identity.locate(paths.workflow)
+    if identity.read_location(paths.state) != location:
+        write_private(paths.state / identity.REGISTRATION, msgspec.json.encode(location))

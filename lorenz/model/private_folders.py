@@ -1,0 +1,45 @@
+"""Keeping other users out of Lorenz's folders. The umask stays as it is, since agents and hooks inherit it."""
+
+import os
+import stat
+from pathlib import Path
+
+HOME_FOLDERS = ("state", "run", "log", "issues", "repos", "workspaces")  # What Lorenz makes in ~/.lorenz.
+
+
+def lorenz_home() -> Path:
+    return Path.home() / ".lorenz"
+
+
+def make_private_folder(folder: Path) -> None:
+    """As `mkdir -p`, with every new part owner-only. An existing part is closed only if it is one of Lorenz's own."""
+    for part in (*reversed(folder.parents), folder):
+        if not part.is_dir():
+            part.mkdir(0o700, exist_ok=True)
+        elif _is_ours(part):
+            _close(part)
+
+
+def close_home() -> None:
+    """Also the folders that a release before this one, or a script on a host, made with the umask's mode."""
+    make_private_folder(lorenz_home())
+    for name in HOME_FOLDERS:
+        if (folder := lorenz_home() / name).is_dir():
+            make_private_folder(folder)
+
+
+def _is_ours(folder: Path) -> bool:
+    """A link in ~/.lorenz leads to a folder that the user made."""
+    home = lorenz_home()
+    is_named_by_us = (
+        folder.parts[-2:] == (".lorenz", "daemon")
+        or (folder.parent == home and folder.name in HOME_FOLDERS)
+        or folder.is_relative_to(home / "state")
+    )
+    return folder == home or (is_named_by_us and not folder.is_symlink())
+
+
+def _close(folder: Path) -> None:
+    found = folder.stat()
+    if found.st_mode & 0o077 and found.st_uid == os.getuid():  # A mounted volume may be root's, and shared by group.
+        folder.chmod(stat.S_IMODE(found.st_mode) & ~0o077)
