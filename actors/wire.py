@@ -73,7 +73,7 @@ def _report_dropped(kind: bytes, cause: str) -> None:
         return
     _reported.add(kind)
     line = (
-        f"warning: message_dropped: pid {os.getpid()} dropped a message of kind {kind.decode('latin-1')!a}: {cause}. "
+        f"warning: message_unreadable: pid {os.getpid()} dropped one of kind {kind.decode('latin-1')!a}: {cause}. "
         "Its sender may run another release. Further ones of this kind are not reported.\n"
     )
     with suppress(OSError):  # The terminal may be closed, or the disk full.

@@ -58,6 +58,12 @@ class Client:
     def changes(self, issue: str) -> Json:
         return self.get(issue_route(issue, "diff"))
 
+    def tasks(self) -> Json:
+        return self.get("/api/v1/tasks")
+
+    def restore(self, issue: str) -> Json:
+        return self.post(issue_route(issue, "restore"))
+
     def get(self, path: str, /, **query: object) -> Json:
         given = urlencode({name: value for name, value in query.items() if value is not None}, errors="replace")
         return self._call("GET", f"{path}?{given}" if given else path, None, {})

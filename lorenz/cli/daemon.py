@@ -25,6 +25,7 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
     """
     # Imported here because `lorenz --help` comes through this module too.
     with importing.for_good():
+        from lorenz.cli.board import reserve_past_numbers
         from lorenz.cli.terminal import Terminal
         from lorenz.cli.workflows import load, locate, overrides_from
         from lorenz.daemon import StartupError, run_daemon
@@ -38,6 +39,8 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
         for notice in workflow.warnings:
             click.echo(f"warning: {notice}", err=True)
         click.echo(f"Workflow: {workflow.path} (tracker: {workflow.tracker.provider})", err=True)
+        if not dry_run:
+            reserve_past_numbers(workflow)
         shows_plan = dry_run and not no_tui and sys.stdout.isatty()  # Snapshots would scroll it away.
         options = Options(
             once=once,

@@ -74,7 +74,7 @@ def init(workflow_path: str | None, agent: Family | None, tracker: str, force: b
         tracker=tracker,
         starter=starter,
         skills=skills,
-        board=_as_written(Path(board.path), folder),
+        board=_as_written(Path(board.path), folder, repository),
         id_prefix=board.id_prefix != DEFAULT_PREFIX and board.id_prefix,
         workspaces=DEFAULT_WORKSPACE_ROOT,
         repository=repository and os.path.relpath(repository, folder),
@@ -187,8 +187,8 @@ def _test_command(repository: Path) -> str | None:
     return next((command for name, pattern, command in OTHER_TESTS if says(name, pattern)), None)
 
 
-def _as_written(board: Path, folder: Path) -> str:
-    if "$" in str(board):  # It would be read as a variable.
-        return os.path.relpath(board, folder)
+def _as_written(board: Path, folder: Path, repository: str | None) -> str:
+    if board.is_relative_to(repository or folder) or "$" in str(board):  # A `$` would be read as a variable.
+        return f"$LORENZ_WORKFLOW_DIR/{os.path.relpath(board, folder)}"
     home = Path.home().resolve()
     return f"~/{board.relative_to(home)}" if board.is_relative_to(home) else str(board)

@@ -1,15 +1,26 @@
 """What a workflow's daemon left on this machine. It answers as a `Client` does, for when none is running."""
 
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from lorenz.cli.client import ApiError
 from lorenz.cli.text import Json
 from lorenz.cli.workflows import peek
+from lorenz.coordinator.storage.upgrade import make_tasks
+from lorenz.hosts.requests import restore_workspace
+from lorenz.ledger import schema
 from lorenz.ledger.events import find_issue_id, read_events, recent_identifiers
+from lorenz.ledger.tasks import task_by_name
+from lorenz.ledger.traces.folders import ProjectTraces
+from lorenz.model.messages import RestoreWorkspace, WorkspaceRestored
 from lorenz.model.state_paths import StatePaths
-from lorenz.model.traces import trace_path
+from lorenz.model.time import now_ms
 from lorenz.web.views.changes import changes_view
+from lorenz.web.views.restoring import NotRestored, never_ran, restore_requests, restored_view
 from lorenz.web.views.runs import RunNotFound, runs_view
+from lorenz.web.views.tasks import tasks_view
 from lorenz.web.views.timeline import timeline_view
 from lorenz.web.views.why import suggestion
 from lorenz.workflow.redaction import Redactor
@@ -19,9 +30,10 @@ class Records:
     """Each method raises LedgerError."""
 
     def __init__(self, path: Path) -> None:
-        workflow = peek(path)
-        self._ledger = StatePaths(path.resolve()).ledger(workflow.ledger_path)
-        self._trace_dir, self._log_file = workflow.server.trace_dir, workflow.log_file
+        self._workflow = workflow = peek(path)
+        paths = StatePaths(path.resolve())
+        self._project, self._ledger, self._log_file = paths.key, paths.ledger(workflow.ledger_path), workflow.log_file
+        self._traces = ProjectTraces(workflow.server.trace_dir, self._project, self._ledger)
 
     def runs(self, query: dict[str, str]) -> Json:
         try:
@@ -33,18 +45,50 @@ class Records:
         return read_events(self._ledger, limit, issue and self._issue_id(issue), after)
 
     def timeline(self, issue: str, limit: int, before: int | None = None, after: int | None = None) -> Json:
-        return timeline_view(trace_path(self._trace_dir, self._issue_id(issue)), limit, before, after)
+        return timeline_view(self._traces.find(self._issue_id(issue)).trace, limit, before, after)
 
     def changes(self, issue: str) -> Json:
-        return changes_view(self._ledger, self._trace_dir, self._issue_id(issue), (), Redactor(()).text)
+        issue_id = self._issue_id(issue)
+        return changes_view(self._ledger, self._traces.find(issue_id), issue_id, (), Redactor(()).text)
 
     def identifiers(self) -> list[str]:
         return recent_identifiers(self._ledger)
 
+    def tasks(self) -> Json:
+        with self._with_tasks() as db:
+            return tasks_view(db, None, self._workflow.tracker.active_states, now_ms())
+
+    def restore(self, issue: str) -> Json:
+        with self._with_tasks() as db:
+            if (task := task_by_name(db, issue)) is None:
+                raise ApiError("issue_not_found", never_ran(issue))
+        requests = restore_requests(task, self._project, self._workflow.worker)
+        try:
+            return restored_view(task, [(request, _restore(request)) for request in requests])
+        except NotRestored as refusal:
+            raise ApiError("not_restored", str(refusal)) from None
+
+    @contextmanager
+    def _with_tasks(self) -> Iterator[sqlite3.Connection]:
+        """A ledger of the last release is left as it is, since only a daemon may change one."""
+        with schema.reading(self._ledger) as db:
+            if schema.is_current(db):
+                yield db
+                return
+            with closing(schema.migrated_copy(self._ledger)) as copy:
+                make_tasks(copy, self._workflow, self._project)
+                yield copy
+
     def _issue_id(self, name: str) -> str:
         if issue_id := find_issue_id(self._ledger, name):
             return issue_id
-        if trace_path(self._trace_dir, name).exists():
+        if self._traces.find(name).trace.exists():
             return name
         hint = suggestion(name, self.identifiers())
         raise ApiError("issue_not_found", f"No daemon is running, and no run of {name} is on record. {hint}".strip())
+
+
+def _restore(request: RestoreWorkspace) -> WorkspaceRestored:
+    if (worker := request.location.worker).via == "agent":
+        return WorkspaceRestored(request.id, error=f"Only the daemon can reach {worker.host}. Start it with `lorenz`.")
+    return restore_workspace(request)

@@ -37,7 +37,8 @@ def event_line(event: Json) -> Line:
 def issue_why_lines(why: Json) -> Iterator[Line]:
     if issue := why["issue"]:
         yield [(cell(issue["identifier"]), "bold"), (f"  {cell(issue['title'])}  ", ""), (cell(issue["state"]), "dim")]
-    yield [(why["reason"], REASON_COLOURS.get(why["reason"], "yellow")), (f": {_hanging(why['detail'], 2)}", "")]
+    verdict = "review" if why.get("phase") == "review" and why["reason"] == "inactive" else why["reason"]
+    yield [(verdict, REASON_COLOURS.get(verdict, "yellow")), (f": {_hanging(why['detail'], 2)}", "")]
     if why["fix"]:
         yield [(why["fix"], "")]
     if gates := why["gates"]:

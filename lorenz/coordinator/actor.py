@@ -5,14 +5,27 @@ import time
 
 from actors.actor import Actor
 from actors.link import SUPERVISOR, Link
+from actors.tree import Intend
 from actors.wire import Letter, Message, Tick
-from lorenz.coordinator import retention, views
-from lorenz.coordinator.draft import Log, Reply, Send, needs_record
-from lorenz.coordinator.events import StorageChanged, WorkflowLoaded, WorkflowRejected, WorkflowSaved, WorkflowsRestored
-from lorenz.coordinator.journal import Journal
-from lorenz.coordinator.state import State
+from lorenz.coordinator.effects import Log, Reply, Send, SendOnceRecorded
+from lorenz.coordinator.events import (
+    ProjectReplaced,
+    StorageChanged,
+    TasksRecalled,
+    WorkflowLoaded,
+    WorkflowRejected,
+    WorkflowSaved,
+    WorkflowsRestored,
+)
+from lorenz.coordinator.state import Project, State
 from lorenz.coordinator.step import step
-from lorenz.coordinator.workflow_file import WorkflowFile
+from lorenz.coordinator.storage import retention
+from lorenz.coordinator.storage.journal import Journal
+from lorenz.coordinator.tasks.lifecycle import ids_to_recall
+from lorenz.coordinator.views.explaining import explain, find
+from lorenz.coordinator.views.snapshot import dry_run_plan, snapshot
+from lorenz.coordinator.workflow.file import WorkflowFile
+from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.model.console import say
 from lorenz.model.daemon import Boot
 from lorenz.model.messages import WEB, Changed, Fetched, Notice, Refresh, TakeSnapshot
@@ -34,9 +47,10 @@ class Coordinator(Actor):
         self._file = WorkflowFile(boot)
         self._state = State(
             options=boot.options,
+            project=Project(boot.paths.key, str(boot.paths.state), str(boot.ledger)),
             incarnation=secrets.token_hex(4),
             workflow=boot.workflow,
-            books=self._journal.store.restore(),
+            durable=self._journal.store.restore(),
             loading=True,
             recent_events=self._journal.store.recent_events(),
         )
@@ -47,17 +61,17 @@ class Coordinator(Actor):
         self._plan: list[str] = []
 
     def on_start(self) -> None:
-        books = self._state.books
-        self.in_background(lambda: self._file.restore(books))
+        durable = self._state.durable
+        self.in_background(lambda: self._file.restore(durable))
 
     def receive(self, letter: Letter) -> None:
         match message := letter.message:
             case TakeSnapshot():
-                self.link.reply(letter, views.snapshot(self._state, now_ms(), self._journal.storage))
+                self.link.reply(letter, snapshot(self._state, now_ms(), self._journal.storage))
             case Explain():
-                self.link.reply(letter, views.explain(self._state, message.issue, now_ms()))
+                self.link.reply(letter, explain(self._state, message.issue, now_ms()))
             case Find():
-                self.link.reply(letter, views.find(self._state, message.name))
+                self.link.reply(letter, find(self._state, message.name))
             case Tick():
                 self._watch_workflow()
                 self._step(letter)
@@ -65,6 +79,9 @@ class Coordinator(Actor):
             case Fetched() | Refresh():
                 self._watch_workflow()  # What was saved before a card must apply to that card.
                 self._step(letter)
+            case ProjectReplaced():  # It stays loading, so it never acts on the other project's board.
+                say(f"This project has moved, and {self._boot.workflow.path} is another. Start it in its new folder.")
+                self.link.tell_supervisor(Intend("leave"))
             case WorkflowLoaded() | WorkflowRejected() | WorkflowsRestored():
                 self._loading, self._next_load = False, time.monotonic() + RELOAD_AGAIN_SECONDS
                 self._step(letter)
@@ -75,12 +92,14 @@ class Coordinator(Actor):
 
     def _step(self, letter: Letter) -> None:
         journal, log_error, options = self._journal, self._journal.log_error, self._boot.options
+        if recalled := journal.store.recall(ids_to_recall(self._state, letter.message)):
+            self._step_own(TasksRecalled(recalled))
         self._state, effects = step(self._state, letter.message, now_ms())
         journal.write(type(letter.message).__name__, self._state, effects)
         self._changed |= bool(effects) or not isinstance(letter.message, Tick)
         for effect in effects:
             match effect:
-                case Send() if journal.ledger_error and needs_record(effect):
+                case SendOnceRecorded() if journal.ledger_error:
                     pass
                 case Send() if effect.to == SUPERVISOR:
                     self.link.tell_supervisor(effect.message)
@@ -118,10 +137,10 @@ class Coordinator(Actor):
             self._next_prune = time.monotonic() + PRUNE_SECONDS
             # A clock that jumps ahead must not age the history.
             now = min(now_ms(), self._started_at + int((time.monotonic() - self._started) * 1000))
-            trace_dir = self._boot.workflow.server.trace_dir
-            self.in_background(retention.prune(self._journal.store, self._state, trace_dir, now))
+            traces = ProjectTraces.of(self._boot)
+            self.in_background(retention.prune(self._journal.store, self._state, traces, now))
 
     def _print_plan(self) -> None:
-        if (plan := views.dry_run_plan(self._state, now_ms())) != self._plan:
+        if (plan := dry_run_plan(self._state, now_ms())) != self._plan:
             self._plan = plan
             say("\n".join(plan))

@@ -8,10 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.wire import Message
-from lorenz.coordinator.state import Chore, Question, Run, State, Timer
-from lorenz.model.jobs import JobSpec
-from lorenz.model.messages import Forget, PostNote
-from lorenz.model.runs import Event, RunRecord
+from lorenz.coordinator.effects import Effect, Log, Reply, Send
+from lorenz.coordinator.state import Job, Question, Run, State
+from lorenz.model.runs import Event
+from lorenz.model.task import Task
+from lorenz.model.time import Timer
 from lorenz.workflow.redaction import Redactor
 
 REPEAT_MS = 1000
@@ -19,53 +20,25 @@ RECENT_EVENTS = 20
 Tables = TypeVar("Tables", bound=Struct)
 
 
-class Send(Struct, frozen=True):
-    to: str
-    message: Message
-
-
-class Reply(Struct, frozen=True):
-    """To whoever sent the event."""
-
-    message: Message
-
-
-class Log(Struct, frozen=True):
-    event: Event
-    to_file: bool = True
-
-
-class Record(Struct, frozen=True):
-    run: RunRecord
-
-
-Effect = Send | Reply | Log | Record
-
-
-def needs_record(effect: Send) -> bool:
-    """These must wait until the step is on disk. Each is sent again by a later step."""
-    return isinstance(effect.message, JobSpec | Forget | PostNote)
-
-
 class Draft:
     def __init__(self, state: State, now: int) -> None:
         self.state = _copy_tables(state)
-        self.books = self.state.books = _copy_tables(state.books)
+        self.durable = self.state.durable = _copy_tables(state.durable)
         self.now = now
         self.effects: list[Effect] = []
 
-    def send(self, to: str, message: Message) -> None:
-        self.effects.append(Send(to, message))
+    def send(self, to: str, message: Message, effect: type[Send] = Send) -> None:
+        self.effects.append(effect(to, message))
 
     def reply(self, message: Message) -> None:
         self.effects.append(Reply(message))
 
-    def ask(self, topic: str, to: str, question: Callable[[str], Message]) -> None:
+    def ask(self, topic: str, to: str, question: Callable[[str], Message], effect: type[Send] = Send) -> None:
         """`question` is given an id that no other question has had."""
         self.state.questions_asked += 1
         message = question(f"{self.state.incarnation}-{self.state.questions_asked}")
-        self.state.questions[topic] = Question(to, message, self.now, self.timer(REPEAT_MS))
-        self.send(to, message)
+        self.state.questions[topic] = Question(to, message, self.now, self.timer(REPEAT_MS), effect=effect)
+        self.send(to, message, effect)
 
     def answered(self, question_id: str) -> tuple[str, Any]:
         """Close the question, and return its topic and message. A late or repeated answer has no topic."""
@@ -75,31 +48,43 @@ class Draft:
         return "", None
 
     def log(self, kind: str, message: str, issue_id: str | None = None) -> None:
-        self.note(Event(self.now, kind, self.redact(message), issue_id))
+        self.add_event(Event(self.now, kind, self.redact(message), issue_id))
 
-    def note(self, event: Event, to_file: bool = True) -> None:
+    def add_event(self, event: Event, to_file: bool = True) -> None:
         self.state.recent_events = (event, *self.state.recent_events[: RECENT_EVENTS - 1])
         self.effects.append(Log(event, to_file))
 
     def redact(self, text: str) -> str:
+        return self.redactor().text(text)
+
+    def redactor(self) -> Redactor:
         workflows = (self.state.workflow, *self.state.older_workflows.values())
-        return Redactor([secret for workflow in workflows for secret in workflow.secrets]).text(text)
+        return Redactor([secret for workflow in workflows for secret in workflow.secrets])
 
     def timer(self, wait: int) -> Timer:
         return Timer(self.now, wait)
 
     def change_run(self, run: Run, **changes: Any) -> Run:
         # An unchanged row stays the same object, which keeps the store's comparison cheap.
-        if (changed := replace(self.books.runs[run.id], **changes)) != self.books.runs[run.id]:
-            self.books.runs[run.id] = changed
-        return self.books.runs[run.id]
+        if (changed := replace(self.durable.runs[run.id], **changes)) != self.durable.runs[run.id]:
+            self.durable.runs[run.id] = changed
+        return self.durable.runs[run.id]
 
-    def add_chore(self, chore: Chore) -> None:
-        self.change_totals(chores=self.books.totals.chores + 1)
-        self.books.chores[f"chore-{self.books.totals.chores}"] = chore
+    def change_task(self, issue_id: str, **changes: Any) -> Task:
+        if (changed := replace(self.durable.tasks[issue_id], **changes)) != self.durable.tasks[issue_id]:
+            self.durable.tasks[issue_id] = changed
+        return self.durable.tasks[issue_id]
+
+    def change_slot(self, issue_id: str, index: int, **changes: Any) -> Task:
+        task = self.durable.tasks[issue_id]
+        return self.change_task(issue_id, slots=task.slots | {index: replace(task.slot(index), **changes)})
+
+    def add_job(self, job: Job) -> None:
+        self.change_totals(jobs=self.durable.totals.jobs + 1)
+        self.durable.jobs[f"job-{self.durable.totals.jobs}"] = job
 
     def change_totals(self, **changes: Any) -> None:
-        self.books.totals = replace(self.books.totals, **changes)
+        self.durable.totals = replace(self.durable.totals, **changes)
 
     def change_polling(self, **changes: Any) -> None:
         self.state.polling = replace(self.state.polling, **changes)

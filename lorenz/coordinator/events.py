@@ -2,6 +2,7 @@
 
 from actors.wire import Message
 from lorenz.model.settings import Workflow
+from lorenz.model.task import Task
 
 
 class WorkflowSaved(Message, frozen=True):
@@ -17,11 +18,21 @@ class WorkflowRejected(Message, frozen=True):
     error: str
 
 
+class ProjectReplaced(Message, frozen=True):
+    """The project's folder was moved, and another project's workflow is now at its path."""
+
+
 class WorkflowsRestored(Message, frozen=True):
     """The ledger's workflows, loaded again: the last good one, and those that live runs keep."""
 
     workflows: tuple[Workflow, ...]
     errors: tuple[str, ...] = ()
+
+
+class TasksRecalled(Message, frozen=True):
+    """Finished tasks, from the ledger, that the next event may concern."""
+
+    tasks: tuple[Task, ...]
 
 
 class StorageChanged(Message, frozen=True):

@@ -7,7 +7,18 @@ from msgspec.structs import replace
 from actors.wire import Message
 from lorenz.coordinator.draft import REPEAT_MS, Draft
 from lorenz.coordinator.state import Question
-from lorenz.model.messages import CommentsFetched, Fetch, FetchComments, Fetched, NotePosted, PostNote
+from lorenz.model.messages import (
+    CallTool,
+    CommentsFetched,
+    Fetch,
+    FetchComments,
+    Fetched,
+    IssueMoved,
+    MoveIssue,
+    NotePosted,
+    PostNote,
+    ToolResult,
+)
 
 POLL_PATIENCE, READ_PATIENCE = 600, 120  # In repeats, a second apart. Rate limits make honest reads slow too.
 
@@ -22,7 +33,7 @@ def repeat(draft: Draft) -> Iterator[Message]:
         else:
             again = replace(question, repeat=draft.timer(REPEAT_MS), repeats=question.repeats + 1)
             draft.state.questions[topic] = again
-            draft.send(question.to, question.message)
+            draft.effects.append(question.effect(question.to, question.message))
 
 
 def _give_up(question: Question) -> Message | None:
@@ -35,4 +46,8 @@ def _give_up(question: Question) -> Message | None:
             return CommentsFetched(id, error=error)
         case PostNote(id=id) if question.repeats >= READ_PATIENCE:
             return NotePosted(id)
+        case MoveIssue(id=id) if question.repeats >= READ_PATIENCE:
+            return IssueMoved(id, error)
+        case CallTool(id=id) if question.repeats >= READ_PATIENCE:
+            return ToolResult({"error": {"message": f"outcome unknown: {error}"}}, is_error=True, call=id)
     return None

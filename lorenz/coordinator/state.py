@@ -1,70 +1,62 @@
-"""All that the Coordinator knows. `Books` is on disk before anything acts on it; the rest it can ask for again."""
+"""All that the Coordinator knows. `DurableState` is on disk before anything acts on it; the rest it can ask for."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from actors.tree import Intent
 from actors.wire import Message
+from lorenz.coordinator.effects import Send
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Issue
 from lorenz.model.messages import IssueMessage, Report, Stop, ToolResult
+from lorenz.model.routing import ensemble_size
 from lorenz.model.runs import Event, Progress, Usage, Worker
-from lorenz.model.settings import HookName, Workflow
+from lorenz.model.settings import Workflow
+from lorenz.model.task import Task
+from lorenz.model.time import Timer
 from lorenz.model.workers import PlacementRefusal, Poison, WorkerStatus
+from lorenz.model.workspaces import OwnedFolder, Owner, WorkspaceLocation
 
 FIRST_BACKOFF_MS = 10_000
+READ_AGAIN_MS = 2000
+POLL, LOOKUP = "poll", "lookup"  # Topics of questions.
 
-
-class Timer(Struct, frozen=True):
-    """On the wall clock, so that it outlasts a restart. A clock jump can make it fire early, but never stall it."""
-
-    since: int = 0
-    wait: int = 0
-
-    @property
-    def due_at(self) -> int:
-        return self.since + self.wait
-
-    def is_due(self, now: int) -> bool:
-        return not self.since <= now < self.due_at
+Reading = Issue | str | None  # An issue as the tracker gave it, or why it could not, or None if it is gone.
 
 
 def backoff_ms(attempt: int, limit_ms: int) -> int:
     return min(FIRST_BACKOFF_MS << min(attempt - 1, 30), limit_ms)
 
 
-def seat(issue_id: str, slot: int) -> str:
-    """One ensemble slot of one issue. It never has two agents."""
+def slot_key(issue_id: str, slot: int) -> str:
+    """Names one slot of one issue. It never has two agents."""
     return f"{slot}:{issue_id}"
 
 
-class Site(Struct, frozen=True):
-    """Where a run worked."""
-
-    worker: Worker
-    root: str
-    folder: str | None  # The issue's, to remove when it is finished. None: runs share the root.
-    workspace: str  # The slot's.
+class Project(Struct, frozen=True):
+    id: str
+    state_folder: str
+    ledger: str
 
 
-class Check(Struct, frozen=True, kw_only=True):
-    """A status change that waits for `hooks.verify`."""
+class HandoffProgress(Struct, frozen=True, kw_only=True):
+    """An agent's call that moves its issue on, from the call until the agent knows its outcome."""
 
     number: int
     call: str
     tool: str
     arguments: dict[str, Any]
+    state: str  # Where the issue is to go.
     patience: Timer  # The caller's.
-    passed: bool = False
+    stage: Literal["checking", "passed", "answered", "settled"] = "checking"
     result: ToolResult | None = None
     caller_left: bool = False
-    settled: bool = False
     replaced: tuple[str, ...] = ()  # Earlier calls that may still be asking.
 
 
 class Run(Struct, frozen=True, kw_only=True):
-    """A claim. It stands until the Dispatcher has seen every process of the run gone."""
+    """A claim on a slot. It stands until the Dispatcher has seen every process of the run gone."""
 
     id: str
     issue: Issue
@@ -73,64 +65,63 @@ class Run(Struct, frozen=True, kw_only=True):
     attempt: int
     agent_kind: str
     workflow: str  # The digest of the one that it started with.
-    site: Site
+    location: WorkspaceLocation
     started_at: int
-    conversation: str | None = None
     token_hash: str = ""  # Set by its first report.
     progress: Progress = Progress()  # As of the last change in usage.
     events_seen: int = 0
-    inbox: tuple[IssueMessage, ...] = ()
+    heard: int = 0  # The number of the last message that reached its agent.
     calls: dict[str, Timer] = {}  # Tool calls in flight.
     wrote: bool = False  # A tool call wrote, and the issue has not been read since.
     stop: Stop | None = None
     answers: dict[str, bool] = {}
     announced: tuple[str, ...] = ()  # Approvals that people have been told of.
-    check: Check | None = None
-    earlier_sites: tuple[Site, ...] = ()  # On other machines, to be cleaned up with this one.
+    handoff: HandoffProgress | None = None
+    submitted: str | None = None  # The commit of its last hand-off that passed.
+    moved_to: str = ""  # The state that its last hand-off gave the issue.
+
+    @property
+    def number(self) -> int:
+        return int(self.id.removeprefix("run-"))
+
+    @property
+    def is_handing_off(self) -> bool:
+        return self.handoff is not None and self.handoff.stage != "settled"
 
 
-class Retry(Struct, frozen=True, kw_only=True):
-    """Every run leaves one, and a fresh read of the issue decides what becomes of it and of the workspace."""
-
+class WorkspaceJob(Struct, frozen=True, kw_only=True, tag=True):
     issue: Issue
+    owner: Owner
+    location: WorkspaceLocation
+    tries: int = 0  # Those that were cut off.
+    retry: Timer | None = None  # While it waits for its host to come back.
+
+
+class WrapUp(WorkspaceJob, frozen=True, kw_only=True):
+    """What a run left undone at its end."""
+
+    earlier: WorkspaceLocation | None = None
     slot: int
-    attempt: int
-    timer: Timer
-    site: Site
-    error: str | None = None
-    conversation: str | None = None
-    stopped: bool = False  # Its run was told to stop, so it is not expected to run again.
-    succeeded: bool = False
-    earlier_sites: tuple[Site, ...] = ()
+    size: int
+    run_number: int
+    after_run: bool
+    submitted: str | None = None
 
 
-class Chore(Struct, frozen=True):
-    hook: HookName
+class Removal(WorkspaceJob, frozen=True, kw_only=True):
+    """Of an issue's folder on one host."""
+
+
+class Notification(Struct, frozen=True, kw_only=True, tag=True):
     issue: Issue
-    site: Site
-    stdin: str = ""
+    owner: Owner
+    event: str  # JSON.
 
 
-class Park(Struct, frozen=True):
-    issue: Issue
-    reason: str
-    at: int
-    missed: Timer | None = None  # Since the tracker last listed it.
+Job = WrapUp | Removal | Notification
 
 
-class Tab(Struct, frozen=True, kw_only=True):
-    """What an issue has used of its allowance."""
-
-    at: int = 0
-    size: int = 1  # The limits on runs are for each slot.
-    idle_runs: int = 0
-    failures: int = 0
-    last_error: str | None = None
-    runs_by_state: dict[str, int] = {}
-    usage: Usage = Usage()
-
-
-class Hold(Struct, frozen=True, kw_only=True):
+class AccountBackoff(Struct, frozen=True, kw_only=True):
     """An agent kind whose account refuses. When the timer is due, one run finds out whether it still does."""
 
     reason: str
@@ -140,16 +131,11 @@ class Hold(Struct, frozen=True, kw_only=True):
     refused: tuple[str, ...] = ()  # Issues whose probes failed, oldest first. The cause may be theirs alone.
 
 
-class Cursor(Struct, frozen=True):
-    read: str  # What the tracker gave to go on from.
-    seen: str  # The issue's own cursor at that read.
-
-
 class Totals(Struct, frozen=True, kw_only=True):
     workflow: str = ""  # The digest of the last good one.
     runs: int = 0
-    chores: int = 0
-    said: int = 0
+    jobs: int = 0
+    messages: int = 0
     usage: Usage = Usage()  # Of finished runs.
     run_ms: int = 0
     day: int = 0  # In UTC, since the epoch.
@@ -158,23 +144,19 @@ class Totals(Struct, frozen=True, kw_only=True):
     last_crash_at: int = 0
 
 
-class Books(Struct, kw_only=True):
+class DurableState(Struct, kw_only=True):
     totals: Totals = Totals()
+    tasks: dict[str, Task] = {}  # By issue id: the open ones, and for a moment a finished one.
     runs: dict[str, Run] = {}
-    retries: dict[str, Retry] = {}  # By seat.
-    chores: dict[str, Chore] = {}
-    parked: dict[str, Park] = {}  # By issue id.
-    mail: dict[str, tuple[IssueMessage, ...]] = {}  # By issue id: for its next run.
-    notes: dict[str, tuple[Issue, str]] = {}  # Comments to post, by an id that outlasts a restart.
-    tabs: dict[str, Tab] = {}  # By issue id.
-    cursors: dict[str, Cursor] = {}  # By issue id.
-    holds: dict[str, Hold] = {}  # By agent kind.
+    jobs: dict[str, Job] = {}
+    comments: dict[str, tuple[Issue, str]] = {}  # To post, by an id that outlasts a restart.
+    account_backoffs: dict[str, AccountBackoff] = {}  # By agent kind.
     commands: dict[str, tuple[int, str]] = {}  # Recent ones -> when, and their answers.
     sources: dict[str, str] = {}  # Digest -> workflow text, for those in use.
 
 
 class Reservation(Struct, frozen=True, kw_only=True):
-    """A seat that counts toward the caps while it waits for a worker, and then for a last read of its issue."""
+    """A slot that counts toward the caps while it waits for a worker, and then for a last read of its issue."""
 
     issue: Issue
     slot: int
@@ -182,10 +164,13 @@ class Reservation(Struct, frozen=True, kw_only=True):
     worker: Worker | None = None
 
 
-class Contact(Struct, frozen=True, kw_only=True):
+class SessionStatus(Struct, frozen=True, kw_only=True):
+    """What a run's Session last said, and what it has been told."""
+
     report: Report
     confirmed: int = 0  # The issue was read, and still wanted, after so many turns.
     cleared: int = 0
+    confirmed_handoff: int = 0  # The issue was read after the check with this number had passed.
     failed_reads: int = 0
     missed: bool = False  # The last read did not find the issue.
     read_again: Timer | None = None
@@ -199,6 +184,7 @@ class Question(Struct, frozen=True):
     asked_at: int
     repeat: Timer
     repeats: int = 0
+    effect: type[Send] = Send
 
 
 class Polling(Struct, frozen=True, kw_only=True):
@@ -215,9 +201,10 @@ class Polling(Struct, frozen=True, kw_only=True):
 
 class State(Struct, kw_only=True):
     options: Options
+    project: Project
     incarnation: str
     workflow: Workflow
-    books: Books = field(default_factory=Books)
+    durable: DurableState = field(default_factory=DurableState)
     older_workflows: dict[str, Workflow] = {}  # Those that live runs keep, by digest.
     loading: bool = False
     reload_error: str | None = None
@@ -230,15 +217,16 @@ class State(Struct, kw_only=True):
     polling: Polling = Polling()
     to_confirm: frozenset[str] = frozenset()  # Issues for which a decision waits on a read that starts from now.
     to_refresh: frozenset[str] = frozenset()  # Issues that are merely due a read.
-    to_hear: dict[str, str] = {}  # Issues that may have new comments -> their cursors.
+    unread_comments: dict[str, str] = {}  # Issues that may have new comments -> their cursors.
+    next_idle_read: Timer = Timer()  # Of the tasks that wait for nothing but a change in the tracker.
     swept: frozenset[str] = frozenset()  # Hosts.
     next_sweep: Timer = Timer()
-    sweeping: Worker | None = None
+    sweeping: tuple[Worker, tuple[OwnedFolder, ...]] | None = None
 
-    reservations: dict[str, Reservation] = {}  # By seat.
+    reservations: dict[str, Reservation] = {}  # By slot key.
     demand_changed: bool = True
     pool_full: PlacementRefusal | None = None
-    no_place: dict[str, PlacementRefusal] = {}  # By issue id, until the next poll asks again.
+    unplaced: dict[str, PlacementRefusal] = {}  # By issue id, until the next poll asks again.
     poisoned: dict[str, Poison] = {}
     workers: tuple[WorkerStatus, ...] = ()
     pool_closed: bool = False
@@ -247,7 +235,7 @@ class State(Struct, kw_only=True):
     live_jobs: frozenset[str] | None = None  # None: the Dispatcher has not been heard yet.
     next_census: Timer = Timer()
     launches: dict[str, Timer] = {}
-    contacts: dict[str, Contact] = {}
+    sessions: dict[str, SessionStatus] = {}
     announced_due: frozenset[str] = frozenset()
 
     recent_events: tuple[Event, ...] = ()
@@ -257,26 +245,61 @@ class State(Struct, kw_only=True):
         return self.older_workflows.get(run.workflow, self.workflow)
 
     def runs_of(self, issue_id: str) -> list[Run]:
-        return [run for run in self.books.runs.values() if run.issue.id == issue_id]
+        return [run for run in self.durable.runs.values() if run.issue.id == issue_id]
+
+    def owner_of(self, task: Task) -> Owner:
+        return Owner(self.project.id, task.issue.id, task.generation)
+
+    def open_tasks(self) -> list[Task]:
+        return [task for task in self.durable.tasks.values() if task.is_open]
 
     def issues_in_hand(self) -> dict[str, Issue]:
         """Those whose changes matter to something that the Coordinator holds."""
-        books = self.books
-        held: tuple[Park | Retry | Reservation | Run, ...]
-        held = (*books.parked.values(), *books.retries.values(), *self.reservations.values(), *books.runs.values())
+        held: tuple[Task | Reservation | Run, ...]
+        held = (*self.open_tasks(), *self.reservations.values(), *self.durable.runs.values())
         return {each.issue.id: each.issue for each in held}
 
+    def unheard(self, task: Task, index: int) -> tuple[IssueMessage, ...]:
+        """The messages that are not yet in that slot's conversation."""
+        if not task.messages:
+            return ()
+        slot = task.slot(index)
+        heard = next((run.heard for run in self.runs_of(task.issue.id) if run.slot == index), slot.heard)
+        return tuple(each for each in task.messages if each.is_for(index) and each.number > max(heard, slot.delivered))
+
+    def is_ready_to_move(self, task: Task) -> bool:
+        """Every slot has handed off, and the issue has not moved on yet."""
+        if task.handed_back or not any(slot.finished for slot in task.slots.values()):
+            return False
+        size = task.size if self.runs_of(task.issue.id) else ensemble_size(task.issue, self.workflow)
+        return all(task.slot(index).finished and not self.unheard(task, index) for index in range(size))
+
+    def ready_jobs(self) -> dict[str, Job]:
+        """Those that need not wait. On one host an issue's wrap-ups come first, and then its removals one by one."""
+        jobs = self.durable.jobs
+        taken = {(job.issue.id, job.location.worker.host) for job in jobs.values() if isinstance(job, WrapUp)}
+        ready = {}
+        for key, job in jobs.items():
+            if isinstance(job, Removal):
+                if (job.issue.id, job.location.worker.host) in taken:
+                    continue
+                taken.add((job.issue.id, job.location.worker.host))
+            if isinstance(job, Notification) or job.retry is None:
+                ready[key] = job
+        return ready
+
+    def is_wrapping_up(self, issue_id: str) -> bool:
+        return any(isinstance(job, WrapUp) and job.issue.id == issue_id for job in self.ready_jobs().values())
+
+    def busy_workspaces(self) -> set[str]:
+        """The issues whose workspaces a job has in hand."""
+        return {job.issue.id for job in self.ready_jobs().values() if isinstance(job, WorkspaceJob)}
+
     def is_idle_until(self, then: int) -> bool:
-        books = self.books
-        return not (books.runs or books.retries or books.chores or self.questions or self.polling.next.is_due(then))
+        if self.durable.runs or self.questions or self.polling.next.is_due(then) or self.ready_jobs():
+            return False
+        return not any(slot.retry for task in self.durable.tasks.values() for slot in task.slots.values())
 
-    def has_chore(self, issue_id: str) -> bool:
-        return issue_id in self.tidying()
-
-    def tidying(self) -> set[str]:
-        """The issues whose workspaces a chore has in hand."""
-        return {chore.issue.id for chore in self.books.chores.values() if chore.hook != "notify"}
-
-    def strangers(self) -> frozenset[str]:
+    def unknown_jobs(self) -> frozenset[str]:
         """Live jobs that the ledger doesn't know. They are told to stop, and nothing starts until they have."""
-        return (self.live_jobs or frozenset()).difference(self.books.runs, self.books.chores)
+        return (self.live_jobs or frozenset()).difference(self.durable.runs, self.durable.jobs)

@@ -3,25 +3,23 @@
 from actors.link import SUPERVISOR
 from actors.tree import Finished, Tree
 from actors.wire import Message, Tick
-from lorenz.coordinator import (
-    accounts,
-    budgets,
-    commands,
-    handoffs,
-    hearing,
-    jobs,
-    orders,
-    parking,
-    polling,
-    questions,
-    reloading,
-    running,
-    starting,
-    sweeping,
+from lorenz.coordinator import questions
+from lorenz.coordinator.dispatch import accounts, budgets, polling, starting
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.effects import Effect
+from lorenz.coordinator.events import (
+    StorageChanged,
+    TasksRecalled,
+    WorkflowLoaded,
+    WorkflowRejected,
+    WorkflowSaved,
+    WorkflowsRestored,
 )
-from lorenz.coordinator.draft import Draft, Effect
-from lorenz.coordinator.events import StorageChanged, WorkflowLoaded, WorkflowRejected, WorkflowSaved, WorkflowsRestored
-from lorenz.coordinator.state import State
+from lorenz.coordinator.jobs import launching, sweeping
+from lorenz.coordinator.runs import handoffs, orders, reports
+from lorenz.coordinator.state import State, WrapUp
+from lorenz.coordinator.tasks import announcements, commands, comments, lifecycle, moving
+from lorenz.coordinator.workflow import reloading
 from lorenz.ledger.event_log import crash_event
 from lorenz.model import messages, workers
 from lorenz.model.operator import Command
@@ -37,14 +35,16 @@ def step(state: State, event: Message, now: int) -> tuple[State, list[Effect]]:
 def _handle(draft: Draft, event: Message) -> None:
     match event:
         case messages.Report():
-            running.on_report(draft, event)
+            reports.on_report(draft, event)
         case Tick():
+            lifecycle.on_tick(draft)
             for failure in questions.repeat(draft):
                 _handle(draft, failure)
             polling.on_tick(draft)
-            running.on_tick(draft)
+            reports.on_tick(draft)
             budgets.on_tick(draft)
             accounts.on_tick(draft)
+            launching.on_tick(draft)
         case messages.Fetched():
             polling.on_fetched(draft, event)
         case messages.TrackerChanged():
@@ -52,25 +52,29 @@ def _handle(draft: Draft, event: Message) -> None:
         case messages.Refresh():
             polling.on_refresh(draft)
         case messages.CommentsFetched():
-            hearing.on_comments(draft, event)
+            comments.on_comments(draft, event)
         case messages.NotePosted():
-            parking.on_posted(draft, event)
+            announcements.on_posted(draft, event)
         case messages.Handoff():
             handoffs.on_handoff(draft, event)
         case messages.ToolResult():
-            handoffs.on_moved(draft, event)
+            handoffs.on_tool_result(draft, event)
+        case messages.IssueMoved():
+            moving.on_moved(draft, event)
+        case TasksRecalled():
+            lifecycle.on_recalled(draft, event)
         case workers.PoolChanged():
             draft.state.demand_changed = True
         case workers.Placement():
             starting.on_placement(draft, event)
         case messages.Census():
-            jobs.on_census(draft, event)
+            launching.on_census(draft, event)
         case messages.Workspaces():
             sweeping.on_workspaces(draft, event)
         case messages.Authorize():
-            running.on_authorize(draft, event)
+            reports.on_authorize(draft, event)
         case messages.CallEnded():
-            running.on_call_ended(draft, event)
+            reports.on_call_ended(draft, event)
         case messages.Notice():
             draft.log(event.type, event.message, event.issue_id)
         case Command():
@@ -92,18 +96,18 @@ def _handle(draft: Draft, event: Message) -> None:
 def _advance(draft: Draft) -> None:
     """Do whatever the state now calls for. Since it looks at the state alone, a lost effect is simply done again."""
     state = draft.state
-    jobs.take_census(draft)
+    launching.take_census(draft)
     if state.live_jobs is None:
         return  # Nothing starts until it is known what is alive.
     if not state.loading:
         polling.advance(draft)
-        hearing.advance(draft)
-        parking.advance(draft)
+        comments.advance(draft)
+        announcements.advance(draft)
         sweeping.advance(draft)
         if not state.closing and _is_finished(state):
             state.closing = state.demand_changed = True
         starting.advance(draft)
-        jobs.advance(draft)
+        launching.advance(draft)
     if state.closing and (state.pool_closed or state.options.dry_run) and not state.finished:
         state.finished = True
         draft.send(
@@ -116,19 +120,21 @@ def _is_finished(state: State) -> bool:
         return False
     if state.options.dry_run:
         return True
-    if state.books.runs or state.live_jobs or state.launches:
+    if state.durable.runs or state.live_jobs or state.launches:
         return False
     if state.intent == "stop":
-        return True
-    return not (state.reservations or state.books.chores or state.books.notes or polling.is_reading(state))
+        return not any(isinstance(job, WrapUp) for job in state.ready_jobs().values())
+    is_moving = any(isinstance(each.message, messages.MoveIssue) for each in state.questions.values())
+    is_writing = is_moving or state.durable.comments
+    return not (state.reservations or state.ready_jobs() or is_writing or polling.is_reading(state))
 
 
 def _on_tree(draft: Draft, tree: Tree) -> None:
-    state, seen = draft.state, draft.books.totals.last_crash_at
+    state, seen = draft.state, draft.durable.totals.last_crash_at
     for service in tree.services:
         if service.last_crash and service.last_crash.at > seen:
-            draft.note(crash_event(service, draft.redact), to_file=False)  # The supervisor has written it.
-            draft.change_totals(last_crash_at=max(service.last_crash.at, draft.books.totals.last_crash_at))
+            draft.add_event(crash_event(service, draft.redact), to_file=False)  # The supervisor has written it.
+            draft.change_totals(last_crash_at=max(service.last_crash.at, draft.durable.totals.last_crash_at))
             if service.name == messages.TRACKER:
                 draft.poll_soon()  # A poll is what makes the new one watch for changes.
             state.demand_changed |= service.name == messages.POOL
@@ -136,8 +142,8 @@ def _on_tree(draft: Draft, tree: Tree) -> None:
     if tree.intent != "run" and state.reservations:
         state.reservations, state.demand_changed = {}, True
     if tree.intent == "stop" and not state.options.dry_run:
-        for run in list(draft.books.runs.values()):
-            orders.stop(draft, run, messages.Stop("the daemon was stopped"))
+        for run in list(draft.durable.runs.values()):
+            orders.stop(draft, run, messages.Stop("the daemon was stopped", resume=True))
 
 
 def _on_storage(draft: Draft, error: str | None) -> None:

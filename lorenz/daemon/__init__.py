@@ -11,7 +11,7 @@ from actors.supervisor import Exit, Plan, Supervisor
 from actors.tree import Intent, ServiceStatus
 from lorenz import __version__
 from lorenz.coordinator.actor import Coordinator
-from lorenz.coordinator.store import check_books
+from lorenz.coordinator.storage.store import prepare_state
 from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
 from lorenz.daemon.lock import DaemonLock
@@ -21,6 +21,7 @@ from lorenz.dispatcher.actor import Dispatcher
 from lorenz.ledger import schema
 from lorenz.ledger.event_log import append_events, crash_event
 from lorenz.ledger.registration import register
+from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.model.console import say
 from lorenz.model.daemon import PREFLIGHT, REAL_PATH, Boot, LockRecord, Options
 from lorenz.model.lock import guard_of
@@ -64,7 +65,7 @@ def run_daemon(
         lock = DaemonLock(paths, ledger, descriptors)
         vacate_roles(paths.state, SERVICES)
         schema.prepare(ledger)
-        check_books(ledger)
+        prepare_state(ledger, workflow, paths.key)
         make_private_folder(paths.jobs)
         has_jobs = any(job.is_live() for job in jobs_in(paths.jobs))
         listeners = listen(workflow.server, options.dashboard, paths, has_jobs, descriptors)
@@ -110,7 +111,7 @@ def _plan(boot: Boot, bus: Path, lock: DaemonLock) -> Plan:
             Service(POOL, lambda link: WorkerPool.serve(link, boot.paths.state)),
             Service(WEB, lambda link: web.serve(link, boot), listening),
         ),
-        job_main=partial(run_job, bus, boot.mcp_url, boot.workflow.server.trace_dir),
+        job_main=partial(run_job, bus, boot.mcp_url, ProjectTraces.of(boot).claim),
         bus=bus,
         roles=boot.paths.state,
         stop_seconds=2 * boot.workflow.hooks.timeout_ms / 1000 + STOP_MARGIN_SECONDS,

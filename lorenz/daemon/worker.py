@@ -22,7 +22,9 @@ from lorenz.ledger.files import write_private
 from lorenz.ledger.invites import JoinToken
 from lorenz.model.console import say
 from lorenz.model.messages import COORDINATOR, DISPATCHER
+from lorenz.model.private_folders import make_private_folder
 from lorenz.model.state_paths import StatePaths
+from lorenz.model.traces import usual_trace_folder
 from lorenz.session.main import run_job
 from lorenz.uplink.actor import Uplink, WorkerBoot
 from lorenz.workflow import templates
@@ -45,7 +47,8 @@ def run_worker(token: JoinToken, slots: int, keep_runs: bool) -> int:
     say(f"Lorenz {__version__} worker {token.name}: {slots} slots, for {token.address}. State: {paths.state}")
 
     def job_main(name: str, job: Job, spec: Message) -> None:
-        run_job(bus, mcp_url, str(boot.spools / job.folder.name / "traces"), name, job, spec)
+        spool = boot.spools / job.folder.name / "traces"
+        run_job(bus, mcp_url, lambda owner: usual_trace_folder(spool, owner.issue_id), name, job, spec)
 
     plan = Plan(
         title="lorenz worker",
@@ -71,7 +74,7 @@ def run_worker(token: JoinToken, slots: int, keep_runs: bool) -> int:
 def _prepare(paths: StatePaths, token: JoinToken, slots: int, keep_runs: bool) -> WorkerBoot:
     state, spools = paths.state, paths.state / "spools"
     for folder in (state, paths.jobs, spools):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        make_private_folder(folder)
     if try_lock(state / "worker.lock", patience_seconds=0.5) is None:
         raise StartupError(f"worker_already_running: {token.name} is running on this machine. Stop that one first.")
     return WorkerBoot(

@@ -14,7 +14,8 @@ import msgspec
 
 from lorenz.dispatcher.remote_job import Record, RemoteJob
 from lorenz.ledger.files import write_private
-from lorenz.model.traces import changes_path, trace_path
+from lorenz.model.private_folders import make_private_folder
+from lorenz.model.traces import TraceFolder, usual_trace_folder
 from lorenz.model.uplink import JobDelivery, TraceLines
 from lorenz.workflow.redaction import REDACTED, Redactor
 
@@ -53,9 +54,9 @@ class Intake:
                 return msgspec.json.decode(masked, type=type(value))
         return value
 
-    def trace_size(self, issue_id: str) -> int:
+    def trace_size(self, record: Record) -> int:
         try:
-            return trace_path(self._trace_dir, issue_id).stat().st_size
+            return self._traces(record).trace.stat().st_size
         except OSError:
             return 0
 
@@ -63,7 +64,7 @@ class Intake:
         """The offset in the job's spool up to which all is dealt with."""
         if job.spooled is None:
             job.spooled = job.record.spool_offset
-            with suppress(OSError), trace_path(self._trace_dir, job.record.issue_id).open("rb") as trace:
+            with suppress(OSError), self._traces(job.record).trace.open("rb") as trace:
                 trace.seek(job.record.trace_position)
                 job.spooled += sum(len(line.removesuffix(b"\n")) + 1 for line in trace if _is_own(job.record, line))
         return job.spooled
@@ -79,24 +80,29 @@ class Intake:
         is_exact = False
         try:
             if taken:
-                _append(trace_path(self._trace_dir, job.record.issue_id), b"\n".join(lines[:taken]) + b"\n")
+                _append(self._traces(job.record).trace, b"\n".join(lines[:taken]) + b"\n")
             is_exact = taken == skipped
         finally:
             if not is_exact:
-                job.note(trace_position=self.trace_size(job.record.issue_id), spool_offset=job.spooled)
+                job.note(trace_position=self.trace_size(job.record), spool_offset=job.spooled)
 
     def store_changes(self, record: Record, result: JobDelivery) -> None:
         """Raises OSError."""
         files = {
-            changes_path(self._trace_dir, record.issue_id, slot).with_suffix(".note"): self.masked(note)
+            self._traces(record).note(slot): self.masked(note)
             for slot, note in result.notes.items()
             if record.slot in (None, slot)
         }
         if record.slot is not None and result.patch is not None:
-            files[changes_path(self._trace_dir, record.issue_id, record.slot)] = self.masked_patch(result.patch)
+            files[self._traces(record).patch(record.slot)] = self.masked_patch(result.patch)
         for path, text in files.items():
-            _make_folders(path)
+            make_private_folder(path.parent)
             write_private(path, text.encode())
+
+    def _traces(self, record: Record) -> TraceFolder:
+        if record.trace_folder:
+            return TraceFolder(Path(record.trace_folder))
+        return usual_trace_folder(self._trace_dir, record.issue_id)
 
     def _mask(self, data: bytes) -> bytes:
         """It keeps the length, which the count depends on."""
@@ -114,15 +120,10 @@ def _is_own(record: Record, line: bytes) -> bool:
 
 def _append(path: Path, lines: bytes) -> None:
     """One write, so that they never mix with the lines of a local slot."""
-    _make_folders(path)
+    make_private_folder(path.parent)
     with open(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "ab", buffering=0) as trace:
         size = os.fstat(trace.fileno()).st_size
         if size and os.pread(trace.fileno(), 1, size - 1) != b"\n":
             lines = b"\n" + lines
         if trace.write(lines) != len(lines):
             raise OSError("a write was cut short; is the disk full?")
-
-
-def _make_folders(path: Path) -> None:
-    for folder in (path.parent.parent, path.parent):
-        folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -21,6 +21,7 @@ from lorenz.dispatcher.roster import OFFLINE_AFTER_TICKS, Peer, Roster, changes_
 from lorenz.git import home
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.files import write_private
+from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.model.daemon import Boot
 from lorenz.model.home_exchange import HomeCall
 from lorenz.model.jobs import HostJobSpec, RemovalSpec, RunSpec
@@ -63,6 +64,7 @@ class RemoteJobs:
         self._jobs = {job.record.id: job for job in RemoteJob.all_in(self._folder)}
         self._gateway = Gateway(state, actor.post, lambda: actor.actor_inbox.qsize() > INBOX_LIMIT)  # type: ignore[attr-defined]
         self._roster = Roster(state, lambda peer: self._gateway.send(peer.connection, REVOKED))
+        self._traces = ProjectTraces.of(boot)
         self._intake = Intake(boot.workflow.server.trace_dir, boot.workflow.secrets)
         self._relay = Relay(actor, boot.mcp_url, self._send)
         self._first_serial = self._serial = secrets.randbits(52)  # So that no other Dispatcher's passes for ours.
@@ -98,8 +100,9 @@ class RemoteJobs:
             slot=None if isinstance(spec, RemovalSpec) else spec.slot,
             checkout=packing.public_checkout(spec),
             terms=packing.terms_for(spec),
-            trace_position=self._intake.trace_size(spec.issue.id),
+            trace_folder=str(self._traces.claim(spec.owner).path),
         )
+        record = replace(record, trace_position=self._intake.trace_size(record))
         # Until it is sent it is not on disk, and the Coordinator would ask a new Dispatcher for it again.
         job = self._jobs[spec.id] = RemoteJob(self._folder, record)
         job.is_packing = True

@@ -29,6 +29,7 @@ class Record(Struct, frozen=True, kw_only=True):
     slot: int | None  # None: a removal, which deals with all of the slots.
     terms: Terms
     checkout: CheckoutSpec | None = None  # Without the credentials of its source.
+    trace_folder: str = ""  # Empty: the usual one.
     home: str = ""  # Set before it is first sent.
     report: Report | None = None  # The last that was worth storing.
     calls: tuple[str, ...] = ()  # The latest requests to `/mcp` that were begun.

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import signal
 import stat
 import subprocess
 import tempfile
@@ -44,6 +45,10 @@ class LocalProcess:
 
     def end(self, grace_seconds: float) -> None:
         end_tree(self._tree, grace_seconds)
+        if self._child.poll() is None or not psutil.pid_exists(self.pid):  # Else that number is a stranger's by now.
+            # A search can miss a process that keeps forking, but a signal to its group cannot.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
         self.wait(1)
 
     def _tree(self) -> list[psutil.Process]:

@@ -4,13 +4,11 @@ What Lorenz notes about `<root>/<name>` is in `<root>/.lorenz/workspaces/<name>/
 empty folder. A folder with no notes counts as set up, so one that Lorenz 0.1 or a person made is never reset.
 """
 
-import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 from posixpath import join, normpath
 
-from lorenz.hosts.hooks import HookError
 from lorenz.hosts.host import Host, UnreachableError
 
 NOTES = (".lorenz", "workspaces")
@@ -27,7 +25,6 @@ def prepare_workspace(
     path: str,
     after_create: Callable[[str], None],
     *,
-    identifier: str | None = None,
     shared: bool = False,
 ) -> str:
     """Returns the real path. What `after_create` raises passes through, and the next call starts afresh."""
@@ -44,8 +41,6 @@ def prepare_workspace(
                 host.remove(join(path, entry))
         make_root(host, root)
         host.make_folders(notes)
-        if identifier not in (None, name):
-            host.write(join(notes, "identifier"), identifier.encode())
         if slot:  # The issue's folder now holds slots, whose work a reset of the whole would lose.
             host.unlink(join(notes, PREPARING))
         host.write(unfinished, b"")
@@ -58,23 +53,6 @@ def prepare_workspace(
         host.unlink(unfinished)
         safe_segments(host, root, path, "")  # The hook may have put a symlink in the folder's place.
     return real_path
-
-
-def remove_workspace(host: Host, root: str, path: str, before_remove: Callable[[str], None]) -> None:
-    """A failed hook does not stop the removal. A WorkspaceError does."""
-    with explained(f"remove {path}"):
-        name, *slot = safe_segments(host, root, path, "refusing to remove workspace root")
-        notes = join(root, *NOTES, name)
-        discarded = join(notes, f"discarded-{secrets.token_hex(4)}")
-        if host.kind(path) == "folder":
-            with suppress(HookError):
-                before_remove(host.real_path(path))
-            # Out of the way in one step, so that a removal cut short leaves no half workspace to be used again.
-            with suppress(OSError):
-                host.make_folders(notes)
-                host.rename(path, discarded)
-        host.remove(path)
-        host.remove(discarded if slot else notes)
 
 
 def is_prepared(host: Host, root: str, path: str) -> bool:

@@ -25,6 +25,10 @@ _LIVE = """
     SELECT json_extract(body, '$.site.workspace'), json_extract(body, '$.started_at') FROM state
     WHERE section = 'runs' AND json_extract(body, '$.issue.identifier') = :identifier
     AND coalesce(json_extract(body, '$.site.worker.host'), '') = :host"""
+_ANY = """
+    SELECT 1 FROM runs WHERE issue_id = :issue_id UNION ALL
+    SELECT 1 FROM state WHERE section = 'runs' AND json_extract(body, '$.issue.id') = :issue_id
+    AND json_extract(body, '$.progress.turns_started') > 0"""
 _WORKSPACE_PATH = re.compile(rb'"workspace_path":("(?:[^"\\]|\\.){1,4096}")')
 
 
@@ -37,10 +41,9 @@ class _Use(NamedTuple):
 def former_use(ledger: Path, identifier: str, host: str) -> FormerUse:
     """Reads this project's ledger and those of the user's other projects, and changes none. Raises nothing."""
     ours = os.path.realpath(ledger)
-    others = {os.path.realpath(path) for path in (Path.home() / ".lorenz" / "state").glob("*/ledger.db")}
     uses = sorted(
         _Use(started_at, each == ours, path)
-        for each in {ours, *others}
+        for each in (ours, *map(str, other_ledgers(ledger)))
         for path, started_at in _runs(Path(each), identifier, host)
     )
     name = workspace_name(identifier)
@@ -48,6 +51,23 @@ def former_use(ledger: Path, identifier: str, host: str) -> FormerUse:
     paths = {use.path for use in uses}
     our_paths = {path for path in paths if ours_last[_issue_folder(path, name)]}
     return FormerUse(tuple(sorted(our_paths)), tuple(sorted(paths - our_paths)))
+
+
+def other_ledgers(ledger: Path) -> list[Path]:
+    """Those of the user's other projects."""
+    found = {path.resolve() for path in (Path.home() / ".lorenz" / "state").glob("*/ledger.db")}
+    return sorted(found - {ledger.resolve()})
+
+
+def has_run(ledger: Path, issue_id: str) -> bool:
+    """Whether it has a run of that issue, finished or live. One that cannot be read may have."""
+    if not ledger.exists():
+        return False
+    try:
+        with closing(sqlite3.connect(f"{ledger.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            return db.execute(_ANY, {"issue_id": issue_id}).fetchone() is not None
+    except sqlite3.Error:
+        return True
 
 
 def _issue_folder(workspace: str, name: str) -> str:

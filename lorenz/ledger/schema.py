@@ -31,6 +31,16 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         "CREATE INDEX events_by_issue ON events (issue_id)",
         "CREATE INDEX events_by_time ON events (at)",
     ),
+    (
+        # One row for each issue. `body` is a Task; the other columns repeat it for queries.
+        """CREATE TABLE tasks (
+            issue_id TEXT PRIMARY KEY, identifier TEXT NOT NULL COLLATE NOCASE, finished_at INTEGER, body TEXT NOT NULL
+        )""",
+        "CREATE INDEX tasks_by_identifier ON tasks (identifier)",
+        "CREATE INDEX tasks_by_finish ON tasks (finished_at)",
+        # The rest needs the workflow, so the Coordinator's `make_tasks` does it and removes this mark.
+        "INSERT INTO state VALUES ('upgrade', '1', '{}')",
+    ),
 )
 
 
@@ -55,6 +65,19 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
             yield db
     except (sqlite3.Error, msgspec.DecodeError) as error:
         raise LedgerError(f"ledger_unavailable: {path}: {error}") from None
+
+
+def migrated_copy(path: Path) -> sqlite3.Connection:
+    """In memory, for a reader that must not change a ledger of an earlier release. Raises sqlite3.Error."""
+    copy = sqlite3.connect(":memory:", isolation_level=None)
+    with closing(open_for_reading(path)) as db:
+        db.backup(copy)
+    _apply_migrations(copy, _version(copy, path))
+    return copy
+
+
+def is_current(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("PRAGMA user_version").fetchone()[0] == len(MIGRATIONS))
 
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
@@ -96,6 +119,7 @@ def check_pages(db: sqlite3.Connection, path: Path) -> None:
 def _empty() -> sqlite3.Connection:
     db = sqlite3.connect(":memory:")
     db.executescript(";".join(statement for migration in MIGRATIONS for statement in migration))
+    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
     return db
 
 
@@ -104,13 +128,17 @@ def _migrate(path: Path) -> None:
         version = _version(db, path)
         check_pages(db, path)
         db.execute("PRAGMA journal_mode = WAL")
-        for number, statements in enumerate(MIGRATIONS[version:], version + 1):
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                for statement in statements:
-                    db.execute(statement)
-                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {number}")
+        _apply_migrations(db, version)
+
+
+def _apply_migrations(db: sqlite3.Connection, version: int) -> None:
+    for number, statements in enumerate(MIGRATIONS[version:], version + 1):
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            for statement in statements:
+                db.execute(statement)
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {number}")
 
 
 def _version(db: sqlite3.Connection, path: Path) -> int:

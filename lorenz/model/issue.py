@@ -5,6 +5,15 @@ from typing import Literal
 from msgspec import Struct
 
 StateType = Literal["backlog", "unstarted", "started", "completed", "canceled", "triage"]
+CANCELLATIONS = ("cancelled", "canceled", "duplicate", "won't do", "wont do", "won't fix", "wontfix", "not planned")
+
+
+class IssueRef(Struct, frozen=True):
+    id: str
+    identifier: str
+    title: str
+    state: str
+    url: str | None = None
 
 
 class Blocker(Struct, frozen=True):
@@ -34,6 +43,10 @@ class Issue(Struct, frozen=True, kw_only=True):
     # Where its comments stand now. It changes whenever there may be a new one. None: the tracker has no feed.
     issue_event_cursor: str | None = None
 
+    @property
+    def ref(self) -> IssueRef:
+        return IssueRef(self.id, self.identifier, self.title, self.state, self.url)
+
 
 class Listing(Struct, frozen=True):
     """A tracker's answer. An id that was asked for and is in neither field is gone."""
@@ -57,3 +70,7 @@ class NewComments(Struct, frozen=True):
 def state_key(state: str) -> str:
     """State names compare trimmed and lower-cased."""
     return state.strip().lower()
+
+
+def is_cancellation(state: str) -> bool:
+    return state_key(state) in CANCELLATIONS

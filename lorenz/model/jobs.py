@@ -54,6 +54,7 @@ class WorkspaceJobSpec(Message, frozen=True, kw_only=True):
 class WrapUpSpec(WorkspaceJobSpec, frozen=True, kw_only=True):
     """Do what a run could not do at its end: `after_run`, and bringing its work home."""
 
+    earlier: WorkspaceLocation | None = None  # As in the run's own spec.
     slot: int
     after_run: bool
     submitted: str | None = None  # The commit that the run handed off, for the kept branch.
@@ -70,6 +71,7 @@ class NotifySpec(Message, frozen=True, kw_only=True):
 
     id: str
     issue: Issue
+    owner: Owner
     hooks: Hooks
     folder: str
     event: str  # JSON, for the hook's stdin.

@@ -4,7 +4,7 @@ Any of them may be lost or repeated. So whoever asks repeats the question until 
 messages state a whole position rather than a change.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -13,7 +13,7 @@ from lorenz.model.issue import Issue, Listing, NewComments
 from lorenz.model.jobs import JobResult
 from lorenz.model.runs import Approval, Ending, Event, Outcome, Progress, Worker
 from lorenz.model.settings import TrackerSettings, WorkerSettings
-from lorenz.model.workspaces import OwnedFolder, Owner, WorkspaceLocation
+from lorenz.model.workspaces import KeptWork, OwnedFolder, Owner, WorkspaceLocation
 
 TRACKER, COORDINATOR, DISPATCHER, POOL, WEB = SERVICES = ("tracker", "coordinator", "dispatcher", "pool", "web")
 
@@ -189,16 +189,22 @@ class Grant(Message, frozen=True):
     issue_id: str = ""
     tracker: TrackerSettings | None = None
     secrets: tuple[str, ...] = ()
-    verifies: bool = False  # Its `*_update_status` calls go by way of a Handoff.
 
 
 class Handoff(Message, frozen=True):
-    """-> HandoffAnswer, perhaps only when `hooks.verify` has run: a granted `*_update_status` call."""
+    """-> HandoffAnswer, perhaps only when `hooks.verify` has run: a granted call that moves the run's own issue."""
 
     run: str
     call: str
     name: str
     arguments: dict[str, Any]
+    state: str
+
+
+class Answerable(Message, frozen=True):
+    """Coordinator -> Web: a Handoff that was waiting has its answer, so ask again now."""
+
+    call: str
 
 
 class HandoffAnswer(Message, frozen=True):
@@ -223,11 +229,21 @@ class IssueMessage(Struct, frozen=True):
     at: int
     author: str
     text: str
+    slot: int | None = None  # None: it is for every slot.
+
+    def is_for(self, slot: int) -> bool:
+        return self.slot in (None, slot)
 
 
 class Checked(Struct, frozen=True):
+    """How far a Session got with a hand-off."""
+
     number: int
-    failure: str | None  # The end of what `hooks.verify` printed. None: it passed.
+    failure: str | None  # What the agent must be told. None: it passed.
+    step: Literal["messages", "commit", "verify"] = "verify"  # The one that failed.
+    heard: int = 0  # The number of the last message in `failure`.
+    commit: str | None = None  # What was checked.
+    work: KeptWork | None = None
 
 
 class Report(Message, frozen=True, kw_only=True):
@@ -241,6 +257,7 @@ class Report(Message, frozen=True, kw_only=True):
     between_turns: bool = False  # It waits to be cleared for the turn after `progress.turn_count`.
     events: dict[int, Event] = {}  # By number, until Orders acknowledge them.
     heard: int = 0  # The number of the last IssueMessage that reached the agent.
+    delivered: int = 0  # The same, as of the last turn that ended well.
     approvals: tuple[Approval, ...] = ()
     checked: Checked | None = None
     ending: Ending | None = None
@@ -252,6 +269,7 @@ class Stop(Struct, frozen=True):
     outcome: Outcome = "canceled"
     after_turn: bool = False  # Let the turn in flight finish first.
     resume: bool = False  # The next run goes on with the same conversation.
+    hands_back: bool = False  # Its agent has moved the issue on, so what it leaves is its work.
 
 
 class Orders(Message, frozen=True, kw_only=True):
@@ -262,10 +280,12 @@ class Orders(Message, frozen=True, kw_only=True):
     cleared: int = 0  # The issue was still this run's after so many completed turns.
     stop: Stop | None = None
     inbox: tuple[IssueMessage, ...] = ()
+    heard: int = 0  # The number of the last message that is known to have reached the agent.
     events_seen: int = 0
     answers: dict[str, bool] = {}  # Approval id -> whether it is granted.
     report_seconds: int = 1  # When there is no news. It grows with the number of runs.
-    check: int = 0  # Run `hooks.verify`, once for each number.
+    check: int = 0  # Prepare a hand-off, once for each number.
+    is_handing_off: bool = False
 
 
 # The Dispatcher, whose jobs are in `lorenz.model.jobs`.

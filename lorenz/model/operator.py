@@ -8,6 +8,7 @@ from actors.wire import Message
 from lorenz.model.issue import Issue
 from lorenz.model.settings import TrackerSettings
 from lorenz.model.snapshot import Reason
+from lorenz.model.task import Phase
 
 Verb = Literal["say", "cancel", "retry", "pause", "resume", "approve", "deny"]
 
@@ -59,3 +60,4 @@ class Explanation(Message, frozen=True):
     detail: str
     fix: str | None
     gates: tuple[Verdict, ...]
+    phase: Phase | None = None  # None: it has no open task.

@@ -72,6 +72,7 @@ class Ending(Struct, frozen=True):
     interrupted: bool = False  # By no fault of the agent's, so the next run loads its conversation.
     limit: AccountLimit | None = None
     worker_fault: WorkerFault | None = None
+    needs_person: bool = False  # No retry can help, so its issue parks.
 
 
 class Event(Struct, frozen=True):

@@ -5,7 +5,9 @@ from typing import Any, Literal, get_args
 from msgspec import Struct
 
 from actors.wire import Message
+from lorenz.model.issue import IssueRef as IssueRef
 from lorenz.model.runs import Approval, Event, RunRecord, Usage
+from lorenz.model.task_status import TaskStatus
 from lorenz.model.workers import RefusalReason, WorkerStatus
 
 Reason = Literal[
@@ -42,14 +44,6 @@ CAPACITY_LABELS: dict[Reason, str] = {
     "local_concurrency_cap": "local state concurrency cap",
     **dict.fromkeys(get_args(RefusalReason), "worker host capacity"),
 }
-
-
-class IssueRef(Struct, frozen=True):
-    id: str
-    identifier: str
-    title: str
-    state: str
-    url: str | None = None
 
 
 class Waiting(Struct, frozen=True):
@@ -131,6 +125,7 @@ class Snapshot(Message, frozen=True, kw_only=True):
     board_url: str | None = None
     active_states: tuple[str, ...] = ()
     terminal_states: tuple[str, ...] = ()
+    tasks: tuple[TaskStatus, ...] = ()  # Those that are open.
     parked: tuple[Parked, ...] = ()
     approvals: tuple[Asking, ...] = ()
     holds: tuple[Holding, ...] = ()

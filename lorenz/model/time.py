@@ -3,6 +3,22 @@
 import time
 from datetime import UTC, datetime
 
+from msgspec import Struct
+
+
+class Timer(Struct, frozen=True):
+    """On the wall clock, so that it outlasts a restart. A clock jump can make it fire early, but never stall it."""
+
+    since: int = 0
+    wait: int = 0
+
+    @property
+    def due_at(self) -> int:
+        return self.since + self.wait
+
+    def is_due(self, now: int) -> bool:
+        return not self.since <= now < self.due_at
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000

@@ -1,22 +1,37 @@
 """Where an issue's trace is. Sessions write it and Web reads it."""
 
 import hashlib
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 MAX_FOLDER_NAME = 255
 
 
-def trace_path(trace_dir: str | Path, issue_id: str) -> Path:
-    """Always `<trace_dir>/<one folder>/trace.jsonl`, whatever the id holds."""
+@dataclass(frozen=True)
+class TraceFolder:
+    """One issue's. It need not exist."""
+
+    path: Path
+
+    @property
+    def trace(self) -> Path:
+        return self.path / "trace.jsonl"
+
+    def patch(self, slot: int) -> Path:
+        """What a slot's agent changed."""
+        return self.path / f"changes-{slot}.patch"
+
+    def note(self, slot: int) -> Path:
+        """Where that work is kept."""
+        return self.path / f"changes-{slot}.note"
+
+
+def usual_trace_folder(trace_dir: str | Path, issue_id: str) -> TraceFolder:
+    """Always one folder below `trace_dir`, whatever the id holds."""
     name = quote(issue_id, safe="!*'()", errors="replace")  # As JavaScript's encodeURIComponent.
     if name in (".", ".."):
         name = name.replace(".", "%2E")
     elif not 0 < len(name) <= MAX_FOLDER_NAME:
         name = f"{name[:200]}+{hashlib.sha256(name.encode()).hexdigest()[:16]}"
-    return Path(trace_dir, name, "trace.jsonl")
-
-
-def changes_path(trace_dir: str | Path, issue_id: str, slot: int) -> Path:
-    """The patch of what a slot's agent changed. It lies beside the trace, and is kept for as long."""
-    return trace_path(trace_dir, issue_id).with_name(f"changes-{slot}.patch")
+    return TraceFolder(Path(trace_dir, name))

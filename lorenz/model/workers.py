@@ -59,7 +59,7 @@ class Demand(Message, frozen=True, kw_only=True):
     settings: WorkerSettings
     held: dict[str, Lease]  # By seat.
     wanted: tuple[Want, ...]  # In order.
-    tidying: tuple[Worker, ...] = ()  # A wrap-up or a removal needs these to stay, but holds no lease on them.
+    in_use_by_jobs: tuple[Worker, ...] = ()  # A wrap-up or a removal needs these to stay, but holds no lease on them.
     revisited: tuple[Worker, ...] = ()  # A retry wants its workspace on these, so they are not idle.
     poisoned: dict[str, Poison] = {}  # By run, until a Placement has answered it.
     closing: bool = False  # The daemon is about to exit, with no run left.

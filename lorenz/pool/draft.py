@@ -30,7 +30,7 @@ class Draft:
             for lease in (*state.demand.held.values(), *fresh):
                 self.leases.setdefault(lease.worker.id, []).append(lease.issue_id)
         # A run, a wrap-up or a removal is on these. Each may hold work that is nowhere else, so none is destroyed.
-        self.has_jobs = {*self.leases, *(worker.id for worker in (state.demand.tidying if state.demand else ()))}
+        self.has_jobs = {*self.leases, *(worker.id for worker in (state.demand.in_use_by_jobs if state.demand else ()))}
 
     @property
     def machines(self) -> list[Machine]:

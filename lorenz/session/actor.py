@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -12,15 +13,20 @@ from actors.jobs import Job
 from actors.link import Link
 from actors.signals import SignalFlag
 from actors.wire import Letter, Message, Tick
+from lorenz.git.link import HomeLink
+from lorenz.hosts.open import open_host
 from lorenz.ledger.reports import save_report
 from lorenz.model.jobs import RunSpec
 from lorenz.model.messages import COORDINATOR, Orders, Report, Stop
 from lorenz.model.runs import Ending, Event
 from lorenz.model.time import now_ms
+from lorenz.model.traces import TraceFolder
+from lorenz.model.workspaces import CheckoutSpec
 from lorenz.session.acp.desk import Desk
-from lorenz.session.helm import Helm
+from lorenz.session.control import RunControl
 from lorenz.session.transcript import Transcript
 from lorenz.session.work import Work
+from lorenz.session.workspace import JobContext
 from lorenz.workflow.redaction import Redactor
 
 TICK_MS = 1000
@@ -42,7 +48,14 @@ class Session(Actor):
     tick_seconds = TICK_MS / 1000
 
     def __init__(
-        self, link: Link, job: Job, spec: RunSpec, mcp_url: str, trace_dir: str, terminated: SignalFlag
+        self,
+        link: Link,
+        job: Job,
+        spec: RunSpec,
+        mcp_url: str,
+        traces: TraceFolder,
+        home: Callable[[CheckoutSpec], HomeLink],
+        terminated: SignalFlag,
     ) -> None:
         super().__init__(link)
         self._job, self._spec, self._terminated = job, spec, terminated
@@ -50,10 +63,12 @@ class Session(Actor):
         token = secrets.token_urlsafe(32)
         self._token_hash = hashlib.sha256(token.encode()).hexdigest()
         self._redactor = Redactor((*spec.workflow.secrets, token))
-        self._helm = Helm(lambda: self._on_change(True))
-        self._transcript = Transcript(trace_dir, spec.issue, spec.id, spec.slot, self._redactor, self._on_change)
+        self._control = RunControl(lambda: self._on_change(True))
+        self._transcript = Transcript(traces.trace, spec.issue, spec.id, spec.slot, self._redactor, self._on_change)
         self._desk = Desk(spec.workflow.approvals, self._transcript, spec.id, lambda: self._on_change(True))
-        self._work = Work(spec, self._helm, self._transcript, self._desk, mcp_url, token, trace_dir, job.folder)
+        host = open_host(spec.worker, spec.workflow.worker, job=job.folder, hurry=self._control.stop_now)
+        context = JobContext(host, spec.workflow.hooks, self._transcript, self._redactor, traces, home)
+        self._work = Work(spec, context, self._control, self._desk, mcp_url, token)
         self._orphaned = Stop(
             f"the daemon was away for over {spec.workflow.orphan_grace_ms}ms (agent.orphan_grace_ms)", resume=True
         )
@@ -81,7 +96,7 @@ class Session(Actor):
                 self._job.beat()
                 self._check_deadlines()
                 self._quiet_ticks -= 1
-                if self._quiet_ticks <= 0 or self._has_news or self._unanswered_ticks or self._helm.between_turns:
+                if self._quiet_ticks <= 0 or self._has_news or self._unanswered_ticks or self._control.between_turns:
                     self._report()
                     self._unanswered_ticks += 1
             case Worked():
@@ -93,7 +108,7 @@ class Session(Actor):
     def _perform(self) -> Worked:
         if ending := self._work.perform():
             return Worked(replace(ending, error=ending.error and self._redactor.text(ending.error)))
-        stop = self._helm.stop
+        stop = self._control.stop
         assert stop
         error = None if stop.outcome == "success" else self._redactor.text(stop.reason)
         return Worked(Ending(stop.outcome, now_ms(), error, interrupted=stop.resume))
@@ -107,27 +122,28 @@ class Session(Actor):
     def _obey(self, orders: Orders) -> None:
         self._unanswered_ticks, self._quiet_ticks = 0, orders.report_seconds
         self._unseen = {number: event for number, event in self._unseen.items() if number > orders.events_seen}
-        self._helm.obey(orders)
-        if not self._helm.stop_now.is_set():
+        self._control.obey(orders)
+        if not self._control.stop_now.is_set():
             self._desk.answer(orders.answers)
         if orders.stop and self._last_turn_ends is None:
             self._last_turn_ends = time.monotonic() + LAST_TURN_SECONDS
         # A bridge that waits for an approval may drop what it is told, or take it late.
-        if (waiting := self._helm.waiting_messages()) and not (orders.stop or self._desk.waiting):
+        is_held = orders.stop or orders.is_handing_off or self._desk.waiting
+        if (waiting := self._control.waiting_messages()) and not is_held:
             offer = (waiting[-1].number, self._transcript.progress.turns_started)
             if offer != self._offered:  # Once a turn.
                 self._offered = offer
-                self.in_background(self._helm.steer)
+                self.in_background(self._control.steer)
 
     def _check_deadlines(self) -> None:
         now = time.monotonic()
         self._desk.expire()
         if self._terminated.is_raised:
-            self._helm.halt(TERMINATED)
+            self._control.halt(TERMINATED)
         if self._unanswered_ticks * TICK_MS >= self._spec.workflow.orphan_grace_ms:
-            self._helm.halt(self._orphaned)
+            self._control.halt(self._orphaned)
         if self._last_turn_ends and now >= self._last_turn_ends:
-            self._helm.halt(Stop("its last turn took too long"))
+            self._control.halt(Stop("its last turn took too long"))
 
     def _report(self, save: bool = False, ending: Ending | None = None) -> None:
         self._has_news = False
@@ -143,12 +159,14 @@ class Session(Actor):
             pid=os.getpid(),
             token_hash=self._token_hash,
             progress=progress,
-            between_turns=self._helm.between_turns,
+            between_turns=self._control.between_turns,
             events=self._unseen,
-            heard=self._helm.heard,
+            heard=self._control.heard(progress.turns_started),
+            delivered=self._control.delivered,
             approvals=self._desk.waiting,
-            checked=self._helm.checker.checked,
+            checked=self._control.checker.checked,
             ending=ending,
+            result=self._work.result if ending else None,
         )
         if save:
             save_report(self._job, report)

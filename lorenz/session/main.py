@@ -1,6 +1,7 @@
 """What a keeper runs."""
 
 import signal
+from collections.abc import Callable
 from pathlib import Path
 
 from actors.jobs import Job
@@ -9,21 +10,34 @@ from actors.reaping import adopt_and_collect_orphans
 from actors.service import crash_with_any_thread
 from actors.signals import SignalFlag
 from actors.wire import Message
-from lorenz.model.jobs import NotifySpec, RemovalSpec, RunSpec, WrapUpSpec
+from lorenz.git.home import DirectLink
+from lorenz.git.link import HomeLink
+from lorenz.model.jobs import JobSpec, NotifySpec, RunSpec
 from lorenz.model.messages import SERVICES
 from lorenz.model.routing import agent_for
+from lorenz.model.traces import TraceFolder
+from lorenz.model.workspaces import CheckoutSpec, Owner
 from lorenz.session.actor import Session
-from lorenz.session.chore import do_chore
+from lorenz.session.jobs import do_job
+from lorenz.session.remote_home import RemoteHome
 
 
-def run_job(bus: Path, mcp_url: str, trace_dir: str, name: str, job: Job, spec: Message) -> None:
-    if isinstance(spec, WrapUpSpec | RemovalSpec | NotifySpec):
+def run_job(
+    bus: Path, mcp_url: str, traces_for: Callable[[Owner], TraceFolder], name: str, job: Job, spec: Message
+) -> None:
+    assert isinstance(spec, JobSpec)
+    is_on_worker_agent = not isinstance(spec, NotifySpec) and spec.worker.via == "agent"
+
+    def home(checkout: CheckoutSpec) -> HomeLink:
+        return RemoteHome(mcp_url, job) if is_on_worker_agent else DirectLink(checkout)
+
+    if not isinstance(spec, RunSpec):
         adopt_and_collect_orphans()
-        do_chore(job, spec, trace_dir)
-    elif isinstance(spec, RunSpec):
-        terminated = SignalFlag(signal.SIGTERM)
-        if agent_for(spec.issue, spec.workflow).executor == "acp":  # A plug-in may start children from any thread.
-            adopt_and_collect_orphans()  # Then it takes no search to know that the agent left nothing behind.
-        link = Link(name, bus, SERVICES)
-        crash_with_any_thread(link)
-        Session.serve(link, job, spec, mcp_url, trace_dir, terminated)
+        do_job(job, spec, traces_for(spec.owner), home)
+        return
+    terminated = SignalFlag(signal.SIGTERM)
+    if agent_for(spec.issue, spec.workflow).executor == "acp":  # A plug-in may start children from any thread.
+        adopt_and_collect_orphans()  # Then it takes no search to know that the agent left nothing behind.
+    link = Link(name, bus, SERVICES)
+    crash_with_any_thread(link)
+    Session.serve(link, job, spec, mcp_url, traces_for(spec.owner), home, terminated)

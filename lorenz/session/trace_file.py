@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from lorenz.model.private_folders import make_private_folder
+
 
 class TraceFile:
     """Not thread-safe. It takes no lock, since a frozen slot that held one would stop the others."""
@@ -45,8 +47,7 @@ class TraceFile:
             if status.st_nlink:
                 return self._descriptor, status.st_size
             self.close()  # Someone deleted it.
-        for folder in (self._path.parent.parent, self._path.parent):
-            folder.mkdir(0o700, parents=True, exist_ok=True)
+        make_private_folder(self._path.parent)
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         return self._descriptor, os.fstat(self._descriptor).st_size
 

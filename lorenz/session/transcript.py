@@ -4,6 +4,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,7 +12,6 @@ from msgspec.structs import replace
 from lorenz.model.issue import Issue
 from lorenz.model.runs import Event, Progress, Usage
 from lorenz.model.time import iso, now_ms
-from lorenz.model.traces import trace_path
 from lorenz.session.acp.updates import ROUTINE_STDERR, TEXT_CHUNKS, Activity
 from lorenz.session.acp.wire import CUT_MARK, dig, encode, text_at
 from lorenz.session.trace_file import TraceFile
@@ -33,7 +33,7 @@ class Transcript:
 
     def __init__(
         self,
-        trace_dir: str | None,
+        trace: Path | None,
         issue: Issue,
         run_id: str,
         slot: int,
@@ -42,10 +42,10 @@ class Transcript:
     ) -> None:
         self._issue = issue
         self._origin = {"issueId": issue.id, "issueIdentifier": issue.identifier, "runId": run_id, "slot": slot}
-        self._redactor = redactor
+        self.redactor = redactor
         self._speech = redactor.stream()
         self._on_change = on_change
-        self._file = TraceFile(trace_path(trace_dir, issue.id), self._log) if trace_dir else None
+        self._file = TraceFile(trace, self._log) if trace else None
         self._lock = threading.RLock()
         self._progress = Progress()  # Without the `last_*` fields, which change too often.
         self._activity = Activity()
@@ -126,11 +126,11 @@ class Transcript:
 
     def note_rate_limits(self, limits: dict[str, Any]) -> None:
         if len(encode(limits)) <= MAX_RATE_LIMITS_BYTES:
-            self.note(rate_limits=self._redactor.value(limits))
+            self.note(rate_limits=self.redactor.value(limits))
 
     def one_line(self, text: str, width: int, *, keep_end: bool = False) -> str:
         """Redacted before it is cut, so that no half of a secret shows, and safe to print on a terminal."""
-        text = " ".join(self._redactor.text(_TERMINAL_CODES.sub("", text)).split())
+        text = " ".join(self.redactor.text(_TERMINAL_CODES.sub("", text)).split())
         if len(text) <= width:
             return text
         return f"…{text[1 - width :]}" if keep_end else f"{text[: width - 1]}…"
@@ -155,7 +155,7 @@ class Transcript:
 
     def _render(self, message: Any) -> bytes:
         try:
-            message = self._redactor.value(message)
+            message = self.redactor.value(message)
             body = encode(message)
             width = MAX_MESSAGE_BYTES // 4
             while len(body) > MAX_MESSAGE_BYTES:

@@ -1,4 +1,4 @@
-"""What follows a turn."""
+"""How a run's first turn opens, and what follows a turn."""
 
 from typing import Literal, NamedTuple
 
@@ -7,6 +7,18 @@ from lorenz.model.routing import agent_for
 from lorenz.model.settings import AgentRecord, Workflow
 
 Kind = Literal["first", "continuation", "messages"]
+RESUMED = (
+    "Your last run on this issue was cut off, through no fault of yours. The workspace is as you left it. "
+    "Check what is already done before you do it again. The task, as it stands now:"
+)
+SENT_BACK = (
+    "You handed this issue on, and it has come back to you. Find out why from any messages below and from the "
+    "issue's comments, go on from what is in the workspace, and hand it on again. The task, as it stands now:"
+)
+SENT_BACK_AFRESH = (
+    "An earlier run handed this issue on, and it has come back. Find out why from any messages below and from the "
+    "issue's comments, and go on from what is in the workspace. The task, as it stands now:"
+)
 
 
 class Turns(NamedTuple):
@@ -27,3 +39,10 @@ def next_turn(
     if turns.prompted >= max_turns or (turns.last == "continuation" and not called_tools):
         return None
     return Turns("continuation", turns.prompted + 1, turns.for_messages)
+
+
+def opening(*, resumed: bool, sent_back: bool) -> str:
+    """What comes before the prompt, in a run that goes on from an earlier one."""
+    if sent_back:
+        return SENT_BACK if resumed else SENT_BACK_AFRESH
+    return RESUMED if resumed else ""

@@ -1,5 +1,7 @@
 """A Session's first steps, taken once before the forks. What they compile is then shared: 1 MB less for each run."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from actors.channel import as_line, from_line
@@ -34,5 +36,5 @@ def warm_up(workflow: Workflow) -> None:
     for message in (spec, Orders(run=""), Report(run="", seq=0)):
         from_line(as_line(message))
     templates.render_prompt(spec.workflow, issue, attempt=None, slot=0, ensemble_size=1)
-    Transcript("/", issue, "", 0, Redactor(()), lambda _: None).add("agent_warning", "token: https://")
+    Transcript(Path("/"), issue, "", 0, Redactor(()), lambda _: None).add("agent_warning", "token: https://")
     launch.environment(agent_for(issue, workflow), "")

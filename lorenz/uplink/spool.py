@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from lorenz.ledger.files import write_private
 from lorenz.model.jobs import HostJobSpec, RemovalSpec
 from lorenz.model.messages import EndedJob, Stop
-from lorenz.model.traces import changes_path, trace_path
+from lorenz.model.traces import usual_trace_folder
 from lorenz.model.uplink import Assignment, JobDelivery, Terms, TraceLines
 
 CHUNK_BYTES = 128 << 10  # Beats wait behind it.
@@ -33,8 +33,8 @@ class Spool:
         self.offset = 0  # The daemon has the trace up to here.
         self.result_sent_at: int | None = None
         self._folder, self._ticket = folder, ticket
-        self._trace = trace_path(folder / "traces", ticket.issue_id)
-        self._patch = changes_path(folder / "traces", ticket.issue_id, ticket.slot)
+        traces = usual_trace_folder(folder / "traces", ticket.issue_id)
+        self._trace, self._patch = traces.trace, traces.patch(ticket.slot)
 
     @classmethod
     def all_in(cls, folder: Path) -> list[Self]:

@@ -11,7 +11,7 @@ from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
 from lorenz.ledger.events import find_issue_id
 from lorenz.ledger.schema import LedgerError
-from lorenz.model.traces import trace_path
+from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.web.api.lookup import MAX_NAME_LENGTH
 from lorenz.web.api.route import Context
 from lorenz.web.api.status import current_state
@@ -108,7 +108,7 @@ class Feed(WebSocketHandler):
         return name if self._trace(name).exists() else find_issue_id(self._context.boot.ledger, name)
 
     def _trace(self, issue_id: str) -> Path:
-        return trace_path(self._context.boot.workflow.server.trace_dir, issue_id)
+        return ProjectTraces.of(self._context.boot).find(issue_id).trace
 
     async def _refuse(self, code: str, message: str) -> None:
         await self._send("error", error={"code": code, "message": message})

@@ -16,10 +16,12 @@ from lorenz.model.messages import (
     Authorize,
     CallEnded,
     CallTool,
+    DescribeMove,
     Grant,
     Handoff,
     HandoffAnswer,
     ListTools,
+    MoveDescribed,
     ToolList,
     ToolResult,
     ToolSpec,
@@ -105,10 +107,7 @@ class Mcp(Route):
             if (tool := next((tool for tool in listed.tools if tool.name == name), None)) is None:
                 return _failure(f'Unsupported tool: "{name}".', supportedTools=[tool.name for tool in listed.tools])
             wrote = not tool.read_only
-            result = None
-            if grant.verifies and name.endswith("_update_status"):
-                handoff = Handoff(grant.run or "", call, name, arguments)
-                result = (await self._ask(COORDINATOR, handoff, HandoffAnswer)).result
+            result = await self._hand_off(grant, tracker, call, name, arguments) if tool.moves else None
             message = CallTool(call, listed.incarnation, tracker, grant.issue_id, name, arguments)
             result = result or await self._ask(TRACKER, message, ToolResult)
         except Unanswered as silence:
@@ -118,6 +117,16 @@ class Mcp(Route):
         finally:
             self.peers.link.send(COORDINATOR, CallEnded(grant.run or "", call, wrote))
         return ToolResult(Redactor(grant.secrets).value(result.payload), True) if result.is_error else result
+
+    async def _hand_off(
+        self, grant: Grant, tracker: TrackerSettings, call: str, name: str, arguments: Json
+    ) -> ToolResult | None:
+        """None if the call is no hand-off, and is simply to be made."""
+        move = await self._ask(TRACKER, DescribeMove(call, tracker, grant.issue_id, name, arguments), MoveDescribed)
+        if move.refusal or move.issue_id != grant.issue_id:
+            return move.refusal
+        handoff = Handoff(grant.run or "", call, name, arguments, move.state)
+        return (await self._ask(COORDINATOR, handoff, HandoffAnswer)).result
 
     async def _authorize(self, call: str | None = None) -> tuple[Grant, TrackerSettings]:
         grant = await self._ask(COORDINATOR, Authorize(self._token_hash, call), Grant)

@@ -10,7 +10,7 @@ from weakref import WeakSet
 from actors.link import Link
 from actors.tree import Ping, Pong, Quit, ServiceStatus, Tree
 from actors.wire import Letter, Message
-from lorenz.model.messages import COORDINATOR, Changed, TakeSnapshot
+from lorenz.model.messages import COORDINATOR, Answerable, Changed, Handoff, TakeSnapshot
 from lorenz.model.snapshot import Snapshot
 
 REPEAT_SECONDS = 0.5
@@ -32,6 +32,7 @@ class Peers:
         self._watchers: WeakSet[asyncio.Event] = WeakSet()
         self.quit = asyncio.Event()
         self._questions: dict[str, asyncio.Future[Message | None]] = {}
+        self._handoffs: dict[str, tuple[Handoff, str]] = {}  # By call, each with its ref.
         self._snapshot_asked: asyncio.Task[Snapshot | None] | None = None
         self._last_snapshot: Snapshot | None = None
 
@@ -43,6 +44,8 @@ class Peers:
                 self.quit.set()
             case Tree(services=services):
                 self.services = services
+            case Answerable(call=call) if waiting := self._handoffs.get(call):
+                self.link.send(COORDINATOR, *waiting)
             case Changed():
                 for watcher in self._watchers:
                     watcher.set()
@@ -61,6 +64,8 @@ class Peers:
         """Repeat the message until it is answered. Raises Unanswered."""
         ref = secrets.token_hex(8)
         answer = self._questions[ref] = asyncio.get_running_loop().create_future()
+        if isinstance(message, Handoff):
+            self._handoffs[message.call] = message, ref
         deadline = time.monotonic() + seconds
         try:
             self.link.send(service, message, ref)
@@ -71,6 +76,8 @@ class Peers:
                     self.link.send(service, message, ref)
         finally:
             self._questions.pop(ref, None)
+            if isinstance(message, Handoff):
+                del self._handoffs[message.call]
         if not answer.done() or not isinstance(answer.result(), expected):
             raise Unanswered(service)
         return cast(Answer, answer.result())

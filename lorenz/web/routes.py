@@ -11,7 +11,7 @@ from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
 from tornado.web import Application, RequestHandler
 
-from lorenz.web.api import control, history, issues, status, steering
+from lorenz.web.api import control, history, issues, status, steering, tasks
 from lorenz.web.feed import Feed
 from lorenz.web.guard import Guard, holds_token
 from lorenz.web.handler import MAX_DRAINED_BYTES, UNAUTHORIZED, Refuse
@@ -34,6 +34,7 @@ ALL_ROUTES: Routes = [
     ("/api/v1/actors", status.Actors),
     ("/api/v1/why", status.Why),
     ("/api/v1/top", status.Top),
+    ("/api/v1/tasks", tasks.Tasks),
     ("/api/v1/runs", history.Runs),
     ("/api/v1/overview", history.Overview),
     ("/api/v1/history", history.History),
@@ -47,6 +48,7 @@ ALL_ROUTES: Routes = [
     ("/api/v1/(pause|resume)", steering.DaemonOrder),
     ("/api/v1/issues", steering.AddIssue),
     ("/api/v1/issues/([^/]+)/move", steering.MoveIssue),
+    ("/api/v1/issues/([^/]+)/restore", tasks.Restore),
     ("/api/v1/issues/([^/]+)/(say|cancel|retry|approve|deny)", steering.IssueOrder),
     ("/api/v1/([^/]+)", status.Issue),  # Last: it takes any other name for an issue's.
 ]

@@ -46,7 +46,10 @@ def load_workflow(
     root = Section(WORKFLOW, "", node, None, report)
     secrets = Secrets(environ, report, run_op=resolve_secrets)
     trackers = TrackerReader(root, secrets, path.parent)
-    tracker, pack_skills = (trackers.configured(environ), trackers.packs.skills) if to_run else (trackers.settings, [])
+    tracker, pack_skills = trackers.settings, []
+    if to_run:  # The variable lets a board's path follow the project when that is moved or copied.
+        tracker = trackers.configured({**environ, "LORENZ_WORKFLOW_DIR": os.path.realpath(path.parent)})
+        pack_skills = trackers.packs.skills
     base, by_state = read_profiles(root, tracker, path.parent)
     worker = read_workers(root, path.parent)
     if to_run:

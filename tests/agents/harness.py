@@ -8,7 +8,7 @@ from pathlib import Path
 from lorenz.hosts.local import LocalHost
 from lorenz.model.issue import Issue
 from lorenz.model.settings import AgentRecord
-from lorenz.model.traces import trace_path
+from lorenz.model.traces import usual_trace_folder
 from lorenz.session.acp.agent import Agent
 from lorenz.session.agents import McpServer
 from lorenz.session.transcript import Transcript
@@ -26,8 +26,15 @@ class Run:
         self.mcp_url = mcp_url
         self.workspace = root / "workspace"
         self.workspace.mkdir(exist_ok=True)
-        self.trace_file = trace_path(root / "traces", ISSUE.id)
-        self.transcript = Transcript(str(root / "traces"), ISSUE, "run-1", 0, Redactor([SECRET, TOKEN]), lambda _: None)
+        self.trace_file = usual_trace_folder(root / "traces", ISSUE.id).trace
+        self.transcript = Transcript(
+            usual_trace_folder(root / "traces", ISSUE.id).trace,
+            ISSUE,
+            "run-1",
+            0,
+            Redactor([SECRET, TOKEN]),
+            lambda _: None,
+        )
         record = AgentRecord(kind=kind, bridge_command=command, **record)
         mcp = McpServer("lorenz_local", mcp_url, TOKEN)
         self.agent = Agent(host or LocalHost(), record, str(self.workspace), mcp, ["TRACKER_KEY"], self.transcript)

@@ -83,6 +83,17 @@ def test_git_neither_lists_nor_cleans_the_board_that_init_makes(quick_rig):
     assert add_to(rig, workflow) == "BOARD-2" and (board / "BOARD-1.md").exists()
 
 
+def test_a_moved_project_keeps_its_board_and_a_copy_has_its_own(quick_rig):
+    rig = quick_rig()
+    project = make_repo(rig.home / "app $1")
+    assert rig.run("init", str(project / "api/WORKFLOW.md")).returncode == 0
+    assert add_to(rig, project / "api/WORKFLOW.md") == "BOARD-1"
+
+    copy, moved = shutil.copytree(project, rig.home / "copy"), project.rename(rig.home / "moved")
+
+    assert [add_to(rig, folder / "api/WORKFLOW.md") for folder in (moved, copy)] == ["BOARD-2", "BOARD-2"]
+
+
 def test_each_workflow_of_a_repository_and_each_worktree_gets_its_own_board(quick_rig):
     rig = quick_rig()
     project = make_repo(rig.home / "app")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from lorenz.cli.transcript import Ticker
-from lorenz.model.traces import changes_path
+from lorenz.model.traces import usual_trace_folder
 from lorenz.skills import SKILLS
 from tests.support.rig import until
 
@@ -42,7 +42,7 @@ def test_an_operator_follows_an_issue_and_reads_it_after_the_daemon_is_gone(quic
     until("the message in the transcript", lambda: "use v2" in followed.read_text())
     assert followed.read_text().count("make test") <= 2 and "\x1b" not in followed.read_text()
 
-    workspace, saved = rig.workspaces / name, changes_path(rig.home / ".lorenz/issues", name, 0)
+    workspace, saved = rig.workspaces / name, usual_trace_folder(rig.home / ".lorenz/issues", name).patch(0)
     (workspace / "new.txt").write_text(f"hello{ESCAPES}\n")
     assert r"+hello\x1b]0;owned" in shown(rig.run("diff", name))
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from lorenz.coordinator.events import WorkflowRejected
-from lorenz.coordinator.state import Books
+from lorenz.coordinator.state import DurableState
 from lorenz.coordinator.step import step
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker
@@ -68,17 +68,19 @@ def test_a_full_pool_is_named_as_the_reason():
 
 def test_an_ensemble_starts_together_retries_apart_and_is_removed_once(world):
     issue = world.add_issue("A-1", labels=("ensemble:3",))
-    assert [agent.spec.workspace for agent in world.agents()] == [f"/workspaces/A-1/{slot}" for slot in range(3)]
+    assert [agent.spec.location.workspace for agent in world.agents()] == [
+        f"/workspaces/A-1/{slot}" for slot in range(3)
+    ]
     world.agents()[1].fails("boom")
     world.advance(10)
     assert sorted((agent.spec.slot, agent.spec.attempt) for agent in world.agents()) == [(0, 0), (1, 1), (2, 0)]
     world.agents()[0].moves_issue("Done")
     world.advance(5)
-    assert world.chores_done == []
+    assert world.jobs_done == []
     world.agent_on(issue).finishes_turn()
     world.advance(5)
     assert world.outcomes(issue) == ["failed", "canceled", "canceled", "success"]
-    assert world.chores_done == [("before_remove", "/workspaces/A-1")]
+    assert world.jobs_done == [("removal", "/workspaces/A-1")]
 
 
 @pytest.mark.parametrize(
@@ -185,13 +187,13 @@ def test_a_killed_session_keeps_its_usage_runs_after_run_and_hands_on_its_conver
     world.advance(10)
     (run,) = world.history
     assert (run.ending.outcome, run.progress.usage.total_tokens, run.usage_partial) == ("failed", 700, True)
-    assert world.chores_done == [("after_run", "/workspaces/A-1")]
+    assert world.jobs_done == [("after_run", "/workspaces/A-1")]
     assert world.agent_on("A-1").spec.conversation == "s-run-1"
 
 
 def test_a_session_that_a_new_ledger_does_not_know_must_end_before_its_issue_starts_again(world):
     stranger = world.agent_on(world.add_issue("A-1"))
-    stranger.deaf, world.books = True, Books()
+    stranger.deaf, world.durable = True, DurableState()
     world.start()
     world.advance(30)
     assert (world.agents(), world.why("A-1").reason) == ([stranger], "workspace_busy")
@@ -220,10 +222,10 @@ def test_the_start_removes_only_finished_issues_workspaces():
 
 def test_without_isolation_every_run_works_in_the_root_and_nothing_is_removed():
     world = World(workflow(workspace=WorkspaceSettings(root="/repo", isolation="none"))).start()
-    assert world.agent_on(world.add_issue("A-1")).spec.workspace == "/repo"
+    assert world.agent_on(world.add_issue("A-1")).spec.location.workspace == "/repo"
     world.person_moves("A-1", "Done")
     world.advance(5)
-    assert world.chores_done == []
+    assert world.jobs_done == []
 
 
 def test_once_polls_once_and_waits_for_what_it_started():
@@ -263,7 +265,7 @@ def test_cancel_pause_and_messages_outlast_a_restart(world):
     assert (world.why("A-1").reason, world.why(world.add_issue("A-2")).reason) == ("parked", "paused")
     world.command("resume")
     world.person_moves("A-1", "In Progress")
-    assert [said.text for said in world.agent_on("A-1").heard] == ["use v2"]
+    assert [message.text for message in world.agent_on("A-1").heard] == ["use v2"]
 
 
 def test_a_message_that_a_run_never_heard_goes_with_the_next(world):
@@ -271,7 +273,8 @@ def test_a_message_that_a_run_never_heard_goes_with_the_next(world):
     world.command("say", "A-1", "use v2")
     agent.fails("boom")
     world.command("retry", "A-1")
-    assert [said.text for said in world.agent_on("A-1").heard] == ["use v2"]
+    assert [message.text for message in world.agent_on("A-1").heard] == ["use v2"]
+    world.agent_on("A-1").finishes_turn()
     world.agent_on("A-1").fails("boom")
     world.command("retry", "A-1")
     assert world.agent_on("A-1").heard == []
@@ -342,7 +345,7 @@ def test_why_says_that_a_worker_is_being_started_and_later_that_it_is_offline(wo
 def test_a_finished_issue_is_neither_parked_nor_written_to(world):
     world.add_issue("A-1", "Done")
     assert not world.command("cancel", "A-1").ok and not world.command("say", "A-1", "hello").ok
-    assert (world.books.parked, world.books.mail) == ({}, {})
+    assert world.tasks == {}
 
 
 def test_a_crowd_is_forked_a_few_at_a_time_and_then_reports_less_often():
@@ -350,6 +353,6 @@ def test_a_crowd_is_forked_a_few_at_a_time_and_then_reports_less_often():
     for number in range(100):
         world.add_issue(f"A-{number}")
     unheard = []
-    world.after_step = lambda _, state: unheard.append(sum(key not in state.contacts for key in state.launches))
+    world.after_step = lambda _, state: unheard.append(sum(key not in state.sessions for key in state.launches))
     world.start().advance(1)
     assert (len(world.agents()), max(unheard), world.agents()[0].orders.report_seconds) == (100, 16, 3)

@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lorenz.coordinator.gates import plan, unwanted
-from lorenz.coordinator.ranking import dispatch_order
+from lorenz.coordinator.dispatch.gates import plan, unwanted
+from lorenz.coordinator.dispatch.ranking import dispatch_order
 from lorenz.coordinator.state import Polling, State, backoff_ms
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker
 from lorenz.model.routing import agent_for, ensemble_size
 from lorenz.model.settings import Routing, TrackerSettings
 from tests.support import samples
+from tests.support.world import PROJECT
 
 STATES = ["Todo", " todo ", "In Progress", "Review", "Done", "DONE"]
 LABELS = ["bug", "lorenz:", "lorenz:api", "lorenz: web", "lorenz:claude", "ensemble:3", "ensemble:0"]
@@ -50,7 +51,9 @@ def test_a_plan_fills_the_caps_without_passing_them_and_explains_the_rest(board,
     workflow = samples.workflow(max_concurrent_agents=cap, by_state={"todo": samples.profile(state_cap=todo_cap)})
     polling = Polling(candidates={issue.id: issue for issue in sorted(board, key=dispatch_order)})
     started = Counter()
-    for issue, slots, refusal in plan(State(options=Options(), incarnation="", workflow=workflow, polling=polling), 0):
+    for issue, slots, refusal in plan(
+        State(options=Options(), project=PROJECT, incarnation="", workflow=workflow, polling=polling), 0
+    ):
         state = issue.state.strip().lower()
         room = min(cap - started.total(), todo_cap - started["todo"] if state == "todo" else cap)
         wanted = 0 if unwanted(issue, workflow.tracker) else 3 if "ensemble:3" in issue.labels else 1

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from lorenz.model import messages as m
+from lorenz.model.jobs import NotifySpec
 from lorenz.model.runs import AccountLimit, Approval
 from lorenz.model.settings import Budget, Hooks
 from tests.support.samples import workflow
@@ -19,7 +20,7 @@ def world_with(**budget):
 
 def notified(world):
     world.advance(2)
-    return [json.loads(chore.stdin)["event"] for chore in world.chore_specs if chore.hook == "notify"]
+    return [json.loads(job.event)["event"] for job in world.job_specs if isinstance(job, NotifySpec)]
 
 
 def end_runs(world, count, how):
@@ -128,7 +129,7 @@ def test_comments_reach_the_agent_once_and_in_order_also_those_made_while_the_da
     agent.finishes_turn()
     world.start().advance(20)
     agent.finishes_turn()
-    first, second, long = (said.text for said in agent.heard)
+    first, second, long = (message.text for message in agent.heard)
     assert (first, second) == ("first", "second")
     assert len(long) <= 64 << 10 and "[message shortened" in long and long.endswith("the end")
 
@@ -148,12 +149,13 @@ def test_an_approval_is_announced_once_and_answered_only_by_what_came_after_it()
     world.advance(5)
     world.start().advance(2)
     assert agent.orders.answers == {"a": False}
-    assert [said.text for said in agent.orders.inbox] == ["while you wait", "!Deny use make clean"]
+    assert [message.text for message in agent.orders.inbox] == ["while you wait", "!Deny use make clean"]
     assert not world.command("approve", "A-1").ok
 
 
-def hand_off(world, call, status="Done", **arguments):
-    replies = world.step("web", m.Handoff("run-1", call, "local_update_status", {"status": status, **arguments}))
+def hand_off(world, call, status="Done"):
+    world.sessions[0].checks_by_itself = False
+    replies = world.step("web", m.Handoff("run-1", call, "local_update_status", {"status": status}, status))
     world.settle()
     return replies[0] if replies else None
 
@@ -164,12 +166,12 @@ def finish_check(world, agent, failure):
     world.settle()
 
 
-def test_only_handing_on_ones_own_issue_needs_a_check():
+def test_only_handing_on_needs_a_check():
     world = world_with()
     world.add_issue("A-1")
-    for arguments in ({"status": "In Progress"}, {"status": "cancelled"}, {"issueId": "A-2"}):
-        assert hand_off(world, "call", **arguments) == m.HandoffAnswer(None)
-    assert hand_off(world, "call", "Review", issueId=" a-1") is None
+    for status in ("In Progress", "cancelled"):
+        assert hand_off(world, "call", status) == m.HandoffAnswer(None)
+    assert hand_off(world, "call", "Review") is None
 
 
 def test_a_failed_check_keeps_the_status_and_a_passed_one_moves_it_even_across_a_restart():
@@ -202,7 +204,7 @@ def test_a_slow_check_says_so_and_its_outcome_moves_the_status_or_is_the_next_tu
     world.advance(1)
     assert world.issues["A-1"].state == ("Todo" if failure else "Done")
     assert agent.progress.turns_started == (2 if failure else 1)
-    assert [failure in said.text for said in agent.heard] == ([True] if failure else [])
+    assert [failure in message.text for message in agent.heard] == ([True] if failure else [])
 
 
 def test_a_check_that_passes_after_a_person_has_moved_the_issue_moves_nothing():

@@ -1,7 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from lorenz.coordinator import endings, gates, reconciling
+from lorenz.coordinator.dispatch import gates
+from lorenz.coordinator.runs import endings, watching
+from lorenz.coordinator.tasks import messages, phases
 from lorenz.model.messages import EndedJob
 from lorenz.model.runs import Progress
 from tests.support.simulation import simulate
@@ -18,7 +20,8 @@ def free_the_slot_as_soon_as_the_run_is_told_to_stop(monkeypatch):
     def stop(draft, run, order):
         endings.close_run(draft, run, EndedJob(run.id, draft.now, None, "is assumed dead"))
 
-    monkeypatch.setattr(reconciling, "stop", stop)
+    monkeypatch.setattr(watching.handoffs, "on_read", lambda *_: None)
+    monkeypatch.setattr(watching, "stop", stop)
 
 
 def forget_the_global_cap(monkeypatch):
@@ -35,12 +38,33 @@ def record_no_usage_for_a_run_that_was_killed(monkeypatch):
     monkeypatch.setattr(endings, "run_record", forgetful)
 
 
+def count_a_message_as_delivered_once_it_is_heard(monkeypatch):
+    def pass_on(draft, run, ending, progress):
+        messages.mark_delivered(draft, run.issue.id, run.slot, run.heard)
+
+    monkeypatch.setattr(endings, "_pass_on_conversation", pass_on)
+
+
+def forget_what_a_reopened_conversation_has_heard(monkeypatch):
+    def pass_on(draft, run, ending, progress):
+        draft.change_slot(run.issue.id, run.slot, conversation=progress.session_id, agent_kind=run.agent_kind)
+
+    monkeypatch.setattr(endings, "_pass_on_conversation", pass_on)
+
+
+def change_the_phase_behind_the_tables_back(monkeypatch):
+    monkeypatch.setattr(phases, "enter", lambda draft, issue_id, phase, cause: draft.change_task(issue_id, phase=phase))
+
+
 @pytest.mark.parametrize(
     ("break_core", "complaint"),
     [
         (free_the_slot_as_soon_as_the_run_is_told_to_stop, "no claim on disk|two agents"),
         (forget_the_global_cap, "the global cap was passed"),
         (record_no_usage_for_a_run_that_was_killed, "usage fell"),
+        (count_a_message_as_delivered_once_it_is_heard, "lost the message"),
+        (forget_what_a_reopened_conversation_has_heard, "twice"),
+        (change_the_phase_behind_the_tables_back, "with no transition"),
     ],
 )
 def test_a_broken_core_is_caught_and_its_seed_is_named(monkeypatch, break_core, complaint):

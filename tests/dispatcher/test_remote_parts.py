@@ -28,7 +28,7 @@ from lorenz.model.settings import (
     Workflow,
     WorkspaceSettings,
 )
-from lorenz.model.traces import changes_path, trace_path
+from lorenz.model.traces import usual_trace_folder
 from lorenz.model.uplink import JobDelivery, Terms, TraceLines
 from lorenz.model.workspaces import KeptWork
 from tests.support.fleet import remote_run
@@ -49,7 +49,7 @@ def test_a_trace_arrives_whole_and_once_whatever_is_repeated_or_crashes(tmp_path
     texts = [f"{number} {SECRET if kind == 'secret' else ''}" for number, kind in enumerate(kinds)]
     odd = {"torn": b'{"message": "cut sh\n', "forged": line("run-2", "forged")}
     spool = b"".join(odd.get(kind) or line("run-1", text) for kind, text in zip(kinds, texts, strict=True))
-    trace = trace_path(folder, "i")
+    trace = usual_trace_folder(folder, "i").trace
     trace.parent.mkdir()
     trace.touch()
     intake = Intake(str(folder), [SECRET])
@@ -155,7 +155,7 @@ def test_a_delivered_patch_that_held_a_secret_does_not_apply(tmp_path):
         record = Record(id="run-1", worker="w", issue_id="i", slot=0, terms=Terms(1, 1))
         delivery = JobDelivery(EndedJob("run-1", 1, None, ""), 0, patch)
         Intake(str(tmp_path), [SECRET]).store_changes(record, delivery)
-        path = changes_path(tmp_path, "i", 0)
+        path = usual_trace_folder(tmp_path, "i").patch(0)
         assert SECRET not in path.read_text()
         return subprocess.run(["git", "apply", "--check", path], cwd=tmp_path, capture_output=True).returncode == 0
 

@@ -33,15 +33,21 @@ def test_a_live_daemon_is_found_from_the_new_place_and_from_no_other(project):
     daemon = project.daemon
     subprocess.run(["cp", "-a", "a", "copy"], cwd=project.root, check=True)
     move(project, "b")
-    (project.root / "a").mkdir()
-    (project.root / "a/WORKFLOW.md").write_text(project.workflow.read_text())
-    for stranger in ("a", "copy"):
-        assert "daemon_not_running" in lorenz(project, stranger, "stop").stdout
+    assert "daemon_not_running" in lorenz(project, "copy", "stop").stdout
     assert "daemon_already_running" in project.run("--no-tui", "--port", "0", "b/WORKFLOW.md").stderr
     assert project.run("--once", "--port", "0", "copy/WORKFLOW.md").returncode == 0
     assert not list(project.root.glob("copy/.lorenz/daemon/*.lock.json"))
     assert lorenz(project, "b", "stop").returncode == 0
     assert daemon.wait(20) == 0
+
+
+def test_a_daemon_leaves_when_another_project_takes_the_path_that_its_own_has_left(project):
+    project.serve()
+    move(project, "b")
+    (project.root / "a").mkdir()
+    (project.root / "a/WORKFLOW.md").write_text(project.workflow.read_text())
+    assert project.daemon.wait(20) == 0
+    assert "This project has moved" in project.log.read_text()
 
 
 def test_a_restart_after_a_move_keeps_its_state_and_its_token(project):

@@ -184,6 +184,6 @@ def test_init_makes_a_board_that_no_switch_of_branch_can_set_back(make_rig):
     repo = make_repo(rig.root / "app")
     rig.workflow = repo / "WORKFLOW.md"
     assert rig.run("init", "--agent", "codex", str(repo)).returncode == 0
-    assert (repo / ".lorenz/local").is_dir()  # Or `doctor --live`, the next step, warns.
+    assert (repo / ".git/lorenz-board").is_dir()  # Or `doctor --live`, the next step, warns.
     assert rig.run("add", "Answer", "--workflow", str(rig.workflow)).stdout == "BOARD-1\n"
     assert git(repo, "status", "--porcelain") == "?? WORKFLOW.md"

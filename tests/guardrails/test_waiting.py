@@ -15,10 +15,11 @@ from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.local import LocalHost
 from lorenz.model.messages import Checked, Orders, Stop
 from lorenz.model.settings import AgentRecord, Approvals, Hooks
+from lorenz.model.traces import usual_trace_folder
 from lorenz.session.acp.agent import Agent
 from lorenz.session.acp.desk import Desk
 from lorenz.session.agents import AgentError, Interrupted, McpServer
-from lorenz.session.helm import Helm
+from lorenz.session.control import RunControl
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 from tests.agents import harness
@@ -42,7 +43,9 @@ def start(tmp_path):
 
     def start(*steps, timeout_ms=60_000, **record):
         (tmp_path / "plan.json").write_text(json.dumps({"session/prompt": [steps, [END]]}))
-        transcript = Transcript(str(tmp_path), ISSUE, "run-1", 0, Redactor([SECRET]), lambda _: None)
+        transcript = Transcript(
+            usual_trace_folder(tmp_path, ISSUE.id).trace, ISSUE, "run-1", 0, Redactor([SECRET]), lambda _: None
+        )
         desk = Desk(Approvals(ask=("git push",), timeout_ms=timeout_ms), transcript, "run-1")
         command = f"{PYTHON} {Path(harness.__file__).with_name('puppet_bridge.py')} {tmp_path}"
         record = AgentRecord(kind="a", bridge_command=command, **record)
@@ -128,10 +131,12 @@ def test_a_check_fails_with_the_end_of_its_output_and_leaves_no_process(tmp_path
 
 
 def test_a_check_that_breaks_in_an_unforeseen_way_fails_and_does_not_hang_the_run():
-    helm = Helm(lambda: None)
-    helm.checker.open(lambda _: int("not a number"))
-    helm.obey(Orders(run="run-1", check=1))
-    assert until("a verdict", lambda: helm.checker.checked) == Checked(1, "hook verify could not run: ValueError")
+    control = RunControl(lambda: None)
+    control.checker.open(lambda *_: int("not a number"))
+    control.obey(Orders(run="run-1", check=1))
+    assert until("a verdict", lambda: control.checker.checked) == Checked(
+        1, "The check could not run: ValueError", "commit"
+    )
 
 
 def test_a_newer_check_replaces_the_last_and_no_turn_follows_until_it_has_ended(tmp_path):
@@ -139,25 +144,30 @@ def test_a_newer_check_replaces_the_last_and_no_turn_follows_until_it_has_ended(
         return list(map(int, (tmp_path / "pids").read_text().split()))
 
     (tmp_path / "pids").touch()
-    helm, script = Helm(lambda: None), "echo $$ >> pids; until rm go; do sleep 0.05; done 2>/dev/null"
-    helm.checker.open(lambda cancel: verify(tmp_path, script, cancel))
+    control, script = RunControl(lambda: None), "echo $$ >> pids; until rm go; do sleep 0.05; done 2>/dev/null"
+
+    def check(number, cancel):
+        verify(tmp_path, script, cancel)
+        return Checked(number, None)
+
+    control.checker.open(check)
     with ThreadPoolExecutor(1) as threads:
         try:
             for number in (1, 1, 2):
-                helm.obey(Orders(run="run-1", check=number))
+                control.obey(Orders(run="run-1", check=number))
                 until("it runs", lambda: len(pids()) == number)  # noqa: B023
-            clearance = threads.submit(helm.await_clearance, 1, 0)
-            assert not alive(pids()[0]) and not helm.between_turns
+            clearance = threads.submit(control.await_clearance, 1, 0)
+            assert not alive(pids()[0]) and not control.between_turns
             (tmp_path / "go").touch()
-            until("it asks for clearance", lambda: helm.between_turns)
-            assert helm.checker.checked == Checked(2, None) and not clearance.done()
-            helm.obey(Orders(run="run-1", check=2, cleared=1, issue=ISSUE))
+            until("it asks for clearance", lambda: control.between_turns)
+            assert control.checker.checked == Checked(2, None) and not clearance.done()
+            control.obey(Orders(run="run-1", check=2, cleared=1, issue=ISSUE))
             assert clearance.result(20) == ISSUE
 
-            helm.obey(Orders(run="run-1", check=3))
+            control.obey(Orders(run="run-1", check=3))
             until("it runs", lambda: len(pids()) == 3)
         finally:
-            helm.halt(Stop("enough"))
+            control.halt(Stop("enough"))
     until("a stop ends it", lambda: not alive(pids()[2]))
-    helm.checker.close()
-    assert helm.checker.checked.number == 2
+    control.checker.close()
+    assert control.checker.checked.number == 2

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from lorenz.coordinator.store import Store
+from lorenz.coordinator.storage.store import Store
 from lorenz.ledger import schema
 from tests.support.world import World
 
@@ -19,17 +19,17 @@ def ledger(tmp_path):
     return tmp_path / "ledger.db"
 
 
-def test_the_books_come_back_as_they_were_committed(ledger):
+def test_the_state_comes_back_as_it_was_committed(ledger):
     world, store = World(), Store(ledger)
-    world.after_step = lambda _, state: store.commit(state.books, [], [])
+    world.after_step = lambda _, state: store.commit(state.durable, [], [])
     world.start()
     for name in ("A-1", "A-2", "A-3"):
         world.agent_on(world.add_issue(name)).finishes_turn()
     world.agent_on("A-1").fails("boom")
     world.command("cancel", "A-2"), world.command("say", "A-2", "later")
-    books = Store(ledger).restore()
-    assert books == world.books
-    assert books.runs and books.retries and books.parked and books.mail and books.tabs
+    durable = Store(ledger).restore()
+    assert durable == world.durable
+    assert durable.runs and durable.tasks["A-1"].slot(0).retry and durable.tasks["A-2"].messages
 
 
 def test_migrations_run_in_order_and_a_failed_one_changes_nothing(ledger, monkeypatch):

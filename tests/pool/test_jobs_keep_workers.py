@@ -69,9 +69,9 @@ def test_nothing_destroys_a_worker_until_its_run_and_its_wrap_up_are_over(cause)
     pool, held = Pool(CLOUD), {"seat": Lease(WORKER, "A-1")}
     pool.demand(CLOUD, held=held)
     pool.demand(**CAUSES[cause], held=held)
-    pool.demand(**CAUSES[cause], tidying=(WORKER,))
+    pool.demand(**CAUSES[cause], in_use_by_jobs=(WORKER,))
     pool.state = restore(pool.state.saved)
-    pool.demand(**CAUSES[cause], tidying=(WORKER,))
+    pool.demand(**CAUSES[cause], in_use_by_jobs=(WORKER,))
     assert pool.destroyed == []
     pool.demand(**CAUSES[cause])
     assert WORKER.id in pool.destroyed
@@ -79,8 +79,8 @@ def test_nothing_destroys_a_worker_until_its_run_and_its_wrap_up_are_over(cause)
 
 def test_a_stop_does_not_wait_for_a_worker_that_has_to_stay():
     pool = Pool(CLOUD)
-    pool.demand(CLOUD, tidying=(WORKER,))
-    pool.demand(CLOUD, seconds=0, tidying=(WORKER,), closing=True)
+    pool.demand(CLOUD, in_use_by_jobs=(WORKER,))
+    pool.demand(CLOUD, seconds=0, in_use_by_jobs=(WORKER,), closing=True)
     assert pool.last(Placement).closed
     assert [machine.worker for machine in pool.state.saved.machines] == [WORKER]
 
@@ -95,7 +95,7 @@ def test_a_stop_does_not_wait_for_a_worker_that_has_to_stay():
 def test_a_reload_leaves_the_gateway_open_for_a_wrap_up(before, after):
     pool = Pool(before, worker := Worker("far", "far", "agent"))
     pool.demand(before, held={"seat": Lease(worker, "A-1")})
-    pool.demand(after, tidying=(worker,))
+    pool.demand(after, in_use_by_jobs=(worker,))
     assert pool.last(ListAgents).listen == "old:1"
     pool.demand(after)
     assert pool.last(ListAgents).listen == after.options.get("listen")

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from lorenz.model.runs import Usage
-from lorenz.model.traces import trace_path
+from lorenz.model.traces import usual_trace_folder
 from lorenz.session.transcript import MAX_MESSAGE_BYTES, Transcript
 from lorenz.workflow.redaction import Redactor
 from tests.agents.harness import ISSUE, SECRET
@@ -15,13 +15,15 @@ from tests.agents.harness import ISSUE, SECRET
 
 @pytest.fixture
 def path(tmp_path):
-    return trace_path(tmp_path / "traces", ISSUE.id)
+    return usual_trace_folder(tmp_path / "traces", ISSUE.id).trace
 
 
 @pytest.fixture
 def make(tmp_path):
     def make(slot=0, on_change=lambda _: None):
-        return Transcript(str(tmp_path / "traces"), ISSUE, "run-7", slot, Redactor([SECRET]), on_change)
+        return Transcript(
+            usual_trace_folder(tmp_path / "traces", ISSUE.id).trace, ISSUE, "run-7", slot, Redactor([SECRET]), on_change
+        )
 
     return make
 
@@ -193,9 +195,9 @@ def test_a_huge_message_is_cut_with_a_mark(make, path, message):
 @example("../x")
 @example("é" * 200)
 def test_any_id_gets_one_folder_inside_the_trace_folder(issue_id):
-    folder = trace_path("/traces", issue_id).parent
+    folder = usual_trace_folder("/traces", issue_id).path
     assert os.path.dirname(os.path.normpath(folder)) == "/traces" and len(folder.name) <= 255
 
 
 def test_an_id_is_encoded_as_existing_traces_are():
-    assert trace_path("/t", "C1:17.2/a b(é)").parent.name == "C1%3A17.2%2Fa%20b(%C3%A9)"
+    assert usual_trace_folder("/t", "C1:17.2/a b(é)").path.name == "C1%3A17.2%2Fa%20b(%C3%A9)"

@@ -2,12 +2,18 @@
 
 import pytest
 
-from lorenz.model.messages import Orders, RunSpec
+from lorenz.git.home import DirectLink
+from lorenz.hosts.open import open_host
+from lorenz.model.jobs import RunSpec
+from lorenz.model.messages import Orders
 from lorenz.model.runs import THIS_MACHINE
+from lorenz.model.traces import TraceFolder
+from lorenz.model.workspaces import Owner, WorkspaceLocation
 from lorenz.session.acp.desk import Desk
-from lorenz.session.helm import Helm
+from lorenz.session.control import RunControl
 from lorenz.session.transcript import Transcript
 from lorenz.session.work import Work
+from lorenz.session.workspace import JobContext
 from lorenz.workflow.load import load_workflow
 from lorenz.workflow.redaction import Redactor
 from tests.support import samples
@@ -21,15 +27,17 @@ def perform(make_rig, sshd, monkeypatch):
     def perform(config=None, *, root="~/work", worker=sshd.worker, script=""):
         rig = make_rig(config)
         monkeypatch.setenv("HOME", str(rig.home))
-        issue, helm = samples.issue(description=f"@probe id A-1\n{script}"), Helm(lambda: None)
-        place = {"worker": worker, "root": root, "workspace": f"{root}/A-1"}
+        issue, control = samples.issue(description=f"@probe id A-1\n{script}"), RunControl(lambda: None)
+        place = {"owner": Owner("shop", "A-1"), "location": WorkspaceLocation(worker, root, *[f"{root}/A-1"] * 2)}
         spec = RunSpec(
             id="run-1", workflow=load_workflow(rig.workflow), issue=issue, slot=0, ensemble_size=1, attempt=0, **place
         )
-        helm.obey(Orders(run="run-1"))
+        control.obey(Orders(run="run-1"))
         transcript = Transcript(None, issue, "run-1", 0, Redactor(()), lambda _: None)
         desk, url = Desk(spec.workflow.approvals, transcript), f"http://127.0.0.1:{free_port()}/mcp"
-        return Work(spec, helm, transcript, desk, url, "a-token", str(rig.home / "traces")).perform()
+        host, traces = open_host(worker, spec.workflow.worker), TraceFolder(rig.home / "traces")
+        context = JobContext(host, spec.workflow.hooks, transcript, Redactor(()), traces, DirectLink)
+        return Work(spec, context, control, desk, url, "a-token").perform()
 
     return perform
 

@@ -1,11 +1,13 @@
 """A seeded storm around the Coordinator's core. `scripts/simulate [COUNT [FIRST_SEED]]` runs many."""
 
+import re
 import sys
 from collections import Counter
 
+from lorenz.coordinator.tasks.phases import TRANSITIONS
 from lorenz.model.issue import state_key
 from lorenz.model.runs import AccountLimit
-from lorenz.model.settings import Budget, Hooks, WorkerSettings
+from lorenz.model.settings import Budget, Hooks, WorkerSettings, WorkspaceSettings
 from tests.support import samples
 from tests.support.world import Faults, World
 
@@ -27,7 +29,7 @@ class Storm:
     def __init__(self, seed):
         self.world = world = World(seed=seed)
         self.random = world.random
-        world.faults = Faults(*(self.random.choice([0, most / 5, most]) for most in (0.2, 0.2, 0.3, 0.02, 0.3)))
+        world.faults = Faults(*(self.random.choice([0, most / 5, most]) for most in (0.2, 0.2, 0.3, 0.02, 0.3, 0.3)))
         world.pool.faults = self.random.choice([0, 0.04, 0.2])
         world.workflow = self.some_workflow()
         world.known_workflows = {world.workflow.digest: world.workflow}
@@ -41,6 +43,7 @@ class Storm:
             poll_interval_ms=self.random.choice([500, 5000]),
             base=samples.profile(ensemble_size=pick(1, 2), max_retry_backoff_ms=15_000),
             by_state={"in progress": samples.profile(state_cap=pick(1, 3), max_retry_backoff_ms=15_000)},
+            workspace=WorkspaceSettings(root="/workspaces", repo=self.random.choice([None, "/repo"])),
             worker=self.some_workers(),
             hooks=Hooks(scripts={"after_run": "true", "notify": "true"}),
             budget=Budget(
@@ -87,7 +90,7 @@ class Storm:
             self.work(stormy=True)
             world.advance(0.5)
 
-        world.faults, world.disk_full = Faults(), False
+        world.faults, world.disk_full, world.unreachable = Faults(), False, False
         world.pool.faults, world.pool.down = 0, set()
         cloud = WorkerSettings(driver="cloud", disposable=True, max_workers=6, pool={"idle_reap_ms": 1000})
         world.reload(samples.workflow(budget=Budget(idle_runs=0, failures=0, issue_runs=0), worker=cloud))
@@ -97,8 +100,15 @@ class Storm:
         for _ in range(CALM_SECONDS):
             self.work(stormy=False)
             world.advance(1)
-            books = world.books
-            is_busy = self.active() or world.live or world.ended or books.runs or books.retries or books.chores
+            durable = world.durable
+            is_busy = (
+                self.active()
+                or world.live
+                or world.ended
+                or durable.runs
+                or world.state.ready_jobs()
+                or self.unsettled()
+            )
             if not (is_busy or world.pool.machines):
                 break
         self.check_the_end()
@@ -106,16 +116,28 @@ class Storm:
     def active(self):
         return [name for name, issue in self.world.issues.items() if self.world.workflow.tracker.is_active(issue.state)]
 
+    def unsettled(self):
+        return [
+            name for name, task in self.world.tasks.items() if task.is_open and task.issue != self.world.issues[name]
+        ]
+
     def disturb(self):
         world, chance, choice = self.world, self.world.chance, self.random.choice
         if chance(0.08) or not world.issues:
             labels = choice([(), (), ("ensemble:3",)])
-            world.add_issue(f"A-{len(world.issues) + 1}", labels=labels, priority=choice([None, 1, 4]))
+            world.add_issue(
+                f"A-{len(world.issues) + 1}", labels=labels, priority=choice([None, 1, 4]), issue_event_cursor="0"
+            )
         name = choice(list(world.issues))
         if chance(0.08):
             world.person_moves(name, choice(["Todo", "In Progress", "Review", "Done"]))
         if chance(0.04):
-            world.command(choice(["cancel", "retry", "retry", "pause", "resume", "resume", "say"]), name, "hello")
+            world.command(choice(["cancel", "retry", "retry", "pause", "resume", "resume"]), name)
+        if chance(0.1):
+            world.command("say", name, f"<{next(world.numbers)}>")
+        if chance(0.05):
+            world.person_comments(name, f"<{next(world.numbers)}>")
+        world.unreachable = chance(0.9 if world.unreachable else 0.01)
         if chance(0.02):
             world.reload(self.some_workflow())
         if chance(0.01):
@@ -140,11 +162,13 @@ class Storm:
                 agent.fails("out of memory", AccountLimit("rate_limit") if chance(0.2) else None)
             elif stormy and chance(0.01):
                 agent.end("failed", "no route", worker_fault=self.random.choice(["unreachable", "setup", "stall"]))
-            elif stormy and chance(0.02):
+            elif agent.between_turns and stormy and chance(0.2):
                 agent.finishes_run()
-            elif agent.between_turns:
+            elif agent.between_turns or agent.call:
                 continue
-            elif chance(0.15 if stormy else 0.5):
+            elif chance(0.12 if stormy else 0.4):
+                agent.hands_off(self.random.choice(["Review", "Review", "Done"]))
+            elif chance(0.05 if stormy else 0.1):
                 agent.moves_issue(self.random.choice(["In Progress", "Done"]))
             elif chance(0.3):
                 agent.finishes_turn(self.random.randrange(1000))
@@ -153,38 +177,70 @@ class Storm:
         world = self.world
         seats = Counter((agent.spec.issue.id, agent.spec.slot) for agent in world.agents())
         assert max(seats.values(), default=0) <= 1, f"two agents on one slot: {seats.most_common(1)}"
-        assert all(agent.spec.id in world.books.runs for agent in world.agents()), "an agent has no claim on disk"
+        assert all(agent.spec.id in world.durable.runs for agent in world.agents()), "an agent has no claim on disk"
 
-        runs, workflow = list(after.books.runs.values()), after.workflow
-        for run in (run for run in runs if run.id not in before.books.runs):
+        runs, workflow = list(after.durable.runs.values()), after.workflow
+        for run in (run for run in runs if run.id not in before.durable.runs):
             assert len(runs) <= workflow.max_concurrent_agents, "the global cap was passed"
             peers = [other for other in runs if state_key(other.issue.state) == state_key(run.issue.state)]
             assert len(peers) <= (workflow.profile(run.issue.state).state_cap or len(peers)), "a state's cap was passed"
-            sharing = sum(other.site.worker == run.site.worker for other in runs)
-            assert sharing <= (3 if run.site.worker.host else 1), "a worker has more runs than any workflow allowed"
-            assert not after.books.totals.paused and run.issue.id not in after.books.parked, "it started though held"
+            sharing = sum(other.location.worker == run.location.worker for other in runs)
+            assert sharing <= (3 if run.location.worker.host else 1), "a worker has more runs than any workflow allowed"
+            was_parked = run.issue.id in before.durable.tasks and before.durable.tasks[run.issue.id].phase == "parked"
+            is_unmoved = was_parked and before.durable.tasks[run.issue.id].issue.state == run.issue.state
+            assert not (after.durable.totals.paused or is_unmoved), "it started though held"
             self.check_budgets(after, run)
-            tab, hold = after.books.tabs.get(run.issue.id), before.books.holds.get(run.agent_kind)
-            assert not (tab and 0 < workflow.budget.failures * tab.size <= tab.failures), "it failed too often to start"
-            assert not (tab and 0 < workflow.budget.idle_runs * tab.size <= tab.idle_runs), (
-                "it idled too often to start"
-            )
-            in_state = tab.runs_by_state.get(state_key(run.issue.state), 0) if tab else 0
-            assert not (tab and 0 < workflow.budget.issue_runs * tab.size <= in_state), "it ran too often to start"
+            task, hold = after.durable.tasks[run.issue.id], before.durable.account_backoffs.get(run.agent_kind)
+            size = max(task.size, before.durable.tasks.get(run.issue.id, task).size)
+            spend, budget = task.spend, workflow.budget
+            assert not 0 < budget.failures * size <= spend.failures, "it failed too often to start"
+            assert not 0 < budget.idle_runs * size <= spend.idle_runs, "it idled too often to start"
+            in_state = spend.runs_by_state.get(state_key(run.issue.state), 0)
+            assert not 0 < budget.issue_runs * size <= in_state, "it ran too often to start"
             assert not hold or (hold.timer.is_due(world.now) and not hold.probe), "it started on a paused account"
-        for key, contact in after.contacts.items():
-            if key in before.contacts and contact.cleared > before.contacts[key].cleared:
-                self.check_budgets(after, after.books.runs[key])
+        for key, session in after.sessions.items():
+            if key in before.sessions and session.cleared > before.sessions[key].cleared:
+                self.check_budgets(after, after.durable.runs[key])
 
-        live = sum(run.progress.usage.total_tokens for run in world.books.runs.values())
-        tokens = world.books.totals.usage.total_tokens + live
+        live = sum(run.progress.usage.total_tokens for run in world.durable.runs.values())
+        tokens = world.durable.totals.usage.total_tokens + live
         assert tokens >= self.tokens_on_record, f"usage fell from {self.tokens_on_record} to {tokens}"
         self.tokens_on_record = tokens
+        self.check_tasks(before, after)
+        self.check_messages(before, after)
+
+    def check_tasks(self, before, after):
+        world = self.world
+        changes = [event.event.message for event in world.last_effects if getattr(event, "event", None)]
+        for name, task in after.durable.tasks.items():
+            known = before.durable.tasks.get(name)
+            phase = known.phase if known else "queued" if task.is_open else task.phase  # New, or recalled.
+            for old, new in re.findall(rf"^{name} (\w+) -> (\w+): .", "\n".join(changes), re.MULTILINE):
+                assert old == phase and new in TRANSITIONS[old], f"{name} went from {phase} to {new}"
+                phase = new
+            assert task.phase == phase, f"{name} became {task.phase} with no transition"
+            if after.runs_of(name):
+                assert task.phase in ("working", "parked"), f"{name} has a run, and is {task.phase}"
+            else:
+                assert task.phase != "working" or after.is_wrapping_up(name), f"{name} is working, with no run"
+            assert task.phase != "review" or not after.workflow.tracker.is_active(task.issue.state), "active, in review"
+        assert all(name in after.durable.tasks for name, task in before.durable.tasks.items() if task.is_open)
+
+    def check_messages(self, before, after):
+        """A message leaves its task only once each slot has had it in a turn that ended well, or the issue is over."""
+        for name, old in before.durable.tasks.items():
+            task = after.durable.tasks.get(name)
+            for message in {*old.messages} - {*task.messages} if task and task.is_open else ():
+                for slot in filter(message.is_for, range(task.size)) if message.author != "lorenz" else ():
+                    has_had_it = message.text in " ".join(self.world.thought_over[name, slot])
+                    is_on_its_way = any(it.slot == slot and message.text in it.text for it in task.messages)
+                    is_on_its_way |= any(run.slot == slot and run.is_handing_off for run in after.runs_of(name))
+                    assert has_had_it or is_on_its_way, f"slot {slot} of {name} lost the message {message.text}"
 
     def check_budgets(self, state, run):
-        budget, totals, tab = state.workflow.budget, state.books.totals, state.books.tabs.get(run.issue.id)
-        assert not (tab and 0 < budget.issue_tokens <= tab.usage.total_tokens), "a turn began past its issue's cap"
-        assert not (tab and 0 < budget.issue_usd <= (tab.usage.cost_usd or 0)), "a turn began past its issue's dollars"
+        budget, totals, spend = state.workflow.budget, state.durable.totals, state.durable.tasks[run.issue.id].spend
+        assert not 0 < budget.issue_tokens <= spend.usage.total_tokens, "a turn began past its issue's cap"
+        assert not 0 < budget.issue_usd <= (spend.usage.cost_usd or 0), "a turn began past its issue's dollars"
         dollars = totals.day_usage.cost_usd if totals.day == self.world.now // DAY_MS else 0
         assert not 0 < budget.daily_usd <= (dollars or 0), "a turn began past the day's dollars"
         today = totals.day_usage.total_tokens if totals.day == self.world.now // DAY_MS else 0
@@ -193,13 +249,17 @@ class Storm:
     def check_the_end(self):
         world = self.world
         assert not self.active(), f"never finished: {[(name, world.why(name).detail) for name in self.active()]}"
-        assert not (world.live or world.books.runs or world.books.retries), "something was left behind"
+        assert not (world.live or world.durable.runs), "something was left behind"
+        assert {task.phase for task in world.tasks.values()} <= {"review", "closed", "queued"}, "a task never settled"
+        for name, texts in world.conversations.items():
+            heard = Counter(re.findall(r"<\d+>", " ".join(texts)))
+            assert max(heard.values(), default=0) <= 1, f"{name} heard {heard.most_common(1)} twice"
         assert not world.pool.machines, f"machines were left running: {list(world.pool.machines)}"
         recorded = Counter(run.id for run in world.history)
         acted = [session for session in world.sessions if session.acting]
         assert all(recorded[session.spec.id] == 1 for session in acted), "a run is not on record exactly once"
         spent = sum(session.progress.usage.total_tokens for session in acted)
-        assert world.books.totals.usage.total_tokens == spent, "usage on record is not what was spent"
+        assert world.durable.totals.usage.total_tokens == spent, "usage on record is not what was spent"
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ With no `Faults` it is a calm world for telling stories. With them it is what `s
 import heapq
 import itertools
 import random
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import msgspec
@@ -15,21 +16,26 @@ from actors.link import SUPERVISOR
 from actors.tree import Tree
 from actors.wire import Tick
 from lorenz.coordinator import step as core
-from lorenz.coordinator import views
-from lorenz.coordinator.draft import Log, Record, Reply, Send, needs_record
-from lorenz.coordinator.events import StorageChanged, WorkflowLoaded, WorkflowSaved, WorkflowsRestored
-from lorenz.coordinator.state import Books, State
+from lorenz.coordinator.effects import Log, Record, Reply, Send, SendOnceRecorded
+from lorenz.coordinator.events import StorageChanged, TasksRecalled, WorkflowLoaded, WorkflowSaved, WorkflowsRestored
+from lorenz.coordinator.state import DurableState, Project, State
+from lorenz.coordinator.tasks.lifecycle import ids_to_recall
+from lorenz.coordinator.views.explaining import explain
+from lorenz.coordinator.views.snapshot import Storage, snapshot
 from lorenz.model import messages as m
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Comment, Listing, NewComments
+from lorenz.model.jobs import NotifySpec, RemovalResult, RemovalSpec, RunSpec, WrapUpResult, WrapUpSpec
 from lorenz.model.operator import Command
 from lorenz.model.runs import Ending, Progress, Usage
 from lorenz.model.workers import Demand, PoolChanged
+from lorenz.model.workspaces import KeptWork, OwnedFolder, Owner
 from tests.support import samples
 from tests.support.pool_world import PoolWorld
 
 START = 1_800_000_000_000
 TICK_MS = 250
+PROJECT = Project("shop", "/state", "/state/ledger.db")
 
 
 @dataclass
@@ -41,6 +47,7 @@ class Faults:
     delay: float = 0
     crash: float = 0
     tracker: float = 0
+    forgetting: float = 0  # That an agent cannot reopen its conversation.
 
 
 @dataclass
@@ -48,7 +55,7 @@ class Session:
     """A run's whole process tree. It acts once its first orders allow it to."""
 
     world: "World"
-    spec: m.RunSpec
+    spec: RunSpec
     token: str
     acting: bool = False
     between_turns: bool = False
@@ -57,7 +64,14 @@ class Session:
     seq: int = 0
     progress: Progress = field(default_factory=Progress)
     saved: m.Report | None = None
-    heard: list = field(default_factory=list)
+    conversation: str | None = None
+    heard: list = field(default_factory=list)  # By this run, in a prompt or in a hand-off's answer.
+    taken: int = 0
+    delivered: int = 0
+    call: m.Handoff | None = None  # It waits for this one's answer.
+    answers: list = field(default_factory=list)
+    checks_by_itself: bool = True  # Else the story sets `checked`.
+    work: KeptWork | None = None
     orders: m.Orders | None = None
     approvals: tuple = ()
     checked: m.Checked | None = None
@@ -70,10 +84,12 @@ class Session:
             token_hash=self.token,
             progress=self.progress,
             between_turns=self.between_turns,
-            heard=max((said.number for said in self.heard), default=0),
+            heard=self.taken,
+            delivered=self.delivered,
             approvals=self.approvals,
             checked=self.checked,
             ending=ending,
+            result=ending and WrapUpResult(work=self.work),
         )
         self.world.post(m.session_name(self.spec.id), m.COORDINATOR, self.saved)
 
@@ -88,16 +104,71 @@ class Session:
                 interrupted=self.stop.resume,
             )
         elif not self.acting or (self.between_turns and orders.cleared >= self.progress.turn_count):
+            if not self.acting:
+                self.open_conversation()
             self.acting, self.between_turns = True, False
-            self.heard += [said for said in orders.inbox if said not in self.heard]
+            self.hear(self.waiting_messages())
+            self.taken = max([self.taken, *(message.number for message in orders.inbox)])
             started = self.progress.turns_started + 1
             self.progress = replace(
-                self.progress, turns_started=started, workspace_path=self.spec.workspace, session_id=f"s-{self.spec.id}"
+                self.progress,
+                turns_started=started,
+                workspace_path=self.spec.location.workspace,
+                session_id=self.conversation,
             )
             self.world.workspaces.add(self.spec.issue.identifier)
             self.report()
+        elif orders.check > (self.checked.number if self.checked else 0):
+            self.check(orders.check)
+
+    def open_conversation(self):
+        is_reopened = self.spec.conversation and not self.world.chance(self.world.faults.forgetting)
+        self.conversation = self.spec.conversation if is_reopened else f"s-{self.spec.id}"
+        self.taken = self.spec.heard if is_reopened else 0
+
+    def waiting_messages(self):
+        return [message for message in self.orders.inbox if message.number > self.taken]
+
+    def hear(self, messages):
+        self.heard += messages
+        self.world.conversations.setdefault(self.conversation, []).extend(message.text for message in messages)
+
+    def check(self, number):
+        if messages := self.waiting_messages():
+            text = "\n".join(message.text for message in messages)
+            self.checked = m.Checked(number, text, "messages", heard=messages[-1].number)
+        elif self.checks_by_itself:
+            commit = f"commit-{next(self.world.numbers)}"
+            self.work = KeptWork(slot=self.spec.slot, repository="/repo", branch=f"b-{self.spec.slot}", commit=commit)
+            self.checked = m.Checked(number, None, commit=commit, work=self.work)
+        else:
+            return
+        self.report()
+
+    def hands_off(self, state="Review"):
+        """Through a tool that declares its move. Returns the answer, if there is one yet."""
+        call = f"call-{next(self.world.numbers)}"
+        self.uses_tool()
+        if any(grant.run for grant in self.world.step("web", m.Authorize(self.token, call))):
+            self.call = m.Handoff(self.spec.id, call, "local_update_status", {"status": state}, state)
+            return self.asks_again()
+        return None
+
+    def asks_again(self):
+        """As Web does while the agent waits."""
+        world, count = self.world, len(self.answers)
+        if (call := self.call) and (answers := world.step("web", call)):
+            self.call = None
+            self.answers.append(result := answers[0].result)
+            if result and result.is_error:
+                world.conversations[self.conversation].append(result.payload["error"]["message"])
+            world.post("web", m.COORDINATOR, m.CallEnded(self.spec.id, call.call, wrote=True))
+        world.settle()
+        return self.answers[-1] if self.answers[count:] else None
 
     def finishes_turn(self, tokens=100):
+        self.delivered = max(self.taken, self.orders.heard)
+        self.world.thought_over[self.spec.issue.id, self.spec.slot] += self.world.conversations[self.conversation]
         usage = self.progress.usage + Usage(tokens, 0, tokens, tokens / 1024)
         self.progress = replace(self.progress, turn_count=self.progress.turn_count + 1, usage=usage)
         self.between_turns = True
@@ -143,10 +214,12 @@ class World:
         self.in_flight, self.last_to = [], {m.DISPATCHER: 0, m.POOL: 0}
         self.pool = PoolWorld(self)
         self.issues, self.unreadable, self.tracker_error, self.fetches = {}, {}, None, []
-        self.workspaces, self.chores_done, self.chore_specs = set(), [], []
+        self.workspaces, self.jobs_done, self.job_specs, self.unreachable = set(), [], [], False
+        self.conversations, self.thought_over = {}, defaultdict(list)  # The latter: by slot, in turns that ended well.
+        self.tasks, self.move_error = {}, None  # The ledger's, finished ones too.
         self.comments, self.posted = {}, {}
         self.live, self.ended, self.sessions = {}, {}, []
-        self.books, self.history, self.events, self.unsaved, self.disk_full = Books(), [], [], [], False
+        self.durable, self.history, self.events, self.unsaved, self.disk_full = DurableState(), [], [], [], False
         self.intent, self.exit_status, self.state, self.eager = "run", None, None, True
         self.after_step = lambda before, after: None
 
@@ -158,12 +231,18 @@ class World:
 
     def start(self):
         """Also a restart: all but the ledger is forgotten."""
-        books = msgspec.json.decode(msgspec.json.encode(self.books), type=Books)
+        durable = msgspec.json.decode(msgspec.json.encode(self.durable), type=DurableState)
+        durable.tasks = {key: task for key, task in durable.tasks.items() if task.is_open}
         incarnation, self.unsaved = str(next(self.numbers)), []
         self.state = State(
-            options=self.options, incarnation=incarnation, workflow=self.workflow, books=books, loading=True
+            options=self.options,
+            project=PROJECT,
+            incarnation=incarnation,
+            workflow=self.workflow,
+            durable=durable,
+            loading=True,
         )
-        kept = [self.known_workflows[digest] for digest in books.sources]
+        kept = [self.known_workflows[digest] for digest in durable.sources]
         self.post("coordinator", m.COORDINATOR, WorkflowsRestored((self.workflow, *kept)), reliable=True)
         self.post(SUPERVISOR, m.COORDINATOR, Tree(self.intent, ()), reliable=True)
         self.settle()
@@ -214,7 +293,9 @@ class World:
             self.pool.tick()
             if self.elapsed % 1000 == 0:
                 for job in list(self.live.values()):
-                    job.report() if isinstance(job, Session) else self.finish_chore(job)
+                    job.report() if isinstance(job, Session) else self.finish_job(job)
+                for agent in self.agents():
+                    agent.asks_again()
             self.deliver()
 
     def settle(self):
@@ -228,10 +309,13 @@ class World:
         return list(self.posted.values())
 
     def snapshot(self):
-        return views.snapshot(self.state, self.now, views.Storage(START))
+        return snapshot(self.state, self.now, Storage(START))
 
     def why(self, name):
-        return views.explain(self.state, self.issues[name], self.now)
+        return explain(self.state, self.issues[name], self.now)
+
+    def phase(self, name):
+        return self.tasks[name].phase
 
     def agents(self, name=None):
         acting = [job for job in self.live.values() if isinstance(job, Session) and job.acting]
@@ -256,7 +340,7 @@ class World:
         copies = 1 if reliable else 0 if self.chance(self.faults.drop) else 2 if self.chance(self.faults.double) else 1
         for _ in range(copies):
             at = self.elapsed + (self.random.randrange(4000) if not reliable and self.chance(self.faults.delay) else 0)
-            if to in self.last_to:  # ZeroMQ keeps one link's order. Demands, and a chore's Forget, rely on that.
+            if to in self.last_to:  # ZeroMQ keeps one link's order. Demands, and a job's Forget, rely on that.
                 at = self.last_to[to] = max(at, self.last_to[to])
             heapq.heappush(self.in_flight, (at, next(self.numbers), sender, to, message, self.state))
 
@@ -273,21 +357,25 @@ class World:
 
     def step(self, sender, event):
         """As the actor does it, but it may crash before the record, or between any two effects. Returns the replies."""
+        if recalled := [self.tasks[key] for key in sorted(ids_to_recall(self.state, event) & self.tasks.keys())]:
+            self.step("coordinator", TasksRecalled(tuple(recalled)))
         before = self.state
         self.state, effects = core.step(before, event, self.now)
+        self.last_effects = effects
         crashes = self.chance(self.faults.crash)
         self.unsaved += [effect for effect in effects if isinstance(effect, Log | Record)]
         if crashes and self.chance(0.3):
             effects = []
         elif not self.disk_full:
-            self.books = self.state.books
+            self.durable = self.state.durable
+            self.tasks |= self.durable.tasks
             self.history += [effect.run for effect in self.unsaved if isinstance(effect, Record)]
             self.events += [effect.event for effect in self.unsaved if isinstance(effect, Log)]
             self.unsaved = []
         self.after_step(before, self.state)
         effects = effects[: self.random.randrange(len(effects) + 1)] if crashes else effects
         for effect in effects:
-            if isinstance(effect, Send) and not (self.disk_full and needs_record(effect)):
+            if isinstance(effect, Send) and not (self.disk_full and isinstance(effect, SendOnceRecorded)):
                 self.post(m.COORDINATOR, effect.to, effect.message, reliable=effect.to == SUPERVISOR)
             elif isinstance(effect, Reply):
                 self.post(m.COORDINATOR, sender, effect.message)
@@ -305,11 +393,11 @@ class World:
                 self.post(to, m.COORDINATOR, self.fetch(message))
             case Demand():
                 self.pool.receive(message)
-            case m.RunSpec() if message.id not in self.live | self.ended:
+            case RunSpec() if message.id not in self.live | self.ended:
                 self.live[message.id] = session = Session(self, message, f"token-{next(self.numbers)}")
                 self.sessions.append(session)
                 session.report()
-            case m.ChoreSpec() if message.id not in self.live | self.ended:
+            case WrapUpSpec() | RemovalSpec() | NotifySpec() if message.id not in self.live | self.ended:
                 self.live[message.id] = message
             case m.FetchComments():
                 comments = self.comments.get(message.issue_id, [])
@@ -318,15 +406,25 @@ class World:
             case m.PostNote():
                 self.posted.setdefault(message.id, message.markdown)
                 self.post(to, m.COORDINATOR, m.NotePosted(message.id))
+            case m.CallTool() if self.move_error:
+                self.post(to, m.COORDINATOR, m.ToolResult({"error": {"message": self.move_error}}, True, message.id))
             case m.CallTool():
                 self.set_state(message.issue_id, message.arguments["status"])
                 self.post(to, m.COORDINATOR, m.ToolResult({"ok": True}, call=message.id))
+            case m.MoveIssue():
+                if not self.move_error:
+                    self.set_state(message.issue_id, message.state)
+                self.post(to, m.COORDINATOR, m.IssueMoved(message.id, self.move_error))
+            case m.Answerable():
+                for agent in self.agents():
+                    agent.asks_again()
             case m.TakeCensus():
                 self.send_census(message.expected)
             case m.Forget():
                 self.ended = {key: job for key, job in self.ended.items() if key not in message.ids}
             case m.ListWorkspaces():
-                self.post(to, m.COORDINATOR, m.Workspaces(message.id, tuple(sorted(self.workspaces))))
+                found = (OwnedFolder(Owner(PROJECT.id, name), name) for name in sorted(self.workspaces))
+                self.post(to, m.COORDINATOR, m.Workspaces(message.id, tuple(found)))
             case m.Orders() if message.run in self.live:
                 self.live[message.run].obey(message)
             case _ if to == SUPERVISOR:
@@ -343,13 +441,21 @@ class World:
         readable = tuple(issue for issue in found if issue.id not in self.unreadable)
         return m.Fetched(request.id, Listing(readable, dict(self.unreadable)))
 
-    def finish_chore(self, chore):
-        assert not self.agents(chore.issue.id) or chore.hook != "before_remove", "removed a workspace under an agent"
-        if chore.hook == "before_remove":
-            self.workspaces.discard(chore.issue.identifier)
-        self.chore_specs.append(chore)
-        self.chores_done.append((chore.hook, chore.workspace))
-        self.job_gone(chore.id, m.Report(run=chore.id, seq=1, ending=Ending("success", self.now)))
+    def finish_job(self, job):
+        ending, result = Ending("success", self.now), None
+        if self.unreachable and not isinstance(job, NotifySpec):
+            ending = Ending("failed", self.now, "no route to the host", interrupted=True)
+        elif isinstance(job, RemovalSpec):
+            hosts = [agent.spec.worker.host for agent in self.agents(job.issue.id)]
+            assert job.worker.host not in hosts, "removed a workspace under an agent"
+            self.workspaces.discard(job.issue.identifier)
+            self.jobs_done.append(("removal", job.location.folder))
+            result = RemovalResult(removed=True)
+        elif isinstance(job, WrapUpSpec):
+            self.jobs_done.append(("after_run" if job.after_run else "wrap-up", job.location.workspace))
+            result = WrapUpResult()
+        self.job_specs.append(job)
+        self.job_gone(job.id, m.Report(run=job.id, seq=1, ending=ending, result=result))
 
     def job_gone(self, key, report):
         del self.live[key]

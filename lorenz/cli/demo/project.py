@@ -13,9 +13,8 @@ import click
 from actors.jobs import jobs_in
 from lorenz.cli.demo import agent as scripted
 from lorenz.cli.starter import render
-from lorenz.hosts.repo import CACHES, cache_name
 from lorenz.model.state_paths import StatePaths
-from lorenz.model.traces import changes_path
+from lorenz.model.traces import usual_trace_folder
 from lorenz.tracker.local.board import Board
 
 
@@ -60,7 +59,7 @@ class Project:
 
     def whereabouts(self, issue_id: str) -> str:
         """Where Lorenz says that this card's work is."""
-        note = changes_path(self.folder / "traces", issue_id, 0).with_suffix(".note")
+        note = usual_trace_folder(self.folder / "traces", issue_id).note(0)
         return note.read_text(encoding="utf-8").strip() if note.exists() else ""
 
     def has_workspace(self, issue_id: str) -> bool:
@@ -72,9 +71,7 @@ class Project:
             job.kill()
 
     def remove(self) -> None:
-        cache = Path(CACHES, cache_name(str(self.folder / "tally.git"))).expanduser()  # With a real agent.
-        Path(f"{cache}.lock").unlink(missing_ok=True)
-        for folder in (cache, self._jobs.parent, self.folder):
+        for folder in (self._jobs.parent, self.folder):
             shutil.rmtree(folder, ignore_errors=True)
 
     @property

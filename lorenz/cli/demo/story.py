@@ -10,7 +10,7 @@ from lorenz.cli.demo.project import Project
 from lorenz.cli.styled import PATCH_STYLES
 from lorenz.cli.text import cell, harmless, table
 from lorenz.ledger.traces.pages import follow
-from lorenz.model.traces import trace_path
+from lorenz.model.traces import usual_trace_folder
 from lorenz.sdk import Issue
 
 STEP_WIDTH = 90
@@ -40,7 +40,7 @@ class Narrator:
         card, name = run["issue_id"], run["id"]
         if name not in self._offsets:
             self._say(card, f"{name} started: {run['issue_title']}", "blue")
-        page = follow(trace_path(str(self._traces), card), self._offsets.get(name, 0), name)
+        page = follow(usual_trace_folder(self._traces, card).trace, self._offsets.get(name, 0), name)
         self._offsets[name] = page.end
         for item in page.items:
             if item.status not in ("completed", "failed") or (name, item.id) in self._told:

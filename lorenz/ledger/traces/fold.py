@@ -162,8 +162,8 @@ class Fold:
         return lane.calls[key]
 
     def _settle(self, call: Item, key: str, status: str) -> None:
-        if status in ("completed", "failed", "cancelled"):
-            call.status, call.ended_at, call.open = "completed" if status == "completed" else "failed", self._at, False
+        if status in ("completed", "failed", "cancelled", "cut_off"):
+            call.status, call.ended_at, call.open = "failed" if status == "cancelled" else status, self._at, False
             del self._lane.calls[key]
 
     def _new(self, kind: Kind, **fields: Any) -> Item:

@@ -113,7 +113,7 @@ class Desk:
 
     def _shown(self, text: str) -> str:
         """Only known secrets are masked: a pattern would hide code, as in `TOKEN=$(rm -rf ~)`."""
-        masked = "\n".join(map(self._transcript._redactor.code, text.split("\n")))
+        masked = "\n".join(map(self._transcript.redactor.code, text.split("\n")))
         line = " ".join(spelt_out(masked).split())  # Or blanks could push the rest out of sight.
         if (hidden := len(line) - SHOWN_CHARACTERS) > 0:
             return f"{line[:SHOWN_CHARACTERS]}… [{hidden} more characters are not shown]"

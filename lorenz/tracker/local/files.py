@@ -1,10 +1,8 @@
 """Card files on disk: bounded reads, atomic writes, the board's lock, and a creation time that outlasts a write."""
 
-import ctypes
 import fcntl
 import os
 import stat
-import struct
 import sys
 import time
 import uuid
@@ -12,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from lorenz.model.birth_time import birth_ns
 from lorenz.tracker.local.card import CardError
 
 MAX_CARD_BYTES = 1 << 20
@@ -121,20 +120,12 @@ def _draft(target: str, text: str, old: CardFile | None) -> Iterator[str]:
 # An atomic write makes a new file, with a new birth time, so the old one has to be carried over.
 if sys.platform == "linux":
     _ATTRIBUTE = "user.lorenz.created_ns"
-    _AT_EMPTY_PATH, _STATX_BTIME = 0x1000, 0x800
-    _STATX = struct.Struct("=I76xqI164x")  # Of `struct statx`: the mask, and the birth time in s and ns.
-    _statx = getattr(ctypes.CDLL(None), "statx", None)  # Python's own stat has no birth time on Linux.
 
     def _created_ns(descriptor: int, status: os.stat_result) -> int:
         try:
             return int(os.getxattr(descriptor, _ATTRIBUTE))
         except (OSError, ValueError):
-            answer = ctypes.create_string_buffer(_STATX.size)
-        if _statx and _statx(descriptor, b"", _AT_EMPTY_PATH, _STATX_BTIME, answer) == 0:
-            known, seconds, nanoseconds = _STATX.unpack(answer)
-            if known & _STATX_BTIME:
-                return int(seconds * 10**9 + nanoseconds)
-        return status.st_mtime_ns
+            return birth_ns(descriptor) or status.st_mtime_ns
 
     def _keep_created(descriptor: int, created_ns: int) -> None:
         with suppress(OSError):  # Not every file system has extended attributes.

@@ -6,12 +6,11 @@ from pathlib import Path
 from msgspec import to_builtins
 
 from lorenz.ledger.events import MAX_EVENTS, find_issue_id, read_events
+from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.ledger.traces.pages import PAGE_ITEMS
 from lorenz.model.issue import Issue
 from lorenz.model.messages import DISPATCHER
 from lorenz.model.operator import Explain, Explanation
-from lorenz.model.snapshot import IssueRef
-from lorenz.model.traces import trace_path
 from lorenz.model.worker_agents import ChangesRead, ReadChanges
 from lorenz.web.api.lookup import Absent, IssueRoute
 from lorenz.web.handler import Handler, Refusal
@@ -25,6 +24,7 @@ WORKER_SECONDS = 10
 ROUTINE = (  # The steps of a run, which would crowd out the decisions about it.
     *("run_reserving", "workspace_prepared", "session_started", "process_exit", "stderr", "hook_execution"),
     *("turn_started", "turn_completed", "turn_failed", "turn_cancelled", "bridge_restarted", "retry_timer_due"),
+    "phase_changed",
 )
 ABSENCES = {
     "issue_not_found": {
@@ -48,8 +48,9 @@ class Why(IssueRoute):
         issue_id = issue.id if issue else await self.from_ledger(find_issue_id, name)
         events = await self.from_ledger(read_events, DECISIONS_SHOWN, issue_id, None, ROUTINE) if issue_id else []
         view = {
-            "issue": issue and to_builtins(IssueRef(issue.id, issue.identifier, issue.title, issue.state, issue.url)),
+            "issue": issue and to_builtins(issue.ref),
             **{field: why[field] for field in ("reason", "detail", "fix", "gates")},
+            "phase": why.get("phase"),
             "decisions": [{field: event[field] for field in ("at", "event", "message")} for event in events],
         }
         self.reply(self.redactor.value(view))
@@ -69,7 +70,7 @@ class Why(IssueRoute):
 class Diff(IssueRoute):
     async def get(self, name: str) -> None:
         issue_id, snapshot = await self.issue_id(name), await self.peers.glance()
-        trace_dir, running = self.boot.workflow.server.trace_dir, snapshot.running if snapshot else ()
+        traces, running = ProjectTraces.of(self.boot).find(issue_id), snapshot.running if snapshot else ()
         workers = [status.worker for status in snapshot.workers] if snapshot else []
         loop = asyncio.get_running_loop()
 
@@ -81,7 +82,7 @@ class Diff(IssueRoute):
                 return ChangesRead(error=f"worker {request.host} did not answer in time")
 
         async with _diffing:
-            view = await self.from_ledger(changes_view, trace_dir, issue_id, running, self.redact, workers, ask_agent)
+            view = await self.from_ledger(changes_view, traces, issue_id, running, self.redact, workers, ask_agent)
         self.reply(view)
 
 
@@ -95,14 +96,14 @@ class Events(IssueRoute):
 
 class Timeline(IssueRoute):
     async def get(self, name: str) -> None:
-        folder = self.boot.workflow.server.trace_dir
-        if trace_path(folder, name).exists():
+        traces = ProjectTraces.of(self.boot)
+        if traces.find(name).trace.exists():
             issue_id = name
         elif self.number("after") is None:
             issue_id = await self.issue_id(name)
         else:  # A follower asks every second, which must not cost the tracker a request.
             issue_id = await self.recorded_id(name) or name
-        self.reply({"issue_id": issue_id, **await timeline_page(self, trace_path(folder, issue_id))})
+        self.reply({"issue_id": issue_id, **await timeline_page(self, traces.find(issue_id).trace)})
 
 
 async def timeline_page(request: Handler, path: Path) -> Json:

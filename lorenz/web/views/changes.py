@@ -9,7 +9,7 @@ from lorenz.hosts.open import open_host
 from lorenz.ledger.history import Filter, open_history
 from lorenz.model.runs import THIS_MACHINE, RunRecord, Worker
 from lorenz.model.settings import WorkerSettings
-from lorenz.model.traces import changes_path
+from lorenz.model.traces import TraceFolder
 from lorenz.model.worker_agents import ChangesRead, ReadChanges
 from lorenz.web.views.shapes import Json
 
@@ -21,7 +21,7 @@ AskAgent = Callable[[ReadChanges], ChangesRead]
 
 def changes_view(
     ledger: Path,
-    trace_dir: str,
+    traces: TraceFolder,
     issue_id: str,
     running: Sequence[RunRecord],
     redact: Callable[[str], str],
@@ -33,10 +33,7 @@ def changes_view(
         runs = history.newest(RUNS_SEARCHED)
     latest = {run.slot_index: run for run in reversed(runs) if run.progress.workspace_path}
     return {
-        "slots": [
-            _slot(latest[slot], changes_path(trace_dir, issue_id, slot), redact, workers, ask_agent)
-            for slot in sorted(latest)
-        ],
+        "slots": [_slot(latest[slot], traces.patch(slot), redact, workers, ask_agent) for slot in sorted(latest)],
     }
 
 

@@ -8,6 +8,9 @@ from actors.tree import ServiceStatus
 from lorenz import __version__
 from lorenz.model.runs import Outcome
 from lorenz.model.snapshot import Reason, Snapshot
+from lorenz.model.task import FINISHED, Phase
+
+OPEN_PHASES = [phase for phase in get_args(Phase) if phase not in FINISHED]
 
 
 class Figure(NamedTuple):
@@ -54,6 +57,7 @@ def _of_work(snapshot: Snapshot) -> list[Figure]:
     usage, poll = snapshot.usage, snapshot.poll
     waiting = dict.fromkeys(get_args(Reason), 0) | Counter(entry.reason for entry in snapshot.waiting)
     tokens = {"input": usage.input_tokens, "output": usage.output_tokens}
+    phases = dict.fromkeys(OPEN_PHASES, 0) | Counter(task.phase for task in snapshot.tasks)
     faults = {"poll": poll.last_error, "reload": snapshot.reload_error, "storage": snapshot.storage_error}
     return [
         Figure("runs_running", "gauge", "Live runs.", len(snapshot.running)),
@@ -61,6 +65,10 @@ def _of_work(snapshot: Snapshot) -> list[Figure]:
         Figure("runs_retrying", "gauge", "Runs that wait for their retry.", len(snapshot.retrying)),
         Figure("issues_candidate", "gauge", "Issues in an active state at the last poll.", poll.candidates),
         Figure("issues_waiting", "gauge", "Candidates that have no run.", waiting, "reason"),
+        Figure("tasks", "gauge", "Open tasks.", phases, "phase"),
+        Figure(
+            "tasks_needing_you", "gauge", "Tasks that wait for a person.", sum(it.needs_you for it in snapshot.tasks)
+        ),
         Figure("tokens", "counter", "Tokens that agents reported.", tokens, "direction"),
         Figure("cost_usd", "counter", "Cost that agents reported.", usage.cost_usd or 0),
         Figure("run_seconds", "counter", "Time spent in runs.", snapshot.seconds_running),

@@ -10,6 +10,7 @@ from lorenz.model.time import iso, iso_or_none
 from lorenz.model.workers import WorkerStatus
 from lorenz.web.views import shapes
 from lorenz.web.views.shapes import Json
+from lorenz.web.views.tasks import task_view
 
 
 def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
@@ -40,6 +41,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "parked": [
             {**_ref(entry.issue), "reason": entry.reason, "parked_at": iso(entry.at)} for entry in snapshot.parked
         ],
+        "tasks": [task_view(status) for status in snapshot.tasks],
         "approvals": [_approval(entry) for entry in snapshot.approvals],
         "holds": [{"name": hold.name, "reason": hold.reason, "until": iso(hold.until)} for hold in snapshot.holds],
         "workers": [_worker(entry) for entry in snapshot.workers],

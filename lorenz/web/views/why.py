@@ -11,6 +11,7 @@ from lorenz.model.time import iso
 from lorenz.web.views.shapes import Json
 
 Finding = tuple[str, str, str]  # Reason, detail, fix.
+NAMES_SHOWN = 10
 WORKER_FAULTS = ("worker_unreachable", "worker_driver_error")
 
 
@@ -73,9 +74,13 @@ def _findings(snapshot: Snapshot) -> Iterator[Finding]:
         name, request = asking.issue.identifier, asking.approval
         detail = f"{name} asks for permission: {request.command or request.title}"
         yield "approval", detail, f"Run `lorenz approve {name} --request {request.id}`, or `lorenz deny {name}`."
+    if in_review := [task.issue.identifier for task in snapshot.tasks if task.phase == "review"]:
+        more = f" and {len(in_review) - NAMES_SHOWN} more" if in_review[NAMES_SHOWN:] else ""
+        detail = f"the work on {', '.join(in_review[:NAMES_SHOWN])}{more} waits for a person"
+        yield "review", detail, "`lorenz list` says where it is, and what to do next."
     for reason, detail in {it.reason: it.detail for it in snapshot.waiting if it.reason in WORKER_FAULTS}.items():
         yield reason, detail, "`lorenz doctor --live` checks the workers."
-    if snapshot.running or snapshot.poll.last_error:
+    if snapshot.running or snapshot.poll.last_error or in_review:
         return
     if snapshot.poll.last_poll_at is None:
         yield "first_poll", "the tracker has not answered the first poll yet", "Ask again in a moment."

@@ -51,7 +51,7 @@ def test_a_daemon_keeps_the_number_of_a_hand_written_card_but_doctor_and_a_dry_r
     assert rig.run("add", "Next", "--status", "Backlog").stdout == "BOARD-10\n"
 
 
-def test_add_skips_the_numbers_that_only_the_history_knows(make_rig):
+def test_add_and_a_starting_daemon_skip_the_numbers_that_only_the_history_knows(make_rig):
     rig = make_rig()
     rig.issue(4, "done")
     assert rig.run("--once").returncode == 0
@@ -59,3 +59,8 @@ def test_add_skips_the_numbers_that_only_the_history_knows(make_rig):
     shutil.rmtree(rig.board)
 
     assert rig.run("add", "Next").stdout == "BOARD-5\n"
+
+    shutil.rmtree(rig.board)
+    rig.board.mkdir()
+    assert rig.run("--once").returncode == 0
+    assert Board(rig.board).create("As a tool would").id == "BOARD-5"

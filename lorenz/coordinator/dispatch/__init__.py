@@ -1,0 +1,1 @@
+"""Which issue starts next, and where."""

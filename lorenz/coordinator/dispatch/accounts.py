@@ -1,0 +1,66 @@
+"""An account's limit is not the issue's failure: the agent kind pauses, and later one run probes."""
+
+from msgspec.structs import replace
+
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.state import AccountBackoff, Run, State, backoff_ms
+from lorenz.coordinator.tasks import announcements
+from lorenz.model.runs import Ending
+from lorenz.model.time import iso
+
+PROVEN_MS = 60_000  # A rate limit may let the first few calls of a probe through.
+LONGEST_PAUSE_MS = 8 * 86_400_000  # A weekly quota's. A later reset time is more likely misread than true.
+
+
+def holds_back(state: State, run: Run) -> str | None:
+    backoff = state.durable.account_backoffs.get(run.agent_kind)
+    return f"{run.agent_kind} is paused: {backoff.reason}" if backoff and backoff.probe != run.id else None
+
+
+def on_claim(draft: Draft, run: Run) -> None:
+    if backoff := draft.durable.account_backoffs.get(run.agent_kind):
+        draft.durable.account_backoffs[run.agent_kind] = replace(backoff, probe=run.id)
+
+
+def on_working(draft: Draft, run: Run) -> None:
+    backoff = draft.durable.account_backoffs.get(run.agent_kind)
+    if backoff and backoff.probe == run.id:
+        del draft.durable.account_backoffs[run.agent_kind]
+        draft.log("agent_resumed", f"{run.agent_kind} works again")
+        draft.poll_soon()
+
+
+def on_ending(draft: Draft, run: Run, ending: Ending) -> None:
+    backoffs, kind = draft.durable.account_backoffs, run.agent_kind
+    backoff = backoffs.get(kind)
+    if backoff and backoff.probe != run.id:
+        return  # It began before the pause, so it brings no news.
+    if ending.limit is None:
+        if backoff:
+            backoffs[kind] = replace(backoff, probe=None)
+        return
+    strikes = backoff.strikes + 1 if backoff else 1
+    until_reset = min((ending.limit.resets_at or 0) - draft.now, LONGEST_PAUSE_MS)
+    wait = until_reset if until_reset > 0 else backoff_ms(strikes, draft.state.workflow.base.max_retry_backoff_ms)
+    reason = f"{ending.limit.kind.replace('_', ' ')}: {ending.error}"
+    refused = (*(each for each in backoff.refused if each != run.issue.id), run.issue.id) if backoff else ()
+    backoffs[kind] = AccountBackoff(reason=reason, timer=draft.timer(wait), strikes=strikes, refused=refused)
+    draft.log("agent_paused", f"{kind} until {iso(draft.now + wait)}: {reason}", run.issue.id)
+    if backoff is None:
+        announcements.notify(
+            draft, "agent_paused", run.issue, draft.redact(reason), agent=kind, until=iso(draft.now + wait)
+        )
+
+
+def probe_now(draft: Draft) -> None:
+    draft.durable.account_backoffs = {
+        kind: replace(backoff, timer=draft.timer(0)) for kind, backoff in draft.durable.account_backoffs.items()
+    }
+    draft.poll_soon()
+
+
+def on_tick(draft: Draft) -> None:
+    for kind, backoff in draft.durable.account_backoffs.items():
+        if backoff.timer.wait and backoff.timer.is_due(draft.now):
+            draft.durable.account_backoffs[kind] = replace(backoff, timer=draft.timer(0))
+            draft.poll_soon()

@@ -1,0 +1,281 @@
+"""Why an issue may or may not start. Dispatch, the dashboard and `lorenz why` all ask these same gates."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from lorenz.coordinator.dispatch import budgets
+from lorenz.coordinator.state import State, WrapUp
+from lorenz.model.issue import Issue, state_key
+from lorenz.model.routing import agent_for, ensemble_size, routes
+from lorenz.model.settings import TrackerSettings
+from lorenz.model.snapshot import Reason
+from lorenz.model.task import Slot
+from lorenz.model.task_status import unpark_advice
+from lorenz.model.time import iso
+
+NAMED_BLOCKERS = 10
+
+
+class Refusal(NamedTuple):
+    reason: Reason
+    detail: str
+    fix: str | None = None
+
+
+class Occupancy:
+    """Which slots are taken, as the gates need to see it."""
+
+    def __init__(self, state: State, now: int, ignoring_reservations: bool = False) -> None:
+        self.state, self.workflow, self.now = state, state.workflow, now
+        self.in_use = 0
+        self.in_state: Counter[str] = Counter()
+        self.taken: dict[str, set[int]] = defaultdict(set)
+        self.unknown_jobs = state.unknown_jobs()
+        self.busy_workspaces = state.busy_workspaces()
+        wrap_ups = (job for job in state.durable.jobs.values() if isinstance(job, WrapUp))
+        self.unfinished_work = {each.issue.id for each in wrap_ups} | {
+            run.issue.id for run in state.durable.runs.values()
+        }
+        self.kinds: set[str] = set()  # Of the agents that are about to start.
+        self._sizes = {run.issue.id: run.size for run in state.durable.runs.values()}
+        for run in state.durable.runs.values():
+            self._count(run.issue, run.slot)
+        for reservation in () if ignoring_reservations else state.reservations.values():
+            self.take(reservation.issue, reservation.slot)
+        self.has_workers = ignoring_reservations  # Those that are being confirmed have their leases.
+
+    def take(self, issue: Issue, slot: int) -> None:
+        self._count(issue, slot)
+        if self.state.durable.account_backoffs:
+            self.kinds.add(agent_for(issue, self.workflow).kind)
+
+    def _count(self, issue: Issue, slot: int) -> None:
+        self.in_use += 1
+        self.in_state[state_key(issue.state)] += 1
+        self.taken[issue.id].add(slot)
+
+    def size(self, issue: Issue) -> int:
+        """Live runs fix it, since their folders are laid out for it."""
+        return self._sizes.get(issue.id) or ensemble_size(issue, self.workflow)
+
+    def free_slots(self, issue: Issue) -> list[int]:
+        """Those that have no run, and have not handed off."""
+        task, taken = self.state.durable.tasks.get(issue.id), self.taken.get(issue.id, ())
+        finished = (
+            {index for index, slot in task.slots.items() if slot.finished} if task and not task.handed_back else ()
+        )
+        return [slot for slot in range(self.size(issue)) if slot not in taken and slot not in finished]
+
+    def backoff(self, issue: Issue, index: int) -> Slot | None:
+        """The slot, if its next run is not due."""
+        task = self.state.durable.tasks.get(issue.id)
+        slot = task and task.slot(index)
+        return slot if slot and slot.retry and not slot.retry.is_due(self.now) else None
+
+    def ready_slots(self, issue: Issue) -> list[int]:
+        return [slot for slot in self.free_slots(issue) if not self.backoff(issue, slot)]
+
+
+def _state(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
+    if tracker.is_active(issue.state):
+        return None
+    fix = f"Move it to one of: {', '.join(tracker.active_states)}."
+    if tracker.is_terminal(issue.state):
+        return Refusal("terminal", f'its state "{issue.state}" is terminal', fix)
+    return Refusal("inactive", f'its state "{issue.state}" is not active', f"{fix} Or add its state to the setting.")
+
+
+def _assignee(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
+    if issue.assigned_to_worker:
+        return None
+    if issue.archived:
+        return Refusal("unassigned", "it is archived", "Restore it in the tracker.")
+    detail = f"it is assigned to {issue.assignee_id or 'nobody'}"
+    return Refusal("unassigned", detail, "Assign it to the account that tracker.assignee names.")
+
+
+def _route(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
+    routing = tracker.dispatch
+    labelled = routes(issue, routing)
+    named = [route for route in labelled if route]
+    served = [route for route in named if routing.only_routes is None or route in routing.only_routes]
+    if served or (routing.accept_unrouted and not labelled):
+        return None
+    accepted = ("<route>",) if routing.only_routes is None else routing.only_routes
+    labels = " or ".join(f'"{routing.route_label_prefix}{route}"' for route in accepted)
+    fix = f"Label it {labels}." if labels else "tracker.dispatch.only_routes is empty; list a route there."
+    if named:
+        return Refusal("unrouted", f"it is routed to {', '.join(named)}, which this daemon does not serve", fix)
+    if labelled:
+        return Refusal("unrouted", f'its label "{routing.route_label_prefix}" names no route', fix)
+    return Refusal("unrouted", "it has no route label", f"{fix} Or set tracker.dispatch.accept_unrouted to true.")
+
+
+def _blockers(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
+    still_open = [blocker for blocker in issue.blockers if not (blocker.state and tracker.is_terminal(blocker.state))]
+    if issue.state_type != "unstarted" or not still_open:
+        return None
+    named, others = still_open[:NAMED_BLOCKERS], still_open[NAMED_BLOCKERS:]
+    names = ", ".join(f"{each.identifier or each.id or 'an issue'} ({each.state or 'state unknown'})" for each in named)
+    more = f" and {len(others)} more" if others else ""
+    return Refusal("blocked", f"it is blocked by {names}{more}", "Finish what blocks it, or remove the link.")
+
+
+def _blockers_work(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    if refusal := _blockers(issue, occupancy.workflow.tracker):
+        return refusal
+    if not occupancy.workflow.workspace.repo or issue.id in occupancy.taken:
+        return None
+    is_terminal = occupancy.workflow.tracker.is_terminal
+    for blocker in issue.blockers:
+        if blocker.id in occupancy.unfinished_work and is_terminal(blocker.state or ""):
+            return Refusal("blocked", f"the work of {blocker.identifier or blocker.id} has not come home yet")
+    return None
+
+
+def _parked(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    task = occupancy.state.durable.tasks.get(issue.id)
+    if not (task and task.is_open) or task.missing:
+        return None  # The read before a start tells whether it is the same issue.
+    if reason := task.cause if task.phase == "parked" else budgets.exhausted(occupancy.state, issue):
+        return Refusal("parked", reason, unpark_advice(issue))
+    return None
+
+
+def _slot(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    if occupancy.free_slots(issue):
+        return None
+    return Refusal("running", "it is running" if issue.id in occupancy.taken else "its work is being handed on")
+
+
+def _retry(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    waiting = [slot for index in occupancy.free_slots(issue) if (slot := occupancy.backoff(issue, index))]
+    if not waiting or occupancy.ready_slots(issue):
+        return None
+    due_at, attempt, error = min((slot.retry.due_at, slot.attempt, slot.error or "") for slot in waiting if slot.retry)
+    cause = f"the last run failed: {error}" if error else "the last run ended with the issue still active"
+    detail = f"attempt {attempt} is due at {iso(due_at)}; {cause}"
+    return Refusal("retry_not_due", detail, f"Wait, or run `lorenz retry {issue.identifier}`.")
+
+
+def _workspace(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    task = occupancy.state.durable.tasks.get(issue.id)
+    if issue.id in occupancy.busy_workspaces:
+        return Refusal("workspace_busy", "its last run's workspace is being cleaned up")
+    if task and task.is_open and task.missing:
+        return Refusal("workspace_busy", "it was gone for a time, and is being read again")
+    if unknown := occupancy.unknown_jobs:
+        return Refusal("workspace_busy", f"{', '.join(sorted(unknown))}, unknown to the ledger, must end first")
+    return None
+
+
+def _daemon(_: Issue, occupancy: Occupancy) -> Refusal | None:
+    if occupancy.state.intent != "run":
+        return Refusal("stopping", "the daemon is stopping", "Start it again.")
+    if occupancy.state.storage_error:
+        return Refusal(
+            "storage_error", occupancy.state.storage_error, "Mend that, as by freeing space; Lorenz then goes on."
+        )
+    if occupancy.state.durable.totals.paused:
+        return Refusal("paused", "new runs are paused", "Run `lorenz resume`.")
+    return None
+
+
+def _daily_budget(_: Issue, occupancy: Occupancy) -> Refusal | None:
+    if spent := budgets.day_is_spent(occupancy.state, occupancy.now):
+        return Refusal("daily_budget", spent, "Wait for the next UTC day, or raise the cap.")
+    return None
+
+
+def _account(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    holds = occupancy.state.durable.account_backoffs
+    if not holds or not (hold := holds.get(kind := agent_for(issue, occupancy.workflow).kind)):
+        return None
+    if not hold.timer.is_due(occupancy.now):
+        detail = f"{kind} is paused until {iso(hold.timer.due_at)}: {hold.reason}"
+        return Refusal("agent_paused", detail, "Wait, or run `lorenz resume` once the account works again.")
+    if hold.probe or kind in occupancy.kinds:
+        return Refusal("agent_paused", f"one run is finding out whether {kind} works again after: {hold.reason}")
+    return None
+
+
+def _global_cap(_: Issue, occupancy: Occupancy) -> Refusal | None:
+    if occupancy.in_use < (cap := occupancy.workflow.max_concurrent_agents):
+        return None
+    detail = f"{occupancy.in_use} of {cap} slots are in use"
+    return Refusal("global_concurrency_cap", detail, "Wait for a run to end, or raise agent.max_concurrent_agents.")
+
+
+def _state_cap(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    cap, in_use = occupancy.workflow.profile(issue.state).state_cap, occupancy.in_state[state_key(issue.state)]
+    if cap is None or in_use < cap:
+        return None
+    fix = f"Wait for one to end, or raise status_overrides.{issue.state}.agent.max_concurrent_agents."
+    return Refusal("local_concurrency_cap", f'{in_use} of {cap} slots for "{issue.state}" are in use', fix)
+
+
+def _workers(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    unplaced = occupancy.state.pool_full or occupancy.state.unplaced.get(issue.id)
+    if unplaced is None or occupancy.has_workers:
+        return None
+    return Refusal(unplaced.reason, unplaced.detail, unplaced.fix)
+
+
+class Gate(NamedTuple):
+    name: str
+    setting: str | None
+    passing: str
+    check: Callable[[Issue, Occupancy], Refusal | None]
+    counts_places: bool = False
+
+
+def _on_tracker(
+    check: Callable[[Issue, TrackerSettings], Refusal | None],
+) -> Callable[[Issue, Occupancy], Refusal | None]:
+    return lambda issue, occupancy: check(issue, occupancy.workflow.tracker)
+
+
+GATES = (
+    Gate("state", "tracker.active_states", "its state is active", _on_tracker(_state)),
+    Gate("assignee", "tracker.assignee", "no assignee filter excludes it", _on_tracker(_assignee)),
+    Gate("route", "tracker.dispatch", "it is routed here", _on_tracker(_route)),
+    Gate("blockers", "tracker.terminal_states", "no blocker holds it back", _blockers_work),
+    Gate("parked", "budget", "it is not parked", _parked),
+    Gate("slot", "agent.ensemble_size", "it has a free slot", _slot, True),
+    Gate("retry", "agent.max_retry_backoff_ms", "it waits for no retry", _retry),
+    Gate("workspace", "workspace.root", "its workspace is free", _workspace),
+    Gate("daemon", None, "the daemon is starting runs", _daemon),
+    Gate("daily budget", "budget.daily_tokens, budget.daily_usd", "the day's budget is not spent", _daily_budget),
+    Gate("account", None, "its agent's account is not at a limit", _account),
+    Gate("global cap", "agent.max_concurrent_agents", "the daemon has a free slot", _global_cap, True),
+    Gate(
+        "state cap",
+        "status_overrides.<state>.agent.max_concurrent_agents",
+        "its state has a free slot",
+        _state_cap,
+        True,
+    ),
+    Gate("workers", "worker", "a worker has room", _workers, True),
+)
+
+
+def unwanted(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
+    """The gates that a run must keep passing."""
+    return _state(issue, tracker) or _assignee(issue, tracker) or _route(issue, tracker) or _blockers(issue, tracker)
+
+
+def first_refusal(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    return next(filter(None, (gate.check(issue, occupancy) for gate in GATES)), None)
+
+
+def plan(state: State, now: int) -> Iterator[tuple[Issue, list[int], Refusal | None]]:
+    """For each candidate, in order: the slots that would start now, or else why none would."""
+    occupancy = Occupancy(state, now)
+    last = {key: place for hold in state.durable.account_backoffs.values() for place, key in enumerate(hold.refused, 1)}
+    for issue in sorted(state.polling.candidates.values(), key=lambda issue: last.get(issue.id, 0)):
+        slots = []
+        while not (refusal := first_refusal(issue, occupancy)):
+            slots.append(occupancy.ready_slots(issue)[0])
+            occupancy.take(issue, slots[-1])
+        yield issue, slots, None if slots else refusal

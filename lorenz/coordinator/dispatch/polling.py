@@ -1,0 +1,170 @@
+"""Reading the tracker: polls for candidates, and lookups of the issues that are in hand."""
+
+from lorenz.coordinator.dispatch import starting
+from lorenz.coordinator.dispatch.gates import unwanted
+from lorenz.coordinator.dispatch.ranking import dispatch_order
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.jobs import sweeping
+from lorenz.coordinator.state import LOOKUP, POLL, Reading, State, slot_key
+from lorenz.coordinator.tasks import reconciling
+from lorenz.model.messages import TRACKER, Fetch, Fetched, Refreshing
+from lorenz.model.settings import TrackerSettings
+from lorenz.model.task import Task
+from lorenz.model.time import Timer
+
+PROGRESS_MS = 20_000
+NEVER_MS = 1 << 50
+POLLS_PER_IDLE_READ = 10
+IDLE_READ_MS_PER_TASK = 100  # However often the tracker pushes a change.
+
+
+def on_refresh(draft: Draft) -> None:
+    draft.reply(Refreshing(coalesced=POLL in draft.state.questions))
+    draft.state.next_idle_read = Timer()
+    draft.poll_soon()
+
+
+def on_push(draft: Draft) -> None:
+    if not draft.state.polling.next.is_due(draft.now):
+        draft.log("tracker_push", draft.state.workflow.tracker.provider)
+    timer, soonest = draft.state.next_idle_read, IDLE_READ_MS_PER_TASK * len(draft.durable.tasks)
+    draft.state.next_idle_read = Timer(timer.since, min(timer.wait, soonest))
+    draft.poll_soon()
+
+
+def on_tick(draft: Draft) -> None:
+    state = draft.state
+    due = {
+        slot_key(task.issue.id, index): (task, slot)
+        for task in draft.durable.tasks.values()
+        for index, slot in task.slots.items()
+        if slot.retry and slot.retry.is_due(draft.now)
+    }
+    for task, slot in (due[key] for key in sorted(due.keys() - state.announced_due)):
+        draft.poll_soon()
+        if not (state.options.once or task.phase == "parked"):
+            draft.log("retry_timer_due", f"{task.issue.identifier} attempt={slot.attempt}", task.issue.id)
+    state.announced_due = frozenset(due)
+
+    if (poll := state.questions.get(POLL)) and state.polling.progress.is_due(draft.now):
+        draft.log("poll_progress", f"still polling ({(draft.now - poll.asked_at) // 1000}s elapsed)")
+        draft.change_polling(progress=draft.timer(PROGRESS_MS))
+
+
+def advance(draft: Draft) -> None:
+    state = draft.state
+    # The only poll of `--once` waits until what a crash left has been tidied, or it would start nothing.
+    too_early = (
+        state.options.once and not (state.polling.count or state.options.dry_run) and bool(state.busy_workspaces())
+    )
+    if POLL not in state.questions and state.polling.next.is_due(draft.now) and not too_early:
+        _poll(draft)
+    if state.next_idle_read.is_due(draft.now) and not state.options.dry_run:
+        _refresh_idle_tasks(draft)
+    if LOOKUP not in state.questions and (state.to_confirm or state.to_refresh):
+        _look_up(draft)
+
+
+def on_fetched(draft: Draft, answer: Fetched) -> None:
+    topic, question = draft.answered(answer.id)
+    if topic == POLL:
+        _on_polled(draft, question, answer)
+    elif topic == LOOKUP:
+        _on_looked_up(draft, question, answer)
+    elif topic == sweeping.SWEEP:
+        sweeping.on_fetched(draft, question, answer)
+
+
+def _poll(draft: Draft) -> None:
+    state = draft.state
+    if state.reload_error:
+        draft.log("workflow_reload_failed", state.reload_error)
+    if not state.options.dry_run:
+        state.to_refresh = state.to_refresh.union(
+            task.issue.id for task in state.open_tasks() if not _is_idle(state, task)
+        )
+    if state.intent != "run" or (state.options.once and state.polling.count):
+        draft.change_polling(next=draft.timer(state.workflow.poll_interval_ms))
+        return
+    # Whatever asks for a poll from here on gets another one after this.
+    draft.change_polling(next=draft.timer(NEVER_MS), progress=draft.timer(PROGRESS_MS))
+    draft.ask(POLL, TRACKER, lambda id: Fetch(id, state.workflow.tracker, watch=not state.options.dry_run))
+
+
+def _is_idle(state: State, task: Task) -> bool:
+    """There may be thousands of these. If one becomes active, a poll lists it."""
+    if task.phase in ("working", "parked") or task.missing or task.issue.id in state.polling.candidates:
+        return False
+    return task.phase == "review" or unwanted(task.issue, state.workflow.tracker) is not None
+
+
+def _refresh_idle_tasks(draft: Draft) -> None:
+    state, tasks = draft.state, draft.state.open_tasks()
+    state.to_refresh = state.to_refresh.union(task.issue.id for task in tasks if _is_idle(state, task))
+    wait = max(POLLS_PER_IDLE_READ * state.workflow.poll_interval_ms, IDLE_READ_MS_PER_TASK * len(tasks))
+    state.next_idle_read = draft.timer(wait)
+
+
+def _on_polled(draft: Draft, question: Fetch, answer: Fetched) -> None:
+    state = draft.state
+    if question.tracker != state.workflow.tracker or state.loading:
+        draft.poll_soon()  # The answer is for a workflow that is no longer in force.
+        return
+    if state.polling.next != Timer():
+        draft.change_polling(next=draft.timer(state.workflow.poll_interval_ms))
+    failure = answer.error or answer.listing.error
+    error = failure and draft.redact(failure)
+    draft.change_polling(count=state.polling.count + 1, last_at=draft.now, error=error, eligible=0)
+    if error:
+        draft.log("poll_error", error)
+    if answer.error:
+        return
+    for issue_id, fault in answer.listing.unreadable.items():
+        if state.polling.unreadable.get(issue_id) != fault:
+            draft.log("issue_malformed", fault if issue_id in fault else f"{issue_id} {fault}", issue_id)
+    candidates = {issue.id: issue for issue in sorted(answer.listing.issues, key=dispatch_order)}
+    draft.change_polling(candidates=candidates, unreadable=answer.listing.unreadable)
+    starting.choose(draft)
+
+
+def _look_up(draft: Draft) -> None:
+    state = draft.state
+    kept = {run.issue.id: state.workflow_of(run).tracker for run in draft.durable.runs.values()}
+
+    def tracker_of(issue_id: str) -> TrackerSettings:
+        return kept.get(issue_id, state.workflow.tracker)
+
+    wanted = sorted(state.to_confirm | state.to_refresh)
+    # Trackers take turns, so that none is starved by another's steady needs.
+    tracker = tracker_of(wanted[state.questions_asked % len(wanted)])
+    ids = tuple(issue_id for issue_id in wanted if tracker_of(issue_id) == tracker)
+    state.to_confirm, state.to_refresh = state.to_confirm.difference(ids), state.to_refresh.difference(ids)
+    draft.ask(LOOKUP, TRACKER, lambda id: Fetch(id, tracker, ids))
+
+
+def _on_looked_up(draft: Draft, question: Fetch, answer: Fetched) -> None:
+    state, ids = draft.state, question.ids or ()
+    found = {issue.id: issue for issue in answer.listing.issues}
+    error = answer.error or answer.listing.error
+    faults = (dict.fromkeys({*ids} - found.keys(), error) if error else {}) | answer.listing.unreadable
+    readings = {issue_id: faults.get(issue_id) or found.get(issue_id) for issue_id in ids}
+    for fault in sorted({faults[issue_id] for issue_id in faults.keys() & state.issues_in_hand()}):
+        draft.log("reconcile_refresh_failed", fault)
+    if question.tracker == state.workflow.tracker:
+        _update_candidates(draft, readings)
+    reconciling.reconcile(draft, readings, question.tracker)
+    starting.confirm(draft, readings, question.tracker)
+
+
+def _update_candidates(draft: Draft, readings: dict[str, Reading]) -> None:
+    old = draft.state.polling.candidates
+    news = {key: read for key, read in readings.items() if not isinstance(read, str) and old.get(key, read) != read}
+    if news:
+        is_active = draft.state.workflow.tracker.is_active
+        draft.change_polling(
+            candidates={key: issue for key, issue in (old | news).items() if issue and is_active(issue.state)}
+        )
+
+
+def is_reading(state: State) -> bool:
+    return bool(state.to_confirm or state.questions.keys() & {POLL, LOOKUP, sweeping.SWEEP})

@@ -1,0 +1,90 @@
+"""Having the Dispatcher start jobs, and closing them when it has seen them gone."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from lorenz.coordinator.draft import REPEAT_MS, Draft
+from lorenz.coordinator.effects import SendOnceRecorded
+from lorenz.coordinator.jobs import results, specs
+from lorenz.coordinator.runs import endings
+from lorenz.coordinator.state import Job, Notification, Removal, State, WorkspaceJob, WrapUp
+from lorenz.model.messages import DISPATCHER, Census, Forget, TakeCensus
+from lorenz.model.time import Timer
+
+AT_ONCE: dict[type[Job], int] = {WrapUp: 8, Removal: 4, Notification: 4}
+FORKS_AT_ONCE = 16  # Until they report. More would only starve the services that start them.
+CENSUS_MS = 2000
+
+
+def take_census(draft: Draft) -> None:
+    state = draft.state
+    is_busy = state.live_jobs is None or state.live_jobs or draft.durable.runs or state.ready_jobs()
+    if is_busy and state.next_census.is_due(draft.now):
+        state.next_census = draft.timer(REPEAT_MS if state.live_jobs is None else CENSUS_MS)
+        draft.send(DISPATCHER, TakeCensus(tuple(run.id for run in draft.durable.runs.values() if run.token_hash)))
+
+
+def on_tick(draft: Draft) -> None:
+    for key, job in draft.durable.jobs.items():
+        if isinstance(job, WorkspaceJob) and job.retry and job.retry.is_due(draft.now):
+            draft.durable.jobs[key] = replace(job, retry=None)
+
+
+def advance(draft: Draft) -> None:
+    state = draft.state
+    if state.options.dry_run:
+        return
+    for key in (*_runs_to_start(state), *_jobs_to_start(state)):
+        if key not in (state.live_jobs or ()) and state.launches.get(key, Timer()).is_due(draft.now):
+            state.launches[key] = draft.timer(CENSUS_MS)
+            run = draft.durable.runs.get(key)
+            spec = specs.run_spec(state, run) if run else specs.job_spec(state, key, draft.durable.jobs[key])
+            draft.send(DISPATCHER, spec, SendOnceRecorded)
+
+
+def _runs_to_start(state: State) -> list[str]:
+    # Comments that were made during a review belong in the first prompt.
+    pending = [
+        run for run in state.durable.runs.values() if not run.token_hash and run.issue.id not in state.unread_comments
+    ]
+    forked_here = [run.id for run in pending if run.location.worker.via != "agent"][:FORKS_AT_ONCE]
+    return [*forked_here, *(run.id for run in pending if run.location.worker.via == "agent")]
+
+
+def _jobs_to_start(state: State) -> list[str]:
+    chosen, counts = [], Counter[type[Job]]()
+    for key, job in state.ready_jobs().items():
+        counts[type(job)] += 1
+        # At a stop the rest can wait for the next start, but work must leave a worker that may be destroyed.
+        can_wait = state.intent == "stop" and not isinstance(job, WrapUp)
+        if key in state.launches or (counts[type(job)] <= AT_ONCE[type(job)] and not can_wait):
+            chosen.append(key)
+    return chosen
+
+
+def on_census(draft: Draft, census: Census) -> None:
+    state, durable = draft.state, draft.durable
+    had_unknown_jobs, is_first = bool(state.unknown_jobs()), state.live_jobs is None
+    state.live_jobs = frozenset(census.live)
+    _skip_used_ids(draft, [*census.live, *(job.id for job in census.ended)])
+    for job in census.ended:
+        if run := durable.runs.get(job.id):
+            endings.close_run(draft, run, job, unattended=is_first)
+        elif other := durable.jobs.pop(job.id, None):
+            results.close_job(draft, other, job)
+        state.launches.pop(job.id, None)
+    if state.options.dry_run:
+        # Its plan must know which claims are dead, but the next real daemon is the one to close them.
+        draft.effects, durable.jobs, state.to_confirm = [], {}, frozenset()
+    elif census.ended:
+        draft.send(DISPATCHER, Forget(tuple(job.id for job in census.ended)), SendOnceRecorded)
+    if had_unknown_jobs and not state.unknown_jobs():
+        draft.poll_soon()
+
+
+def _skip_used_ids(draft: Draft, ids: list[str]) -> None:
+    """A new or restored ledger must not give out the id of a job that exists."""
+    for kind, _, number in (job.partition("-") for job in ids):
+        if kind in ("run", "job") and number.isdecimal() and int(number) > getattr(draft.durable.totals, f"{kind}s"):
+            draft.change_totals(**{f"{kind}s": int(number)})

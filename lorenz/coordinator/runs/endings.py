@@ -1,0 +1,133 @@
+"""Closing a run whose processes are gone: its record, its accounts, and what it leaves to its slot."""
+
+from lorenz.coordinator.dispatch import accounts, budgets
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.effects import Record
+from lorenz.coordinator.runs import handoffs, reports
+from lorenz.coordinator.state import Run, WrapUp, backoff_ms
+from lorenz.coordinator.tasks import messages, parking, phases
+from lorenz.coordinator.views.runs import run_record
+from lorenz.model.jobs import WrapUpResult
+from lorenz.model.messages import EndedJob, Report
+from lorenz.model.runs import Ending, Progress
+from lorenz.model.task import Submission
+from lorenz.model.time import Timer
+from lorenz.model.workers import Poison
+
+CONTINUATION_DELAY_MS = 1000
+RECONNECT_MS = 2000
+
+
+def close_run(draft: Draft, run: Run, job: EndedJob, unattended: bool = False) -> None:
+    """`unattended`: it ended while no Coordinator watched, as at a reboot."""
+    state, durable, issue = draft.state, draft.durable, run.issue
+    if report := _last_report(draft, run, job):
+        run = reports.absorb(draft, run, report)
+        handoffs.on_checked(draft, run, report.checked)
+    state.sessions.pop(run.id, None)
+    handoffs.settle(draft, durable.runs[run.id])
+    run = durable.runs.pop(run.id)
+    ending = report.ending if report and report.ending else _lost(draft, run, job)
+    record = run_record(run, report, ending)
+
+    run_ms = durable.totals.run_ms + max(ending.at - run.started_at, 0)
+    draft.change_totals(usage=durable.totals.usage + record.progress.usage, run_ms=run_ms)
+    draft.effects.append(Record(record))
+    if ending.outcome == "success":
+        draft.log("run_completed", f"{issue.identifier} turns={record.progress.turn_count}", issue.id)
+        draft.change_task(issue.id, just_succeeded=True)
+    else:
+        draft.log(f"run_{ending.outcome}", f"{issue.identifier} {ending.error}", issue.id)
+    budgets.count_run(draft, run, record)
+    accounts.on_ending(draft, run, ending)
+    if ending.worker_fault:
+        state.poisoned[run.id] = Poison(run.location.worker, ending.worker_fault, ending.error or "")
+
+    _pass_on_conversation(draft, run, ending, record.progress)
+    _pass_on_work(draft, run, ending, record.progress, report)
+    messages.recall_finished_slots(draft, issue.id)
+    _schedule_retry(draft, run, ending, at_once=unattended and ending.interrupted)
+    if ending.needs_person:
+        parking.park(draft, issue.id, ending.error or "")
+    phases.settle(draft, issue.id, f"{run.id} ended: {ending.error or ending.outcome}")
+    draft.confirm(issue.id)
+    draft.poll_soon()
+    state.demand_changed = True
+
+
+def _last_report(draft: Draft, run: Run, job: EndedJob) -> Report | None:
+    session = draft.state.sessions.get(run.id)
+    found = (report for report in (job.report, session and session.report) if report)
+    own = (report for report in found if run.token_hash in ("", report.token_hash))
+    return max(own, key=lambda report: (report.ending is not None, report.seq), default=None)
+
+
+def _lost(draft: Draft, run: Run, job: EndedJob) -> Ending:
+    at = min(max(job.last_seen_at, run.started_at), draft.now)
+    error = draft.redact(f"session_lost: the run's Session {job.cause}")
+    return Ending("canceled" if run.stop and not run.stop.after_turn else "failed", at, error, interrupted=True)
+
+
+def _pass_on_conversation(draft: Draft, run: Run, ending: Ending, progress: Progress) -> None:
+    """A message that is in a conversation which is dropped, in no turn that ended well, is given again."""
+    issue_id, slot = run.issue.id, draft.durable.tasks[run.issue.id].slot(run.slot)
+    if ending.outcome == "success":
+        messages.mark_delivered(draft, issue_id, run.slot, run.heard)
+    has_handed_off = slot.finished or bool(run.stop and run.stop.hands_back)
+    if not progress.turns_started:
+        # It passes on the conversation that it was given, unless that may be what made it fail.
+        is_suspect = progress.executor_pid and ending.outcome in ("failed", "stalled")
+        if not is_suspect or ending.interrupted or ending.limit:
+            return
+    elif has_handed_off or ending.interrupted or ending.limit:
+        changes = {"agent_kind": run.agent_kind, "conversation": progress.session_id, "heard": run.heard}
+        draft.change_slot(issue_id, run.slot, **changes)
+        return
+    draft.change_slot(issue_id, run.slot, conversation=None, heard=0)
+
+
+def _pass_on_work(draft: Draft, run: Run, ending: Ending, progress: Progress, report: Report | None) -> None:
+    issue_id, workflow = run.issue.id, draft.state.workflow_of(run)
+    task, has_workspace = draft.durable.tasks[issue_id], progress.workspace_path is not None
+    result = report.result if report else None
+    if not isinstance(result, WrapUpResult):
+        was_killed = not (report and report.ending)
+        result = WrapUpResult(owes_after_run=has_workspace and was_killed, owes_work=has_workspace)
+    if result.work:
+        draft.change_slot(issue_id, run.slot, work=result.work)
+    moved_it_unchecked = run.stop and run.stop.hands_back and not (run.submitted or run.moved_to)
+    if moved_it_unchecked and not task.slot(run.slot).finished:
+        commit = result.work.commit if result.work else None
+        submission = Submission(slot=run.slot, commit=commit, verified=False, state=run.issue.state)
+        draft.change_slot(issue_id, run.slot, submission=submission)
+    after_run = result.owes_after_run and "after_run" in workflow.hooks.scripts
+    if after_run or (result.owes_work and workflow.workspace.repo):
+        wrap_up = WrapUp(
+            issue=run.issue,
+            owner=draft.state.owner_of(task),
+            location=run.location,
+            earlier=task.slot(run.slot).earlier_location_on(run.location.worker.host),
+            slot=run.slot,
+            size=run.size,
+            run_number=run.number,
+            after_run=after_run,
+            submitted=run.submitted,
+            # A host that is known to be away must not hold up a run on another.
+            retry=draft.timer(RECONNECT_MS) if ending.worker_fault == "unreachable" else None,
+        )
+        draft.add_job(wrap_up)
+
+
+def _schedule_retry(draft: Draft, run: Run, ending: Ending, at_once: bool) -> None:
+    if ending.outcome == "success":
+        attempt, wait = 1, CONTINUATION_DELAY_MS
+    elif ending.outcome == "canceled" or ending.limit:
+        attempt, wait = run.attempt, 0
+    else:
+        attempt = run.attempt + 1
+        wait = backoff_ms(attempt, draft.state.workflow.profile(run.issue.state).max_retry_backoff_ms)
+    error = None if ending.outcome in ("success", "canceled") else ending.error
+    is_finished = draft.durable.tasks[run.issue.id].slot(run.slot).finished
+    needs_none = is_finished or (run.stop is not None and not run.stop.resume and error is None)
+    retry = None if needs_none else Timer(min(ending.at, draft.now), 0 if at_once else wait)
+    draft.change_slot(run.issue.id, run.slot, attempt=attempt, retry=retry, error=error)

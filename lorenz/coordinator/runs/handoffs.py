@@ -1,0 +1,221 @@
+"""An agent hands its issue on.
+
+Its Session gives it any message that waits, commits what it left, and runs `hooks.verify`. Then the issue and its
+comments are read once more, and only then does the issue move. All that may outlast the agent's call, Web and the
+daemon, so it is durable, and the move is made from here.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.runs.orders import send_orders, stop
+from lorenz.coordinator.state import READ_AGAIN_MS, HandoffProgress, Run
+from lorenz.coordinator.tasks import messages, moving
+from lorenz.model.issue import Comment, is_cancellation, state_key
+from lorenz.model.messages import TRACKER, WEB, Answerable, CallTool, Checked, Handoff, HandoffAnswer, Stop, ToolResult
+from lorenz.model.settings import TrackerSettings
+from lorenz.model.task import Submission
+from lorenz.model.time import Timer
+
+PATIENCE_MS = 45_000  # MCP clients give up after 60 s.
+UNCOLLECTED_MS = 5000
+STILL_RUNNING = {
+    "pending": True,
+    "message": "The status has not changed yet: your work is still being checked. End your turn now, and leave the "
+    "files as they are. If the check passes Lorenz changes the status; if it fails, its output is your next message.",
+}
+SLOT_FINISHED = {
+    "ok": True,
+    "message": "Your work is handed in. Other agents have this issue too, and Lorenz changes its status when the last "
+    "has finished. End your turn now.",
+}
+REFUSALS = {
+    "messages": "read these messages first. Act on them, then call {tool} again.",
+    "commit": "your work could not be handed in. Fix this, then call {tool} again.",
+    "verify": "hooks.verify failed. Fix this, then call {tool} again.",
+}
+
+
+def hands_on(state: str, tracker: TrackerSettings) -> bool:
+    """Whether an agent that moves its issue there says that the work is ready."""
+    return not tracker.is_active(state) and not is_cancellation(state)
+
+
+def on_handoff(draft: Draft, request: Handoff) -> None:
+    run = draft.durable.runs.get(request.run)
+    if run is None or (run.handoff and request.call in run.handoff.replaced):
+        # Web repeats its question, also when the run has died during the check.
+        draft.reply(HandoffAnswer(_refusal("a later call took this one's place" if run else "this run has ended")))
+        return
+    handoff = run.handoff
+    if not hands_on(request.state, draft.state.workflow_of(run).tracker):
+        if handoff:
+            settle(draft, run)
+            _change(draft, run, stage="settled")  # The agent has changed its mind.
+        draft.reply(HandoffAnswer(None))
+    elif handoff is None or handoff.call != request.call:
+        _begin(draft, run, request)
+    elif handoff.result and not handoff.caller_left:
+        _change(draft, run, stage="settled")
+        draft.reply(HandoffAnswer(handoff.result))
+    elif handoff.caller_left or handoff.patience.is_due(draft.now):
+        _change(draft, run, caller_left=True)
+        draft.reply(HandoffAnswer(ToolResult(STILL_RUNNING)))
+
+
+def _begin(draft: Draft, run: Run, request: Handoff) -> None:
+    earlier = run.handoff
+    settle(draft, run)
+    handoff = HandoffProgress(
+        number=(earlier.number if earlier else 0) + 1,  # A check that is under way began before the latest edits.
+        call=request.call,
+        tool=request.name,
+        arguments=request.arguments,
+        state=request.state,
+        patience=draft.timer(PATIENCE_MS),
+        replaced=tuple(call for call in (*earlier.replaced, earlier.call) if call in run.calls) if earlier else (),
+    )
+    draft.change_run(run, handoff=handoff)
+    send_orders(draft, run.id)
+
+
+def on_checked(draft: Draft, run: Run, checked: Checked | None) -> None:
+    handoff, issue = run.handoff, run.issue
+    if not (handoff and checked and handoff.stage == "checking" and checked.number == handoff.number):
+        return
+    verifies = "verify" in draft.state.workflow_of(run).hooks.scripts
+    if verifies and checked.step == "verify":
+        kind = "verify_passed" if checked.failure is None else "verify_failed"
+        draft.log(kind, f"{issue.identifier} before the move to {handoff.state}", issue.id)
+    if checked.failure is not None:
+        draft.change_run(run, heard=max(run.heard, checked.heard))
+        _answer(draft, run, _refusal(f"{REFUSALS[checked.step].format(tool=handoff.tool)}\n\n{checked.failure}"))
+        return
+    submission = Submission(slot=run.slot, commit=checked.commit, verified=verifies, state=handoff.state)
+    work = checked.work or draft.durable.tasks[issue.id].slot(run.slot).work
+    draft.change_slot(issue.id, run.slot, submission=submission, work=work)
+    _change(draft, draft.change_run(run, submitted=checked.commit), stage="passed")
+    draft.confirm(issue.id)  # A person may have moved it or commented meanwhile, and the move must not pass over that.
+
+
+def on_read(draft: Draft, run_id: str) -> None:
+    """The issue has been read since anything last needed that."""
+    handoff, session = draft.durable.runs[run_id].handoff, draft.state.sessions.get(run_id)
+    if handoff and handoff.stage == "passed" and session:
+        draft.state.sessions[run_id] = replace(session, confirmed_handoff=handoff.number)
+        proceed(draft, run_id)
+
+
+def proceed(draft: Draft, run_id: str) -> None:
+    """Act on a check that has passed, once the issue and its comments have been read since."""
+    state, run, session = draft.state, draft.durable.runs[run_id], draft.state.sessions.get(run_id)
+    handoff, task = run.handoff, draft.durable.tasks[run.issue.id]
+    if not (handoff and handoff.stage == "passed" and session and session.confirmed_handoff == handoff.number):
+        return
+    if run.issue.id in state.unread_comments or moving.topic(run.issue.id) in state.questions:
+        return
+    if state_key(run.issue.state) == state_key(handoff.state):  # As when the last Coordinator died over the move.
+        draft.change_slot(run.issue.id, run.slot, finished=True)
+        _on_move_made(draft, run, ToolResult({"ok": True}))
+    elif run.stop and not _may_still_move(run, state.workflow_of(run).tracker):
+        _answer(draft, run, _refusal(f"this run is ending: {run.stop.reason}"))
+    elif state.unheard(task, run.slot):
+        _change(draft, run, stage="checking", number=handoff.number + 1)  # Its first step gives them to the agent.
+        send_orders(draft, run.id)
+    else:
+        _finish_slot(draft, run, handoff)
+
+
+def _may_still_move(run: Run, tracker: TrackerSettings) -> bool:
+    """For a run that has been told to stop. Its agent may undo its own move, but not a person's."""
+    assert run.stop
+    is_where_it_was_left = tracker.is_active(run.issue.state) or state_key(run.issue.state) == state_key(run.moved_to)
+    return is_where_it_was_left and (run.stop.resume or run.stop.outcome == "success")
+
+
+def _finish_slot(draft: Draft, run: Run, handoff: HandoffProgress) -> None:
+    state, issue_id = draft.state, run.issue.id
+    task = draft.change_slot(issue_id, run.slot, finished=True)
+    is_last = task.handed_back or state.is_ready_to_move(task)
+    is_agreed = run.size == 1 or state_key(moving.destination(state, task)) == state_key(handoff.state)
+    if is_last and is_agreed:
+        topic, tracker = moving.topic(issue_id), state.workflow_of(run).tracker
+        draft.change_run(run, calls=run.calls | {topic: draft.timer(2 * PATIENCE_MS)})
+        call = CallTool(handoff.call, "", tracker, issue_id, handoff.tool, handoff.arguments, repeatable=True)
+        draft.ask(topic, TRACKER, lambda _: call)
+    else:
+        draft.log("slot_finished", f"{run.issue.identifier} slot={run.slot}", issue_id)
+        _answer(draft, run, ToolResult(SLOT_FINISHED))
+        stop(draft, run, Stop("it has handed its work in", "success", after_turn=True))
+
+
+def on_tool_result(draft: Draft, result: ToolResult) -> None:
+    topic, call = draft.answered(result.call)
+    if not topic:
+        return
+    draft.confirm(call.issue_id)
+    for run in draft.state.runs_of(call.issue_id):
+        if topic in run.calls:
+            draft.change_run(run, wrote=True, calls={key: timer for key, timer in run.calls.items() if key != topic})
+        if run.handoff and run.handoff.call == result.call and run.handoff.stage == "passed":
+            if result.is_error:
+                draft.change_slot(call.issue_id, run.slot, finished=False)
+                _answer(draft, run, result)
+            else:
+                _on_move_made(draft, run, result)
+            return
+    if not result.is_error and (task := draft.durable.tasks.get(call.issue_id)) and task.is_open:
+        draft.change_task(call.issue_id, handed_back=True)
+
+
+def _on_move_made(draft: Draft, run: Run, result: ToolResult) -> None:
+    assert run.handoff
+    draft.change_task(run.issue.id, handed_back=True)
+    _answer(draft, draft.change_run(run, moved_to=run.handoff.state), result)
+
+
+def on_tick(draft: Draft, run_id: str) -> None:
+    run, session = draft.durable.runs[run_id], draft.state.sessions.get(run_id)
+    if not (handoff := run.handoff):
+        return
+    if handoff.stage == "passed" and session and session.confirmed_handoff != handoff.number:
+        # The read has failed, or an earlier Coordinator asked for it.
+        draft.state.sessions[run_id] = replace(session, read_again=session.read_again or draft.timer(READ_AGAIN_MS))
+    elif handoff.stage == "passed":
+        proceed(draft, run_id)
+    elif handoff.caller_left or Timer(handoff.patience.since, PATIENCE_MS + UNCOLLECTED_MS).is_due(draft.now):
+        settle(draft, run)
+
+
+def settle(draft: Draft, run: Run) -> None:
+    """A refusal that its caller never got becomes a message, as it may hold messages itself."""
+    handoff = run.handoff
+    if handoff and handoff.stage == "answered" and handoff.result:
+        _change(draft, run, stage="settled", caller_left=True)
+        if handoff.result.is_error:
+            messages.post(draft, run.issue.id, Comment(draft.now, "lorenz", _text(handoff.result.payload)), run.slot)
+
+
+def _change(draft: Draft, run: Run, **changes: Any) -> None:
+    handoff = draft.durable.runs[run.id].handoff
+    assert handoff
+    draft.change_run(run, handoff=replace(handoff, **changes))
+
+
+def _answer(draft: Draft, run: Run, result: ToolResult) -> None:
+    assert run.handoff
+    _change(draft, run, stage="answered", result=result)
+    draft.send(WEB, Answerable(run.handoff.call))
+
+
+def _refusal(why: str) -> ToolResult:
+    return ToolResult({"error": {"message": f"The status was not changed: {why}"}}, is_error=True)
+
+
+def _text(failure: Any) -> str:
+    match failure:
+        case {"error": {"message": str(message)}}:
+            return message
+    return f"The status was not changed: {failure}"

@@ -1,0 +1,85 @@
+"""What a read of its issue means for a live run."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from lorenz.coordinator.dispatch.gates import unwanted
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.runs import handoffs, reports
+from lorenz.coordinator.runs.orders import stop
+from lorenz.coordinator.state import READ_AGAIN_MS, Reading, Run
+from lorenz.model.issue import Issue
+from lorenz.model.messages import Stop
+from lorenz.model.runs import Outcome
+from lorenz.model.settings import TrackerSettings
+
+LAST_READS = 7
+
+
+class Unwanted(NamedTuple):
+    word: str  # For the event log.
+    detail: str
+
+
+def why_unwanted(issue: Issue | None, tracker: TrackerSettings) -> Unwanted | None:
+    if issue is None:
+        return Unwanted("missing", "the tracker no longer lists it")
+    if refusal := unwanted(issue, tracker):
+        return Unwanted("unrouted" if refusal.reason == "unassigned" else refusal.reason, refusal.detail)
+    return None
+
+
+def on_read(draft: Draft, run: Run, reading: Reading, tracker: TrackerSettings, is_fresh: bool) -> None:
+    if isinstance(reading, str):
+        _wait_for_tracker(draft, run, reading)
+    elif draft.state.workflow_of(run).tracker == tracker:
+        _on_answer(draft, run, reading, tracker, is_fresh)
+
+
+def _on_answer(draft: Draft, run: Run, issue: Issue | None, tracker: TrackerSettings, is_fresh: bool) -> None:
+    sessions = draft.state.sessions
+    session = sessions.get(run.id)
+    is_between_turns = session is not None and reports.awaits_clearance(session)
+    if issue:
+        run = draft.change_run(run, issue=issue)
+    if session and session.missed != (issue is None):
+        # A rebase or a sync takes a card away for a moment, so "gone" takes two reads.
+        again = None if issue else draft.timer(READ_AGAIN_MS)
+        session = sessions[run.id] = replace(session, missed=issue is None, read_again=again)
+    if issue is None and (session is None or session.read_again):
+        return
+    if why := why_unwanted(issue, tracker):
+        _stop(draft, run, why, is_own_move=issue is not None and bool(run.wrote or run.calls or is_between_turns))
+    elif is_fresh:
+        draft.change_run(run, wrote=False)
+        if session and is_between_turns:
+            turns = session.report.progress.turn_count
+            sessions[run.id] = replace(session, confirmed=turns, failed_reads=0, read_again=None)
+            reports.clear_next_turn(draft, run.id)
+    if is_fresh and issue:
+        handoffs.on_read(draft, run.id)
+
+
+def _stop(draft: Draft, run: Run, why: Unwanted, is_own_move: bool) -> None:
+    if run.stop:
+        return
+    draft.log("run_reconciled", f"{run.issue.identifier} {why.word}", run.issue.id)
+    hands_back = is_own_move and handoffs.hands_on(run.issue.state, draft.state.workflow_of(run).tracker)
+    if hands_back:
+        draft.change_task(run.issue.id, handed_back=True)
+    outcome: Outcome = "success" if is_own_move else "canceled"
+    stop(draft, run, Stop(why.detail, outcome, after_turn=is_own_move, hands_back=hands_back))
+
+
+def _wait_for_tracker(draft: Draft, run: Run, fault: str) -> None:
+    """A failed read stops no turn and fails no run. It only delays the next turn."""
+    session = draft.state.sessions.get(run.id)
+    if not session or not reports.awaits_clearance(session) or session.read_again:
+        return
+    is_awaited = draft.state.intent != "run" or draft.state.options.once  # Someone waits for the daemon to exit.
+    if is_awaited and session.failed_reads >= LAST_READS:
+        stop(draft, run, Stop(draft.redact(f"its issue could not be read: {fault}"), "success", True))
+    else:
+        again = draft.timer(READ_AGAIN_MS * min(session.failed_reads + 1, 15))
+        draft.state.sessions[run.id] = replace(session, failed_reads=session.failed_reads + 1, read_again=again)

@@ -1,0 +1,1 @@
+"""Writing the ledger, and letting go of what is old."""

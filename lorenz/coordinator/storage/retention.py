@@ -1,0 +1,32 @@
+"""Letting go of old history and traces."""
+
+import shutil
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+
+from lorenz.coordinator.dispatch.budgets import DAY_MS
+from lorenz.coordinator.state import State
+from lorenz.coordinator.storage.store import Store
+from lorenz.ledger.traces.folders import ProjectTraces
+
+
+def prune(store: Store, state: State, traces: ProjectTraces, now: int) -> Callable[[], None]:
+    """Prunes the ledger, and returns the slow rest of the work."""
+    retention = state.workflow.retention
+    # Only the history says which issues have traces.
+    traces_before = now - min(retention.trace_days, retention.history_days or retention.trace_days) * DAY_MS
+    traces_before = max(traces_before, 0)
+    expired: set[str] = set()
+    with suppress(sqlite3.Error):  # The next write reports it.
+        if retention.trace_days:
+            expired = {*store.issues_run_before(traces_before)} - state.issues_in_hand().keys()
+        store.prune(max(now - retention.history_days * DAY_MS, 0) if retention.history_days else 0)
+
+    def remove_traces() -> None:
+        for folder in filter(None, map(traces.owned, expired)):
+            with suppress(OSError):  # Most are gone already, and the rest are tried again in an hour.
+                if folder.trace.stat().st_mtime * 1000 < traces_before:
+                    shutil.rmtree(folder.path)
+
+    return remove_traces

@@ -1,0 +1,74 @@
+"""Comments on the issues in hand. The cursor moves in the record that queues them, so each counts once."""
+
+import re
+
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.runs import approvals, handoffs
+from lorenz.coordinator.runs.reports import clear_next_turn
+from lorenz.coordinator.tasks import messages
+from lorenz.model.issue import Comment, Issue
+from lorenz.model.messages import TRACKER, CommentsFetched, FetchComments
+from lorenz.model.task import CommentCursor, Task
+
+COMMENTS = "comments"
+CLOCK_SLACK_MS = 2000  # Some trackers give whole seconds.
+_DECISION = re.compile(r"\s*!(approve|deny)\b[ \t.!]*(.*)", re.IGNORECASE | re.DOTALL)
+
+
+def check_for_new(draft: Draft, issue: Issue) -> None:
+    cursor = draft.durable.tasks[issue.id].cursor
+    if cursor and issue.issue_event_cursor is not None and issue.issue_event_cursor != cursor.seen:
+        draft.state.unread_comments.setdefault(issue.id, issue.issue_event_cursor)
+
+
+def advance(draft: Draft) -> None:
+    state = draft.state
+    while state.unread_comments and COMMENTS not in state.questions:
+        issue_id = next(iter(state.unread_comments))
+        task, runs = draft.durable.tasks.get(issue_id), state.runs_of(issue_id)
+        # Without its Session's report, an `!approve` would find nothing to answer. The next read brings it again.
+        if task and task.cursor and not any(run.announced and run.id not in state.sessions for run in runs):
+            _ask(draft, issue_id, task.cursor.read)
+        else:
+            del state.unread_comments[issue_id]
+
+
+def on_comments(draft: Draft, answer: CommentsFetched) -> None:
+    topic, question = draft.answered(answer.id)
+    if not topic:
+        return
+    state, issue_id = draft.state, question.issue_id
+    seen, task = state.unread_comments.pop(issue_id), draft.durable.tasks.get(issue_id)
+    if not (task and task.is_open and task.cursor):
+        return
+    if answer.found is None:
+        draft.log("comments_fetch_failed", f"{task.issue.identifier} {answer.error}", issue_id)
+    else:
+        draft.change_task(issue_id, cursor=CommentCursor(answer.found.cursor, seen))
+        for comment in answer.found.comments:
+            _on_comment(draft, draft.durable.tasks[issue_id], comment)
+    for run in state.runs_of(issue_id):
+        handoffs.proceed(draft, run.id)
+        clear_next_turn(draft, run.id)
+
+
+def _ask(draft: Draft, issue_id: str, cursor: str) -> None:
+    state = draft.state
+    workflow = next((state.workflow_of(run) for run in state.runs_of(issue_id)), state.workflow)
+    draft.ask(COMMENTS, TRACKER, lambda id: FetchComments(id, workflow.tracker, issue_id, cursor))
+
+
+def _on_comment(draft: Draft, task: Task, comment: Comment) -> None:
+    issue = task.issue
+    if decision := _DECISION.match(comment.text):
+        granted = decision[1].lower() == "approve"
+        # Nobody approves what had not been asked yet.
+        if not approvals.decide(draft, issue, granted, comment.author, not_after=comment.at + CLOCK_SLACK_MS):
+            draft.log("approval_ignored", f"{issue.identifier} {comment.author}: no request was waiting", issue.id)
+        if not decision[2].strip():
+            return
+    if messages.has_room(draft.state, task, comment.text):
+        messages.post(draft, issue.id, comment)
+    else:
+        full = f"{messages.MAX_WAITING_BYTES >> 10} KiB of messages already wait"
+        draft.log("message_dropped", f"{issue.identifier} {comment.author}: {full}", issue.id)

@@ -1,0 +1,112 @@
+"""Opening and closing a task.
+
+A finished task stays in the ledger but leaves the Coordinator's memory. The actor recalls it before an event that
+may concern it.
+"""
+
+from msgspec.structs import replace
+
+from actors.wire import Message
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.events import TasksRecalled
+from lorenz.coordinator.state import LOOKUP, Removal, State
+from lorenz.coordinator.tasks import phases
+from lorenz.model.issue import Issue
+from lorenz.model.messages import Census, Fetched
+from lorenz.model.operator import Command
+from lorenz.model.task import IssueSpend, Slot, Task
+
+
+def ids_to_recall(state: State, event: Message) -> set[str]:
+    match event:
+        case Fetched() if LOOKUP in state.questions and getattr(state.questions[LOOKUP].message, "id", "") == event.id:
+            ids = {issue.id for issue in event.listing.issues}
+        case Command(issue=Issue() as issue):
+            ids = {issue.id}
+        case Census():
+            ids = {state.durable.jobs[job.id].issue.id for job in event.ended if job.id in state.durable.jobs}
+        case _:
+            return set()
+    return ids - state.durable.tasks.keys()
+
+
+def on_recalled(draft: Draft, event: TasksRecalled) -> None:
+    for task in event.tasks:
+        draft.durable.tasks.setdefault(task.issue.id, task)
+
+
+def on_tick(draft: Draft) -> None:
+    """It runs first in its step, so what is finished has been recorded by an earlier one."""
+    if not draft.state.storage_error:
+        for issue_id in [issue_id for issue_id, task in draft.durable.tasks.items() if not task.is_open]:
+            del draft.durable.tasks[issue_id]
+
+
+def is_another_card(task: Task, issue: Issue) -> bool:
+    """Whether a number has been given to a new issue, as on a board of files. An edit does not make one."""
+    old = task.issue
+    if old.created_at == issue.created_at:
+        return False
+    has_other_title, has_other_text = old.title != issue.title, old.description != issue.description
+    if task.missing:
+        return has_other_title or has_other_text
+    # Nobody watches a finished card, so it may have been deleted unseen.
+    return not task.is_open and has_other_title and (has_other_text or not issue.description)
+
+
+def open_task(draft: Draft, issue: Issue) -> Task:
+    """The issue's task, which is made or reopened if need be."""
+    tasks = draft.durable.tasks
+    task = tasks.get(issue.id)
+    if task is None:
+        tasks[issue.id] = Task(issue=issue, cause="it has not started", since=draft.now)
+    elif not task.is_open and is_another_card(task, issue):
+        draft.log("issue_replaced", f"{issue.identifier} is a new issue under the number of a deleted one", issue.id)
+        draft.poll_soon()
+        if task.missing:  # Else its workspace went when it was finished.
+            _remove_workspaces(draft, task)
+        tasks[issue.id] = Task(issue=issue, generation=task.generation + 1, cause="it has not started", since=draft.now)
+    elif not task.is_open:
+        draft.change_task(issue.id, issue=issue, missing=None)
+        phases.enter(draft, issue.id, "queued", "it was reopened")
+    return tasks[issue.id]
+
+
+def send_back(draft: Draft, task: Task) -> None:
+    """The issue is active again, so every slot goes on from where it handed off."""
+    slots = {index: replace(slot, finished=False, attempt=0, retry=None) for index, slot in task.slots.items()}
+    draft.change_task(task.issue.id, handed_back=False, slots=slots)
+    draft.log("issue_sent_back", f"{task.issue.identifier} moved to {task.issue.state}", task.issue.id)
+
+
+def close_finished(draft: Draft, task: Task) -> None:
+    """Its issue is in a terminal state. Only what says where its work went is kept."""
+    issue = task.issue
+    for message in task.messages:
+        if not any(slot.heard >= message.number for slot in task.slots.values()):
+            draft.log("message_dropped", f"{issue.identifier} {message.author}: the issue was finished first", issue.id)
+    if _remove_workspaces(draft, task):
+        draft.log("workspace_cleanup", f"{issue.identifier} terminal", issue.id)
+    slots = {
+        index: Slot(
+            location=it.location, earlier_locations=it.earlier_locations, submission=it.submission, work=it.work
+        )
+        for index, it in task.slots.items()
+    }
+    draft.change_task(issue.id, slots=slots, messages=(), spend=IssueSpend(), cursor=None, handed_back=False)
+    phases.enter(draft, issue.id, "closed", f"it was moved to {issue.state}")
+
+
+def close_missing(draft: Draft, task: Task) -> None:
+    """Its workspace and conversations stay, in case the issue comes back."""
+    phases.enter(draft, task.issue.id, "closed", "the tracker no longer has it")
+
+
+def _remove_workspaces(draft: Draft, task: Task) -> bool:
+    state = draft.state
+    # A disposable worker takes its workspaces along when it goes.
+    hosts = {"", *(status.worker.host for status in state.workers)}
+    left = [each for each in task.folders() if each.worker.host in hosts or not state.workflow.worker.disposable]
+    for location in left:
+        draft.add_job(Removal(issue=task.issue, owner=state.owner_of(task), location=location))
+    return bool(left)

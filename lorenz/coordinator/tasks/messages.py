@@ -1,0 +1,61 @@
+"""Messages for an issue's agents. They belong to the task, and stay there until every slot has had them."""
+
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.runs.orders import send_orders
+from lorenz.coordinator.state import Run, State
+from lorenz.model.issue import Comment
+from lorenz.model.messages import IssueMessage
+from lorenz.model.task import Task
+
+MAX_MESSAGE_BYTES = 64 << 10
+MAX_WAITING_BYTES = 256 << 10
+SHORTENED = "\n[message shortened for live delivery; read it whole in the tracker]\n"
+
+
+def has_room(state: State, task: Task, text: str) -> bool:
+    queues = (state.unheard(task, index) for index in range(task.size))
+    waiting = max(sum(len(message.text.encode()) for message in queue) for queue in queues)
+    return waiting + min(len(text.encode()), MAX_MESSAGE_BYTES) <= MAX_WAITING_BYTES
+
+
+def post(draft: Draft, issue_id: str, comment: Comment, only_to: int | None = None) -> list[Run]:
+    """`only_to` is a slot. Returns the runs that get it now."""
+    task = draft.durable.tasks[issue_id]
+    draft.change_totals(messages=draft.durable.totals.messages + 1)
+    message = IssueMessage(draft.durable.totals.messages, comment.at, comment.author, _shortened(comment.text), only_to)
+    draft.log(
+        "message_queued", f"{task.issue.identifier} {message.author}: {draft.redact(message.text)[:200]}", issue_id
+    )
+    draft.change_task(issue_id, messages=(*task.messages, message))
+    recall_finished_slots(draft, issue_id)
+    runs = [run for run in draft.state.runs_of(issue_id) if run.stop is None and only_to in (None, run.slot)]
+    for run in runs:
+        send_orders(draft, run.id)
+    return runs
+
+
+def mark_delivered(draft: Draft, issue_id: str, index: int, number: int) -> None:
+    if number <= draft.durable.tasks[issue_id].slot(index).delivered:
+        return
+    task = draft.change_slot(issue_id, index, delivered=number)
+
+    def is_owed(message: IssueMessage) -> bool:
+        return any(message.is_for(each) and task.slot(each).delivered < message.number for each in range(task.size))
+
+    draft.change_task(issue_id, messages=tuple(filter(is_owed, task.messages)))
+
+
+def recall_finished_slots(draft: Draft, issue_id: str) -> None:
+    """Until the issue has moved on, a slot that has handed off works again if a message waits for it."""
+    task, busy = draft.durable.tasks[issue_id], {run.slot for run in draft.state.runs_of(issue_id)}
+    for index, slot in task.slots.items():
+        if slot.finished and not task.handed_back and index not in busy and draft.state.unheard(task, index):
+            draft.change_slot(issue_id, index, finished=False)
+            draft.poll_soon()
+
+
+def _shortened(text: str) -> str:
+    if len(data := text.encode()) <= MAX_MESSAGE_BYTES:
+        return text
+    half = (MAX_MESSAGE_BYTES - len(SHORTENED)) // 2
+    return data[:half].decode(errors="ignore") + SHORTENED + data[-half:].decode(errors="ignore")

@@ -1,0 +1,59 @@
+"""A task's phase changes here alone, by one table."""
+
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.state import State
+from lorenz.model.issue import state_key
+from lorenz.model.settings import TrackerSettings
+from lorenz.model.task import Phase, Task
+
+TRANSITIONS: dict[Phase, tuple[Phase, ...]] = {
+    "queued": ("working", "parked", "review", "closed"),
+    "working": ("queued", "asking", "parked", "checking", "review"),
+    "asking": ("queued", "parked", "closed"),
+    "parked": ("queued", "working", "review", "closed"),
+    "checking": ("queued", "parked", "review", "landing", "closed"),
+    "review": ("queued", "parked", "landing", "closed"),
+    "landing": ("queued", "parked", "review", "landed", "closed"),
+    "landed": ("queued",),
+    "closed": ("queued", "landing"),
+}
+
+
+class ForbiddenTransition(Exception):
+    """A bug in the Coordinator."""
+
+
+def enter(draft: Draft, issue_id: str, phase: Phase, cause: str) -> None:
+    task = draft.durable.tasks[issue_id]
+    if phase == task.phase:
+        return
+    change = f"{task.issue.identifier} {task.phase} -> {phase}: {cause}"
+    if phase not in TRANSITIONS[task.phase]:
+        raise ForbiddenTransition(change)
+    draft.change_task(issue_id, phase=phase, cause=draft.redact(cause), since=draft.now)
+    draft.log("phase_changed", change, issue_id)
+
+
+def settle(draft: Draft, issue_id: str, cause: str) -> None:
+    """Follow the task's runs and its issue's state. A task that is parked or finished stays so."""
+    task = draft.durable.tasks[issue_id]
+    if task.is_open and task.phase != "parked":
+        enter(draft, issue_id, phase_by_facts(draft.state, task), cause)
+
+
+def phase_by_facts(state: State, task: Task) -> Phase:
+    # Work is not ready for review until it has come home.
+    is_wrapping_up = task.phase == "working" and state.is_wrapping_up(task.issue.id)
+    if is_wrapping_up or state.runs_of(task.issue.id):
+        return "working"
+    return "review" if _awaits_review(task, state.workflow.tracker) else "queued"
+
+
+def _awaits_review(task: Task, tracker: TrackerSettings) -> bool:
+    state = state_key(task.issue.state)
+    if not task.slots or tracker.is_active(state) or tracker.is_terminal(state):
+        return False
+    chosen_by_agents = {state_key(slot.submission.state) for slot in task.slots.values() if slot.submission}
+    is_shelved = state == "backlog" and state not in chosen_by_agents
+    # An agent that uses the tracker's own program hands back unseen, and only the state's name tells.
+    return (task.handed_back and not is_shelved) or "review" in state

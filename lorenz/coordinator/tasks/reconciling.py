@@ -1,0 +1,97 @@
+"""Bringing tasks and their runs in line with what the tracker says now."""
+
+from lorenz.coordinator.dispatch.gates import unwanted
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.runs import watching
+from lorenz.coordinator.state import Reading
+from lorenz.coordinator.tasks import announcements, comments, lifecycle, moving, parking, phases
+from lorenz.model.issue import Issue, state_key
+from lorenz.model.routing import ensemble_size
+from lorenz.model.settings import TrackerSettings
+from lorenz.model.task import Task
+
+MISSING_MS = 60_000  # A rebase or a sync takes a card away for a moment.
+UNLISTED_MS = 60_000
+
+
+def reconcile(draft: Draft, readings: dict[str, Reading], tracker: TrackerSettings) -> None:
+    for issue_id, reading in readings.items():
+        task = draft.durable.tasks.get(issue_id)
+        # A read that began before the latest need for one may miss what caused that need.
+        is_fresh = issue_id not in draft.state.to_confirm
+        if task and task.is_open:
+            _reconcile_open(draft, task, reading, tracker, is_fresh)
+        task = draft.durable.tasks.get(issue_id)
+        if task and not task.is_open and isinstance(reading, Issue) and is_fresh and not unwanted(reading, tracker):
+            _reconcile_open(draft, lifecycle.open_task(draft, reading), reading, tracker, is_fresh)
+
+
+def _reconcile_open(draft: Draft, task: Task, reading: Reading, tracker: TrackerSettings, is_fresh: bool) -> None:
+    state, issue_id = draft.state, task.issue.id
+    runs = state.runs_of(issue_id)
+    is_replaced = isinstance(reading, Issue) and lifecycle.is_another_card(task, reading)
+    if is_replaced:
+        reading = None
+    if isinstance(reading, Issue):
+        comments.check_for_new(draft, reading)
+    # Its runs keep the tracker that they started with.
+    applies = is_fresh and tracker == (state.workflow_of(runs[0]) if runs else state.workflow).tracker
+    if applies and isinstance(reading, Issue):
+        _on_found(draft, task, reading, tracker)
+    for run in runs:
+        watching.on_read(draft, draft.durable.runs[run.id], reading, tracker, is_fresh)
+    if not applies or isinstance(reading, str):
+        return
+    if reading is None and task.missing is None:
+        draft.change_task(issue_id, missing=draft.timer(MISSING_MS))
+    task = draft.durable.tasks[issue_id]
+    if not runs and not state.is_wrapping_up(issue_id):
+        _reconcile_idle(draft, task, reading, is_replaced)
+
+
+def _on_found(draft: Draft, before: Task, issue: Issue, tracker: TrackerSettings) -> None:
+    task = draft.change_task(issue.id, issue=issue, missing=None)
+    if before.missing:
+        draft.poll_soon()
+    if task.phase == "parked" and state_key(issue.state) != state_key(before.issue.state):
+        agent_may_have_moved_it = any(run.wrote or run.calls for run in draft.state.runs_of(issue.id))
+        if not (agent_may_have_moved_it and tracker.is_active(issue.state)):
+            parking.unpark(draft, issue.id, f"moved to {issue.state}")
+    if not tracker.is_active(issue.state) and draft.state.is_ready_to_move(task):
+        draft.change_task(issue.id, handed_back=True)  # The move was made, and its answer lost.
+    if tracker.is_active(issue.state) and task.handed_back:
+        lifecycle.send_back(draft, draft.durable.tasks[issue.id])
+        phases.settle(draft, issue.id, f"it was sent back to {issue.state}")
+    if not unwanted(issue, tracker):
+        parking.enforce_budget(draft, draft.durable.tasks[issue.id])
+
+
+def _reconcile_idle(draft: Draft, task: Task, issue: Issue | None, is_replaced: bool) -> None:
+    """For a task with no run, whose issue has just been read."""
+    issue_id, tracker = task.issue.id, draft.state.workflow.tracker
+    why = watching.why_unwanted(issue, tracker)
+    if issue and task.just_succeeded and not tracker.is_active(issue.state):
+        announcements.notify(draft, "issue_finished", issue, f"moved to {issue.state}")
+    if why and why.word != "terminal" and any(slot.retry for slot in task.slots.values()):
+        draft.log("run_reconciled", f"{task.issue.identifier} {why.word}", issue_id)
+    _drop_needless_retries(draft, task, is_wanted=why is None)
+    task = draft.change_task(issue_id, just_succeeded=False)
+    if issue and tracker.is_terminal(issue.state):
+        lifecycle.close_finished(draft, task)
+    elif task.missing and (is_replaced or task.missing.is_due(draft.now)):
+        lifecycle.close_missing(draft, task)
+    else:
+        phases.settle(draft, issue_id, why.detail if why else "it waits for its next run")
+        if why is None:
+            moving.move_if_ready(draft, task)
+
+
+def _drop_needless_retries(draft: Draft, task: Task, is_wanted: bool) -> None:
+    polling, size = draft.state.polling, ensemble_size(task.issue, draft.state.workflow)
+    is_unlisted = task.issue.id not in polling.candidates and not polling.error
+    for index, slot in task.slots.items():
+        # The tracker may hold an active issue back from its candidates, for a reason of its own.
+        is_held_back = slot.retry and is_unlisted and (polling.last_at or 0) > slot.retry.due_at + UNLISTED_MS
+        if not is_wanted or index >= size or is_held_back:
+            draft.change_slot(task.issue.id, index, retry=None, attempt=0, error=None)
+            draft.state.demand_changed |= bool(slot.retry and slot.location and slot.location.worker.host)

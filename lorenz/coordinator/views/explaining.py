@@ -1,0 +1,94 @@
+"""Why an issue runs or waits, and what its task needs."""
+
+from msgspec.structs import replace
+
+from lorenz.coordinator.dispatch.gates import GATES, Occupancy, Refusal
+from lorenz.coordinator.runs import approvals
+from lorenz.coordinator.state import Run, State
+from lorenz.model.issue import Issue
+from lorenz.model.operator import Explanation, Found, Verdict
+from lorenz.model.snapshot import CAPACITY_LABELS
+from lorenz.model.task import Task
+from lorenz.model.task_status import TaskStatus, status_of
+
+DRY_RUN = Refusal("dry_run", "it would start now, but this is a dry run", "Start the daemon without --dry-run.")
+ELIGIBLE = Refusal("eligible", "it passes every gate, and starts at the next poll")
+
+
+def task_status(state: State, task: Task, runs: list[Run]) -> TaskStatus:
+    status = status_of(task, state.workflow.tracker.active_states)
+    if task.phase != "working":
+        return status
+    asks = any(approvals.open_for(state, run) for run in runs)
+    detail = "; ".join(_describe(state, run) for run in runs) or "its last run is being wrapped up"
+    return replace(status, detail=detail, needs_you=asks)
+
+
+def explain(state: State, issue: Issue, now: int) -> Explanation:
+    occupancy = Occupancy(state, now)
+    refusals = [gate.check(issue, occupancy) for gate in GATES]
+    runs = state.runs_of(issue.id)
+    if runs or issue.id in occupancy.taken:
+        # Its own run fills a slot under each cap, which is no refusal.
+        refusals = [None if each and each.reason in (*CAPACITY_LABELS, "running") else each for each in refusals]
+    has_slot = "it has its place already" if issue.id in occupancy.taken else None
+    verdicts = tuple(
+        Verdict(gate.name, gate.setting, False, refusal.detail, refusal.fix)
+        if refusal
+        else Verdict(gate.name, gate.setting, True, (gate.counts_places and has_slot) or gate.passing)
+        for gate, refusal in zip(GATES, refusals, strict=True)
+    )
+    verdict = next(filter(None, refusals), None) or _unhindered(state, issue)
+    if runs and not (verdict.reason == "parked" and all(run.stop for run in runs)):
+        verdict = Refusal("running", "; ".join(_describe(state, run) for run in runs))
+    task = state.durable.tasks.get(issue.id)
+    if not (task and task.is_open):
+        return Explanation(*verdict, verdicts)
+    if task.phase == "review" and verdict.reason == "inactive":
+        status = task_status(state, task, runs)
+        verdict = verdict._replace(detail=status.detail, fix=status.fix)
+    return Explanation(*verdict, verdicts, task.phase)
+
+
+def find(state: State, name: str) -> Found:
+    known = state.polling.candidates | state.issues_in_hand()
+    by_identifier = {issue.identifier.casefold(): issue for issue in known.values()}
+    issue = known.get(name) or by_identifier.get(name.casefold())
+    identifiers = tuple(each.identifier for each in known.values())
+    workflow = next((state.workflow_of(run) for run in state.runs_of(issue.id if issue else name)), state.workflow)
+    return Found(issue, identifiers, workflow.tracker, workflow.secrets)
+
+
+def _unhindered(state: State, issue: Issue) -> Refusal:
+    if state.options.dry_run:
+        return DRY_RUN
+    if held := [each for each in state.reservations.values() if each.issue.id == issue.id]:
+        if any(each.worker for each in held):
+            return Refusal("eligible", "it is starting, after one more read from the tracker")
+        news = "; ".join(it.detail for it in state.workers if it.state == "starting" and it.detail)
+        return Refusal("worker_host_capacity", f"it waits for a worker{f': {news}' if news else ''}"[:1000])
+    if state.polling.error:
+        return Refusal("eligible", f"it passes every gate, but the last poll failed: {state.polling.error}")
+    if state.polling.count and issue.id not in state.polling.candidates:
+        fix = "Run `lorenz refresh`. If it stays unlisted, check the tracker's scope: project, query, label."
+        return Refusal("eligible", "it passes every gate, but the tracker's last list of candidates left it out", fix)
+    return ELIGIBLE
+
+
+def _describe(state: State, run: Run) -> str:
+    doing = "is working on it"
+    away = (it for it in state.workers if it.worker.id == run.location.worker.id and it.state == "offline")
+    if offline := next(away, None):
+        doing = f"is on {offline.worker.host}, which is offline. Unless that returns within the orphan grace, it moves"
+    elif run.stop:
+        doing = f"is stopping ({run.stop.reason})"
+    elif asking := approvals.open_for(state, run):
+        doing = f"waits for `lorenz approve {run.issue.identifier}` or `deny`: {approvals.describe(asking[0])}"
+    elif run.handoff and run.handoff.stage == "checking":
+        verifies = "verify" in state.workflow_of(run).hooks.scripts
+        doing = "waits for hooks.verify before its hand-off" if verifies else "is handing its work in"
+    elif run.handoff and run.handoff.stage == "passed":
+        doing = f"waits for the tracker to move it to {run.handoff.state}"
+    elif run.id in state.sessions and state.sessions[run.id].failed_reads:
+        doing = "waits between turns, because the tracker cannot be read"
+    return f"{run.id} ({run.agent_kind}) {doing}"

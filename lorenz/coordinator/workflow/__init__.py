@@ -1,0 +1,1 @@
+"""Which workflow is in force."""

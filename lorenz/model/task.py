@@ -1,0 +1,93 @@
+"""A task: the one durable record of an issue, from its first claim until it is closed."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from lorenz.model.issue import Issue
+from lorenz.model.messages import IssueMessage
+from lorenz.model.runs import Usage
+from lorenz.model.time import Timer
+from lorenz.model.workspaces import KeptWork, WorkspaceLocation
+
+Phase = Literal["queued", "working", "asking", "parked", "checking", "review", "landing", "landed", "closed"]
+FINISHED: tuple[Phase, ...] = ("landed", "closed")
+WAITS_FOR_A_PERSON: tuple[Phase, ...] = ("asking", "parked", "review")
+
+
+class Submission(Struct, frozen=True, kw_only=True):
+    """What a slot handed off."""
+
+    slot: int
+    commit: str | None  # None: its workspace is no checkout.
+    summary: str = ""
+    verified: bool  # `hooks.verify` passed on that commit.
+    state: str  # Where its agent wanted the issue to go.
+
+
+class Slot(Struct, frozen=True, kw_only=True):
+    """One agent's line of work on an issue, across its runs. An ensemble has several."""
+
+    location: WorkspaceLocation | None = None  # Of its latest run.
+    earlier_locations: tuple[WorkspaceLocation, ...] = ()  # Where it may still have a folder.
+    agent_kind: str = ""
+    conversation: str | None = None  # The next run reopens it.
+    attempt: int = 0
+    retry: Timer | None = None  # Until its next run.
+    error: str | None = None  # Of the run before that one.
+    heard: int = 0  # The number of the last message that is in `conversation`.
+    delivered: int = 0  # The number of the last message in a turn that ended well.
+    submission: Submission | None = None  # The latest.
+    finished: bool = False  # It has handed off since the issue last became active, and gets no further run.
+    work: KeptWork | None = None
+
+    def earlier_location_on(self, host: str) -> WorkspaceLocation | None:
+        """Under another root. A workspace that is still there goes on being used."""
+        return next((each for each in reversed(self.earlier_locations) if each.worker.host == host), None)
+
+
+class IssueSpend(Struct, frozen=True, kw_only=True):
+    """What an issue has used of its allowance."""
+
+    idle_runs: int = 0
+    failures: int = 0
+    last_error: str | None = None
+    runs_by_state: dict[str, int] = {}
+    usage: Usage = Usage()
+
+
+class CommentCursor(Struct, frozen=True):
+    read: str  # What the tracker gave to go on from.
+    seen: str  # The issue's own cursor at that read.
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    issue: Issue  # As last read.
+    generation: int = 0  # Counts the different cards that have had this id.
+    phase: Phase = "queued"
+    cause: str = ""  # Of the phase.
+    since: int = 0
+    size: int = 1  # How many slots its latest run started among.
+    slots: dict[int, Slot] = {}
+    messages: tuple[IssueMessage, ...] = ()  # Those that some slot has yet to get.
+    spend: IssueSpend = IssueSpend()  # `lorenz retry` renews it.
+    usage: Usage = Usage()  # In all.
+    cursor: CommentCursor | None = None
+    handed_back: bool = False  # Its agents have moved the issue on, and it has not been active since.
+    just_succeeded: bool = False  # A run has, and the issue has not been read since.
+    missing: Timer | None = None  # Since the tracker last had it.
+
+    @property
+    def is_open(self) -> bool:
+        return self.phase not in FINISHED
+
+    def slot(self, index: int) -> Slot:
+        return self.slots.get(index, UNUSED_SLOT)
+
+    def folders(self) -> list[WorkspaceLocation]:
+        """One for each folder that its slots have worked in, the latest first."""
+        visited = (each for slot in self.slots.values() for each in (slot.location, *slot.earlier_locations) if each)
+        return list({(each.worker.host, each.folder): each for each in visited if each.folder}.values())
+
+
+UNUSED_SLOT = Slot()

@@ -1,0 +1,123 @@
+"""The jobs that have no agent. Each is a process tree of its own, so it leaves nothing behind."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+
+from actors.jobs import Job
+from lorenz.git.checkout import save_all
+from lorenz.git.link import HomeLink
+from lorenz.hosts.hooks import HookError
+from lorenz.hosts.host import UnreachableError
+from lorenz.hosts.local import LocalHost
+from lorenz.hosts.occupancy import occupy
+from lorenz.hosts.open import open_host
+from lorenz.hosts.ownership import find_workspace
+from lorenz.hosts.removal import move_aside
+from lorenz.hosts.workspace import WorkspaceError, explained
+from lorenz.ledger.reports import save_report
+from lorenz.model.jobs import JobResult, NotifyResult, NotifySpec, RemovalResult, RemovalSpec, WrapUpResult, WrapUpSpec
+from lorenz.model.messages import Report
+from lorenz.model.runs import Ending
+from lorenz.model.time import now_ms
+from lorenz.model.traces import TraceFolder
+from lorenz.model.workspaces import CheckoutSpec
+from lorenz.session.transcript import Transcript
+from lorenz.session.workspace import JobContext, Workspace
+from lorenz.workflow.redaction import Redactor
+
+Spec = WrapUpSpec | RemovalSpec | NotifySpec
+Outcome = tuple[Ending, JobResult | None]
+
+
+def do_job(job: Job, spec: Spec, traces: TraceFolder, home: Callable[[CheckoutSpec], HomeLink]) -> None:
+    redactor = Redactor(spec.secrets)
+    transcript = Transcript(traces.trace, spec.issue, spec.id, 0, redactor, lambda _: None)
+    host = LocalHost() if isinstance(spec, NotifySpec) else open_host(spec.worker, spec.workers, job=job.folder)
+    with ThreadPoolExecutor(1) as thread:
+        work = thread.submit(_work, JobContext(host, spec.hooks, transcript, redactor, traces, home), spec)
+        while not wait([work], timeout=1).done:
+            job.beat()
+    ending, result = work.result()
+    events = dict(enumerate(transcript.take_events(), 1))
+    save_report(job, Report(run=spec.id, seq=1, events=events, ending=ending, result=result))
+
+
+def _work(context: JobContext, spec: Spec) -> Outcome:
+    with closing(context.host):
+        try:
+            if isinstance(spec, NotifySpec):
+                return _succeeded(), _notify(context, spec)
+            if isinstance(spec, RemovalSpec):
+                return _succeeded(), _remove(context, spec)
+            return _wrap_up(context, spec)
+        except (HookError, WorkspaceError, UnreachableError) as error:
+            is_cut_off = bool(context.host.outage) or _was_unreachable(error)
+            return _failed(context, str(error), is_cut_off), None
+
+
+def _notify(context: JobContext, spec: NotifySpec) -> NotifyResult:
+    try:
+        context.hook_runner(spec.issue).run("notify", spec.folder, stdin=f"{spec.event}\n")
+    except HookError as error:
+        return NotifyResult(str(error))
+    return NotifyResult()
+
+
+def _wrap_up(context: JobContext, spec: WrapUpSpec) -> Outcome:
+    host = context.host
+    locations = (each for each in (spec.earlier, spec.location) if each)
+    paths = next(filter(None, (find_workspace(host, spec.owner, each, spec.former_use) for each in locations)), None)
+    with explained(f"find {spec.location.workspace}"):
+        if paths is None or host.kind(paths.workspace) != "folder":
+            return _succeeded(), WrapUpResult()
+    workspace = Workspace(context, spec.issue, paths, spec.slot, spec.checkout)
+    workspace.open()
+    workspace.submitted = spec.submitted
+    result, fault = workspace.wrap_up(spec.after_run)
+    if result.owes_after_run or result.owes_work:
+        return _failed(context, fault or f"hook after_run was cut off: {host.outage}", may_pass=True), result
+    return _succeeded(), result
+
+
+def _remove(context: JobContext, spec: RemovalSpec) -> RemovalResult:
+    host, transcript = context.host, context.transcript
+    paths = find_workspace(host, spec.owner, spec.location, spec.former_use)
+    if paths is None or paths.folder is None:
+        return RemovalResult()
+    if not host.name:
+        occupy(paths.root, paths.folder)
+    whole = Workspace(context, spec.issue, paths._replace(workspace=paths.folder), 0, spec.checkout)
+    whole.open()
+    try:
+        whole.run_hook("before_remove")
+    except HookError as error:  # It has been reported, and its own failure does not stop the removal.
+        if error.cut_off:
+            raise
+    kept = []
+    try:
+        if checkout := spec.checkout:
+            kept = save_all(host, paths.root, paths.folder, checkout, context.home(checkout), context.redactor.text)
+    except WorkspaceError as error:
+        transcript.record("work_not_kept", str(error))
+        raise WorkspaceError(f"the workspace stays: {error}") from error
+    for work in kept:
+        context.note_work(work)
+        transcript.record("work_kept", work.note)
+    move_aside(host, paths, spec.owner, spec.keep_days)
+    transcript.record("workspace_removed", f"`lorenz restore {spec.issue.identifier}` brings it back")
+    return RemovalResult(tuple(kept), removed=True)
+
+
+def _was_unreachable(error: BaseException | None) -> bool:
+    """The daemon may be what was out of reach, for a job on a worker agent."""
+    return error is not None and (isinstance(error, UnreachableError) or _was_unreachable(error.__context__))
+
+
+def _succeeded() -> Ending:
+    return Ending("success", now_ms())
+
+
+def _failed(context: JobContext, error: str, may_pass: bool) -> Ending:
+    """An ending that is `interrupted` has the job tried again."""
+    return Ending("failed", now_ms(), context.redactor.text(error), interrupted=may_pass)

@@ -1,0 +1,146 @@
+"""One slot's workspace, as a job uses it: its hooks, its checkout, and what is kept of its work."""
+
+import threading
+from collections.abc import Callable, Collection
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from lorenz.git.checkout import Checkout
+from lorenz.git.link import HomeLink
+from lorenz.git.notes import path_of_note
+from lorenz.hosts.changes import mark_baseline, read_changes, save_text
+from lorenz.hosts.hooks import HookError, HookRunner
+from lorenz.hosts.host import Host, UnreachableError
+from lorenz.hosts.ownership import WorkspacePaths
+from lorenz.hosts.workspace import WorkspaceError, explained, prepare_workspace
+from lorenz.model.issue import Issue
+from lorenz.model.jobs import WrapUpResult
+from lorenz.model.settings import HookName, Hooks
+from lorenz.model.traces import TraceFolder
+from lorenz.model.workspaces import CheckoutSpec, KeptWork
+from lorenz.session.transcript import Transcript
+from lorenz.workflow.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class JobContext:
+    """What every job in a workspace has."""
+
+    host: Host
+    hooks: Hooks
+    transcript: Transcript
+    redactor: Redactor
+    traces: TraceFolder
+    home: Callable[[CheckoutSpec], HomeLink]
+
+    def hook_runner(self, issue: Issue) -> HookRunner:
+        report = partial(self.transcript.record, "hook_execution")
+        return HookRunner(self.host, self.hooks, issue, report, self.redactor.text)
+
+    def note_work(self, work: KeptWork) -> None:
+        """For `lorenz diff` to say with the patch."""
+        self.save(self.traces.note(work.slot), f"{self.redactor.text(work.note)}\n")
+
+    def save(self, path: Path, text: str) -> None:
+        try:
+            save_text(path, text)
+        except OSError as error:
+            self.transcript.warn(f"{path} could not be written: {error}")
+
+
+class Workspace:
+    """Its methods raise WorkspaceError and HookError, but for `wrap_up`."""
+
+    def __init__(
+        self, context: JobContext, issue: Issue, paths: WorkspacePaths, slot: int, spec: CheckoutSpec | None
+    ) -> None:
+        self.issue = issue  # For the hooks, as last read.
+        self.path = paths.workspace
+        self.submitted: str | None = None
+        self._context, self._host, self._paths, self._slot = context, context.host, paths, slot
+        self._new_checkout: Checkout | None = None
+        if spec:
+            home, redact = context.home(spec), context.redactor.text
+            self._new_checkout = Checkout(self._host, paths.root, paths.workspace, spec, home, redact)
+        self.checkout: Checkout | None = None
+
+    def prepare(self, cancel: threading.Event) -> list[str]:
+        """Make it, or bring it up to date. Returns what the agent should be told about it."""
+        remarks: list[str] | None = None
+
+        def fill(real_path: str) -> None:
+            nonlocal remarks
+            self.path, self.checkout = real_path, self._new_checkout
+            if self.checkout:
+                remarks = self.checkout.create(cancel)
+            else:  # It may once have been one.
+                with explained(f"prepare {real_path}"):
+                    self._host.unlink(path_of_note(self._paths.root, self._paths.workspace))
+            self.run_hook("after_create", cancel)
+
+        paths = self._paths
+        self.path = prepare_workspace(self._host, paths.root, paths.workspace, fill, shared=paths.folder is None)
+        if remarks is None:
+            self.open()
+            remarks = self.checkout.update(cancel) if self.checkout else []
+        if self._new_checkout and not self.checkout:
+            self._context.transcript.warn(f"{self.path} is older than workspace.repo, so no branch will keep its work.")
+        mark_baseline(self._host, paths.root, self.path)
+        return remarks
+
+    def open(self) -> None:
+        """Take it as it is."""
+        self.checkout = self._new_checkout if self._new_checkout and self._new_checkout.exists() else None
+
+    def run_hook(self, name: HookName, cancel: threading.Event | None = None) -> None:
+        """What it leaves in a checkout is never committed."""
+        if name in self._context.hooks.scripts:
+            with self.checkout.setting_up() if self.checkout else nullcontext():
+                self._context.hook_runner(self.issue).run(name, self.path, cancel)
+
+    def verify(self, cancel: threading.Event, withhold: Collection[str]) -> None:
+        self._context.hook_runner(self.issue).run("verify", self.path, cancel, withhold=withhold)
+
+    def commit_all(self) -> str | None:
+        title = " ".join(self._context.redactor.code(self.issue.title).split())
+        return self.checkout.commit_all(f"{self.issue.identifier}: {title}") if self.checkout else None
+
+    def differs_from(self, commit: str | None) -> bool:
+        return bool(self.checkout and commit and self.checkout.differs_from(commit))
+
+    def submit(self, commit: str | None) -> KeptWork | None:
+        if not (self.checkout and commit):
+            return None
+        work = self.checkout.submit(commit)
+        self.submitted = commit
+        self._context.note_work(work)
+        return work
+
+    def wrap_up(self, after_run: bool = True) -> tuple[WrapUpResult, str | None]:
+        """Once the agent is gone. Also returns why the work did not come home."""
+        owes_after_run = False
+        try:
+            if after_run:
+                self.run_hook("after_run")
+        except HookError as error:  # It has been reported, and fails no run.
+            owes_after_run = error.cut_off
+        except WorkspaceError as error:
+            self._context.transcript.warn(str(error))
+            owes_after_run = self._host.outage is not None
+        try:
+            return WrapUpResult(owes_after_run, work=self._keep_work()), None
+        except (WorkspaceError, UnreachableError) as error:
+            return WrapUpResult(owes_after_run, owes_work=True), f"{error}. The work is still in {self.path}."
+
+    def _keep_work(self) -> KeptWork | None:
+        context, patch_file = self._context, self._context.traces.patch(self._slot)
+        if not self.checkout:
+            with suppress(OSError, ValueError):  # The patch of the run before stays, and so does the workspace.
+                context.save(patch_file, context.redactor.code(read_changes(self._host, self._paths.root, self.path)))
+            return None
+        work, patch = self.checkout.collect(self.submitted)
+        context.save(patch_file, context.redactor.code(patch))
+        context.note_work(work)
+        return work

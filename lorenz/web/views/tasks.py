@@ -1,0 +1,79 @@
+"""The list of tasks, with those that need a person first."""
+
+import sqlite3
+from typing import get_args
+
+from lorenz.ledger import tasks
+from lorenz.model.snapshot import Snapshot
+from lorenz.model.task import FINISHED, Phase
+from lorenz.model.task_status import SlotStatus, TaskStatus, status_of
+from lorenz.model.time import iso_or_none
+from lorenz.web.views.shapes import Json
+
+FINISHED_SHOWN_MS = 7 * 86_400_000
+PHASES: tuple[Phase, ...] = get_args(Phase)
+
+
+def tasks_view(db: sqlite3.Connection, snapshot: Snapshot | None, active_states: tuple[str, ...], now: int) -> Json:
+    """With no snapshot, the open tasks are the ledger's too."""
+    open_ones = _in_hand(snapshot) if snapshot else [status_of(task, active_states) for task in tasks.open_tasks(db)]
+    shown = {status.issue.id for status in open_ones}
+    finished = (task for task in tasks.finished_since(db, now - FINISHED_SHOWN_MS) if task.issue.id not in shown)
+    statuses = [*open_ones, *(status_of(task, active_states) for task in finished)]
+    return {"issues": [task_view(status) for status in sorted(statuses, key=_order)]}
+
+
+def task_view(status: TaskStatus) -> Json:
+    issue, slots = status.issue, [_slot(slot) for slot in status.slots]
+    # An ensemble has no single branch.
+    only = slots[0] if len(slots) == 1 else _slot(SlotStatus(0, None, None))
+    return {
+        "id": issue.id,
+        "identifier": issue.identifier,
+        "title": issue.title,
+        "state": issue.state,
+        "url": issue.url,
+        "phase": status.phase,
+        "needs_you": status.needs_you,
+        "detail": status.detail,
+        "fix": status.fix,
+        "since": iso_or_none(status.since or None),
+        **{field: value for field, value in only.items() if field != "slot"},
+        "slots": slots,
+        "total_tokens": status.usage.total_tokens,
+        "cost_usd": status.usage.cost_usd,
+    }
+
+
+def _in_hand(snapshot: Snapshot) -> list[TaskStatus]:
+    """The open tasks, and the issues that wait for their first run."""
+    known = {status.issue.id for status in snapshot.tasks}
+    unstarted = [
+        TaskStatus(issue=entry.issue, phase="queued", needs_you=entry.reason == "malformed", detail=entry.detail)
+        for entry in snapshot.waiting
+        if entry.issue.id not in known
+    ]
+    starting = {entry.issue.id: entry.issue for entry in snapshot.reserving if entry.issue.id not in known}
+    reserved = [TaskStatus(issue=issue, phase="queued", detail="it is starting") for issue in starting.values()]
+    return [*snapshot.tasks, *reserved, *unstarted]
+
+
+def _slot(slot: SlotStatus) -> Json:
+    work = slot.work if slot.work and slot.work.branch else None
+    return {
+        "slot": slot.slot,
+        "branch": work and work.branch,
+        "commit": work and work.commit,
+        "repository": work and work.repository,
+        "change": work and {"files": work.files, "added": work.added, "removed": work.removed},
+        "verified": slot.submission and slot.submission.verified,
+    }
+
+
+def _order(status: TaskStatus) -> tuple[int, int]:
+    """Whoever has waited longest comes first, and of the finished, the latest."""
+    if status.phase in FINISHED:
+        return 3, -(status.since or 0)
+    if status.needs_you:
+        return 0, status.since or 0
+    return 2 if status.phase == "queued" else 1, 0
