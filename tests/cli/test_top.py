@@ -16,8 +16,10 @@ import pytest
 from lorenz.cli.client import connect
 from lorenz.cli.top import paint, screens
 from lorenz.cli.top.app import TopApp
-from lorenz.cli.top.picture import Meter, rows_of
+from lorenz.cli.top.view import Meter, rows_of
 from lorenz.model.snapshot import IssueRef, Retrying, Waiting
+from lorenz.model.task_status import TaskStatus
+from tests.support.projects import edit_status, project
 from tests.support.records import snapshot
 from tests.support.rig import alive, until
 from tests.support.stage import ask, choices, linked_board, stage_agent
@@ -135,12 +137,38 @@ def test_an_operator_reads_each_request_whole_and_the_agent_gets_the_answer(make
     assert choices(rig, "BOARD-1") == ["no", "yes"]
 
 
+def test_work_in_review_and_a_malformed_card_need_a_person(make_rig):
+    rig = project(make_rig, {"hooks": {"verify": "true"}})
+    name = rig.issue(1, "commit seq 3 > app", "done Review")
+    rig.save(rig.board / "BOARD-2.md", "---\nstatus: [\n---\n# Broken\n")
+    rig.serve()
+
+    async def story(app, pilot):
+        await see(app, "review  BOARD-1", "verified, 1 file +3 -0, lorenz/BOARD-1", "broken  BOARD-2", "2 for you")
+        assert "0 backlog" in screen_text(app) and "not verified" not in screen_text(app)
+        await pilot.press("1", "f")
+        await see(app, "it waits for a person in Review", "Read `lorenz diff BOARD-1`", "+++ b/app")
+        edit_status(rig, name, "Done")
+        await see(app, "It is no longer in the list.", without="Read `lorenz diff")
+
+    drive(lambda: connect(str(rig.workflow)), story)
+
+
+@pytest.mark.parametrize(("phase", "lane"), [("queued", "wait"), ("working", "run"), ("parked", "park")])
+def test_a_task_with_no_run_has_one_row_in_the_lane_of_its_phase(phase, lane):
+    issue = IssueRef("1", "BOARD-1", "Task", "Todo", None)
+    waiting = (Waiting(issue, "parked", "a gate's words"),) if phase == "parked" else ()
+    rows = rows_of(snapshot(tasks=(TaskStatus(issue=issue, phase=phase, detail="its own"),), waiting=waiting))
+    assert [(row.lane, row.activity) for row in rows] == [(lane, "its own")]
+
+
 def test_a_retry_that_is_due_says_what_holds_it_back():
     issue = IssueRef("1", "BOARD-1", "Task", "Todo", None)
     retry = Retrying(issue, 0, attempt=1, due_at=5000, error="it crashed", worker_host="", workspace_path=None)
+    task = TaskStatus(issue=issue, phase="queued", detail="")
 
     def line(now, reason, detail):
-        rows = rows_of(snapshot(retrying=(retry,), waiting=(Waiting(issue, reason, detail),)))
+        rows = rows_of(snapshot(tasks=(task,), retrying=(retry,), waiting=(Waiting(issue, reason, detail),)))
         return " ".join(paint.table(rows, 0, now, Meter(), 200, 10).plain.splitlines()[1].split())
 
     assert line(2000, "retry_not_due", "attempt 1 is due later").endswith("in 3s it crashed")

@@ -81,8 +81,8 @@ class TopApp(App[bool]):
 
     @work
     async def action_pause(self) -> None:
-        if picture := self.daemon.picture:
-            await self._post("/api/v1/resume" if picture.snapshot.paused else "/api/v1/pause", {})
+        if view := self.daemon.view:
+            await self._post("/api/v1/resume" if view.snapshot.paused else "/api/v1/pause", {})
 
     @work
     async def action_order(self, verb: str) -> None:

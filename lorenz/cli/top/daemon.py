@@ -10,13 +10,13 @@ import msgspec
 
 from lorenz.cli.client import Client, dashboard_link
 from lorenz.cli.text import Json
-from lorenz.cli.top.picture import Meter, Picture, Row, rows_of
+from lorenz.cli.top.view import Meter, Row, TopView, rows_of
 
 
 class Daemon:
     def __init__(self, connect: Callable[[], Client]) -> None:
         self._connect = connect
-        self.picture: Picture | None = None
+        self.view: TopView | None = None
         self.rows: list[Row] = []
         self.meter = Meter()
         self.trouble: str | None = None
@@ -25,14 +25,14 @@ class Daemon:
 
     async def look(self) -> None:
         try:
-            self.picture = msgspec.convert(await self.call("/api/v1/top"), Picture)
+            self.view = msgspec.convert(await self.call("/api/v1/top"), TopView)
         except click.ClickException as error:
             self.trouble = error.message
         except msgspec.ValidationError:
             self.trouble = "the daemon runs another version of Lorenz, so start `lorenz top` afresh"
         else:
-            self.rows, self.trouble = rows_of(self.picture.snapshot), None
-            self.meter.add(self.picture.snapshot)
+            self.rows, self.trouble = rows_of(self.view.snapshot), None
+            self.meter.add(self.view.snapshot)
 
     async def call(self, route: str, body: Json | None = None, **query: object) -> Json:
         """A POST if there is a body. Raises ClickException."""

@@ -9,13 +9,22 @@ from rich.text import Text
 
 from lorenz.cli.styled import Line, event_line
 from lorenz.cli.text import cell, harmless, span
-from lorenz.cli.top.picture import SAMPLES, Meter, Picture, Row
+from lorenz.cli.top.view import NEEDS_YOU, SAMPLES, Meter, Row, TopView
 from lorenz.model.runs import Event
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.time import iso
 
 BARS = "▁▂▃▄▅▆▇█"
-LANE_COLOURS = {"ask": "magenta", "run": "green", "rsv": "cyan", "retry": "yellow", "park": "red", "block": "yellow"}
+LANE_COLOURS = {
+    "ask": "magenta",
+    "review": "magenta",
+    "park": "red",
+    "broken": "red",
+    "run": "green",
+    "rsv": "cyan",
+    "retry": "yellow",
+    "block": "yellow",
+}
 COLUMNS = ("#", "LANE", "ID", "TITLE", "STAGE", "AGENT", "HOST", "AGE/TURN", "TOKENS", "RATE", "LAST ACTIVITY")
 DROPPED_IN_ORDER = ("HOST", "RATE", "AGENT", "STAGE", "TOKENS", "AGE/TURN", "TITLE")
 ELASTIC = {"TITLE": 18, "LAST ACTIVITY": 24}  # Their least widths.
@@ -26,20 +35,21 @@ def text_of(lines: Iterable[Line]) -> Text:
     return Text("\n").join(Text.assemble(*((harmless(text), style) for text, style in line)) for line in lines)
 
 
-def header(picture: Picture, meter: Meter, address: str, link: str | None, width: int) -> Text:
-    snapshot, usage, poll = picture.snapshot, picture.snapshot.usage, picture.snapshot.poll
-    uptime = span(max(0, snapshot.at // 1000 - int(picture.started_at.timestamp())))
+def header(view: TopView, rows: Sequence[Row], meter: Meter, address: str, link: str | None, width: int) -> Text:
+    snapshot, usage, poll = view.snapshot, view.snapshot.usage, view.snapshot.poll
+    uptime = span(max(0, snapshot.at // 1000 - int(view.started_at.timestamp())))
     due = f"next poll {span(max(0, poll.next_poll_at - snapshot.at) // 1000)}" if poll.next_poll_at else "polling"
     title = text_of([[("LORENZ", "bold"), (f" · {snapshot.tracker}/{snapshot.agent_kind}", ""), (GAP, "")]])
     title.append(f"up {uptime}{GAP}{due}{GAP}", "dim")
     if link:
         title.append(address, Style(color="cyan", link=link))
-    busy = {entry.issue.id for entry in snapshot.reserving} | {entry.issue.id for entry in snapshot.retrying}
+    lanes = Counter(row.lane for row in rows)
     shares = (
-        (picture.done, "done", "blue"),
+        (view.done, "done", "blue"),
+        (len({row.issue.id for row in rows if row.lane in NEEDS_YOU}), "for you", "magenta"),
         (len(snapshot.running), f"of {snapshot.max_concurrent_agents} active", "green"),
-        (len(snapshot.reserving) + len(snapshot.retrying), "pending", "yellow"),
-        (sum(entry.issue.id not in busy for entry in snapshot.waiting), "backlog", "bright_black"),
+        (lanes["rsv"] + lanes["retry"], "pending", "yellow"),
+        (lanes["block"] + lanes["wait"], "backlog", "bright_black"),
     )
     counts = Text(GAP).join(Text.assemble(("■ ", colour), f"{count} {name}") for count, name, colour in shares)
     bar = _bar([(count, colour) for count, _, colour in shares], min(40, width - counts.cell_len - 2))
@@ -108,8 +118,9 @@ def facts(row: Row, now: int) -> Text:
     for group in (known, where):
         pairs = [((f"{name} ", "dim"), (cell(value) + GAP, "")) for name, value in group.items() if value is not None]
         lines.append([part for pair in pairs for part in pair])
-    if row.lane != "run":
+    if not run or row.lane != "run":
         lines.append([(cell(row.activity)[:500], lane[1])])
+    lines += [[(cell(remark)[:500], "")] for remark in row.remarks]
     return text_of(filter(None, lines))
 
 

@@ -17,7 +17,7 @@ from lorenz.cli.styled import Line, daemon_why_lines, event_line, issue_why_line
 from lorenz.cli.text import Json, cell
 from lorenz.cli.top import paint
 from lorenz.cli.top.daemon import Daemon
-from lorenz.cli.top.picture import Row
+from lorenz.cli.top.view import Row
 from lorenz.cli.transcript import item_lines
 
 Tab = Literal["transcript", "why", "diff"]
@@ -36,7 +36,7 @@ class View(Screen[None]):
         self._notice = Text(), 0.0
 
     def redraw(self) -> None:
-        snapshot = self.daemon.picture.snapshot if self.daemon.picture else None
+        snapshot = self.daemon.view.snapshot if self.daemon.view else None
         self.show("alerts", paint.text_of(paint.alerts(snapshot, self.daemon.trouble)))
         notice, until = self._notice
         self.show("notice", notice if time.monotonic() < until else Text())
@@ -94,13 +94,13 @@ class Overview(View):
         self._index = max(0, min(self._index, len(daemon.rows) - 1)) if found is None else found
         self.row = daemon.rows[self._index] if daemon.rows else None
         self.show_keys(*([("↑↓", "select"), ("enter", "open"), ("w", "why")] if self.row else []))
-        if picture := daemon.picture:
+        if view := daemon.view:
             width, height = table.content_size.width or self.size.width, table.content_size.height
-            self.show("header", paint.header(picture, daemon.meter, daemon.address, daemon.link, width))
-            self.show("events", paint.events(picture.snapshot.recent_events[:EVENTS_SHOWN]))
+            self.show("header", paint.header(view, daemon.rows, daemon.meter, daemon.address, daemon.link, width))
+            self.show("events", paint.events(view.snapshot.recent_events[:EVENTS_SHOWN]))
             table.set_class(not self.row, "prose")
             if self.row:
-                text = paint.table(daemon.rows, self._index, picture.snapshot.at, daemon.meter, width, height)
+                text = paint.table(daemon.rows, self._index, view.snapshot.at, daemon.meter, width, height)
             else:
                 text = paint.text_of(self._idle)
             self.show("table", text)
@@ -175,8 +175,9 @@ class Detail(View):
         if (found := self.position()) is not None:
             self.row = self.daemon.rows[found]
         else:
-            self.row = replace(self.row, lane="gone", activity="It is no longer in the list.", at=None, approval=None)
-        self.show("facts", paint.facts(self.row, self.daemon.picture.snapshot.at if self.daemon.picture else 0))
+            gone = "It is no longer in the list."
+            self.row = replace(self.row, lane="gone", activity=gone, at=None, approval=None, remarks=())
+        self.show("facts", paint.facts(self.row, self.daemon.view.snapshot.at if self.daemon.view else 0))
         tabs = (Text(f" {key} {tab} ", "reverse" if tab == self._tab else "dim") for tab, (key, _) in TABS.items())
         self.show("tabs", Text(" ").join(tabs))
         self.show_keys(("esc", "back"), ("←→", "switch"))

@@ -16,10 +16,11 @@ Kind = Literal[
     "steering",  # What a person said during the turn.
     "plan",  # `steps`
     "tool",  # `title`, `tool`, `status` (in_progress, completed or failed), `input`, `edits`; `text` is the output.
-    "hook",  # `title` is its name, `input` its command and `text` its output; `status` as for a tool.
+    # `title` is its name, `input` its command and `text` its output.
+    "hook",  # `status` is as for a tool, or cut_off if the connection to its host was lost.
     "approval",  # `title`, `input`; `status` is approved, denied, cancelled or asked; `text` is the reason.
     "stderr",
-    "note",  # `title` is the line's type, such as session_started or process_exit.
+    "note",  # `title` is the line's type, such as session_started or workspace_removed.
     "unknown",  # `output` is the line.
 ]
 

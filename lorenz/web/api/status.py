@@ -60,7 +60,13 @@ class Daemon(Route):
 
 class Why(Route):
     async def get(self) -> None:
-        self.reply(self.redactor.value(daemon_why(await self.peers.snapshot(), self.peers.services)))
+        why = daemon_why(await self.peers.snapshot(), self.peers.services)
+        self.reply(self.redactor.value(why) | {"findings": [self._redacted(each) for each in why["findings"]]})
+
+    def _redacted(self, finding: Json) -> Json:
+        """A person must see all of a command to approve it, and the patterns would hide `TOKEN=$(rm -rf ~)`."""
+        redact = self.redactor.code if finding["reason"] == "approval" else self.redactor.text
+        return {field: redact(text) for field, text in finding.items()}
 
 
 class Top(Route):

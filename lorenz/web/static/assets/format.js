@@ -19,6 +19,8 @@ export const dollars = (amount) =>
   amount == null ? "–" : amount > 0 && amount < 0.005 ? "<$0.01" : currency.format(amount);
 export const megabytes = (bytes) => (bytes == null ? "–" : `${(bytes / 2 ** 20).toFixed(1)} MB`);
 export const sentence = (text) => text.replaceAll("_", " ").replace(/^./, (letter) => letter.toUpperCase());
+/** It leaves a name, such as `run-1` or `hooks.verify`, as it is. */
+export const capital = (text) => text.replace(/^[a-z]+\b(?![-.\w])/, sentence);
 export const sum = (list, pick) => list.reduce((total, each) => total + (pick(each) ?? 0), 0);
 /** Null if no entry has the figure: a cost that is unknown is not zero. */
 export const sumKnown = (list, pick) => (list.some((each) => pick(each) != null) ? sum(list, pick) : null);

@@ -1,4 +1,4 @@
-// Sorts a state's issues into lanes. An issue is in the first lane that fits it.
+// Sorts a state's issues into lanes, by the phase that the daemon gives each task.
 
 import { sentence } from "./format.js";
 
@@ -18,25 +18,37 @@ const TRACKERS = { local: "Local board", github: "GitHub", "jira-mcp": "Jira" };
 export const reasonLabel = (reason) => REASONS[reason] ?? sentence(reason);
 export const trackerName = (tracker) => TRACKERS[tracker] ?? sentence(tracker);
 
-/** Issue id -> {id, identifier, title, state, lane, and its entries in each of the state's lists}. */
+const LISTS = ["approvals", "running", "reserving", "retrying", "waiting"];
+
+/** Issue id -> its task as in /api/v1/tasks, with its lane and its entries in each of the state's lists. */
 export function sortIntoLanes(state) {
   const issues = new Map();
-  const lists = [
-    ["approvals", "attention"],
-    ["running", "running"],
-    ["parked", "attention"],
-    ["reserving", "waiting"],
-    ["retrying", "retrying"],
-    ["waiting", "waiting"],
-  ];
-  for (const [list, lane] of lists) {
+  const add = (task) => issues.set(task.id, { ...task, ...Object.fromEntries(LISTS.map((list) => [list, []])) });
+  const tasks = new Map(state?.tasks.map((task) => [task.id, task]));
+  // The lists come first, since they have the order in which issues started or will start.
+  for (const list of LISTS) {
     for (const entry of state?.[list] ?? []) {
-      const empty = Object.fromEntries(lists.map(([name]) => [name, []]));
-      if (!issues.has(entry.issue_id)) issues.set(entry.issue_id, { ...nameOf(entry), lane, ...empty });
+      if (!issues.has(entry.issue_id)) add(tasks.get(entry.issue_id) ?? unstarted(entry));
       issues.get(entry.issue_id)[list].push(entry);
     }
   }
+  for (const task of tasks.values()) if (!issues.has(task.id)) add(task);
+  for (const issue of issues.values()) issue.lane = laneOf(issue);
   return issues;
+}
+
+/** An issue has no task before its first run. */
+const unstarted = (entry) => ({
+  ...nameOf(entry),
+  phase: "queued",
+  needs_you: entry.reason === "malformed",
+  detail: entry.detail,
+});
+
+function laneOf({ phase, needs_you: needsYou, reserving, retrying }) {
+  if (needsYou) return "attention";
+  if (phase !== "queued") return "running";
+  return retrying.length && !reserving.length ? "retrying" : "waiting";
 }
 
 export const nameOf = (entry) => ({

@@ -3,7 +3,7 @@
 import { Resource, act, get, issuePath } from "../api.js";
 import { app, changing, redraw } from "../app.js";
 import { h } from "../dom.js";
-import { duration, elapsed, plural } from "../format.js";
+import { duration, elapsed, plural, sentence } from "../format.js";
 import { nameOf, reasonLabel, sortIntoLanes } from "../lanes.js";
 import { approval } from "../parts/approval.js";
 import { askToCancel, askToMove } from "../parts/dialogs.js";
@@ -27,8 +27,9 @@ import {
   spentBy,
   when,
 } from "../parts/widgets.js";
+import { keptWork } from "../parts/work.js";
 
-const TONES = { running: "live", parked: "warn", retry_not_due: "bad", terminal: "good", malformed: "bad" };
+const TONES = { retry_not_due: "bad", terminal: "good", malformed: "bad" };
 const TABS = Object.entries({ timeline: "Timeline", changes: "Changes" });
 
 export function issuePage(name, query) {
@@ -51,7 +52,8 @@ export function issuePage(name, query) {
     // Each `why` costs the tracker a request, so it is asked again only when the answer may have changed.
     const mark = JSON.stringify([
       actions,
-      live?.lane,
+      live?.phase,
+      live?.needs_you,
       live?.state,
       live?.waiting[0]?.reason,
       running.map((run) => run.run_id),
@@ -90,6 +92,7 @@ export function issuePage(name, query) {
         ),
         h(
           "aside.stack",
+          live?.phase === "review" && panel("Work to review", null, keptWork(live)),
           whyPanel(why, folds),
           plan && panel("Plan", null, steps(plan)),
           runs.length > 0 &&
@@ -153,12 +156,16 @@ export function issuePage(name, query) {
   return { name: "issue", title: () => identifier, view, close, drawn: () => trace.drawn() };
 }
 
+/** The phase; for an issue that is queued or has no task, the reason why it does not run. */
+function status(live, reason) {
+  if (live?.phase === "working") return live.needs_you ? pill("Needs you", "warn") : pill("Running", "live");
+  if (live && live.phase !== "queued") return pill(sentence(live.phase), live.needs_you ? "warn" : "live");
+  return reason && pill(reasonLabel(reason), TONES[reason]);
+}
+
 function heading(issue, live, reasons, runs, isKnown) {
-  const reason = live?.running.length ? "running" : reasons?.reason;
-  const status = live?.approvals.length
-    ? pill("Needs you", "warn")
-    : reason && pill(reasonLabel(reason), TONES[reason]);
-  const canRetry = live && !live.running.length && (live.parked.length > 0 || live.retrying.length > 0);
+  const canRetry = live?.phase === "parked" || (live?.phase === "queued" && live.retrying.length > 0);
+  const canCancel = ["queued", "working"].includes(live?.phase);
   return h(
     "div.heading",
     h(
@@ -167,7 +174,7 @@ function heading(issue, live, reasons, runs, isKnown) {
         "p.crumbs",
         h("a.back", { href: "#/", "aria-label": "Back to the overview" }, icon("back")),
         h("span.identifier", issue.identifier),
-        status,
+        status(live, reasons?.reason),
       ),
       h("h1", issue.title ?? issue.identifier),
       h("p.note", facts(issue.state, runs.length > 0 && plural(runs.length, "run"), spentBy(runs))),
@@ -175,9 +182,9 @@ function heading(issue, live, reasons, runs, isKnown) {
     h(
       "div.actions",
       outsideLink(issue.url, { class: "button" }, icon("external"), "Tracker"),
-      isKnown && app.state.tracker === "local" && action("Move", "move", askToMove(issue)),
+      isKnown && action("Move", "move", askToMove(issue)),
       canRetry && action("Retry now", "retry", () => act(issuePath(issue.id, "retry")), { class: "primary" }),
-      live && !live.parked.length && action("Cancel", "stop", askToCancel(issue)),
+      canCancel && action("Cancel", "stop", askToCancel(issue)),
     ),
   );
 }

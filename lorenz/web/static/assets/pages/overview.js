@@ -3,7 +3,7 @@
 import { Resource, act, get, issuePath } from "../api.js";
 import { app, changing, now } from "../app.js";
 import { h } from "../dom.js";
-import { due, duration, elapsed, plural, sentence } from "../format.js";
+import { capital, due, duration, elapsed, plural } from "../format.js";
 import { nameOf, reasonLabel, runsMark, sortIntoLanes, trackerName } from "../lanes.js";
 import { approval } from "../parts/approval.js";
 import { askForIssue } from "../parts/dialogs.js";
@@ -25,10 +25,12 @@ import {
   when,
   withCode,
 } from "../parts/widgets.js";
+import { keptWork } from "../parts/work.js";
 
 const MOST_CARDS = 9;
 const USUAL_ROWS = 8;
 const QUIET_MS = 60000;
+const FINDINGS_WITH_A_ROW = ["approval", "review"];
 
 export function overviewPage() {
   let text = "";
@@ -67,6 +69,7 @@ export function overviewPage() {
   }
 
   function board({ attention = [], running = [], waiting = [], retrying = [], finished = [] }, searching) {
+    attention.sort(byUrgency);
     const cards = running.length > 0 && running.length <= MOST_CARDS;
     const idle = !searching && h("div.rows.idle", findings() ?? h("p.note", "No agent is at work."));
     return [
@@ -119,9 +122,10 @@ export function overviewPage() {
 
   function findings() {
     const { poll, paused } = app.state;
-    const list = why.use(`${poll.last_poll_at} ${paused}`)?.findings ?? [];
+    const all = why.use(`${poll.last_poll_at} ${paused}`)?.findings ?? [];
+    const list = all.filter(({ reason }) => !FINDINGS_WITH_A_ROW.includes(reason));
     return list.length
-      ? list.map(({ detail, fix }) => h("p.note", h("strong", `${sentence(detail)}. `), withCode(fix)))
+      ? list.map(({ detail, fix }) => h("p.note", h("strong", `${capital(detail)}. `), withCode(fix)))
       : null;
   }
 
@@ -183,15 +187,24 @@ const mark = (name, tone) => h("span.mark", icon(name, tone));
 const doing = (run) => run.last_message ?? "Starting…";
 const hover = (text) => h("span", { title: text }, withCode(text));
 
+/** An agent that stands idle comes first, and then whatever has waited longest. */
+const byUrgency = (one, other) =>
+  Math.sign(other.approvals.length) - Math.sign(one.approvals.length) ||
+  (Date.parse(one.since) || 0) - (Date.parse(other.since) || 0);
+
 function attentionRow(issue) {
+  const { phase, detail, since } = issue;
   if (issue.approvals.length) return row(issue, mark("shield", "warn"), null, null, issue.approvals.map(approval));
-  const [{ reason, parked_at: at }] = issue.parked;
+  if (phase === "review") return row(issue, mark("read", "warn"), hover(capital(detail)), when(since), keptWork(issue));
+  if (phase !== "parked") return row(issue, mark("alert", "bad"), hover(detail), since && when(since));
   const retry = action("Retry", "retry", () => act(issuePath(issue.id, "retry")));
-  return row(issue, mark("pause", "warn"), hover(`Parked: ${reason}`), when(at), h("div.actions", retry));
+  return row(issue, mark("pause", "warn"), hover(`Parked: ${detail}`), when(since), h("div.actions", retry));
 }
 
-const runningRow = (issue) =>
-  row(issue, outcomeIcon("running"), doing(issue.running[0]), elapsed(issue.running[0].started_at));
+function runningRow(issue) {
+  const [run] = issue.running;
+  return row(issue, outcomeIcon("running"), run ? doing(run) : capital(issue.detail), run && elapsed(run.started_at));
+}
 
 function retryingRow(issue) {
   const [{ error, attempt, due_at: at }] = issue.retrying;
@@ -204,9 +217,10 @@ function retryingRow(issue) {
 }
 
 function waitingRow(issue) {
+  // A task whose issue was shelved is no candidate, and so is in neither list.
   const { reason, detail } = issue.reserving.length
     ? { reason: "eligible", detail: "Waiting for a worker" }
-    : issue.waiting[0];
+    : (issue.waiting[0] ?? { reason: "inactive", detail: issue.detail });
   return row(issue, mark("clock", "quiet"), hover(detail), pill(reasonLabel(reason)));
 }
 
@@ -228,6 +242,7 @@ function finishedRow(issue) {
 function card(issue) {
   const runs = issue.running;
   const [first] = runs;
+  if (!first) return wrapUpCard(issue);
   const attempt = first.retry_attempt ? `retry ${first.retry_attempt}` : `turn ${first.turn_count + 1}`;
   const activity = (run) => {
     const silence = now() - Date.parse(run.last_event_at ?? run.started_at);
@@ -252,3 +267,12 @@ function card(issue) {
     h("footer", facts(first.agent_kind, first.worker_host, attempt), facts(spentBy(runs))),
   );
 }
+
+const wrapUpCard = (issue) =>
+  h(
+    "article.card",
+    { key: issue.id },
+    h("header", h("span.identifier", issue.identifier), pill(issue.state)),
+    h("h3", title(issue)),
+    h("div.doing", h("p.activity", icon("spinner", "live"), h("span", capital(issue.detail)))),
+  );

@@ -70,7 +70,9 @@ export const askToCancel = (issue) =>
   );
 
 export function askToMove(issue) {
-  const states = [...new Set([...app.state.active_states, "Backlog", ...app.state.terminal_states])];
+  const { tracker, active_states: active, terminal_states: terminal } = app.state;
+  const takesAnyState = ["local", "github"].includes(tracker);
+  const states = [...new Set([...active, ...(takesAnyState ? ["Backlog"] : []), ...terminal])];
   const option = (state) =>
     h(
       "label",

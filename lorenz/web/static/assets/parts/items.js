@@ -18,6 +18,7 @@ const TOOL_ICONS = {
   fetch: "fetch",
 };
 const TROUBLE = ["process_exit", "agent_warning", "bridge_restarted", "malformed", "work_not_kept"];
+const NOTES_WITH_TEXT = ["fs_write", "work_kept", "workspace_removed"];
 const PREVIEW_CHARACTERS = 200;
 
 const preview = (text = "") => plain(text.trim().slice(0, PREVIEW_CHARACTERS)).replace(/\s+/g, " ");
@@ -77,7 +78,7 @@ export function itemView(item, folds, isLive) {
     case "note": {
       const isTrouble = TROUBLE.includes(item.title);
       const label =
-        isTrouble || ["fs_write", "work_kept"].includes(item.title)
+        isTrouble || NOTES_WITH_TEXT.includes(item.title)
           ? titled(sentence(item.title), item.text)
           : h("span.note", sentence(item.title));
       return line(isTrouble ? "alert" : "info", label, {
@@ -105,6 +106,7 @@ function call(item, folds, isLive) {
   const side = [
     files.length > 0 && tally(files),
     hasFailed && pill("failed", "bad"),
+    item.status === "cut_off" && pill("connection lost", "warn"),
     item.status === "in_progress" && !isBusy && pill("no result"),
     took >= 1000 && h("span.took", duration(took)),
   ];

@@ -10,6 +10,7 @@ import { Folds, button, empty, facts, failure, loading, outcomeIcon } from "./wi
 
 const KEPT_ITEMS = 1500;
 const NEAR_END_PX = 40;
+const JOB_ID = /^(job|chore)-/; // Older traces have `chore-N`.
 const ENDINGS = { completed: "success", failed: "failed", cancelled: "canceled" };
 
 export function timeline(issue, onlyRun) {
@@ -100,7 +101,7 @@ export function timeline(issue, onlyRun) {
     return h(
       "section.run-group",
       { key: run },
-      run && h("header", h("h3", run.startsWith("chore-") ? "Cleanup" : run), about),
+      run && h("header", h("h3", JOB_ID.test(run) ? "Cleanup" : run), about),
       parts.map(partView),
     );
   }

@@ -10,12 +10,16 @@ from msgspec import Struct
 
 from lorenz.model.runs import Approval, RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, IssueRef, Snapshot
+from lorenz.model.task import Phase
+from lorenz.model.task_status import SlotStatus, TaskStatus
 
 SAMPLE_MS, SAMPLES = 5000, 25
-LANES = ("ask", "run", "rsv", "retry", "park", "block", "wait")
+LANES = ("ask", "park", "review", "broken", "run", "rsv", "retry", "block", "wait")
+NEEDS_YOU = ("ask", "park", "review", "broken")
+PHASE_LANES: dict[Phase, str] = {"queued": "wait", "asking": "ask", "parked": "park", "review": "review"}
 
 
-class Picture(Struct, frozen=True):
+class TopView(Struct, frozen=True):
     """The reply of `/api/v1/top`."""
 
     snapshot: Snapshot
@@ -34,6 +38,7 @@ class Row:
     attempt: int = 0
     run: RunRecord | None = None
     approval: Approval | None = None
+    remarks: tuple[str, ...] = ()  # For the detail view.
 
     @property
     def key(self) -> tuple[str, int]:
@@ -41,14 +46,35 @@ class Row:
 
 
 def rows_of(snapshot: Snapshot) -> list[Row]:
-    """Each slot once, with those that need a person first."""
+    """Each slot once, with those that need a person first. A task's phase decides what its rows are."""
+    at_rest = {task.issue.id for task in snapshot.tasks if task.phase not in ("queued", "working")}
     rows: dict[tuple[str, int], Row] = {}
-    for row in _rows(snapshot):
-        rows.setdefault(row.key, row)
-    return sorted(rows.values(), key=lambda row: LANES.index(row.lane))
+    for row in _dispatch_rows(snapshot):
+        if row.issue.id not in at_rest:
+            rows.setdefault(row.key, row)
+    shown = {row.issue.id for row in rows.values()}
+    others = sorted((task for task in snapshot.tasks if task.issue.id not in shown), key=lambda task: task.since or 0)
+    all_rows = [*rows.values(), *(row for task in others for row in _task_rows(task))]
+    return sorted(all_rows, key=lambda row: LANES.index(row.lane))
 
 
-def _rows(snapshot: Snapshot) -> Iterator[Row]:
+def _task_rows(task: TaskStatus) -> list[Row]:
+    lane, fix = PHASE_LANES.get(task.phase, "run"), (task.fix,) if task.fix else ()
+    if task.phase != "review" or not task.slots:
+        return [Row(lane, task.issue, task.detail, at=task.since, remarks=fix)]
+    remarks = (task.detail, *fix)
+    return [Row(lane, task.issue, _kept_work(slot), slot.slot, at=task.since, remarks=remarks) for slot in task.slots]
+
+
+def _kept_work(slot: SlotStatus) -> str:
+    checked = "verified" if slot.submission and slot.submission.verified else "not verified"
+    if not ((work := slot.work) and work.branch):
+        return f"{checked}, no branch"
+    return f"{checked}, {work.files} file{'' if work.files == 1 else 's'} +{work.added} -{work.removed}, {work.branch}"
+
+
+def _dispatch_rows(snapshot: Snapshot) -> Iterator[Row]:
+    """The slots that have a run or wait for one."""
     asked = {asking.run: asking.approval for asking in reversed(snapshot.approvals)}
     for run in snapshot.running:
         issue = IssueRef(run.issue_id, run.issue_identifier, run.issue_title, run.state, run.issue_url)
@@ -64,10 +90,9 @@ def _rows(snapshot: Snapshot) -> Iterator[Row]:
     for retry in snapshot.retrying:
         activity = "; ".join(filter(None, (held.get(retry.issue.id), retry.error))) or "goes on in a new run"
         yield Row("retry", retry.issue, activity, retry.slot_index, retry.worker_host, retry.due_at, retry.attempt)
-    for parked in snapshot.parked:
-        yield Row("park", parked.issue, parked.reason, at=parked.at)
     for waiting in snapshot.waiting:
-        yield Row("block" if waiting.reason in CAPACITY_LABELS else "wait", waiting.issue, waiting.detail)
+        lane = "broken" if waiting.reason == "malformed" else "block" if waiting.reason in CAPACITY_LABELS else "wait"
+        yield Row(lane, waiting.issue, waiting.detail)
 
 
 class Meter:

@@ -1,0 +1,115 @@
+"""The dashboard shows each task by the phase that the daemon gives it."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.test_dashboard import fits, lane, press
+from tests.support import traces
+from tests.support.projects import project, reaches
+from tests.support.stage import ask, control_token, stage_agent
+
+pytestmark = pytest.mark.browser
+
+
+def show(page, rig, address=""):
+    page.goto(f"http://127.0.0.1:{rig.port}/#token={control_token(rig)}")
+    page.wait_for_url("**/#/")
+    page.goto(f"http://127.0.0.1:{rig.port}/#/{address}")
+
+
+def row(page, name, text):
+    return lane(page, name).get_by_role("article").filter(has_text=text)
+
+
+def test_work_that_was_handed_back_needs_a_person_until_it_is_shelved_or_finished(page, make_rig):
+    rig = project(make_rig)
+    gate = rig.root / "wrapped-up"
+    rig.configure(rig.config | {"hooks": {"verify": "true", "after_run": f"until [ -e {gate} ]; do sleep .1; done"}})
+    rig.issue(1, "commit seq 3 > app", "done Review")
+    rig.serve()
+    page.set_viewport_size({"width": 390, "height": 800})
+    show(page, rig)
+    expect(lane(page, "Running")).to_contain_text(re.compile("BOARD-1.*Review"))
+    gate.touch()
+
+    waiting = row(page, "Needs you", "BOARD-1")
+    expect(waiting).to_contain_text("It waits for a person in Review")
+    expect(waiting.locator(".work")).to_have_text("lorenz/BOARD-11 file+3\N{MINUS SIGN}0Verified")
+    expect(lane(page, "Finished")).to_contain_text("Nothing has finished.")
+    expect(page).to_have_title(re.compile(r"^\(1\)"))
+    assert fits(page)
+
+    waiting.get_by_role("link").click()
+    expect(page.locator(".crumbs .pill")).to_have_text("Review")
+    expect(lane(page, "Work to review")).to_contain_text("lorenz/BOARD-1")
+    expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
+    for state, name in (("Backlog", "Waiting"), ("Done", "Finished")):
+        press(page, "Move")
+        page.get_by_label(state).check()
+        press(page, "Move it")
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        page.get_by_label("Back to the overview").click()
+        row(page, name, "BOARD-1").get_by_role("link").click()
+        expect(page).to_have_title("BOARD-1 · Lorenz")
+    expect(page.locator(".run-group h3")).to_have_text(["run-1", "Cleanup"])
+
+
+def test_a_malformed_card_needs_a_person_and_unchecked_work_says_so(page, make_rig):
+    rig = project(make_rig)
+    rig.issue(1, "commit echo x > app", "done Review", labels=("ensemble:2",))
+    rig.save(rig.board / "BOARD-2.md", "---\nstatus: [\n---\n# Broken\n")
+    rig.serve()
+    reaches(rig, "BOARD-1", "review")
+    show(page, rig)
+
+    expect(row(page, "Needs you", "BOARD-1").locator(".work")).to_have_text(
+        [re.compile(f"Slot {slot}lorenz/BOARD-1.*Not verified") for slot in (0, 1)]
+    )
+    expect(row(page, "Needs you", "BOARD-2")).to_contain_text("BOARD-2.md")
+    expect(page).to_have_title(re.compile(r"^\(2\)"))
+
+
+def test_an_issue_is_moved_on_a_tracker_that_is_no_board(page, make_rig):
+    rig = make_rig({"tracker": {"kind": "list"}, "trackers": {"list": {"provider": "memory"}}})
+    issue = {"id": "1", "identifier": "M-1", "title": "A", "state": "Idea", "state_type": "backlog"}
+    rig.env["LORENZ_MEMORY_TRACKER_ISSUES_JSON"] = json.dumps([issue])
+    rig.serve()
+    show(page, rig, "trace/M-1")
+
+    press(page, "Move")
+    expect(page.get_by_label("Backlog")).to_have_count(0)
+    page.get_by_label("Done").check()
+    press(page, "Move it")
+    expect(page.locator(".crumbs .pill")).to_have_text("Finished")
+
+
+def test_a_command_that_waits_for_approval_reads_as_it_is(page, make_rig):
+    command = "API_TOKEN=$(rm -rf my_home) echo `date`"
+    rig = make_rig()
+    rig.configure({"agents": {"probe": stage_agent(rig)}, "approvals": {"ask": ["*rm -rf*"]}})
+    rig.issue(1, ask(command), "wait never")
+    rig.serve()
+    show(page, rig)
+
+    expect(row(page, "Needs you", "BOARD-1").locator("pre")).to_have_text(command)
+    assert f"BOARD-1 asks for permission: {command}\n" in rig.run("why").stdout
+    page.get_by_role("link", name="Task 1").click()
+    expect(lane(page, "Why")).to_contain_text("echo `date`")
+
+
+@pytest.mark.parametrize("job", ["job-1", "chore-1"])
+def test_a_hook_that_lost_its_connection_has_not_failed(page, make_rig, job):
+    rig = make_rig()
+    name = rig.issue(1, status="Backlog")
+    path = rig.home / ".lorenz/issues" / name / "trace.jsonl"
+    path.parent.mkdir(parents=True)
+    hook = {"hookName": "after_run", "command": "make clean"}
+    traces.append(path, *(traces.line("hook_execution", hook | {"status": it}, job) for it in ("started", "cut_off")))
+    rig.serve()
+    show(page, rig, f"trace/{name}")
+
+    expect(page.locator(".is-hook .pill")).to_have_text(["connection lost"])
+    expect(page.locator(".run-group h3")).to_have_text("Cleanup")
