@@ -106,7 +106,8 @@ def _reviewed_tip(slot: Slot) -> str | None:
     except WorkspaceError:
         return tip  # The agent has been told that the repository is out of reach.
     slot.home.fetch(slot.source, [pushed] if pushed != tip else [], FROM_RUNS)
-    if pushed == tip or not slot.home.holds(pushed, tip):
+    is_the_agent_s = slot.record.work is not None and slot.home.holds(slot.record.work.head, pushed)
+    if pushed == tip or is_the_agent_s or not slot.home.holds(pushed, tip):
         return tip
     slot.store.move(slot.record.branch, pushed, tip)
     return pushed

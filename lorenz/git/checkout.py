@@ -11,19 +11,19 @@ from functools import partial
 from posixpath import basename, dirname, join, normpath
 from typing import Literal, NamedTuple
 
-import msgspec
-
 from lorenz.git import handing_off
 from lorenz.git.command import version_refusal
 from lorenz.git.errors import MAX_COMPLAINT_CHARACTERS, NeedsPerson
 from lorenz.git.home import DirectLink
 from lorenz.git.link import HomeLink
 from lorenz.git.messages import Deliver, Release, Upload, Work
-from lorenz.git.notes import CheckoutNote, path_of_note, read_note
+from lorenz.git.notes import CheckoutNote, path_of_note, read_note, write_note
+from lorenz.git.setup_files import Before
 from lorenz.git.shell import Shell, open_shell
 from lorenz.git.snapshots import Snapshot
 from lorenz.git.transfer import open_transfer
 from lorenz.git.visit import Depth, Visit
+from lorenz.hosts.changes import is_checkout
 from lorenz.hosts.host import Host
 from lorenz.hosts.workspace import WorkspaceError, explained, folders_in, is_prepared, note_path
 from lorenz.model.workspaces import CheckoutSpec, KeptWork
@@ -46,7 +46,7 @@ class Checkout:
 
     def exists(self) -> bool:
         with explained(f"read the notes on {self._path}"):
-            return self._host.kind(path_of_note(self._root, self._path)) == "file"
+            return is_checkout(self._host, self._root, self._path)
 
     def forget(self) -> None:
         """For a new workspace that is no checkout, where there once may have been one."""
@@ -91,8 +91,9 @@ class Checkout:
     @contextmanager
     def setting_up(self) -> Iterator[None]:
         """What appears or changes uncommitted inside this is never committed."""
-        with self._visit(f"look at {self._path} before a hook") as visit:
-            visit.mending(visit.begin_setting_up)
+        if not self._begin_in_new_workspace():
+            with self._visit(f"look at {self._path} before a hook") as visit:
+                visit.mending(visit.begin_setting_up)
         try:
             yield
         finally:
@@ -137,6 +138,21 @@ class Checkout:
             _, upload = visit.mending(partial(visit.gather, "everything", apart=self._slots()))
             _deliver(visit, "removal", upload)
 
+    def _begin_in_new_workspace(self) -> bool:
+        """No agent has been there, so nothing uncommitted is an agent's, and there is no need to look."""
+        with _explained(f"prepare {self._path}", self._host, self._redact):
+            if is_prepared(self._host, self._root, self._path):
+                return False
+            note = self._note()
+            note.set_up.before = Before({}, [])
+            write_note(self._host, self._root, self._path, note)
+        return True
+
+    def _note(self) -> CheckoutNote:
+        if not (note := read_note(self._host, self._root, self._path)):
+            raise WorkspaceError("it is no checkout of workspace.repo")
+        return note
+
     def _slots(self) -> list[str]:
         """An issue's folder that was one agent's workspace may have come to hold an ensemble's."""
         if dirname(normpath(self._path)) != normpath(self._root):
@@ -157,12 +173,8 @@ class Checkout:
         """`is_idle`: no agent is alive there, so a lock file is one that a killed git left."""
         host, beside = self._host, partial(note_path, self._root, self._path)
         with self._lock, _explained(action, host, self._redact):
-            if not (note := new or read_note(host, self._root, self._path)):
-                raise WorkspaceError("it is no checkout of workspace.repo")
-
-            def save_note() -> None:
-                host.write(path_of_note(self._root, self._path), msgspec.json.encode(note), 0o600)
-
+            note = new or self._note()
+            save_note = partial(write_note, host, self._root, self._path, note)
             if is_idle:
                 host.remove(beside("git-scratch"))
             with (
@@ -236,7 +248,7 @@ def _unfinished_business(visit: Visit, snapshot: Snapshot) -> list[str]:
 
 def _slot_checkouts(host: Host, root: str, folder: str) -> list[str]:
     paths = (join(folder, name) for name in folders_in(host, folder) if name.isdecimal())
-    return [path for path in paths if host.kind(path_of_note(root, path)) == "file"]
+    return [path for path in paths if is_checkout(host, root, path)]
 
 
 @contextmanager

@@ -73,6 +73,8 @@ def due_files(
     folder = b".git/hooks/" if kind == "hook" else b""
     if not (wanted := {folder + part.name: (part, start) for part, start in placed(parts) if part.kind == kind}):
         return
+    if kind == "hook" and copy.matching('[ -L "$each" ]', [b".git/hooks"]):
+        return  # The repository has hooks of its own, which a set-up hook has linked here.
     missing = {*copy.matching('[ ! -e "$each" ]', wanted)}
     with parcel.open("rb") as file:
         for path, (part, start) in wanted.items():
@@ -91,10 +93,9 @@ def write_source_refs(shell: Shell, description: Description) -> None:
 
 def set_base(copy: WorkingCopy, description: Description, foundation: str) -> None:
     base, name = description.base, description.base_name or "HEAD"
-    updates = [f"update {START} {foundation}", f"update refs/remotes/origin/{name} {base}"]
-    copy.own("update-ref", "--no-deref", "-m", "lorenz", "--stdin", stdin=updates)
-    if description.base_name:
-        copy.own("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{name}")
+    ref = f"refs/remotes/origin/{name}"
+    default = [("symbolic-ref", "refs/remotes/origin/HEAD", ref)] if description.base_name else []
+    copy.write_refs(("update-ref", START, foundation), ("update-ref", "--no-deref", ref, base), *default)
     if "remote.origin.url" not in description.settings:
         head = f"ref: refs/heads/{name}" if description.base_name else base
         refs = f"{base} refs/heads/{name}\n" if description.base_name else ""

@@ -51,7 +51,7 @@ def commit(copy: WorkingCopy, snapshot: Snapshot, message: str) -> str:
     )
     # The index first: if nothing follows, the work is merely staged.
     copy.install_index(snapshot.status.flagged)
-    copy.own("update-ref", "-m", "commit: hand-off", "HEAD", made, "" if copy.is_unborn else copy.head)
+    copy.write_refs(["update-ref", "-m", "commit: hand-off", "HEAD", made, "" if copy.is_unborn else copy.head])
     copy.run(
         f"rm -f {' '.join(map(copy.private, ('MERGE_HEAD', 'MERGE_MSG', 'MERGE_MODE', 'SQUASH_MSG', 'AUTO_MERGE')))}"
     )

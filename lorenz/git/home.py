@@ -28,6 +28,7 @@ from lorenz.git.parts import append_file, chunks, pack_range, placed
 from lorenz.git.records import Records
 from lorenz.git.repository import FROM_SOURCE, HomeRepository
 from lorenz.git.slots import Slot
+from lorenz.git.source import Source
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.workspaces import CheckoutSpec
 
@@ -39,10 +40,13 @@ def serve(
 ) -> bytes:
     """The request may come from a worker. It can be about this spec's issue alone. Raises WorkspaceError."""
     message = _decode(spec, request)
+    source = Source(spec.source, cancel)
+    if source.is_url and isinstance(message, Describe | Deliver):
+        source.read_ahead()
     try:
         download.unlink(missing_ok=True)
         with HomeRepository(spec.state_folder, cancel).opened() as home:
-            return msgspec.json.encode(_answer(home, spec, message, upload, download))
+            return msgspec.json.encode(_answer(home, spec, source, message, upload, download))
     except OSError as error:
         raise WorkspaceError(f"{error}. Check the permissions and the free space on the daemon's machine.") from None
 
@@ -74,12 +78,12 @@ def _decode(spec: CheckoutSpec, request: bytes) -> AnyRequest:
 
 
 def _answer(
-    home: HomeRepository, spec: CheckoutSpec, message: AnyRequest, upload: Path | None, download: Path
+    home: HomeRepository, spec: CheckoutSpec, source: Source, message: AnyRequest, upload: Path | None, download: Path
 ) -> object:
     if isinstance(message, Release):
         records = Records(home.path).of_issue(spec.owner.issue_id, spec.owner.generation)
-        return [release(Slot(home, spec, record.slot)) for record in records]
-    slot = Slot(home, spec, message.slot)
+        return [release(Slot(home, spec, source, record.slot)) for record in records]
+    slot = Slot(home, spec, source, message.slot)
     if isinstance(message, Describe):
         return _describe(slot, message, download)
     if not slot.is_known:

@@ -7,12 +7,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from lorenz.git.command import Git
-from lorenz.git.source import Source, is_true
+from lorenz.git.source import Source, is_true, local_path
 from lorenz.hosts.workspace import WorkspaceError
-from lorenz.model.repos import is_url, without_credentials
+from lorenz.model.repos import without_credentials
 
 # Git prints this in place of a repository's path when it refuses the push.
 NO_PUSH = "/dev/null/workspace.repo has no remote that takes a push, and Lorenz keeps your branch without one: "
@@ -99,9 +98,8 @@ def _origin(source: Source) -> tuple[str | None, str | None]:
 
 
 def _has_working_tree(url: str) -> bool:
-    if is_url(url) and not url.startswith("file://"):
+    if not (path := local_path(url)):
         return False
-    path = unquote(urlsplit(url).path) if is_url(url) else url
     for folder in (Path(path, ".git"), Path(path), Path(f"{path}.git")):  # As git looks for it.
         if listed := replace(Git(folder), settings=()).ask("worktree", "list", "--porcelain"):
             return "\nHEAD " in listed

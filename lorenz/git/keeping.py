@@ -26,7 +26,7 @@ def publish(slot: Slot, commit: str, foundation: str, is_hand_off: bool) -> None
     """Put the commit on the kept branch. If that would disturb a person, a hand-off goes on a branch beside it."""
     home, store, record = slot.home, slot.store, slot.record
     tip = branch_tip(slot)
-    if commit == record.commit and not tip and not record.beside:
+    if commit == record.commit and not (store.tip(record.beside) if record.beside else tip):
         return  # A person has deleted the branch.
     if not _has_own_change(slot, commit, foundation) and not (is_hand_off and tip and record.commit):
         return
@@ -35,7 +35,7 @@ def publish(slot: Slot, commit: str, foundation: str, is_hand_off: bool) -> None
         tip = None
     beside, former = None, (record.beside, record.commit)
     was_added_to = tip is not None and tip != record.tip and home.holds(tip, commit)
-    if tip == commit or was_added_to or (tip and commit == record.commit != record.tip and not record.beside):
+    if tip == commit or was_added_to:
         pass
     elif _may_move(slot, tip, commit):
         if tip and not home.holds(commit, tip):

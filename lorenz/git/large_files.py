@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from lorenz.git.source import Source, local_path
 from lorenz.git.store import BranchStore
 from lorenz.hosts.workspace import WorkspaceError
 
@@ -28,9 +29,13 @@ def needed_by(store: BranchStore, commit: str) -> dict[str, Path]:
     small = {blob for _, kind, blob, size, _ in entries if kind == "blob" and int(size) in POINTER_SIZES}
     texts = git.raw("cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in small).encode())
     paths = {each: store.large_files / stored_at(each) for each in map(bytes.decode, _POINTER.findall(texts))}
-    if store.source.is_url and not all(path.exists() for path in paths.values()):
-        settings = (f"lfs.storage={store.large_files}", f"remote.origin.url={store.source.name}")
-        store.source.logged_in(git).using(*settings).ask("lfs", "fetch", "origin", commit)
+    lacking = [identifier for identifier, path in paths.items() if not path.exists()]
+    if lacking and store.source.is_url and (folder := local_path(store.source.name)):
+        paths |= {each: Source(folder).common_folder / "lfs" / stored_at(each) for each in lacking}
+    elif lacking and store.source.is_url:
+        store.source.logged_in(git).using(f"remote.origin.url={store.source.name}").ask(
+            "lfs", "fetch", "origin", commit
+        )
     return {identifier: path for identifier, path in paths.items() if path.exists()}
 
 

@@ -5,6 +5,7 @@ import msgspec
 from lorenz.git.errors import NeedsPerson
 from lorenz.git.messages import Position
 from lorenz.git.setup_files import SetUpFiles
+from lorenz.hosts.changes import CHECKOUT_NOTE
 from lorenz.hosts.host import Host
 from lorenz.hosts.workspace import note_path
 
@@ -37,7 +38,7 @@ class CheckoutNote(msgspec.Struct, kw_only=True):
 
 
 def path_of_note(root: str, workspace: str) -> str:
-    return note_path(root, workspace, "checkout")
+    return note_path(root, workspace, CHECKOUT_NOTE)
 
 
 def read_note(host: Host, root: str, workspace: str) -> CheckoutNote | None:
@@ -50,3 +51,7 @@ def read_note(host: Host, root: str, workspace: str) -> CheckoutNote | None:
         raise NeedsPerson(
             f"{path} is damaged ({error}). Copy what you need from {workspace}, delete that folder, and retry."
         ) from None
+
+
+def write_note(host: Host, root: str, workspace: str, note: CheckoutNote) -> None:
+    host.write(path_of_note(root, workspace), msgspec.json.encode(note), 0o600)

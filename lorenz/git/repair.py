@@ -27,7 +27,7 @@ def recover_commits(copy: WorkingCopy, damaged: str, head: str) -> str:
     for commit in list(dict.fromkeys([*moves[:1], *named, *moves]))[:MAX_RECOVERED]:
         try:
             copy.run(pack, "\n".join([f"{commit}^{{commit}}", "--not", head, *recovered, ""]).encode())
-            copy.own("update-ref", f"refs/recovered/{commit[:12]}", commit)
+            copy.write_refs(["update-ref", f"refs/recovered/{commit[:12]}", commit])
         except GitError:
             continue  # It is among what was lost. The files are still in the workspace.
         recovered.append(commit)

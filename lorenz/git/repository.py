@@ -20,6 +20,7 @@ from lorenz.hosts.workspace import WorkspaceError
 
 FROM_SOURCE = "refs/lorenz/source"  # What the source's own branches and tags have pointed at.
 FROM_RUNS = "refs/lorenz/work"
+LARGE_FILES = "large"  # From a folder named `lfs`, Git LFS would hard-link into a workspace that borrows.
 MAX_PACKS = 30
 FETCH = ("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--stdin")
 _FORMATS = {40: "sha1", 64: "sha256"}
@@ -81,6 +82,7 @@ class HomeRepository:
         shutil.rmtree(unfinished, ignore_errors=True)
         Git(None)("init", "-q", "--bare", "--template=", f"--object-format={wanted}", str(unfinished))
         Git(unfinished)("config", "gc.pruneExpire", "never")
+        Git(unfinished)("config", "lfs.storage", LARGE_FILES)
         unfinished.rename(self.path)
 
     def object_format(self) -> str:

@@ -8,6 +8,16 @@ git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor= -c gc.auto=0 
 # A partial clone would fetch, through programs of its choice.
 own() { GIT_ALLOW_PROTOCOL=none GIT_NO_LAZY_FETCH=1 git --git-dir=.git "$@"; }
 
+# Before a ref is written. Recent git also takes hooks from the config, whatever core.hooksPath says.
+disable_configured_hooks() {
+    local key count=0
+    while IFS= read -r key; do
+        [ -n "$key" ] || continue
+        export "GIT_CONFIG_KEY_$count=${key%.*}.enabled" "GIT_CONFIG_VALUE_$count=false" GIT_CONFIG_COUNT=$((count + 1))
+        count=$((count + 1))
+    done <<<"$(own config --name-only --get-regexp '^hook\..*\.event$')"
+}
+
 # serve FOLDER END: a request is the size of its input, a line of shell, a NUL and the input. The answer is the output,
 # END and the status. The scratch folder is in FOLDER, which is on the workspace's disk.
 serve() {
@@ -37,6 +47,13 @@ inspect() {
     for name in rebase-merge rebase-apply MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD sequencer BISECT_START; do
         [ ! -e "$folder/$name" ] || printf '%s\0' "$name"
     done
+}
+
+# Otherwise writing into .git could change files elsewhere.
+is_self_contained() {
+    local each
+    for each in .git .git/{config,index,info,lfs,logs,objects,packed-refs,refs}; do [ ! -L "$each" ] || return; done
+    [ -d .git ] && [ ! -e .git/commondir ]
 }
 
 # Prints each of these files that is there.

@@ -1,5 +1,6 @@
 """One slot as the home repository sees it: its record, its branch's repository, and its base."""
 
+import itertools
 import os
 from functools import cached_property
 
@@ -7,7 +8,7 @@ from lorenz.git.adoption import former_branch, slots_run
 from lorenz.git.inheritance import commit_settings
 from lorenz.git.merging import foundation
 from lorenz.git.messages import FormerCheckout, Work
-from lorenz.git.names import usual_branch
+from lorenz.git.names import candidates, usual_branch
 from lorenz.git.records import Records, SlotRecord, write_durably
 from lorenz.git.repository import FROM_SOURCE, HomeRepository
 from lorenz.git.source import Base, Listing, Source
@@ -19,11 +20,11 @@ from lorenz.model.workspaces import CheckoutSpec
 class Slot:
     """Use it while the home repository is open."""
 
-    def __init__(self, home: HomeRepository, spec: CheckoutSpec, number: int) -> None:
+    def __init__(self, home: HomeRepository, spec: CheckoutSpec, source: Source, number: int) -> None:
         self.home, self.spec, self.number = home, spec, number
         self.records = Records(home.path)
         self._record = self.records.find(spec.owner, number)
-        self.source = self._source()
+        self.source = self._own_source(source)
 
     @property
     def record(self) -> SlotRecord:
@@ -40,7 +41,7 @@ class Slot:
     def store(self) -> BranchStore:
         return BranchStore(self.home, self.source)
 
-    @cached_property
+    @property
     def listing(self) -> Listing:
         return self.source.listing()
 
@@ -109,9 +110,9 @@ class Slot:
         path = self.home.path / "lorenz" / "base"
         return os.fsdecode(path.read_bytes()) if path.exists() else None
 
-    def _source(self) -> Source:
+    def _own_source(self, named: Source) -> Source:
         """Work stays with the repository that it began in, unless that has moved to where the workflow now points."""
-        named, record = Source(self.spec.source, self.home.git.cancel), self._record
+        record = self._record
         if record is None or record.source == named.name:
             return named
         first = Source(record.source, self.home.git.cancel)
@@ -154,6 +155,10 @@ class Slot:
 
     def _former_names(self, former: FormerCheckout | None) -> list[str]:
         spec, number = self.spec, self.number
+        claims, usual = self.store.claims, self._usual_branch()
+        likely = itertools.islice(candidates(usual, spec.owner), 4)
+        if claimed := [name for name in likely if claims.is_claimed_by(name, spec.owner, number)]:
+            return claimed  # The home repository has been deleted since.
         sizes = [size for slot, size in slots_run(spec.ledger, spec.owner.issue_id) if slot == number]
         if former:
             possible = {usual_branch(spec.identifier, number, size) for size in (1, 2)}
@@ -167,10 +172,11 @@ class Slot:
         return owner.generation == 0
 
     def _allot(self) -> str:
-        spec = self.spec
         refs = {*self.listing.refs, *self.store.git.refs("refs/heads")}
         if not self.source.is_url:  # A push would meet those.
             remote = self.source.git.refs("refs/remotes/origin")
             refs |= {ref.replace("remotes/origin", "heads", 1) for ref in remote}
-        usual = usual_branch(spec.identifier, self.number, max(spec.ensemble_size, self.number + 1))
-        return self.store.claims.allot(usual, spec.owner, self.number, refs)
+        return self.store.claims.allot(self._usual_branch(), self.spec.owner, self.number, refs)
+
+    def _usual_branch(self) -> str:
+        return usual_branch(self.spec.identifier, self.number, max(self.spec.ensemble_size, self.number + 1))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from lorenz.git.command import Git
 from lorenz.git.errors import GitError
@@ -34,6 +35,7 @@ class Source:
         self.name = without_credentials(repo) if self.is_url else os.path.abspath(os.path.expanduser(repo))
         self._login = credentials_of(repo)
         self._cancel = cancel
+        self._listing: Listing | WorkspaceError | None = None
 
     @cached_property
     def git(self) -> Git:
@@ -74,7 +76,21 @@ class Source:
             LORENZ_GIT_PASSWORD=self._login.password,
         )
 
+    def read_ahead(self) -> None:
+        """Ask for the listing now, so that nobody waits for the network while holding a lock."""
+        try:
+            self._listing = self._list()
+        except WorkspaceError as error:
+            self._listing = error
+
     def listing(self) -> Listing:
+        if self._listing is None:
+            self._listing = self._list()
+        if isinstance(self._listing, WorkspaceError):
+            raise self._listing
+        return self._listing
+
+    def _list(self) -> Listing:
         if not self.is_url:
             refs = self.git.refs("refs/heads", "refs/tags")
             if commit := self.git.commit("HEAD"):
@@ -128,6 +144,13 @@ class Source:
             return None
         url = self.git("remote", "get-url", *options, "--", remote)
         return url if is_url(url) else os.path.normpath(os.path.join(self.name, os.path.expanduser(url)))
+
+
+def local_path(url: str) -> str | None:
+    """If it names a folder on this machine."""
+    if url.startswith("file://"):
+        return unquote(urlsplit(url).path)
+    return None if is_url(url) else url
 
 
 def is_true(value: str | None) -> bool:

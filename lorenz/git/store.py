@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from lorenz.git.names import Claims
-from lorenz.git.repository import FETCH, FROM_RUNS, HomeRepository
+from lorenz.git.repository import FETCH, FROM_RUNS, LARGE_FILES, HomeRepository
 from lorenz.git.source import Source
 
 SAVED = "refs/lorenz/saved"
@@ -21,8 +21,8 @@ class BranchStore:
 
     @cached_property
     def large_files(self) -> Path:
-        """Git LFS's storage. Home's has another name, or LFS would hard-link from it into a borrowing workspace."""
-        return self.folder / ("large" if self.source.is_url else self.source.config.get("lfs.storage", "lfs"))
+        """Git LFS's storage."""
+        return self.folder / (LARGE_FILES if self.source.is_url else self.source.config.get("lfs.storage", "lfs"))
 
     def tip(self, branch: str) -> str | None:
         """The home repository then has it too."""

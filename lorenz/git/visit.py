@@ -46,7 +46,7 @@ class Visit:
     def open(self) -> None:
         """Make an existing workspace fit to work on."""
         try:
-            self.shell.run("[ -d .git ] && [ ! -L .git ] && [ ! -L .git/objects ] && [ ! -e .git/commondir ]")
+            self.shell.run("is_self_contained")
             self.copy = WorkingCopy(self.shell, ".", self.note.settings)
             is_damaged = self.note.is_rebuilding or not self.copy.head
         except GitError:
@@ -116,21 +116,21 @@ class Visit:
             furnishing.write_source_refs(self.shell, description)
         furnishing.set_base(copy, description, target.foundation)
         if target.to_merge:
-            copy.own("update-ref", TO_MERGE, target.to_merge)
+            copy.write_refs(["update-ref", TO_MERGE, target.to_merge])
         note.share(target.work.head, target.work.tip, description.base)
         return target
 
     def move_to(self, target: Target, snapshot: Snapshot | None) -> None:
         """The files that differ from the snapshot are written. Those that were set up stay."""
         copy, work = self.copy, target.work
-        copy.git("read-tree", "--reset", "-u", work.tip)
+        copy.git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", work.tip)
         if work.uncommitted:
             copy.git("read-tree", "--reset", work.head)
         copy.install_index(snapshot.status.flagged if snapshot else {})
         if target.replaces:
             copy.run(f"cd .git && rm -rf {_OPERATION_FILES}")
-            copy.own("symbolic-ref", "HEAD", f"refs/heads/{self.note.branch}")
-        copy.own("update-ref", "-m", "lorenz", "HEAD", work.head)
+            copy.write_refs(["symbolic-ref", "HEAD", f"refs/heads/{self.note.branch}"])
+        copy.write_refs(["update-ref", "-m", "lorenz", "HEAD", work.head])
         copy.head, copy.is_unborn = work.head, False
         copy.operation = None if target.replaces else copy.operation
 
@@ -215,7 +215,7 @@ class Visit:
         self.copy.head, self.copy.is_unborn = recover_commits(self.copy, damaged, target.work.head), False
         self.copy.git("read-tree", self.copy.head)
         self.copy.install_index()
-        self.copy.own("update-ref", "-m", "lorenz", "HEAD", self.copy.head)
+        self.copy.write_refs(["update-ref", "-m", "lorenz", "HEAD", self.copy.head])
         note.is_rebuilding = False
         note.remarks.append(
             "This workspace's .git was damaged, and has been made anew. The files are as they were. Other commits that "

@@ -4,7 +4,7 @@ import codecs
 import os
 import secrets
 import shlex
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import IO, NamedTuple
 
 from lorenz.git.command import as_lorenz
@@ -70,10 +70,12 @@ class WorkingCopy:
         self.objects = f"{self.scratch}/objects" if outer else shlex.quote(f"{self.common_folder}/objects")
         self.large_files: str = outer.large_files if outer else f"{self.common_folder}/lfs"
         self.has_broken_index = False
+        scratch, large_files = self.scratch, shlex.quote(self.large_files)
         self.run(
-            f"git init -q --bare --template= --object-format={self.object_format} {self.scratch} && "
-            f"mkdir {self.scratch}/info && echo {shlex.quote(f'{self.common_folder}/objects')} "
-            f">{self.scratch}/objects/info/alternates && contents {self.common('shallow')} >{self.scratch}/shallow"
+            f"git init -q --bare --template= --object-format={self.object_format} {scratch} && "
+            f"mkdir -p {scratch}/info {large_files} && ln -s {large_files} {scratch}/lfs && "
+            f"echo {self.common('objects')} >{scratch}/objects/info/alternates && "
+            f"contents {self.common('shallow')} >{scratch}/shallow"
         )
 
     def common(self, name: str) -> str:
@@ -86,9 +88,12 @@ class WorkingCopy:
         return self.shell.run(f"cd {shlex.quote(f'./{self.folder}')} && {{ {line}; }}", stdin, into)
 
     def own(self, *arguments: str, stdin: Iterable[str] = ()) -> str:
-        """Only for commands on refs, which start no program that the repository's config names."""
+        """Only for commands that read refs, which start no program that the repository's config names."""
         lines = os.fsencode("".join(f"{line}\n" for line in stdin))
         return os.fsdecode(self.run(f"own {shlex.join(arguments)}", lines)).rstrip("\n")
+
+    def write_refs(self, *commands: Sequence[str]) -> None:
+        self.run(" && ".join(["disable_configured_hooks", *(f"own {shlex.join(each)}" for each in commands)]))
 
     def ask(self, *arguments: str) -> str | None:
         try:
@@ -99,7 +104,7 @@ class WorkingCopy:
     def git_line(self, *arguments: str, index: str = "index", env: Mapping[str, str] = {}) -> str:
         """Git with the user's settings and none of the repository's. The index is a scratch one."""
         settings = [*(f"{key}={value}" for key, value in self.settings.items() if "=" not in key), *_SETTINGS]
-        options = (word for setting in (*settings, f"lfs.storage={self.large_files}") for word in ("-c", setting))
+        options = (word for setting in settings for word in ("-c", setting))
         variables = "".join(f"{name}={shlex.quote(value)} " for name, value in env.items())
         return (
             f'{variables}GIT_DIR={self.scratch} GIT_WORK_TREE="$PWD" GIT_OBJECT_DIRECTORY={self.objects} '

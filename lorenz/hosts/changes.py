@@ -17,6 +17,7 @@ from lorenz.hosts.host import Host
 from lorenz.hosts.local import LocalHost
 from lorenz.hosts.workspace import NOTES, note_path
 
+CHECKOUT_NOTE = "checkout"
 MAX_PATCH_BYTES = 2 << 20
 MAX_SECONDS = 15
 MAX_FOLDERS = 50  # That are searched for repositories, in a workspace that is not one itself.
@@ -57,8 +58,10 @@ def save_text(path: Path, text: str) -> None:
 
 def read_changes(host: Host, root: str, workspace: str) -> str:
     """Ends with CUT if it is not whole. Raises OSError or ValueError."""
-    path = _baseline_path(host.real_path(root), host.real_path(workspace))
-    heads = msgspec.json.decode(host.read(path), type=dict[str, str])
+    real_paths = host.real_path(root), host.real_path(workspace)
+    heads = {}
+    if not is_checkout(host, *real_paths):
+        heads = msgspec.json.decode(host.read(_baseline_path(*real_paths)), type=dict[str, str])
     if not host.list_folder(workspace).keys() - {NOTES[0]}:
         return ""
     folders = dict.fromkeys(["", *_repositories(host, workspace)])
@@ -68,7 +71,16 @@ def read_changes(host: Host, root: str, workspace: str) -> str:
 def root_of(host: Host, workspace: str) -> str | None:
     """The root under which this workspace was marked, which the workflow may since have moved on from."""
     above = map(str, (*PurePosixPath(workspace).parents[:2], workspace))
-    return next((root for root in above if host.kind(_baseline_path(root, workspace)) == "file"), None)
+
+    def has_notes(root: str) -> bool:
+        return host.kind(_baseline_path(root, workspace)) == "file" or is_checkout(host, root, workspace)
+
+    return next(filter(has_notes, above), None)
+
+
+def is_checkout(host: Host, root: str, workspace: str) -> bool:
+    """Of `workspace.repo`."""
+    return Path(workspace) != Path(root) and host.kind(note_path(root, workspace, CHECKOUT_NOTE)) == "file"
 
 
 def _baseline_path(root: str, workspace: str) -> str:

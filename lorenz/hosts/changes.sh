@@ -13,13 +13,13 @@ begin() {
     trap 'rm -rf "$scratch"' EXIT
 }
 
-# A checkout that continues a kept branch (repo.sh) notes where that branch began.
-baseline() { own rev-parse -q --verify refs/lorenz/start || own rev-parse -q --verify HEAD; }
+baseline() { own rev-parse -q --verify HEAD; }
 
-# The baseline ($1, which may be empty), moved past what was merged in from upstream.
+# The baseline ($1, which may be empty), moved past what was merged in from upstream. A checkout of `workspace.repo`
+# has its own, which holds the base and the blockers' work.
 starting_point() {
     local base shared branch first newest
-    base=$(own rev-parse -q --verify "$1^{commit}")
+    base=$(own rev-parse -q --verify refs/lorenz/start || own rev-parse -q --verify "$1^{commit}")
     for branch in HEAD main master; do
         shared=$(own merge-base HEAD "refs/remotes/origin/$branch") && break
     done
@@ -54,6 +54,8 @@ changes() (
         printf '%s\n' node_modules/ .venv/ __pycache__/ > "$copy/info/exclude"
     fi
     export GIT_DIR=$copy GIT_WORK_TREE=$PWD
+    # A file in Git LFS is compared as its pointer, or one that was only touched would show whole.
+    ! type -P git-lfs >/dev/null || git config filter.lfs.process 'git-lfs filter-process' || exit
     empty=$(git hash-object -w --stdin < /dev/null) || exit
     # An untracked file goes in with no content, so that git reads it from the folder. `x/` is another repository.
     git ls-files -z --others --exclude-standard --exclude=/.lorenz/ | while IFS= read -r -d '' path; do

@@ -2,11 +2,15 @@
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from lorenz.hosts.changes import CUT
 from lorenz.hosts.workspace import WorkspaceError
+from lorenz.model.runs import Ending
+from lorenz.web.views import changes
+from lorenz.workflow.redaction import Redactor
 from tests.support.checkouts import BRANCH, HERE_AND_AWAY, ON_EVERY_HOST
 from tests.support.repos import commit, git
 
@@ -177,6 +181,7 @@ def test_nothing_that_a_workspace_names_is_run(project, tmp_path):
     program.chmod(0o755)
     keys = "filter.x.clean filter.x.smudge core.fsmonitor gpg.program diff.external core.alternateRefsCommand"
     name_it = f"""echo 'f filter=x' > .gitattributes; echo 1 > f; git config commit.gpgSign true
+        git config hook.x.event reference-transaction; git config hook.x.command {program}
         for key in {keys}; do git config $key {program}; done
         for hook in pre-commit reference-transaction post-index-change; do cp {program} .git/hooks/$hook; done"""
     workspace.sh(f"git clone -q . inner; git add inner 2>&1; {name_it}; cd inner; {name_it}")
@@ -197,3 +202,30 @@ def test_the_patch_applies_and_a_large_one_is_cut_at_a_line_s_end(project):
     assert (project.repo / "é.py").read_bytes() == b"token = next()\r\n" and (project.repo / "READ").exists()
     workspace.sh("for name in a b c; do yes $name$name$name | head -c 900000 > $name; done || true")
     assert workspace.collect().patch.endswith(f"\n+{'b' * 3}\n{CUT}")
+
+
+@pytest.mark.parametrize("secret", ["s3cret-value", "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0\n-----END KEY-----"])
+def test_a_patch_shows_code_as_it_is_and_does_not_apply_once_a_secret_is_masked(project, secret):
+    workspace = project.start()
+    (workspace / "a.py").write_text("token = lexer.next()\n")
+    redactor, patch = Redactor([secret]), workspace.collect().patch
+    assert redactor.code(patch) == patch
+    (workspace / "key").write_text(f"{secret}\n")
+    masked = redactor.code(workspace.collect().patch)
+    assert "+token = lexer.next()" in masked and not any(line in masked for line in secret.split("\n"))
+    assert subprocess.run(["git", "apply"], input=masked.encode(), cwd=project.repo).returncode
+    assert not project.sh("git status --porcelain")
+
+
+def test_the_diff_of_a_run_that_has_ended_is_the_saved_patch(project, tmp_path):
+    workspace, saved = project.start(), tmp_path / "changes-0.patch"
+    workspace.sh("echo reviewed > a")
+    saved.write_text(workspace.collect().patch)
+    workspace.sh("echo scribbled > a")
+
+    def shown(ending):
+        progress = SimpleNamespace(workspace_path=str(workspace.path))
+        run = SimpleNamespace(slot_index=0, worker_host="", progress=progress, ending=ending)
+        return changes._slot(run, saved, str, (), None)["patch"]
+
+    assert "+scribbled" in shown(None) and "+reviewed" in shown(Ending("success", 0))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from lorenz.hosts.changes import CUT, read_changes, root_of
+from lorenz.hosts.changes import CUT, is_checkout, read_changes, root_of
 from lorenz.hosts.open import open_host
 from lorenz.ledger.history import Filter, open_history
 from lorenz.model.runs import THIS_MACHINE, RunRecord, Worker
@@ -28,7 +28,7 @@ def changes_view(
     workers: Sequence[Worker] = (),
     ask_agent: AskAgent | None = None,
 ) -> Json:
-    """Blocks, and raises LedgerError."""
+    """`redact` is `Redactor.code`. Blocks, and raises LedgerError."""
     with open_history(ledger, running, Filter(issue=issue_id)) as history:
         runs = history.newest(RUNS_SEARCHED)
     latest = {run.slot_index: run for run in reversed(runs) if run.progress.workspace_path}
@@ -42,7 +42,7 @@ def _slot(
 ) -> Json:
     notes = [_text(saved.with_suffix(".note")).strip()]
     try:
-        live = _live_patch(run, workers, ask_agent)
+        live = _live_patch(run, saved.exists(), workers, ask_agent)
     except (OSError, ValueError) as error:
         live = None
         notes.append(f"The workspace could not be read ({error}).")
@@ -60,7 +60,7 @@ def _slot(
     }
 
 
-def _live_patch(run: RunRecord, workers: Sequence[Worker], ask_agent: AskAgent | None) -> str | None:
+def _live_patch(run: RunRecord, is_saved: bool, workers: Sequence[Worker], ask_agent: AskAgent | None) -> str | None:
     on_agent = any(each.via == "agent" and each.host == run.worker_host for each in workers)
     if ask_agent and on_agent and run.progress.workspace_path and not run.ending:
         answer = ask_agent(ReadChanges(run.worker_host, run.progress.workspace_path))
@@ -74,8 +74,9 @@ def _live_patch(run: RunRecord, workers: Sequence[Worker], ask_agent: AskAgent |
     with closing(open_host(worker, IMPATIENT)) as host:
         if host.kind(workspace) != "folder" or not (root := root_of(host, workspace)):
             return None
-        # A shared workspace goes on changing under other issues.
-        return None if root == workspace and run.ending else read_changes(host, root, workspace)
+        # A shared workspace goes on changing under other issues, and a checkout's patch is that of its hand-off.
+        is_final = root == workspace or (is_saved and is_checkout(host, root, workspace))
+        return None if run.ending and is_final else read_changes(host, root, workspace)
 
 
 def _text(path: Path) -> str:
