@@ -140,7 +140,9 @@ def _repository(folder: Path) -> str | None:
     """The top of the working tree. One that git can't open must not pass for a plain folder."""
     if top := _git(folder, "rev-parse", "--show-toplevel"):
         return top
-    if not (nearest := next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)):
+    # An empty `.git` is no repository. Codex's sandbox leaves one in the temporary folder.
+    above = (each for each in (folder, *folder.parents) if (each / ".git").is_file() or any(each.glob(".git/*")))
+    if not (nearest := next(above, None)):
         return None
     if not shutil.which("git"):
         raise click.ClickException(f"{nearest} is a git repository, and git is not on PATH. Install it.")

@@ -26,7 +26,8 @@ def item_lines(item: Json, full: bool = False) -> Iterator[Line]:
         yield _heading(item, label, style or "green", first, style)
         yield from _body([[(line, style)] for line in rest], full=True)
     elif kind in ("tool", "hook", "approval"):
-        state = {"completed": "", "in_progress": "  running" if item.get("open") else "  unfinished"}.get(status)
+        unsettled = "  running" if item.get("open") else "  unfinished"
+        state = {"completed": "", "cut_off": "  connection lost", "in_progress": unsettled}.get(status)
         heading = _heading(item, kind, "cyan", cell(item.get("title") or item.get("tool") or kind)[:BRIEF_WIDTH])
         yield [*heading, (f"  {status}" if state is None else state, STATUS_COLOURS.get(status, "yellow"))]
         yield from _body(_details(item, full), full)

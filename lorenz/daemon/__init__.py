@@ -60,7 +60,7 @@ def run_daemon(
         return 0
     descriptors = Descriptors()
     try:
-        paths = register(_workflow_to_run(StatePaths(named), before_restart, descriptors))
+        paths = register(_workflow_to_run(StatePaths(named), before_restart, descriptors), workflow.path)
         ledger = paths.ledger(workflow.ledger_path)
         lock = DaemonLock(paths, ledger, descriptors)
         vacate_roles(paths.state, SERVICES)

@@ -15,23 +15,41 @@ from lorenz.model.lock import guard_of
 from lorenz.model.private_folders import close_home, make_private_folder
 from lorenz.model.state_paths import StatePaths, states_folder
 
+NAMED_AS = "named-as"  # In a state folder: the path with a symlink in it, by which the project was last started.
 
-def register(workflow: Path) -> StatePaths:
-    """For whoever is about to write a project's state. `workflow` is a real path. Raises OSError."""
+
+def register(workflow: Path, named: str | None = None) -> StatePaths:
+    """For whoever is about to write a project's state. `workflow` is the real path of `named`. Raises OSError."""
     close_home()
     make_private_folder(states_folder())
     states = os.open(states_folder(), os.O_RDONLY)
     try:
         fcntl.flock(states, fcntl.LOCK_EX)  # Or two copies that start together could both take one key.
         paths = StatePaths(workflow)
+        link = os.fsencode(named) if named and named != str(workflow) else None
+        if link and not paths.state.exists():
+            paths = _follow_link(link, workflow) or paths
         make_private_folder(paths.state)
-        if workflow.exists():  # A daemon may restart after the file that its link led to has gone.
+        if link:
+            write_private(paths.state / NAMED_AS, link)
+        if paths.workflow.exists():  # A daemon may restart after the file that its link led to has gone.
             with suppress(OSError):  # The folder may be read-only. Its inode still tells.
                 _write_marker(paths)
             _write_registration(paths)
     finally:
         os.close(states)
     return paths
+
+
+def _follow_link(link: bytes, workflow: Path) -> StatePaths | None:
+    """A deployment points its link at each new release. As a new project, that would run every issue a second time."""
+    notes = sorted(states_folder().glob(f"*/{NAMED_AS}"), key=os.path.getmtime, reverse=True)
+    if not (state := next((note.parent for note in notes if note.read_bytes() == link), None)):
+        return None
+    if is_locked(guard_of(state / "lock.json")):
+        return StatePaths(identity.read_location(state).path)  # Its lock then refuses this start.
+    write_private(state / identity.REGISTRATION, msgspec.json.encode(identity.locate(workflow)))
+    return StatePaths(workflow)
 
 
 def _write_marker(paths: StatePaths) -> None:

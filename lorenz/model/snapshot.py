@@ -125,7 +125,7 @@ class Snapshot(Message, frozen=True, kw_only=True):
     board_url: str | None = None
     active_states: tuple[str, ...] = ()
     terminal_states: tuple[str, ...] = ()
-    tasks: tuple[TaskStatus, ...] = ()  # Those that are open.
+    tasks: tuple[TaskStatus, ...] = ()  # The open ones, and the issues that wait for their first run.
     parked: tuple[Parked, ...] = ()
     approvals: tuple[Asking, ...] = ()
     holds: tuple[Holding, ...] = ()

@@ -55,6 +55,7 @@ def test_work_that_was_handed_back_needs_a_person_until_it_is_shelved_or_finishe
         row(page, name, "BOARD-1").get_by_role("link").click()
         expect(page).to_have_title("BOARD-1 · Lorenz")
     expect(page.locator(".run-group h3")).to_have_text(["run-1", "Cleanup"])
+    expect(page.locator(".is-note").last).to_contain_text("Workspace removed")
 
 
 def test_a_malformed_card_needs_a_person_and_unchecked_work_says_so(page, make_rig):
@@ -97,7 +98,7 @@ def test_a_command_that_waits_for_approval_reads_as_it_is(page, make_rig):
     expect(row(page, "Needs you", "BOARD-1").locator("pre")).to_have_text(command)
     assert f"BOARD-1 asks for permission: {command}\n" in rig.run("why").stdout
     page.get_by_role("link", name="Task 1").click()
-    expect(lane(page, "Why")).to_contain_text("echo `date`")
+    expect(lane(page, "Why")).to_contain_text(command)
 
 
 @pytest.mark.parametrize("job", ["job-1", "chore-1"])

@@ -76,7 +76,7 @@ def test_an_operator_follows_an_issue_and_reads_it_after_the_daemon_is_gone(quic
 
 def test_completion_and_usage_need_no_daemon(quick_rig):
     rig = quick_rig()
-    assert completions(rig, "lorenz res") == ["resume", "restart"]
+    assert completions(rig, "lorenz res") == ["restore", "resume", "restart"]
     assert completions(rig, "lorenz logs --fo") == ["--follow"]
     assert completions(rig, "lorenz --no-t") == ["--no-tui"]
     assert completions(rig, "lorenz why B") == []

@@ -212,7 +212,7 @@ def test_with_no_daemon_stop_kills_a_run_that_gives_no_sign_of_life_and_waits_fo
 @pytest.mark.slow
 def test_a_workflow_link_that_is_pointed_elsewhere_keeps_its_daemon_and_never_gets_two_agents(make_rig):
     rig = make_rig(FAST)
-    for release in ("one.md", "two.md"):
+    for release in ("one.md", "two.md", "three.md"):
         (rig.root / release).write_text(rig.workflow.read_text())
 
     def deploy(release):
@@ -228,7 +228,9 @@ def test_a_workflow_link_that_is_pointed_elsewhere_keeps_its_daemon_and_never_ge
     until("the run is adopted", lambda: "session:run-1" in rig.actors())
     assert rig.run("stop", "--keep-runs").returncode == 0
     rig.serve()
-    assert "workspace_in_use" in until("the refusal", lambda: rig.logged("run_failed"))[0]
+    until("the run is adopted again", lambda: "session:run-1" in rig.actors())
+    deploy("three.md")
+    assert "daemon_already_running" in rig.run("--no-tui", "--port", "0").stderr
     assert len(rig.events("start")) == 1
 
 

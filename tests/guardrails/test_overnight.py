@@ -88,7 +88,7 @@ def test_a_check_that_outlasts_the_call_moves_the_card_or_is_the_next_turn(make_
     good, bad = rig.issue(1, "done"), rig.issue(2, "done", "turn", "wait fixed", "done")
     rig.serve()
     until("both turns end", lambda: len(rig.events("turn_end")) == 2)
-    assert all("still running" in json.dumps(each["reply"]) for each in rig.events("tool"))
+    assert all("still being checked" in json.dumps(each["reply"]) for each in rig.events("tool"))
     rig.replace_service("coordinator")
     assert not rig.is_done(good)
     for name in (good, "go"):
@@ -136,34 +136,37 @@ def test_a_card_in_review_has_its_commits_on_a_branch_that_the_user_can_check_ou
 
 @pytest.mark.slow
 def test_work_that_cannot_be_saved_stays_until_it_can_and_diff_says_where_it_went(make_rig):
-    rig = make_rig(FAST | {"workspace": {"repo": "app"}, "hooks": {"after_create": "cp README copy"}})
-    repo, name = make_repo(rig.root / "app"), rig.issue(1, "done")
-    git(repo, "branch", "lorenz")  # git allows no lorenz/x beside it.
+    rig = make_rig(FAST | {"workspace": {"repo": "app"}})
+    repo, name = make_repo(rig.root / "app"), rig.issue(1, "sh cp README copy", "done Review", "sh touch leftover")
     rig.serve()
+    until("the run has ended", lambda: rig.logged("run_completed"))
+    (rig.workspaces / name / "later").touch()
+    away = repo.rename(rig.root / "away")
+    assert rig.run("move", name, "Done").returncode == 0
     (failure,) = until("the removal fails", lambda: rig.logged("workspace_cleanup_failed"))
-    assert "the workspace stays" in failure and "refs/heads/lorenz" in failure
-    git(repo, "branch", "-d", "lorenz")
-    assert (rig.workspaces / name / "copy").exists() and rig.run("restart").returncode == 0
+    assert "the workspace stays" in failure and str(repo) in failure
+    away.rename(repo)
+    assert (rig.workspaces / name / "later").exists() and rig.run("restart").returncode == 0
 
     until("the workspace is removed", lambda: not (rig.workspaces / name).exists())
     shown = rig.run("diff", name)
-    assert "+README" in shown.stdout and f"kept on the branch lorenz/{name} in {repo}" in shown.stderr
-    assert git(repo, "show", f"lorenz/{name}:copy") == "README"
+    assert "+README" in shown.stdout and f"on the branch lorenz/{name} in {repo}" in shown.stderr
+    assert "later" in git(repo, "log", "--glob=refs/lorenz/saved", "--name-only")
 
 
 @pytest.mark.slow
 def test_on_a_worker_agent_a_request_is_answered_the_check_runs_and_the_branch_is_kept(make_rig):
-    config = {"workspace": {"repo": "~/app"}, "hooks": {"verify": "cp README ok"}, "approvals": {"ask": ["rm"]}}
+    config = {"workspace": {"repo": "app"}, "hooks": {"verify": "test -e ok"}, "approvals": {"ask": ["rm"]}}
     rig = make_rig(agent_config(f"127.0.0.1:{free_port()}", config))
     worker = WorkerAgent(rig, "near")
-    repo, name = make_repo(worker.home / "app"), rig.issue(1, "permission", "done")
+    repo, name = make_repo(rig.root / "app"), rig.issue(1, "permission", "sh cp README ok", "done")
     worker.start()
     rig.serve()
     until("a request waits", lambda: rig.logged("approval_waiting"))
     assert "Approved" in rig.run("approve", name).stdout
     until("the work is kept", lambda: rig.logged("work_kept"))
     assert git(repo, "show", f"lorenz/{name}:ok") == "README"
-    assert f"kept on the branch lorenz/{name} in {repo}" in rig.run("diff", name).stderr
+    assert f"on the branch lorenz/{name} in {repo}" in rig.run("diff", name).stderr
 
 
 def test_doctor_names_a_dollar_cap_that_cannot_be_measured_and_a_wrong_base(make_rig):

@@ -51,7 +51,7 @@ def test_twelve_runs_share_a_host_and_outlive_the_daemon(make_project, sshd, tmp
     rig = make_project({"agent": agent, "hooks": hooks, "server": {"mcp_port": mcp_port}})
     names = [rig.issue(number, "child setsid", "wait go", "insist") for number in range(1, 13)]
     rig.issue(99, status="Done")
-    (sshd.home / "work/BOARD-99").mkdir(parents=True)
+    (sshd.home / "work/BOARD-99").mkdir(parents=True)  # No run of this project made it, so it stays.
     rig.serve()
     until("all twelve work at once", lambda: len(rig.events("waiting")) == 12, 90)
 
@@ -81,7 +81,11 @@ def test_twelve_runs_share_a_host_and_outlive_the_daemon(make_project, sshd, tmp
     runs = finished(rig, 12, 90)
     assert {(run["outcome"], run["worker_host"]) for run in runs} == {("success", sshd.destination)}
     assert all(map(rig.is_done, names)) and len(rig.events("start")) == len(rig.events("prompt")) == 12
-    until("the workspaces are removed there", lambda: os.listdir(sshd.home / "work") == [".lorenz"], 60)
+    until(
+        "the workspaces are removed there",
+        lambda: sorted(os.listdir(sshd.home / "work")) == [".lorenz", "BOARD-99"],
+        60,
+    )
     until("nothing is left running there", lambda: not sshd.session_processes())
     ran = [line.split()[0] for line in (sshd.home / "hooks").read_text().splitlines() if "/BOARD-7" in line]
     assert ran == ["after_create", "before_run", "after_run", "before_remove"]
@@ -89,10 +93,10 @@ def test_twelve_runs_share_a_host_and_outlive_the_daemon(make_project, sshd, tmp
 
 
 def test_the_guardrails_and_the_operator_s_commands_reach_a_host(make_project, sshd):
-    check = "cp README ok; test -e ~/fixed || ! echo 3 failed"
-    rig = make_project({"workspace": {"repo": "~/app"}, "hooks": {"verify": check}, "approvals": {"ask": ["rm"]}})
-    repo = make_repo(sshd.home / "app")
-    name = rig.issue(1, "permission", "done", "turn", "wait fixed", "done")
+    check = "test -e ok && test -e ~/fixed || ! echo 3 failed"
+    rig = make_project({"workspace": {"repo": "app"}, "hooks": {"verify": check}, "approvals": {"ask": ["rm"]}})
+    repo = make_repo(rig.root / "app")
+    name = rig.issue(1, "permission", "sh cp README ok", "done", "done", "turn", "wait fixed", "done")
     other = rig.issue(2, "child setsid", "wait never")
     rig.serve()
     until("a request waits", lambda: rig.logged("approval_waiting"), 90)
@@ -100,7 +104,7 @@ def test_the_guardrails_and_the_operator_s_commands_reach_a_host(make_project, s
     assert "Approved" in rig.run("approve", name).stdout
     until("both agents wait", lambda: rig.events("waiting", name) and rig.events("waiting", other), 90)
     assert "3 failed" in json.dumps(rig.events("tool") + rig.events("prompt", name)) and not rig.is_done(name)
-    assert "Mind the gap" in rig.events("prompt", name)[1]["text"]
+    assert json.dumps(rig.events("tool") + rig.events("prompt", name)).count("Mind the gap") == 1
 
     assert rig.run("cancel", other).returncode == 0
     assert finished(rig, 1)[0]["outcome"] == "canceled" and not alive(rig.events("child")[0]["child"])
@@ -108,8 +112,26 @@ def test_the_guardrails_and_the_operator_s_commands_reach_a_host(make_project, s
     rig.open_gate("fixed")
     until("the work is kept", lambda: rig.logged("work_kept"), 90)
     assert git(repo, "show", f"lorenz/{name}:ok") == "README"
-    until("diff says where", lambda: f"in {repo} on {sshd.destination}" in rig.run("diff", name).stderr)
+    until("diff says where", lambda: f"in {repo}." in rig.run("diff", name).stderr)
     assert "+README" in rig.run("diff", name).stdout
+    until("it is removed", lambda: rig.logged("workspace_removed"))
+    assert rig.run("restore", name).stdout == f"{sshd.destination}:{sshd.home}/work/{name}\n"
+    assert (sshd.home / "work" / name).is_dir()
+
+
+def test_a_connection_that_is_lost_in_after_run_or_before_remove_is_no_failure_of_theirs(make_project, sshd):
+    def hook(name):
+        return f"test -e ~/{name}.cut || {{ touch ~/{name}.cut; sleep 600; }}; echo {name} >> ~/ran"
+
+    rig = make_project({"hooks": {name: hook(name) for name in ("after_run", "before_remove")}})
+    name = rig.issue(1, "done")
+    rig.serve()
+    for hook_name in ("after_run", "before_remove"):
+        until(f"{hook_name} runs", (sshd.home / f"{hook_name}.cut").exists, 60)
+        sshd.kill_connections()
+    until("the workspace is removed", lambda: rig.logged("workspace_removed"), 60)
+    assert (sshd.home / "ran").read_text().split() == ["after_run", "before_remove"]
+    assert not [line for line in rig.logged("hook_execution") if "hook failed" in line] and rig.is_done(name)
 
 
 def test_a_run_resumes_after_a_killed_connection_and_a_silent_one(make_project, sshd, relay):

@@ -43,7 +43,7 @@ def snapshot(**fields):
         "paused": False,
         "poll": PollStatus(False, 0, 0, None, None, None),
         **dict.fromkeys(["running", "reserving", "retrying", "waiting", "recent_events"], ()),
-        **dict.fromkeys(["active_states", "terminal_states", "parked", "approvals", "holds", "workers"], ()),
+        **dict.fromkeys(["active_states", "terminal_states", "parked", "approvals", "holds", "workers", "tasks"], ()),
         "usage": Usage(),
         "seconds_running": 0.0,
         "hydrated_at": 0,

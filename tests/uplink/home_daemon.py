@@ -47,7 +47,7 @@ def serve(spec, request, upload, download, cancel=None):
 class Host(Actor):
     def __init__(self, workflow, runs):
         super().__init__(SimpleNamespace(name="", send=lambda *_: None, reply=lambda *_: None, crash=print))
-        paths = SimpleNamespace(state=Path("state"), jobs=Path("state/jobs"))
+        paths = SimpleNamespace(state=Path("state"), jobs=Path("state/jobs"), key="project")
         paths.jobs.mkdir(exist_ok=True)
         boot = SimpleNamespace(workflow=workflow, paths=paths, ledger=paths.state / "ledger.db", mcp_url="")
         self.remote = RemoteJobs(self, boot, lambda: None, serve)

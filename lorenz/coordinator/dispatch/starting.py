@@ -203,5 +203,5 @@ def _claim(draft: Draft, issue: Issue, index: int, size: int, worker: Worker) ->
     if len({*(named := agent_routes(issue, workflow)).values()}) > 1:
         conflict = ", ".join(f"{route}={kind}" for route, kind in named.items())
         draft.log("poll_error", f"{issue.identifier} agent_route_conflict ({conflict})", issue.id)
-    draft.log("run_started", f"{issue.identifier} slot={slot}", issue.id)
+    draft.log("run_started", f"{issue.identifier} slot={index}", issue.id)
     draft.send(TRACKER, Acknowledge(workflow.tracker, issue))

@@ -96,15 +96,18 @@ def _by_start(run: RunRecord) -> tuple[int, int, str]:
 
 
 def _tasks(state: State, waiting: tuple[Waiting, ...]) -> tuple[TaskStatus, ...]:
+    """The open tasks, and the issues that wait for their first run."""
     runs: dict[str, list[Run]] = defaultdict(list)
     for run in state.durable.runs.values():
         runs[run.issue.id].append(run)
-    gated = {entry.issue.id: entry for entry in waiting}
-    statuses = []
-    for task in state.open_tasks():
-        status, entry = task_status(state, task, runs[task.issue.id]), gated.get(task.issue.id)
-        statuses.append(replace(status, detail=entry.detail) if entry and task.phase == "queued" else status)
-    return tuple(statuses)
+    statuses = {task.issue.id: task_status(state, task, runs[task.issue.id]) for task in state.open_tasks()}
+    for issue in (each.issue for each in state.reservations.values()):
+        statuses.setdefault(issue.id, TaskStatus(issue=issue.ref, phase="queued", detail="it is starting"))
+    for entry in waiting:
+        status = statuses.get(entry.issue.id) or TaskStatus(issue=entry.issue, phase="queued", detail="")
+        if status.phase == "queued":
+            statuses[entry.issue.id] = replace(status, detail=entry.detail, needs_you=entry.reason == "malformed")
+    return tuple(statuses.values())
 
 
 def _reserving(state: State, reservation: Reservation) -> Reserving:

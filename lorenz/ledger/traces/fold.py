@@ -17,6 +17,7 @@ APPROVALS = {"approval_required": "asked", "approval_granted": "approved", "appr
 NOTES = (
     *("workspace_prepared", "session_started", "bridge_restarted", "process_exit", "fs_write", "agent_warning"),
     *("malformed", "rate_limit", "turn_input_required", "tool_input_auto_answered", "work_kept", "work_not_kept"),
+    "workspace_removed",
 )
 
 

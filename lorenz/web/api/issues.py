@@ -53,7 +53,9 @@ class Why(IssueRoute):
             "phase": why.get("phase"),
             "decisions": [{field: event[field] for field in ("at", "event", "message")} for event in events],
         }
-        self.reply(self.redactor.value(view))
+        # A live run's detail may quote a command that waits for approval, which a pattern would hide.
+        as_it_is = {"detail": self.redactor.code(why["detail"])} if why["reason"] == "running" else {}
+        self.reply(self.redactor.value(view) | as_it_is)
 
     async def _explain(self, issue: Issue) -> Json:
         return dict(to_builtins(await self.ask(Explain(issue), Explanation)))
@@ -81,8 +83,9 @@ class Diff(IssueRoute):
             except Unanswered:
                 return ChangesRead(error=f"worker {request.host} did not answer in time")
 
+        mask = self.redactor.code
         async with _diffing:
-            view = await self.from_ledger(changes_view, traces, issue_id, running, self.redact, workers, ask_agent)
+            view = await self.from_ledger(changes_view, traces, issue_id, running, mask, workers, ask_agent)
         self.reply(view)
 
 

@@ -1,22 +1,20 @@
 """The list of tasks, with those that need a person first."""
 
 import sqlite3
-from typing import get_args
 
 from lorenz.ledger import tasks
 from lorenz.model.snapshot import Snapshot
-from lorenz.model.task import FINISHED, Phase
+from lorenz.model.task import FINISHED
 from lorenz.model.task_status import SlotStatus, TaskStatus, status_of
 from lorenz.model.time import iso_or_none
 from lorenz.web.views.shapes import Json
 
 FINISHED_SHOWN_MS = 7 * 86_400_000
-PHASES: tuple[Phase, ...] = get_args(Phase)
 
 
 def tasks_view(db: sqlite3.Connection, snapshot: Snapshot | None, active_states: tuple[str, ...], now: int) -> Json:
     """With no snapshot, the open tasks are the ledger's too."""
-    open_ones = _in_hand(snapshot) if snapshot else [status_of(task, active_states) for task in tasks.open_tasks(db)]
+    open_ones = snapshot.tasks if snapshot else [status_of(task, active_states) for task in tasks.open_tasks(db)]
     shown = {status.issue.id for status in open_ones}
     finished = (task for task in tasks.finished_since(db, now - FINISHED_SHOWN_MS) if task.issue.id not in shown)
     statuses = [*open_ones, *(status_of(task, active_states) for task in finished)]
@@ -43,19 +41,6 @@ def task_view(status: TaskStatus) -> Json:
         "total_tokens": status.usage.total_tokens,
         "cost_usd": status.usage.cost_usd,
     }
-
-
-def _in_hand(snapshot: Snapshot) -> list[TaskStatus]:
-    """The open tasks, and the issues that wait for their first run."""
-    known = {status.issue.id for status in snapshot.tasks}
-    unstarted = [
-        TaskStatus(issue=entry.issue, phase="queued", needs_you=entry.reason == "malformed", detail=entry.detail)
-        for entry in snapshot.waiting
-        if entry.issue.id not in known
-    ]
-    starting = {entry.issue.id: entry.issue for entry in snapshot.reserving if entry.issue.id not in known}
-    reserved = [TaskStatus(issue=issue, phase="queued", detail="it is starting") for issue in starting.values()]
-    return [*snapshot.tasks, *reserved, *unstarted]
 
 
 def _slot(slot: SlotStatus) -> Json:
