@@ -233,7 +233,7 @@ class State(Struct, kw_only=True):
     closing: bool = False
 
     live_jobs: frozenset[str] | None = None  # None: the Dispatcher has not been heard yet.
-    next_census: Timer = Timer()
+    next_job_list: Timer = Timer()
     launches: dict[str, Timer] = {}
     sessions: dict[str, SessionStatus] = {}
     announced_due: frozenset[str] = frozenset()

@@ -67,8 +67,8 @@ def _handle(draft: Draft, event: Message) -> None:
             draft.state.demand_changed = True
         case workers.Placement():
             starting.on_placement(draft, event)
-        case messages.Census():
-            launching.on_census(draft, event)
+        case messages.LiveJobs():
+            launching.on_live_jobs(draft, event)
         case messages.Workspaces():
             sweeping.on_workspaces(draft, event)
         case messages.Authorize():
@@ -96,7 +96,7 @@ def _handle(draft: Draft, event: Message) -> None:
 def _advance(draft: Draft) -> None:
     """Do whatever the state now calls for. Since it looks at the state alone, a lost effect is simply done again."""
     state = draft.state
-    launching.take_census(draft)
+    launching.ask_for_jobs(draft)
     if state.live_jobs is None:
         return  # Nothing starts until it is known what is alive.
     if not state.loading:

@@ -23,12 +23,12 @@ from lorenz.model.daemon import Boot
 from lorenz.model.jobs import JobSpec, NotifySpec, RemovalSpec, RunSpec, WrapUpSpec
 from lorenz.model.messages import (
     COORDINATOR,
-    Census,
     EndedJob,
     Forget,
+    ListJobs,
     ListWorkspaces,
+    LiveJobs,
     RestoreWorkspace,
-    TakeCensus,
     session_name,
 )
 from lorenz.model.time import now_ms
@@ -78,7 +78,7 @@ class Dispatcher(Actor):
                 self._settling.discard(job.id)
                 if is_awaited:
                     self._report_jobs()
-            case TakeCensus():
+            case ListJobs():
                 self._report_jobs(message.expected)
             case Forget():
                 self._forget(message.ids)
@@ -139,7 +139,7 @@ class Dispatcher(Actor):
         ended = [*self._ended.values(), *(self._remote.ended() if self._remote else ())]
         known = {*live, *(job.id for job in ended)}
         ended += [EndedJob(key, 0, None, "left no trace in the state folder") for key in expected if key not in known]
-        self.link.send(COORDINATOR, Census(live, tuple(ended)))
+        self.link.send(COORDINATOR, LiveJobs(live, tuple(ended)))
 
     def _leave_the_unreachable(self, remote: RemoteJobs) -> None:
         """A stop does not wait out their grace. They stay on record, since they may not have ended yet."""

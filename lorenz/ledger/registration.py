@@ -32,6 +32,8 @@ def register(workflow: Path, named: str | None = None) -> StatePaths:
         make_private_folder(paths.state)
         if link:
             write_private(paths.state / NAMED_AS, link)
+        elif named:
+            (paths.state / NAMED_AS).unlink(missing_ok=True)
         if paths.workflow.exists():  # A daemon may restart after the file that its link led to has gone.
             with suppress(OSError):  # The folder may be read-only. Its inode still tells.
                 _write_marker(paths)
@@ -46,8 +48,10 @@ def _follow_link(link: bytes, workflow: Path) -> StatePaths | None:
     notes = sorted(states_folder().glob(f"*/{NAMED_AS}"), key=os.path.getmtime, reverse=True)
     if not (state := next((note.parent for note in notes if note.read_bytes() == link), None)):
         return None
+    if (led_to := identity.read_location(state).path) == workflow:
+        return None  # The link is as it was, and another folder has taken that path.
     if is_locked(guard_of(state / "lock.json")):
-        return StatePaths(identity.read_location(state).path)  # Its lock then refuses this start.
+        return StatePaths(led_to)  # Its lock then refuses this start.
     write_private(state / identity.REGISTRATION, msgspec.json.encode(identity.locate(workflow)))
     return StatePaths(workflow)
 

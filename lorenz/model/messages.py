@@ -291,8 +291,8 @@ class Orders(Message, frozen=True, kw_only=True):
 # The Dispatcher, whose jobs are in `lorenz.model.jobs`.
 
 
-class TakeCensus(Message, frozen=True):
-    """-> Census. Of `expected`, those that left no trace are reported as ended."""
+class ListJobs(Message, frozen=True):
+    """-> LiveJobs. Of `expected`, those that left no trace are reported as ended."""
 
     expected: tuple[str, ...] = ()
 
@@ -306,7 +306,7 @@ class EndedJob(Struct, frozen=True):
     cause: str  # Matters only if the report has no ending.
 
 
-class Census(Message, frozen=True):
+class LiveJobs(Message, frozen=True):
     live: tuple[str, ...]
     ended: tuple[EndedJob, ...]  # Repeated until Forget.
 

@@ -22,7 +22,7 @@ from lorenz.model.runs import Ending, Event
 from lorenz.model.time import now_ms
 from lorenz.model.traces import TraceFolder
 from lorenz.model.workspaces import CheckoutSpec
-from lorenz.session.acp.desk import Desk
+from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.control import RunControl
 from lorenz.session.transcript import Transcript
 from lorenz.session.work import Work
@@ -65,10 +65,12 @@ class Session(Actor):
         self._redactor = Redactor((*spec.workflow.secrets, token))
         self._control = RunControl(lambda: self._on_change(True))
         self._transcript = Transcript(traces.trace, spec.issue, spec.id, spec.slot, self._redactor, self._on_change)
-        self._desk = Desk(spec.workflow.approvals, self._transcript, spec.id, lambda: self._on_change(True))
+        self._approvals = ApprovalQueue(
+            spec.workflow.approvals, self._transcript, spec.id, lambda: self._on_change(True)
+        )
         host = open_host(spec.worker, spec.workflow.worker, job=job.folder, hurry=self._control.stop_now)
         context = JobContext(host, spec.workflow.hooks, self._transcript, self._redactor, traces, home)
-        self._work = Work(spec, context, self._control, self._desk, mcp_url, token)
+        self._work = Work(spec, context, self._control, self._approvals, mcp_url, token)
         self._orphaned = Stop(
             f"the daemon was away for over {spec.workflow.orphan_grace_ms}ms (agent.orphan_grace_ms)", resume=True
         )
@@ -124,11 +126,11 @@ class Session(Actor):
         self._unseen = {number: event for number, event in self._unseen.items() if number > orders.events_seen}
         self._control.obey(orders)
         if not self._control.stop_now.is_set():
-            self._desk.answer(orders.answers)
+            self._approvals.answer(orders.answers)
         if orders.stop and self._last_turn_ends is None:
             self._last_turn_ends = time.monotonic() + LAST_TURN_SECONDS
         # A bridge that waits for an approval may drop what it is told, or take it late.
-        is_held = orders.stop or orders.is_handing_off or self._desk.waiting
+        is_held = orders.stop or orders.is_handing_off or self._approvals.waiting
         if (waiting := self._control.waiting_messages()) and not is_held:
             offer = (waiting[-1].number, self._transcript.progress.turns_started)
             if offer != self._offered:  # Once a turn.
@@ -137,7 +139,7 @@ class Session(Actor):
 
     def _check_deadlines(self) -> None:
         now = time.monotonic()
-        self._desk.expire()
+        self._approvals.expire()
         if self._terminated.is_raised:
             self._control.halt(TERMINATED)
         if self._unanswered_ticks * TICK_MS >= self._spec.workflow.orphan_grace_ms:
@@ -163,7 +165,7 @@ class Session(Actor):
             events=self._unseen,
             heard=self._control.heard(progress.turns_started),
             delivered=self._control.delivered,
-            approvals=self._desk.waiting,
+            approvals=self._approvals.waiting,
             checked=self._control.checker.checked,
             ending=ending,
             result=self._work.result if ending else None,

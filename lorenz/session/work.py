@@ -19,7 +19,7 @@ from lorenz.model.routing import agent_for
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
 from lorenz.session.acp.agent import Agent
-from lorenz.session.acp.desk import Desk
+from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.agents import AgentError, Interrupted, McpServer
 from lorenz.session.control import RunControl, as_prompt
 from lorenz.session.executors import PluginAgent
@@ -35,13 +35,19 @@ EDITED_DURING_CHECK = "The files changed while they were being checked. Leave th
 
 class Work:
     def __init__(
-        self, spec: RunSpec, context: JobContext, control: RunControl, desk: Desk, mcp_url: str, token: str
+        self,
+        spec: RunSpec,
+        context: JobContext,
+        control: RunControl,
+        approvals: ApprovalQueue,
+        mcp_url: str,
+        token: str,
     ) -> None:
         self.result = WrapUpResult()
         self._spec, self._workflow, self._context = spec, spec.workflow, context
         self._host, self._transcript = context.host, context.transcript
         self._control = control
-        self._desk = desk
+        self._approvals = approvals
         self._record = agent_for(spec.issue, spec.workflow)
         self._mcp = McpServer(f"lorenz_{_NOT_IN_A_NAME.sub('_', spec.workflow.tracker.name)}", mcp_url, token)
         self._withheld = {*spec.workflow.credential_env} - {*self._record.pass_env}
@@ -83,7 +89,7 @@ class Work:
             with self._stage("workspace.run_before_run_hook"):
                 workspace.run_hook("before_run", self._control.stop_now)
             self._control.checker.open(partial(self._check, workspace))
-            acp = partial(Agent, desk=self._desk, is_checkout=workspace.checkout is not None)
+            acp = partial(Agent, approvals=self._approvals, is_checkout=workspace.checkout is not None)
             executor = acp if self._record.executor == "acp" else PluginAgent
             agent = executor(self._host, self._record, workspace.path, self._mcp, self._withheld, self._transcript)
             with closing(agent):

@@ -19,15 +19,15 @@ from lorenz.model.home_exchange import HomeAnswer
 from lorenz.model.jobs import RunSpec
 from lorenz.model.messages import (
     DISPATCHER,
-    Census,
     EndedJob,
     Forget,
+    ListJobs,
     ListWorkspaces,
+    LiveJobs,
     Orders,
     Report,
     RestoreWorkspace,
     Stop,
-    TakeCensus,
     WorkspaceRestored,
     Workspaces,
     session_name,
@@ -69,7 +69,7 @@ class Uplink(Actor):
         self._dialer = Dialer(boot.token, self.actor_ref.tell)
         self._lease = Lease(boot.state / "lease")
         self._spools = {spool.id: spool for spool in Spool.all_in(boot.spools)}
-        self._live: frozenset[str] | None = None  # None until the first census.
+        self._live: frozenset[str] | None = None  # None until the first job list.
         self._calls: dict[str, Waiting] = {}
         self._home_relay = HomeRelay(boot.jobs, self._dialer.send, self._is_due)
         self._reading: set[str] = set()
@@ -91,8 +91,8 @@ class Uplink(Actor):
         match message := letter.message:
             case Report():
                 self._on_report(message)
-            case Census():
-                self._on_census(message)
+            case LiveJobs():
+                self._on_live_jobs(message)
             case Workspaces() | WorkspaceRestored():
                 self._dialer.send(message, message.id)
             case CallWritten():
@@ -159,7 +159,7 @@ class Uplink(Actor):
             if spool.unstarted:
                 self.link.send(DISPATCHER, spool.unstarted)
         if self._spools or self._live != frozenset():
-            self._take_census()
+            self._ask_for_jobs()
         for key, waiting in list(self._calls.items()):
             if uptime_ms() - waiting.asked_at > listener.PATIENCE_MS:
                 self._calls.pop(key).answer.set_result(RelayAnswer(key, 0))
@@ -206,18 +206,18 @@ class Uplink(Actor):
         self.link.send(DISPATCHER, spec)
         say(f"{iso(now_ms())} {spool.id} started for {spec.issue.identifier!r}")
 
-    def _take_census(self) -> None:
+    def _ask_for_jobs(self) -> None:
         expected = tuple(key for key, spool in self._spools.items() if not spool.unstarted and not spool.ended)
-        self.link.send(DISPATCHER, TakeCensus(expected))
+        self.link.send(DISPATCHER, ListJobs(expected))
 
-    def _on_census(self, census: Census) -> None:
-        self._live = frozenset(census.live)
-        for key in census.live:
+    def _on_live_jobs(self, jobs: LiveJobs) -> None:
+        self._live = frozenset(jobs.live)
+        for key in jobs.live:
             if spool := self._spools.get(key):
                 spool.unstarted = None
             else:  # It has no lease.
                 self.in_background(Job(self._boot.jobs / key).kill)
-        for job in census.ended:
+        for job in jobs.ended:
             if (spool := self._spools.get(job.id)) is None:
                 self.link.send(DISPATCHER, Forget((job.id,)))
             elif spool.ended is None:

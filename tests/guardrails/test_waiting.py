@@ -17,7 +17,7 @@ from lorenz.model.messages import Checked, Orders, Stop
 from lorenz.model.settings import AgentRecord, Approvals, Hooks
 from lorenz.model.traces import usual_trace_folder
 from lorenz.session.acp.agent import Agent
-from lorenz.session.acp.desk import Desk
+from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.agents import AgentError, Interrupted, McpServer
 from lorenz.session.control import RunControl
 from lorenz.session.transcript import Transcript
@@ -46,14 +46,14 @@ def start(tmp_path):
         transcript = Transcript(
             usual_trace_folder(tmp_path, ISSUE.id).trace, ISSUE, "run-1", 0, Redactor([SECRET]), lambda _: None
         )
-        desk = Desk(Approvals(ask=("git push",), timeout_ms=timeout_ms), transcript, "run-1")
+        approvals = ApprovalQueue(Approvals(ask=("git push",), timeout_ms=timeout_ms), transcript, "run-1")
         command = f"{PYTHON} {Path(harness.__file__).with_name('puppet_bridge.py')} {tmp_path}"
         record = AgentRecord(kind="a", bridge_command=command, **record)
         agents.append(
-            Agent(LocalHost(), record, str(tmp_path), McpServer("a", "http://a.invalid", ""), (), transcript, desk)
+            Agent(LocalHost(), record, str(tmp_path), McpServer("a", "http://a.invalid", ""), (), transcript, approvals)
         )
         agents[0].open()
-        return agents[0], desk, threads.submit(agents[0].turn, "go", full_prompt="go")
+        return agents[0], approvals, threads.submit(agents[0].turn, "go", full_prompt="go")
 
     with ThreadPoolExecutor(1) as threads:
         yield start
@@ -72,12 +72,12 @@ def outcomes(folder):
 
 def test_a_request_waits_past_every_limit_and_the_bridge_is_still_read(start, tmp_path):
     request = ("print", json.dumps({"id": "q", **ASK}) + "\nstill read\n")
-    _, desk, turn = start(request, ("wait", "go"), END, turn_timeout_ms=3000, tool_timeout_ms=3000)
-    (approval,) = until("it waits", lambda: desk.waiting)
+    _, approvals, turn = start(request, ("wait", "go"), END, turn_timeout_ms=3000, tool_timeout_ms=3000)
+    (approval,) = until("it waits", lambda: approvals.waiting)
     assert (approval.id, approval.command) == ("run-1.1", "ls ⏎ git push [REDACTED]")
     until("the next line is read", lambda: traced(tmp_path, "malformed"))
     time.sleep(3.5)  # The limits have to pass.
-    desk.answer({"run-0.1": False, approval.id: True})
+    approvals.answer({"run-0.1": False, approval.id: True})
     (tmp_path / "go").touch()
     assert turn.result(20) == 1
     assert [line["type"] for line in traced(tmp_path, "approval_")] == ["approval_required", "approval_granted"]
@@ -85,26 +85,26 @@ def test_a_request_waits_past_every_limit_and_the_bridge_is_still_read(start, tm
 
 
 def test_a_request_that_nobody_answers_is_denied(start, tmp_path):
-    _, desk, turn = start(("ask", ASK), END, timeout_ms=1)
-    until("the turn goes on", lambda: desk.expire() or turn.done())
+    _, approvals, turn = start(("ask", ASK), END, timeout_ms=1)
+    until("the turn goes on", lambda: approvals.expire() or turn.done())
     assert turn.result() == 1 and '"optionId":"reject_once"' in (tmp_path / "received").read_text()
     assert outcomes(tmp_path) == [("approval_denied", "nobody answered within 1ms (approvals.timeout_ms)")]
 
 
 def test_a_stop_cancels_a_request(start, tmp_path):
-    agent, desk, turn = start(("ask", ASK), ("result", {"stopReason": "cancelled"}))
-    until("it waits", lambda: desk.waiting)
+    agent, approvals, turn = start(("ask", ASK), ("result", {"stopReason": "cancelled"}))
+    until("it waits", lambda: approvals.waiting)
     agent.interrupt()
-    assert isinstance(turn.exception(20), Interrupted) and not desk.waiting
+    assert isinstance(turn.exception(20), Interrupted) and not approvals.waiting
     assert outcomes(tmp_path) == [("approval_cancelled", "the run was stopped")]
 
 
 def test_a_bridges_death_cancels_its_request(start, tmp_path):
-    _, desk, turn = start(("ask", ASK))
-    until("it waits", lambda: desk.waiting)
+    _, approvals, turn = start(("ask", ASK))
+    until("it waits", lambda: approvals.waiting)
     os.kill(int(traced(tmp_path, "approval_")[0]["executorPid"]), signal.SIGKILL)
     turn.result(20)
-    assert outcomes(tmp_path) == [("approval_cancelled", "the bridge died")] and not desk.waiting
+    assert outcomes(tmp_path) == [("approval_cancelled", "the bridge died")] and not approvals.waiting
 
 
 def test_a_models_talk_of_limits_before_a_failure_pauses_nothing(start):

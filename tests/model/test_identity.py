@@ -189,3 +189,17 @@ def test_without_birth_times_an_inode_counts_only_at_its_own_path():
     known = [Registration("k", Location(b"/a/W.md", Inode(5, None)))]
     assert choose_key(Location(b"/a/W.md", Inode(5, None)), "", known, ()) == "k"
     assert choose_key(Location(b"/b/W.md", Inode(5, None)), "", known, ()) != "k"
+
+
+def test_a_link_that_is_pointed_at_a_new_release_keeps_its_project_and_a_new_folder_behind_it_does_not(birth_times):
+    def start_through_the_link():
+        return register(Path("current", NAME).resolve(), os.path.abspath(f"current/{NAME}")).key
+
+    create("one"), create("two")
+    sh("ln -s one current")
+    first = start_through_the_link()
+    sh("ln -sfn two current")
+    assert start_through_the_link() == key("two") == first != key("one")
+    sh("mv two moved")
+    create("two")
+    assert start_through_the_link() != key("moved") == first

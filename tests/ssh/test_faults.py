@@ -9,7 +9,7 @@ from lorenz.model.messages import Orders
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.traces import TraceFolder
 from lorenz.model.workspaces import Owner, WorkspaceLocation
-from lorenz.session.acp.desk import Desk
+from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.control import RunControl
 from lorenz.session.transcript import Transcript
 from lorenz.session.work import Work
@@ -34,10 +34,10 @@ def perform(make_rig, sshd, monkeypatch):
         )
         control.obey(Orders(run="run-1"))
         transcript = Transcript(None, issue, "run-1", 0, Redactor(()), lambda _: None)
-        desk, url = Desk(spec.workflow.approvals, transcript), f"http://127.0.0.1:{free_port()}/mcp"
+        approvals, url = ApprovalQueue(spec.workflow.approvals, transcript), f"http://127.0.0.1:{free_port()}/mcp"
         host, traces = open_host(worker, spec.workflow.worker), TraceFolder(rig.home / "traces")
         context = JobContext(host, spec.workflow.hooks, transcript, Redactor(()), traces, DirectLink)
-        return Work(spec, context, control, desk, url, "a-token").perform()
+        return Work(spec, context, control, approvals, url, "a-token").perform()
 
     return perform
 

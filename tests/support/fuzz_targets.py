@@ -17,8 +17,8 @@ from lorenz.model import messages
 from lorenz.model.settings import Approvals
 from lorenz.sdk import ToolError, TrackerSettings
 from lorenz.session.acp import policy, wire
+from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.acp.connection import RpcError
-from lorenz.session.acp.desk import Desk
 from lorenz.session.acp.listener import Listener
 from lorenz.session.acp.updates import Turn
 from lorenz.session.transcript import Transcript
@@ -146,7 +146,7 @@ _PERMISSION = {"toolCall": _CALL, "options": [{"optionId": "a", "kind": "allow_o
 )
 def acp(text):
     transcript = Transcript(None, ISSUE, "run", 0, Redactor([SECRET]), lambda _: None)
-    listener = Listener(transcript, None, Desk(Approvals(deny=("rm *",)), transcript), None)
+    listener = Listener(transcript, None, ApprovalQueue(Approvals(deny=("rm *",)), transcript), None)
     listener.turn, splitter, data = Turn(transcript.count_tool_call), wire.LineSplitter(1 << 20), text.encode()
     for line in (line for chunk in (data[:9] or b" ", data[9:], b"") for line in splitter.feed(chunk)):
         message = wire.decode(line.data)

@@ -418,8 +418,8 @@ class World:
             case m.Answerable():
                 for agent in self.agents():
                     agent.asks_again()
-            case m.TakeCensus():
-                self.send_census(message.expected)
+            case m.ListJobs():
+                self.send_live_jobs(message.expected)
             case m.Forget():
                 self.ended = {key: job for key, job in self.ended.items() if key not in message.ids}
             case m.ListWorkspaces():
@@ -460,8 +460,8 @@ class World:
     def job_gone(self, key, report):
         del self.live[key]
         self.ended[key] = m.EndedJob(key, self.now, report, "was killed by SIGKILL")
-        self.send_census()
+        self.send_live_jobs()
 
-    def send_census(self, expected=()):
+    def send_live_jobs(self, expected=()):
         traceless = [m.EndedJob(key, 0, None, "left no trace") for key in expected if key not in self.live | self.ended]
-        self.post(m.DISPATCHER, m.COORDINATOR, m.Census(tuple(self.live), (*self.ended.values(), *traceless)))
+        self.post(m.DISPATCHER, m.COORDINATOR, m.LiveJobs(tuple(self.live), (*self.ended.values(), *traceless)))

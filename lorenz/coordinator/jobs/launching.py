@@ -9,20 +9,20 @@ from lorenz.coordinator.effects import SendOnceRecorded
 from lorenz.coordinator.jobs import results, specs
 from lorenz.coordinator.runs import endings
 from lorenz.coordinator.state import Job, Notification, Removal, State, WorkspaceJob, WrapUp
-from lorenz.model.messages import DISPATCHER, Census, Forget, TakeCensus
+from lorenz.model.messages import DISPATCHER, Forget, ListJobs, LiveJobs
 from lorenz.model.time import Timer
 
 AT_ONCE: dict[type[Job], int] = {WrapUp: 8, Removal: 4, Notification: 4}
 FORKS_AT_ONCE = 16  # Until they report. More would only starve the services that start them.
-CENSUS_MS = 2000
+LIST_JOBS_MS = 2000
 
 
-def take_census(draft: Draft) -> None:
+def ask_for_jobs(draft: Draft) -> None:
     state = draft.state
     is_busy = state.live_jobs is None or state.live_jobs or draft.durable.runs or state.ready_jobs()
-    if is_busy and state.next_census.is_due(draft.now):
-        state.next_census = draft.timer(REPEAT_MS if state.live_jobs is None else CENSUS_MS)
-        draft.send(DISPATCHER, TakeCensus(tuple(run.id for run in draft.durable.runs.values() if run.token_hash)))
+    if is_busy and state.next_job_list.is_due(draft.now):
+        state.next_job_list = draft.timer(REPEAT_MS if state.live_jobs is None else LIST_JOBS_MS)
+        draft.send(DISPATCHER, ListJobs(tuple(run.id for run in draft.durable.runs.values() if run.token_hash)))
 
 
 def on_tick(draft: Draft) -> None:
@@ -37,7 +37,7 @@ def advance(draft: Draft) -> None:
         return
     for key in (*_runs_to_start(state), *_jobs_to_start(state)):
         if key not in (state.live_jobs or ()) and state.launches.get(key, Timer()).is_due(draft.now):
-            state.launches[key] = draft.timer(CENSUS_MS)
+            state.launches[key] = draft.timer(LIST_JOBS_MS)
             run = draft.durable.runs.get(key)
             spec = specs.run_spec(state, run) if run else specs.job_spec(state, key, draft.durable.jobs[key])
             draft.send(DISPATCHER, spec, SendOnceRecorded)
@@ -63,12 +63,12 @@ def _jobs_to_start(state: State) -> list[str]:
     return chosen
 
 
-def on_census(draft: Draft, census: Census) -> None:
+def on_live_jobs(draft: Draft, jobs: LiveJobs) -> None:
     state, durable = draft.state, draft.durable
     had_unknown_jobs, is_first = bool(state.unknown_jobs()), state.live_jobs is None
-    state.live_jobs = frozenset(census.live)
-    _skip_used_ids(draft, [*census.live, *(job.id for job in census.ended)])
-    for job in census.ended:
+    state.live_jobs = frozenset(jobs.live)
+    _skip_used_ids(draft, [*jobs.live, *(job.id for job in jobs.ended)])
+    for job in jobs.ended:
         if run := durable.runs.get(job.id):
             endings.close_run(draft, run, job, unattended=is_first)
         elif other := durable.jobs.pop(job.id, None):
@@ -77,8 +77,8 @@ def on_census(draft: Draft, census: Census) -> None:
     if state.options.dry_run:
         # Its plan must know which claims are dead, but the next real daemon is the one to close them.
         draft.effects, durable.jobs, state.to_confirm = [], {}, frozenset()
-    elif census.ended:
-        draft.send(DISPATCHER, Forget(tuple(job.id for job in census.ended)), SendOnceRecorded)
+    elif jobs.ended:
+        draft.send(DISPATCHER, Forget(tuple(job.id for job in jobs.ended)), SendOnceRecorded)
     if had_unknown_jobs and not state.unknown_jobs():
         draft.poll_soon()
 

@@ -12,7 +12,7 @@ from lorenz.coordinator.events import TasksRecalled
 from lorenz.coordinator.state import LOOKUP, Removal, State
 from lorenz.coordinator.tasks import phases
 from lorenz.model.issue import Issue
-from lorenz.model.messages import Census, Fetched
+from lorenz.model.messages import Fetched, LiveJobs
 from lorenz.model.operator import Command
 from lorenz.model.task import IssueSpend, Slot, Task
 
@@ -23,7 +23,7 @@ def ids_to_recall(state: State, event: Message) -> set[str]:
             ids = {issue.id for issue in event.listing.issues}
         case Command(issue=Issue() as issue):
             ids = {issue.id}
-        case Census():
+        case LiveJobs():
             ids = {state.durable.jobs[job.id].issue.id for job in event.ended if job.id in state.durable.jobs}
         case _:
             return set()

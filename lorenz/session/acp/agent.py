@@ -13,8 +13,8 @@ from lorenz.model.runs import AccountLimit
 from lorenz.model.settings import AgentRecord, Approvals
 from lorenz.model.time import now_ms
 from lorenz.session.acp import launch, recovery, refusals
+from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.acp.connection import AUTH_REQUIRED, Connection, Reply, RpcError
-from lorenz.session.acp.desk import Desk
 from lorenz.session.acp.limits import TICK_SECONDS, Overrun, Stopwatch, overrun
 from lorenz.session.acp.listener import Listener
 from lorenz.session.acp.updates import Turn
@@ -49,12 +49,12 @@ class Agent:
         mcp: McpServer,
         withhold: Collection[str],
         transcript: Transcript,
-        desk: Desk | None = None,
+        approvals: ApprovalQueue | None = None,
         *,
         is_checkout: bool = False,
     ) -> None:
         self.remark = ""  # What the next prompt must say, because of how the last turn ended.
-        self._desk = desk or Desk(Approvals(), transcript)
+        self._approvals = approvals or ApprovalQueue(Approvals(), transcript)
         self._is_checkout = is_checkout
         self._host = host
         self._record = record
@@ -63,7 +63,7 @@ class Agent:
         self._withhold = withhold
         self._transcript = transcript
         served = cwd if not host.name and launch.wants_our_files(record) else None
-        self._listener = Listener(transcript, served, self._desk, record.prices)
+        self._listener = Listener(transcript, served, self._approvals, record.prices)
         self._connection: Connection | None = None
         self._greeting: Any = None  # The result of `initialize`.
         self._family: Family | None = None
@@ -141,7 +141,7 @@ class Agent:
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
-        self._desk.cancel("the run ended")
+        self._approvals.cancel("the run ended")
         if connection is None:
             return
         grace = 1 if self._unresponsive else GRACE_SECONDS
@@ -220,7 +220,7 @@ class Agent:
         self._listener.session_id = session_id
         self._transcript.note(session_id=session_id)
         self._transcript.record("session_started", f"session {how} ({session_id})")
-        choose = launch.choose_ruled_mode if self._desk.has_rules else launch.choose_mode
+        choose = launch.choose_ruled_mode if self._approvals.has_rules else launch.choose_mode
         mode, warning = choose(self._record, self._family, session)
         self._transcript.warn(warning)
         if mode:
@@ -254,19 +254,19 @@ class Agent:
         limit: Overrun | None = None
         try:
             while self._is_pending(reply, connection):
-                stopwatch.advance(time.monotonic(), paused=bool(self._desk.waiting))
+                stopwatch.advance(time.monotonic(), paused=bool(self._approvals.waiting))
                 limit = overrun(self._record, stopwatch.elapsed, stopwatch.silence(connection.heard_at), turn.open_tool)
                 if limit or self._interrupted.is_set():
                     turn.cancelled = True
                     connection.notify("session/cancel", {"sessionId": listener.session_id})
-                    self._desk.cancel("the run was stopped")
+                    self._approvals.cancel("the run was stopped")
                     self._unresponsive = not reply.settled.wait(GRACE_SECONDS)
                     break
             # Ending the tree reads what is left in the pipe, which may be the answer after all.
             lost = None if reply.message or turn.cancelled else self._lost()
         finally:
             listener.turn = None
-            self._desk.cancel("the turn ended")
+            self._approvals.cancel("the turn ended")
         listener.measure(lambda meter: meter.turn_ended(dig(reply.message, "result")))
         if limit:
             self._transcript.record("turn_failed", limit.reason)
@@ -333,7 +333,7 @@ class Agent:
         if connection is None:
             return _BridgeLost("ACP connection closed")
         status = connection.end(patience_seconds=0.5, grace_seconds=0.3)
-        self._desk.cancel("the bridge died")
+        self._approvals.cancel("the bridge died")
         outage = self._host.outage
         reason = outage or reason or recovery.describe_exit(status)
         self._transcript.record("process_exit", reason)

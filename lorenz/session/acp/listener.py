@@ -7,8 +7,8 @@ from typing import Any
 
 from lorenz.model.settings import Prices
 from lorenz.session.acp import files
+from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.acp.connection import METHOD_NOT_FOUND, RpcError
-from lorenz.session.acp.desk import Desk
 from lorenz.session.acp.updates import CALL_ENDS, Turn, mcp_trouble
 from lorenz.session.acp.usage import Meter
 from lorenz.session.acp.wire import Json, dig, text_at
@@ -18,14 +18,16 @@ from lorenz.session.transcript import Transcript
 class Listener:
     """One for a run, whatever the number of bridges. Its handlers run on the thread that reads the bridge."""
 
-    def __init__(self, transcript: Transcript, local_workspace: str | None, desk: Desk, prices: Prices | None) -> None:
+    def __init__(
+        self, transcript: Transcript, local_workspace: str | None, approvals: ApprovalQueue, prices: Prices | None
+    ) -> None:
         self.session_id: str | None = None
         self.id_is_stable = False
         self.replaying = False  # A restored session is telling its past, which is on record already.
         self.turn: Turn | None = None
         self._transcript = transcript
         self._workspace = local_workspace
-        self._desk = desk
+        self._approvals = approvals
         self._prices = prices
         self._meter = Meter()
         self._meter_lock = threading.Lock()
@@ -52,7 +54,7 @@ class Listener:
         if turn:
             turn.observe(update)
         if dig(update, "status") in CALL_ENDS and (call_id := text_at(update, "toolCallId")):
-            self._desk.cancel("the agent gave up the call", call_id)
+            self._approvals.cancel("the agent gave up the call", call_id)
         if dig(update, "sessionUpdate") == "usage_update":
             self.measure(lambda meter: meter.updated(update))
             if isinstance(limits := dig(update, "_meta", "_claude/rateLimit"), dict):
@@ -89,4 +91,4 @@ class Listener:
             turn.observe_tool(call, announced=True)
             if title := turn.titles.get(text_at(call, "toolCallId")):  # Codex leaves it out of the request.
                 call["title"] = title
-        return self._desk.submit(request, turn)
+        return self._approvals.submit(request, turn)

@@ -28,7 +28,8 @@ export function sortIntoLanes(state) {
   // The lists come first, since they have the order in which issues started or will start.
   for (const list of LISTS) {
     for (const entry of state?.[list] ?? []) {
-      if (!issues.has(entry.issue_id)) add(tasks.get(entry.issue_id) ?? unstarted(entry));
+      if (!tasks.has(entry.issue_id)) continue;
+      if (!issues.has(entry.issue_id)) add(tasks.get(entry.issue_id));
       issues.get(entry.issue_id)[list].push(entry);
     }
   }
@@ -36,14 +37,6 @@ export function sortIntoLanes(state) {
   for (const issue of issues.values()) issue.lane = laneOf(issue);
   return issues;
 }
-
-/** An issue has no task before its first run. */
-const unstarted = (entry) => ({
-  ...nameOf(entry),
-  phase: "queued",
-  needs_you: entry.reason === "malformed",
-  detail: entry.detail,
-});
 
 function laneOf({ phase, needs_you: needsYou, reserving, retrying }) {
   if (needsYou) return "attention";

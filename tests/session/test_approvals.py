@@ -3,7 +3,7 @@
 import pytest
 
 from lorenz.model.settings import Approvals
-from lorenz.session.acp.desk import SHOWN_CHARACTERS, Desk
+from lorenz.session.acp.approvals import SHOWN_CHARACTERS, ApprovalQueue
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 from lorenz.workflow.templates import SAMPLE_ISSUE
@@ -13,10 +13,10 @@ SECRET = "lin_api_0123456789"
 
 def shown(command):
     transcript = Transcript(None, SAMPLE_ISSUE, "run-1", 0, Redactor([SECRET]), lambda _: None)
-    desk = Desk(Approvals(ask=("*",)), transcript)
+    approvals = ApprovalQueue(Approvals(ask=("*",)), transcript)
     call = {"toolCallId": "a", "kind": "execute", "title": command, "rawInput": {"command": command}}
-    desk.submit({"toolCall": call, "options": [{"optionId": "yes", "kind": "allow_once"}]}, None)
-    (approval,) = desk.waiting
+    approvals.submit({"toolCall": call, "options": [{"optionId": "yes", "kind": "allow_once"}]}, None)
+    (approval,) = approvals.waiting
     assert approval.title == approval.command
     return approval.command
 

@@ -30,7 +30,7 @@ class _Case:
     opened_at: float = field(default_factory=time.monotonic)
 
 
-class Desk:
+class ApprovalQueue:
     """Thread-safe, and nothing here waits."""
 
     def __init__(
