@@ -31,7 +31,7 @@ class Lease(Struct, frozen=True):
 
 
 class Want(Struct, frozen=True):
-    seat: str
+    slot_key: str
     issue_id: str
     labels: tuple[str, ...] = ()
     affinity_host: str | None = None
@@ -57,7 +57,7 @@ class Demand(Message, frozen=True, kw_only=True):
 
     id: str
     settings: WorkerSettings
-    held: dict[str, Lease]  # By seat.
+    held: dict[str, Lease]  # By slot key.
     wanted: tuple[Want, ...]  # In order.
     in_use_by_jobs: tuple[Worker, ...] = ()  # A wrap-up or a removal needs these to stay, but holds no lease on them.
     revisited: tuple[Worker, ...] = ()  # A retry wants its workspace on these, so they are not idle.
@@ -66,7 +66,7 @@ class Demand(Message, frozen=True, kw_only=True):
 
 
 class Placement(Message, frozen=True, kw_only=True):
-    """A seat that is neither granted nor refused goes on waiting."""
+    """A slot that is neither granted nor refused goes on waiting."""
 
     id: str
     granted: dict[str, Worker] = {}

@@ -26,7 +26,9 @@ class Draft:
         self.leases: dict[str, list[str]] = {}  # Machine -> the issue of each of its leases.
         if state.demand:
             granted = state.answer.granted if state.answer else {}
-            fresh = (Lease(granted[want.seat], want.issue_id) for want in state.demand.wanted if want.seat in granted)
+            fresh = (
+                Lease(granted[want.slot_key], want.issue_id) for want in state.demand.wanted if want.slot_key in granted
+            )
             for lease in (*state.demand.held.values(), *fresh):
                 self.leases.setdefault(lease.worker.id, []).append(lease.issue_id)
         # A run, a wrap-up or a removal is on these. Each may hold work that is nowhere else, so none is destroyed.

@@ -23,7 +23,7 @@ def on_demand(draft: Draft, demand: Demand) -> None:
     if state.demand is None or demand.settings != state.settings:
         _on_settings(draft, demand)
     state.demand, state.answer = demand, None
-    state.waiting_since = {want.seat: state.waiting_since.get(want.seat, state.clock) for want in demand.wanted}
+    state.waiting_since = {want.slot_key: state.waiting_since.get(want.slot_key, state.clock) for want in demand.wanted}
     if demand.closing and state.closing_since is None:
         state.closing_since = state.clock
     elif not demand.closing:

@@ -20,7 +20,7 @@ class Plan:
     granted: dict[str, Worker] = field(default_factory=dict)
     refused: dict[str, PlacementRefusal] = field(default_factory=dict)
     to_start: list[Want] = field(default_factory=list)  # Each needs a new machine.
-    awaited: set[str] = field(default_factory=set)  # Machines that a seat was given, or waits for.
+    awaited: set[str] = field(default_factory=set)  # Machines that a slot was given, or waits for.
     full: PlacementRefusal | None = None
 
 
@@ -39,23 +39,23 @@ def plan(draft: Draft, wanted: list[Want]) -> Plan:
     """First come, first served."""
     state, result, occupancy = draft.state, Plan(), _Occupancy(draft, wanted)
     for want in wanted:
-        deadline = state.waiting_since[want.seat] + state.tuning.acquire_timeout_ms
+        deadline = state.waiting_since[want.slot_key] + state.tuning.acquire_timeout_ms
         is_late = deadline <= state.clock
         candidate = occupancy.find(want, is_late)
         if isinstance(candidate, PlacementRefusal):
-            result.refused[want.seat] = candidate
+            result.refused[want.slot_key] = candidate
         elif is_late and not candidate.ready:
             detail = f"no {state.source.driver} worker was ready within {state.tuning.acquire_timeout_ms} ms"
             detail += f": {candidate.trouble}" if candidate.trouble else ""
             fix = f"If workers take that long to start, raise {POOL}.acquire_timeout_ms, or {POOL}.warm."
-            result.refused[want.seat] = PlacementRefusal("worker_acquire_timeout", detail, fix)
+            result.refused[want.slot_key] = PlacementRefusal("worker_acquire_timeout", detail, fix)
         else:
             if occupancy.take(candidate, want) and state.source.disposable:
                 result.to_start.append(want)
             if candidate.worker:
                 result.awaited.add(candidate.worker.id)
             if candidate.worker and candidate.ready:
-                result.granted[want.seat] = candidate.worker
+                result.granted[want.slot_key] = candidate.worker
             else:
                 draft.is_due(deadline)
     spare = occupancy.find(ANYONE, is_late=True)
@@ -133,7 +133,7 @@ class _Occupancy:
         state = self._state
         if self._spend_cap:
             return self._spend_cap
-        if not state.listed or (self._settling and not (is_late and want.seat)):
+        if not state.listed or (self._settling and not (is_late and want.slot_key)):
             return self._driver_error(state.list_error) if state.list_error else _Candidate(0, [])
         candidates = [candidate for candidate in self._candidates if len(candidate.issues) < candidate.capacity]
         if not state.source.disposable and self._occupied >= state.settings.max_workers:

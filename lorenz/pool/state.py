@@ -129,7 +129,7 @@ class State(Struct, kw_only=True):
     source: Source = Source()
     demand: Demand | None = None
     answer: Placement | None = None
-    waiting_since: dict[str, int] = {}  # By seat.
+    waiting_since: dict[str, int] = {}  # By slot key.
     poisons_seen: frozenset[str] = frozenset()
     # An earlier process may have answered the first Demand, with grants that only the next one will show.
     knows_leases: bool = False

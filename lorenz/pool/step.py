@@ -47,7 +47,7 @@ def _answer(draft: Draft, demand: Demand) -> None:
     for worker in planned.granted.values():
         draft.put(state.machines.get(worker.id) or news.add(draft, worker, state.source), used=True)
     answered = planned.granted.keys() | planned.refused.keys()
-    state.waiting_since = {seat: at for seat, at in state.waiting_since.items() if seat not in answered}
+    state.waiting_since = {slot_key: at for slot_key, at in state.waiting_since.items() if slot_key not in answered}
     upkeep.tend(draft, planned)
     state.answer = _placement(draft, demand, planned)
     draft.effects.append(Send(COORDINATOR, state.answer))
@@ -55,7 +55,7 @@ def _answer(draft: Draft, demand: Demand) -> None:
 
 def _look_ahead(draft: Draft, demand: Demand) -> None:
     state, last = draft.state, draft.state.answer
-    planned = plan(draft, [want for want in demand.wanted if want.seat in state.waiting_since])
+    planned = plan(draft, [want for want in demand.wanted if want.slot_key in state.waiting_since])
     upkeep.tend(draft, planned)
     fresh = _placement(draft, demand, planned)
     must_confirm = not state.knows_leases and any(machine.source.disposable for machine in draft.machines)

@@ -93,7 +93,7 @@ class Peers:
             self._snapshot_asked = asyncio.create_task(self._take_snapshot())
         return await asyncio.shield(self._snapshot_asked)
 
-    async def glance(self) -> Snapshot | None:
+    async def recent_snapshot(self) -> Snapshot | None:
         """A fresh snapshot if one comes quickly, else the last one."""
         if not self._is_down(COORDINATOR):
             with suppress(TimeoutError):

@@ -42,11 +42,11 @@ async def _serve(link: Link, boot: Boot) -> None:
     servers = [listen(listener, ALL_ROUTES, **settings) for listener in boot.api_sockets]
     servers += [listen(listener, MCP_ROUTES, **settings) for listener in boot.mcp_sockets]
     printer = Printer(peers, boot) if boot.options.print_snapshots else None
-    async with asyncio.TaskGroup() as group:  # A bug in a chore ends the process, and so is reported.
-        chores = [group.create_task(printer.follow())] if printer else []
+    async with asyncio.TaskGroup() as group:  # A bug in a task ends the process, and so is reported.
+        tasks = [group.create_task(printer.follow())] if printer else []
         await peers.quit.wait()
-        for chore in chores:
-            chore.cancel()
+        for task in tasks:
+            task.cancel()
     for server in servers:
         server.stop()  # The supervisor holds the sockets too, so new callers wait for the next Web.
     if not orphaned.is_set():

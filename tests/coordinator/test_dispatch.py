@@ -327,7 +327,7 @@ def test_why_says_that_a_worker_is_being_started_and_later_that_it_is_offline(wo
         def answer(to, message):
             if not isinstance(message, Demand):
                 return serve(to, message)
-            granted = {want.seat: pod for want in message.wanted if grants}
+            granted = {want.slot_key: pod for want in message.wanted if grants}
             workers = (WorkerStatus(pod, state, 0, 1, "the image is being pulled"),)
             return world.post(to, "coordinator", Placement(id=message.id, granted=granted, workers=workers))
 

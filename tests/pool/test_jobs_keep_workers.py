@@ -66,7 +66,7 @@ CAUSES = {
 
 @pytest.mark.parametrize("cause", CAUSES)
 def test_nothing_destroys_a_worker_until_its_run_and_its_wrap_up_are_over(cause):
-    pool, held = Pool(CLOUD), {"seat": Lease(WORKER, "A-1")}
+    pool, held = Pool(CLOUD), {"slot_key": Lease(WORKER, "A-1")}
     pool.demand(CLOUD, held=held)
     pool.demand(**CAUSES[cause], held=held)
     pool.demand(**CAUSES[cause], in_use_by_jobs=(WORKER,))
@@ -94,7 +94,7 @@ def test_a_stop_does_not_wait_for_a_worker_that_has_to_stay():
 )
 def test_a_reload_leaves_the_gateway_open_for_a_wrap_up(before, after):
     pool = Pool(before, worker := Worker("far", "far", "agent"))
-    pool.demand(before, held={"seat": Lease(worker, "A-1")})
+    pool.demand(before, held={"slot_key": Lease(worker, "A-1")})
     pool.demand(after, in_use_by_jobs=(worker,))
     assert pool.last(ListAgents).listen == "old:1"
     pool.demand(after)

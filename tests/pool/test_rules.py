@@ -305,8 +305,13 @@ def test_a_new_pool_destroys_nothing_that_the_last_one_may_have_granted():
     world = started(cloud(warm=1, ttl_ms=10_000))
     saved, worker = world.pool.state.saved, world.pool.machines["worker-1"][0]
     saved = replace(saved, machines=(replace(saved.machines[0], retiring="it is older than ttl_ms"),))
-    first = Demand(id="1", settings=cloud(), held={}, wanted=(Want("seat", "A-1"),))
-    events = [first, Tick(), first, Demand(id="2", settings=cloud(), held={"seat": Lease(worker, "A-1")}, wanted=())]
+    first = Demand(id="1", settings=cloud(), held={}, wanted=(Want("slot_key", "A-1"),))
+    events = [
+        first,
+        Tick(),
+        first,
+        Demand(id="2", settings=cloud(), held={"slot_key": Lease(worker, "A-1")}, wanted=()),
+    ]
     state, effects = restore(saved), []
     for event in events:
         state, more = step(state, event, world.now)

@@ -120,7 +120,9 @@ class PoolWorld:
         leases = [(lease.worker, lease.issue_id) for lease in state.demand.held.values()]
         held = {worker for worker, _ in leases}
         leases += [
-            (placement.granted[it.seat], it.issue_id) for it in state.demand.wanted if it.seat in placement.granted
+            (placement.granted[it.slot_key], it.issue_id)
+            for it in state.demand.wanted
+            if it.slot_key in placement.granted
         ]
         for worker in set(placement.granted.values()):
             self.check_spend()

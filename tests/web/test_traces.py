@@ -146,7 +146,9 @@ def test_on_a_network_address_reads_need_the_token(monkeypatch):
         return None
 
     monkeypatch.setattr(routes, "_guard", lambda *_: Guard("network"))
-    peers = SimpleNamespace(glance=nothing, services=[ServiceStatus("pool", None, 0, 9, Crash(0, "boom"), True)])
+    peers = SimpleNamespace(
+        recent_snapshot=nothing, services=[ServiceStatus("pool", None, 0, 9, Crash(0, "boom"), True)]
+    )
     vars(peers).update(watch=asyncio.Event, snapshot=nothing, status=lambda _: None)
     boot = SimpleNamespace(lock=SimpleNamespace(control_token="key", workflow_path="w"))
     boot.workflow = SimpleNamespace(secrets=())

@@ -95,7 +95,7 @@ def on_placement(draft: Draft, answer: Placement) -> None:
         draft.poll_soon()
     state.pool_full, state.workers, state.pool_closed = answer.full, answer.workers, answer.closed
     state.poisoned = {run: poison for run, poison in state.poisoned.items() if run not in demand.poisoned}
-    for key in (want.seat for want in demand.wanted):
+    for key in (want.slot_key for want in demand.wanted):
         if (reservation := state.reservations.get(key)) is None:
             continue
         issue = reservation.issue

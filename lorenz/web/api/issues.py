@@ -71,7 +71,7 @@ class Why(IssueRoute):
 
 class Diff(IssueRoute):
     async def get(self, name: str) -> None:
-        issue_id, snapshot = await self.issue_id(name), await self.peers.glance()
+        issue_id, snapshot = await self.issue_id(name), await self.peers.recent_snapshot()
         traces, running = ProjectTraces.of(self.boot).find(issue_id), snapshot.running if snapshot else ()
         workers = [status.worker for status in snapshot.workers] if snapshot else []
         loop = asyncio.get_running_loop()

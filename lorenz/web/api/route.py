@@ -71,7 +71,7 @@ class Route(Handler):
 
     async def live_runs(self) -> Sequence[RunRecord]:
         """As last seen, if the Coordinator is slow to answer."""
-        snapshot = await self.peers.glance()
+        snapshot = await self.peers.recent_snapshot()
         return snapshot.running if snapshot else ()
 
     async def from_ledger(self, read: Callable[..., T], *arguments: Any) -> T:

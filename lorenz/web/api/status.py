@@ -25,7 +25,7 @@ class About(Route):
 
 class Health(Route):
     async def get(self) -> None:
-        snapshot = await self.peers.glance()
+        snapshot = await self.peers.recent_snapshot()
         view = health_view(self.peers.services, snapshot, self.redactor)
         private = self.settings["guard"].bind != "network" or self.has_token()
         self.reply(view if private else {"status": view["status"]}, 200 if view["status"] == "ok" else 503)
@@ -33,7 +33,7 @@ class Health(Route):
 
 class Actors(Route):
     async def get(self) -> None:
-        snapshot = await self.peers.glance()
+        snapshot = await self.peers.recent_snapshot()
         self.reply(await asyncio.to_thread(actors_view, self.peers.services, snapshot, now_ms(), self.redactor))
 
 
