@@ -49,7 +49,9 @@ class Records:
 
     def changes(self, issue: str) -> Json:
         issue_id = self._issue_id(issue)
-        return changes_view(self._ledger, self._traces.find(issue_id), issue_id, (), Redactor(()).text)
+        return changes_view(
+            self._ledger, self._traces.find(issue_id), issue_id, (), Redactor(self._workflow.secrets).code
+        )
 
     def identifiers(self) -> list[str]:
         return recent_identifiers(self._ledger)

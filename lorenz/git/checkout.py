@@ -193,17 +193,19 @@ class Checkout:
 def save_all(
     host: Host, root: str, folder: str, spec: CheckoutSpec, home: HomeLink, redact: Callable[[str], str]
 ) -> list[KeptWork]:
-    """Before an issue's folder is removed: all that is worth keeping, of every slot, goes under `refs/lorenz/saved/`.
-
-    If the folder is gone, it saves what the home repository alone still has.
-    """
+    """Before an issue's folder is removed: what is worth keeping, of every slot, goes under `refs/lorenz/saved/`."""
     with _explained(f"save the work in {folder}", host, redact):
         paths = [folder, *_slot_checkouts(host, root, folder)] if host.kind(folder) == "folder" else []
         checkouts = [Checkout(host, root, path, spec, home, redact) for path in paths if is_prepared(host, root, path)]
     for checkout in checkouts:
         if checkout.exists():
             checkout.save()
-    with _explained(f"save the work in {folder}", host, redact), open_transfer(home) as transfer:
+    return save_from_home(host, spec, home, redact)
+
+
+def save_from_home(host: Host, spec: CheckoutSpec, home: HomeLink, redact: Callable[[str], str]) -> list[KeptWork]:
+    """What only the home repository has of the issue's work, as when its worker was destroyed."""
+    with _explained(f"save the work on {spec.identifier}", host, redact), open_transfer(home) as transfer:
         return transfer.ask(Release(slot=spec.slot), list[KeptWork])
 
 

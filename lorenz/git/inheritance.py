@@ -86,11 +86,11 @@ def copied_files(source: Source, patterns: Sequence[str]) -> Iterator[tuple[str,
 
 def _origin(source: Source) -> tuple[str | None, str | None]:
     """Where the user's own `git fetch origin` and `git push` go."""
-    if source.is_url:
+    if source.is_url or not _has_working_tree(source.name):  # A bare repository is itself where pushes go.
         return source.name, source.name
     remotes = [found[1] for key in source.config if (found := re.fullmatch(r"remote\.(.+)\.url", key))]
     if not remotes:
-        return (None, None) if _has_working_tree(source.name) else (source.name, source.name)
+        return None, None
     remote = "origin" if "origin" in remotes else remotes[0]
     pushed_to = source.config.get("remote.pushdefault", remote)
     fetch_url, push_url = source.remote_url(remote), source.remote_url(pushed_to, "--push")

@@ -92,7 +92,6 @@ class WrapUpResult(Struct, frozen=True, tag=True):
 
 class RemovalResult(Struct, frozen=True, tag=True):
     work: tuple[KeptWork, ...] = ()
-    removed: bool = False  # False: there was no such folder, or it stays.
 
 
 class NotifyResult(Struct, frozen=True, tag=True):

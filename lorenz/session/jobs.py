@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 from actors.jobs import Job
-from lorenz.git.checkout import save_all
+from lorenz.git.checkout import save_all, save_from_home
 from lorenz.git.link import HomeLink
 from lorenz.hosts.hooks import HookError
 from lorenz.hosts.host import UnreachableError
@@ -21,7 +21,7 @@ from lorenz.model.messages import Report
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
 from lorenz.model.traces import TraceFolder
-from lorenz.model.workspaces import CheckoutSpec
+from lorenz.model.workspaces import CheckoutSpec, KeptWork
 from lorenz.session.transcript import Transcript
 from lorenz.session.workspace import JobContext, Workspace
 from lorenz.workflow.redaction import Redactor
@@ -83,8 +83,10 @@ def _wrap_up(context: JobContext, spec: WrapUpSpec) -> Outcome:
 def _remove(context: JobContext, spec: RemovalSpec) -> RemovalResult:
     host, transcript = context.host, context.transcript
     paths = find_workspace(host, spec.owner, spec.location, spec.former_use)
+    checkout, redact = spec.checkout, context.redactor.text
     if paths is None or paths.folder is None:
-        return RemovalResult()
+        kept = save_from_home(host, checkout, context.home(checkout), redact) if checkout else []
+        return RemovalResult(_noted(context, kept))
     if not host.name:
         occupy(paths.root, paths.folder)
     whole = Workspace(context, spec.issue, paths._replace(workspace=paths.folder), 0, spec.checkout)
@@ -94,19 +96,22 @@ def _remove(context: JobContext, spec: RemovalSpec) -> RemovalResult:
     except HookError as error:  # It has been reported, and its own failure does not stop the removal.
         if error.cut_off:
             raise
-    kept = []
     try:
-        if checkout := spec.checkout:
-            kept = save_all(host, paths.root, paths.folder, checkout, context.home(checkout), context.redactor.text)
+        kept = save_all(host, paths.root, paths.folder, checkout, context.home(checkout), redact) if checkout else []
     except WorkspaceError as error:
         transcript.record("work_not_kept", str(error))
         raise WorkspaceError(f"the workspace stays: {error}") from error
-    for work in kept:
-        context.note_work(work)
-        transcript.record("work_kept", work.note)
+    work = _noted(context, kept)
     move_aside(host, paths, spec.owner, spec.keep_days)
     transcript.record("workspace_removed", f"`lorenz restore {spec.issue.identifier}` brings it back")
-    return RemovalResult(tuple(kept), removed=True)
+    return RemovalResult(work)
+
+
+def _noted(context: JobContext, kept: list[KeptWork]) -> tuple[KeptWork, ...]:
+    for work in kept:
+        context.note_work(work)
+        context.transcript.record("work_kept", work.note)
+    return tuple(kept)
 
 
 def _was_unreachable(error: BaseException | None) -> bool:

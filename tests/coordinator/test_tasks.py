@@ -7,7 +7,7 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.tasks import phases
 from lorenz.model.issue import Blocker
 from lorenz.model.jobs import RemovalSpec, WrapUpSpec
-from lorenz.model.settings import Hooks, WorkspaceSettings
+from lorenz.model.settings import Hooks, WorkerSettings, WorkspaceSettings
 from lorenz.model.workspaces import FinishedBlocker
 from tests.support.samples import workflow
 from tests.support.world import World
@@ -246,6 +246,19 @@ def test_jobs_whose_host_is_away_are_tried_again_in_order(world):
     world.unreachable = False
     world.advance(100)
     assert world.jobs_done == [("after_run", "/workspaces/A-1"), ("removal", "/workspaces/A-1")]
+
+
+def test_the_leftovers_of_a_worker_that_was_destroyed_are_saved_from_the_home_repository():
+    cloud = WorkerSettings(driver="cloud", disposable=True, pool={"warm": 0, "idle_reap_ms": 1000})
+    world = World(workflow(workspace=WorkspaceSettings(root="/workspaces", repo="/repo"), worker=cloud)).start()
+    world.add_issue("A-1")
+    world.advance(10)
+    hand_back(world.agent_on("A-1"))
+    world.advance(60)
+    assert not world.pool.machines
+    world.person_moves("A-1", "Done")
+    world.advance(2)
+    assert [(job.worker.host, job.checkout.identifier) for job in world.job_specs] == [("", "A-1")]
 
 
 def test_a_stop_waits_for_a_killed_runs_work_to_come_home(world):

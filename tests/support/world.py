@@ -450,7 +450,7 @@ class World:
             assert job.worker.host not in hosts, "removed a workspace under an agent"
             self.workspaces.discard(job.issue.identifier)
             self.jobs_done.append(("removal", job.location.folder))
-            result = RemovalResult(removed=True)
+            result = RemovalResult()
         elif isinstance(job, WrapUpSpec):
             self.jobs_done.append(("after_run" if job.after_run else "wrap-up", job.location.workspace))
             result = WrapUpResult()

@@ -1,12 +1,12 @@
 """From candidate to claim: reserve a slot, lease a worker, read the issue once more, record the run."""
 
-import posixpath
 from functools import partial
 
 from msgspec.structs import replace
 
 from lorenz.coordinator.dispatch import accounts
 from lorenz.coordinator.dispatch.gates import Occupancy, first_refusal, plan
+from lorenz.coordinator.dispatch.locations import earlier_locations, location_for
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import Reading, Reservation, Run, State, WorkspaceJob, WrapUp, slot_key
 from lorenz.coordinator.tasks import lifecycle, phases
@@ -14,11 +14,9 @@ from lorenz.model.issue import Issue
 from lorenz.model.messages import POOL, TRACKER, Acknowledge
 from lorenz.model.routing import agent_for, agent_routes
 from lorenz.model.runs import Worker
-from lorenz.model.settings import TrackerSettings, Workflow
-from lorenz.model.state_paths import workspace_name
-from lorenz.model.task import CommentCursor, Slot
+from lorenz.model.settings import TrackerSettings
+from lorenz.model.task import CommentCursor
 from lorenz.model.workers import Demand, Lease, Placement, Want
-from lorenz.model.workspaces import WorkspaceLocation
 
 DEMAND = "demand"
 
@@ -143,25 +141,6 @@ def confirm(draft: Draft, readings: dict[str, Reading], tracker: TrackerSettings
         choose(draft)
 
 
-def root_on(worker: Worker, workflow: Workflow) -> str:
-    return (worker.host and workflow.workspace.remote_root) or workflow.workspace.root
-
-
-def location_for(workflow: Workflow, identifier: str, worker: Worker, slot: int | None = None) -> WorkspaceLocation:
-    root = root_on(worker, workflow)
-    if workflow.workspace.isolation == "none":
-        return WorkspaceLocation(worker, root, None, root)
-    folder = posixpath.join(root, workspace_name(identifier))
-    return WorkspaceLocation(worker, root, folder, folder if slot is None else posixpath.join(folder, str(slot)))
-
-
-def _earlier_locations(slot: Slot, now_at: WorkspaceLocation, is_disposable: bool) -> tuple[WorkspaceLocation, ...]:
-    visited = (*slot.earlier_locations, slot.location) if slot.location else ()
-    elsewhere = (each for each in visited if (each.worker.host, each.folder) != (now_at.worker.host, now_at.folder))
-    # A disposable worker takes its workspaces along when it goes.
-    return tuple(each for each in elsewhere if each.folder and not (is_disposable and each.worker.host))
-
-
 def _drop_postponed_jobs(draft: Draft, run: Run) -> None:
     """The run takes over the workspace that they were waiting to reach."""
     for key, job in list(draft.durable.jobs.items()):
@@ -192,7 +171,7 @@ def _claim(draft: Draft, issue: Issue, index: int, size: int, worker: Worker) ->
         started_at=draft.now,
     )
     durable.runs[run.id] = run
-    earlier = _earlier_locations(slot, location, workflow.worker.disposable)
+    earlier = earlier_locations(slot, location, workflow.worker.disposable)
     draft.change_slot(issue.id, index, location=location, earlier_locations=earlier, retry=None, error=None)
     position = issue.issue_event_cursor
     cursor = task.cursor or (None if position is None else CommentCursor(position, position))

@@ -1,6 +1,6 @@
 """At the start and every hour, on each machine: remove the workspaces that finished issues still have there."""
 
-from lorenz.coordinator.dispatch.starting import location_for, root_on
+from lorenz.coordinator.dispatch.locations import location_for, root_on
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import Removal, WorkspaceJob
 from lorenz.model.messages import DISPATCHER, TRACKER, Fetch, Fetched, ListWorkspaces, Workspaces

@@ -7,6 +7,7 @@ may concern it.
 from msgspec.structs import replace
 
 from actors.wire import Message
+from lorenz.coordinator.dispatch.locations import location_for
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.events import TasksRecalled
 from lorenz.coordinator.state import LOOKUP, Removal, State
@@ -14,6 +15,7 @@ from lorenz.coordinator.tasks import phases
 from lorenz.model.issue import Issue
 from lorenz.model.messages import Fetched, LiveJobs
 from lorenz.model.operator import Command
+from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.task import IssueSpend, Slot, Task
 
 
@@ -107,6 +109,9 @@ def _remove_workspaces(draft: Draft, task: Task) -> bool:
     # A disposable worker takes its workspaces along when it goes.
     hosts = {"", *(status.worker.host for status in state.workers)}
     left = [each for each in task.folders() if each.worker.host in hosts or not state.workflow.worker.disposable]
+    if not left and task.folders() and state.workflow.workspace.repo:
+        # Only the home repository still has its leftovers, and a removal on this machine saves them from there.
+        left = [location_for(state.workflow, task.issue.identifier, THIS_MACHINE)]
     for location in left:
         draft.add_job(Removal(issue=task.issue, owner=state.owner_of(task), location=location))
     return bool(left)
