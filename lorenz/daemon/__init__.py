@@ -40,6 +40,7 @@ from lorenz.workflow.redaction import Redactor
 
 __all__ = ["StartupError", "run_daemon"]
 
+DRY_RUN_LEDGER = "dry-run.db"
 STOP_MARGIN_SECONDS = 45  # For a cancel, a bridge's exit and a frozen service's replacement.
 ANNOUNCEMENTS: dict[Intent, str] = {
     "stop": "Stopping the runs. A second Ctrl-C kills them.",
@@ -64,6 +65,8 @@ def run_daemon(
         ledger = paths.ledger(workflow.ledger_path)
         lock = DaemonLock(paths, ledger, descriptors)
         vacate_roles(paths.state, SERVICES)
+        if options.dry_run:
+            ledger = schema.without_migrating(ledger, paths.state / DRY_RUN_LEDGER)
         schema.prepare(ledger)
         prepare_state(ledger, workflow, paths.key)
         make_private_folder(paths.jobs)
@@ -134,6 +137,7 @@ def _clean_up(ending: Exit, boot: Boot, bus: Path) -> None:
         say("Killing the runs. The next start records them.")
         for job in jobs_in(boot.paths.jobs):
             job.kill()
+    schema.delete(boot.paths.state / DRY_RUN_LEDGER)
     if boot.lock.endpoint.kind == "socket":
         boot.paths.control_socket.unlink(missing_ok=True)
     remove_bus(boot.paths, bus)

@@ -66,6 +66,8 @@ def _unmerged(slot: Slot, blocker: FinishedBlocker) -> Branches:
         for branches in kept
     ]
     deleted = (record.commit for record in records if record.commit and not by_slot[record.slot])
+    if len(records) == 1:
+        _refuse_uncommitted(slot, blocker, records[0])
     if not kept or not all(unmerged) or any(has_change_of(slot.home, slot.record.base, each) for each in deleted):
         return {}
     if len(kept) > 1:
@@ -75,6 +77,21 @@ def _unmerged(slot: Slot, blocker: FinishedBlocker) -> Branches:
             f"{slot.store.name}. Merge one, or delete the others, and retry."
         )
     return unmerged[0]
+
+
+def _refuse_uncommitted(slot: Slot, blocker: FinishedBlocker, record: SlotRecord) -> None:
+    """A blocker that was finished without a hand-off has work on no branch. Only a person knows if that is wanted."""
+    commit = record.work.uncommitted if record.work and not record.has_handed_off else None
+    if not commit or has_change_of(slot.home, slot.record.base, commit):
+        return
+    if record.released != record.work:  # Its removal, which saves the same ref, is still to come.
+        slot.store.save(record.branch, "uncommitted", commit)
+    if ref := next((ref for ref, saved in slot.store.saved(record.branch).items() if saved == commit), None):
+        raise NeedsPerson(
+            f"{slot.spec.identifier} needs the work of {blocker.identifier}, which was finished with uncommitted work. "
+            f"That is saved as {ref} in {slot.store.name}. Merge it into {slot.record.base_name or 'the base'}, or "
+            f"run `git update-ref -d {ref}` there to go on without it, and retry."
+        )
 
 
 def _kept(slot: Slot, record: SlotRecord) -> Branches:

@@ -16,7 +16,7 @@ from lorenz.git.command import version_refusal
 from lorenz.git.errors import MAX_COMPLAINT_CHARACTERS, NeedsPerson
 from lorenz.git.home import DirectLink
 from lorenz.git.link import HomeLink
-from lorenz.git.messages import Deliver, Release, Upload, Work
+from lorenz.git.messages import Deliver, Locate, Release, Upload, Work
 from lorenz.git.notes import CheckoutNote, path_of_note, read_note, write_note
 from lorenz.git.setup_files import Before
 from lorenz.git.shell import Shell, open_shell
@@ -207,6 +207,12 @@ def save_from_home(host: Host, spec: CheckoutSpec, home: HomeLink, redact: Calla
     """What only the home repository has of the issue's work, as when its worker was destroyed."""
     with _explained(f"save the work on {spec.identifier}", host, redact), open_transfer(home) as transfer:
         return transfer.ask(Release(slot=spec.slot), list[KeptWork])
+
+
+def find_kept_work(host: Host, spec: CheckoutSpec, home: HomeLink, redact: Callable[[str], str]) -> KeptWork:
+    """Of a slot whose workspace is gone."""
+    with _explained(f"find the work on {spec.identifier}", host, redact), open_transfer(home) as transfer:
+        return transfer.ask(Locate(slot=spec.slot), KeptWork)
 
 
 def _deliver(

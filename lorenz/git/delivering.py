@@ -50,6 +50,8 @@ def release(slot: Slot) -> KeptWork:
     """The issue's workspaces are going, so what no branch has of its work is saved."""
     if slot.record.work:
         save_work(slot, slot.record.work)
+        slot.record.released = slot.record.work
+        slot.save()
     return report(slot)
 
 
@@ -77,6 +79,7 @@ def report(slot: Slot, is_late: bool = False) -> KeptWork:
         files=len(counts),
         added=sum(added for added, _ in counts),
         removed=sum(removed for _, removed in counts),
+        has_uncommitted=bool(record.work and record.work.uncommitted),
         saved=saved,
         note=" ".join(sentences),
     )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lorenz.git import inheritance, large_files
 from lorenz.git.advancing import advance
-from lorenz.git.delivering import deliver, release
+from lorenz.git.delivering import deliver, release, report
 from lorenz.git.messages import (
     Advance,
     AnyRequest,
@@ -19,6 +19,7 @@ from lorenz.git.messages import (
     Describe,
     Description,
     Leftover,
+    Locate,
     Release,
     Target,
     Upload,
@@ -88,6 +89,8 @@ def _answer(
         return _describe(slot, message, download)
     if not slot.is_known:
         slot.refresh()
+    if isinstance(message, Locate):
+        return report(slot)
     if isinstance(message, Compare):
         return _compare(slot, message)
     if isinstance(message, Advance):

@@ -135,4 +135,8 @@ class Release(Request, frozen=True, kw_only=True):
     """Save what the home repository alone holds, for every slot. The answer is a list of KeptWork."""
 
 
-AnyRequest = Describe | Compare | Advance | Deliver | Release
+class Locate(Request, frozen=True, kw_only=True):
+    """For a slot that has no workspace. The answer is KeptWork."""
+
+
+AnyRequest = Describe | Compare | Advance | Deliver | Release | Locate

@@ -28,6 +28,7 @@ class SlotRecord(msgspec.Struct, kw_only=True):
     held: dict[str, Work] = {}  # What each workspace last sent or was sent.
     run_number: int = 0
     unfinished: str | None = None  # The saved ref of a merge or the like, which `work` was in the middle of.
+    released: Work | None = None  # The work as it was saved when its workspaces were removed.
 
     has_handed_off: bool = False
     commit: str | None = None  # What Lorenz last put up for review.

@@ -76,6 +76,23 @@ def migrated_copy(path: Path) -> sqlite3.Connection:
     return copy
 
 
+def without_migrating(path: Path, spare: Path) -> Path:
+    """A ledger that may be prepared: `path`, or a copy at `spare` if `path` is of an earlier release."""
+    delete(spare)
+    with reading(path) as db:
+        if is_current(db):
+            return path
+        spare.touch(0o600)
+        with closing(sqlite3.connect(spare)) as copy:
+            db.backup(copy)
+    return spare
+
+
+def delete(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
 def is_current(db: sqlite3.Connection) -> bool:
     return bool(db.execute("PRAGMA user_version").fetchone()[0] == len(MIGRATIONS))
 

@@ -26,7 +26,7 @@ class RunSpec(Message, frozen=True, kw_only=True):
     checkout: CheckoutSpec | None = None
     conversation: str | None = None  # An agent session to load.
     heard: int = 0  # The number of the last message that is in that conversation.
-    sent_back: bool = False  # The slot has handed the issue back before.
+    sent_back: bool = False
 
     @property
     def worker(self) -> Worker:

@@ -39,6 +39,7 @@ class Slot(Struct, frozen=True, kw_only=True):
     delivered: int = 0  # The number of the last message in a turn that ended well.
     submission: Submission | None = None  # The latest.
     finished: bool = False  # It has handed off since the issue last became active, and gets no further run.
+    sent_back: bool = False  # The issue has come back since its latest hand-off.
     work: KeptWork | None = None
 
     def earlier_location_on(self, host: str) -> WorkspaceLocation | None:
@@ -76,6 +77,7 @@ class Task(Struct, frozen=True, kw_only=True):
     handed_back: bool = False  # Its agents have moved the issue on, and it has not been active since.
     just_succeeded: bool = False  # A run has, and the issue has not been read since.
     missing: Timer | None = None  # Since the tracker last had it.
+    parked_for: str | None = None  # The cause, if it was parked when it was closed as missing.
 
     @property
     def is_open(self) -> bool:

@@ -31,7 +31,7 @@ def status_of(task: Task, active_states: tuple[str, ...]) -> TaskStatus:
     return TaskStatus(
         issue=task.issue.ref,
         phase=task.phase,
-        needs_you=task.phase in WAITS_FOR_A_PERSON,
+        needs_you=task.phase in WAITS_FOR_A_PERSON and not task.missing,
         detail=_detail(task),
         fix=_next_step(task, active_states),
         since=task.since,
@@ -51,15 +51,27 @@ def _detail(task: Task) -> str:
         return f"it waits for a person in {task.issue.state}: {_whereabouts(task)}"
     if task.phase == "closed" and kept_branches(task):
         return f"{task.cause}; its work was kept on {kept_branches(task)}"
+    if task.phase == "closed" and (saved := [ref for work in _uncommitted(task) for ref in work.saved]):
+        return f"{task.cause}; its uncommitted work was saved under {saved[0].rpartition('/')[0]}/"
     return task.cause
 
 
 def _whereabouts(task: Task) -> str:
-    if branches := kept_branches(task):
+    branches = kept_branches(task)
+    if _uncommitted(task):
+        rest = f"the rest is on {branches}" if branches else "there is no branch"
+        return f"its workspace has work that was not committed, and {rest}"
+    if branches:
         return f"the work is on {branches}"
     if task.slots and all(slot.work for slot in task.slots.values()):
         return "nothing was changed, so there is no branch"
     return "the work is in its workspace"
+
+
+def _uncommitted(task: Task) -> list[KeptWork]:
+    """Of the slots for which no hand-off made a commit."""
+    slots = (slot for slot in task.slots.values() if not (slot.submission and slot.submission.commit))
+    return [slot.work for slot in slots if slot.work and slot.work.has_uncommitted]
 
 
 def kept_branches(task: Task) -> str:
@@ -70,6 +82,8 @@ def kept_branches(task: Task) -> str:
 
 def _next_step(task: Task, active_states: tuple[str, ...]) -> str | None:
     name = task.issue.identifier
+    if task.missing:
+        return None
     if task.phase == "review":
         send_back = f"`lorenz say {name} TEXT` and `lorenz move {name} {next(iter(active_states), 'STATE')}`"
         return f"Read `lorenz diff {name}`. Then take the work and finish the issue, or send it back with {send_back}."

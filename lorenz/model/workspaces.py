@@ -67,5 +67,6 @@ class KeptWork(Struct, frozen=True, kw_only=True):
     files: int = 0  # The size of that commit's change, without the base's and the blockers'.
     added: int = 0
     removed: int = 0
+    has_uncommitted: bool = False  # The slot's work goes beyond its commits.
     saved: tuple[str, ...] = ()  # Refs under `refs/lorenz/saved/`.
     note: str = ""  # All this as a sentence or two, with anything that a person must do.

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 from actors.jobs import Job
-from lorenz.git.checkout import save_all, save_from_home
+from lorenz.git.checkout import find_kept_work, save_all, save_from_home
 from lorenz.git.link import HomeLink
 from lorenz.hosts.hooks import HookError
 from lorenz.hosts.host import UnreachableError
@@ -69,8 +69,11 @@ def _wrap_up(context: JobContext, spec: WrapUpSpec) -> Outcome:
     locations = (each for each in (spec.earlier, spec.location) if each)
     paths = next(filter(None, (find_workspace(host, spec.owner, each, spec.former_use) for each in locations)), None)
     with explained(f"find {spec.location.workspace}"):
-        if paths is None or host.kind(paths.workspace) != "folder":
-            return _succeeded(), WrapUpResult()
+        paths = paths if paths and host.kind(paths.workspace) == "folder" else None
+    if paths is None:
+        checkout, redact = spec.checkout, context.redactor.text
+        work = find_kept_work(host, checkout, context.home(checkout), redact) if checkout else None
+        return _succeeded(), WrapUpResult(work=work)
     workspace = Workspace(context, spec.issue, paths, spec.slot, spec.checkout)
     workspace.open()
     workspace.submitted = spec.submitted

@@ -19,7 +19,7 @@ def test_the_demo_finishes_its_board_and_leaves_nothing(make_rig):
     assert "+    share, left_over = divmod(cents, people)" in ran.stdout
     assert "the new one should fail (failed)" in ran.stdout
     assert ran.stdout.count("hooks.verify failed") == 1 and ran.stdout.count("hooks.verify passed") == 5
-    assert ran.stdout.count("The work is kept on the branch lorenz/DEMO-") == 5
+    assert ran.stdout.count("The work is on the branch lorenz/DEMO-") == 5
     assert not list(rig.board.glob("lorenz-demo-*"))
     assert not list(rig.home.iterdir())
     assert not rig.processes()

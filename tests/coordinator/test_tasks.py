@@ -7,7 +7,9 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.tasks import phases
 from lorenz.model.issue import Blocker
 from lorenz.model.jobs import RemovalSpec, WrapUpSpec
+from lorenz.model.messages import Checked
 from lorenz.model.settings import Hooks, WorkerSettings, WorkspaceSettings
+from lorenz.model.task_status import status_of
 from lorenz.model.workspaces import FinishedBlocker
 from tests.support.samples import workflow
 from tests.support.world import World
@@ -210,11 +212,84 @@ def test_another_card_under_a_number_that_was_gone_is_a_new_issue(world, old_sta
 def test_the_same_card_that_comes_back_much_later_goes_on_where_it_was(world):
     hand_back(world.agent_on(world.add_issue("A-1", created_at="1")))
     card = world.issues.pop("A-1")
+    world.advance(100)
+    world.elapsed += 3 * 86_400_000
     world.advance(600)
     assert (world.phase("A-1"), world.workspaces) == ("closed", {"A-1"})
     world.issues["A-1"] = replace(card, created_at="2", state="Todo")
     world.advance(6)
     assert world.agent_on("A-1").conversation == "s-run-1"
+
+
+def test_work_in_review_that_was_gone_for_an_hour_needs_a_person_again(world):
+    hand_back(world.agent_on(world.add_issue("A-1")))
+    world.advance(1)
+    card = world.issues.pop("A-1")
+    world.advance(3600)
+    assert not status_of(world.tasks["A-1"], ()).needs_you
+    world.issues["A-1"] = card
+    world.advance(100)
+    assert status_of(world.tasks["A-1"], ()).needs_you and world.phase("A-1") == "review"
+
+
+def test_a_cancelled_issue_that_was_gone_for_a_while_stays_parked(world):
+    world.command("cancel", world.add_issue("A-1"))
+    world.advance(3)
+    card, cause = world.issues.pop("A-1"), world.tasks["A-1"].cause
+    world.advance(90)
+    assert world.phase("A-1") == "closed"
+    world.issues["A-1"] = card
+    world.advance(20)
+    assert (world.phase("A-1"), world.tasks["A-1"].cause, world.agents()) == ("parked", cause, [])
+
+
+@pytest.mark.parametrize(("title", "generation"), [("Translate our manual", 1), ("Fix the login form's bug", 0)])
+def test_a_card_that_changes_unseen_is_a_new_issue_unless_it_was_reworded(world, title, generation):
+    card = {"title": "Fix the login bug", "description": "Old text", "created_at": "1"}
+    hand_back(world.agent_on(world.add_issue("A-1", **card)))
+    world.advance(1)
+    world.add_issue("A-1", title=title, description="New text", created_at="2")
+    world.advance(10)
+    spec = world.agent_on("A-1").spec
+    assert (spec.owner.generation, spec.conversation is None) == (generation, bool(generation))
+
+
+def test_a_move_that_is_noticed_between_turns_puts_nothing_on_the_reviewed_branch(world):
+    hand_back(world.agent_on(world.add_issue("A-1")))
+    world.advance(1)
+    reviewed = world.tasks["A-1"].slot(0).submission
+    world.person_moves("A-1", "Todo")
+    world.advance(2)
+    agent = world.agent_on("A-1")
+    world.set_state("A-1", "Backlog")
+    agent.finishes_turn()
+    world.advance(3)
+    assert not agent.stop.hands_back
+    assert (world.phase("A-1"), world.tasks["A-1"].slot(0).submission) == ("queued", reviewed)
+
+
+def test_a_run_that_follows_a_failed_move_is_not_told_of_a_send_back(world):
+    agent = world.agent_on(world.add_issue("A-1"))
+    world.move_error = "503"
+    agent.hands_off()
+    agent.is_killed()
+    world.advance(30)
+    assert not world.agent_on("A-1").spec.sent_back
+
+
+def test_a_message_during_a_check_that_outlasts_its_call_comes_once(world):
+    agent = world.agent_on(world.add_issue("A-1"))
+    agent.checks_by_itself = False
+    agent.hands_off()
+    world.advance(50)
+    world.command("say", "A-1", "USE TABS")
+    waiting = world.tasks["A-1"].messages[0]
+    agent.checked = Checked(1, waiting.text, "messages", heard=waiting.number)
+    agent.report()
+    world.advance(10)
+    agent.fails("overloaded")
+    world.advance(30)
+    assert sum("USE TABS" in message.text for message in world.agent_on("A-1").heard) == 1
 
 
 def test_a_dependent_starts_with_its_finished_blockers_work_once_that_is_home_and_never_a_cancelled_ones(world):

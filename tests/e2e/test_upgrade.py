@@ -1,6 +1,7 @@
 """What the last release stored and left running goes on under this code."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -40,12 +41,13 @@ def test_history_traces_parks_messages_reviews_and_a_live_run_all_go_on(make_rig
     until("four finished runs", lambda: len(finished_runs(rig)) == 4)
     until("a removal", lambda: not workspace_of(rig, done).exists())
     history, reviewed = finished_runs(rig), git(rig.repo, "rev-parse", f"lorenz/{accepted}")
+    old_agent = rig.events("prompt", live)[0]["pid"]
     assert rig.run("stop", "--keep-runs").returncode == 0
 
     rig.lorenz, ledger = this_code, rig.state_folder / "ledger.db"
     stored = ledger.read_bytes()
     phases = {row["identifier"]: row["phase"] for row in as_json(rig, "list")["issues"]}
-    assert phases == {sent_back: "review", accepted: "review", stopped: "parked", live: "working"}
+    assert phases == {done: "closed", sent_back: "review", accepted: "review", stopped: "parked", live: "working"}
     assert ledger.read_bytes() == stored, "a command that only reads has migrated the ledger"
 
     rig.serve()
@@ -64,11 +66,26 @@ def test_history_traces_parks_messages_reviews_and_a_live_run_all_go_on(make_rig
     until("the send-back", lambda: len(rig.events("tool", sent_back)) == 2)
     reaches(rig, sent_back, "review")
     assert printed(rig, sent_back)[-1] == git(rig.repo, "show", f"lorenz/{sent_back}:draft.txt") == "draft"
-    assert len(rig.events("session/load")) == 1
 
-    (agent,) = {turn["pid"] for turn in rig.events("prompt", live)}
-    assert alive(agent)
     rig.open_gate("go")
     removed(rig, live)
-    assert {turn["pid"] for turn in rig.events("prompt", live)} == {agent}
+    assert not alive(old_agent) and len(rig.events("session/load")) == 2  # The send-back's, and the live run's.
     assert git(rig.repo, "ls-tree", "--name-only", f"lorenz/{live}", "four") == "four"
+
+
+def test_a_dry_run_migrates_nothing_and_issues_without_a_workspace_are_remembered(make_rig, last_release):
+    rig = project(make_rig)
+    this_code, rig.lorenz = rig.lorenz, last_release
+    in_review, finished = rig.issue(1, "commit touch one", "done Review"), rig.issue(2, "commit touch two", "done")
+    assert rig.start("--once").wait(60) == 0
+    shutil.rmtree(workspace_of(rig, in_review))
+    (rig.board / f"{finished}.md").unlink()
+    for rig.lorenz, flags in ((this_code, ["--dry-run"]), (last_release, [])):
+        assert rig.start("--once", *flags).wait(60) == 0
+
+    rig.lorenz = this_code
+    new_card = rig.issue(2, "sh touch other", "done Review", title="Another job")
+    rig.serve()
+    until("its branch is named", lambda: f"lorenz/{in_review}" in reaches(rig, in_review, "review")["detail"])
+    files = git(rig.repo, "ls-tree", "--name-only", reaches(rig, new_card, "review")["commit"]).split()
+    assert "other" in files and "two" not in files

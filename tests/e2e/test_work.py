@@ -140,6 +140,24 @@ def test_a_dependent_has_its_blockers_code_and_parks_if_that_conflicts(make_rig)
     assert "README" in reaches(rig, third, "parked")["detail"] and not rig.events("prompt", third)
 
 
+def test_work_that_no_hand_off_committed_is_named_and_holds_up_a_dependent(make_rig):
+    rig = project(make_rig)
+    first = rig.issue(1, "sh echo x > feature", "wait never")
+    rig.serve()
+    until("an agent that waits", lambda: rig.events("waiting"))
+    assert rig.run("move", first, "Review").returncode == 0
+    assert "work that was not committed" in reaches(rig, first, "review")["detail"]
+    second = blocked_by(rig, first, 2, "sh cat feature", "done Review")
+    assert rig.run("move", first, "Done").returncode == 0
+    detail = reaches(rig, second, "parked")["detail"]
+    (saved,) = git(rig.repo, "for-each-ref", "--format=%(refname)", "refs/lorenz/saved").split()
+    assert saved in detail and not rig.events("prompt", second)
+    git(rig.repo, "merge", saved)
+    assert rig.run("retry", second).returncode == 0
+    reaches(rig, second, "review")
+    assert printed(rig, second) == ["x"]
+
+
 def test_the_work_of_a_killed_session_comes_home(make_rig):
     rig = project(make_rig, {"agent": {"max_retry_backoff_ms": 60_000}})
     name = rig.issue(1, "commit touch app", "wait never")
@@ -166,6 +184,18 @@ def test_a_new_card_under_an_old_number_inherits_nothing(make_rig):
     assert printed(rig, name)[1] == "README" and "old table" not in rig.events("prompt")[-1]["text"]
     assert (files_on(rig), files_on(rig, row["branch"])) == ({"old"}, {"new"})
     assert "old-words" not in rig.run("logs", name).stdout and not rig.events("session/load")
+
+
+def test_a_card_that_was_replaced_between_two_starts_inherits_nothing(make_rig):
+    rig = project(make_rig)
+    card = rig.issue(1, "sh touch old", "done Review")
+    assert rig.start("--once").wait(60) == 0
+    (rig.board / f"{card}.md").rename(rig.root / "deleted.md")
+    rig.issue(1, "sh touch new", "done Review", title="Another job")
+    assert rig.start("--once").wait(60) == 0
+    (listing,) = as_json(rig, "list")["issues"]
+    files = git(rig.repo, "ls-tree", "--name-only", listing["commit"]).split()
+    assert "new" in files and "old" not in files and not rig.events("session/load")
 
 
 def test_two_projects_with_the_same_card_keep_their_own_folders_traces_and_branches(make_rig):

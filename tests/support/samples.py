@@ -11,7 +11,8 @@ AGENTS = {kind: AgentRecord(kind=kind, bridge_command=f"{kind}-acp") for kind in
 
 def issue(name="A-1", state="Todo", **fields):
     fields.setdefault("state_type", STATE_TYPES.get(state, "backlog"))
-    return Issue(id=name, identifier=name, title=f"Title of {name}", state=state, **fields)
+    fields.setdefault("title", f"Title of {name}")
+    return Issue(id=name, identifier=name, state=state, **fields)
 
 
 def profile(**fields):

@@ -93,9 +93,9 @@ def _poll(draft: Draft) -> None:
 
 def _is_idle(state: State, task: Task) -> bool:
     """There may be thousands of these. If one becomes active, a poll lists it."""
-    if task.phase in ("working", "parked") or task.missing or task.issue.id in state.polling.candidates:
+    if task.phase in ("working", "parked") or task.issue.id in state.polling.candidates:
         return False
-    return task.phase == "review" or unwanted(task.issue, state.workflow.tracker) is not None
+    return task.phase == "review" or (not task.missing and unwanted(task.issue, state.workflow.tracker) is not None)
 
 
 def _refresh_idle_tasks(draft: Draft) -> None:

@@ -26,7 +26,7 @@ def run_spec(state: State, run: Run) -> RunSpec:
         checkout=_checkout(state, workflow, run.issue, owner, run.slot, run.size, run.number),
         conversation=slot.conversation if is_same_agent else None,
         heard=slot.heard,
-        sent_back=slot.submission is not None,
+        sent_back=slot.sent_back,
     )
 
 

@@ -70,10 +70,10 @@ def _lost(draft: Draft, run: Run, job: EndedJob) -> Ending:
 
 def _pass_on_conversation(draft: Draft, run: Run, ending: Ending, progress: Progress) -> None:
     """A message that is in a conversation which is dropped, in no turn that ended well, is given again."""
-    issue_id, slot = run.issue.id, draft.durable.tasks[run.issue.id].slot(run.slot)
+    issue_id, task = run.issue.id, draft.durable.tasks[run.issue.id]
     if ending.outcome == "success":
         messages.mark_delivered(draft, issue_id, run.slot, run.heard)
-    has_handed_off = slot.finished or bool(run.stop and run.stop.hands_back)
+    has_handed_off = task.slot(run.slot).finished or task.handed_back or bool(run.stop and run.stop.hands_back)
     if not progress.turns_started:
         # It passes on the conversation that it was given, unless that may be what made it fail.
         is_suspect = progress.executor_pid and ending.outcome in ("failed", "stalled")
@@ -99,7 +99,7 @@ def _pass_on_work(draft: Draft, run: Run, ending: Ending, progress: Progress, re
     if moved_it_unchecked and not task.slot(run.slot).finished:
         commit = result.work.commit if result.work else None
         submission = Submission(slot=run.slot, commit=commit, verified=False, state=run.issue.state)
-        draft.change_slot(issue_id, run.slot, submission=submission)
+        draft.change_slot(issue_id, run.slot, submission=submission, sent_back=False)
     after_run = result.owes_after_run and "after_run" in workflow.hooks.scripts
     if after_run or (result.owes_work and workflow.workspace.repo):
         wrap_up = WrapUp(

@@ -31,6 +31,7 @@ SLOT_FINISHED = {
     "message": "Your work is handed in. Other agents have this issue too, and Lorenz changes its status when the last "
     "has finished. End your turn now.",
 }
+MESSAGES_CAME = "messages arrived during the check. Act on them, then call {tool} again."
 REFUSALS = {
     "messages": "read these messages first. Act on them, then call {tool} again.",
     "commit": "your work could not be handed in. Fix this, then call {tool} again.",
@@ -89,13 +90,16 @@ def on_checked(draft: Draft, run: Run, checked: Checked | None) -> None:
     if verifies and checked.step == "verify":
         kind = "verify_passed" if checked.failure is None else "verify_failed"
         draft.log(kind, f"{issue.identifier} before the move to {handoff.state}", issue.id)
+    if checked.step == "messages" and handoff.caller_left:  # They go into the next prompt, and so does this.
+        _answer(draft, run, _refusal(MESSAGES_CAME.format(tool=handoff.tool)))
+        return
     if checked.failure is not None:
         draft.change_run(run, heard=max(run.heard, checked.heard))
         _answer(draft, run, _refusal(f"{REFUSALS[checked.step].format(tool=handoff.tool)}\n\n{checked.failure}"))
         return
     submission = Submission(slot=run.slot, commit=checked.commit, verified=verifies, state=handoff.state)
     work = checked.work or draft.durable.tasks[issue.id].slot(run.slot).work
-    draft.change_slot(issue.id, run.slot, submission=submission, work=work)
+    draft.change_slot(issue.id, run.slot, submission=submission, sent_back=False, work=work)
     _change(draft, draft.change_run(run, submitted=checked.commit), stage="passed")
     draft.confirm(issue.id)  # A person may have moved it or commented meanwhile, and the move must not pass over that.
 

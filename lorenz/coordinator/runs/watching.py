@@ -65,9 +65,11 @@ def _stop(draft: Draft, run: Run, why: Unwanted, is_own_move: bool) -> None:
     if run.stop:
         return
     draft.log("run_reconciled", f"{run.issue.identifier} {why.word}", run.issue.id)
-    hands_back = is_own_move and handoffs.hands_on(run.issue.state, draft.state.workflow_of(run).tracker)
-    if hands_back:
+    is_handed_on = is_own_move and handoffs.hands_on(run.issue.state, draft.state.workflow_of(run).tracker)
+    if is_handed_on:
         draft.change_task(run.issue.id, handed_back=True)
+    # A move that is only noticed between turns may be a person's, so nothing is committed for it.
+    hands_back = is_handed_on and bool(run.wrote or run.calls)
     outcome: Outcome = "success" if is_own_move else "canceled"
     stop(draft, run, Stop(why.detail, outcome, after_turn=is_own_move, hands_back=hands_back))
 

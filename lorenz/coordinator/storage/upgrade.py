@@ -10,10 +10,11 @@ import msgspec
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
+from lorenz.coordinator.dispatch.locations import location_for
 from lorenz.coordinator.state import HandoffProgress, Job, Notification, Removal, Run, WrapUp
 from lorenz.ledger import tasks as stored_tasks
 from lorenz.model.issue import Issue
-from lorenz.model.messages import IssueMessage
+from lorenz.model.messages import IssueMessage, Stop, ToolResult
 from lorenz.model.runs import THIS_MACHINE, RunRecord, Usage, Worker
 from lorenz.model.settings import Workflow
 from lorenz.model.state_paths import workspace_name
@@ -23,14 +24,17 @@ from lorenz.model.workspaces import Owner, WorkspaceLocation
 
 Rows = dict[str, Any]  # One section of the table `state`, by key.
 
-# The last run of each slot, unless the issue's workspace was removed after it.
+# The last run of each slot, and whether the issue's workspace was removed after it.
 _LAST_RUNS = """
-    SELECT body FROM runs WHERE number IN (
+    SELECT body, EXISTS (
+        SELECT 1 FROM events WHERE issue_id = runs.issue_id AND type = 'workspace_cleanup' AND at >= runs.ended_at
+    ) FROM runs WHERE number IN (
         SELECT max(number) FROM runs WHERE json_extract(body, '$.progress.workspace_path') IS NOT NULL
         GROUP BY issue_id, json_extract(body, '$.slot_index')
-    ) AND (json_extract(body, '$.worker_host') = '' OR NOT EXISTS (
-        SELECT 1 FROM events WHERE issue_id = runs.issue_id AND type = 'workspace_cleanup' AND at >= runs.ended_at
-    )) ORDER BY number"""
+    ) ORDER BY number"""
+# A Session of that version cannot commit at a hand-off, nor give the messages that wait then.
+_UPGRADED = Stop("Lorenz was upgraded", resume=True)
+_CALL_AGAIN = ToolResult({"error": {"message": "Lorenz was upgraded during the check. Call again."}}, is_error=True)
 
 
 class _Retry(Struct, kw_only=True):
@@ -103,15 +107,14 @@ class _Upgrade:
         self._change(issue, slots=slots | {index: slot}, **changes)
 
     def _add_history(self) -> None:
-        """An issue that still has a workspace gets a task. Its first read closes it, if it has been finished."""
+        """An issue's first read closes its task, if it has been finished."""
         tracker, old = self._workflow.tracker, self._old
         in_hand = {row["issue"]["id"] for section in ("runs", "retries", "chores") for row in old[section].values()}
-        for (body,) in self._db.execute(_LAST_RUNS).fetchall():
+        for body, was_removed in self._db.execute(_LAST_RUNS).fetchall():
             run = msgspec.json.decode(body, type=RunRecord)
-            if not (run.ending and (location := self._location_of(run))):
+            if not run.ending:
                 continue
-            if location.folder is None and tracker.is_terminal(run.state):
-                continue
+            location = None if was_removed and run.worker_host else self._location_of(run)
             issue = Issue(
                 id=run.issue_id,
                 identifier=run.issue_identifier,
@@ -120,6 +123,12 @@ class _Upgrade:
                 state=run.state,
                 state_type="started",
             )
+            has_folder = location is not None and location.folder is not None
+            if not has_folder and (was_removed or tracker.is_terminal(run.state)):
+                is_forgotten = issue.id not in {*in_hand, *old["mail"], *self.tasks}
+                if is_forgotten and tracker.provider == "local":  # There another card may get its number.
+                    self._change(issue, phase="closed", cause="it was finished", since=run.ending.at)
+                continue
             index, slot = run.slot_index, Slot(location=location, agent_kind=run.agent_kind)
             self._set_slot(issue, index, slot, size=run.ensemble_size, since=run.ending.at)
             if tracker.is_active(run.state) or tracker.is_terminal(run.state) or issue.id in in_hand:
@@ -128,7 +137,8 @@ class _Upgrade:
                 submission = Submission(slot=index, commit=None, verified=False, state=run.state)
                 slot = replace(slot, submission=submission, finished=True, conversation=run.progress.session_id)
                 self._set_slot(issue, index, slot, phase="review", cause="it was handed back", handed_back=True)
-            if self._workflow.workspace.repo:  # That finds its branch.
+            if self._workflow.workspace.repo:  # That finds its branch, also if the workspace is gone.
+                location = location or location_for(self._workflow, issue.identifier, THIS_MACHINE)
                 self._job_count += 1
                 self._jobs[f"job-{self._job_count}"] = self._wrap_up(issue, location, index, run.ensemble_size, False)
 
@@ -156,10 +166,11 @@ class _Upgrade:
 
     def _add_run(self, row: Rows) -> Run:
         run = convert(row | {"location": row["site"]}, Run)
+        run = replace(run, stop=replace(run.stop, after_turn=False) if run.stop else _UPGRADED)
         if (check := row.get("check")) is not None:
-            stage = "answered" if check["result"] else "passed" if check["passed"] else "checking"
-            fields = check | {"state": check["arguments"]["status"], "stage": "settled" if check["settled"] else stage}
-            run = replace(run, handoff=convert(fields, HandoffProgress))
+            stage = "answered" if check["result"] and not check["settled"] else "settled"
+            handoff = convert(check | {"state": check["arguments"]["status"], "stage": stage}, HandoffProgress)
+            run = replace(run, handoff=replace(handoff, result=handoff.result or _CALL_AGAIN))
         slot = Slot(
             location=run.location,
             earlier_locations=convert(row["earlier_sites"], tuple[WorkspaceLocation, ...]),

@@ -4,6 +4,8 @@ A finished task stays in the ledger but leaves the Coordinator's memory. The act
 may concern it.
 """
 
+from difflib import SequenceMatcher
+
 from msgspec.structs import replace
 
 from actors.wire import Message
@@ -12,11 +14,13 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.events import TasksRecalled
 from lorenz.coordinator.state import LOOKUP, Removal, State
 from lorenz.coordinator.tasks import phases
-from lorenz.model.issue import Issue
+from lorenz.model.issue import Issue, state_key
 from lorenz.model.messages import Fetched, LiveJobs
 from lorenz.model.operator import Command
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.task import IssueSpend, Slot, Task
+
+REWORDED_LIKENESS = 0.5
 
 
 def ids_to_recall(state: State, event: Message) -> set[str]:
@@ -52,8 +56,14 @@ def is_another_card(task: Task, issue: Issue) -> bool:
     has_other_title, has_other_text = old.title != issue.title, old.description != issue.description
     if task.missing:
         return has_other_title or has_other_text
-    # Nobody watches a finished card, so it may have been deleted unseen.
-    return not task.is_open and has_other_title and (has_other_text or not issue.description)
+    # It may have been deleted unseen: when it was finished, or while no daemon ran.
+    if not (has_other_title and (has_other_text or not issue.description)):
+        return False
+    if not task.is_open:
+        return True
+    # Some editors save a card as a new file, so a reworded title is still an edit.
+    is_reworded = SequenceMatcher(None, old.title.casefold(), issue.title.casefold()).ratio() >= REWORDED_LIKENESS
+    return task.phase != "working" and old.created_at is not None and not is_reworded
 
 
 def open_task(draft: Draft, issue: Issue) -> Task:
@@ -65,18 +75,25 @@ def open_task(draft: Draft, issue: Issue) -> Task:
     elif not task.is_open and is_another_card(task, issue):
         draft.log("issue_replaced", f"{issue.identifier} is a new issue under the number of a deleted one", issue.id)
         draft.poll_soon()
+        if draft.state.options.once:  # Its only poll cannot start the card while the old workspace is being removed.
+            draft.change_polling(count=0)
         if task.missing:  # Else its workspace went when it was finished.
             _remove_workspaces(draft, task)
         tasks[issue.id] = Task(issue=issue, generation=task.generation + 1, cause="it has not started", since=draft.now)
     elif not task.is_open:
-        draft.change_task(issue.id, issue=issue, missing=None)
+        draft.change_task(issue.id, issue=issue, missing=None, parked_for=None)
         phases.enter(draft, issue.id, "queued", "it was reopened")
+        if task.parked_for is not None and state_key(issue.state) == state_key(task.issue.state):
+            phases.enter(draft, issue.id, "parked", task.parked_for)
     return tasks[issue.id]
 
 
 def send_back(draft: Draft, task: Task) -> None:
     """The issue is active again, so every slot goes on from where it handed off."""
-    slots = {index: replace(slot, finished=False, attempt=0, retry=None) for index, slot in task.slots.items()}
+    slots = {
+        index: replace(slot, finished=False, sent_back=True, attempt=0, retry=None)
+        for index, slot in task.slots.items()
+    }
     draft.change_task(task.issue.id, handed_back=False, slots=slots)
     draft.log("issue_sent_back", f"{task.issue.identifier} moved to {task.issue.state}", task.issue.id)
 
@@ -91,7 +108,11 @@ def close_finished(draft: Draft, task: Task) -> None:
         draft.log("workspace_cleanup", f"{issue.identifier} terminal", issue.id)
     slots = {
         index: Slot(
-            location=it.location, earlier_locations=it.earlier_locations, submission=it.submission, work=it.work
+            location=it.location,
+            earlier_locations=it.earlier_locations,
+            submission=it.submission,
+            work=it.work,
+            sent_back=bool(it.submission and it.work and it.work.branch),  # A new workspace starts from that.
         )
         for index, it in task.slots.items()
     }
@@ -101,6 +122,7 @@ def close_finished(draft: Draft, task: Task) -> None:
 
 def close_missing(draft: Draft, task: Task) -> None:
     """Its workspace and conversations stay, in case the issue comes back."""
+    draft.change_task(task.issue.id, parked_for=task.cause if task.phase == "parked" else None)
     phases.enter(draft, task.issue.id, "closed", "the tracker no longer has it")
 
 

@@ -35,9 +35,8 @@ def on_moved(draft: Draft, answer: IssueMoved) -> None:
     if not (task and task.is_open):
         return
     if answer.error:
-        parking.park(
-            draft, task.issue.id, f"its work is done, but it could not be moved to {request.state}: {answer.error}"
-        )
+        cause = f"its work is done, but it could not be moved to {request.state}: {answer.error}"
+        parking.park(draft, task.issue.id, f"{cause}. `lorenz move {task.issue.identifier} STATE` names another state")
     else:
         draft.change_task(task.issue.id, handed_back=True)
         draft.confirm(task.issue.id)

@@ -11,6 +11,7 @@ from lorenz.model.settings import TrackerSettings
 from lorenz.model.task import Task
 
 MISSING_MS = 60_000  # A rebase or a sync takes a card away for a moment.
+MISSING_IN_REVIEW_MS = 3 * 86_400_000  # No poll lists it when it comes back, so it is looked for.
 UNLISTED_MS = 60_000
 
 
@@ -43,7 +44,7 @@ def _reconcile_open(draft: Draft, task: Task, reading: Reading, tracker: Tracker
     if not applies or isinstance(reading, str):
         return
     if reading is None and task.missing is None:
-        draft.change_task(issue_id, missing=draft.timer(MISSING_MS))
+        draft.change_task(issue_id, missing=draft.timer(MISSING_IN_REVIEW_MS if task.phase == "review" else MISSING_MS))
     task = draft.durable.tasks[issue_id]
     if not runs and not state.is_wrapping_up(issue_id):
         _reconcile_idle(draft, task, reading, is_replaced)
