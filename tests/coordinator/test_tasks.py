@@ -108,6 +108,15 @@ def test_an_ensemble_moves_when_its_last_slot_has_handed_off(world):
     assert "the branches b-0, b-1, b-2" in world.why("A-1").detail
 
 
+def test_an_ensemble_that_is_sent_back_to_one_agent_goes_on_in_that_slots_workspace(world):
+    for agent in world.agents(world.add_issue("A-1", labels=("ensemble:2",))):
+        hand_back(agent)
+    world.advance(1)
+    world.add_issue("A-1", labels=())
+    world.advance(6)
+    assert world.agent_on("A-1").spec.location.workspace == "/workspaces/A-1/0"
+
+
 def test_an_ensemble_is_not_finished_while_one_slot_wants_a_review(world):
     world.add_issue("A-1", labels=("ensemble:2",))
     first, second = world.agents()

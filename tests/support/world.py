@@ -446,7 +446,7 @@ class World:
         if self.unreachable and not isinstance(job, NotifySpec):
             ending = Ending("failed", self.now, "no route to the host", interrupted=True)
         elif isinstance(job, RemovalSpec):
-            hosts = [agent.spec.worker.host for agent in self.agents(job.issue.id)]
+            hosts = [agent.spec.worker.host for agent in self.agents(job.issue.id) if agent.spec.owner == job.owner]
             assert job.worker.host not in hosts, "removed a workspace under an agent"
             self.workspaces.discard(job.issue.identifier)
             self.jobs_done.append(("removal", job.location.folder))

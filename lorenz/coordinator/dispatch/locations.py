@@ -21,6 +21,12 @@ def location_for(workflow: Workflow, identifier: str, worker: Worker, slot: int 
     return WorkspaceLocation(worker, root, folder, folder if slot is None else posixpath.join(folder, str(slot)))
 
 
+def goes_on_in_subfolder(slot: Slot) -> bool:
+    """Its work and conversation stay where they are when its ensemble shrinks to one."""
+    location = slot.location
+    return bool(slot.conversation and location and location.folder not in (None, location.workspace))
+
+
 def earlier_locations(slot: Slot, now_at: WorkspaceLocation, is_disposable: bool) -> tuple[WorkspaceLocation, ...]:
     visited = (*slot.earlier_locations, slot.location) if slot.location else ()
     elsewhere = (each for each in visited if (each.worker.host, each.folder) != (now_at.worker.host, now_at.folder))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.dispatch import accounts
 from lorenz.coordinator.dispatch.gates import Occupancy, first_refusal, plan
-from lorenz.coordinator.dispatch.locations import earlier_locations, location_for
+from lorenz.coordinator.dispatch.locations import earlier_locations, goes_on_in_subfolder, location_for
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import Reading, Reservation, Run, State, WorkspaceJob, WrapUp, slot_key
 from lorenz.coordinator.tasks import lifecycle, phases
@@ -153,11 +153,9 @@ def _drop_postponed_jobs(draft: Draft, run: Run) -> None:
 
 def _claim(draft: Draft, issue: Issue, index: int, size: int, worker: Worker) -> None:
     workflow, durable, task = draft.state.workflow, draft.durable, lifecycle.open_task(draft, issue)
-    has_subfolder = size > 1 or workflow.worker.runs_per_worker > 1
-    slot, location = (
-        task.slot(index),
-        location_for(workflow, issue.identifier, worker, index if has_subfolder else None),
-    )
+    slot = task.slot(index)
+    has_subfolder = size > 1 or workflow.worker.runs_per_worker > 1 or goes_on_in_subfolder(slot)
+    location = location_for(workflow, issue.identifier, worker, index if has_subfolder else None)
     draft.change_totals(runs=durable.totals.runs + 1)
     run = Run(
         id=f"run-{durable.totals.runs}",
