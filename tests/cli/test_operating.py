@@ -56,7 +56,7 @@ def test_an_operator_follows_an_issue_and_reads_it_after_the_daemon_is_gone(quic
     assert json.loads(shown(rig.run("pause", "--json")))["ok"]
     assert "lorenz resume" in shown(rig.run("why"))
     assert completions(rig, "lorenz retry bo") == [name]
-    rig.issue(1, status="Done")
+    rig.set_status(name, "Done")
     until("the cleanup", lambda: not workspace.exists())
     shown(rig.run("stop"))
     assert follower.poll() is None

@@ -51,7 +51,7 @@ def test_hooks_run_in_order_and_a_title_stays_text(lorenz):
         rig.issue(1, "wait go", title="it's $(echo not run); `true`")
         rig.serve()
         until("an agent", lambda: rig.events("waiting"))
-        rig.issue(1, status="Done")
+        rig.set_status("BOARD-1", "Done")
         until("all hooks", lambda: len(note.read_text().splitlines()) == 4)
         lines = note.read_text().splitlines()
         assert lines == ["after_create", "it's $(echo not run); `true`", "after_run", "before_remove"], lines

@@ -100,7 +100,7 @@ def test_a_run_that_ends_while_no_daemon_runs_is_recorded_once_with_its_usage(ma
     kill_daemon(rig)
     rig.open_gate("down")
     until("nothing is left", lambda: not rig.processes(), 30)
-    rig.issue(1, status="Review")
+    rig.set_status("BOARD-1", "Review")
     for _ in range(2):
         rig.serve()
         runs = until("the run", lambda: finished(rig))

@@ -119,8 +119,8 @@ def work(slot):
     [
         (1, WrapUpResult(True, False, work(1)), WrapUpResult(True, False, work(1))),
         (1, WrapUpResult(True, False, work(0)), WrapUpResult(True, True, None)),
-        (1, RemovalResult((work(0),), True), None),
-        (None, RemovalResult((work(0), work(1)), True), RemovalResult((work(0), work(1)), True)),
+        (1, RemovalResult((work(0),)), None),
+        (None, RemovalResult((work(0), work(1))), RemovalResult((work(0), work(1)))),
         (None, WrapUpResult(work=work(0)), None),
     ],
 )

@@ -83,7 +83,7 @@ def test_the_official_client_uses_the_tools_while_services_are_killed(make_rig):
     asyncio.run(use_tools())
 
     assert rig.card("BOARD-1").count("outlived") == 3
-    rig.issue(1, status="Done")
+    rig.set_status("BOARD-1", "Done")
     rig.open_gate("go")  # So soon after its write, the move may pass for the agent's, which then gets to end its turn.
     until("the token dies with its run", lambda: rig.http("/mcp", {"id": 1, "method": "ping"}, headers)[0] == 401)
 
