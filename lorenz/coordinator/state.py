@@ -51,6 +51,7 @@ class HandoffProgress(Struct, frozen=True, kw_only=True):
     patience: Timer  # The caller's.
     stage: Literal["checking", "passed", "answered", "settled"] = "checking"
     result: ToolResult | None = None
+    heard: int = 0  # The number of the last message in `result`.
     caller_left: bool = False
     replaced: tuple[str, ...] = ()  # Earlier calls that may still be asking.
 

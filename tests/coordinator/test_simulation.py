@@ -8,7 +8,7 @@ from lorenz.model.messages import EndedJob
 from lorenz.model.runs import Progress
 from tests.support.simulation import simulate
 
-SEEDS = range(40)
+SEEDS = [*range(40), 154, 841, 1532]  # The last three each reach a rare order of events.
 
 
 @pytest.mark.parametrize("seed", [*SEEDS[:8], *(pytest.param(seed, marks=pytest.mark.slow) for seed in SEEDS[8:])])

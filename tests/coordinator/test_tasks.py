@@ -7,7 +7,7 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.tasks import phases
 from lorenz.model.issue import Blocker
 from lorenz.model.jobs import RemovalSpec, WrapUpSpec
-from lorenz.model.messages import Checked
+from lorenz.model.messages import Checked, Handoff
 from lorenz.model.settings import Hooks, WorkerSettings, WorkspaceSettings
 from lorenz.model.task_status import status_of
 from lorenz.model.workspaces import FinishedBlocker
@@ -299,6 +299,27 @@ def test_a_message_during_a_check_that_outlasts_its_call_comes_once(world):
     agent.fails("overloaded")
     world.advance(30)
     assert sum("USE TABS" in message.text for message in world.agent_on("A-1").heard) == 1
+
+
+def test_a_message_in_a_refusal_that_the_agent_never_got_comes_once(world):
+    agent = world.agent_on(world.add_issue("A-1"))
+    world.command("say", "A-1", "USE TABS")
+    world.step("web", Handoff(agent.spec.id, "call", "local_update_status", {"status": "Review"}, "Review"))
+    world.settle()
+    agent.fails("overloaded")
+    world.advance(30)
+    assert " ".join(texts(world.agent_on("A-1"))).count("USE TABS") == 1
+
+
+def test_a_message_outlasts_a_last_turn_that_is_cut_short(world):
+    agent = world.agent_on(world.add_issue("A-1"))
+    agent.hands_off()
+    world.command("say", "A-1", "use tabs")
+    assert "use tabs" in agent.hands_off().payload["error"]["message"]
+    world.command("cancel", "A-1")
+    world.faults.forgetting = 1
+    world.person_moves("A-1", "Todo")
+    assert texts(world.agent_on("A-1")) == ["use tabs"]
 
 
 def test_a_dependent_starts_with_its_finished_blockers_work_once_that_is_home_and_never_a_cancelled_ones(world):

@@ -253,6 +253,7 @@ class Storm:
         assert {task.phase for task in world.tasks.values()} <= {"review", "closed", "queued"}, "a task never settled"
         for name, texts in world.conversations.items():
             heard = Counter(re.findall(r"<\d+>", " ".join(texts)))
+            heard -= Counter(re.findall(r"<\d+>", " ".join(world.told_off_the_record)))
             assert max(heard.values(), default=0) <= 1, f"{name} heard {heard.most_common(1)} twice"
         assert not world.pool.machines, f"machines were left running: {list(world.pool.machines)}"
         recorded = Counter(run.id for run in world.history)

@@ -162,6 +162,8 @@ class Session:
             self.answers.append(result := answers[0].result)
             if result and result.is_error:
                 world.conversations[self.conversation].append(result.payload["error"]["message"])
+                if world.disk_full:
+                    world.told_off_the_record.append(result.payload["error"]["message"])
             world.post("web", m.COORDINATOR, m.CallEnded(self.spec.id, call.call, wrote=True))
         world.settle()
         return self.answers[-1] if self.answers[count:] else None
@@ -216,6 +218,7 @@ class World:
         self.issues, self.unreadable, self.tracker_error, self.fetches = {}, {}, None, []
         self.workspaces, self.jobs_done, self.job_specs, self.unreachable = set(), [], [], False
         self.conversations, self.thought_over = {}, defaultdict(list)  # The latter: by slot, in turns that ended well.
+        self.told_off_the_record = []  # While the ledger could not be written, so a restart forgets it.
         self.tasks, self.move_error = {}, None  # The ledger's, finished ones too.
         self.comments, self.posted = {}, {}
         self.live, self.ended, self.sessions = {}, {}, []

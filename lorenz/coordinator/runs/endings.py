@@ -71,8 +71,6 @@ def _lost(draft: Draft, run: Run, job: EndedJob) -> Ending:
 def _pass_on_conversation(draft: Draft, run: Run, ending: Ending, progress: Progress) -> None:
     """A message that is in a conversation which is dropped, in no turn that ended well, is given again."""
     issue_id, task = run.issue.id, draft.durable.tasks[run.issue.id]
-    if ending.outcome == "success":
-        messages.mark_delivered(draft, issue_id, run.slot, run.heard)
     has_handed_off = task.slot(run.slot).finished or task.handed_back or bool(run.stop and run.stop.hands_back)
     if not progress.turns_started:
         # It passes on the conversation that it was given, unless that may be what made it fail.

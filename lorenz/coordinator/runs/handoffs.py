@@ -59,8 +59,9 @@ def on_handoff(draft: Draft, request: Handoff) -> None:
     elif handoff is None or handoff.call != request.call:
         _begin(draft, run, request)
     elif handoff.result and not handoff.caller_left:
-        _change(draft, run, stage="settled")
+        _change(draft, draft.change_run(run, heard=max(run.heard, handoff.heard)), stage="settled")
         draft.reply(HandoffAnswer(handoff.result))
+        send_orders(draft, run.id)
     elif handoff.caller_left or handoff.patience.is_due(draft.now):
         _change(draft, run, caller_left=True)
         draft.reply(HandoffAnswer(ToolResult(STILL_RUNNING)))
@@ -90,11 +91,8 @@ def on_checked(draft: Draft, run: Run, checked: Checked | None) -> None:
     if verifies and checked.step == "verify":
         kind = "verify_passed" if checked.failure is None else "verify_failed"
         draft.log(kind, f"{issue.identifier} before the move to {handoff.state}", issue.id)
-    if checked.step == "messages" and handoff.caller_left:  # They go into the next prompt, and so does this.
-        _answer(draft, run, _refusal(MESSAGES_CAME.format(tool=handoff.tool)))
-        return
     if checked.failure is not None:
-        draft.change_run(run, heard=max(run.heard, checked.heard))
+        _change(draft, run, heard=checked.heard)
         _answer(draft, run, _refusal(f"{REFUSALS[checked.step].format(tool=handoff.tool)}\n\n{checked.failure}"))
         return
     submission = Submission(slot=run.slot, commit=checked.commit, verified=verifies, state=handoff.state)
@@ -194,12 +192,13 @@ def on_tick(draft: Draft, run_id: str) -> None:
 
 
 def settle(draft: Draft, run: Run) -> None:
-    """A refusal that its caller never got becomes a message, as it may hold messages itself."""
+    """A refusal that its caller never got becomes a message. The messages that it held still wait by themselves."""
     handoff = run.handoff
     if handoff and handoff.stage == "answered" and handoff.result:
         _change(draft, run, stage="settled", caller_left=True)
-        if handoff.result.is_error:
-            messages.post(draft, run.issue.id, Comment(draft.now, "lorenz", _text(handoff.result.payload)), run.slot)
+        refusal = _refusal(MESSAGES_CAME.format(tool=handoff.tool)) if handoff.heard else handoff.result
+        if refusal.is_error:
+            messages.post(draft, run.issue.id, Comment(draft.now, "lorenz", _text(refusal.payload)), run.slot)
 
 
 def _change(draft: Draft, run: Run, **changes: Any) -> None:

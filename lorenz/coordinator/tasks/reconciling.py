@@ -62,6 +62,7 @@ def _on_found(draft: Draft, before: Task, issue: Issue, tracker: TrackerSettings
         draft.change_task(issue.id, handed_back=True)  # The move was made, and its answer lost.
     if tracker.is_active(issue.state) and task.handed_back:
         lifecycle.send_back(draft, draft.durable.tasks[issue.id])
+    if tracker.is_active(issue.state) and (task.handed_back or task.phase == "review"):
         phases.settle(draft, issue.id, f"it was sent back to {issue.state}")
     if not unwanted(issue, tracker):
         parking.enforce_budget(draft, draft.durable.tasks[issue.id])
