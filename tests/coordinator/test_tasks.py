@@ -5,14 +5,15 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.tasks import phases
+from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker
 from lorenz.model.jobs import RemovalSpec, WrapUpSpec
-from lorenz.model.messages import Checked, Handoff
+from lorenz.model.messages import COORDINATOR, Checked, Handoff
 from lorenz.model.settings import Hooks, WorkerSettings, WorkspaceSettings
 from lorenz.model.task_status import status_of
 from lorenz.model.workspaces import FinishedBlocker
 from tests.support.samples import workflow
-from tests.support.world import World
+from tests.support.world import Faults, World
 
 
 @pytest.fixture
@@ -216,6 +217,22 @@ def test_another_card_under_a_number_that_was_gone_is_a_new_issue(world, old_sta
     new = world.agent_on("A-1")
     assert (new.spec.owner.generation, new.spec.conversation, new.spec.sent_back, new.heard) == (1, None, False, [])
     assert [job.owner.generation for job in world.job_specs if isinstance(job, RemovalSpec)] == [0]
+
+
+@pytest.mark.parametrize("old_state", ["Review", "Done"])
+@pytest.mark.parametrize("is_replaced", [True, False])
+@pytest.mark.parametrize("seed", range(20))
+def test_once_starts_a_card_that_is_active_again_in_whatever_order_its_reads_come(world, old_state, is_replaced, seed):
+    hand_back(world.agent_on(world.add_issue("A-1", description="old", created_at="1")), old_state)
+    world.advance(10)
+    if is_replaced:
+        world.issues["A-1"] = replace(world.issues["A-1"], title="Another job", description="new", created_at="2")
+    world.set_state("A-1", "Todo")
+    world.options, world.faults = Options(once=True), Faults(delay=0.3)
+    world.last_to[COORDINATOR] = 0  # Job lists come in order, as they do over ZeroMQ.
+    world.random.seed(seed)
+    world.start().advance(60)
+    assert (world.exit_status, world.agent_on("A-1").spec.owner.generation) == (None, int(is_replaced))
 
 
 def test_the_same_card_that_comes_back_much_later_goes_on_where_it_was(world):

@@ -53,16 +53,18 @@ def on_tick(draft: Draft) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    # The only poll of `--once` waits until what a crash left has been tidied, or it would start nothing.
-    too_early = (
-        state.options.once and not (state.polling.count or state.options.dry_run) and bool(state.busy_workspaces())
-    )
-    if POLL not in state.questions and state.polling.next.is_due(draft.now) and not too_early:
+    if POLL not in state.questions and state.polling.next.is_due(draft.now) and not _is_too_early(state):
         _poll(draft)
     if state.next_idle_read.is_due(draft.now) and not state.options.dry_run:
         _refresh_idle_tasks(draft)
     if LOOKUP not in state.questions and (state.to_confirm or state.to_refresh):
         _look_up(draft)
+
+
+def _is_too_early(state: State) -> bool:
+    """The only poll of `--once` waits for the jobs that hold workspaces, or it could not start their issues."""
+    options = state.options
+    return options.once and not (state.polling.count or options.dry_run) and bool(state.busy_workspaces())
 
 
 def on_fetched(draft: Draft, answer: Fetched) -> None:
@@ -109,6 +111,9 @@ def _on_polled(draft: Draft, question: Fetch, answer: Fetched) -> None:
     state = draft.state
     if question.tracker != state.workflow.tracker or state.loading:
         draft.poll_soon()  # The answer is for a workflow that is no longer in force.
+        return
+    if _is_too_early(state):
+        draft.poll_soon()  # A job began while the tracker was asked.
         return
     if state.polling.next != Timer():
         draft.change_polling(next=draft.timer(state.workflow.poll_interval_ms))
