@@ -49,5 +49,5 @@ def _give_up(question: Question) -> Message | None:
         case MoveIssue(id=id) if question.repeats >= READ_PATIENCE:
             return IssueMoved(id, error)
         case CallTool(id=id) if question.repeats >= READ_PATIENCE:
-            return ToolResult({"error": {"message": f"outcome unknown: {error}"}}, is_error=True, call=id)
+            return replace(ToolResult.failure(f"outcome unknown: {error}"), call=id)
     return None

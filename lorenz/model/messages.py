@@ -141,6 +141,10 @@ class ToolResult(Message, frozen=True):
     is_error: bool = False
     call: str = ""  # The CallTool's id.
 
+    @classmethod
+    def failure(cls, message: str, **details: Any) -> "ToolResult":
+        return cls({"error": {"message": message, **details}}, is_error=True)
+
 
 class DescribeMove(Message, frozen=True):
     """-> MoveDescribed. Which issue would this call move, and to which state? It changes nothing."""

@@ -3,7 +3,6 @@
 import hashlib
 import secrets
 import time
-from typing import Any
 
 import msgspec
 import orjson
@@ -105,14 +104,18 @@ class Mcp(Route):
         try:
             listed = await self._tools(tracker)
             if (tool := next((tool for tool in listed.tools if tool.name == name), None)) is None:
-                return _failure(f'Unsupported tool: "{name}".', supportedTools=[tool.name for tool in listed.tools])
+                return ToolResult.failure(
+                    f'Unsupported tool: "{name}".', supportedTools=[tool.name for tool in listed.tools]
+                )
             wrote = not tool.read_only
             result = await self._hand_off(grant, tracker, call, name, arguments) if tool.moves else None
             message = CallTool(call, listed.incarnation, tracker, grant.issue_id, name, arguments)
             result = result or await self._ask(TRACKER, message, ToolResult)
         except Unanswered as silence:
             if wrote:
-                return _failure(f"outcome unknown: {silence}. Check whether {name} took effect before you repeat it.")
+                return ToolResult.failure(
+                    f"outcome unknown: {silence}. Check whether {name} took effect before you repeat it."
+                )
             return _not_run(silence)
         finally:
             self.peers.link.send(COORDINATOR, CallEnded(grant.run or "", call, wrote))
@@ -173,9 +176,5 @@ def _tool_reply(result: ToolResult) -> Json:
     return {"content": [{"type": "text", "text": text}], "isError": result.is_error}
 
 
-def _failure(message: str, **details: Any) -> ToolResult:
-    return ToolResult({"error": {"message": message, **details}}, is_error=True)
-
-
 def _not_run(silence: Unanswered) -> ToolResult:
-    return _failure(f"{silence}. Nothing was changed; try again.")
+    return ToolResult.failure(f"{silence}. Nothing was changed; try again.")

@@ -214,7 +214,7 @@ def _answer(draft: Draft, run: Run, result: ToolResult) -> None:
 
 
 def _refusal(why: str) -> ToolResult:
-    return ToolResult({"error": {"message": f"The status was not changed: {why}"}}, is_error=True)
+    return ToolResult.failure(f"The status was not changed: {why}")
 
 
 def _text(failure: Any) -> str:

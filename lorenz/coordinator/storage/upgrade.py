@@ -34,7 +34,7 @@ _LAST_RUNS = """
     ) ORDER BY number"""
 # A Session of that version cannot commit at a hand-off, nor give the messages that wait then.
 _UPGRADED = Stop("Lorenz was upgraded", resume=True)
-_CALL_AGAIN = ToolResult({"error": {"message": "Lorenz was upgraded during the check. Call again."}}, is_error=True)
+_CALL_AGAIN = ToolResult.failure("Lorenz was upgraded during the check. Call again.")
 
 
 class _Retry(Struct, kw_only=True):
