@@ -60,9 +60,9 @@ def _on_found(draft: Draft, before: Task, issue: Issue, tracker: TrackerSettings
             parking.unpark(draft, issue.id, f"moved to {issue.state}")
     if not tracker.is_active(issue.state) and draft.state.is_ready_to_move(task):
         draft.change_task(issue.id, handed_back=True)  # The move was made, and its answer lost.
-    if tracker.is_active(issue.state) and task.handed_back:
-        lifecycle.send_back(draft, draft.durable.tasks[issue.id])
     if tracker.is_active(issue.state) and (task.handed_back or task.phase == "review"):
+        if task.handed_back:
+            lifecycle.send_back(draft, draft.durable.tasks[issue.id])
         phases.settle(draft, issue.id, f"it was sent back to {issue.state}")
     if not unwanted(issue, tracker):
         parking.enforce_budget(draft, draft.durable.tasks[issue.id])
