@@ -19,7 +19,7 @@ from lorenz.cli.top.app import TopApp
 from lorenz.cli.top.view import Meter, rows_of
 from lorenz.model.snapshot import IssueRef, Retrying, Waiting
 from lorenz.model.task_status import TaskStatus
-from tests.support.projects import edit_status, project
+from tests.support.projects import project
 from tests.support.records import snapshot
 from tests.support.rig import alive, until
 from tests.support.stage import ask, choices, linked_board, stage_agent
@@ -148,7 +148,7 @@ def test_work_in_review_and_a_malformed_card_need_a_person(make_rig):
         assert "0 backlog" in screen_text(app) and "not verified" not in screen_text(app)
         await pilot.press("1", "f")
         await see(app, "it waits for a person in Review", "Read `lorenz diff BOARD-1`", "+++ b/app")
-        edit_status(rig, name, "Done")
+        rig.set_status(name, "Done")
         await see(app, "It is no longer in the list.", without="Read `lorenz diff")
 
     drive(lambda: connect(str(rig.workflow)), story)

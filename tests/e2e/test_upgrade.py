@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.projects import as_json, edit_status, printed, project, reaches, removed, workspace_of
+from tests.support.projects import as_json, printed, project, reaches, removed, workspace_of
 from tests.support.repos import git
 from tests.support.rig import alive, until
 
@@ -54,12 +54,12 @@ def test_history_traces_parks_messages_reviews_and_a_live_run_all_go_on(make_rig
     assert history <= finished_runs(rig) and rig.state()["usage_totals"]["total_tokens"] == 100
     assert "finished-words" in rig.run("logs", done).stdout and "+one" in rig.run("diff", done).stdout
     until("its branch is named", lambda: f"lorenz/{accepted}" in as_json(rig, "why", accepted)["detail"])
-    edit_status(rig, accepted, "Done")
+    rig.set_status(accepted, "Done")
     removed(rig, accepted)
     assert git(rig.repo, "rev-parse", f"lorenz/{accepted}") == reviewed
     assert Path(as_json(rig, "restore", accepted)["path"], "leftover").exists()
 
-    edit_status(rig, sent_back, "Todo")
+    rig.set_status(sent_back, "Todo")
     until("the pause holds", lambda: as_json(rig, "why", sent_back)["reason"] == "paused")
     assert rig.run("resume").returncode == 0 and rig.run("retry", stopped).returncode == 0
     until("the message", lambda: any("mind the gap" in turn["text"] for turn in rig.events("prompt", stopped)))

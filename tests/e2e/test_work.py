@@ -9,7 +9,6 @@ import pytest
 from tests.support.projects import (
     as_json,
     blocked_by,
-    edit_status,
     listed,
     printed,
     project,
@@ -74,7 +73,7 @@ def test_a_send_back_has_the_conversation_the_persons_commit_and_todays_base(mak
     git(rig.repo, "switch", "main")
     commit(rig.repo, "newer")
     assert rig.run("say", name, "rename it").returncode == 0
-    edit_status(rig, name, "Todo")
+    rig.set_status(name, "Todo")
     until("a second hand-off", lambda: rig.events("tool")[1:])
     reaches(rig, name, "review")
     (opened,), (reopened,) = rig.events("session/new"), rig.events("session/load")
@@ -114,7 +113,7 @@ def test_a_message_comes_before_a_hand_off_in_the_same_turn_and_only_once(make_r
     rig.open_gate("go")
     reaches(rig, name, "review")
     assert [step["reply"]["result"]["isError"] for step in rig.events("tool")] == [True, False]
-    edit_status(rig, name, "Todo")
+    rig.set_status(name, "Todo")
     until("the send-back", lambda: rig.events("prompt")[1:])
     assert json.dumps(rig.events("prompt") + rig.events("tool")).count("keep the fixtures") == 1
 
@@ -124,7 +123,7 @@ def test_a_message_outlasts_the_run_that_failed_on_it(make_rig):
     name = rig.issue(1, "once refuse overloaded", "turn", "wait never", status="Backlog")
     rig.serve()
     assert rig.run("say", name, "use tabs").returncode == 0
-    edit_status(rig, name, "Todo")
+    rig.set_status(name, "Todo")
     assert until("a retry", lambda: rig.events("prompt")[1:])[0]["text"].count("use tabs") == 1
 
 

@@ -1,7 +1,6 @@
 """A rig with a git repository, and what stories about work ask of one."""
 
 import json
-import re
 from pathlib import Path
 
 from tests.support.repos import make_repo
@@ -19,11 +18,6 @@ def project(make_rig, config=None, repo=True):
         rig.config = merged({"workspace": {"repo": str(rig.repo)}}, rig.config)
     rig.configure(rig.config)
     return rig
-
-
-def edit_status(rig, name, status):
-    """As a person does, in an editor."""
-    rig.save(rig.board / f"{name}.md", re.sub(r"status: .*", f"status: {status}", rig.card(name), count=1))
 
 
 def blocked_by(rig, blocker, number, *script):
