@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from actors.wire import Message
 from lorenz.coordinator.effects import Effect, Log, Reply, Send
-from lorenz.coordinator.state import Job, Question, Run, State
+from lorenz.coordinator.state import Job, Question, Run, State, WorkspaceJob
 from lorenz.model.runs import Event
 from lorenz.model.task import Task
 from lorenz.model.time import Timer
@@ -81,7 +81,12 @@ class Draft:
 
     def add_job(self, job: Job) -> None:
         self.change_totals(jobs=self.durable.totals.jobs + 1)
-        self.durable.jobs[f"job-{self.durable.totals.jobs}"] = job
+        self.put_job(f"job-{self.durable.totals.jobs}", job)
+
+    def put_job(self, key: str, job: Job) -> None:
+        self.durable.jobs[key] = job
+        if isinstance(job, WorkspaceJob) and job.location.worker.host:
+            self.state.demand_changed = True  # The pool must keep that worker.
 
     def change_totals(self, **changes: Any) -> None:
         self.durable.totals = replace(self.durable.totals, **changes)

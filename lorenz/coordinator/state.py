@@ -234,6 +234,7 @@ class State(Struct, kw_only=True):
     closing: bool = False
 
     live_jobs: frozenset[str] | None = None  # None: the Dispatcher has not been heard yet.
+    given_up: bool = False  # A stop waits for none of them.
     next_job_list: Timer = Timer()
     launches: dict[str, Timer] = {}
     sessions: dict[str, SessionStatus] = {}
@@ -288,6 +289,10 @@ class State(Struct, kw_only=True):
             if isinstance(job, Notification) or job.retry is None:
                 ready[key] = job
         return ready
+
+    def holds_up_a_stop(self, job: Job) -> bool:
+        """Work must leave its worker, and a disposable worker is kept, at a cost, for as long as it has a job."""
+        return isinstance(job, WrapUp) or (isinstance(job, Removal) and self.workflow.worker.disposable)
 
     def is_wrapping_up(self, issue_id: str) -> bool:
         return any(isinstance(job, WrapUp) and job.issue.id == issue_id for job in self.ready_jobs().values())

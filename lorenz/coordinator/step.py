@@ -17,7 +17,7 @@ from lorenz.coordinator.events import (
 )
 from lorenz.coordinator.jobs import launching, sweeping
 from lorenz.coordinator.runs import handoffs, orders, reports
-from lorenz.coordinator.state import State, WrapUp
+from lorenz.coordinator.state import State
 from lorenz.coordinator.tasks import announcements, commands, comments, lifecycle, moving
 from lorenz.coordinator.workflow import reloading
 from lorenz.ledger.event_log import crash_event
@@ -118,12 +118,12 @@ def _advance(draft: Draft) -> None:
 def _is_finished(state: State) -> bool:
     if state.intent == "run" and not (state.options.once and state.polling.count):
         return False
-    if state.options.dry_run:
+    if state.options.dry_run or state.given_up:
         return True
     if state.durable.runs or state.live_jobs or state.launches:
         return False
     if state.intent == "stop":
-        return not any(isinstance(job, WrapUp) for job in state.ready_jobs().values())
+        return not any(state.holds_up_a_stop(job) for job in state.ready_jobs().values())
     is_moving = any(isinstance(each.message, messages.MoveIssue) for each in state.questions.values())
     is_writing = is_moving or state.durable.comments
     return not (state.reservations or state.ready_jobs() or is_writing or polling.is_reading(state))

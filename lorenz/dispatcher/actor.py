@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from actors.actor import Actor
 from actors.jobs import Job, jobs_in
 from actors.link import Link
-from actors.tree import Finished, Tree
+from actors.tree import Tree
 from actors.watch import KILLED_FOR_SILENCE, TICK_SECONDS, Watch
 from actors.wire import Letter, Message, Tick
 from lorenz.dispatcher.former_use import with_former_use
@@ -139,7 +139,7 @@ class Dispatcher(Actor):
         ended = [*self._ended.values(), *(self._remote.ended() if self._remote else ())]
         known = {*live, *(job.id for job in ended)}
         ended += [EndedJob(key, 0, None, "left no trace in the state folder") for key in expected if key not in known]
-        self.link.send(COORDINATOR, LiveJobs(live, tuple(ended)))
+        self.link.send(COORDINATOR, LiveJobs(live, tuple(ended), given_up=self._ticks_held_up >= LAST_TICKS))
 
     def _leave_the_unreachable(self, remote: RemoteJobs) -> None:
         """A stop does not wait out their grace. They stay on record, since they may not have ended yet."""
@@ -153,7 +153,7 @@ class Dispatcher(Actor):
                 f"Not waiting for {', '.join(lost)}: a worker that is out of reach stops its runs itself, "
                 "after agent.orphan_grace_ms. The next start records them."
             )
-            self.link.tell_supervisor(Finished())
+            self._report_jobs()  # The Coordinator ends the stop, once the pool has destroyed the other workers.
 
     def _kill_the_silent(self) -> None:
         for watch in self._live.values():

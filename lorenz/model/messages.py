@@ -313,6 +313,7 @@ class EndedJob(Struct, frozen=True):
 class LiveJobs(Message, frozen=True):
     live: tuple[str, ...]
     ended: tuple[EndedJob, ...]  # Repeated until Forget.
+    given_up: bool = False  # The daemon is stopping, and all of `live` is on workers that are out of reach.
 
 
 class Forget(Message, frozen=True):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -82,6 +83,9 @@ def an_issue_is_done_in_a_pod_and_nothing_is_left(cluster, kubelet, rig):
         return [worker["host"] for worker in rig.state()["workers"] if worker["state"] == "idle"]
 
     until("the pod stays warm", lambda: idle() == [first], 60)
+    # A pod that is lost in mid-job is kept until that job's grace has passed.
+    workspace, jobs = Path(rig.runs()[0]["workspace_path"]), rig.state_folder / "jobs"
+    until("its workspace is removed", lambda: not workspace.exists() and not any(jobs.iterdir()), 60)
     kubelet.evict(first)
     until("another takes its place", lambda: idle() not in ([], [first]), 120)
     assert "kubernetes_pod_evicted" in rig.event_log() and "low on resource: memory" in rig.event_log()

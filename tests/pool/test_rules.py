@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from actors.wire import Tick
+from lorenz.model.messages import LiveJobs
 from lorenz.model.runs import Worker
 from lorenz.model.settings import Budget, WorkerSettings
 from lorenz.model.worker_agents import AgentInfo
@@ -287,6 +288,41 @@ def test_a_stop_destroys_the_workers_or_gives_up_at_its_deadline(errors, left, s
     assert world.exit_status is None
     world.advance(2)
     assert (world.exit_status, len(world.pool.machines)) == (0, left)
+
+
+def test_a_stop_that_gives_up_on_one_worker_destroys_the_others():
+    world = started(cloud(warm=2), issues=1)
+    agent = world.agent_on("A-1")
+    agent.deaf = True
+    world.intend("stop")
+    world.advance(5)
+    assert (world.exit_status, len(world.pool.machines)) == (None, 2)
+    world.step("dispatcher", LiveJobs((agent.spec.id,), (), given_up=True))
+    world.advance(5)
+    assert (world.exit_status, list(world.pool.machines)) == (0, [agent.spec.worker.id])
+
+
+def test_the_pool_hears_of_a_removal_that_needs_a_worker():
+    world = started(cloud(warm=1), issues=1)
+    agent = world.agent_on("A-1")
+    agent.moves_issue("Review")
+    agent.finishes_turn()
+    world.advance(3)
+    world.person_moves("A-1", "Done")
+    assert world.pool.state.demand.in_use_by_jobs == (agent.spec.worker,)
+
+
+def test_an_issue_that_closes_during_a_stop_leaves_no_worker_behind():
+    world = started(cloud(most=3), issues=2, seconds=5)
+    first, slow = world.agent_on("A-1"), world.agent_on("A-2")
+    slow.deaf = True
+    world.set_state("A-1", "Done")
+    world.intend("stop")
+    world.advance(3)
+    assert world.jobs_done == [("removal", first.spec.location.folder)]
+    slow.deaf = False
+    world.advance(5)
+    assert (world.exit_status, world.pool.machines) == (0, {})
 
 
 def test_agents_take_as_many_runs_as_they_have_slots():

@@ -28,7 +28,7 @@ def ask_for_jobs(draft: Draft) -> None:
 def on_tick(draft: Draft) -> None:
     for key, job in draft.durable.jobs.items():
         if isinstance(job, WorkspaceJob) and job.retry and job.retry.is_due(draft.now):
-            draft.durable.jobs[key] = replace(job, retry=None)
+            draft.put_job(key, replace(job, retry=None))
 
 
 def advance(draft: Draft) -> None:
@@ -56,8 +56,7 @@ def _jobs_to_start(state: State) -> list[str]:
     chosen, counts = [], Counter[type[Job]]()
     for key, job in state.ready_jobs().items():
         counts[type(job)] += 1
-        # At a stop the rest can wait for the next start, but work must leave a worker that may be destroyed.
-        can_wait = state.intent == "stop" and not isinstance(job, WrapUp)
+        can_wait = state.intent == "stop" and not state.holds_up_a_stop(job)
         if key in state.launches or (counts[type(job)] <= AT_ONCE[type(job)] and not can_wait):
             chosen.append(key)
     return chosen
@@ -66,7 +65,7 @@ def _jobs_to_start(state: State) -> list[str]:
 def on_live_jobs(draft: Draft, jobs: LiveJobs) -> None:
     state, durable = draft.state, draft.durable
     had_unknown_jobs, is_first = bool(state.unknown_jobs()), state.live_jobs is None
-    state.live_jobs = frozenset(jobs.live)
+    state.live_jobs, state.given_up = frozenset(jobs.live), jobs.given_up
     _skip_used_ids(draft, [*jobs.live, *(job.id for job in jobs.ended)])
     for job in jobs.ended:
         if run := durable.runs.get(job.id):
