@@ -136,10 +136,16 @@ class CallTool(Message, frozen=True):
     repeatable: bool = False  # Twice is as good as once, so any Tracker may run it.
 
 
+class MadeIssue(Struct, frozen=True):
+    id: str  # As `Issue.id`.
+    identifier: str
+
+
 class ToolResult(Message, frozen=True):
     payload: Any
     is_error: bool = False
     call: str = ""  # The CallTool's id.
+    made: MadeIssue | None = None  # Also when a later step of the call failed.
 
     @classmethod
     def failure(cls, message: str, **details: Any) -> "ToolResult":
@@ -193,6 +199,19 @@ class Grant(Message, frozen=True):
     issue_id: str = ""
     tracker: TrackerSettings | None = None
     secrets: tuple[str, ...] = ()
+    made: tuple[str, ...] = ()  # The ids of the issues that this issue's agents have made.
+
+
+class FileIssue(Message, frozen=True):
+    """-> Filing. A granted call is about to make an issue, which the Coordinator must know of before it is listed."""
+
+    run: str
+    call: str
+    title: str
+
+
+class Filing(Message, frozen=True):
+    result: ToolResult | None = None  # The agent's answer, if the issue exists already. None: make the call.
 
 
 class Handoff(Message, frozen=True):
@@ -221,6 +240,7 @@ class CallEnded(Message, frozen=True):
     run: str
     call: str
     wrote: bool
+    made: MadeIssue | None = None
 
 
 # A run and the Coordinator.

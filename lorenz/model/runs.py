@@ -61,8 +61,9 @@ class Approval(Struct, frozen=True, kw_only=True):
     id: str  # Never repeats, across runs too.
     kind: str
     title: str
-    command: str
+    command: str  # Whole.
     asked_at: int
+    rule: str = ""  # Why it waits, such as `approvals.ask: git push`.
 
 
 class Ending(Struct, frozen=True):
