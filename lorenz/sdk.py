@@ -222,7 +222,7 @@ class AgentContext:
     mcp_url: str  # The tracker's tools, as the worker reaches them.
     mcp_token: str = field(repr=False)
     spawn: Callable[[str], Process]  # Runs a shell line in the workspace. Lorenz ends what it starts.
-    report: Callable[[dict[str, Any]], None]  # An ACP session update: it is traced, and is a sign of life.
+    report: Callable[[dict[str, Any]], None]  # An ACP session update: it is traced, and may show progress.
     spend: Callable[[int, int, float | None], None]  # Adds input tokens, output tokens and dollars.
 
 

@@ -30,6 +30,7 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
         from lorenz.cli.workflows import load, locate, overrides_from
         from lorenz.daemon import StartupError, run_daemon
         from lorenz.model.daemon import Options
+        from lorenz.sandbox.protection import describe_protection
 
     with closing(Terminal(wants_view=not (no_tui or once or dry_run))) as terminal:
         overrides = overrides_from(**given)
@@ -39,6 +40,7 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
         for notice in workflow.warnings:
             click.echo(f"warning: {notice}", err=True)
         click.echo(f"Workflow: {workflow.path} (tracker: {workflow.tracker.provider})", err=True)
+        click.echo(f"Sandbox: {describe_protection(workflow)[1]}", err=True)
         if not dry_run:
             reserve_past_numbers(workflow)
         shows_plan = dry_run and not no_tui and sys.stdout.isatty()  # Snapshots would scroll it away.

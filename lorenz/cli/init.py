@@ -106,7 +106,7 @@ def init(workflow_path: str | None, agent: Family | None, tracker: str, force: b
         click.echo("Set hooks.verify to your test command, and no agent can hand a card on while it fails.")
     if repository and not has_commit:
         click.echo("This repository has no commit yet. Make one first: workspaces start from it.")
-    click.echo("Agents run unattended, with your user's rights.")
+    click.echo("Agents run unattended, within the caps under `budget`. `lorenz doctor` says which sandbox they get.")
     if not skills:
         click.echo("`lorenz init --skills` adds skills to commit, pull, push, land a pull request and debug a run.")
     if not shutil.which(BRIDGES[agent].executable):

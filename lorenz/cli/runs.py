@@ -37,9 +37,9 @@ def _history(view: Json) -> Iterator[str]:
     yield _pairs(**view["summary"])
     yield ""
     yield table(
-        ("ID", "ISSUE", "AGENT", "OUTCOME", "ATTEMPT", "TURNS", "TOKENS", "DURATION", "SESSION"),
+        ("ID", "ISSUE", "AGENT", "OUTCOME", "ATTEMPT", "TURNS", "TOKENS", "DURATION", "SESSION", "MODEL"),
         [
-            (*_heading(run), run["retry_attempt"], run["turn_count"], _tokens(run), _duration(run), run["session_id"])
+            (*_heading(run), run["retry_attempt"], run["turn_count"], _tokens(run), _duration(run), *_agent(run))
             for run in view["runs"]
         ],
     )
@@ -83,7 +83,7 @@ def _one(view: Json) -> Iterator[str]:
         issue=run["issue_identifier"], agent=run["agent_kind"], outcome=run["outcome"], attempt=run["retry_attempt"]
     )
     yield _pairs(duration=_duration(run), tokens=_tokens(run), turns=run["turn_count"])
-    yield _pairs(session=run["session_id"], worker=run["worker_host"] or "local")
+    yield _pairs(session=run["session_id"], worker=run["worker_host"] or "local", model=run.get("model"))
     yield _pairs(workspace=run["workspace_path"])
     yield _pairs(last_event=run["last_event"], at=run["last_event_at"])
     yield _pairs(failure_reason=run["failure_reason"])
@@ -105,6 +105,10 @@ def _pairs(**values: object) -> str:
 
 def _heading(run: Json) -> tuple[str, ...]:
     return run["id"], run["issue_identifier"], run["agent_kind"], run["outcome"]
+
+
+def _agent(run: Json) -> tuple[str | None, ...]:
+    return run["session_id"], run.get("model")  # A daemon of an earlier release may be answering.
 
 
 def _tokens(run: Json) -> int:

@@ -17,5 +17,5 @@ def render(template: str, **values: object) -> str:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["yaml"] = lambda value: json.dumps(str(value), ensure_ascii=False)
+    environment.filters["yaml"] = lambda value: json.dumps(value, ensure_ascii=False, default=str)
     return environment.get_template(f"{template}.md.j2").render(values)

@@ -9,7 +9,7 @@ from actors.wire import Message
 from lorenz.coordinator.effects import Send
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Issue
-from lorenz.model.messages import IssueMessage, Report, Stop, ToolResult
+from lorenz.model.messages import IssueMessage, MadeIssue, Report, Stop, ToolResult
 from lorenz.model.routing import ensemble_size
 from lorenz.model.runs import Event, Progress, Usage, Worker
 from lorenz.model.settings import Workflow
@@ -68,6 +68,7 @@ class Run(Struct, frozen=True, kw_only=True):
     workflow: str  # The digest of the one that it started with.
     location: WorkspaceLocation
     started_at: int
+    started_in: str = ""  # The issue's state then.
     token_hash: str = ""  # Set by its first report.
     progress: Progress = Progress()  # As of the last change in usage.
     events_seen: int = 0
@@ -80,6 +81,7 @@ class Run(Struct, frozen=True, kw_only=True):
     handoff: HandoffProgress | None = None
     submitted: str | None = None  # The commit of its last hand-off that passed.
     moved_to: str = ""  # The state that its last hand-off gave the issue.
+    failed_check: str | None = None  # The end of what `hooks.verify` last printed, unless it has passed since.
 
     @property
     def number(self) -> int:
@@ -132,6 +134,18 @@ class AccountBackoff(Struct, frozen=True, kw_only=True):
     refused: tuple[str, ...] = ()  # Issues whose probes failed, oldest first. The cause may be theirs alone.
 
 
+class FollowUp(Struct, frozen=True, kw_only=True):
+    """An issue that an agent has made, or is about to."""
+
+    title: str  # In lower case, and with plain spaces.
+    parent: str  # The id of that agent's issue.
+    root: MadeIssue  # The person's issue that it all began with.
+    depth: int
+    at: int
+    made: MadeIssue | None = None
+    held: str | None = None  # Why it must wait for a person, until it has been parked for that.
+
+
 class Totals(Struct, frozen=True, kw_only=True):
     workflow: str = ""  # The digest of the last good one.
     runs: int = 0
@@ -152,6 +166,7 @@ class DurableState(Struct, kw_only=True):
     jobs: dict[str, Job] = {}
     comments: dict[str, tuple[Issue, str]] = {}  # To post, by an id that outlasts a restart.
     account_backoffs: dict[str, AccountBackoff] = {}  # By agent kind.
+    follow_ups: dict[str, FollowUp] = {}  # By the tool call that filed each.
     commands: dict[str, tuple[int, str]] = {}  # Recent ones -> when, and their answers.
     sources: dict[str, str] = {}  # Digest -> workflow text, for those in use.
 

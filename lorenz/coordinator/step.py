@@ -18,7 +18,7 @@ from lorenz.coordinator.events import (
 from lorenz.coordinator.jobs import launching, sweeping
 from lorenz.coordinator.runs import handoffs, orders, reports
 from lorenz.coordinator.state import State
-from lorenz.coordinator.tasks import announcements, commands, comments, lifecycle, moving
+from lorenz.coordinator.tasks import announcements, commands, comments, follow_ups, lifecycle, moving
 from lorenz.coordinator.workflow import reloading
 from lorenz.ledger.event_log import crash_event
 from lorenz.model import messages, workers
@@ -73,6 +73,8 @@ def _handle(draft: Draft, event: Message) -> None:
             sweeping.on_workspaces(draft, event)
         case messages.Authorize():
             reports.on_authorize(draft, event)
+        case messages.FileIssue():
+            follow_ups.on_file(draft, event)
         case messages.CallEnded():
             reports.on_call_ended(draft, event)
         case messages.Notice():

@@ -29,8 +29,10 @@ class HookRunner:
         issue: Issue,
         report: Callable[[dict[str, Any]], None],
         redact: Callable[[str], str] = str,
+        advice: Callable[[str], str] = lambda _output: "",
     ) -> None:
         """`redact` sees text before it is cut, as nobody later could recognise half a secret."""
+        self._advice = advice
         self._host = host
         self._hooks = hooks
         self._issue = issue
@@ -81,6 +83,7 @@ class HookRunner:
             error = f"hook {status}: {text}" if is_check and text else f"hook {status}"
         else:
             error = f"{'workspace ' if self._host.name else ''}hook failed with status {status}: {text}"
+            error += self._advice(start + end)
             about |= {"exitCode": status, "errorTruncated": was_cut}
         self._report({"status": "failed", **about, "error": error})
         raise HookError(error, status if isinstance(status, int) else None)

@@ -7,15 +7,18 @@ import signal
 import stat
 import subprocess
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Protocol, TypeVar, cast
 
 import psutil
 
 from actors.reaping import end_tree, find_tree, new_marker
 from lorenz.hosts.host import UNFINISHED, DiskSpace, Kind, expand_with
+
+Result = TypeVar("Result")
 
 MAX_ARGUMENT_BYTES = 32 << 10  # Linux refuses an argument of 128 KiB, and macOS counts the environment too.
 
@@ -59,9 +62,21 @@ class LocalProcess:
         return find_tree(self._marker, session=self.pid)
 
 
+class Confiner(Protocol):
+    @property
+    def exports(self) -> Mapping[str, str]:
+        """Set after the login profile, which may set them too. They show in argv."""
+
+    def run(self, action: Callable[[], Result]) -> Result:
+        """What the action starts is confined."""
+
+
 class LocalHost:
     name = ""
     outage = None
+
+    def __init__(self, confiner: Confiner | None = None) -> None:
+        self._confiner = confiner
 
     def close(self) -> None:
         pass  # The job's keeper ends what is left.
@@ -81,6 +96,9 @@ class LocalHost:
         prelude = RESTORE_PATH
         if withhold:  # The profile may have exported them again.
             prelude += f"; unset -v {shlex.join(withhold)} 2>/dev/null"
+        if self._confiner:
+            prelude += f"; export {shlex.join(f'{name}={value}' for name, value in self._confiner.exports.items())}"
+            environment["TMPDIR"] = self._confiner.exports["TMPDIR"]  # The profile may need it.
         script = command.replace("\0", "").encode(errors="replace")
         with ExitStack() as stack:
             descriptors = []
@@ -92,8 +110,9 @@ class LocalHost:
                 script = f'eval "exec {file.fileno()}<&-; $(cat <&{file.fileno()})"'.encode()
             # Before 5.1, bash execs a last command only if it has a line to itself. A script keeps its line numbers.
             separator = b"; " if b"\n" in script.strip() else b"\n"
-            child = subprocess.Popen(
-                ["bash", "-lc", prelude.encode() + separator + script],
+            start: Callable[[], subprocess.Popen[bytes]] = partial(
+                subprocess.Popen,
+                ["bash", "-lc", os.fsencode(prelude) + separator + script],
                 cwd=cwd,
                 env=environment,
                 stdin=subprocess.PIPE,
@@ -103,6 +122,7 @@ class LocalHost:
                 start_new_session=True,
                 pass_fds=descriptors,
             )
+            child = self._confiner.run(start) if self._confiner else start()
         return LocalProcess(child, marker)
 
     def kind(self, path: str) -> Kind:

@@ -30,8 +30,7 @@ _OPTIONS_WITH_VALUE = ("-u", "--unset", "-C", "--chdir", "-a")  # Of `env` and `
 
 def bridge_family(command: str) -> Family | None:
     """The stock bridge that a shell line names: bare, by path, or as an npm package."""
-    # Split twice, since a word may be the command of `bash -c` or `ssh`.
-    words = [word for outer in _words(command) for word in _words(outer) if not _ASSIGNMENT.match(word)]
+    words = command_words(command)
     for family, bridge in BRIDGES.items():
         named = re.compile(rf"(^|[\s/])({bridge.executable}|{bridge.package})(@\S+|/\S+\.[cm]?js)?($|[\s;])")
         # `gemini` is also a likely value of another program's option, such as `--provider gemini`.
@@ -40,6 +39,14 @@ def bridge_family(command: str) -> Family | None:
         if any(map(named.search, words)):
             return family
     return None
+
+
+def command_words(command: str) -> list[str]:
+    """Without assignments, and split twice, since a word may be the command of `bash -c` or `ssh`."""
+    outer = _words(command)
+    return [
+        word for word in (*outer, *(each for word in outer for each in _words(word))) if not _ASSIGNMENT.match(word)
+    ]
 
 
 def executable_of(command: str) -> str | None:

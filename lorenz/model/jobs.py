@@ -8,7 +8,7 @@ from msgspec import Struct
 from actors.wire import Message
 from lorenz.model.issue import Issue
 from lorenz.model.runs import Worker
-from lorenz.model.settings import Hooks, WorkerSettings, Workflow
+from lorenz.model.settings import Hooks, SandboxSettings, WorkerSettings, Workflow
 from lorenz.model.workspaces import CheckoutSpec, FormerUse, KeptWork, Owner, WorkspaceLocation
 
 
@@ -43,6 +43,7 @@ class WorkspaceJobSpec(Message, frozen=True, kw_only=True):
     former_use: FormerUse = FormerUse()  # The Dispatcher fills it in.
     checkout: CheckoutSpec | None = None
     hooks: Hooks
+    sandbox: SandboxSettings = SandboxSettings()
     secrets: tuple[str, ...] = ()
     workers: WorkerSettings = WorkerSettings()
 

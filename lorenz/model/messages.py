@@ -11,7 +11,7 @@ from msgspec import Struct
 from actors.wire import Message
 from lorenz.model.issue import Issue, Listing, NewComments
 from lorenz.model.jobs import JobResult
-from lorenz.model.runs import Approval, Ending, Event, Outcome, Progress, Worker
+from lorenz.model.runs import Allowance, Approval, Ending, Event, Outcome, Progress, Worker
 from lorenz.model.settings import TrackerSettings, WorkerSettings
 from lorenz.model.workspaces import KeptWork, OwnedFolder, Owner, WorkspaceLocation
 
@@ -200,6 +200,7 @@ class Grant(Message, frozen=True):
     tracker: TrackerSettings | None = None
     secrets: tuple[str, ...] = ()
     made: tuple[str, ...] = ()  # The ids of the issues that this issue's agents have made.
+    parked: tuple[str, ...] = ()  # The ids of those that only a person may move.
 
 
 class FileIssue(Message, frozen=True):
@@ -310,6 +311,7 @@ class Orders(Message, frozen=True, kw_only=True):
     report_seconds: int = 1  # When there is no news. It grows with the number of runs.
     check: int = 0  # Prepare a hand-off, once for each number.
     is_handing_off: bool = False
+    allowance: Allowance = Allowance()
 
 
 # The Dispatcher, whose jobs are in `lorenz.model.jobs`.

@@ -32,12 +32,25 @@ class Usage(Struct, frozen=True):
         )
 
 
+class Allowance(Struct, frozen=True):
+    """How far a run's usage may go before a cap is reached. None: no cap."""
+
+    tokens: int | None = None
+    usd: float | None = None
+    share_usd: float | None = None  # For an agent that says its cost only at a turn's end, so runs must divide it.
+
+    def is_used_up_by(self, usage: Usage) -> bool:
+        has_no_tokens = self.tokens is not None and usage.total_tokens >= self.tokens
+        return has_no_tokens or (self.usd is not None and (usage.cost_usd or 0) >= self.usd)
+
+
 class Progress(Struct, frozen=True, kw_only=True):
     """A run's transcript, summed up. All text is redacted."""
 
     workspace_path: str | None = None
     session_id: str | None = None
     executor_pid: int | None = None
+    model: str | None = None
     turns_started: int = 0
     turn_count: int = 0  # Completed turns.
     tool_call_count: int = 0

@@ -10,6 +10,8 @@ from msgspec import Struct
 from lorenz.model.issue import state_key
 
 HookName = Literal["after_create", "before_run", "after_run", "before_remove", "verify", "notify"]
+# What keeps a run in: Landlock, only the agent's own sandbox, the worker's machine, or nothing.
+Protection = Literal["landlock", "agent", "machine", "off"]
 
 
 class Routing(Struct, frozen=True, kw_only=True):
@@ -94,12 +96,26 @@ class Hooks(Struct, frozen=True, kw_only=True):
     verify_timeout_ms: int = 1_800_000
 
 
+class SandboxSettings(Struct, frozen=True, kw_only=True):
+    """A leading `~` is left for the machine that has the workspace."""
+
+    enabled: bool = True
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    unix_sockets: bool = False
+    private: tuple[str, ...] = ()  # The user's checkout and Lorenz's files, which no default may open.
+    is_in_container: bool = False  # The workers are made for these runs, and destroyed afterwards.
+
+
 class Budget(Struct, frozen=True, kw_only=True):
     """0 turns a limit off."""
 
     idle_runs: int = 3
     failures: int = 8
+    failed_checks: int = 3
     issue_runs: int = 30
+    follow_ups: int = 20
+    follow_up_depth: int = 3
     issue_tokens: int = 0
     issue_usd: float = 0
     daily_tokens: int = 0
@@ -110,6 +126,10 @@ class Approvals(Struct, frozen=True, kw_only=True):
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     timeout_ms: int = 3_600_000
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.ask or self.deny)
 
 
 class WorkerSettings(Struct, frozen=True, kw_only=True):
@@ -158,6 +178,7 @@ class Workflow(Struct, frozen=True, kw_only=True):
     poll_interval_ms: int = 30_000
     workspace: WorkspaceSettings
     hooks: Hooks = Hooks()
+    sandbox: SandboxSettings = SandboxSettings()
     budget: Budget = Budget()
     approvals: Approvals = Approvals()
     max_concurrent_agents: int = 10

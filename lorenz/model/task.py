@@ -53,7 +53,9 @@ class IssueSpend(Struct, frozen=True, kw_only=True):
     idle_runs: int = 0
     failures: int = 0
     last_error: str | None = None
-    runs_by_state: dict[str, int] = {}
+    failed_checks: int = 0  # Runs in a row that ended on one.
+    last_check: str | None = None
+    runs_by_state: dict[str, int] = {}  # By the state in which they started.
     usage: Usage = Usage()
 
 
@@ -71,7 +73,7 @@ class Task(Struct, frozen=True, kw_only=True):
     size: int = 1  # How many slots its latest run started among.
     slots: dict[int, Slot] = {}
     messages: tuple[IssueMessage, ...] = ()  # Those that some slot has yet to get.
-    spend: IssueSpend = IssueSpend()  # `lorenz retry` renews it.
+    spend: IssueSpend = IssueSpend()  # Only a person renews it.
     usage: Usage = Usage()  # In all.
     cursor: CommentCursor | None = None
     handed_back: bool = False  # Its agents have moved the issue on, and it has not been active since.

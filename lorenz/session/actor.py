@@ -22,6 +22,7 @@ from lorenz.model.runs import Ending, Event
 from lorenz.model.time import now_ms
 from lorenz.model.traces import TraceFolder
 from lorenz.model.workspaces import CheckoutSpec
+from lorenz.sandbox.protection import protection_on
 from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.control import RunControl
 from lorenz.session.transcript import Transcript
@@ -69,7 +70,9 @@ class Session(Actor):
             spec.workflow.approvals, self._transcript, spec.id, lambda: self._on_change(True)
         )
         host = open_host(spec.worker, spec.workflow.worker, job=job.folder, hurry=self._control.stop_now)
-        context = JobContext(host, spec.workflow.hooks, self._transcript, self._redactor, traces, home)
+        hooks, sandbox = spec.workflow.hooks, spec.workflow.sandbox
+        protection = protection_on(spec.worker, sandbox)
+        context = JobContext(host, hooks, sandbox, protection, self._transcript, self._redactor, traces, home)
         self._work = Work(spec, context, self._control, self._approvals, mcp_url, token)
         self._orphaned = Stop(
             f"the daemon was away for over {spec.workflow.orphan_grace_ms}ms (agent.orphan_grace_ms)", resume=True
@@ -93,6 +96,7 @@ class Session(Actor):
             case Orders():
                 self._obey(message)
             case Progressed():
+                self._control.check_allowance()
                 self._report(save=message.important)
             case Tick():
                 self._job.beat()
@@ -125,6 +129,7 @@ class Session(Actor):
         self._unanswered_ticks, self._quiet_ticks = 0, orders.report_seconds
         self._unseen = {number: event for number, event in self._unseen.items() if number > orders.events_seen}
         self._control.obey(orders)
+        self._control.check_allowance()
         if not self._control.stop_now.is_set():
             self._approvals.answer(orders.answers)
         if orders.stop and self._last_turn_ends is None:

@@ -34,3 +34,7 @@ class AgentError(Exception):
 
 class Interrupted(Exception):
     """`interrupt` was called."""
+
+
+class OutOfBudget(Interrupted):
+    """The agent has spent what this run was given. Another run may be given more."""

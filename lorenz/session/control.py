@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from lorenz.model.issue import Issue
 from lorenz.model.messages import IssueMessage, Orders, Stop
+from lorenz.model.runs import Allowance
 from lorenz.model.time import iso
 from lorenz.session.acp.agent import Agent
 from lorenz.session.agents import Interrupted
@@ -36,6 +37,13 @@ class RunControl:
             self._changed.notify_all()
         if orders.stop:
             self.halt(orders.stop)
+
+    def allowance(self) -> Allowance:
+        return self._orders.allowance if self._orders else Allowance()
+
+    def check_allowance(self) -> None:
+        if self._agent:
+            self._agent.check_allowance()
 
     def halt(self, stop: Stop) -> None:
         """The first reason stands. A later stop can only hurry it."""

@@ -9,13 +9,13 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from lorenz.hosts.host import Host, Process
-from lorenz.model.runs import Usage
+from lorenz.model.runs import Allowance, Usage
 from lorenz.model.settings import AgentRecord
 from lorenz.sdk import AgentContext, Conversation
 from lorenz.session.acp.limits import TICK_SECONDS, Stopwatch, overrun
 from lorenz.session.acp.updates import Turn
 from lorenz.session.acp.usage import price
-from lorenz.session.agents import GRACE_SECONDS, AgentError, Interrupted, McpServer
+from lorenz.session.agents import GRACE_SECONDS, AgentError, Interrupted, McpServer, OutOfBudget
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.plugins import agent_executor
 
@@ -26,6 +26,7 @@ class PluginAgent:
     """The plug-in's calls run on threads of their own, so one that hangs still meets the timeouts and a stop."""
 
     remark = ""
+    is_out_of_budget = False
 
     def __init__(
         self,
@@ -35,14 +36,15 @@ class PluginAgent:
         mcp: McpServer,
         withhold: Collection[str],
         transcript: Transcript,
+        allowance: Callable[[], Allowance] = Allowance,
     ) -> None:
+        self._allowance = allowance
         self._host, self._record, self._cwd, self._mcp, self._withhold = host, record, cwd, mcp, withhold
         self._transcript = transcript
         self._conversation: Conversation | None = None
         self._processes: list[Process] = []
         self._spawning, self._closed = threading.Lock(), False
         self._turn = Turn(transcript.count_tool_call)
-        self._heard_at = time.monotonic()
         self._interrupted = threading.Event()
 
     def open(self, conversation: str | None = None) -> bool:
@@ -76,6 +78,9 @@ class PluginAgent:
     def interrupt(self) -> None:
         self._interrupted.set()
 
+    def check_allowance(self) -> None:
+        pass  # `_await` does, several times a second.
+
     def steer(self, text: str) -> bool:
         return False
 
@@ -94,8 +99,10 @@ class PluginAgent:
             stopwatch.advance(time.monotonic())
             if self._interrupted.is_set():
                 raise Interrupted
+            if self._conversation and self._allowance().is_used_up_by(self._transcript.progress.usage):
+                raise OutOfBudget  # A plug-in's turn can only be given up.
             if limit := overrun(
-                self._record, stopwatch.elapsed, stopwatch.silence(self._heard_at), self._turn.open_tool
+                self._record, stopwatch.elapsed, stopwatch.silence(self._turn.progressed_at), self._turn.open_tool
             ):
                 raise AgentError(limit.reason, limit.outcome)
         if error := result.exception():
@@ -110,7 +117,6 @@ class PluginAgent:
             return self._processes[-1]
 
     def _report(self, update: dict[str, Any]) -> None:
-        self._heard_at = time.monotonic()
         self._turn.observe(update)
         session_id = self._transcript.progress.session_id
         self._transcript.record("session_notification", {"sessionId": session_id, "update": update})

@@ -8,7 +8,7 @@ from actors.jobs import Job
 from lorenz.git.checkout import find_kept_work, save_all, save_from_home
 from lorenz.git.link import HomeLink
 from lorenz.hosts.hooks import HookError
-from lorenz.hosts.host import UnreachableError
+from lorenz.hosts.host import Host, UnreachableError
 from lorenz.hosts.local import LocalHost
 from lorenz.hosts.occupancy import occupy
 from lorenz.hosts.open import open_host
@@ -18,10 +18,12 @@ from lorenz.hosts.workspace import WorkspaceError, explained
 from lorenz.ledger.reports import save_report
 from lorenz.model.jobs import JobResult, NotifyResult, NotifySpec, RemovalResult, RemovalSpec, WrapUpResult, WrapUpSpec
 from lorenz.model.messages import Report
-from lorenz.model.runs import Ending
+from lorenz.model.runs import THIS_MACHINE, Ending
+from lorenz.model.settings import SandboxSettings
 from lorenz.model.time import now_ms
 from lorenz.model.traces import TraceFolder
 from lorenz.model.workspaces import CheckoutSpec, KeptWork
+from lorenz.sandbox.protection import protection_on
 from lorenz.session.transcript import Transcript
 from lorenz.session.workspace import JobContext, Workspace
 from lorenz.workflow.redaction import Redactor
@@ -33,9 +35,14 @@ Outcome = tuple[Ending, JobResult | None]
 def do_job(job: Job, spec: Spec, traces: TraceFolder, home: Callable[[CheckoutSpec], HomeLink]) -> None:
     redactor = Redactor(spec.secrets)
     transcript = Transcript(traces.trace, spec.issue, spec.id, 0, redactor, lambda _: None)
-    host = LocalHost() if isinstance(spec, NotifySpec) else open_host(spec.worker, spec.workers, job=job.folder)
+    host: Host
+    if isinstance(spec, NotifySpec):
+        host, worker, sandbox = LocalHost(), THIS_MACHINE, SandboxSettings(enabled=False)
+    else:
+        host, worker, sandbox = open_host(spec.worker, spec.workers, job=job.folder), spec.worker, spec.sandbox
+    context = JobContext(host, spec.hooks, sandbox, protection_on(worker, sandbox), transcript, redactor, traces, home)
     with ThreadPoolExecutor(1) as thread:
-        work = thread.submit(_work, JobContext(host, spec.hooks, transcript, redactor, traces, home), spec)
+        work = thread.submit(_work, context, spec)
         while not wait([work], timeout=1).done:
             job.beat()
     ending, result = work.result()
@@ -58,7 +65,7 @@ def _work(context: JobContext, spec: Spec) -> Outcome:
 
 def _notify(context: JobContext, spec: NotifySpec) -> NotifyResult:
     try:
-        context.hook_runner(spec.issue).run("notify", spec.folder, stdin=f"{spec.event}\n")
+        context.hook_runner(spec.issue, "notify").run("notify", spec.folder, stdin=f"{spec.event}\n")
     except HookError as error:
         return NotifyResult(str(error))
     return NotifyResult()
@@ -77,7 +84,8 @@ def _wrap_up(context: JobContext, spec: WrapUpSpec) -> Outcome:
     workspace = Workspace(context, spec.issue, paths, spec.slot, spec.checkout)
     workspace.open()
     workspace.submitted = spec.submitted
-    result, fault = workspace.wrap_up(spec.after_run)
+    with closing(workspace):
+        result, fault = workspace.wrap_up(spec.after_run)
     if result.owes_after_run or result.owes_work:
         return _failed(context, fault or f"hook after_run was cut off: {host.outage}", may_pass=True), result
     return _succeeded(), result
@@ -95,7 +103,8 @@ def _remove(context: JobContext, spec: RemovalSpec) -> RemovalResult:
     whole = Workspace(context, spec.issue, paths._replace(workspace=paths.folder), 0, spec.checkout)
     whole.open()
     try:
-        whole.run_hook("before_remove")
+        with closing(whole):
+            whole.run_hook("before_remove")
     except HookError as error:  # It has been reported, and its own failure does not stop the removal.
         if error.cut_off:
             raise

@@ -4,7 +4,8 @@ from typing import Literal, NamedTuple
 
 from lorenz.model.issue import Issue
 from lorenz.model.routing import agent_for
-from lorenz.model.settings import AgentRecord, Workflow
+from lorenz.model.runs import Usage
+from lorenz.model.settings import AgentRecord, Budget, Workflow
 
 Kind = Literal["first", "continuation", "messages"]
 RESUMED = (
@@ -39,6 +40,22 @@ def next_turn(
     if turns.prompted >= max_turns or (turns.last == "continuation" and not called_tools):
         return None
     return Turns("continuation", turns.prompted + 1, turns.for_messages)
+
+
+def unmeasured_caps(budget: Budget, agent: AgentRecord, usage: Usage) -> str | None:
+    """After a turn: a warning if a cap is set that this agent's reports do not count towards."""
+    units: tuple[str, ...]
+    if not usage.total_tokens and usage.cost_usd is None:
+        units, lacking, fix = ("tokens", "usd"), "usage", "Only the limits on runs, turns and time stop it."
+    elif not usage.total_tokens:
+        units, lacking, fix = ("tokens",), "tokens", "Cap dollars instead."
+    elif usage.cost_usd is None:
+        units, lacking, fix = ("usd",), "cost", f"Set agents.{agent.kind}.prices, or cap tokens instead."
+    else:
+        return None
+    keys = [f"{scope}_{unit}" for unit in units for scope in ("issue", "daily")]
+    caps = " and ".join(f"budget.{key}" for key in keys if getattr(budget, key))
+    return f"{caps} cannot stop {agent.kind}, since it has reported no {lacking}. {fix}" if caps else None
 
 
 def opening(*, resumed: bool, sent_back: bool) -> str:

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 
 from lorenz.git.errors import NeedsPerson
@@ -14,22 +14,25 @@ from lorenz.hosts.ownership import claim_workspace
 from lorenz.hosts.skills import install_skills
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.jobs import RunSpec, WrapUpResult
-from lorenz.model.messages import Checked
+from lorenz.model.messages import Checked, Stop
 from lorenz.model.routing import agent_for
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
 from lorenz.session.acp.agent import Agent
 from lorenz.session.acp.approvals import ApprovalQueue
-from lorenz.session.agents import AgentError, Interrupted, McpServer
+from lorenz.session.acp.terms import Terms
+from lorenz.session.agents import AgentError, Interrupted, McpServer, OutOfBudget
 from lorenz.session.control import RunControl, as_prompt
 from lorenz.session.executors import PluginAgent
-from lorenz.session.turns import Turns, next_turn, opening
+from lorenz.session.opening import Seat, open_agent
+from lorenz.session.turns import Turns, next_turn, opening, unmeasured_caps
 from lorenz.session.workspace import JobContext, Workspace
 from lorenz.workflow.errors import TemplateError
 from lorenz.workflow.templates import continuation_prompt, render_prompt
 
 LAST_CLEARANCE_SECONDS = 5  # A run that would end anyway does not wait long for a daemon that is away.
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_]")
+SHARE_SPENT = Stop("it had spent its share of what the caps under `budget` leave", resume=True)
 EDITED_DURING_CHECK = "The files changed while they were being checked. Leave them alone until the tool has answered."
 
 
@@ -56,6 +59,9 @@ class Work:
         """None if it was stopped. The error is not yet redacted."""
         try:
             self._run()
+        except OutOfBudget:
+            self._control.halt(SHARE_SPENT)
+            return None
         except Interrupted:
             return None
         except AgentError as error:
@@ -89,14 +95,23 @@ class Work:
             with self._stage("workspace.run_before_run_hook"):
                 workspace.run_hook("before_run", self._control.stop_now)
             self._control.checker.open(partial(self._check, workspace))
-            acp = partial(Agent, approvals=self._approvals, is_checkout=workspace.checkout is not None)
-            executor = acp if self._record.executor == "acp" else PluginAgent
-            agent = executor(self._host, self._record, workspace.path, self._mcp, self._withheld, self._transcript)
-            with closing(agent):
+            with self._agent_in(workspace) as agent:
                 self._converse(agent, workspace, "\n\n".join([prompt, *remarks]))
         finally:
             self._control.checker.close()
-            self._wrap_up(workspace)
+            with closing(workspace):
+                self._wrap_up(workspace)
+
+    def _agent_in(self, workspace: Workspace) -> AbstractContextManager[Agent | PluginAgent]:
+        terms = Terms(
+            protection=workspace.sandbox.protection,
+            has_rules=self._workflow.approvals.has_rules,
+            is_checkout=workspace.checkout is not None,
+            template=self._workflow.prompt,
+            allowance=self._control.allowance,
+        )
+        seat = Seat(workspace.sandbox, workspace.path, self._mcp, self._withheld, self._transcript, self._approvals)
+        return open_agent(self._record, seat, terms)
 
     def _converse(self, agent: Agent | PluginAgent, workspace: Workspace, task: str) -> None:
         control, turns = self._control, Turns()
@@ -109,11 +124,14 @@ class Work:
         while True:
             called_tools = agent.turn(text, full_prompt=prompt) > 0
             control.turn_ended_well()
+            self._transcript.warn(unmeasured_caps(self._workflow.budget, self._record, self._transcript.progress.usage))
             decide = partial(next_turn, turns, self._workflow, self._record, called_tools=called_tools)
             would_go_on = decide(workspace.issue, has_messages=bool(agent.remark or control.waiting_messages()))
             completed = self._transcript.progress.turn_count
             if not (issue := control.await_clearance(completed, None if would_go_on else LAST_CLEARANCE_SECONDS)):
                 return
+            if agent.is_out_of_budget:
+                raise OutOfBudget
             workspace.issue = issue
             if not (following := decide(issue, has_messages=bool(agent.remark or control.waiting_messages()))):
                 return

@@ -10,6 +10,7 @@ from pathlib import Path
 from lorenz.git.checkout import Checkout
 from lorenz.git.link import HomeLink
 from lorenz.git.notes import path_of_note
+from lorenz.git.repository import home_path
 from lorenz.hosts.changes import mark_baseline, read_changes, save_text
 from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.host import Host, UnreachableError
@@ -17,9 +18,10 @@ from lorenz.hosts.ownership import WorkspacePaths
 from lorenz.hosts.workspace import WorkspaceError, explained, prepare_workspace
 from lorenz.model.issue import Issue
 from lorenz.model.jobs import WrapUpResult
-from lorenz.model.settings import HookName, Hooks
+from lorenz.model.settings import HookName, Hooks, Protection, SandboxSettings
 from lorenz.model.traces import TraceFolder
 from lorenz.model.workspaces import CheckoutSpec, KeptWork
+from lorenz.sandbox.sandbox import Sandbox
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 
@@ -30,14 +32,20 @@ class JobContext:
 
     host: Host
     hooks: Hooks
+    sandbox: SandboxSettings
+    protection: Protection
     transcript: Transcript
     redactor: Redactor
     traces: TraceFolder
     home: Callable[[CheckoutSpec], HomeLink]
 
-    def hook_runner(self, issue: Issue) -> HookRunner:
+    def hook_runner(self, issue: Issue, name: HookName, sandbox: Sandbox | None = None) -> HookRunner:
         report = partial(self.transcript.record, "hook_execution")
-        return HookRunner(self.host, self.hooks, issue, report, self.redactor.text)
+        if sandbox is None or name not in self.hooks.scripts:
+            return HookRunner(self.host, self.hooks, issue, report, self.redactor.text)
+        with explained(f"set up the sandbox for hook {name}"):
+            host = sandbox.for_hook(self.hooks.scripts[name])
+        return HookRunner(host, self.hooks, issue, report, self.redactor.text, sandbox.advice)
 
     def note_work(self, work: KeptWork) -> None:
         """For `lorenz diff` to say with the patch."""
@@ -65,6 +73,11 @@ class Workspace:
             home, redact = context.home(spec), context.redactor.text
             self._new_checkout = Checkout(self._host, paths.root, paths.workspace, spec, home, redact)
         self.checkout: Checkout | None = None
+        borrowed = [str(home_path(spec.state_folder) / "objects")] if spec else []
+        self.sandbox = Sandbox(self._host, context.protection, context.sandbox, paths.root, paths.workspace, borrowed)
+
+    def close(self) -> None:
+        self.sandbox.close()
 
     def prepare(self, cancel: threading.Event) -> list[str]:
         """Make it, or bring it up to date. Returns what the agent should be told about it."""
@@ -98,10 +111,13 @@ class Workspace:
         """What it leaves in a checkout is never committed."""
         if name in self._context.hooks.scripts:
             with self.checkout.setting_up() if self.checkout else nullcontext():
-                self._context.hook_runner(self.issue).run(name, self.path, cancel)
+                sandbox = None if name == "after_create" else self.sandbox  # No agent has been there yet.
+                self._context.hook_runner(self.issue, name, sandbox).run(name, self.path, cancel)
 
     def verify(self, cancel: threading.Event, withhold: Collection[str]) -> None:
-        self._context.hook_runner(self.issue).run("verify", self.path, cancel, withhold=withhold)
+        self._context.hook_runner(self.issue, "verify", self.sandbox).run(
+            "verify", self.path, cancel, withhold=withhold
+        )
 
     def commit_all(self) -> str | None:
         title = " ".join(self._context.redactor.code(self.issue.title).split())

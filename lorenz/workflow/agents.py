@@ -15,7 +15,6 @@ from lorenz.workflow.keys import RECORD
 from lorenz.workflow.options import Options, find_plugin
 from lorenz.workflow.reader import Section, suggest
 
-CLAUDE_MODEL = "claude-opus-4-6[1m]"
 _KINDS: tuple[Family, ...] = ("codex", "claude", "gemini")
 BUILT_IN: dict[str, str] = {kind: BRIDGES[kind].command for kind in _KINDS}
 LEGACY_SECTIONS = ("codex", "claude")
@@ -69,14 +68,8 @@ def _given(section: Section | None) -> dict[str, Any]:
 
 def _default_record(kind: str, agents: Section) -> AgentRecord:
     command = BUILT_IN.get(kind) or _given(agents.named[kind]).get("bridge_command", BUILT_IN["claude"])
-    family = bridge_family(command)
-    claude_config = {"model": CLAUDE_MODEL, "permissions": {"defaultMode": "dontAsk"}}
-    return AgentRecord(
-        kind=kind,
-        bridge_command=command,
-        usage_accounting="per-turn" if family else "cumulative",
-        provider_config=claude_config if family == "claude" else None,
-    )
+    config = {"permissions": {"defaultMode": "dontAsk"}} if bridge_family(command) == "claude" else None
+    return AgentRecord(kind=kind, bridge_command=command, provider_config=config)
 
 
 def _lay(record: AgentRecord, layer: Section) -> AgentRecord:
@@ -84,8 +77,8 @@ def _lay(record: AgentRecord, layer: Section) -> AgentRecord:
     kind, agents, before = record.kind, layer["agents"], record.provider_config or {}
     legacy = _given(layer[kind]) if kind in LEGACY_SECTIONS else {}
     model = legacy.pop("model", None)
-    if "provider_config" in legacy:
-        legacy["provider_config"] = {"model": model or before.get("model", CLAUDE_MODEL)} | legacy["provider_config"]
+    if "provider_config" in legacy and (model := model or before.get("model")):
+        legacy["provider_config"] = {"model": model} | legacy["provider_config"]
     elif model:
         legacy["provider_config"] = before | {"model": model}
     own = _given(agents.named.get(kind))

@@ -1,12 +1,12 @@
-"""`approvals`, `workspace.repo` and `agents.<kind>.prices`, which need more than a type to be right."""
+"""`approvals`, `sandbox`, `workspace.repo` and `agents.<kind>.prices`, which need more than a type to be right."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lorenz.model.repos import credentials_of, is_url
-from lorenz.model.settings import Approvals, Prices
+from lorenz.model.settings import Approvals, Prices, SandboxSettings
 from lorenz.workflow.reader import Section
 from lorenz.workflow.secrets import Secrets
 from lorenz.workflow.values import VARIABLE
@@ -18,6 +18,21 @@ def read_approvals(section: Section) -> Approvals:
             message = f"{section.dotted(key)} must not contain blank patterns"
             section.report.error(message, section.line(key), 'Remove the item, or write "*" for every request.')
     return Approvals(**section.values())
+
+
+def read_sandbox(section: Section, workflow: Path, environ: Mapping[str, str]) -> SandboxSettings:
+    def paths(key: str) -> Iterator[str]:
+        for text in map(str.strip, section[key]):
+            if "*" in text:
+                message = f"{section.dotted(key)}: {text} is used as typed, since patterns do not expand"
+                section.report.warn(message, section.line(key), "Name the folder, which stands for all that is in it.")
+            if re.match("~(/|$)", text):
+                yield text
+            elif path := section.expand(key, text, environ, str(workflow.parent)):
+                yield path
+
+    read, write = tuple(paths("read")), tuple(paths("write"))
+    return SandboxSettings(enabled=section["enabled"], read=read, write=write, unix_sockets=section["unix_sockets"])
 
 
 def read_prices(section: Section) -> Prices | None:

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
+from lorenz.model.repos import is_url
 from lorenz.model.settings import Budget, Hooks, Overrides, Retention, ServerSettings, Workflow, WorkspaceSettings
 from lorenz.workflow import templates
 from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.flags import read_ledger_path
-from lorenz.workflow.guardrails import read_approvals, read_copy, read_repo
+from lorenz.workflow.guardrails import read_approvals, read_copy, read_repo, read_sandbox
 from lorenz.workflow.keys import WORKFLOW
 from lorenz.workflow.reader import Report, Section, snake_case
 from lorenz.workflow.redaction import MIN_SECRET_LENGTH, REDACTED
@@ -71,6 +72,7 @@ def load_workflow(
         poll_interval_ms=root["polling"]["interval_ms"],
         workspace=_workspace(root["workspace"], path, environ, secrets),
         hooks=hooks,
+        sandbox=read_sandbox(root["sandbox"], path, environ),
         budget=Budget(**root["budget"].values()),
         approvals=read_approvals(root["approvals"]),
         max_concurrent_agents=root["agent"]["max_concurrent_agents"],
@@ -91,7 +93,8 @@ def load_workflow(
     )
     if problems := [problem for problem in _in_order(report.problems) if to_run or problem.stage != "dispatch"]:
         raise WorkflowError(path, [_without(secrets.values, problem) for problem in problems])
-    return workflow
+    sandbox = replace(workflow.sandbox, private=_private_paths(workflow), is_in_container=worker.disposable)
+    return replace(workflow, sandbox=sandbox)
 
 
 # What the file says, whether or not it could run here. Options are as written.
@@ -123,6 +126,19 @@ def _without(secrets: set[str], problem: Problem) -> Problem:
     if not hidden:
         return problem
     return problem._replace(message=re.sub(rf"(?<!\w)(?:{'|'.join(hidden)})(?!\w)", REDACTED, problem.message))
+
+
+def _private_paths(workflow: Workflow) -> tuple[str, ...]:
+    repo, boards = workflow.workspace.repo, (workflow.tracker.options, *workflow.tracker.packs.values())
+    paths = [
+        os.path.dirname(workflow.path),
+        None if not repo or is_url(repo) else repo,
+        *(options.get("path") for options in boards),
+        workflow.server.trace_dir,
+        workflow.log_file,
+        workflow.ledger_path,
+    ]
+    return tuple(path for path in paths if isinstance(path, str))
 
 
 def _hooks(root: Section) -> Hooks:

@@ -17,6 +17,8 @@ from lorenz.model.state_paths import StatePaths
 from lorenz.model.traces import usual_trace_folder
 from lorenz.tracker.local.board import Board
 
+_PACKAGES = str(Path(scripted.__file__).parents[3])  # Where Lorenz is, which an editable install has elsewhere.
+
 
 class Project:
     """`agent` is a real agent's name, or None for the scripted one."""
@@ -47,6 +49,7 @@ class Project:
             folder=self.folder,
             id_prefix=scripted.ID_PREFIX,
             port=port,
+            readable=[*dict.fromkeys([sys.prefix, sys.base_prefix, site.getusersitepackages(), _PACKAGES])],
             agent=self.agent or "scripted",
             verify=shlex.join([sys.executable, "-B", "-m", "unittest"]),
             bridge=None if self.agent else shlex.join([sys.executable, "-P", "-m", scripted.__name__, str(pace)]),

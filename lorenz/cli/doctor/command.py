@@ -24,7 +24,9 @@ COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 @click.command()
 @workflow_argument
 @click.option(
-    "--live", is_flag=True, help="Also read the tracker, and open a session with each agent. No prompt is sent."
+    "--live",
+    is_flag=True,
+    help="Also read the tracker, and try each agent and hooks.verify in a fresh workspace. No prompt is sent.",
 )
 @json_option
 @workflow_option

@@ -1,4 +1,4 @@
-"""Guardrails that are set, and would not hold."""
+"""Which protection is in force, and guardrails that are set but would not hold."""
 
 import os
 from collections.abc import Iterator
@@ -8,10 +8,17 @@ from lorenz.git.diagnosis import refusal
 from lorenz.model.bridges import bridge_family
 from lorenz.model.repos import is_url
 from lorenz.model.settings import AgentRecord, Workflow
+from lorenz.sandbox.protection import describe_protection
 
 
 def checks(workflow: Workflow, records: dict[str, AgentRecord]) -> Iterator[Check]:
     """`records` are the agents that the workflow may select."""
+    protection, detail = describe_protection(workflow)
+    yield Check("warning" if protection in ("agent", "off") else "ok", "sandbox", detail)
+    if protection == "landlock":
+        for key, paths in (("read", workflow.sandbox.read), ("write", workflow.sandbox.write)):
+            for path in (each for each in paths if not os.path.exists(os.path.expanduser(each))):
+                yield Check("warning", "sandbox_path", f"sandbox.{key} has {path}, which must exist to be allowed.")
     caps = " and ".join(f"budget.{key}" for key in ("issue_usd", "daily_usd") if getattr(workflow.budget, key))
     for name, record in records.items():
         if caps and not record.prices and bridge_family(record.bridge_command) != "claude":

@@ -3,21 +3,20 @@
 import http.server
 import os
 import secrets
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import partial
+from contextlib import contextmanager
 
-from lorenz.cli.doctor import hosts
+from lorenz.cli.doctor import hosts, workspace
 from lorenz.cli.doctor.check import Check
 from lorenz.hosts.host import Host
-from lorenz.hosts.local import LocalHost
 from lorenz.model.issue import Issue
-from lorenz.model.settings import AgentRecord, Workflow
-from lorenz.session.acp.agent import Agent
+from lorenz.model.settings import AgentRecord, Protection, Workflow
+from lorenz.sandbox.sandbox import Sandbox
+from lorenz.session.acp.terms import Terms
 from lorenz.session.agents import AgentError, McpServer
+from lorenz.session.opening import Seat, open_agent
 from lorenz.session.transcript import Transcript
 from lorenz.tracker.connection import Connection, describe
 from lorenz.workflow.redaction import Redactor
@@ -28,12 +27,30 @@ NO_ISSUE = Issue(id="doctor", identifier="doctor", title="lorenz doctor", state=
 def checks(workflow: Workflow, records: dict[str, AgentRecord]) -> Iterator[Check]:
     yield from _tracker(workflow)
     with _nowhere() as url:
-        try_agent = partial(_agent, workflow, url)
         if workflow.worker.driver == "local":
-            for name, record in records.items():
-                with tempfile.TemporaryDirectory(prefix="lorenz-doctor-") as scratch:
-                    yield from try_agent(f"live_agent_{name}", record, LocalHost(), os.path.realpath(scratch))
+            yield from _this_machine(workflow, records, url)
+
+        def try_agent(name: str, record: AgentRecord, host: Host, cwd: str) -> Iterator[Check]:
+            protection: Protection = "machine" if workflow.sandbox.enabled else "off"
+            sandbox = Sandbox(host, protection, workflow.sandbox, cwd, f"{cwd}/doctor")
+            return _agent(workflow, url, name, record, sandbox, cwd)
+
         yield from hosts.checks(workflow, records, try_agent)
+
+
+def _this_machine(workflow: Workflow, records: dict[str, AgentRecord], url: str) -> Iterator[Check]:
+    with workspace.scratch_workspace(workflow, NO_ISSUE, _transcript(workflow)) as fresh:
+        yield (prepared := workspace.prepare(fresh))
+        os.makedirs(fresh.path, exist_ok=True)  # The agents are worth trying in any case.
+        for name, record in records.items():
+            yield from _agent(workflow, url, f"live_agent_{name}", record, fresh.sandbox, fresh.path)
+        if prepared.status == "ok" and "verify" in workflow.hooks.scripts:
+            yield workspace.verify(fresh, workflow)
+        workspace.tidy(fresh)
+
+
+def _transcript(workflow: Workflow) -> Transcript:
+    return Transcript(None, NO_ISSUE, "doctor", 0, Redactor(workflow.secrets), lambda _important: None)
 
 
 def _tracker(workflow: Workflow) -> Iterator[Check]:
@@ -52,12 +69,12 @@ def _tracker(workflow: Workflow) -> Iterator[Check]:
     yield from (Check("warning", "live_issue", fault) for fault in listing.unreadable.values())
 
 
-def _agent(workflow: Workflow, url: str, name: str, record: AgentRecord, host: Host, cwd: str) -> Iterator[Check]:
-    transcript = Transcript(None, NO_ISSUE, "doctor", 0, Redactor(workflow.secrets), lambda _important: None)
-    withhold = set(workflow.credential_env) - set(record.pass_env)
-    tools, began = McpServer("lorenz", url, secrets.token_hex(16)), time.monotonic()
+def _agent(workflow: Workflow, url: str, name: str, record: AgentRecord, sandbox: Sandbox, cwd: str) -> Iterator[Check]:
+    transcript, withheld = _transcript(workflow), set(workflow.credential_env) - set(record.pass_env)
+    seat = Seat(sandbox, cwd, McpServer("lorenz", url, secrets.token_hex(16)), withheld, transcript)
+    terms, began = Terms(protection=sandbox.protection, has_rules=workflow.approvals.has_rules), time.monotonic()
     try:
-        with closing(Agent(host, record, cwd, tools, withhold, transcript)) as agent:
+        with open_agent(record, seat, terms) as agent:
             agent.open()
             took = time.monotonic() - began
     except AgentError as error:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import Run, State
 from lorenz.model.issue import Issue, state_key
-from lorenz.model.runs import RunRecord, Usage
+from lorenz.model.runs import Allowance, RunRecord, Usage
 
 DAY_MS = 86_400_000
 
@@ -23,10 +23,12 @@ def exhausted(state: State, issue: Issue) -> str | None:
     in_state = spend.runs_by_state.get(state_key(issue.state), 0)
     if 0 < budget.failures * task.size <= spend.failures:
         return f"{spend.failures} runs in a row failed (budget.failures); the last: {spend.last_error}"
+    if 0 < budget.failed_checks * task.size <= spend.failed_checks:
+        return f"{spend.failed_checks} runs in a row ended on a failed check (budget.failed_checks): {spend.last_check}"
     if 0 < budget.idle_runs * task.size <= spend.idle_runs:
         return f"{spend.idle_runs} runs in a row made no tool call (budget.idle_runs)"
     if 0 < budget.issue_runs * task.size <= in_state:
-        return f'{in_state} runs did not move it on from "{issue.state}" (budget.issue_runs)'
+        return f'{in_state} runs started from "{issue.state}", and it is there still or again (budget.issue_runs)'
     return overspent(state, issue)
 
 
@@ -35,6 +37,24 @@ def day_is_spent(state: State, now: int) -> str | None:
     if totals.day != now // DAY_MS:
         return None
     return _over(totals.day_usage, "today's runs", "daily", budget.daily_tokens, budget.daily_usd)
+
+
+def allowance(state: State, run: Run, now: int) -> Allowance:
+    """The run's Session cancels its turn there, also while the daemon is away."""
+    budget, totals, own = state.workflow.budget, state.durable.totals, run.progress.usage
+    on_issue = state.durable.tasks[run.issue.id].spend.usage
+    today = totals.day_usage if totals.day == now // DAY_MS else Usage()
+    at_once = min(state.workflow.max_concurrent_agents, max(len(state.polling.candidates), len(state.durable.runs)))
+    token_caps = (budget.issue_tokens, on_issue), (budget.daily_tokens, today)
+    dollar_caps = (budget.issue_usd, on_issue, run.size), (budget.daily_usd, today, max(at_once, 1))
+    tokens = [cap - used.total_tokens for cap, used in token_caps if cap]
+    dollars = [(cap - (used.cost_usd or 0), sharers) for cap, used, sharers in dollar_caps if cap]
+    spent = own.cost_usd or 0
+    return Allowance(
+        min((own.total_tokens + left for left in tokens), default=None),
+        min((spent + left for left, _ in dollars), default=None),
+        min((spent + left / sharers for left, sharers in dollars), default=None),
+    )
 
 
 def charge(draft: Draft, issue: Issue, usage: Usage) -> None:
@@ -55,12 +75,14 @@ def count_run(draft: Draft, run: Run, record: RunRecord) -> None:
     if ending is None or ending.outcome == "canceled" or ending.limit:
         return
     spend, succeeded = draft.durable.tasks[run.issue.id].spend, ending.outcome == "success"
-    state = state_key(run.issue.state)
+    state = state_key(run.started_in or run.issue.state)
     spend = replace(
         spend,
         idle_runs=0 if record.progress.tool_call_count else spend.idle_runs + succeeded,
         failures=0 if succeeded else spend.failures + 1,
         last_error=ending.error,
+        failed_checks=spend.failed_checks + 1 if run.failed_check else 0,
+        last_check=run.failed_check,
         runs_by_state=spend.runs_by_state | {state: spend.runs_by_state.get(state, 0) + 1},
     )
     draft.change_task(run.issue.id, spend=spend)

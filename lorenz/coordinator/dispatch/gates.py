@@ -37,6 +37,7 @@ class Occupancy:
         self.unfinished_work = {each.issue.id for each in wrap_ups} | {
             run.issue.id for run in state.durable.runs.values()
         }
+        self.held = {row.made.id: row.held for row in state.durable.follow_ups.values() if row.made and row.held}
         self.kinds: set[str] = set()  # Of the agents that are about to start.
         self._sizes = {run.issue.id: run.size for run in state.durable.runs.values()}
         for run in state.durable.runs.values():
@@ -136,6 +137,8 @@ def _blockers_work(issue: Issue, occupancy: Occupancy) -> Refusal | None:
 
 def _parked(issue: Issue, occupancy: Occupancy) -> Refusal | None:
     task = occupancy.state.durable.tasks.get(issue.id)
+    if reason := occupancy.held.get(issue.id):
+        return Refusal("parked", reason, unpark_advice(issue))
     if not (task and task.is_open) or task.missing:
         return None  # The read before a start tells whether it is the same issue.
     if reason := task.cause if task.phase == "parked" else budgets.exhausted(occupancy.state, issue):

@@ -6,7 +6,7 @@ from lorenz.coordinator.dispatch.ranking import dispatch_order
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.jobs import sweeping
 from lorenz.coordinator.state import LOOKUP, POLL, Reading, State, slot_key
-from lorenz.coordinator.tasks import reconciling
+from lorenz.coordinator.tasks import follow_ups, reconciling
 from lorenz.model.messages import TRACKER, Fetch, Fetched, Refreshing
 from lorenz.model.settings import TrackerSettings
 from lorenz.model.task import Task
@@ -127,6 +127,7 @@ def _on_polled(draft: Draft, question: Fetch, answer: Fetched) -> None:
     for issue_id, fault in answer.listing.unreadable.items():
         if state.polling.unreadable.get(issue_id) != fault:
             draft.log("issue_malformed", fault if issue_id in fault else f"{issue_id} {fault}", issue_id)
+    follow_ups.on_listed(draft, answer.listing.issues)
     candidates = {issue.id: issue for issue in sorted(answer.listing.issues, key=dispatch_order)}
     draft.change_polling(candidates=candidates, unreadable=answer.listing.unreadable)
     starting.choose(draft)

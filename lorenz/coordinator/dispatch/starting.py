@@ -32,7 +32,7 @@ def choose(draft: Draft) -> None:
     state.demand_changed |= bool(state.pool_full)
     for issue, slots, refusal in planned:
         task = draft.durable.tasks.get(issue.id)
-        if refusal and refusal.reason == "parked" and task and task.phase != "parked":
+        if refusal and refusal.reason == "parked" and not (task and task.phase == "parked"):
             draft.confirm(issue.id)  # Its allowance is used up, and a fresh read parks it.
         elif task and task.is_open and (task.phase == "review" or task.missing):
             state.to_refresh |= {issue.id}  # It is back, though it may have to wait for a slot.
@@ -167,6 +167,7 @@ def _claim(draft: Draft, issue: Issue, index: int, size: int, worker: Worker) ->
         workflow=workflow.digest,
         location=location,
         started_at=draft.now,
+        started_in=issue.state,
     )
     durable.runs[run.id] = run
     earlier = earlier_locations(slot, location, workflow.worker.disposable)

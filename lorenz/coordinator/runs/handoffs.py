@@ -21,6 +21,7 @@ from lorenz.model.time import Timer
 
 PATIENCE_MS = 45_000  # MCP clients give up after 60 s.
 UNCOLLECTED_MS = 5000
+KEPT_OUTPUT = 1000  # Characters of a failed check, which fit in the comment that parks the issue.
 STILL_RUNNING = {
     "pending": True,
     "message": "The status has not changed yet: your work is still being checked. End your turn now, and leave the "
@@ -91,6 +92,7 @@ def on_checked(draft: Draft, run: Run, checked: Checked | None) -> None:
     if verifies and checked.step == "verify":
         kind = "verify_passed" if checked.failure is None else "verify_failed"
         draft.log(kind, f"{issue.identifier} before the move to {handoff.state}", issue.id)
+        draft.change_run(run, failed_check=checked.failure and _end_of(checked.failure))
     if checked.failure is not None:
         _change(draft, run, heard=checked.heard)
         _answer(draft, run, _refusal(f"{REFUSALS[checked.step].format(tool=handoff.tool)}\n\n{checked.failure}"))
@@ -211,6 +213,10 @@ def _answer(draft: Draft, run: Run, result: ToolResult) -> None:
     assert run.handoff
     _change(draft, run, stage="answered", result=result)
     draft.send(WEB, Answerable(run.handoff.call))
+
+
+def _end_of(output: str) -> str:
+    return output if len(output) <= KEPT_OUTPUT else f"…{output[-KEPT_OUTPUT:]}"
 
 
 def _refusal(why: str) -> ToolResult:

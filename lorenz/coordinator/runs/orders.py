@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from lorenz.coordinator.dispatch.budgets import allowance
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import Run
 from lorenz.model.messages import DISPATCHER, Orders, Stop, session_name
@@ -21,6 +22,7 @@ def send_orders(draft: Draft, run_id: str) -> None:
         inbox=draft.state.unheard(draft.durable.tasks[run.issue.id], run.slot),
         heard=run.heard,
         is_handing_off=run.is_handing_off,
+        allowance=allowance(draft.state, run, draft.now),
         events_seen=run.events_seen,
         answers=run.answers,
         # A worker agent's run must notice a partition at once, since it is given away on a timetable.

@@ -7,7 +7,7 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.runs import approvals, handoffs
 from lorenz.coordinator.runs.orders import send_orders, stop
 from lorenz.coordinator.state import Run, SessionStatus
-from lorenz.coordinator.tasks import messages
+from lorenz.coordinator.tasks import follow_ups, messages
 from lorenz.model.messages import Authorize, CallEnded, Grant, Orders, Report, Stop
 
 CALL_EXPIRY_MS = 120_000  # For a call whose end was never reported.
@@ -87,10 +87,13 @@ def on_authorize(draft: Draft, request: Authorize) -> None:
     if request.call:
         draft.change_run(run, calls=run.calls | {request.call: draft.timer(CALL_EXPIRY_MS)})
     workflow = draft.state.workflow_of(run)
-    draft.reply(Grant(run.id, run.issue.id, workflow.tracker, workflow.secrets))
+    made = follow_ups.made_by(draft.state, run.issue.id)
+    parked = tuple(issue_id for issue_id, task in draft.durable.tasks.items() if task.phase == "parked")
+    draft.reply(Grant(run.id, run.issue.id, workflow.tracker, workflow.secrets, made, parked))
 
 
 def on_call_ended(draft: Draft, ended: CallEnded) -> None:
+    follow_ups.on_call_ended(draft, ended)
     if run := draft.durable.runs.get(ended.run):
         calls = {call: timer for call, timer in run.calls.items() if call != ended.call}
         draft.change_run(run, calls=calls, wrote=run.wrote or ended.wrote)

@@ -107,7 +107,7 @@ def _retry(draft: Draft, issue: Issue) -> str:
     draft.poll_soon()
     if task and task.phase == "parked":
         parking.unpark(draft, issue.id, "retried")
-    elif task:
+    elif task and not draft.state.runs_of(issue.id):
         draft.change_task(issue.id, spend=IssueSpend())
     if task is None or not (waiting or task.phase == "parked"):
         return f"{issue.identifier} was neither parked nor backing off. `lorenz why {issue.identifier}` says more."

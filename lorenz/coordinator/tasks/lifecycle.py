@@ -13,12 +13,12 @@ from lorenz.coordinator.dispatch.locations import location_for
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.events import TasksRecalled
 from lorenz.coordinator.state import LOOKUP, Removal, State
-from lorenz.coordinator.tasks import phases
+from lorenz.coordinator.tasks import follow_ups, phases
 from lorenz.model.issue import Issue, state_key
 from lorenz.model.messages import Fetched, LiveJobs
 from lorenz.model.operator import Command
 from lorenz.model.runs import THIS_MACHINE
-from lorenz.model.task import IssueSpend, Slot, Task
+from lorenz.model.task import Slot, Task
 
 REWORDED_LIKENESS = 0.5
 
@@ -74,6 +74,7 @@ def open_task(draft: Draft, issue: Issue) -> Task:
         tasks[issue.id] = Task(issue=issue, cause="it has not started", since=draft.now)
     elif not task.is_open and is_another_card(task, issue):
         draft.log("issue_replaced", f"{issue.identifier} is a new issue under the number of a deleted one", issue.id)
+        follow_ups.forget(draft, issue.id)
         draft.poll_soon()
         if draft.state.options.once:  # Its only poll cannot start the card while the old workspace is being removed.
             draft.change_polling(count=0)
@@ -99,7 +100,7 @@ def send_back(draft: Draft, task: Task) -> None:
 
 
 def close_finished(draft: Draft, task: Task) -> None:
-    """Its issue is in a terminal state. Only what says where its work went is kept."""
+    """Its issue is in a terminal state. What says where its work went is kept, and so is what it has spent."""
     issue = task.issue
     for message in task.messages:
         if not any(slot.heard >= message.number for slot in task.slots.values()):
@@ -116,7 +117,7 @@ def close_finished(draft: Draft, task: Task) -> None:
         )
         for index, it in task.slots.items()
     }
-    draft.change_task(issue.id, slots=slots, messages=(), spend=IssueSpend(), cursor=None, handed_back=False)
+    draft.change_task(issue.id, slots=slots, messages=(), cursor=None, handed_back=False)
     phases.enter(draft, issue.id, "closed", f"it was moved to {issue.state}")
 
 

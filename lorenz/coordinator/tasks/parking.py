@@ -20,9 +20,9 @@ def park(draft: Draft, issue_id: str, reason: str) -> None:
     announcements.notify(draft, "issue_parked", issue, reason)
 
 
-def unpark(draft: Draft, issue_id: str, cause: str) -> None:
-    """It gets a new allowance."""
-    task = draft.change_task(issue_id, spend=IssueSpend())
+def unpark(draft: Draft, issue_id: str, cause: str, *, renews: bool = True) -> None:
+    """`renews`: a person did it, so the issue gets a new allowance."""
+    task = draft.change_task(issue_id, spend=IssueSpend()) if renews else draft.durable.tasks[issue_id]
     draft.log("issue_unparked", f"{task.issue.identifier} {cause}", issue_id)
     phases.enter(draft, issue_id, phases.phase_by_facts(draft.state, task), cause)
     draft.poll_soon()
@@ -36,5 +36,5 @@ def enforce_budget(draft: Draft, task: Task) -> None:
     if reason := budgets.exhausted(state, task.issue):
         park(draft, task.issue.id, reason)
     if reason := budgets.overspent(state, task.issue):
-        for run in runs:
+        for run in runs:  # Each Session cuts its own turn short, once its orders have no allowance left.
             stop(draft, run, Stop(reason, after_turn=True, resume=True))

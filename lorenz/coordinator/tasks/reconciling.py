@@ -4,7 +4,7 @@ from lorenz.coordinator.dispatch.gates import unwanted
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.runs import watching
 from lorenz.coordinator.state import Reading
-from lorenz.coordinator.tasks import announcements, comments, lifecycle, moving, parking, phases
+from lorenz.coordinator.tasks import announcements, comments, follow_ups, lifecycle, moving, parking, phases
 from lorenz.model.issue import Issue, state_key
 from lorenz.model.routing import ensemble_size
 from lorenz.model.settings import TrackerSettings
@@ -25,6 +25,14 @@ def reconcile(draft: Draft, readings: dict[str, Reading], tracker: TrackerSettin
         task = draft.durable.tasks.get(issue_id)
         if task and not task.is_open and isinstance(reading, Issue) and is_fresh and not unwanted(reading, tracker):
             _reconcile_open(draft, lifecycle.open_task(draft, reading), reading, tracker, is_fresh)
+        if isinstance(reading, Issue) and not tracker.is_terminal(reading.state):
+            _park_if_held(draft, reading)
+
+
+def _park_if_held(draft: Draft, issue: Issue) -> None:
+    if reason := follow_ups.take_hold(draft, issue.id):
+        lifecycle.open_task(draft, issue)
+        parking.park(draft, issue.id, reason)
 
 
 def _reconcile_open(draft: Draft, task: Task, reading: Reading, tracker: TrackerSettings, is_fresh: bool) -> None:
@@ -57,7 +65,7 @@ def _on_found(draft: Draft, before: Task, issue: Issue, tracker: TrackerSettings
     if task.phase == "parked" and state_key(issue.state) != state_key(before.issue.state):
         agent_may_have_moved_it = any(run.wrote or run.calls for run in draft.state.runs_of(issue.id))
         if not (agent_may_have_moved_it and tracker.is_active(issue.state)):
-            parking.unpark(draft, issue.id, f"moved to {issue.state}")
+            parking.unpark(draft, issue.id, f"moved to {issue.state}", renews=not agent_may_have_moved_it)
     if not tracker.is_active(issue.state) and draft.state.is_ready_to_move(task):
         draft.change_task(issue.id, handed_back=True)  # The move was made, and its answer lost.
     if tracker.is_active(issue.state) and (task.handed_back or task.phase == "review"):

@@ -8,20 +8,20 @@ from datetime import datetime, tzinfo
 from typing import Any, Literal
 
 from lorenz.hosts.host import Host, UnreachableError
-from lorenz.model.bridges import Family
 from lorenz.model.runs import AccountLimit
 from lorenz.model.settings import AgentRecord, Approvals
 from lorenz.model.time import now_ms
-from lorenz.session.acp import launch, recovery, refusals
+from lorenz.session.acp import claude, launch, modes, recovery, refusals
 from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.acp.connection import AUTH_REQUIRED, Connection, Reply, RpcError
 from lorenz.session.acp.limits import TICK_SECONDS, Overrun, Stopwatch, overrun
 from lorenz.session.acp.listener import Listener
+from lorenz.session.acp.terms import Terms
 from lorenz.session.acp.updates import Turn
-from lorenz.session.acp.usage import Meter
 from lorenz.session.acp.wire import Json, dig, text_at
 from lorenz.session.agents import GRACE_SECONDS, AgentError, Interrupted, McpServer
 from lorenz.session.transcript import Transcript
+from lorenz.workflow.redaction import names_a_secret
 
 PROTOCOL_VERSION = 1
 MAX_RESTARTS = 3
@@ -32,6 +32,7 @@ DENIED = (
     "This request of yours was denied, and was not carried out: {}. Do not try to get the same effect in another way. "
     "Go on with the task without it or, if you can't, say so on the issue."
 )
+CAPPED = "the turn was cut short, since it had spent what the caps under `budget` leave for this run"
 
 
 class _BridgeLost(AgentError):
@@ -39,7 +40,7 @@ class _BridgeLost(AgentError):
 
 
 class Agent:
-    """`open`, `turn` and `close` block, and belong to one thread. `interrupt` and `steer` are for any."""
+    """`open`, `turn` and `close` block, and belong to one thread. The others are for any."""
 
     def __init__(
         self,
@@ -50,23 +51,27 @@ class Agent:
         withhold: Collection[str],
         transcript: Transcript,
         approvals: ApprovalQueue | None = None,
-        *,
-        is_checkout: bool = False,
+        terms: Terms | None = None,
     ) -> None:
         self.remark = ""  # What the next prompt must say, because of how the last turn ended.
         self._approvals = approvals or ApprovalQueue(Approvals(), transcript)
-        self._is_checkout = is_checkout
+        self.is_out_of_budget = False  # This bridge has spent what it was given, and takes no more turns.
+        self._terms = terms = terms or Terms()
         self._host = host
         self._record = record
         self._cwd = cwd
         self._mcp = mcp
         self._withhold = withhold
         self._transcript = transcript
-        served = cwd if not host.name and launch.wants_our_files(record) else None
-        self._listener = Listener(transcript, served, self._approvals, record.prices)
+        self._listener = Listener(
+            transcript,
+            self._approvals,
+            record.prices,
+            served=cwd if not host.name and launch.wants_our_files(record, terms) else None,
+            guarded=cwd if terms.protection == "agent" else None,
+        )
         self._connection: Connection | None = None
         self._greeting: Any = None  # The result of `initialize`.
-        self._family: Family | None = None
         self._restarts = 0
         self._unresponsive = False
         self._interrupted = threading.Event()
@@ -122,12 +127,17 @@ class Agent:
         self._interrupted.set()
         self._awaited.stirred.set()
 
+    def check_allowance(self) -> None:
+        """The turn in flight is cancelled if the run has used it up."""
+        if self._is_capped():
+            self._awaited.stirred.set()
+
     def steer(self, text: str) -> bool:
         """True if the text joined the running turn. Otherwise the caller keeps it for the next prompt."""
         connection, turn = self._connection, self._listener.turn
         if not connection or not turn or turn.cancelled or not dig(self._greeting, "_meta", "steering", "supported"):
             return False
-        if turn.denial and self._family == "codex":
+        if turn.denial and self._listener.family == "codex":
             return False  # That turn is about to be cut off, and the text would go with it.
         # Without `promptRequired` an idle bridge would start a turn that no response ever reports.
         params = self._prompt_params(text) | {"_meta": {"steering": {"idleBehavior": "promptRequired"}}}
@@ -153,7 +163,7 @@ class Agent:
         self._check_interrupt()
         record, listener = self._record, self._listener
         try:
-            env = launch.environment(record, self._mcp.token)
+            env = launch.environment(record, self._terms)
             process = self._host.spawn(record.bridge_command, self._cwd, env=env, withhold=self._withhold)
         except UnreachableError as error:
             self._check_interrupt()
@@ -164,18 +174,16 @@ class Agent:
         self._connection = Connection(process, self._transcript, listener.on_notification, listener.on_request)
         self._transcript.note(executor_pid=process.pid)
         try:
-            hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": listener.capabilities}
+            offered = listener.capabilities(launch.expected_family(record))
+            hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": offered}
             self._greeting = greeting = self._call("initialize", hello, SETUP_SECONDS)
         except RpcError as error:
             raise self._failure(f"acp initialize failed: {error}") from error
         if (version := dig(greeting, "protocolVersion")) not in (PROTOCOL_VERSION, None):
             raise self._failure(f"acp initialize failed: the bridge speaks ACP {version}, and Lorenz speaks ACP 1")
-        self._family = family = launch.family_of(record, greeting)
-        listener.id_is_stable = family is not None
+        listener.family = family = launch.family_of(record, greeting)
         cumulative = record.usage_accounting == "cumulative"
-        listener.measure(
-            lambda meter: meter.bridge_started(cumulative=cumulative, input_includes_cache=family == "gemini")
-        )
+        listener.measure(lambda meter: meter.bridge_started(family, cumulative=cumulative))
         self._transcript.warn(launch.config_warning(record, family))
 
     def _restore(self, conversation: str) -> bool:
@@ -188,7 +196,7 @@ class Agent:
                 problem = str(error)
             else:
                 self._enter(conversation, session, "resumed")
-                if question := launch.cost_question(self._greeting):
+                if question := claude.cost_question(self._greeting):
                     with suppress(RpcError):
                         self._call("session/prompt", self._prompt_params(question), SETUP_SECONDS)
                 return True
@@ -197,13 +205,17 @@ class Agent:
         return False
 
     def _open_session(self, method: str, params: Json, seconds: float) -> Any:
-        headers = [{"name": "Authorization", "value": launch.authorization(self._record, self._mcp.token)}]
+        family, token = self._listener.family, self._mcp.token
+        headers = [
+            {"name": "Authorization", "value": claude.AUTHORIZATION if family == "claude" else f"Bearer {token}"}
+        ]
         server = {"type": "http", "name": self._mcp.name, "url": self._mcp.url_on(self._host), "headers": headers}
         params = params | {"cwd": self._cwd, "mcpServers": [server]}
-        if self._is_checkout and self._family == "codex":  # Its sandbox keeps .git read-only unless it is named.
+        if self._terms.is_checkout and family == "codex":  # Its sandbox keeps .git read-only unless it is named.
             params["additionalDirectories"] = [f"{self._cwd}/.git"]
-        if meta := launch.session_meta(self._record, self._family, restoring=method != "session/new"):
-            params["_meta"] = meta
+        if family == "claude":
+            config, spent = self._record.provider_config or {}, self._transcript.progress.usage.cost_usd or 0
+            params["_meta"] = claude.session_meta(config, token, self._terms, spent, self._is_secret)
         try:
             return self._call(method, params, seconds)
         except RpcError as error:
@@ -216,12 +228,16 @@ class Agent:
                 raise RpcError(AUTH_REQUIRED, f"{error}: {refusal}") from refusal
         return self._call(method, params, seconds)
 
+    def _is_secret(self, name: str, value: str) -> bool:
+        return names_a_secret(name) or self._transcript.redactor.text(value) != value
+
     def _enter(self, session_id: str, session: Any, how: str) -> None:
         self._listener.session_id = session_id
         self._transcript.note(session_id=session_id)
         self._transcript.record("session_started", f"session {how} ({session_id})")
-        choose = launch.choose_ruled_mode if self._approvals.has_rules else launch.choose_mode
-        mode, warning = choose(self._record, self._family, session)
+        if model := launch.model_of(session):
+            self._listener.note_model(model)
+        mode, warning = modes.choose_mode(self._record, self._listener.family, session, self._terms)
         self._transcript.warn(warning)
         if mode:
             try:
@@ -242,21 +258,22 @@ class Agent:
         raise AgentError(f"{cause} (after {MAX_RESTARTS} restarts)", fault=cause.fault)
 
     def _prompt_params(self, text: str) -> Json:
-        return {"sessionId": self._listener.session_id, "prompt": [{"type": "text", "text": text}]}
+        blocks = claude.prompt_blocks(text, self._terms.template) if self._listener.family == "claude" else [text]
+        return {"sessionId": self._listener.session_id, "prompt": [{"type": "text", "text": each} for each in blocks]}
 
     def _prompt(self, connection: Connection, text: str, turn: Turn, stopwatch: Stopwatch) -> None:
         listener, params = self._listener, self._prompt_params(text)
-        listener.measure(Meter.turn_started)
         self._transcript.record("turn_started", {"prompt": params["prompt"]})
         listener.turn, listener.replaying = turn, False
-        connection.heard_at = time.monotonic()
         reply = connection.request("session/prompt", params)
         limit: Overrun | None = None
+        is_capped = False
         try:
             while self._is_pending(reply, connection):
                 stopwatch.advance(time.monotonic(), paused=bool(self._approvals.waiting))
-                limit = overrun(self._record, stopwatch.elapsed, stopwatch.silence(connection.heard_at), turn.open_tool)
-                if limit or self._interrupted.is_set():
+                limit = overrun(self._record, stopwatch.elapsed, stopwatch.silence(turn.progressed_at), turn.open_tool)
+                is_capped = self._is_capped()
+                if limit or is_capped or self._interrupted.is_set():
                     turn.cancelled = True
                     connection.notify("session/cancel", {"sessionId": listener.session_id})
                     self._approvals.cancel("the run was stopped")
@@ -271,6 +288,13 @@ class Agent:
         if limit:
             self._transcript.record("turn_failed", limit.reason)
             raise self._failure(limit.reason, limit.outcome)
+        self.is_out_of_budget = claude.OUT_OF_BUDGET in text_at(reply.message, "error", "message")
+        if (is_capped or self.is_out_of_budget) and not self._interrupted.is_set():
+            # The Coordinator says what follows, since a hand-off that is under way may still finish the issue.
+            self.is_out_of_budget |= reply.message is None
+            self._transcript.warn(CAPPED)
+            self._transcript.record("turn_completed", {"response": {"stopReason": "cancelled"}})
+            return
         if reply.message is None:
             self._transcript.record(
                 "turn_failed" if lost else "turn_cancelled", str(lost or "the agent did not answer")
@@ -281,6 +305,9 @@ class Agent:
             raise Interrupted
         if problem:
             raise problem
+
+    def _is_capped(self) -> bool:
+        return self._terms.allowance().is_used_up_by(self._transcript.progress.usage)
 
     def _record_end(self, reply: Reply, turn: Turn) -> AgentError | None:
         """Returns what went wrong."""
@@ -325,6 +352,7 @@ class Agent:
         self._awaited = reply
         if not self._interrupted.is_set():
             reply.stirred.wait(TICK_SECONDS)
+            reply.stirred.clear()
         return not (reply.settled.is_set() or connection.is_gone())
 
     def _lost(self, reason: str | None = None) -> _BridgeLost:

@@ -18,7 +18,7 @@ from lorenz.session.acp.wire import Json, dig, text_at
 from lorenz.session.transcript import Transcript
 
 MAX_WAITING = 32
-SHOWN_CHARACTERS = 4000
+DENIAL_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,6 @@ class ApprovalQueue:
     def __init__(
         self, rules: Approvals, transcript: Transcript, run_id: str = "", on_change: Callable[[], None] = lambda: None
     ) -> None:
-        self.has_rules = bool(rules.ask or rules.deny)
         self._rules = rules
         self._transcript = transcript
         self._on_change = on_change
@@ -49,9 +48,10 @@ class ApprovalQueue:
         with self._lock:
             return tuple(self._waiting)
 
-    def submit(self, params: Any, turn: Turn | None) -> Future[Json]:
+    def submit(self, params: Any, turn: Turn | None, held: str | None = None) -> Future[Json]:
+        """`held`: why a person must decide, even if no rule asks for one."""
         case = _Case(params, turn, read_request(dig(params, "toolCall")))
-        verdict, grant = judge(self._rules, case.request), choose_option(params)
+        verdict, grant = judge(self._rules, case.request, held), choose_option(params)
         if verdict.action == "deny":
             self._deny(case, verdict.rule)
         elif grant is None or (turn and turn.cancelled):
@@ -84,7 +84,7 @@ class ApprovalQueue:
 
     def _hold(self, case: _Case, rule: str) -> None:
         kind, title, command = map(self._shown, case.request)
-        approval = Approval(id=next(self._ids), kind=kind, title=title, command=command, asked_at=now_ms())
+        approval = Approval(id=next(self._ids), kind=kind, title=title, command=command, asked_at=now_ms(), rule=rule)
         line = {"request": case.params, "selected": None, "id": approval.id, "reason": rule}
         self._transcript.record("approval_required", line)
         with self._lock:
@@ -102,7 +102,7 @@ class ApprovalQueue:
 
     def _deny(self, case: _Case, reason: str, **details: str) -> None:
         if case.turn:
-            asked = self._transcript.one_line(spelt_out(case.request.command or case.request.title), SHOWN_CHARACTERS)
+            asked = self._transcript.one_line(spelt_out(case.request.command or case.request.title), DENIAL_CHARACTERS)
             case.turn.denial = f"{asked} ({reason})"
         self._close(case, "approval_denied", choose_refusal(case.params), reason=reason, **details)
 
@@ -114,10 +114,7 @@ class ApprovalQueue:
     def _shown(self, text: str) -> str:
         """Only known secrets are masked: a pattern would hide code, as in `TOKEN=$(rm -rf ~)`."""
         masked = "\n".join(map(self._transcript.redactor.code, text.split("\n")))
-        line = " ".join(spelt_out(masked).split())  # Or blanks could push the rest out of sight.
-        if (hidden := len(line) - SHOWN_CHARACTERS) > 0:
-            return f"{line[:SHOWN_CHARACTERS]}… [{hidden} more characters are not shown]"
-        return line
+        return " ".join(spelt_out(masked).split())  # Or blanks could push the rest out of sight.
 
 
 def spelt_out(command: str) -> str:

@@ -8,7 +8,6 @@ import itertools
 import queue
 import re
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -68,7 +67,6 @@ class Connection:
         on_request: Callable[[str, Any], Json | Future[Json]],
     ) -> None:
         self.process = process
-        self.heard_at = time.monotonic()
         self.last_lines: deque[str] = deque(maxlen=LAST_LINES)  # Printed, and not protocol. Redacted.
         self._transcript = transcript
         self._on_notification = on_notification
@@ -140,7 +138,6 @@ class Connection:
                     chunk = stream.read(READ_BYTES)
                 except (OSError, ValueError):
                     chunk = b""
-                self.heard_at = time.monotonic()
                 for line in splitter.feed(chunk):
                     try:
                         handle(line)

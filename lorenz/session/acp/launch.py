@@ -1,26 +1,12 @@
-"""What each family of bridge must be told, and through which channel. Pure."""
+"""What each family of bridge must be told, and through which channel."""
 
-import re
+import os
 from typing import Any
 
-from lorenz.model.bridges import BRIDGES, Family, bridge_family, executable_of
+from lorenz.model.bridges import BRIDGES, Family, bridge_family
 from lorenz.model.settings import AgentRecord
-from lorenz.session.acp.wire import Json, dig, encode, objects_at, text_at
-from lorenz.workflow.redaction import names_a_secret
-
-# Claude and Codex start in a mode where a model reviews each tool call and denies some without asking us.
-# In these they ask, so every grant is in the trace.
-ASKING_MODES: dict[Family | None, str] = {"claude": "default", "codex": "workspace-write", "gemini": "default"}
-# Codex asks only to leave its sandbox, so rules see its commands only if that allows next to nothing.
-RULED_MODES = ASKING_MODES | {"codex": "read-only"}
-MODE_KEYS: dict[Family | None, tuple[str, ...]] = {
-    "claude": ("permissions", "defaultMode"),
-    "codex": ("sandbox_mode",),
-    "gemini": ("general", "defaultApprovalMode"),
-}
-MODE_IDS = {"dontAsk": "default", "danger-full-access": "agent-full-access", "auto_edit": "autoEdit"}
-CODEX_STARTING_MODE = "agent"
-TOKEN_VARIABLE = "LORENZ_MCP_TOKEN"
+from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.wire import dig, encode, objects_at, text_at
 
 
 def expected_family(record: AgentRecord) -> Family | None:
@@ -35,34 +21,25 @@ def family_of(record: AgentRecord, greeting: Any) -> Family | None:
     return next(named, None) or bridge_family(record.bridge_command)
 
 
-def wants_our_files(record: AgentRecord) -> bool:
-    """Gemini CLI takes any client's "no such file" for a fault, and then cannot create one. It does well alone."""
-    return expected_family(record) != "gemini"
+def wants_our_files(record: AgentRecord, terms: Terms) -> bool:
+    """Our file methods run outside the sandbox. Gemini CLI takes their "no such file" for a fault, and needs none."""
+    return terms.protection != "landlock" and expected_family(record) != "gemini"
 
 
-def authorization(record: AgentRecord, token: str) -> str:
-    """The MCP entry's header."""
-    return f"Bearer ${{{TOKEN_VARIABLE}}}" if _takes_token_by_name(record) else f"Bearer {token}"
+def needs_codex_relay(record: AgentRecord, terms: Terms) -> bool:
+    return terms.has_rules and terms.is_enclosed and expected_family(record) == "codex"
 
 
-def _takes_token_by_name(record: AgentRecord) -> bool:
-    """Claude's bridge puts the MCP entry in its agent's argv, for every user to see, but the agent expands variables.
-
-    A wrapper such as `docker run` may drop the variable, so it gets the token itself.
-    """
-    command = record.bridge_command
-    program = (executable_of(command) or "").rpartition("/")[2]
-    direct = program in (BRIDGES["claude"].executable, "npx", "node") and not re.search(r"\benv\s+-", command)
-    return direct and bridge_family(command) == "claude"
-
-
-def environment(record: AgentRecord, token: str) -> dict[str, str]:
-    config, family = record.provider_config or {}, expected_family(record)
-    env = {TOKEN_VARIABLE: token} if _takes_token_by_name(record) else {}
+def environment(record: AgentRecord, terms: Terms) -> dict[str, str]:
+    config, family, env = record.provider_config or {}, expected_family(record), {}
     if family == "codex" and config:
         env["CODEX_CONFIG"] = encode(config).decode()
         if provider := text_at(config, "model_provider"):
             env["MODEL_PROVIDER"] = provider
+    if terms.codex_relay:
+        env["CODEX_PATH"] = terms.codex_relay
+        if terms.protection == "landlock":  # Elsewhere our environment says nothing of the agent's machine.
+            env["LORENZ_CODEX_PATH"] = os.environ.get("CODEX_PATH", "")
     if family == "gemini":
         env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"  # Each workspace is a new folder, and no one is there to trust it.
         if model := text_at(config, "model") or text_at(config, "model", "name"):
@@ -70,32 +47,13 @@ def environment(record: AgentRecord, token: str) -> dict[str, str]:
     return env
 
 
-def session_meta(record: AgentRecord, family: Family | None, *, restoring: bool) -> Json:
-    """The `_meta` of a request that opens a session."""
-    if family != "claude":
-        return {}
-    claude: Json = {"options": _claude_options(record.provider_config)} if record.provider_config else {}
-    if restoring:  # The answer to `cost_question` is in one of these.
-        claude["emitRawSDKMessages"] = [{"type": "result"}]
-    return {"claudeCode": claude}
-
-
-def cost_question(greeting: Any) -> str | None:
-    """A prompt that makes a restored agent state its conversation's cost so far, with no model call.
-
-    Claude's cost goes on from what its last clean exit saved, or from zero, and nothing else tells which.
-    """
-    return "/cost" if text_at(greeting, "agentInfo", "name") == BRIDGES["claude"].package else None
-
-
-def _claude_options(config: Json) -> Json:
-    """The settings end up in argv too, so the secrets in their `env` take another way."""
-    env = config.get("env")
-    if not isinstance(env, dict):
-        return {"settings": config}
-    secret = {name: str(value) for name, value in env.items() if names_a_secret(name)}
-    plain = {name: value for name, value in env.items() if name not in secret}
-    return {"settings": config | {"env": plain}, "env": secret}
+def model_of(session: Any) -> str | None:
+    """`session` is the result of opening one. Claude names its model only when it calls it."""
+    options = (each for each in objects_at(session, "configOptions") if each.get("category") == "model")
+    model = next((text_at(each, "currentValue") for each in options), "") or text_at(
+        session, "models", "currentModelId"
+    )
+    return None if model in ("", "default") else model
 
 
 def config_warning(record: AgentRecord, family: Family | None) -> str | None:
@@ -114,39 +72,6 @@ def config_warning(record: AgentRecord, family: Family | None) -> str | None:
         if unread:
             return f"{key}: Gemini CLI reads {', '.join(unread)} only from ~/.gemini/settings.json. Move it there."
     return None
-
-
-def choose_mode(record: AgentRecord, family: Family | None, session: Any) -> tuple[str | None, str | None]:
-    """The mode to set, if any, and a warning. `session` is the result of opening the session."""
-    offered = [text_at(mode, "id") for mode in objects_at(session, "modes", "availableModes")]
-    if family is None or not offered:
-        return None, None
-    fallback = ASKING_MODES[family] if ASKING_MODES[family] in offered else None
-    configured = text_at(record.provider_config, *MODE_KEYS[family])
-    if not configured:
-        chosen_by_user = family == "codex" and text_at(session, "modes", "currentModeId") != CODEX_STARTING_MODE
-        return None if chosen_by_user else fallback, None  # By INITIAL_AGENT_MODE.
-    if (mode := MODE_IDS.get(configured, configured)) in offered:
-        return mode, None
-    return fallback, (
-        f"agents.{record.kind}.provider_config.{'.'.join(MODE_KEYS[family])}: the bridge has no mode {configured!r} "
-        f"here, so it runs in {fallback or 'its starting mode'}. It offers: {', '.join(offered)}."
-    )
-
-
-def choose_ruled_mode(record: AgentRecord, family: Family | None, session: Any) -> tuple[str | None, str | None]:
-    """`choose_mode` for a workflow with approval rules, which see only what the agent asks."""
-    offered = [text_at(mode, "id") for mode in objects_at(session, "modes", "availableModes")]
-    if (mode := RULED_MODES.get(family)) not in offered:
-        return None, f"approvals: Lorenz knows no mode in which {record.kind} asks, so rules may miss what it does."
-    key, configured = f"agents.{record.kind}.provider_config", text_at(record.provider_config, *MODE_KEYS[family])
-    warnings = []
-    if configured and MODE_IDS.get(configured, configured) != mode:
-        key_path = ".".join([key, *MODE_KEYS[family]])
-        warnings.append(f"{key_path} is {configured!r}, but approval rules are set, so the agent runs in {mode}.")
-    if family == "claude" and dig(record.provider_config, "permissions", "allow"):
-        warnings.append(f"What {key}.permissions.allow lists is never asked, so approval rules do not see it.")
-    return mode, " ".join(warnings) or None
 
 
 def key_auth_method(greeting: Any) -> str | None:

@@ -1,62 +1,90 @@
 """The client's side of the protocol: what is done with a bridge's notifications and requests."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from lorenz.model.bridges import Family
 from lorenz.model.settings import Prices
-from lorenz.session.acp import files
+from lorenz.session.acp import claude, files
 from lorenz.session.acp.approvals import ApprovalQueue
+from lorenz.session.acp.boundary import breach
 from lorenz.session.acp.connection import METHOD_NOT_FOUND, RpcError
-from lorenz.session.acp.updates import CALL_ENDS, Turn, mcp_trouble
+from lorenz.session.acp.updates import CALL_ENDS, Turn, codex_sandbox_failed, mcp_trouble
 from lorenz.session.acp.usage import Meter
 from lorenz.session.acp.wire import Json, dig, text_at
 from lorenz.session.transcript import Transcript
+
+CODEX_SANDBOX_FAILED = (
+    "Codex's own sandbox cannot start here, so its commands fail. Let bridge_command name codex-acp and set no "
+    "CODEX_PATH in it, or set provider_config.sandbox_mode to danger-full-access."
+)
 
 
 class Listener:
     """One for a run, whatever the number of bridges. Its handlers run on the thread that reads the bridge."""
 
     def __init__(
-        self, transcript: Transcript, local_workspace: str | None, approvals: ApprovalQueue, prices: Prices | None
+        self,
+        transcript: Transcript,
+        approvals: ApprovalQueue,
+        prices: Prices | None,
+        *,
+        served: str | None,
+        guarded: str | None,
     ) -> None:
+        """The workspace, if our file methods are `served` in it, and if only our answers keep the agent in it."""
+        self.family: Family | None = None
         self.session_id: str | None = None
-        self.id_is_stable = False
         self.replaying = False  # A restored session is telling its past, which is on record already.
         self.turn: Turn | None = None
         self._transcript = transcript
-        self._workspace = local_workspace
+        self._workspace, self._guarded = served, guarded
+        self._subagents: set[str] = set()  # Their sessions.
         self._approvals = approvals
         self._prices = prices
         self._meter = Meter()
         self._meter_lock = threading.Lock()
 
-    @property
-    def capabilities(self) -> Json:
-        return {"fs": {"readTextFile": True, "writeTextFile": True}} if self._workspace else {}
+    def capabilities(self, expected: Family | None) -> Json:
+        offered: Json = {"fs": {"readTextFile": True, "writeTextFile": True}} if self._workspace else {}
+        # Otherwise Codex says nothing of what its sub-agents spend.
+        return offered | ({"subagents": {}} if expected == "codex" else {})
 
     def measure(self, step: Callable[[Meter], Meter]) -> None:
         with self._meter_lock:
             self._meter = step(self._meter)
             self._transcript.note(usage=self._meter.priced(self._prices))
 
+    def note_model(self, model: str) -> None:
+        self._transcript.note(model=self._transcript.one_line(model, 100))
+
     def on_notification(self, method: str, params: Any) -> None:
-        if method == "_claude/sdkMessage" and self.replaying:
-            self.measure(lambda meter: meter.cost_starts_at(dig(params, "message", "total_cost_usd")))
+        if method == "_claude/sdkMessage":
+            self._on_raw_message(dig(params, "message"))
         if method != "session/update":
             return
         turn, update = self.turn, dig(params, "update")
         if trouble := mcp_trouble(update):
             self._transcript.warn(f"the agent may lack tools: {self._transcript.one_line(trouble, 400)}")
-        if self.replaying or not self._is_ours(dig(params, "sessionId"), turn):
+        if dig(update, "sessionUpdate") == "subagent_update":
+            self._subagents.add(text_at(update, "sessionId"))
+        session_id = text_at(params, "sessionId")
+        if self.replaying or not (session_id in self._subagents or self._is_ours(dig(params, "sessionId"), turn)):
             return
-        if turn:
+        if codex_sandbox_failed(update):
+            self._transcript.warn(CODEX_SANDBOX_FAILED)
+        is_subagents_status = session_id in self._subagents and dig(update, "sessionUpdate") == "session_info_update"
+        if turn and not is_subagents_status:  # Its failure is not the turn's.
             turn.observe(update)
         if dig(update, "status") in CALL_ENDS and (call_id := text_at(update, "toolCallId")):
             self._approvals.cancel("the agent gave up the call", call_id)
         if dig(update, "sessionUpdate") == "usage_update":
-            self.measure(lambda meter: meter.updated(update))
+            self.measure(lambda meter: meter.updated(session_id, update))
+            if model := text_at(update, "_meta", "_claude/model"):
+                self.note_model(model)
             if isinstance(limits := dig(update, "_meta", "_claude/rateLimit"), dict):
                 self._transcript.note_rate_limits(limits)
         self._transcript.add("session_notification", params)
@@ -72,10 +100,22 @@ class Listener:
             return result
         raise RpcError(METHOD_NOT_FOUND, "Method not found")
 
+    def _on_raw_message(self, raw: Any) -> None:
+        if self.replaying:
+            if dig(raw, "type") == "result":
+                self.measure(lambda meter: meter.cost_starts_at(dig(raw, "total_cost_usd")))
+            return
+        if (turn := self.turn) and dig(raw, "event", "type") != "ping":  # It may be writing a large file.
+            turn.progressed_at = time.monotonic()
+        call_id, usage = claude.model_call(raw)
+        if usage:
+            is_main = not dig(raw, "parent_tool_use_id")
+            self.measure(lambda meter: meter.claude_called(call_id, usage, is_main=is_main))
+
     def _is_ours(self, session_id: Any, turn: Turn | None) -> bool:
         if session_id == self.session_id or self.session_id is None:
             return True
-        if turn and not turn.notified and not self.id_is_stable and text_at(session_id):
+        if turn and not turn.notified and self.family is None and text_at(session_id):
             self.session_id = session_id  # Some bridges learn the real id only from their agent's first answer.
             self._transcript.note(session_id=session_id)
             return True
@@ -91,4 +131,6 @@ class Listener:
             turn.observe_tool(call, announced=True)
             if title := turn.titles.get(text_at(call, "toolCallId")):  # Codex leaves it out of the request.
                 call["title"] = title
-        return self._approvals.submit(request, turn)
+        is_tool_of_a_server = dig(request, "_meta", "is_mcp_tool_approval")
+        held = breach(call, self.family, self._guarded) if self._guarded and not is_tool_of_a_server else None
+        return self._approvals.submit(request, turn, held)

@@ -53,10 +53,10 @@ def read_request(call: Any) -> Request:
     return Request(kind, title, command)
 
 
-def judge(rules: Approvals, request: Request) -> Verdict:
-    if not (rules.ask or rules.deny):
+def judge(rules: Approvals, request: Request, held: str | None = None) -> Verdict:
+    if not (rules.has_rules or held):
         return Verdict("grant")
-    if len(request.command) > MAX_COMMAND_CHARACTERS:
+    if max(map(len, request)) > MAX_COMMAND_CHARACTERS:
         return Verdict("deny", f"the command is over {MAX_COMMAND_CHARACTERS:,} characters, too long to check")
     fields = {"kind": [request.kind], "title": [request.title], "command": commands_in(request.command)}
     texts = {name: {_plain(text) for text in each if text} for name, each in fields.items()}
@@ -64,7 +64,7 @@ def judge(rules: Approvals, request: Request) -> Verdict:
         return Verdict("deny", f"approvals.deny: {pattern}")
     if pattern := _first_match(rules.ask, texts):
         return Verdict("ask", f"approvals.ask: {pattern}")
-    return Verdict("grant")
+    return Verdict("ask", held) if held else Verdict("grant")
 
 
 def commands_in(script: str, depth: int = 0) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What a stream of session updates amounts to. No I/O."""
 
 import re
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,24 @@ def mcp_trouble(update: Any) -> str | None:
     if text_at(update, "toolCallId").startswith(MCP_STARTUP) and update.get("status") == "failed":
         return " ".join(text_at(part, "content", "text") for part in objects_at(update, "content"))
     return None
+
+
+def codex_sandbox_failed(update: Any) -> bool:
+    """Every command then fails, and Codex goes on as if the commands were at fault."""
+    output = text_at(update, "rawOutput") or text_at(update, "_meta", "terminal_output_delta", "data")
+    return output.startswith("bwrap: ")
+
+
+def shows_progress(update: Any) -> bool:
+    """Not a status, a heartbeat or blank text, which a bridge can send for ever while its agent hangs."""
+    kind = dig(update, "sessionUpdate")
+    if kind in TEXT_CHUNKS:
+        return bool(text_at(update, "content", "text").strip())
+    if kind == "tool_call_update":
+        meta = update["_meta"] if isinstance(update.get("_meta"), dict) else {}
+        has_output = any(map(update.get, ("content", "rawInput", "rawOutput"))) or any("output" in key for key in meta)
+        return has_output or update.get("status") in CALL_ENDS
+    return kind in ("tool_call", "plan", "usage_update")
 
 
 class Activity:
@@ -64,6 +83,8 @@ class Turn:
         self.notice = ""  # The last words, if they were the bridge's and not the model's.
         self.denial = ""  # What was last refused it, and why.
         self.cancelled = False
+        self.progressed_at = time.monotonic()
+        self._last_progress: Any = None
         self.steered: list[str] = []
         self.tool_calls = 0
         self.open_tools: dict[str, None] = {}
@@ -72,6 +93,8 @@ class Turn:
     def observe(self, update: Any) -> None:
         self.notified = True
         kind = dig(update, "sessionUpdate")
+        if update != self._last_progress and shows_progress(update):
+            self._last_progress, self.progressed_at = update, time.monotonic()
         if kind in TEXT_CHUNKS:
             self.last_words = text_at(update, "content", "text")
             self.notice = "" if "messageId" in update or kind != "agent_message_chunk" else self.last_words
@@ -89,7 +112,7 @@ class Turn:
             return
         self.titles[call_id] = text_at(call, "title")[:KEPT_CHARACTERS] or self.titles.get(call_id, "")
         if is_new:
-            self.received = True
+            self.received, self.progressed_at = True, time.monotonic()
             self.tool_calls += 1
             self._on_tool_call()
             self.open_tools[call_id] = None

@@ -1,43 +1,66 @@
-"""A run's tokens and cost, from what its bridges report. Pure; no total ever falls."""
+"""A run's tokens and cost, from what its bridges report. Pure; the total of tokens never falls.
 
-from dataclasses import dataclass, replace
-from typing import Any
+During a turn each model call is counted as it shows. The turn's own report then takes the place of that count.
+"""
 
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from lorenz.model.bridges import Family
 from lorenz.model.runs import Usage
 from lorenz.model.settings import Prices
-from lorenz.session.acp.wire import dig
+from lorenz.session.acp.wire import dig, objects_at
 
 MAX_FIGURE = 1e15  # Beyond it a report is nonsense, and sums of it would overflow the ledger.
-Tokens = tuple[int, ...]  # Input, output, total; and of the input, the cache's reads and writes.
-NONE: Tokens = (0, 0, 0, 0, 0)
+RECALLED_CALLS = 64
+
+
+class Tokens(NamedTuple):
+    read: int = 0  # The cache's included.
+    written: int = 0
+    total: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    def plus(self, other: "Tokens", sign: int = 1) -> "Tokens":
+        return Tokens(*(mine + sign * theirs for mine, theirs in zip(self, other, strict=True)))
+
+    def at_least(self, floor: "Tokens") -> "Tokens":
+        return Tokens(*map(max, self, floor))
+
+
+NONE = Tokens()
 
 
 @dataclass(frozen=True, slots=True)
 class Meter:
+    family: Family | None = None
     cumulative: bool = False  # A prompt's response holds the session's total, not the turn's.
-    input_includes_cache: bool = False
-    tokens: Tokens = NONE
-    cost: float | None = None
-    at_turn_start: Tokens = NONE
+    settled: Tokens = NONE
+    in_turn: Tokens = NONE  # Counted call by call.
+    calls: dict[str, Tokens] = field(default_factory=dict)  # Claude's latest, by id.
+    main_call: str = ""  # The latest that is no sub-agent's.
+    contexts: dict[str, int] = field(default_factory=dict)  # The size of each session's latest call.
     at_bridge_start: Tokens = NONE
+    cost: float | None = None
     reported_cost: float = 0  # The running bridge's latest figure, which is cumulative.
     conversation_cost: float | None = None  # The same, but it outlasts the bridge. None: not known yet.
 
     @property
-    def usage(self) -> Usage:
-        return Usage(self.tokens[0], self.tokens[1], self.tokens[2], self.cost)
+    def tokens(self) -> Tokens:
+        return self.settled.plus(self.in_turn)
 
     def priced(self, prices: Prices | None) -> Usage:
         """The agent's own figure replaces the one from prices, and is never added to it."""
-        if self.cost is not None or prices is None or self.tokens == NONE:
-            return self.usage
         read, written, total, cache_read, cache_write = self.tokens
+        if self.cost is not None or prices is None or not total:
+            return Usage(read, written, total, self.cost)
         return Usage(read, written, total, price(prices, read, written, cache_read, cache_write))
 
-    def bridge_started(self, *, cumulative: bool, input_includes_cache: bool) -> "Meter":
+    def bridge_started(self, family: Family | None, *, cumulative: bool) -> "Meter":
         """A new process counts from zero again, unless `cost_starts_at` says otherwise."""
-        fresh = Meter(cumulative, input_includes_cache, self.tokens, self.cost, self.tokens, self.tokens)
-        return replace(fresh, conversation_cost=self.conversation_cost)
+        kept = Meter(family, cumulative, self.tokens, at_bridge_start=self.tokens, cost=self.cost)
+        return replace(kept, conversation_cost=self.conversation_cost)
 
     def cost_starts_at(self, figure: Any) -> "Meter":
         """What the conversation had cost when it was opened. Any excess over the last figure is a killed turn's."""
@@ -47,35 +70,63 @@ class Meter:
             self._spend(unreported) if unreported > 0 else self, reported_cost=amount, conversation_cost=amount
         )
 
-    def turn_started(self) -> "Meter":
-        return replace(self, at_turn_start=self.tokens)
-
     def turn_ended(self, response: Any) -> "Meter":
-        base = self.at_bridge_start if self.cumulative else self.at_turn_start
-        return self._at_least(_sum(base, self._read(dig(response, "usage"))))
+        reported = self._in_response(response)
+        if self.cumulative:
+            reported = self.at_bridge_start.plus(reported).at_least(self.settled).plus(self.settled, -1)
+        if (unreported := self.in_turn.total - reported.total) > 0:  # A sub-agent's, or a turn's that was cut off.
+            share = Tokens(*(count * unreported // self.in_turn.total for count in self.in_turn))
+            reported = reported.plus(share._replace(read=unreported - share.written, total=unreported))
+        return replace(self, settled=self.settled.plus(reported), in_turn=NONE)
 
-    def updated(self, update: Any) -> "Meter":
-        """A `usage_update`. Its `used` is the size of the context, not something spent."""
+    def claude_called(self, call_id: str | None, usage: Any, *, is_main: bool) -> "Meter":
+        """Several messages tell of one call, each with the figures so far."""
+        call_id = call_id or self.main_call
+        before = self.calls.get(call_id, NONE)
+        cached = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
+        read, written = _count(usage, "input_tokens") + sum(cached), _count(usage, "output_tokens")
+        now = Tokens(read, written, 0, *cached).at_least(before)
+        now = now._replace(total=now.read + now.written)
+        calls = dict([*(self.calls | {call_id: now}).items()][-RECALLED_CALLS:])
+        in_turn = self.in_turn.plus(now).plus(before, -1)
+        return replace(self, in_turn=in_turn, calls=calls, main_call=call_id if is_main else self.main_call)
+
+    def updated(self, session_id: str, update: Any) -> "Meter":
+        """A `usage_update`. Codex and Gemini send one for each model call, and others may repeat theirs."""
+        meter = self._called(session_id, _count(update, "used")) if self.family in ("codex", "gemini") else self
         cost = dig(update, "cost")
         amount = _figure(dig(cost, "amount"))
         if amount is None or dig(cost, "currency") not in ("USD", None):
-            return self
+            return meter
         amount = max(amount, self.reported_cost)
-        return replace(self._spend(amount - self.reported_cost), reported_cost=amount, conversation_cost=amount)
+        return replace(meter._spend(amount - self.reported_cost), reported_cost=amount, conversation_cost=amount)
+
+    def _called(self, session_id: str, used: int) -> "Meter":
+        """It gives no parts. What the call before had is taken to come from the cache, and the rest to be input."""
+        before = self.contexts.get(session_id, 0)
+        call = Tokens(read=used, total=used, cache_read=before if before <= used else 0)
+        return replace(self, in_turn=self.in_turn.plus(call), contexts=self.contexts | {session_id: used})
 
     def _spend(self, dollars: float) -> "Meter":
         return replace(self, cost=round((self.cost or 0.0) + dollars, 10))
 
-    def _read(self, report: Any) -> Tokens:
-        def count(name: str) -> int:
-            return int(_figure(dig(report, name)) or 0)
+    def _in_response(self, response: Any) -> Tokens:
+        tokens = self._read(dig(response, "usage"), "cachedReadTokens")
+        if self.family != "claude":
+            return tokens
+        by_model = NONE  # These have the sub-agents' too.
+        for row in objects_at(response, "_meta", "quota", "model_usage"):
+            by_model = by_model.plus(self._read(row.get("token_count"), "cachedInputTokens"))
+        return by_model if by_model.total > tokens.total else tokens
 
-        cached = count("cachedReadTokens"), count("cachedWriteTokens")
-        read, written = count("inputTokens") + (0 if self.input_includes_cache else sum(cached)), count("outputTokens")
-        return read, written, max(count("totalTokens"), read + written), *cached
-
-    def _at_least(self, floor: Tokens) -> "Meter":
-        return replace(self, tokens=tuple(map(max, self.tokens, floor)))
+    def _read(self, report: Any, cache_read: str) -> Tokens:
+        cached = _count(report, cache_read), _count(report, "cachedWriteTokens")
+        read, written = _count(report, "inputTokens"), _count(report, "outputTokens")
+        if self.family == "gemini":  # Its input has the cache's tokens, and its output lacks the thinking.
+            written += _count(report, "thoughtTokens")
+        else:
+            read += sum(cached)
+        return Tokens(read, written, max(_count(report, "totalTokens"), read + written), *cached)
 
 
 def price(prices: Prices, read: int, written: int, cache_read: int = 0, cache_write: int = 0) -> float:
@@ -90,5 +141,5 @@ def _figure(value: Any) -> float | None:
     return value if type(value) in (int, float) and 0 <= value < MAX_FIGURE else None
 
 
-def _sum(left: Tokens, right: Tokens) -> Tokens:
-    return tuple(a + b for a, b in zip(left, right, strict=True))
+def _count(report: Any, name: str) -> int:
+    return int(_figure(dig(report, name)) or 0)

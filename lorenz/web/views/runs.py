@@ -62,6 +62,7 @@ def run_view(run: RunRecord, now: int) -> Json:
         "issue_title": run.issue_title,
         "outcome": outcome_of(run),
         **shapes.live(run),
+        "model": run.progress.model,
         "failure_reason": run.ending.error if run.ending else None,
         "ended_at": iso(run.ending.at) if run.ending else None,
         "duration_ms": shapes.duration_ms(run, now),

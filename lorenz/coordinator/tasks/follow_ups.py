@@ -1,0 +1,119 @@
+"""The issues that agents make. Each descends from one that a person made, and that family is limited.
+
+A follow-up is recorded before the tracker has it. Until its id is known its title stands for it, so neither a quick
+poll nor a lost answer lets it pass for a person's issue.
+"""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.state import FollowUp, State
+from lorenz.model.issue import Issue
+from lorenz.model.messages import CallEnded, FileIssue, Filing, MadeIssue, ToolResult
+
+MAX_WAITING = 100  # Past `budget.follow_ups`. Then no more are filed.
+UNCONFIRMED_MS = 600_000  # For a filing that no answer or poll has confirmed.
+REMEMBERED_MS = 30 * 86_400_000  # For a family with nothing in hand.
+
+
+def on_file(draft: Draft, request: FileIssue) -> None:
+    rows, run = draft.durable.follow_ups, draft.durable.runs.get(request.run)
+    if run is None:
+        draft.reply(Filing(ToolResult.failure("No issue was made, since this run has ended.")))
+        return
+    title = _plain(request.title)
+    same = next((call for call, row in rows.items() if (row.parent, row.title) == (run.issue.id, title)), None)
+    if same == request.call:  # Web asks again.
+        draft.reply(Filing())
+    elif same and (made := rows[same].made):
+        message = f"{made.identifier} was filed for this issue with that title already, so no other was made."
+        draft.reply(Filing(ToolResult({"issue": {"id": made.id, "identifier": made.identifier}, "message": message})))
+    elif same and any(same in each.calls for each in draft.durable.runs.values()):
+        draft.reply(Filing(ToolResult.failure("An issue with that title is being filed for this issue just now.")))
+    else:
+        rows.pop(same or "", None)  # That call made none, as far as anyone has seen.
+        draft.reply(Filing(_record(draft, request.call, run.issue, title)))
+
+
+def _record(draft: Draft, call: str, parent: Issue, title: str) -> ToolResult | None:
+    rows, budget = draft.durable.follow_ups, draft.state.workflow.budget
+    above = next((row for row in rows.values() if row.made and row.made.id == parent.id), None)
+    root, depth = (above.root, above.depth + 1) if above else (MadeIssue(parent.id, parent.identifier), 1)
+    number = 1 + sum(row.root.id == root.id for row in rows.values())
+    held = None
+    if 0 < budget.follow_ups < number - MAX_WAITING:
+        return ToolResult.failure(f"No issue was made: {number - 1} have come from {root.identifier}. File no more.")
+    if 0 < budget.follow_up_depth < depth:
+        held = f"it is {depth} steps from {root.identifier}, and budget.follow_up_depth is {budget.follow_up_depth}"
+    elif 0 < budget.follow_ups < number:
+        held = f"it is follow-up {number} of {root.identifier}, and budget.follow_ups is {budget.follow_ups}"
+    held = held and f"the agent of {parent.identifier} filed it; {held}"
+    rows[call] = FollowUp(title=title, parent=parent.id, root=root, depth=depth, at=draft.now, held=held)
+    return None
+
+
+def on_call_ended(draft: Draft, ended: CallEnded) -> None:
+    if ended.call not in draft.durable.follow_ups:
+        return
+    if ended.made:
+        _confirm(draft, ended.call, ended.made)
+    else:
+        draft.poll_soon()  # It may have been made all the same.
+
+
+def on_listed(draft: Draft, issues: Iterable[Issue]) -> None:
+    """After a poll, and before anything is started from it."""
+    rows = draft.durable.follow_ups
+    if unconfirmed := {call: row for call, row in rows.items() if row.made is None}:
+        known = {row.made.id for row in rows.values() if row.made} | draft.durable.tasks.keys()
+        fresh = {_plain(issue.title): issue for issue in issues if issue.id not in known}
+        for call, row in unconfirmed.items():
+            issue = fresh.get(row.title)
+            if issue and issue.id not in draft.state.polling.candidates:
+                _confirm(draft, call, MadeIssue(fresh.pop(row.title).id, issue.identifier))
+            elif draft.now - row.at > UNCONFIRMED_MS:
+                del rows[call]
+    tasks = draft.durable.tasks
+    lasting = {
+        row.root.id
+        for row in rows.values()
+        if draft.now - row.at < REMEMBERED_MS or row.parent in tasks or (row.made and row.made.id in tasks)
+    }
+    for call in [call for call, row in rows.items() if row.root.id not in lasting]:
+        del rows[call]
+
+
+def _confirm(draft: Draft, call: str, made: MadeIssue) -> None:
+    row = draft.durable.follow_ups[call] = replace(draft.durable.follow_ups[call], made=made)
+    if row.held:
+        draft.confirm(made.id)  # The read parks it.
+
+
+def take_hold(draft: Draft, issue_id: str) -> str | None:
+    """Why the issue must be parked, once."""
+    for call, row in draft.durable.follow_ups.items():
+        if row.held and row.made and row.made.id == issue_id:
+            draft.durable.follow_ups[call] = replace(row, held=None)
+            return row.held
+    return None
+
+
+def made_by(state: State, issue_id: str) -> tuple[str, ...]:
+    return tuple(row.made.id for row in state.durable.follow_ups.values() if row.parent == issue_id and row.made)
+
+
+def forget(draft: Draft, issue_id: str) -> None:
+    """Another card has taken that id, and has no part in what the former one filed."""
+    former = f"{issue_id} (deleted)"
+    for call, row in list(draft.durable.follow_ups.items()):
+        draft.durable.follow_ups[call] = replace(
+            row,
+            parent=former if row.parent == issue_id else row.parent,
+            root=replace(row.root, id=former) if row.root.id == issue_id else row.root,
+        )
+
+
+def _plain(title: str) -> str:
+    return " ".join(title.casefold().split())[:500]

@@ -1,0 +1,93 @@
+"""An agent's own folder in the sandbox: it keeps its conversations there, and finds links to the user's settings."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from lorenz.model.bridges import Family
+
+
+class Layout(NamedTuple):
+    variable: str  # Moves the agent's folder.
+    usual: str  # The folder's name in HOME.
+    linked: tuple[str, ...]
+    names_parent: bool = False  # The variable names the folder above.
+
+
+LAYOUTS: dict[Family, Layout] = {
+    "claude": Layout(
+        "CLAUDE_CONFIG_DIR",
+        ".claude",
+        ("settings.json", "CLAUDE.md", "commands", "agents", "skills", "hooks", "plugins", "rules", "output-styles"),
+    ),
+    "codex": Layout("CODEX_HOME", ".codex", ("config.toml", "AGENTS.md", "rules", "prompts", "agents", ".env")),
+    "gemini": Layout(
+        "GEMINI_CLI_HOME",
+        ".gemini",
+        ("settings.json", "GEMINI.md", "commands", "policies", "skills", "extensions", "agents", ".env"),
+        names_parent=True,
+    ),
+}
+CLAUDE_STATE = ".claude.json"
+
+
+@dataclass(frozen=True)
+class AgentHome:
+    folder: Path
+    exports: dict[str, str]
+    links: dict[str, Path]  # By name in `folder`.
+    copies: dict[str, bytes]
+
+    def targets(self) -> list[str]:
+        """What the links lead to. A skill or a plug-in is often itself a link to where it was written."""
+        folders = (path for path in self.links.values() if path.is_dir())
+        inner = (child for folder in folders for child in folder.iterdir() if child.is_symlink())
+        return [str(path) for path in (*self.links.values(), *inner)]
+
+    def furnish(self) -> None:
+        """Call it only from inside the sandbox, since the agent may have planted links here."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for name, target in self.links.items():
+            link = self.folder / name
+            if not (link.is_symlink() and link.readlink() == target):
+                _clear(link)
+                with suppress(FileExistsError):  # Runs that share a workspace share this folder too.
+                    link.symlink_to(target)
+        for name, content in self.copies.items():
+            unfinished = self.folder / f"{name}.{os.getpid()}"
+            _clear(unfinished)
+            unfinished.write_bytes(content)
+            unfinished.replace(self.folder / name)
+
+
+def plan_home(family: Family, own: Path, environ: Mapping[str, str], lent: Mapping[str, Path]) -> AgentHome:
+    """`own` is the workspace's private folder, and `lent` has the files of the user's login."""
+    layout, home = LAYOUTS[family], Path(environ.get("HOME") or Path.home())
+    folder, moved = own / layout.usual, environ.get(layout.variable)
+    users = Path(moved, layout.usual if layout.names_parent else "") if moved else home / layout.usual
+    links = {name: users / name for name in layout.linked if (users / name).exists()}
+    copies = _claude_state(Path(moved or home, CLAUDE_STATE)) if family == "claude" else {}
+    return AgentHome(folder, {layout.variable: str(own if layout.names_parent else folder)}, links | {**lent}, copies)
+
+
+def _claude_state(path: Path) -> dict[str, bytes]:
+    """It has the account and the user's MCP servers. What it says of other projects stays out."""
+    try:
+        state = orjson.loads(path.read_bytes())
+    except (OSError, orjson.JSONDecodeError):  # Claude then starts as it would for a new user.
+        return {}
+    kept = {key: value for key, value in state.items() if key not in ("projects", "githubRepoPaths")}
+    return {CLAUDE_STATE: orjson.dumps(kept)}
+
+
+def _clear(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,67 @@
+"""What Claude Code must be told beyond the protocol. Pure."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from lorenz.model.bridges import BRIDGES
+from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.wire import Json, dig, text_at
+
+TOKEN_VARIABLE = "LORENZ_MCP_TOKEN"
+# The bridge puts the MCP entry in its agent's argv, for every user to see, but the agent expands variables.
+AUTHORIZATION = f"Bearer ${{{TOKEN_VARIABLE}}}"
+OUT_OF_BUDGET = "Reached maximum budget"
+# An `ask` beats an `allow` in any of Claude's settings, also in those that the agent writes itself.
+ALWAYS_ASKED = ("Bash", "Edit", "Write", "NotebookEdit", "WebFetch")
+END_OF_PROMPT = "(End of the message.)"
+_MENTION = re.compile(r'(?<![A-Za-z0-9])@(?:"[^"]+"|\S+)')
+
+
+def session_meta(
+    config: Json, token: str, terms: Terms, spent_usd: float, is_secret: Callable[[str, str], bool]
+) -> Json:
+    """The `_meta` of a request that opens a session. `is_secret` is given a variable's name and value."""
+    settings, env = dict(config), {TOKEN_VARIABLE: token}
+    if isinstance(given := config.get("env"), dict):  # The settings end up in argv too.
+        env |= {name: str(value) for name, value in given.items() if is_secret(name, str(value))}
+        settings["env"] = {name: value for name, value in given.items() if name not in env}
+    if terms.protection == "landlock":
+        settings["sandbox"] = {"enabled": False}
+    elif terms.protection == "agent":
+        settings.setdefault("sandbox", {"enabled": True, "failIfUnavailable": False, "autoAllowBashIfSandboxed": False})
+    if terms.has_rules:
+        permissions = config["permissions"] if isinstance(config.get("permissions"), dict) else {}
+        asked = permissions["ask"] if isinstance(permissions.get("ask"), list) else []
+        settings["permissions"] = permissions | {"ask": [*asked, *ALWAYS_ASKED]}
+    options: Json = {"settings": settings, "env": env, "promptSuggestions": False}
+    if (share := terms.allowance().share_usd) is not None:  # It counts from this process's start.
+        options["maxBudgetUsd"] = max(round(share - spent_usd, 6), 1e-6)
+    # They have each model call's tokens, and the answer to `cost_question`.
+    raw = [{"type": kind} for kind in ("stream_event", "assistant", "result")]
+    return {"claudeCode": {"options": options, "emitRawSDKMessages": raw}}
+
+
+def prompt_blocks(text: str, template: str) -> list[str]:
+    """Claude attaches the file of each `@path` in a prompt's last block. Only the workflow's own may get there."""
+    own = _MENTION.findall(template)
+    mentions = _MENTION.findall(text)
+    if all(mention in own for mention in mentions):
+        return [text]
+    if template.startswith("/") and text.startswith("/"):  # A slash command must be the last block.
+        return [_MENTION.sub(lambda found: found[0] if found[0] in own else f"\\{found[0]}", text)]
+    return [text, " ".join([END_OF_PROMPT, *(mention for mention in own if mention in mentions)])]
+
+
+def cost_question(greeting: Any) -> str | None:
+    """A prompt that makes a restored agent state its conversation's cost so far, with no model call.
+
+    Claude's cost goes on from what its last clean exit saved, or from zero, and nothing else tells which.
+    """
+    return "/cost" if text_at(greeting, "agentInfo", "name") == BRIDGES["claude"].package else None
+
+
+def model_call(raw: Any) -> tuple[str | None, Any]:
+    """The id of the model call that a raw message is about, and its usage so far. No id: the main agent's latest."""
+    message = dig(raw, "event", "message") or dig(raw, "message") or dig(raw, "event")
+    return text_at(message, "id") or None, dig(message, "usage")

@@ -1,0 +1,67 @@
+"""Which of its modes an agent runs in. Pure."""
+
+from typing import Any
+
+from lorenz.model.bridges import Family
+from lorenz.model.settings import AgentRecord
+from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.wire import objects_at, text_at
+
+# Claude and Codex start in a mode where a model reviews each tool call and denies some without asking us.
+# In these they ask, so every grant is in the trace.
+ASKING_MODES: dict[Family | None, str] = {"claude": "default", "codex": "workspace-write", "gemini": "default"}
+# Codex asks only to leave its sandbox, so rules see its commands only if that allows next to nothing. Where the relay
+# makes it ask about everything, this mode is what is left if the relay is bypassed.
+RULED_MODES = ASKING_MODES | {"codex": "read-only"}
+MODE_KEYS: dict[Family | None, tuple[str, ...]] = {
+    "claude": ("permissions", "defaultMode"),
+    "codex": ("sandbox_mode",),
+    "gemini": ("general", "defaultApprovalMode"),
+}
+CODEX_STARTING_MODE, CODEX_WITHOUT_SANDBOX = "agent", "agent-full-access"
+MODE_IDS = {"dontAsk": "default", "danger-full-access": CODEX_WITHOUT_SANDBOX, "auto_edit": "autoEdit"}
+Choice = tuple[str | None, str | None]  # The mode to set, if any, and a warning.
+
+
+def choose_mode(record: AgentRecord, family: Family | None, session: Any, terms: Terms) -> Choice:
+    """`session` is the result of opening the session."""
+    offered = [text_at(mode, "id") for mode in objects_at(session, "modes", "availableModes")]
+    if terms.has_rules:
+        return _with_rules(record, family, offered, terms)
+    if family is None or not offered:
+        return None, None
+    key, configured = _configured(record, family)
+    mode = MODE_IDS.get(configured, configured)
+    if family == "codex" and terms.is_enclosed and CODEX_WITHOUT_SANDBOX in offered:
+        warning = f"{key} has no effect, since Codex's own sandbox cannot start inside Lorenz's or in a container."
+        return CODEX_WITHOUT_SANDBOX, None if mode in ("", CODEX_WITHOUT_SANDBOX) else warning
+    fallback = ASKING_MODES[family] if ASKING_MODES[family] in offered else None
+    if not configured:
+        chosen_by_user = family == "codex" and text_at(session, "modes", "currentModeId") != CODEX_STARTING_MODE
+        return None if chosen_by_user else fallback, None  # By INITIAL_AGENT_MODE.
+    if mode in offered:
+        return mode, None
+    return fallback, (
+        f"{key}: the bridge has no mode {configured!r} here, so it runs in {fallback or 'its starting mode'}. "
+        f"It offers: {', '.join(offered)}."
+    )
+
+
+def _with_rules(record: AgentRecord, family: Family | None, offered: list[str], terms: Terms) -> Choice:
+    """Rules see only what the agent asks."""
+    # There each request of Codex's waits for a person, so it must be able to work without asking.
+    relies_on_codex = family == "codex" and terms.protection == "agent"
+    if (mode := (ASKING_MODES if relies_on_codex else RULED_MODES).get(family)) not in offered:
+        return None, f"approvals: Lorenz knows no mode in which {record.kind} asks, so rules may miss what it does."
+    key, configured = _configured(record, family)
+    warnings = []
+    if configured and MODE_IDS.get(configured, configured) != mode:
+        warnings.append(f"{key} is {configured!r}, but approval rules are set, so the agent runs in {mode}.")
+    if relies_on_codex:
+        warnings.append("approvals: with no Landlock, rules see only what Codex cannot do inside its own sandbox.")
+    return mode, " ".join(warnings) or None
+
+
+def _configured(record: AgentRecord, family: Family | None) -> tuple[str, str]:
+    key = ".".join([f"agents.{record.kind}.provider_config", *MODE_KEYS[family]])
+    return key, text_at(record.provider_config, *MODE_KEYS[family])

@@ -1,0 +1,22 @@
+"""What a run lays down for its agent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lorenz.model.runs import Allowance
+from lorenz.model.settings import Protection
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    protection: Protection = "off"
+    has_rules: bool = False  # For approvals.
+    is_checkout: bool = False
+    template: str = ""  # The workflow's own prompt, which may attach files where an issue may not.
+    codex_relay: str | None = None  # Its path on the agent's machine.
+    allowance: Callable[[], Allowance] = Allowance
+
+    @property
+    def is_enclosed(self) -> bool:
+        """Something else confines the agent, and its own sandbox would not even start there."""
+        return self.protection in ("landlock", "machine")

@@ -1,0 +1,61 @@
+"""Setting an agent up in its sandbox, and ending it."""
+
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from lorenz.hosts.host import UnreachableError
+from lorenz.model.settings import AgentRecord
+from lorenz.sandbox.sandbox import Sandbox
+from lorenz.session.acp import launch
+from lorenz.session.acp.agent import Agent
+from lorenz.session.acp.approvals import ApprovalQueue
+from lorenz.session.acp.terms import Terms
+from lorenz.session.agents import AgentError, McpServer
+from lorenz.session.executors import PluginAgent
+from lorenz.session.transcript import Transcript
+
+CODEX_RELAY = Path(launch.__file__).with_name("codex_relay.cjs")
+
+
+class Seat(NamedTuple):
+    """Where an agent works, and what it is connected to."""
+
+    sandbox: Sandbox
+    cwd: str
+    mcp: McpServer
+    withheld: Collection[str]
+    transcript: Transcript
+    approvals: ApprovalQueue | None = None
+
+
+@contextmanager
+def open_agent(record: AgentRecord, seat: Seat, terms: Terms) -> Iterator[Agent | PluginAgent]:
+    """Nothing runs until its `open`. Raises AgentError."""
+    sandbox, cwd, mcp, withheld, transcript, approvals = seat
+    with ExitStack() as stack:
+        try:
+            if launch.needs_codex_relay(record, terms):
+                terms = replace(terms, codex_relay=sandbox.provide(CODEX_RELAY.name, CODEX_RELAY.read_bytes()))
+            family = launch.expected_family(record)
+            host = stack.enter_context(
+                sandbox.for_agent(record.bridge_command, family, transcript.warn, lambda _: None)
+            )
+        except UnreachableError as error:
+            raise AgentError(str(error), fault="unreachable") from error
+        except OSError as error:
+            fix = "Check the permissions and free space. sandbox.enabled: false runs without one."
+            raise AgentError(f"the sandbox could not be set up: {error}. {fix}", fault="setup") from error
+        agent = (
+            Agent(host, record, cwd, mcp, withheld, transcript, approvals, terms)
+            if record.executor == "acp"
+            else PluginAgent(host, record, cwd, mcp, withheld, transcript, terms.allowance)
+        )
+        stack.enter_context(closing(agent))
+        try:
+            yield agent
+        except AgentError as error:
+            error.args = (f"{error}{sandbox.advice(str(error))}",)
+            raise
