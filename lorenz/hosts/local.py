@@ -9,7 +9,6 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from typing import IO, Protocol, TypeVar, cast
 
@@ -110,18 +109,20 @@ class LocalHost:
                 script = f'eval "exec {file.fileno()}<&-; $(cat <&{file.fileno()})"'.encode()
             # Before 5.1, bash execs a last command only if it has a line to itself. A script keeps its line numbers.
             separator = b"; " if b"\n" in script.strip() else b"\n"
-            start: Callable[[], subprocess.Popen[bytes]] = partial(
-                subprocess.Popen,
-                ["bash", "-lc", os.fsencode(prelude) + separator + script],
-                cwd=cwd,
-                env=environment,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                start_new_session=True,
-                pass_fds=descriptors,
-            )
+
+            def start() -> "subprocess.Popen[bytes]":
+                return subprocess.Popen(
+                    ["bash", "-lc", os.fsencode(prelude) + separator + script],
+                    cwd=cwd,
+                    env=environment,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    bufsize=0,
+                    start_new_session=True,
+                    pass_fds=descriptors,
+                )
+
             child = self._confiner.run(start) if self._confiner else start()
         return LocalProcess(child, marker)
 

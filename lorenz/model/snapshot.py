@@ -109,6 +109,7 @@ class Snapshot(Message, frozen=True, kw_only=True):
     paused: bool
     poll: PollStatus
     reload_error: str | None
+    protection: tuple[str, str] = ("", "")  # The kind of sandbox in force, and what to tell people of it.
     storage_error: str | None
     running: tuple[RunRecord, ...]
     reserving: tuple[Reserving, ...]

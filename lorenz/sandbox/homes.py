@@ -52,7 +52,9 @@ class AgentHome:
 
     def furnish(self) -> None:
         """Call it only from inside the sandbox, since the agent may have planted links here."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        if self.folder.is_symlink() or not self.folder.is_dir():
+            _clear(self.folder)
+        self.folder.mkdir(exist_ok=True)
         for name, target in self.links.items():
             link = self.folder / name
             if not (link.is_symlink() and link.readlink() == target):

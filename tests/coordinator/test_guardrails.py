@@ -39,7 +39,11 @@ def work_and_finish(agent):
     [
         ("failures", lambda agent: agent.fails("boom"), "3 runs in a row failed (budget.failures); the last: boom"),
         ("idle_runs", lambda agent: agent.finishes_run(), "3 runs in a row made no tool call (budget.idle_runs)"),
-        ("issue_runs", work_and_finish, '3 runs did not move it on from "Todo" (budget.issue_runs)'),
+        (
+            "issue_runs",
+            work_and_finish,
+            '3 runs started from "Todo", and it is there still or again (budget.issue_runs)',
+        ),
     ],
 )
 def test_a_loop_parks_through_restarts_says_so_once_and_a_retry_starts_afresh(limit, how, reason):

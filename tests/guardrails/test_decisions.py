@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from lorenz.model.runs import AccountLimit
 from lorenz.model.settings import AgentRecord, Approvals, Prices
-from lorenz.session.acp import launch, policy, refusals
+from lorenz.session.acp import policy, refusals
+from lorenz.session.acp.modes import choose_mode
 from lorenz.session.acp.permissions import choose_refusal
+from lorenz.session.acp.terms import Terms
 from lorenz.session.acp.usage import Meter
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
@@ -74,8 +76,8 @@ def test_cost_is_the_agents_figure_or_else_from_prices_and_never_both():
     meter = Meter().turn_ended({"usage": usage})
     assert meter.priced(None).cost_usd is None and Meter().priced(prices).cost_usd is None
     assert meter.priced(prices).cost_usd == 2 + 1 + 2 + 1
-    assert meter.updated({"cost": {"amount": 0.25}}).priced(prices).cost_usd == 0.25
-    inclusive = Meter(input_includes_cache=True).turn_ended({"usage": usage | {"inputTokens": 4e6}})
+    assert meter.updated("s", {"cost": {"amount": 0.25}}).priced(prices).cost_usd == 0.25
+    inclusive = Meter("gemini").turn_ended({"usage": usage | {"inputTokens": 4e6}})
     assert inclusive.priced(prices) == meter.priced(prices)
 
 
@@ -133,7 +135,6 @@ def test_a_refusal_is_for_once_and_keeps_the_turn_if_it_can():
     [
         ("claude", {"permissions": {"defaultMode": "dontAsk"}}, "default", None),
         ("claude", {"permissions": {"defaultMode": "bypassPermissions"}}, "default", "'bypassPermissions', but"),
-        ("claude", {"permissions": {"allow": ["Bash"]}}, "default", "is never asked"),
         ("codex", {"sandbox_mode": "danger-full-access"}, "read-only", "sandbox_mode is 'danger-full-access'"),
         (None, None, None, "knows no mode"),
     ],
@@ -141,7 +142,7 @@ def test_a_refusal_is_for_once_and_keeps_the_turn_if_it_can():
 def test_with_rules_an_agent_starts_in_a_mode_that_asks(family, config, mode, warning):
     session = {"modes": {"availableModes": [{"id": name} for name in ("default", "read-only", "bypassPermissions")]}}
     record = AgentRecord(kind="a", bridge_command="a", provider_config=config)
-    chosen, said = launch.choose_ruled_mode(record, family, session)
+    chosen, said = choose_mode(record, family, session, Terms(has_rules=True))
     assert chosen == mode and (warning in said if warning else said is None)
 
 

@@ -5,14 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lorenz.model.bridges import bridge_family, executable_of
-from lorenz.model.runs import Usage
-from lorenz.model.settings import AgentRecord
-from lorenz.session.acp import launch
+from lorenz.model.runs import Allowance, Usage
+from lorenz.model.settings import AgentRecord, Budget, Prices
+from lorenz.session.acp import claude, launch
+from lorenz.session.acp.boundary import breach
 from lorenz.session.acp.limits import Stopwatch
+from lorenz.session.acp.modes import choose_mode
 from lorenz.session.acp.permissions import choose_option
+from lorenz.session.acp.terms import Terms
 from lorenz.session.acp.updates import Activity, Turn
 from lorenz.session.acp.usage import Meter
 from lorenz.session.acp.wire import LineSplitter, decode
+from lorenz.session.turns import unmeasured_caps
 
 MODES = {
     "claude": ["auto", "default", "acceptEdits", "plan"],
@@ -74,26 +78,22 @@ def test_a_command_names_its_bridge(command, family, executable):
     ],
 )
 def test_the_mode_follows_provider_config(family, config, mode):
-    assert launch.choose_mode(record(**config), family, session(MODES[family])) == (mode, None)
+    assert choose_mode(record(**config), family, session(MODES[family]), Terms()) == (mode, None)
 
 
 def test_a_mode_that_is_not_offered_is_named():
     as_root = session(MODES["claude"])
-    mode, warning = launch.choose_mode(record(permissions={"defaultMode": "bypassPermissions"}), "claude", as_root)
+    mode, warning = choose_mode(record(permissions={"defaultMode": "bypassPermissions"}), "claude", as_root, Terms())
     assert mode == "default" and "no mode 'bypassPermissions'" in warning
 
 
 def test_a_mode_that_is_not_ours_to_choose_is_left():
-    assert launch.choose_mode(record(), "codex", session(MODES["codex"][::-1])) == (None, None)
-    assert launch.choose_mode(record(), None, session(MODES["claude"])) == (None, None)
+    assert choose_mode(record(), "codex", session(MODES["codex"][::-1]), Terms()) == (None, None)
+    assert choose_mode(record(), None, session(MODES["claude"]), Terms()) == (None, None)
 
 
 def test_config_that_may_have_no_effect_gets_a_warning():
     unknown = record(model="m")
-    assert launch.session_meta(unknown, None, restoring=False) == {}
-    assert launch.session_meta(unknown, "claude", restoring=False) == {
-        "claudeCode": {"options": {"settings": {"model": "m"}}}
-    }
     assert "does not know this bridge" in launch.config_warning(unknown, None)
     assert launch.config_warning(record(), None) is None
     assert "names `codex-acp`" in launch.config_warning(unknown, "codex")
@@ -101,9 +101,59 @@ def test_config_that_may_have_no_effect_gets_a_warning():
 
 
 def test_a_wrapper_gets_what_can_reach_through_it():
-    assert json.loads(launch.environment(record("./wrap", "codex", model="m"), "t")["CODEX_CONFIG"]) == {"model": "m"}
-    for wrapped in ("docker run -i image claude-agent-acp", "env -i claude-agent-acp"):
-        assert launch.authorization(record(wrapped), "t") == "Bearer t"
+    env = launch.environment(record("./wrap", "codex", model="m"), Terms())
+    assert json.loads(env["CODEX_CONFIG"]) == {"model": "m"}
+
+
+@pytest.mark.parametrize(
+    ("protection", "has_rules", "mode"),
+    [
+        ("landlock", False, "agent-full-access"),
+        ("machine", False, "agent-full-access"),
+        ("agent", False, "workspace-write"),
+        ("landlock", True, "read-only"),
+        ("agent", True, "workspace-write"),
+    ],
+)
+def test_codex_uses_its_own_sandbox_only_where_nothing_else_is_one(protection, has_rules, mode):
+    terms = Terms(protection=protection, has_rules=has_rules)
+    assert choose_mode(record(), "codex", session(MODES["codex"]), terms)[0] == mode
+
+
+def test_claudes_settings_hold_no_secret_and_its_budget_is_what_is_left_of_its_share():
+    config = {"model": "m", "env": {"MY_KEY": "k", "PLAIN": "p"}}
+    terms = Terms(protection="agent", allowance=lambda: Allowance(usd=9, share_usd=5))
+    options = claude.session_meta(config, "token", terms, 2, lambda name, _: "KEY" in name)["claudeCode"]["options"]
+    assert options["env"] == {"LORENZ_MCP_TOKEN": "token", "MY_KEY": "k"} and options["maxBudgetUsd"] == 3
+    assert options["settings"]["env"] == {"PLAIN": "p"} and options["settings"]["sandbox"]["enabled"]
+
+
+@pytest.mark.parametrize(
+    ("text", "template", "last"),
+    [
+        ("Mail ann@example.com", "", "Mail ann@example.com"),
+        ("Follow @RULES.md and fix it", "Follow @RULES.md {{ x }}", "Follow @RULES.md and fix it"),
+        ('See @~/notes.txt and @"a b"', "", claude.END_OF_PROMPT),
+        ("Follow @RULES.md and @.env", "Follow @RULES.md {{ x }}", f"{claude.END_OF_PROMPT} @RULES.md"),
+        ("/fix @.env", "/fix {{ x }}", "/fix \\@.env"),
+    ],
+)
+def test_only_the_workflows_own_mentions_reach_the_block_that_claude_expands(text, template, last):
+    blocks = claude.prompt_blocks(text, template)
+    assert blocks[-1] == last and (len(blocks) == 1 or blocks[0] == text)
+
+
+def test_a_request_that_leaves_the_agents_sandbox_or_workspace_is_told_apart(tmp_path):
+    (tmp_path / "out").symlink_to(tmp_path.parent)
+
+    def edit(path):
+        return breach({"kind": "edit", "locations": [{"path": path}]}, "codex", str(tmp_path))
+
+    assert edit(f"{tmp_path}/a") is edit("b") is None
+    assert all("outside the workspace" in edit(path) for path in ("../a", f"{tmp_path}/out/a", f"{tmp_path}-2/a"))
+    shell = {"kind": "execute", "rawInput": {"command": "ls"}}
+    assert breach(shell, "codex", str(tmp_path)) and not breach(shell, "claude", str(tmp_path))
+    assert breach({"kind": "execute", "rawInput": {"dangerouslyDisableSandbox": True}}, "claude", str(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -122,22 +172,72 @@ def test_the_narrowest_grant_is_chosen(options, chosen):
 
 def test_the_cache_counts_as_input_and_the_size_of_the_context_does_not():
     usage = {"inputTokens": 10, "cachedReadTokens": 5, "cachedWriteTokens": 5, "outputTokens": 1}
-    assert Meter().updated({"used": 999}).turn_ended({"usage": usage}).usage == Usage(20, 1, 21)
+    assert Meter().updated("s", {"used": 999}).turn_ended({"usage": usage}).priced(None) == Usage(20, 1, 21)
 
 
 @pytest.mark.parametrize(("cumulative", "total"), [(False, 40), (True, 30)])
 def test_accounting_says_what_a_response_counts(cumulative, total):
-    meter = Meter(cumulative)
+    meter = Meter(cumulative=cumulative)
     for reported in (10, 30):
-        meter = meter.turn_started().turn_ended({"usage": {"inputTokens": reported}})
-    assert meter.usage == Usage(total, 0, total)
+        meter = meter.turn_ended({"usage": {"inputTokens": reported}})
+    assert meter.priced(None) == Usage(total, 0, total)
 
 
 @pytest.mark.parametrize(("saved", "cost"), [(0, 3), (5, 3), (7, 3), (7.5, 3.5)])
 def test_cost_adds_up_whatever_a_killed_agent_had_saved(saved, cost):
-    meter = Meter().cost_starts_at(5).updated({"cost": {"amount": 7}})  # An earlier run spent 5.
-    meter = meter.bridge_started(cumulative=False, input_includes_cache=False).cost_starts_at(saved)
-    assert meter.updated({"cost": {"amount": saved + 1}}).usage.cost_usd == cost
+    meter = Meter().cost_starts_at(5).updated("s", {"cost": {"amount": 7}})  # An earlier run spent 5.
+    meter = meter.bridge_started(None, cumulative=False).cost_starts_at(saved)
+    assert meter.updated("s", {"cost": {"amount": saved + 1}}).cost == cost
+
+
+def test_calls_count_at_once_and_the_turns_report_takes_their_place():
+    meter, prices = Meter("codex"), Prices(input=1e6, output=1e6, cache_read=0)
+    for used in (100, 110):
+        meter = meter.updated("main", {"used": used})
+    assert meter.priced(prices) == Usage(210, 0, 210, 110)  # The second call's first 100 were likely cached.
+    report = {"usage": {"inputTokens": 90, "cachedReadTokens": 100, "outputTokens": 20}}
+    assert meter.turn_ended(report).priced(None) == Usage(190, 20, 210)
+    assert meter.updated("child", {"used": 50}).turn_ended(report).priced(None) == Usage(240, 20, 260)
+    assert meter.turn_ended(None).priced(None).total_tokens == 210  # Killed, or cancelled with no report.
+
+
+def test_geminis_thinking_counts_as_output_and_codexs_is_in_it_already():
+    report = {"usage": {"inputTokens": 10, "outputTokens": 5, "thoughtTokens": 5000, "totalTokens": 15}}
+    assert Meter("gemini").turn_ended(report).priced(None) == Usage(10, 5005, 5015)
+    assert Meter("codex").turn_ended(report).priced(None) == Usage(10, 5, 15)
+
+
+def test_a_call_of_claudes_counts_once_however_many_messages_tell_of_it():
+    start, meter = {"input_tokens": 100, "cache_read_input_tokens": 40, "output_tokens": 1}, Meter("claude")
+    for call, usage, is_main in (("a", start, True), ("b", start, False), ("a", start, True)):
+        meter = meter.claude_called(call, usage, is_main=is_main)
+    assert meter.claude_called(None, {"output_tokens": 10}, is_main=True).priced(None) == Usage(280, 11, 291)
+
+
+@pytest.mark.parametrize(
+    ("budget", "usage", "said"),
+    [
+        (Budget(issue_usd=1), Usage(1, 1, 2), "budget.issue_usd cannot stop custom, since it has reported no cost"),
+        (Budget(daily_tokens=1), Usage(), "budget.daily_tokens cannot stop custom, since it has reported no usage"),
+        (Budget(daily_tokens=1), Usage(1, 1, 2), None),
+        (Budget(), Usage(), None),
+    ],
+)
+def test_a_cap_that_an_agents_reports_do_not_count_towards_is_named(budget, usage, said):
+    warning = unmeasured_caps(budget, record(), usage)
+    assert warning.startswith(said) if said else warning is None
+
+
+def test_heartbeats_blanks_and_repeats_are_no_progress():
+    turn, dot = Turn(lambda: None), {"sessionUpdate": "agent_message_chunk", "content": {"text": "."}}
+    turn.observe(dot)
+    turn.progressed_at = 0
+    heartbeat = {"sessionUpdate": "tool_call_update", "toolCallId": "a", "status": "in_progress"}
+    for update in (dot, dot | {"content": {"text": " "}}, heartbeat, {"sessionUpdate": "session_info_update"}):
+        turn.observe(update)
+    assert turn.progressed_at == 0
+    turn.observe(heartbeat | {"_meta": {"terminal_output_delta": {"data": "ok"}}})
+    assert turn.progressed_at > 0
 
 
 COUNTS = shaped(inputTokens=st.integers(0, 99), totalTokens=st.integers(0, 99))
@@ -148,18 +248,19 @@ UPDATES = shaped(
     options=st.lists(shaped(optionId=st.just("allow"), kind=st.just("allow_once")), max_size=2),
     cost=shaped(amount=st.floats(0, 9)),
     usage=COUNTS,
+    used=st.integers(0, 99),
     **dict.fromkeys(["toolCallId", "title", "status", "messageId"], st.just("x")),
 )
 
 
-@given(st.lists(UPDATES | ANY, max_size=5), st.booleans())
-def test_wrong_types_raise_nothing_and_no_total_falls(updates, cumulative):
-    meter, turn, activity = Meter(cumulative), Turn(lambda: None), Activity()
+@given(st.lists(UPDATES | ANY, max_size=5), st.booleans(), st.sampled_from([None, "claude", "codex", "gemini"]))
+def test_wrong_types_raise_nothing_and_no_total_falls(updates, cumulative, family):
+    meter, turn, activity = Meter(family, cumulative), Turn(lambda: None), Activity()
     for update in updates:
         turn.observe(update)
         activity.observe(update)
         choose_option(update)
-        before, meter = meter, meter.turn_started().updated(update).turn_ended(update)
+        before, meter = meter, meter.updated("s", update).turn_ended(update)
         assert all(
             type(new) is int and old <= new < 2**63 for old, new in zip(before.tokens, meter.tokens, strict=True)
         )

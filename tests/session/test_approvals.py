@@ -3,7 +3,7 @@
 import pytest
 
 from lorenz.model.settings import Approvals
-from lorenz.session.acp.approvals import SHOWN_CHARACTERS, ApprovalQueue
+from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 from lorenz.workflow.templates import SAMPLE_ISSUE
@@ -17,7 +17,7 @@ def shown(command):
     call = {"toolCallId": "a", "kind": "execute", "title": command, "rawInput": {"command": command}}
     approvals.submit({"toolCall": call, "options": [{"optionId": "yes", "kind": "allow_once"}]}, None)
     (approval,) = approvals.waiting
-    assert approval.title == approval.command
+    assert (approval.title, approval.rule) == (approval.command, "approvals.ask: *")
     return approval.command
 
 
@@ -40,9 +40,9 @@ def test_a_known_secret_is_masked_and_nothing_around_it():
 
 def test_line_breaks_and_what_would_hide_a_part_are_spelt_out():
     assert shown("ls \x1b[;w\nrm é\u202e\r") == "ls \\x1b[;w ⏎ rm é\\u202e"
-    assert shown(f"ls{' ' * SHOWN_CHARACTERS}; make clean") == "ls ; make clean"
+    assert shown(f"ls{' ' * 4000}; make clean") == "ls ; make clean"
 
 
-def test_a_command_that_is_cut_says_so_and_shows_no_half_of_a_secret():
-    start = "x" * (SHOWN_CHARACTERS - 5)
-    assert shown(f"{start}{SECRET}; make") == f"{start}[REDA… [11 more characters are not shown]"
+def test_a_long_command_is_whole():
+    command = f"echo {'x' * 100_000}; git push"
+    assert shown(command) == command

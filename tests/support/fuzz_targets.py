@@ -146,7 +146,9 @@ _PERMISSION = {"toolCall": _CALL, "options": [{"optionId": "a", "kind": "allow_o
 )
 def acp(text):
     transcript = Transcript(None, ISSUE, "run", 0, Redactor([SECRET]), lambda _: None)
-    listener = Listener(transcript, None, ApprovalQueue(Approvals(deny=("rm *",)), transcript), None)
+    listener = Listener(
+        transcript, ApprovalQueue(Approvals(deny=("rm *",)), transcript), None, served=None, guarded="/w"
+    )
     listener.turn, splitter, data = Turn(transcript.count_tool_call), wire.LineSplitter(1 << 20), text.encode()
     for line in (line for chunk in (data[:9] or b" ", data[9:], b"") for line in splitter.feed(chunk)):
         message = wire.decode(line.data)

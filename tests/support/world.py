@@ -177,6 +177,12 @@ class Session:
         self.report()
         self.world.settle()
 
+    def spends(self, tokens):
+        """In the middle of a turn."""
+        self.progress = replace(self.progress, usage=self.progress.usage + Usage(tokens, 0, tokens, tokens / 1024))
+        self.report()
+        self.world.settle()
+
     def uses_tool(self):
         self.progress = replace(self.progress, tool_call_count=self.progress.tool_call_count + 1)
 

@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -241,19 +242,18 @@ def test_agent_records_are_layered(load):
     assert (codex.bridge_command, codex.pass_env) == ("wins", ("LINEAR_API_KEY",))
     assert claude.provider_config == {"model": "old", "permissions": {"defaultMode": "dontAsk"}}
     assert (gemini.bridge_command, gemini.usage_accounting) == ("gemini --acp", "per-turn")
-    assert (other.provider_config, other.usage_accounting) == (None, "cumulative")
-    assert (second.provider_config["model"], second.usage_accounting) == ("claude-opus-4-6[1m]", "per-turn")
+    assert (other.provider_config, other.usage_accounting) == (None, "per-turn")
+    assert second.provider_config == {"permissions": {"defaultMode": "dontAsk"}}  # The model is the user's choice.
     todo = workflow.profile("Todo")
     assert todo.agents["claude"].provider_config == claude.provider_config | {"model": "new"}
     assert (todo.ensemble_size, todo.max_retry_backoff_ms, todo.state_cap) == (3, 7, None)
 
 
-@pytest.mark.parametrize(
-    ("command", "accounting"),
-    [("npx @google/gemini-cli --acp", "per-turn"), ("other-agent --provider gemini", "cumulative")],
-)
-def test_a_new_kind_counts_tokens_as_its_bridge_does(load, command, accounting):
-    assert load(f"agents:\n  new:\n    command: {command}").base.agents["new"].usage_accounting == accounting
+def test_the_sandboxs_paths_start_at_the_workflow_and_leave_the_home_to_each_machine(load):
+    workflow = load("sandbox: {read: [~/.npmrc, tools, '~/.ssh/*'], write: [/srv/cache]}")
+    folder = os.path.dirname(workflow.path)
+    assert workflow.sandbox.read[:2] == ("~/.npmrc", f"{folder}/tools") and workflow.sandbox.write == ("/srv/cache",)
+    assert folder in workflow.sandbox.private and "patterns do not expand" in workflow.warnings[0]
 
 
 def test_paths_and_the_command_line(load, monkeypatch, tmp_path):

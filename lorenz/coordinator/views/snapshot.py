@@ -25,6 +25,7 @@ from lorenz.model.snapshot import (
     Waiting,
 )
 from lorenz.model.task_status import TaskStatus
+from lorenz.sandbox.protection import describe_protection
 
 
 class Storage(Struct, frozen=True):
@@ -57,6 +58,7 @@ def snapshot(state: State, now: int, storage: Storage) -> Snapshot:
             polling.error,
         ),
         reload_error=state.reload_error,
+        protection=describe_protection(state.workflow),
         storage_error=state.storage_error,
         running=tuple(running),
         reserving=tuple(_reserving(state, each) for each in state.reservations.values()),

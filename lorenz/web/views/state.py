@@ -46,6 +46,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "holds": [{"name": hold.name, "reason": hold.reason, "until": iso(hold.until)} for hold in snapshot.holds],
         "workers": [_worker(entry) for entry in snapshot.workers],
         "tracker": snapshot.tracker,
+        "sandbox": {"kind": snapshot.protection[0], "detail": snapshot.protection[1]},
         "board_url": snapshot.board_url,
         "active_states": snapshot.active_states,
         "terminal_states": snapshot.terminal_states,
