@@ -28,6 +28,7 @@ from lorenz.model.traces import usual_trace_folder
 from lorenz.session.main import run_job
 from lorenz.uplink.actor import Uplink, WorkerBoot
 from lorenz.workflow import templates
+from lorenz.workflow.redaction import Redactor
 
 STOP_SECONDS = 600  # Each job's own limits end it sooner, unless `hooks.timeout_ms` is very long.
 
@@ -60,7 +61,7 @@ def run_worker(token: JoinToken, slots: int, keep_runs: bool) -> int:
         bus=bus,
         roles=paths.state,
         stop_seconds=STOP_SECONDS,
-        on_crash=lambda service: say(crash_event(service, str).message),
+        on_crash=lambda service: say(crash_event(service, Redactor(()).text).message),
         on_beat=lambda: None,
         on_intent=lambda _: None,
     )

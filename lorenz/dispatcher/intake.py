@@ -15,11 +15,17 @@ import msgspec
 from lorenz.dispatcher.remote_job import Record, RemoteJob
 from lorenz.ledger.files import write_private
 from lorenz.model.private_folders import make_private_folder
-from lorenz.model.traces import TraceFolder, usual_trace_folder
+from lorenz.model.time import iso, now_ms
+from lorenz.model.traces import (
+    DETAIL,
+    FULL_TRACE_BYTES,
+    ISSUE_LIMIT_NOTICE,
+    ISSUE_TRACE_BYTES,
+    TraceFolder,
+    usual_trace_folder,
+)
 from lorenz.model.uplink import JobDelivery, TraceLines
-from lorenz.workflow.redaction import REDACTED, Redactor
-
-MIN_SECRET_BYTES = 8  # A shorter one could be a piece of the JSON around it.
+from lorenz.workflow.redaction import Redactor
 
 T = TypeVar("T")
 
@@ -27,19 +33,17 @@ T = TypeVar("T")
 class _Origin(msgspec.Struct, rename="camel"):
     run_id: str
     issue_id: str
+    type: str = ""
 
 
 class Intake:
     def __init__(self, trace_dir: str, secrets: Collection[str]) -> None:
         self._trace_dir = trace_dir
-        self._known: set[str] = set()
-        self.learn(secrets)
+        self._redactor = Redactor(secrets)
+        self._told_of_limit: set[str] = set()  # Jobs.
 
     def learn(self, secrets: Collection[str]) -> None:
-        self._known.update(secrets)
-        self._redactor = Redactor(self._known)
-        in_json = {msgspec.json.encode(secret)[1:-1] for secret in self._known}
-        self._secrets = sorted((each for each in in_json if len(each) >= MIN_SECRET_BYTES), key=len, reverse=True)
+        self._redactor.learn(*secrets)
 
     def redacted(self, text: str) -> str:
         return self._redactor.text(text)
@@ -49,7 +53,7 @@ class Intake:
         return self._redactor.code(patch)
 
     def masked(self, value: T) -> T:
-        if self._secrets and (masked := self._mask(data := msgspec.json.encode(value))) != data:
+        if (masked := self._redactor.encoded(data := msgspec.json.encode(value))) != data:
             with suppress(ValueError):
                 return msgspec.json.decode(masked, type=type(value))
         return value
@@ -73,12 +77,17 @@ class Intake:
         """Raises OSError, and then these lines are lost: a full disk must not keep a run from ending."""
         if chunk.offset != (offset := self.stored(job)):
             return
-        *lines, _ = self._mask(chunk.lines).split(b"\n")
-        taken = next((index for index, line in enumerate(lines) if not _is_own(job.record, line)), len(lines))
-        skipped = next((index for index in range(taken, len(lines)) if _is_own(job.record, lines[index])), len(lines))
+        *lines, _ = self._redactor.encoded(chunk.lines).split(b"\n")  # Of the same length, which the count needs.
+        size = self.trace_size(job.record)
+        left_out = DETAIL if size >= ISSUE_TRACE_BYTES else ()
+        wanted = [size < FULL_TRACE_BYTES and _is_own(job.record, line, left_out) for line in lines]
+        taken = next((index for index in range(len(lines)) if not wanted[index]), len(lines))
+        skipped = next((index for index in range(taken, len(lines)) if wanted[index]), len(lines))
         job.spooled = offset + sum(len(line) + 1 for line in lines[:skipped])
         is_exact = False
         try:
+            if ISSUE_TRACE_BYTES <= size < FULL_TRACE_BYTES:
+                self._tell_of_limit(job.record)
             if taken:
                 _append(self._traces(job.record).trace, b"\n".join(lines[:taken]) + b"\n")
             is_exact = taken == skipped
@@ -104,18 +113,22 @@ class Intake:
             return TraceFolder(Path(record.trace_folder))
         return usual_trace_folder(self._trace_dir, record.issue_id)
 
-    def _mask(self, data: bytes) -> bytes:
-        """It keeps the length, which the count depends on."""
-        for secret in self._secrets:
-            data = data.replace(secret, REDACTED.encode().ljust(len(secret), b"*")[: len(secret)])
-        return data
+    def _tell_of_limit(self, record: Record) -> None:
+        """The line has no `runId`, or it would be counted as part of the spool."""
+        if record.id not in self._told_of_limit:
+            self._told_of_limit.add(record.id)
+            line = {"type": "agent_warning", "timestamp": iso(now_ms()), "message": ISSUE_LIMIT_NOTICE}
+            line_end = {"issueId": record.issue_id, "slot": record.slot or 0}
+            _append(self._traces(record).trace, msgspec.json.encode(line | line_end) + b"\n")
 
 
-def _is_own(record: Record, line: bytes) -> bool:
+def _is_own(record: Record, line: bytes, but: Collection[str] = ()) -> bool:
+    """`but` names types of line that do not count."""
     try:
-        return msgspec.json.decode(line, type=_Origin) == _Origin(record.id, record.issue_id)
+        origin = msgspec.json.decode(line, type=_Origin)
     except (ValueError, RecursionError):
         return False
+    return (origin.run_id, origin.issue_id) == (record.id, record.issue_id) and origin.type not in but
 
 
 def _append(path: Path, lines: bytes) -> None:

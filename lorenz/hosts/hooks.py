@@ -9,6 +9,7 @@ from lorenz.hosts.script import KEPT_CHARACTERS, run_script
 from lorenz.model.issue import Issue
 from lorenz.model.settings import HookName, Hooks
 from lorenz.workflow.errors import TemplateError
+from lorenz.workflow.known_secrets import CUT_MARK
 from lorenz.workflow.templates import render_hook
 
 MAX_OUTPUT_CHARACTERS = 4096
@@ -94,10 +95,12 @@ class HookRunner:
         return HookError(error, cut_off=True)
 
     def _cut(self, start: str, length: int | None = None) -> str:
-        kept = self._redact(start[:KEPT_CHARACTERS])
-        lost = (length or len(start)) - MAX_OUTPUT_CHARACTERS
+        length = length or len(start)
+        mark = CUT_MARK if length > KEPT_CHARACTERS else ""  # It has half a secret beside it masked.
+        kept, lost = self._redact(start[:KEPT_CHARACTERS] + mark).removesuffix(mark), length - MAX_OUTPUT_CHARACTERS
         return f"{kept[:MAX_OUTPUT_CHARACTERS]}\n[truncated {lost} chars]" if lost > 0 else kept
 
     def _cut_to_end(self, end: str, length: int) -> str:
-        kept, lost = self._redact(end), length - MAX_OUTPUT_CHARACTERS
+        mark = CUT_MARK if length > len(end) else ""
+        kept, lost = self._redact(mark + end).removeprefix(mark), length - MAX_OUTPUT_CHARACTERS
         return f"[truncated {lost} chars]\n{kept[-MAX_OUTPUT_CHARACTERS:]}" if lost > 0 else kept

@@ -6,6 +6,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 MAX_FOLDER_NAME = 255
+ISSUE_TRACE_BYTES = 256 << 20  # Past this, an issue's trace takes no more detail...
+FULL_TRACE_BYTES = ISSUE_TRACE_BYTES + (64 << 20)  # ...and past this, nothing.
+DETAIL = ("session_notification", "stderr", "malformed", "fs_write")  # The types of line that come in floods.
+ISSUE_LIMIT_NOTICE = (
+    f"trace_limit: this issue's trace has passed {ISSUE_TRACE_BYTES >> 20} MiB, so it keeps only the outline of a run, "
+    f"and past {FULL_TRACE_BYTES >> 20} MiB nothing. Move trace.jsonl away between runs to start a new one."
+)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 from msgspec.structs import replace
 
@@ -61,7 +62,8 @@ class Session(Actor):
         super().__init__(link)
         self._job, self._spec, self._terminated = job, spec, terminated
         # Made here and known elsewhere only by its hash, so it lives exactly as long as the run.
-        token = secrets.token_urlsafe(32)
+        # An agent's text is held back while it ends as a secret starts, and few texts end with `_`.
+        token = f"_{secrets.token_urlsafe(32)}"
         self._token_hash = hashlib.sha256(token.encode()).hexdigest()
         self._redactor = Redactor((*spec.workflow.secrets, token))
         self._control = RunControl(lambda: self._on_change(True))
@@ -112,7 +114,9 @@ class Session(Actor):
                 self.stop()
 
     def _perform(self) -> Worked:
-        if ending := self._work.perform():
+        with closing(self._transcript):
+            ending = self._work.perform()
+        if ending:
             return Worked(replace(ending, error=ending.error and self._redactor.text(ending.error)))
         stop = self._control.stop
         assert stop

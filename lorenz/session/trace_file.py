@@ -18,6 +18,16 @@ class TraceFile:
         self._size = 0  # After our last write.
         self._failing = False
 
+    @property
+    def size(self) -> int:
+        """Without what other slots have added since our last write."""
+        if self._descriptor is not None:
+            return self._size
+        try:
+            return self._path.stat().st_size
+        except OSError:
+            return 0
+
     def append(self, lines: bytes) -> None:
         """One write, so that whole lines of different slots never mix."""
         try:

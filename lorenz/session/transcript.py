@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from lorenz.model.issue import Issue
 from lorenz.model.runs import Event, Progress, Usage
-from lorenz.model.time import iso, now_ms
+from lorenz.model.time import now_ms
 from lorenz.session.acp.updates import ROUTINE_STDERR, TEXT_CHUNKS, Activity
-from lorenz.session.acp.wire import CUT_MARK, dig, encode, text_at
-from lorenz.session.trace_file import TraceFile
+from lorenz.session.acp.wire import dig, encode, text_at
+from lorenz.session.streams import Streams
+from lorenz.session.trace_writer import TraceWriter
 from lorenz.workflow.redaction import Redactor
 
-MAX_MESSAGE_BYTES = 256 << 10
 MAX_RATE_LIMITS_BYTES = 4096
 ACTIVITY_WIDTH = 140
 EVENT_WIDTH = 1000
@@ -25,6 +25,10 @@ MAX_WAITING_EVENTS = 500
 NOISE = ("stderr", "malformed")
 NOISE_EVENTS_A_TURN = 20
 QUIET = (*NOISE, "agent_warning", "approval_auto_approved", "fs_write")  # They don't replace what the agent is doing.
+QUIET_EVENTS_A_RUN = 1000  # Of each type.
+STREAM_ENDS = ("turn_completed", "turn_failed", "turn_cancelled", "process_exit")
+_CALL = ("request", "toolCall")
+_JUDGED = ((*_CALL, "title"), (*_CALL, "rawInput", "command"), (*_CALL, "rawInput", "cmd"), ("reason",))
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -43,20 +47,19 @@ class Transcript:
         self._issue = issue
         self._origin = {"issueId": issue.id, "issueIdentifier": issue.identifier, "runId": run_id, "slot": slot}
         self.redactor = redactor
-        self._speech = redactor.stream()
+        self._streams = Streams(redactor)
         self._on_change = on_change
-        self._file = TraceFile(trace, self._log) if trace else None
         self._lock = threading.RLock()
         self._progress = Progress()  # Without the `last_*` fields, which change too often.
         self._activity = Activity()
         self._last_kind: str | None = None
         self._last_at: int | None = None
-        self._timestamp = b""
-        self._line_end = self._render_line_end()
-        self._unwritten: list[bytes] = []
+        self._trace = TraceWriter(trace, redactor.text, self._log)
+        self._trace.set_origin(self._origin_now())
         self._changed = self._important = False
         self._events: deque[Event] = deque(maxlen=MAX_WAITING_EVENTS)
         self._noise_events = 0
+        self._logged: Counter[str] = Counter()
         self._warnings: set[str] = set()
 
     @property
@@ -89,24 +92,23 @@ class Transcript:
 
     def add(self, kind: str, message: Any) -> None:
         """`record`, but the write and the notice wait for `flush`, so that a burst costs one of each."""
-        body = self._render(self._without_streamed_secrets(message)) if self._file else b""
         with self._lock:
-            if (at := now_ms()) != self._last_at:
-                self._last_at, self._timestamp = at, iso(at).encode()
-            self._last_kind, self._changed = kind, True
+            self._last_kind, self._last_at, self._changed = kind, now_ms(), True
             if kind == "session_notification":
-                self._activity.observe(dig(message, "update"))
+                for params in self._streams.pass_on(message):
+                    self._add_update(params)
+                return
+            if kind in STREAM_ENDS:
+                self._end_streams()
+            self._summarize(kind, message)
+            if kind in NOISE:
+                self._trace.add_noise(kind, str(message))
             else:
-                self._summarize(kind, message)
-            if self._file:
-                parts = kind.encode(), self._timestamp, body, self._line_end
-                self._unwritten.append(b'{"type":"%b","timestamp":"%b","message":%b,%b\n' % parts)
+                self._trace.add(kind, self._redacted(kind, message))
 
     def flush(self) -> None:
         with self._lock:
-            if self._file and self._unwritten:
-                self._file.append(b"".join(self._unwritten))
-                self._unwritten.clear()
+            self._trace.flush()
             changed, important = self._changed, self._important
             self._changed = self._important = False
         if changed:
@@ -117,7 +119,7 @@ class Transcript:
         with self._lock:
             if (progress := replace(self._progress, **facts)) != self._progress:
                 self._progress = progress
-                self._line_end = self._render_line_end()
+                self._trace.set_origin(self._origin_now())
                 self._changed = self._important = True
 
     def count_tool_call(self) -> None:
@@ -136,50 +138,52 @@ class Transcript:
         return f"…{text[1 - width :]}" if keep_end else f"{text[: width - 1]}…"
 
     def close(self) -> None:
-        """Release the file. A later line opens it again."""
+        """Write what was held back, and release the file. A later line opens it again."""
         with self._lock:
-            if self._file:
-                self._file.close()
+            self._end_streams()
+            self._trace.close()
 
-    def _without_streamed_secrets(self, message: Any) -> Any:
-        update = dig(message, "update")
-        if dig(update, "sessionUpdate") not in TEXT_CHUNKS:
-            return message
-        text = text_at(update, "content", "text")
-        with self._lock:
-            shown = self._speech.piece(text)
-        if shown == text:
-            return message
-        content = update["content"] | {"text": shown}
-        return message | {"update": update | {"content": content}}
+    def _add_update(self, params: Any) -> None:
+        """Its streamed text has been through `Streams`."""
+        redacted = self.redactor.value(params)
+        # The summary joins the chunks, and the patterns of a redactor see more in the whole.
+        is_chunk = dig(params, "update", "sessionUpdate") in TEXT_CHUNKS
+        self._activity.observe(dig(params if is_chunk else redacted, "update"))
+        self._trace.add_update(redacted)
 
-    def _render(self, message: Any) -> bytes:
-        try:
-            message = self.redactor.value(message)
-            body = encode(message)
-            width = MAX_MESSAGE_BYTES // 4
-            while len(body) > MAX_MESSAGE_BYTES:
-                body = encode(_shortened(message, width) if width else CUT_MARK)
-                width //= 8
-        except RecursionError:
-            return encode(CUT_MARK)
-        return body
+    def _end_streams(self) -> None:
+        for params in self._streams.end():
+            if self._activity.streaming == (params["update"]["sessionUpdate"], params["update"].get("messageId")):
+                self._add_update(params)
+            else:  # The last letters of something earlier are not what the agent is doing.
+                self._trace.add_update(self.redactor.value(params))
+        self._trace.add_last_words()
 
-    def _render_line_end(self) -> bytes:
+    def _redacted(self, kind: str, message: Any) -> Any:
+        """A pattern would hide code from whoever judges a request, as in `TOKEN="$(any command)" git push`."""
+        redacted = self.redactor.value(message)
+        for *path, key in _JUDGED if kind.startswith("approval_") else ():
+            original, copy = dig(message, *path, key), dig(redacted, *path)
+            if copy and isinstance(original, str):
+                copy[key] = self.redactor.exact(original)
+            elif copy and isinstance(original, list):
+                copy[key] = [self.redactor.exact(str(word)) for word in original]
+        return redacted
+
+    def _origin_now(self) -> dict[str, Any]:
         progress, usage = self._progress, self._progress.usage
         tokens = {
             "inputTokens": usage.input_tokens,
             "outputTokens": usage.output_tokens,
             "totalTokens": usage.total_tokens,
         }
-        fields = self._origin | {
+        return self._origin | {
             "turnId": f"{progress.session_id}-{progress.turns_started}" if progress.turns_started else None,
             "usage": None if usage == Usage() else tokens,
             "workspacePath": progress.workspace_path,
             "sessionId": progress.session_id,
             "executorPid": None if progress.executor_pid is None else str(progress.executor_pid),
         }
-        return encode(fields)[1:]
 
     def _summarize(self, kind: str, message: Any) -> None:
         if kind == "turn_started":
@@ -204,6 +208,11 @@ class Transcript:
                 self._activity.show(detail or kind.replace("_", " "))
 
     def _log(self, kind: str, detail: str, *, named: bool = True) -> None:
+        self._logged[kind] += 1
+        if kind in QUIET and self._logged[kind] >= QUIET_EVENTS_A_RUN:
+            if self._logged[kind] > QUIET_EVENTS_A_RUN:
+                return
+            detail = "(the rest is only in the trace)"
         text = f"{kind} {self.one_line(detail, EVENT_WIDTH)}".rstrip() if named else detail
         self._events.append(Event(now_ms(), kind, f"{self._issue.identifier} {text}", self._issue.id))
 
@@ -227,14 +236,3 @@ def _describe_hook(hook: Any, one_line: Callable[[str, int], str]) -> str:
     if dig(hook, "exitCode") is not None:
         words.append(f"exit_code={hook['exitCode']}")
     return " ".join(words + [f"{key}={quoted(key)}" for key in ("error", "output") if dig(hook, key)])
-
-
-def _shortened(value: Any, width: int) -> Any:
-    """The same shape, with no text or list longer than `width`."""
-    if isinstance(value, str):
-        return value if len(value) <= width else f"{value[:width]}\n{CUT_MARK}"
-    if isinstance(value, list):
-        return [_shortened(item, width) for item in value[:width]] + [CUT_MARK] * (len(value) > width)
-    if isinstance(value, dict):
-        return {key: _shortened(item, width) for key, item in value.items()}
-    return value

@@ -20,7 +20,7 @@ from lorenz.workflow.redaction import Redactor
 
 
 def warm_up(workflow: Workflow) -> None:
-    """It touches no file, and starts no thread."""
+    """It opens no file, and starts no thread."""
     templates.preload(workflow)
     preload_host(workflow.worker)
     issue = templates.SAMPLE_ISSUE

@@ -2,23 +2,32 @@
 
 import hashlib
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
 from lorenz.model.repos import is_url
-from lorenz.model.settings import Budget, Hooks, Overrides, Retention, ServerSettings, Workflow, WorkspaceSettings
-from lorenz.workflow import templates
+from lorenz.model.settings import (
+    Budget,
+    Hooks,
+    Overrides,
+    Profile,
+    Retention,
+    ServerSettings,
+    WorkerSettings,
+    Workflow,
+    WorkspaceSettings,
+)
+from lorenz.workflow import credentials, templates
 from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.flags import read_ledger_path
 from lorenz.workflow.guardrails import read_approvals, read_copy, read_repo, read_sandbox
 from lorenz.workflow.keys import WORKFLOW
 from lorenz.workflow.reader import Report, Section, snake_case
-from lorenz.workflow.redaction import MIN_SECRET_LENGTH, REDACTED
+from lorenz.workflow.redaction import Redactor
 from lorenz.workflow.secrets import Secrets
 from lorenz.workflow.source import read_source, split_source
 from lorenz.workflow.template_checks import check_syntax
@@ -60,6 +69,7 @@ def load_workflow(
     lines |= {f"hooks.{name}": root["hooks"].text_line(name) for name in hooks.scripts}
     prompt = prompt or templates.DEFAULT_PROMPT
     check_syntax(prompt, root["prompt"]["engine"], hooks, lines, report)
+    secrets.values.update(_credentials(environ, (base, *by_state.values()), hooks, worker))
     logs_root = overrides.logs_root and expand_path(overrides.logs_root, environ)
     workflow = Workflow(
         path=str(path),
@@ -92,7 +102,8 @@ def load_workflow(
         warnings=tuple(warning.describe(path) for warning in _in_order(report.warnings)),  # Last: the rest add to it.
     )
     if problems := [problem for problem in _in_order(report.problems) if to_run or problem.stage != "dispatch"]:
-        raise WorkflowError(path, [_without(secrets.values, problem) for problem in problems])
+        mask = Redactor(workflow.secrets).exact  # A provider's message may quote the option that it refuses.
+        raise WorkflowError(path, [problem._replace(message=mask(problem.message)) for problem in problems])
     sandbox = replace(workflow.sandbox, private=_private_paths(workflow), is_in_container=worker.disposable)
     return replace(workflow, sandbox=sandbox)
 
@@ -118,14 +129,17 @@ def _in_order(problems: list[Problem]) -> list[Problem]:
     return sorted(set(problems), key=lambda problem: (problem.line or 0, problem.message))
 
 
-def _without(secrets: set[str], problem: Problem) -> Problem:
-    """A provider's message may quote the option that it refuses."""
-    hidden = [
-        re.escape(secret) for secret in sorted(secrets, key=len, reverse=True) if len(secret) >= MIN_SECRET_LENGTH
-    ]
-    if not hidden:
-        return problem
-    return problem._replace(message=re.sub(rf"(?<!\w)(?:{'|'.join(hidden)})(?!\w)", REDACTED, problem.message))
+def _credentials(
+    environ: Mapping[str, str], profiles: Iterable[Profile], hooks: Hooks, worker: WorkerSettings
+) -> Iterator[str]:
+    """Those that no key of the workflow declares as a secret."""
+    yield from credentials.in_environment(environ)
+    for record in (record for profile in profiles for record in profile.agents.values()):
+        yield from credentials.in_command(record.bridge_command)
+        yield from credentials.in_settings([record.provider_config, record.options])
+    for script in hooks.scripts.values():
+        yield from credentials.in_text(script)
+    yield from credentials.in_settings(worker.options)
 
 
 def _private_paths(workflow: Workflow) -> tuple[str, ...]:

@@ -253,3 +253,19 @@ def test_a_later_run_in_claudes_conversation_pays_only_for_itself(start, tmp_pat
         second.turn("FIRST")
     assert second.progress.usage.cost_usd == pytest.approx(first.progress.usage.cost_usd)
     assert second.said() == ["Hello.", "Hello."]
+
+
+@pytest.mark.parametrize("family", BRIDGES)
+def test_a_secret_that_a_command_prints_in_halves_is_not_in_the_trace(start, family):
+    first, second = "Qx7Zr2Lm9V", "b4Nc8Kd1Fg"
+    steps = [{"shell": "sleep 0.5; cat first; sleep 0.5; cat second; echo ' printed'"}, {"text": "Finished."}]
+    run = start(family, {"PRINT": steps})
+    run.transcript.redactor.learn(first + second)
+    (run.workspace / "first").write_text(first)
+    (run.workspace / "second").write_text(second)
+    run.agent.open()
+    run.turn("PRINT")
+
+    trace = run.trace_file.read_text()
+    assert first not in trace and second not in trace
+    assert family == "gemini" or "[REDACTED]" in trace  # Gemini CLI does not report a command's output.

@@ -55,6 +55,17 @@ def test_the_cut_leaves_no_half_of_a_secret(run, reports):
     assert "truncated" in reports[-1]["output"] and "hunter" not in str(reports)
 
 
+@pytest.mark.parametrize("name", ["before_run", "verify"])
+def test_the_far_cut_leaves_no_half_either_when_masks_pull_it_into_view(host, tmp_path, reports, name):
+    secret = f"<{'Q' * 998}>"
+    issue = Issue(id="1", identifier="ENG-1", title="", state="Todo", state_type="unstarted")
+    (tmp_path / "output").write_text("." * 373 + secret * 40 + "." * 373)  # Each cut leaves 11 characters of one.
+    hooks = Hooks(scripts={name: "cat output"})
+    HookRunner(host, hooks, issue, reports.append, Redactor([secret]).text).run(name, str(tmp_path))
+
+    assert reports[-1]["output"].count("[REDACTED]") == 17 and "Q" not in reports[-1]["output"]
+
+
 @pytest.mark.parametrize("padding", [0, 100_000])
 def test_an_issues_text_stays_text_even_in_a_long_script(run, reports, tmp_path, padding):
     title = "it's $(touch ran) `touch ran` \\ \"; touch ran\n" + "x" * padding

@@ -1,3 +1,4 @@
+import json
 import signal
 
 import pytest
@@ -78,6 +79,14 @@ def test_a_container_has_one_owner_and_one_host_key(podman, ask, tmp_path):
     assert ask("destroy").error is None
     gone = ask("probe", worker=worker)
     assert gone.permanent and "docker_container_gone" in gone.error
+
+
+def test_a_credential_reaches_the_container_by_no_command_line(podman, ask):
+    (worker,) = ask("provision", run_args=[*podman.run_args(), "-e", "MODEL_API_KEY=Qx7Zr2Lm9Vb4"]).workers
+    (container,) = json.loads(podman("inspect", *podman.containers()))
+    assert ask("destroy", worker=worker).error is None
+    assert "MODEL_API_KEY=Qx7Zr2Lm9Vb4" in container["Config"]["Env"]
+    assert "Qx7Zr2Lm9Vb4" not in " ".join(container["Config"]["CreateCommand"])
 
 
 def test_a_container_that_cannot_start_says_why(podman, ask, monkeypatch, tmp_path):

@@ -148,7 +148,7 @@ def test_nothing_that_a_bridge_prints_ends_the_turn(puppet):
     run.turn("a lone \ud83d surrogate")
 
     assert run.said() == ["half ?", "bad \ufffd", "still here"]
-    assert len(run.messages("malformed")) == len(junk)
+    assert len("\n".join(run.messages("malformed")).split("\n")) == len(junk)
     assert run.answers() == [{"code": -32601, "message": "Method not found"}]
 
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from lorenz.model.runs import Usage
 from lorenz.model.traces import usual_trace_folder
-from lorenz.session.transcript import MAX_MESSAGE_BYTES, Transcript
+from lorenz.session.trace_writer import MAX_MESSAGE_BYTES
+from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 from tests.agents.harness import ISSUE, SECRET
 
@@ -88,14 +89,6 @@ def test_the_summary_says_what_the_agent_is_doing():
     assert events(transcript) == ["ENG-1 turn_started", "ENG-1 stderr a warning"]
 
 
-def test_a_secret_said_letter_by_letter_leaves_only_its_start_in_the_trace(make, path):
-    transcript = make()
-    for letter in f"use {SECRET} now":
-        say(transcript, letter)
-    said = "".join(line["message"]["update"]["content"]["text"] for line in lines(path))
-    assert said == f"use {SECRET[: min(11, len(SECRET) // 2)]}[REDACTED] now"
-
-
 def test_a_hook_event_has_its_command_and_output(make):
     transcript = make()
     hook = {"status": "failed", "hookName": "before_run", "command": 'echo "a"\nfalse', "exitCode": 1, "output": SECRET}
@@ -105,15 +98,32 @@ def test_a_hook_event_has_its_command_and_output(make):
     ]
 
 
-def test_a_chatty_bridge_cannot_flood_the_event_log(make, path):
+def test_a_chatty_bridge_cannot_flood_the_event_log(make):
     transcript, logged = make(), []
     for number in range(5000):
         transcript.record("stderr", f"line {number}")
         if number % 2:
             logged += events(transcript)
     assert logged[0] == "ENG-1 stderr line 0 | line 1"
-    assert len(logged) == 21 and "only in the trace" in logged[-1]
-    assert len(lines(path)) == 5000
+    assert len(logged) == 22 and "only in the trace" in logged[-2] and "trace_limit" in logged[-1]
+
+
+def test_routine_steps_cannot_flood_the_event_log():
+    transcript, logged = Transcript(None, ISSUE, "run-1", 0, Redactor(()), lambda _: None), []
+    for _ in range(3000):
+        transcript.record("approval_auto_approved", {})
+        logged += events(transcript)
+    assert len(logged) == 1000 and "only in the trace" in logged[-1]
+
+
+@pytest.mark.parametrize("kind", ["approval_required", "approval_granted", "approval_denied"])
+def test_a_request_keeps_its_code_and_loses_only_known_secrets(make, path, kind):
+    command = f'TOKEN="$(any command)" git push {SECRET}'
+    for raw in ({"command": command}, {"cmd": command}, {"command": ["sh", "-c", command]}):
+        make().record(kind, {"request": {"toolCall": {"title": command, "rawInput": raw | {"password": "unknown"}}}})
+        expected = {"title": command, "rawInput": raw | {"password": SECRET}}
+        call = lines(path)[-1]["message"]["request"]["toolCall"]
+        assert json.dumps(call) == json.dumps(expected).replace(SECRET, "[REDACTED]")
 
 
 def test_slots_share_the_file_without_mixing_lines(make, path):

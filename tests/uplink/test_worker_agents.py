@@ -186,3 +186,18 @@ def test_a_published_agent_on_a_worker_calls_its_tools_through_the_link(fleet):
         until("the run has ended", lambda: [run for run in rig.runs() if run["outcome"] != "running"], 120)
     assert [run["outcome"] for run in rig.runs()] == ["success"] and rig.is_done(name)
     assert (worker.home / "result").read_text() == f"{worker.home}\n"
+
+
+def test_a_worker_masks_its_own_credentials_and_the_daemon_masks_those_that_it_keeps_to_itself(fleet, tmp_path):
+    own, configured, daemons = "Qx7Zr2Lm9Vb4", "Nc8Kd1Fg5Hj3", "Wy6Ts0Pu2Ae7"
+    (tmp_path / "found").write_text(f"{configured} {daemons}")
+    rig = fleet({"agents": {"gemini": {"provider_config": {"headers": {"X-Api-Key": configured}}}}})
+    WorkerAgent(rig, "near").start(env={"MODEL_API_KEY": own})
+    rig.env["OTHER_API_KEY"] = daemons
+    name = rig.issue(1, f"sh echo $MODEL_API_KEY $(cat {tmp_path}/found) printed", "done")
+    rig.serve()
+    until("its trace is here", lambda: "turn_completed" in rig.trace(name), 60)
+
+    assert "[REDACTED] [REDACTED] [REDACTED]** printed" in rig.trace(name)
+    stored = b"".join(path.read_bytes() for path in rig.state_folder.glob("ledger.db*")) + rig.trace(name).encode()
+    assert not [secret for secret in (own, configured, daemons) if secret.encode() in stored]

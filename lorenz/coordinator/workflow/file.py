@@ -55,9 +55,8 @@ class WorkflowFile:
         for digest in {current, *(run.workflow for run in durable.runs.values())} - workflows.keys():
             if digest not in durable.sources:
                 continue
-            if (
-                source := unmasked(durable.sources[digest], at_boot.secrets, (self._read_stamp() or (0, ""))[1])
-            ) is None:
+            texts = "\n".join([at_boot.source, (self._read_stamp() or (0, ""))[1]])
+            if (source := unmasked(durable.sources[digest], at_boot.secrets, texts)) is None:
                 errors.append("a secret that was written out in it is no longer in the file")
             else:
                 try:

@@ -5,13 +5,22 @@ import re
 from collections.abc import Iterable
 
 from lorenz.model.settings import Workflow
+from lorenz.workflow import credentials
+from lorenz.workflow.known_secrets import spellings
 
 _MASK = re.compile(r"<secret [0-9a-f]{64}>")
-_WORD = re.compile(r"""[^\s"',{}\[\]]+""")
+_PIECES = (  # What a secret may be in a file that does not parse: a word, a line, a value, or a text in quotes.
+    re.compile(r"""[^\s"',{}\[\]]+"""),
+    re.compile(r"\S(?:.*\S)?"),
+    re.compile(r"""[:=] *["']?(.*[^\s"'])"""),
+    re.compile(r'''"((?:[^"\\\n]|\\.)*+)"'''),
+    re.compile(r"'((?:[^'\n]|'')*+)'"),
+)
 
 
 def masked(workflow: Workflow) -> str:
-    literal = sorted((secret for secret in workflow.secrets if secret in workflow.source), key=len, reverse=True)
+    written = _as_written([*workflow.secrets, *credentials.in_text(workflow.source)])  # In comments too.
+    literal = sorted((secret for secret in written if secret in workflow.source), key=len, reverse=True)
     if not literal:
         return workflow.source
     return re.sub("|".join(map(re.escape, literal)), lambda found: _mask(found[0]), workflow.source)
@@ -19,12 +28,20 @@ def masked(workflow: Workflow) -> str:
 
 def unmasked(source: str, secrets: Iterable[str], file_text: str) -> str | None:
     """Refilled from what is still known, or stands in the file now. None if a secret is in neither."""
-    known = {_mask(text): text for text in (*secrets, *_WORD.findall(file_text))} if _MASK.search(source) else {}
+    if not _MASK.search(source):
+        return source
+    pieces = (piece for pattern in _PIECES for piece in pattern.findall(file_text))
+    known = {_mask(text): text for text in (*_as_written([*secrets, *credentials.in_text(file_text)]), *pieces)}
     try:
         return _MASK.sub(lambda found: known[found[0]], source)
     except KeyError:
         return None
 
 
+def _as_written(secrets: list[str]) -> set[str]:
+    """YAML escapes as JSON does, or doubles a single quote."""
+    return {each for secret in secrets for each in (secret, secret.replace("'", "''"), *spellings(secret))}
+
+
 def _mask(secret: str) -> str:
-    return f"<secret {hashlib.sha256(secret.encode()).hexdigest()}>"
+    return f"<secret {hashlib.sha256(secret.encode(errors='replace')).hexdigest()}>"

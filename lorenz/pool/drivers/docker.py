@@ -1,20 +1,23 @@
 """Each worker is a container that runs sshd, reached on a loopback port."""
 
 import json
+import os
 import re
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from lorenz.pool.drivers.options import text
 from lorenz.sdk import DriverContext, OptionError, Worker, WorkerDriver, WorkerError
+from lorenz.workflow import credentials
 
 POOL_LABEL, OWNER_LABEL, ID_LABEL = "lorenz.pool=worker-pool", "lorenz.owner", "lorenz.worker-id"
 HOST_KEYS = [f"/etc/ssh/ssh_host_{kind}_key.pub" for kind in ("ed25519", "ecdsa", "rsa")]
 FIRST_HOST_KEY = 'for key; do [ -s "$key" ] && exec cat "$key"; done; exit 1'
+VARIABLE = re.compile(r"(--env=|-e=?|)(\w+)=(.*)", re.DOTALL)
 GONE = re.compile("no such (container|object)", re.IGNORECASE)
 
 
@@ -43,10 +46,12 @@ class Docker(WorkerDriver):
         # An issue's label is someone else's text, and must not pass for one of ours.
         theirs = [each for each in labels if each.isprintable() and not re.match(r"\s*(lorenz\.|=|$)", each)]
         ours = ["lorenz.worker-pool=", f"{ID_LABEL}={worker_id}", POOL_LABEL, f"{OWNER_LABEL}={context.owner}"]
+        run_args, variables = without_credentials(context.options["run_args"])
         docker(
-            *("run", "-d", "-p", "127.0.0.1::22", "--name", name, *context.options["run_args"]),
+            *("run", "-d", "-p", "127.0.0.1::22", "--name", name, *run_args),
             *(f"--label={label}" for label in (*theirs, *ours)),
             context.options["image"],
+            env=variables,
         )
         while not (worker := docker.reach(worker_id, docker.running(name))).host_key:  # It may be making its keys.
             if docker.seconds_left < 1:
@@ -68,6 +73,19 @@ class Docker(WorkerDriver):
             _Client(context)("rm", "-f", "-v", context.name(worker_id), may_be_gone=True)
 
 
+def without_credentials(run_args: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Every user can read a command line. Given `-e NAME` alone, the client takes the value from its environment."""
+    arguments, variables = [], {}
+    for before, word in zip(["", *run_args], run_args, strict=False):
+        found = VARIABLE.fullmatch(word)
+        if found and (found[1] or before in ("-e", "--env")) and credentials.in_variable(found[2], found[3]):
+            variables[found[2]] = found[3]
+            arguments.append(found[1] + found[2])
+        else:
+            arguments.append(word)
+    return arguments, variables
+
+
 class _NotInstalledError(WorkerError):
     pass
 
@@ -82,8 +100,8 @@ class _Client:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def __call__(self, verb: str, *arguments: str, may_be_gone: bool = False) -> str:
-        result = self._run(verb, *arguments)
+    def __call__(self, verb: str, *arguments: str, may_be_gone: bool = False, env: Mapping[str, str] = {}) -> str:
+        result = self._run(verb, *arguments, env=env)
         if result.returncode and not (may_be_gone and GONE.search(result.stderr)):
             raise WorkerError(f"docker_{verb}_failed: {_tail(result.stderr) or f'status {result.returncode}'}")
         return result.stdout
@@ -108,10 +126,11 @@ class _Client:
         key = self._run("exec", container["Id"], "sh", "-c", FIRST_HOST_KEY, "sh", *HOST_KEYS)
         return Worker(worker_id, host, "ssh", " ".join(key.stdout.split()[:2]) if key.returncode == 0 else None)
 
-    def _run(self, verb: str, *arguments: str) -> "subprocess.CompletedProcess[str]":
+    def _run(self, verb: str, *arguments: str, env: Mapping[str, str] = {}) -> "subprocess.CompletedProcess[str]":
         try:
             return subprocess.run(
                 ["docker", verb, *arguments],
+                env={**os.environ, **env},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,

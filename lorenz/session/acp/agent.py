@@ -322,7 +322,7 @@ class Agent:
         elif reason == "cancelled":
             kind, problem = "turn_cancelled", "acp_turn_cancelled"
         elif turn.failed:
-            kind, problem = "turn_failed", f"acp_turn_failed: {turn.last_words.strip() or 'systemError'}"
+            kind, problem = "turn_failed", f"acp_turn_failed: {turn.notice.strip() or 'systemError'}"
         elif reason not in GOOD_ENDS:
             kind, problem = "turn_failed", f"acp_turn_failed: {reason or 'the answer has no stopReason'}"
         else:

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from lorenz.workflow.known_secrets import CUT_MARK
+
 Json = dict[str, Any]
 
 MAX_LINE_BYTES = 8 << 20
-CUT_MARK = "[truncated]"
 
 
 class Line(NamedTuple):

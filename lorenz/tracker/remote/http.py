@@ -18,7 +18,7 @@ from requests.adapters import HTTPAdapter
 from lorenz import __version__
 from lorenz.tracker.remote.errors import RateLimited, RemoteError, excerpt, outcome_unknown
 from lorenz.tracker.remote.limiter import Quota, Refusal, deadline, limiter_for, timing
-from lorenz.workflow.redaction import REDACTED
+from lorenz.workflow.redaction import Redactor
 
 RETRIES = 4
 MAX_REDIRECTS = 3
@@ -74,7 +74,7 @@ class HttpClient:
         credential = self._headers.get("Authorization", "")
         # An MCP gateway may take its credential in a header of its own, such as X-Api-Key.
         values = (value for key, value in self._headers.items() if CREDENTIAL_HEADER.search(key))
-        self._secrets = [secret for value in values if len(secret := value.rpartition(" ")[2]) > 3]
+        self._redactor = Redactor(secret for value in values if len(secret := value.rpartition(" ")[2]) > 3)
         self._origin = _origin(base_url)
         self.limiter = limiter_for(repr(self._origin), credential)
         self._session = _Session()
@@ -146,9 +146,7 @@ class HttpClient:
             time.sleep(wait)
 
     def redact(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, REDACTED)
-        return text
+        return self._redactor.exact(text)
 
     def _url(self, path: str) -> str:
         if not path.startswith(("http://", "https://")):
