@@ -121,9 +121,9 @@ def test_a_credential_that_is_written_out_is_not_stored_and_comes_back_from_the_
     assert unmasked(stored, (), "") is None
 
 
-def test_docker_gets_a_credential_by_name():
+def test_docker_gets_a_credential_on_its_stdin():
     arguments = ["-e", f"A_KEY={KEY}", f"--env=B_TOKEN={KEY}", f"-eC_KEY={KEY}", "-e", "TZ=UTC", "--label", "a=b"]
     assert without_credentials(arguments) == (
-        ["-e", "A_KEY", "--env=B_TOKEN", "-eC_KEY", "-e", "TZ=UTC", "--label", "a=b"],
-        {"A_KEY": KEY, "B_TOKEN": KEY, "C_KEY": KEY},
+        ["-e", "TZ=UTC", "--label", "a=b", "--env-file=/dev/stdin"],
+        f"A_KEY={KEY}\nB_TOKEN={KEY}\nC_KEY={KEY}\n",
     )

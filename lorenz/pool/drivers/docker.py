@@ -1,11 +1,10 @@
 """Each worker is a container that runs sshd, reached on a loopback port."""
 
 import json
-import os
 import re
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from lorenz.workflow import credentials
 POOL_LABEL, OWNER_LABEL, ID_LABEL = "lorenz.pool=worker-pool", "lorenz.owner", "lorenz.worker-id"
 HOST_KEYS = [f"/etc/ssh/ssh_host_{kind}_key.pub" for kind in ("ed25519", "ecdsa", "rsa")]
 FIRST_HOST_KEY = 'for key; do [ -s "$key" ] && exec cat "$key"; done; exit 1'
-VARIABLE = re.compile(r"(--env=|-e=?|)(\w+)=(.*)", re.DOTALL)
+VARIABLE = re.compile(r"(--env=|-e=?|)(\w+)=(.*)")  # A file of variables has no way to hold a line break.
 GONE = re.compile("no such (container|object)", re.IGNORECASE)
 
 
@@ -51,7 +50,7 @@ class Docker(WorkerDriver):
             *("run", "-d", "-p", "127.0.0.1::22", "--name", name, *run_args),
             *(f"--label={label}" for label in (*theirs, *ours)),
             context.options["image"],
-            env=variables,
+            stdin=variables,
         )
         while not (worker := docker.reach(worker_id, docker.running(name))).host_key:  # It may be making its keys.
             if docker.seconds_left < 1:
@@ -73,17 +72,17 @@ class Docker(WorkerDriver):
             _Client(context)("rm", "-f", "-v", context.name(worker_id), may_be_gone=True)
 
 
-def without_credentials(run_args: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Every user can read a command line. Given `-e NAME` alone, the client takes the value from its environment."""
-    arguments, variables = [], {}
+def without_credentials(run_args: Sequence[str]) -> tuple[list[str], str]:
+    """Every user can read a command line, so variables with credentials go to the client's stdin, which is returned."""
+    arguments, lines = list[str](), ""
     for before, word in zip(["", *run_args], run_args, strict=False):
-        found = VARIABLE.fullmatch(word)
-        if found and (found[1] or before in ("-e", "--env")) and credentials.in_variable(found[2], found[3]):
-            variables[found[2]] = found[3]
-            arguments.append(found[1] + found[2])
+        found, follows_option = VARIABLE.fullmatch(word), before in ("-e", "--env")
+        if found and (found[1] or follows_option) and credentials.in_variable(found[2], found[3]):
+            arguments = arguments[:-1] if follows_option else arguments
+            lines += f"{found[2]}={found[3]}\n"
         else:
             arguments.append(word)
-    return arguments, variables
+    return [*arguments, "--env-file=/dev/stdin"] if lines else arguments, lines
 
 
 class _NotInstalledError(WorkerError):
@@ -100,8 +99,8 @@ class _Client:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def __call__(self, verb: str, *arguments: str, may_be_gone: bool = False, env: Mapping[str, str] = {}) -> str:
-        result = self._run(verb, *arguments, env=env)
+    def __call__(self, verb: str, *arguments: str, may_be_gone: bool = False, stdin: str = "") -> str:
+        result = self._run(verb, *arguments, stdin=stdin)
         if result.returncode and not (may_be_gone and GONE.search(result.stderr)):
             raise WorkerError(f"docker_{verb}_failed: {_tail(result.stderr) or f'status {result.returncode}'}")
         return result.stdout
@@ -126,12 +125,11 @@ class _Client:
         key = self._run("exec", container["Id"], "sh", "-c", FIRST_HOST_KEY, "sh", *HOST_KEYS)
         return Worker(worker_id, host, "ssh", " ".join(key.stdout.split()[:2]) if key.returncode == 0 else None)
 
-    def _run(self, verb: str, *arguments: str, env: Mapping[str, str] = {}) -> "subprocess.CompletedProcess[str]":
+    def _run(self, verb: str, *arguments: str, stdin: str = "") -> "subprocess.CompletedProcess[str]":
         try:
             return subprocess.run(
                 ["docker", verb, *arguments],
-                env={**os.environ, **env},
-                stdin=subprocess.DEVNULL,
+                input=stdin,
                 capture_output=True,
                 text=True,
                 errors="replace",
