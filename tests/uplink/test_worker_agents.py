@@ -188,13 +188,13 @@ def test_a_published_agent_on_a_worker_calls_its_tools_through_the_link(fleet):
     assert (worker.home / "result").read_text() == f"{worker.home}\n"
 
 
-def test_a_worker_masks_its_own_credentials_and_the_daemon_masks_those_that_it_keeps_to_itself(fleet, tmp_path):
+def test_a_worker_masks_its_own_credentials_and_the_daemon_masks_those_that_it_keeps_to_itself(fleet):
     own, configured, daemons = "Qx7Zr2Lm9Vb4", "Nc8Kd1Fg5Hj3", "Wy6Ts0Pu2Ae7"
-    (tmp_path / "found").write_text(f"{configured} {daemons}")
+    quoted = " ".join(f"{secret[:6]}''{secret[6:]}" for secret in (configured, daemons))  # Whole only once printed.
     rig = fleet({"agents": {"gemini": {"provider_config": {"headers": {"X-Api-Key": configured}}}}})
     WorkerAgent(rig, "near").start(env={"MODEL_API_KEY": own})
     rig.env["OTHER_API_KEY"] = daemons
-    name = rig.issue(1, f"sh echo $MODEL_API_KEY $(cat {tmp_path}/found) printed", "done")
+    name = rig.issue(1, f"sh echo $MODEL_API_KEY {quoted} printed", "done")
     rig.serve()
     until("its trace is here", lambda: "turn_completed" in rig.trace(name), 60)
 
