@@ -1,6 +1,7 @@
 """This machine, as a Host."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -20,6 +21,8 @@ from lorenz.hosts.host import UNFINISHED, DiskSpace, Kind, expand_with
 Result = TypeVar("Result")
 
 MAX_ARGUMENT_BYTES = 32 << 10  # Linux refuses an argument of 128 KiB, and macOS counts the environment too.
+# Every user can read bash's argv. Plain words will be in the program's own, but an assignment may be a secret.
+_PLAIN_WORDS = re.compile(rb"""(?!\s*\w+=)(?:[^;|&<>\n'"]|'[^']*+'|"[^"]*+")*+""")
 
 # A login profile may replace PATH, as Debian's does. The entries that it dropped go back in front.
 RESTORE_PATH = (
@@ -64,7 +67,7 @@ class LocalProcess:
 class Confiner(Protocol):
     @property
     def exports(self) -> Mapping[str, str]:
-        """Set after the login profile, which may set them too. They show in argv."""
+        """Set after the login profile, which may set them too."""
 
     def run(self, action: Callable[[], Result]) -> Result:
         """What the action starts is confined."""
@@ -96,7 +99,9 @@ class LocalHost:
         if withhold:  # The profile may have exported them again.
             prelude += f"; unset -v {shlex.join(withhold)} 2>/dev/null"
         if self._confiner:
-            prelude += f"; export {shlex.join(f'{name}={value}' for name, value in self._confiner.exports.items())}"
+            exports = (f"{name}={value}" for name, value in self._confiner.exports.items())
+            environment["_LORENZ_EXPORTS"] = f"export {shlex.join(exports)}"
+            prelude += '; eval "$_LORENZ_EXPORTS"; unset _LORENZ_EXPORTS'
             environment["TMPDIR"] = self._confiner.exports["TMPDIR"]  # The profile may need it.
         script = command.replace("\0", "").encode(errors="replace")
         with ExitStack() as stack:
@@ -107,12 +112,17 @@ class LocalHost:
                 file.seek(0)
                 descriptors.append(file.fileno())
                 script = f'eval "exec {file.fileno()}<&-; $(cat <&{file.fileno()})"'.encode()
-            # Before 5.1, bash execs a last command only if it has a line to itself. A script keeps its line numbers.
-            separator = b"; " if b"\n" in script.strip() else b"\n"
+            elif not _PLAIN_WORDS.fullmatch(script.strip()):
+                environment["_LORENZ_SCRIPT"] = os.fsdecode(script)
+                script = b'eval "unset _LORENZ_SCRIPT; $_LORENZ_SCRIPT"'
 
             def start() -> "subprocess.Popen[bytes]":
                 return subprocess.Popen(
-                    ["bash", "-lc", os.fsencode(prelude) + separator + script],
+                    [
+                        "bash",
+                        "-lc",
+                        b"%s\n%s" % (os.fsencode(prelude), script),
+                    ],  # Old bash execs only a line of its own.
                     cwd=cwd,
                     env=environment,
                     stdin=subprocess.PIPE,

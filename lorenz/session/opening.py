@@ -41,7 +41,7 @@ def open_agent(record: AgentRecord, seat: Seat, terms: Terms) -> Iterator[Agent 
                 terms = replace(terms, codex_relay=sandbox.provide(CODEX_RELAY.name, CODEX_RELAY.read_bytes()))
             family = launch.expected_family(record)
             host = stack.enter_context(
-                sandbox.for_agent(record.bridge_command, family, transcript.warn, lambda _: None)
+                sandbox.for_agent(record.bridge_command, family, transcript.warn, transcript.redactor.learn)
             )
         except UnreachableError as error:
             raise AgentError(str(error), fault="unreachable") from error

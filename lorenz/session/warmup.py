@@ -13,7 +13,6 @@ from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.settings import Workflow
 from lorenz.model.workspaces import Owner, WorkspaceLocation
 from lorenz.session.acp import launch
-from lorenz.session.acp.terms import Terms
 from lorenz.session.transcript import Transcript
 from lorenz.workflow import templates
 from lorenz.workflow.redaction import Redactor
@@ -38,4 +37,4 @@ def warm_up(workflow: Workflow) -> None:
         from_line(as_line(message))
     templates.render_prompt(spec.workflow, issue, attempt=None, slot=0, ensemble_size=1)
     Transcript(Path("/"), issue, "", 0, Redactor(()), lambda _: None).add("agent_warning", "token: https://")
-    launch.environment(agent_for(issue, workflow), Terms())
+    launch.environment(agent_for(issue, workflow))

@@ -64,13 +64,15 @@ def finished_run(rig):
     return run
 
 
-def spent(run):
-    return tuple(run["tokens"][name] for name in ("input_tokens", "output_tokens", "total_tokens"))
+def has_spent(run, model_calls):
+    """Claude also counts the call that gives its conversation a title, if that ends within the turn."""
+    spent = tuple(run["tokens"][name] for name in ("input_tokens", "output_tokens", "total_tokens"))
+    return spent in (tokens(model_calls), tokens(model_calls + (run["agent_kind"] == "claude")))
 
 
 @pytest.mark.parametrize("family", ["claude", "codex", "gemini"])
 def test_an_agent_takes_a_card_to_done(serve, family):
-    assert spent(finished_run(serve(family, WORK))) == tokens(len(WORK))
+    assert has_spent(finished_run(serve(family, WORK)), len(WORK))
 
 
 @pytest.mark.parametrize("family", ["claude", "codex"])
@@ -104,5 +106,5 @@ def test_a_turn_outlives_the_daemon(serve, family):
     rig.serve()
     open_gate(rig, "up")
 
-    assert spent(finished_run(rig)) == tokens(len(steps))
+    assert has_spent(finished_run(rig), len(steps))
     assert len(traced(rig, "session_started")) == len(traced(rig, "turn_started")) == 1

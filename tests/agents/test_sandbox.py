@@ -140,7 +140,10 @@ def test_claude_is_given_the_dollars_that_are_left_and_keeps_the_users_model(sta
 def test_a_sub_agents_tokens_count(start, family, delegation):
     rig = start(family, {"agent": {"max_turns": 1}})
     wait = {"shell": "until test -e part; do sleep 0.1; done"}
-    rig.scripts |= {"A part": [{"shell": "echo a"}, {"shell": "echo b"}, {"shell": "touch part"}], TITLE: [delegation, wait, REVIEW]}
+    rig.scripts |= {
+        "A part": [{"shell": "echo a"}, {"shell": "echo b"}, {"shell": "touch part"}],
+        TITLE: [delegation, wait, REVIEW],
+    }
     rig.serve()
     reaches(rig, CARD, "review")
     assert 150 * (4 + 2) <= rig.runs()[0]["tokens"]["total_tokens"] <= 150 * len(rig.model.requests)
@@ -172,13 +175,17 @@ def test_the_agents_own_settings_cannot_hide_a_command_from_the_rules(start):
     assert kept(rig, "result") == "ok" and not (rig.workspaces / CARD / "denied").exists()
 
 
-def test_codex_whose_own_sandbox_cannot_start_is_not_taken_for_one_that_works(start):
-    command = f"CODEX_PATH= {published.command('codex')}"  # It bypasses the relay.
-    rig = start("codex", {"approvals": {"deny": ["rm"]}, "agents": {"codex": {"bridge_command": command}}})
-    rig.scripts[TITLE] = [{"shell": "echo ok > result"}, REVIEW]
+def test_with_rules_codex_is_still_the_one_that_the_user_names(start):
+    rig = start("codex")
+    bridge, own = published.command("codex"), rig.home / "bin/my-codex"
+    own.write_text(f'#!/bin/sh\nexport WHICH=mine\nexec {bridge.removesuffix("-acp")} "$@"\n')
+    own.chmod(0o755)
+    rig.workflow.write_text(rig.workflow.read_text().replace(bridge, f"CODEX_PATH={own} {bridge}"))
+    rig.workflow.write_text(rig.workflow.read_text().replace('"sandbox": null', '"approvals": {"deny": ["rm"]}'))
+    rig.scripts[TITLE] = [{"shell": "echo $WHICH > result"}, REVIEW]
     rig.serve()
     reaches(rig, CARD, "review")
-    assert any("Codex's own sandbox cannot start" in warning for warning in rig.logged("agent_warning"))
+    assert kept(rig, "result") == "mine"
 
 
 @every_agent

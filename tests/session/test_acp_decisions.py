@@ -101,7 +101,7 @@ def test_config_that_may_have_no_effect_gets_a_warning():
 
 
 def test_a_wrapper_gets_what_can_reach_through_it():
-    env = launch.environment(record("./wrap", "codex", model="m"), Terms())
+    env = launch.environment(record("./wrap", "codex", model="m"))
     assert json.loads(env["CODEX_CONFIG"]) == {"model": "m"}
 
 

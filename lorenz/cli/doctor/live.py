@@ -14,6 +14,7 @@ from lorenz.hosts.host import Host
 from lorenz.model.issue import Issue
 from lorenz.model.settings import AgentRecord, Protection, Workflow
 from lorenz.sandbox.sandbox import Sandbox
+from lorenz.session.acp.listener import LACKS_TOOLS
 from lorenz.session.acp.terms import Terms
 from lorenz.session.agents import AgentError, McpServer
 from lorenz.session.opening import Seat, open_agent
@@ -82,7 +83,7 @@ def _agent(workflow: Workflow, url: str, name: str, record: AgentRecord, sandbox
         return
     yield Check("ok", name, f"A session opened in {took:.1f} s. Some agents find a missing login only at a prompt.")
     for event in transcript.take_events():
-        if event.type == "agent_warning":
+        if event.type == "agent_warning" and LACKS_TOOLS not in event.message:  # It was given none.
             yield Check("warning", name, event.message.removeprefix(f"{NO_ISSUE.identifier} "))
 
 

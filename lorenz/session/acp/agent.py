@@ -163,8 +163,8 @@ class Agent:
         self._check_interrupt()
         record, listener = self._record, self._listener
         try:
-            env = launch.environment(record, self._terms)
-            process = self._host.spawn(record.bridge_command, self._cwd, env=env, withhold=self._withhold)
+            command, env = launch.command(record, self._terms), launch.environment(record)
+            process = self._host.spawn(command, self._cwd, env=env, withhold=self._withhold)
         except UnreachableError as error:
             self._check_interrupt()
             raise AgentError(str(error), fault="unreachable") from error

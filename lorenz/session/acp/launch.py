@@ -1,6 +1,7 @@
-"""What each family of bridge must be told, and through which channel."""
+"""What each family of bridge must be told, and through which channel. Pure."""
 
-import os
+import re
+import shlex
 from typing import Any
 
 from lorenz.model.bridges import BRIDGES, Family, bridge_family
@@ -27,19 +28,29 @@ def wants_our_files(record: AgentRecord, terms: Terms) -> bool:
 
 
 def needs_codex_relay(record: AgentRecord, terms: Terms) -> bool:
-    return terms.has_rules and terms.is_enclosed and expected_family(record) == "codex"
+    """An unknown command may be a wrapper around Codex's bridge."""
+    return (
+        terms.has_rules
+        and terms.is_enclosed
+        and record.executor == "acp"
+        and expected_family(record) in ("codex", None)
+    )
 
 
-def environment(record: AgentRecord, terms: Terms) -> dict[str, str]:
+def command(record: AgentRecord, terms: Terms) -> str:
+    """A CODEX_PATH of the user's, in a profile or in the line itself, goes to the relay."""
+    if not terms.codex_relay:
+        return record.bridge_command
+    line = re.sub(r"\bCODEX_PATH=", "LORENZ_CODEX_PATH=", record.bridge_command)
+    return f'export LORENZ_CODEX_PATH="${{CODEX_PATH-}}" CODEX_PATH={shlex.quote(terms.codex_relay)}; {line}'
+
+
+def environment(record: AgentRecord) -> dict[str, str]:
     config, family, env = record.provider_config or {}, expected_family(record), {}
     if family == "codex" and config:
         env["CODEX_CONFIG"] = encode(config).decode()
         if provider := text_at(config, "model_provider"):
             env["MODEL_PROVIDER"] = provider
-    if terms.codex_relay:
-        env["CODEX_PATH"] = terms.codex_relay
-        if terms.protection == "landlock":  # Elsewhere our environment says nothing of the agent's machine.
-            env["LORENZ_CODEX_PATH"] = os.environ.get("CODEX_PATH", "")
     if family == "gemini":
         env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"  # Each workspace is a new folder, and no one is there to trust it.
         if model := text_at(config, "model") or text_at(config, "model", "name"):

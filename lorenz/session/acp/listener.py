@@ -12,15 +12,12 @@ from lorenz.session.acp import claude, files
 from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.acp.boundary import breach
 from lorenz.session.acp.connection import METHOD_NOT_FOUND, RpcError
-from lorenz.session.acp.updates import CALL_ENDS, Turn, codex_sandbox_failed, mcp_trouble
+from lorenz.session.acp.updates import CALL_ENDS, Turn, mcp_trouble
 from lorenz.session.acp.usage import Meter
 from lorenz.session.acp.wire import Json, dig, text_at
 from lorenz.session.transcript import Transcript
 
-CODEX_SANDBOX_FAILED = (
-    "Codex's own sandbox cannot start here, so its commands fail. Let bridge_command name codex-acp and set no "
-    "CODEX_PATH in it, or set provider_config.sandbox_mode to danger-full-access."
-)
+LACKS_TOOLS = "the agent may lack tools"
 
 
 class Listener:
@@ -68,14 +65,12 @@ class Listener:
             return
         turn, update = self.turn, dig(params, "update")
         if trouble := mcp_trouble(update):
-            self._transcript.warn(f"the agent may lack tools: {self._transcript.one_line(trouble, 400)}")
+            self._transcript.warn(f"{LACKS_TOOLS}: {self._transcript.one_line(trouble, 400)}")
         if dig(update, "sessionUpdate") == "subagent_update":
             self._subagents.add(text_at(update, "sessionId"))
         session_id = text_at(params, "sessionId")
         if self.replaying or not (session_id in self._subagents or self._is_ours(dig(params, "sessionId"), turn)):
             return
-        if codex_sandbox_failed(update):
-            self._transcript.warn(CODEX_SANDBOX_FAILED)
         is_subagents_status = session_id in self._subagents and dig(update, "sessionUpdate") == "session_info_update"
         if turn and not is_subagents_status:  # Its failure is not the turn's.
             turn.observe(update)

@@ -26,12 +26,6 @@ def mcp_trouble(update: Any) -> str | None:
     return None
 
 
-def codex_sandbox_failed(update: Any) -> bool:
-    """Every command then fails, and Codex goes on as if the commands were at fault."""
-    output = text_at(update, "rawOutput") or text_at(update, "_meta", "terminal_output_delta", "data")
-    return output.startswith("bwrap: ")
-
-
 def shows_progress(update: Any) -> bool:
     """Not a status, a heartbeat or blank text, which a bridge can send for ever while its agent hangs."""
     kind = dig(update, "sessionUpdate")
