@@ -157,6 +157,36 @@ def test_an_approval_is_announced_once_and_answered_only_by_what_came_after_it()
     assert not world.command("approve", "A-1").ok
 
 
+def asked_to_run(command):
+    world = world_with()
+    agent = world.agent_on(world.add_issue("A-1", issue_event_cursor="0"))
+    rule = "approvals.ask: git push"
+    agent.approvals = (Approval(id="a", kind="execute", title="Run", command=command, asked_at=world.now, rule=rule),)
+    agent.report()
+    world.advance(2)
+    return world, agent
+
+
+def test_a_reply_approves_a_command_that_the_comment_showed_whole():
+    world, agent = asked_to_run('TOKEN="$(any command)" git push')
+    assert 'execute (approvals.ask: git push): TOKEN="$(any command)" git push\n' in world.notes[0]
+    world.person_comments("A-1", "!approve")
+    world.advance(10)
+    assert agent.orders.answers == {"a": True}
+
+
+@pytest.mark.parametrize("command", [f"echo {'x' * 1200}; git push", "echo ```date```; git push"])
+def test_a_reply_can_only_deny_a_command_that_no_comment_can_show_whole(command):
+    world, agent = asked_to_run(command)
+    assert "no reply can approve it" in world.notes[0] and "`lorenz approve A-1 --request a`" in world.notes[0]
+    world.person_comments("A-1", "!approve")
+    world.advance(10)
+    assert agent.orders.answers == {} and "This request still waits" in world.notes[1]
+    world.person_comments("A-1", "!deny")
+    world.advance(10)
+    assert agent.orders.answers == {"a": False}
+
+
 def hand_off(world, call, status="Done"):
     world.sessions[0].checks_by_itself = False
     replies = world.step("web", m.Handoff("run-1", call, "local_update_status", {"status": status}, status))

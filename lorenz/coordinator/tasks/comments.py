@@ -11,7 +11,6 @@ from lorenz.model.messages import TRACKER, CommentsFetched, FetchComments
 from lorenz.model.task import CommentCursor, Task
 
 COMMENTS = "comments"
-CLOCK_SLACK_MS = 2000  # Some trackers give whole seconds.
 _DECISION = re.compile(r"\s*!(approve|deny)\b[ \t.!]*(.*)", re.IGNORECASE | re.DOTALL)
 
 
@@ -61,10 +60,7 @@ def _ask(draft: Draft, issue_id: str, cursor: str) -> None:
 def _on_comment(draft: Draft, task: Task, comment: Comment) -> None:
     issue = task.issue
     if decision := _DECISION.match(comment.text):
-        granted = decision[1].lower() == "approve"
-        # Nobody approves what had not been asked yet.
-        if not approvals.decide(draft, issue, granted, comment.author, not_after=comment.at + CLOCK_SLACK_MS):
-            draft.log("approval_ignored", f"{issue.identifier} {comment.author}: no request was waiting", issue.id)
+        approvals.decide_by_comment(draft, issue, decision[1].lower() == "approve", comment)
         if not decision[2].strip():
             return
     if messages.has_room(draft.state, task, comment.text):
