@@ -119,7 +119,7 @@ def discover(
 ) -> Client | None:
     """The daemon at `url`, else at `port`, else the one that holds the workflow's lock. The file may be broken."""
     if token and not (token.strip().isascii() and token.strip().isprintable()):
-        raise click.ClickException("--control-token must be the controlToken of the daemon's lock file")
+        raise click.ClickException("--control-token must be what `lorenz token` prints")
     token = token and token.strip()
     lock = find_lock(workflow)
     if url is None and port is None:

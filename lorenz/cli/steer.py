@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from lorenz.cli.client import issue_route
+from lorenz.cli.client import ApiError, issue_route
+from lorenz.cli.styled import approval_lines, echo_lines
 from lorenz.cli.target import Target, issue_argument, operator_command
 from lorenz.cli.text import Json, echo_json, harmless
 
@@ -43,9 +44,18 @@ def retry(target: Target, as_json: bool, issue: str) -> None:
 @operator_command
 @issue_argument()
 @request_option
-def approve(target: Target, as_json: bool, issue: str, request: str | None) -> None:
-    """Grant the permission that ISSUE's agent waits for."""
-    _post(target, as_json, issue_route(issue, "approve"), {"request": request})
+@click.option("-y", "--yes", is_flag=True, help="On a terminal, don't ask first.")
+def approve(target: Target, as_json: bool, issue: str, request: str | None, yes: bool) -> None:
+    """Show the whole command that ISSUE's agent asks to run, and grant it. On a terminal it asks first."""
+    waiting = target.connect().get(issue_route(issue, "approvals"))["approvals"]
+    if not (asked := next((each for each in waiting if request in (None, each["id"])), None)):
+        raise ApiError("refused", f"{issue} has no {'such ' if request else ''}request that waits for approval.")
+    if not as_json:
+        echo_lines(approval_lines(asked))
+        if sys.stdin.isatty() and sys.stdout.isatty() and not yes and not click.confirm("Approve it?"):
+            raise click.ClickException(f"It still waits. `lorenz deny {issue}` refuses it.")
+    # By id, since another may have taken its place.
+    _post(target, as_json, issue_route(issue, "approve"), {"request": asked["id"]})
 
 
 @operator_command

@@ -41,6 +41,8 @@ def issue_why_lines(why: Json) -> Iterator[Line]:
     yield [(verdict, REASON_COLOURS.get(verdict, "yellow")), (f": {_hanging(why['detail'], 2)}", "")]
     if why["fix"]:
         yield [(why["fix"], "")]
+    for request in why.get("approvals", ()):
+        yield from ([], *approval_lines(request))
     if gates := why["gates"]:
         yield from ([], [("Gates", "bold")])
     width = max((len(gate["gate"]) for gate in gates), default=0)
@@ -53,6 +55,14 @@ def issue_why_lines(why: Json) -> Iterator[Line]:
     if why["decisions"]:
         yield from ([], [("Recent decisions", "bold")])
         yield from ([("  ", ""), *event_line(decision)] for decision in why["decisions"])
+
+
+def approval_lines(request: Json) -> Iterator[Line]:
+    """All of a request that waits for a person."""
+    yield [(f"{cell(request['issue_identifier'])} asks for permission", "bold"), (f"  {cell(request['id'])}", "dim")]
+    yield [("  ", ""), (_hanging(spelled_out(request["command"] or request["title"]), 2), "")]
+    if request["rule"]:
+        yield [("Rule: ", "bold"), (cell(request["rule"]), "")]
 
 
 def daemon_why_lines(why: Json) -> Iterator[Line]:

@@ -1,24 +1,28 @@
 """`lorenz trace`."""
 
 import asyncio
+import secrets
 import socket
 import sys
-from contextlib import suppress
+import tempfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
-from lorenz.cli.open import launch_browser
+from lorenz.cli.client import dashboard_link
+from lorenz.cli.open import launch_browser, redirect_file
 from lorenz.cli.options import json_option, port_option
 from lorenz.cli.text import echo_json
 from lorenz.ledger.traces.pages import first_names
+from lorenz.model.private_folders import lorenz_home, make_private_folder
 from lorenz.web.viewer import view
 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, path_type=Path))
 @port_option("By default, a free one.")
-@click.option("--no-open", is_flag=True, help="Only print the address.")
+@click.option("--no-open", is_flag=True, help="Only print the link.")
 @json_option
 def trace(file: Path, port: int | None, no_open: bool, as_json: bool) -> None:
     """Show a trace.jsonl, or the one in a folder, as the dashboard does. It follows the file until Ctrl-C."""
@@ -34,7 +38,8 @@ def trace(file: Path, port: int | None, no_open: bool, as_json: bool) -> None:
         listener = socket.create_server(("127.0.0.1", port or 0))
     except OSError as error:
         raise click.ClickException(f"Can't listen on port {port}: {error.strerror}. Choose another --port.") from None
-    address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+    token = secrets.token_hex(32)  # Agents reach loopback too.
+    address = dashboard_link(f"http://127.0.0.1:{listener.getsockname()[1]}/", token)
 
     def announce() -> None:
         if as_json:
@@ -42,7 +47,9 @@ def trace(file: Path, port: int | None, no_open: bool, as_json: bool) -> None:
             return
         click.echo(f"Showing {path} at {address}\nCtrl-C ends it.")
         if not no_open and sys.stdout.isatty():
-            launch_browser(address, patience_seconds=0)
+            make_private_folder(private := lorenz_home() / "run")
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="trace-", dir=private))
+            launch_browser(redirect_file(Path(folder), address).as_uri(), patience_seconds=0)
 
-    with listener, suppress(KeyboardInterrupt):
-        asyncio.run(view(listener, path, names[1] if names else path.name, announce))
+    with listener, ExitStack() as stack, suppress(KeyboardInterrupt):
+        asyncio.run(view(listener, path, names[1] if names else path.name, token, announce))

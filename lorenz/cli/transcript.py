@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from lorenz.cli.styled import Line, patch_lines
-from lorenz.cli.text import Json, cell, clock
+from lorenz.cli.text import Json, cell, clock, spelled_out
 
 MARGIN = " " * 10
 BRIEF_LINES, BRIEF_WIDTH = 8, 300
@@ -28,9 +28,12 @@ def item_lines(item: Json, full: bool = False) -> Iterator[Line]:
     elif kind in ("tool", "hook", "approval"):
         unsettled = "  running" if item.get("open") else "  unfinished"
         state = {"completed": "", "cut_off": "  connection lost", "in_progress": unsettled}.get(status)
-        heading = _heading(item, kind, "cyan", cell(item.get("title") or item.get("tool") or kind)[:BRIEF_WIDTH])
+        heading = _heading(item, kind, "cyan", _brief(cell(item.get("title") or item.get("tool") or kind)))
         yield [*heading, (f"  {status}" if state is None else state, STATUS_COLOURS.get(status, "yellow"))]
-        yield from _body(_details(item, full), full)
+        if kind == "approval" and status == "asked":
+            yield from _body(_request(item), full=True)
+        else:
+            yield from _body(_details(item, full), full)
     elif kind == "plan":
         yield _heading(item, "plan", "blue", "")
         steps = (f"{STEP_MARKS.get(step['status'], '[ ]')} {cell(step['text'])}" for step in item.get("steps", ()))
@@ -56,6 +59,19 @@ def _heading(item: Json, label: str, label_style: str, text: str, style: str = "
     return [(f"{at:<10}", "dim"), (f"{label:<8} ", label_style), (slot, "dim"), (text, style)]
 
 
+def _request(item: Json) -> list[Line]:
+    """What a person is asked to approve, and why."""
+    given = item.get("input") or item.get("title", "")
+    if isinstance(given, dict) and isinstance(command := given.get("command"), str):
+        others = {name: value for name, value in given.items() if name != "command"}
+        parts = [command, others]
+    else:
+        parts = [given]
+    texts = (part if isinstance(part, str) else json.dumps(part, ensure_ascii=False) for part in parts if part)
+    rule = f"Rule: {item['text']}" if item.get("text") else ""
+    return [*_lines(spelled_out("\n".join(texts)), ""), *_lines(rule, "dim")]
+
+
 def _details(item: Json, full: bool) -> list[Line]:
     lines: list[Line] = []
     given, output = item.get("input"), item.get("output")
@@ -74,9 +90,13 @@ def _lines(text: str, style: str) -> list[Line]:
     return [[(line, style)] for line in text.strip("\n").split("\n")] if text.strip() else []
 
 
+def _brief(text: str) -> str:
+    return text[:BRIEF_WIDTH] + "…" * (len(text) > BRIEF_WIDTH)
+
+
 def _body(lines: list[Line], full: bool) -> Iterator[Line]:
     if not full:
-        lines = [[(text[:BRIEF_WIDTH] + "…" * (len(text) > BRIEF_WIDTH), style) for text, style in it] for it in lines]
+        lines = [[(_brief(text), style) for text, style in it] for it in lines]
         if (hidden := len(lines) - BRIEF_LINES) > 1:  # The end of a command's output usually has its verdict.
             lines = [*lines[: BRIEF_LINES // 2], [(f"… {hidden} more lines", "dim")], *lines[-BRIEF_LINES // 2 :]]
     return ([(MARGIN, ""), ("│ ", "dim"), *line] for line in lines)

@@ -112,7 +112,7 @@ def _plan(boot: Boot, bus: Path, lock: DaemonLock) -> Plan:
             Service(COORDINATOR, lambda link: Coordinator.serve(link, boot)),
             Service(DISPATCHER, lambda link: Dispatcher.serve(link, boot.paths.jobs, boot)),
             Service(POOL, lambda link: WorkerPool.serve(link, boot.paths.state)),
-            Service(WEB, lambda link: web.serve(link, boot), listening),
+            Service(WEB, lambda link: web.serve(link, boot, lock.token), listening),
         ),
         job_main=partial(run_job, bus, boot.mcp_url, ProjectTraces.of(boot).claim),
         bus=bus,

@@ -1,7 +1,6 @@
 """One daemon for a workflow, and one for a ledger."""
 
 import os
-import secrets
 import socket
 import uuid
 from contextlib import suppress
@@ -13,6 +12,7 @@ import msgspec
 from actors.locks import try_lock
 from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
+from lorenz.ledger.control_token import ControlToken, ensure_token
 from lorenz.model.daemon import LOCK_HEARTBEAT_MS, LOCK_STALE_MS, Endpoint, LockRecord
 from lorenz.model.lock import guard_of, read_lock
 from lorenz.model.private_folders import make_private_folder
@@ -43,10 +43,11 @@ class DaemonLock:
             raise StartupError(
                 f"ledger_in_use: another workflow's daemon uses {ledger}. Give each its own claim_store.path."
             )
+        # The daemon that this one replaces may have had its token only in its lock file.
+        handed_over = self._previous.control_token if self._previous and descriptors.restarted else None
+        self.token = ControlToken(paths.state, ensure_token(paths.state, first=handed_over))
 
     def publish(self, endpoint: Endpoint, workflow: Workflow) -> LockRecord:
-        # Open dashboards and scripts keep working across a restart.
-        kept = self._previous if self._descriptors.restarted else None
         self._record = LockRecord(
             owner_id=str(uuid.uuid4()),
             pid=os.getpid(),
@@ -57,7 +58,7 @@ class DaemonLock:
             workspace_root=workflow.workspace.root,
             lock_path=str(self._files[-1]),  # The one that outlasts a move, and `git clean`.
             endpoint=endpoint,
-            control_token=kept.control_token if kept else secrets.token_hex(32),
+            control_token=self.token.current(),
             heartbeat_at=iso(now_ms()),
             guarded=True,
         )
@@ -65,10 +66,14 @@ class DaemonLock:
         return self._record
 
     def beat(self) -> None:
-        if self._record is None or 0 <= now_ms() - self._beat_at < LOCK_HEARTBEAT_MS:
+        if self._record is None:
+            return
+        token, is_fresh = self.token.current(), 0 <= now_ms() - self._beat_at < LOCK_HEARTBEAT_MS
+        if is_fresh and token == self._record.control_token:
             return
         self._beat_at = now_ms()
-        content = msgspec.json.encode(msgspec.structs.replace(self._record, heartbeat_at=iso(self._beat_at)))
+        self._record = msgspec.structs.replace(self._record, control_token=token, heartbeat_at=iso(self._beat_at))
+        content = msgspec.json.encode(self._record)
         for path in self._files:
             if not guard_of(path).exists() and path != self._files[-1]:
                 continue  # The project has moved, and another may be in its place.

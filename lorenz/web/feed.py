@@ -1,4 +1,7 @@
-"""`/ws`. Each socket pulls its next frame when its last has left, so a slow reader only misses states in between."""
+"""`/ws`. Each socket pulls its next frame when its last has left, so a slow reader only misses states in between.
+
+Without the control token a socket gets the state as the open routes give it, and no timeline.
+"""
 
 import asyncio
 from collections.abc import Coroutine
@@ -15,12 +18,16 @@ from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.web.api.lookup import MAX_NAME_LENGTH
 from lorenz.web.api.route import Context
 from lorenz.web.api.status import current_state
+from lorenz.web.guard import holds_token
+from lorenz.web.handler import UNAUTHORIZED
 from lorenz.web.views.timeline import timeline_view
+from lorenz.web.views.withholding import without_private_text
 
 PROTOCOL = "lorenz"
 STATE_PAUSE_SECONDS = 0.2
 HEARTBEAT_SECONDS = 10
 TRACE_PAUSE_SECONDS = 0.5
+TOKEN_ROTATED = 1008, "The control token was rotated"  # "Policy violation".
 
 
 class Subscribe(msgspec.Struct, tag="subscribe", forbid_unknown_fields=True):
@@ -41,6 +48,8 @@ class Feed(WebSocketHandler):
         self._context: Context = self.settings["context"]
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._sending = asyncio.Lock()
+        # The guard has just checked the token on a network address. A rotation since must not leave the socket open.
+        self._came_with_token = self.settings["guard"].needs_token("local") or self._has_token()
 
     def check_origin(self, origin: str) -> bool:
         return True  # The guard has, before any route.
@@ -60,7 +69,10 @@ class Feed(WebSocketHandler):
             with suppress(WebSocketClosedError):
                 await self._refuse("invalid_frame", f"{error}. {advice}")
             return
-        if isinstance(request, Subscribe):
+        if isinstance(request, Subscribe) and not self._came_with_token:
+            with suppress(WebSocketClosedError):
+                await self._refuse(UNAUTHORIZED["code"], UNAUTHORIZED["message"])
+        elif isinstance(request, Subscribe):
             self._start("timeline", self._timeline(request))
         elif "timeline" in self._tasks:
             self._tasks["timeline"].cancel()
@@ -75,7 +87,7 @@ class Feed(WebSocketHandler):
         while True:
             changed.clear()
             state = await current_state(self._context)
-            await self._send("ops_state", state=state)
+            await self._send("ops_state", state=state if self._came_with_token else without_private_text(state))
             await asyncio.sleep(STATE_PAUSE_SECONDS)
             if "error" not in state:
                 with suppress(TimeoutError):
@@ -110,12 +122,18 @@ class Feed(WebSocketHandler):
     def _trace(self, issue_id: str) -> Path:
         return ProjectTraces.of(self._context.boot).find(issue_id).trace
 
+    def _has_token(self) -> bool:
+        return holds_token(self.request.headers, self._context.token.current())
+
     async def _refuse(self, code: str, message: str) -> None:
         await self._send("error", error={"code": code, "message": message})
 
     async def _send(self, kind: str, **fields: object) -> None:
         await self._sending.acquire()
         try:
+            if self._came_with_token and not self._has_token():
+                self.close(*TOKEN_ROTATED)
+                raise WebSocketClosedError
             written = asyncio.ensure_future(self.write_message(msgspec.json.encode({"type": kind, **fields})))
         except BaseException:
             self._sending.release()

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
-# They hold nothing of the operator's, or check a token of their own.
-PUBLIC_PATHS = ("/", "/health", "/mcp")
+# Who may call a route without the control token: anyone, anyone on this machine, or nobody.
+Access = Literal["public", "local", "closed"]
 
 
 def bearer_token(headers: Mapping[str, str]) -> bytes:
@@ -39,8 +39,9 @@ class Guard:
             return f"Origin {origin!r} is not this server. Pages on other sites may not call it."
         return None
 
-    def needs_token(self, path: str) -> bool:
-        return self.bind == "network" and path not in PUBLIC_PATHS and not path.startswith("/assets/")
+    def needs_token(self, access: Access) -> bool:
+        """Loopback is no proof of the operator: an agent reaches it too."""
+        return access == "closed" or (access == "local" and self.bind == "network")
 
     def _is_ours(self, host: str) -> bool:
         try:

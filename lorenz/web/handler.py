@@ -15,7 +15,7 @@ MAX_DRAINED_BYTES = 64 << 20
 UNAUTHORIZED: dict[str, Any] = {
     "status": 401,
     "code": "unauthorized",
-    "message": "Missing or invalid daemon control token",
+    "message": "Missing or invalid daemon control token. `lorenz token` prints it.",
 }
 
 

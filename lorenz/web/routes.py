@@ -3,7 +3,7 @@
 import ipaddress
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tornado.httpserver import HTTPServer
@@ -12,8 +12,9 @@ from tornado.iostream import IOStream
 from tornado.web import Application, RequestHandler
 
 from lorenz.web.api import control, history, issues, status, steering, tasks
+from lorenz.web.api.route import OpenRoute
 from lorenz.web.feed import Feed
-from lorenz.web.guard import Guard, holds_token
+from lorenz.web.guard import Access, Guard, holds_token
 from lorenz.web.handler import MAX_DRAINED_BYTES, UNAUTHORIZED, Refuse
 from lorenz.web.mcp import Mcp
 from lorenz.web.pages import Page
@@ -45,6 +46,7 @@ ALL_ROUTES: Routes = [
     ("/api/v1/issues/([^/]+)/why", issues.Why),
     ("/api/v1/issues/([^/]+)/diff", issues.Diff),
     ("/api/v1/issues/([^/]+)/timeline", issues.Timeline),
+    ("/api/v1/issues/([^/]+)/approvals", issues.Approvals),
     ("/api/v1/(pause|resume)", steering.DaemonOrder),
     ("/api/v1/issues", steering.AddIssue),
     ("/api/v1/issues/([^/]+)/move", steering.MoveIssue),
@@ -54,17 +56,26 @@ ALL_ROUTES: Routes = [
 ]
 
 
+def access_to(handler: type[RequestHandler]) -> Access:
+    """A route is closed unless it is declared open."""
+    if handler in (Page, Mcp, status.Health):  # They hold nothing of the operator's, or check a token themselves.
+        return "public"
+    return "local" if handler in (Feed, Refuse) or issubclass(handler, OpenRoute) else "closed"
+
+
 class GuardedApplication(Application):
-    """The guard stands before the router, so that no route can forget it."""
+    """The guard stands before every handler, so that no route can forget it."""
 
     def find_handler(self, request: HTTPServerRequest, **arguments: Any) -> Any:
         guard: Guard = self.settings["guard"]
         if objection := guard.objection(request.host, request.headers.get("Origin")):
             forbidden = {"status": 403, "code": "forbidden", "message": objection}
             return self.get_handler_delegate(request, Refuse, forbidden)
-        if guard.needs_token(request.path) and not holds_token(request.headers, self.settings["token"]):
+        found = super().find_handler(request, **arguments)
+        needs_token = guard.needs_token(access_to(found.handler_class))
+        if needs_token and not holds_token(request.headers, self.settings["token"]()):
             return self.get_handler_delegate(request, Refuse, UNAUTHORIZED)
-        return super().find_handler(request, **arguments)
+        return found
 
 
 class Server(HTTPServer):
@@ -79,11 +90,17 @@ class Server(HTTPServer):
         super().on_close(server_conn)
 
 
-def listen(listener: socket.socket, routes: Routes, host: str = "", **settings: Any) -> Server:
-    """`host` is the name that the listener was bound by. The routes find `settings` in their own."""
+def listen(
+    listener: socket.socket, routes: Routes, token: Callable[[], str], host: str = "", **settings: Any
+) -> Server:
+    """`token` gives the token in force. `host` is the name that the listener was bound by.
+
+    The routes find `settings` in their own.
+    """
     application = GuardedApplication(
         list(routes),
         **settings,
+        token=token,
         guard=_guard(listener, host),
         websocket_ping_interval=30,
         websocket_max_message_size=64 << 10,

@@ -10,6 +10,7 @@ from typing import Any
 
 from actors.link import Link
 from actors.wire import Letter
+from lorenz.ledger.control_token import ControlToken
 from lorenz.model.daemon import Boot
 from lorenz.web.api.route import Context
 from lorenz.web.peers import Peers
@@ -21,22 +22,22 @@ LAST_WORDS_SECONDS = 0.2
 LAST_SNAPSHOT_SECONDS = 1
 
 
-def serve(link: Link, boot: Boot) -> None:
+def serve(link: Link, boot: Boot, token: ControlToken) -> None:
     """Returns after `Quit`, or when the supervisor is gone."""
-    asyncio.run(_serve(link, boot))
+    asyncio.run(_serve(link, boot, token))
 
 
-async def _serve(link: Link, boot: Boot) -> None:
+async def _serve(link: Link, boot: Boot, token: ControlToken) -> None:
     peers = Peers(link)
     orphaned = asyncio.Event()
     carrier = threading.Thread(target=_carry, args=(peers, asyncio.get_running_loop(), orphaned), daemon=True)
     carrier.start()
     server_settings = boot.workflow.server
-    context = Context(boot, peers)
+    context = Context(boot, peers, token)
     settings: dict[str, Any] = {
         "context": context,
         "host": server_settings.host,
-        "token": boot.lock.control_token,
+        "token": token.current,
         "static_dir": server_settings.static_dir,
     }
     servers = [listen(listener, ALL_ROUTES, **settings) for listener in boot.api_sockets]

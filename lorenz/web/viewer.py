@@ -25,8 +25,8 @@ class Timeline(Handler):
 ROUTES: Routes = [*PAGE_ROUTES, ("/api/v1/about", About), ("/api/v1/issues/[^/]+/timeline", Timeline)]
 
 
-async def view(listener: socket.socket, trace: Path, identifier: str, on_ready: Callable[[], None]) -> None:
-    """Serves until it is cancelled."""
-    listen(listener, ROUTES, trace=trace, identifier=identifier)
+async def view(listener: socket.socket, trace: Path, identifier: str, token: str, on_ready: Callable[[], None]) -> None:
+    """Serves the holder of `token`, until it is cancelled."""
+    listen(listener, ROUTES, lambda: token, trace=trace, identifier=identifier)
     on_ready()
     await asyncio.Event().wait()

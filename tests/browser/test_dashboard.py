@@ -158,7 +158,7 @@ def test_on_a_phone_a_due_retry_says_what_holds_it_back_and_a_figure_its_period(
     expect(lane(page, "Runs by issue")).to_contain_text("Task 1")
 
 
-def test_hostile_text_stays_text_and_without_a_token_the_page_only_reads(page, rig):
+def test_hostile_text_stays_text(page, rig):
     words = f"{HOSTILE} [a](javascript:alert(3)) ![b](http://other.example/b.png) {'W' * 300}"
     script = [say(words), tool(HOSTILE, HOSTILE), edit("<b>.txt", HOSTILE), plan(0, HOSTILE), f"print {HOSTILE}"]
     rig.issue(1, *script, "wait never", title=f"{HOSTILE} {'W' * 120}")
@@ -167,6 +167,7 @@ def test_hostile_text_stays_text_and_without_a_token_the_page_only_reads(page, r
     page.on("dialog", lambda dialog: page.faults.append(dialog.message))
     page.set_viewport_size({"width": 390, "height": 800})
     assert "default-src 'none'" in page.goto(rig.url).headers["content-security-policy"]
+    page.goto(f"{rig.url}#token={control_token(rig)}")
     for address, place in [
         ("", ".card"),
         ("history", "tbody"),
@@ -179,20 +180,26 @@ def test_hostile_text_stays_text_and_without_a_token_the_page_only_reads(page, r
         assert fits(page), address
     assert page.locator(".is-message a").evaluate_all("all => all.map(a => a.href)") == ["http://other.example/b.png"]
 
-    expect(page.get_by_role("button", name=re.compile("^(Cancel|Pause|Send|Move)$"))).to_have_count(0)
-    press(page, "Read-only")
-    expect(page.get_by_role("dialog")).to_contain_text("lorenz open")
+
+def test_without_the_token_the_page_says_how_to_get_in(page, rig):
+    rig.issue(1, "say Private words", "wait never")
+    rig.serve()
+    page.goto(f"{rig.url}#/trace/BOARD-1")
+
+    expect(page.locator("main")).to_contain_text("This dashboard is lockedRun lorenz open beside the workflow file.")
+    press(page, "Unlock")
     for token, outcome in [
         ("wrong", page.get_by_text("not this daemon's")),
         (control_token(rig), page.get_by_label("Send")),
     ]:
         page.get_by_label("Link or token").fill(token)
-        press(page, "Unlock")
+        page.get_by_role("dialog").get_by_role("button", name="Unlock").click()
         expect(outcome).to_be_visible()
+    expect(page.locator(".is-message")).to_have_text("Private words")
 
 
-def test_the_page_outlives_its_server_and_lorenz_open_unlocks_the_next(page, rig):
-    page.tolerated += ["net::ERR_", "WebSocket"]  # The browser itself logs each call that fails.
+def test_the_page_outlives_its_server_and_lorenz_open_unlocks_it_after_a_rotation(page, rig):
+    page.tolerated += ["net::ERR_", "WebSocket", "401"]  # The browser itself logs each call that fails.
     rig.issue(1, "say before", "wait one", "say -after", "wait never")
     unlock(page, rig)
     page.get_by_role("link", name="Task 1").click()
@@ -210,8 +217,12 @@ def test_the_page_outlives_its_server_and_lorenz_open_unlocks_the_next(page, rig
     rig.daemon.wait()
     expect(page.get_by_text("Lorenz does not answer.")).to_be_visible()
     rig.serve()
-    expect(page.get_by_role("button", name="Read-only")).to_be_visible()
     expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.get_by_role("button", name="Pause")).to_be_visible()
+
+    assert rig.run("token", "--rotate").returncode == 0
+    expect(page.get_by_text("This dashboard is locked")).to_be_visible()
+    expect(page.locator(".is-message")).to_have_count(0)
 
     launcher = rig.root / "browser"
     launcher.write_text(f'#!/bin/sh\necho "$@" > {rig.root}/arguments\n')
@@ -235,8 +246,10 @@ def test_lorenz_trace_pages_through_a_file_and_follows_it_without_moving_the_rea
     command = [rig.lorenz, "trace", str(path), "--port", str(rig.port), "--json"]
     with subprocess.Popen(command, env=rig.env, stdout=subprocess.PIPE, text=True) as viewer:
         try:
-            assert json.loads("".join(islice(viewer.stdout, 4))) == {"file": str(path), "url": rig.url}
-            page.goto(rig.url)
+            told = json.loads("".join(islice(viewer.stdout, 4)))
+            assert told["file"] == str(path) and told["url"].startswith(f"{rig.url}#token=")
+            assert {rig.http(f"/api/v1/{route}")[0] for route in ("about", "issues/file/timeline")} == {401}
+            page.goto(told["url"])
             expect(page.get_by_text("step 299.")).to_be_in_viewport()
             traces.append(path, traces.chunk("Still going", **old))
             expect(page.get_by_text("Still going")).to_be_in_viewport()

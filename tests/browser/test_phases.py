@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 from tests.browser.test_dashboard import fits, lane, press
 from tests.support import traces
 from tests.support.projects import project, reaches
-from tests.support.stage import ask, control_token, stage_agent
+from tests.support.rig import until
+from tests.support.stage import ask, choices, control_token, stage_agent
 
 pytestmark = pytest.mark.browser
 
@@ -96,9 +97,35 @@ def test_a_command_that_waits_for_approval_reads_as_it_is(page, make_rig):
     show(page, rig)
 
     expect(row(page, "Needs you", "BOARD-1").locator("pre")).to_have_text(command)
-    assert f"BOARD-1 asks for permission: {command}\n" in rig.run("why").stdout
+    assert f"BOARD-1 asks for permission (approvals.ask: *rm -rf*): {command}\n" in rig.run("why").stdout
     page.get_by_role("link", name="Task 1").click()
     expect(lane(page, "Why")).to_contain_text(command)
+    page.locator(".is-approval .head").click()
+    expect(page.locator(".is-approval pre")).to_have_text([command, "approvals.ask: *rm -rf*"])
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+@pytest.mark.parametrize("address", ["", "trace/BOARD-1"])
+def test_the_approve_button_comes_after_the_rule_and_the_end_of_a_long_command(page, make_rig, address, width):
+    command = f'TOKEN="$(any command)" echo {"x" * 190_000}; git push the-end'
+    rig = make_rig()
+    rig.configure({"agents": {"probe": stage_agent(rig)}, "approvals": {"ask": ["git push"]}})
+    rig.issue(1, ask(command), "wait never")
+    rig.serve()
+    page.set_viewport_size({"width": width, "height": 800})
+    show(page, rig, address)
+
+    shown, approve = page.locator(".approval pre"), page.get_by_role("button", name="Approve")
+    expect(shown).to_have_text(command)
+    assert shown.evaluate("it => it.scrollHeight <= it.clientHeight && it.scrollWidth <= it.clientWidth")
+    expect(approve).not_to_be_in_viewport()
+    approve.scroll_into_view_if_needed()
+    expect(page.locator(".approval .rule")).to_have_text("Rule: approvals.ask: git push")
+    expect(page.locator(".approval .rule")).to_be_in_viewport()
+    approve.click()
+    expect(page.locator(".toast")).to_contain_text("more characters; see lorenz logs BOARD-1")
+    until("the agent goes on", lambda: rig.events("waiting"), 60)
+    assert choices(rig, "BOARD-1") == ["yes"]
 
 
 @pytest.mark.parametrize("job", ["job-1", "chore-1"])

@@ -33,7 +33,10 @@ def test_an_operator_looks_after_a_daemon_whose_file_is_broken(quick_rig):
     assert re.search(r"^coordinator +\d+ +up +0 ", rig.run("ps").stdout, re.M)
     assert "total=2 running=1 success=1" in rig.run("runs", "--control-token", control_token(rig)).stdout
     refused = rig.run("stop", "--control-token", "wrong")
-    assert (refused.returncode, refused.stdout) == (1, "Missing or invalid daemon control token\n")
+    assert (refused.returncode, refused.stdout) == (
+        1,
+        "Missing or invalid daemon control token. `lorenz token` prints it.\n",
+    )
     refused = rig.run("restart")
     assert refused.returncode == 1
     assert "workflow_parse_error" in refused.stderr

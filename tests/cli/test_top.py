@@ -119,12 +119,12 @@ def test_an_operator_reads_each_request_whole_and_the_agent_gets_the_answer(make
     rig.serve()
 
     async def story(app, pilot):
-        await see(app, "asks: ls", "a approve", "board https://board.example/")
+        await see(app, "asks (key a shows all): ls", "a approve", "board https://board.example/")
         for key, question, answer in (("a", "Approve", "escape"), ("d", "Deny", "y")):
             await pilot.press(key)
             await see(app, f"{question} this for BOARD-1?", r"ls \u202e; rm -rf x")
             await pilot.press(answer)
-        await see(app, "asks: rm -rf build")
+        await see(app, "shows all): rm -rf build")
         await pilot.press("a")
         await see(app, "Approve this for BOARD-1?")
         await pilot.press("y")
@@ -135,6 +135,28 @@ def test_an_operator_reads_each_request_whole_and_the_agent_gets_the_answer(make
     drive(lambda: connect(str(rig.workflow)), story)
     until("the agent goes on", lambda: rig.events("waiting"), 60)
     assert choices(rig, "BOARD-1") == ["no", "yes"]
+
+
+def test_a_long_command_is_approved_only_once_its_end_is_in_view(make_rig):
+    rig = make_rig()
+    rig.configure({"agents": {"probe": stage_agent(rig)}, "approvals": {"ask": ["git push"]}})
+    rig.issue(1, ask(f'TOKEN="$(any command)" echo {"padding " * 24_000}; git push the-end'), "wait never")
+    rig.serve()
+
+    async def story(app, pilot):
+        await see(app, "a approve")
+        await pilot.press("a")
+        await see(app, "Rule: approvals.ask: git push", 'TOKEN="$(any command)" echo', without="the-end")
+        await pilot.press("y")
+        await see(app, "Read to the end first")
+        assert not rig.logged("approval_granted")
+        await pilot.press("end")
+        await see(app, "the-end", "y yes")
+        await pilot.wait_for_scheduled_animations()
+        await pilot.press("y")
+        await see(app, "approval_granted", without="a approve")
+
+    drive(lambda: connect(str(rig.workflow)), story)
 
 
 def test_work_in_review_and_a_malformed_card_need_a_person(make_rig):

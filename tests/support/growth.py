@@ -12,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 import psutil
+from tornado.httpclient import HTTPRequest
 from tornado.websocket import websocket_connect
 
 from tests.support.rig import Rig, until
@@ -102,7 +103,7 @@ def clients(lorenz, count):
     """WebSocket clients that follow the state, and one of ten agents that each stream 20 updates a second."""
 
     async def follow(rig, name):
-        socket = await websocket_connect(f"ws://127.0.0.1:{rig.port}/ws")
+        socket = await websocket_connect(HTTPRequest(f"ws://127.0.0.1:{rig.port}/ws", headers=rig.authorization()))
         await socket.write_message(json.dumps({"type": "subscribe", "issue": name}))
         while await socket.read_message() is not None:
             pass

@@ -40,7 +40,7 @@ def test_why_covers_any_issue_and_bad_requests_change_nothing(make_rig):
 
     verbs = ("say", "cancel", "retry", "approve", "deny", "move")
     for path in ("pause", "resume", "issues", *(f"issues/BOARD-1/{verb}" for verb in verbs)):
-        assert refusal(rig.http(f"/api/v1/{path}", {})) == (401, "unauthorized")
+        assert refusal(rig.http(f"/api/v1/{path}", {}, {})) == (401, "unauthorized")
     assert refusal(api("issues/BOARD-1/cancel")) == (405, "method_not_allowed")
     assert refusal(api("issues/BOARD-1/say", {"txt": "hello"})) == (400, "invalid_body")
     assert refusal(api("issues/BOARD-1/say", {"text": " "})) == (409, "refused")

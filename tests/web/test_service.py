@@ -19,6 +19,7 @@ import pytest
 from actors.channel import Channel
 from actors.link import Link
 from actors.tree import Crash, Intend, Ping, Pong, Quit, ServiceStatus, Tree
+from lorenz.ledger.control_token import ControlToken
 from lorenz.model import messages as m
 from lorenz.model.daemon import Boot, Endpoint, LockRecord, Options
 from lorenz.model.settings import Overrides, Profile, ServerSettings, TrackerSettings, Workflow, WorkspaceSettings
@@ -73,7 +74,9 @@ class Web:
             os.close(self.stdout)
             os.dup2(writer, 1)
             link = Link(m.WEB, folder, m.SERVICES, Channel(theirs))
-            service.serve(link, boot_in(folder, self.listeners, printing, static_dir))
+            service.serve(
+                link, boot_in(folder, self.listeners, printing, static_dir), ControlToken(folder, "control-token")
+            )
 
         self.process = multiprocessing.get_context("fork").Process(target=run)
         self.process.start()
@@ -149,7 +152,11 @@ def test_bad_requests_get_the_error_envelope(start):
 
     assert web.refusal("/nope") == web.refusal("/health", listener=1) == (404, "not_found")
     assert web.refusal("/assets/..%2f..%2fpages.py") == web.refusal("/assets/%00") == (404, "not_found")
-    assert web.refusal("/api/v1/state", {}) == web.refusal("/api/v1/stop") == (405, "method_not_allowed")
+    assert (
+        web.refusal("/api/v1/state", {})
+        == web.refusal("/api/v1/stop", None, CONTROL_TOKEN)
+        == (405, "method_not_allowed")
+    )
     assert web.refusal("/mcp") == web.refusal("/mcp", method="DELETE") == (405, "method_not_allowed")
     assert web.refusal("/api/v1/%ff") == web.refusal("/api/v1/%zz") == (400, "invalid_path_parameter")
     assert web.refusal("/api/v1/ENG-9") == (404, "issue_not_found")
@@ -233,8 +240,8 @@ def test_health_and_actors_say_what_is_wrong_while_the_coordinator_is_down(start
     web.silent_on = {m.TakeSnapshot}
     web.plant(ServiceStatus(m.COORDINATOR, None, None, 4, Crash(0, "exit 1", "KeyError: hunter2"), True))
 
-    status, health = web.http("/health")
-    coordinator, session = web.http("/api/v1/actors")[1]["actors"]
+    status, health = web.http("/health", None, CONTROL_TOKEN)
+    coordinator, session = web.http("/api/v1/actors", None, CONTROL_TOKEN)[1]["actors"]
 
     assert (status, [problem["cause"] for problem in health["problems"]]) == (503, ["exit 1", "disk full"])
     assert health["problems"][0]["traceback"] == coordinator["last_crash"]["traceback"] == "KeyError: [REDACTED]"

@@ -10,6 +10,7 @@ from tornado.httpclient import AsyncHTTPClient, HTTPClientError, HTTPRequest
 from tornado.websocket import websocket_connect
 
 from actors.tree import Crash, ServiceStatus
+from lorenz.ledger.control_token import ControlToken
 from lorenz.web import routes
 from lorenz.web.api.route import Context
 from lorenz.web.guard import Guard
@@ -24,8 +25,9 @@ def old(second):
     return {"run": None, "issue": "old/1", "issueIdentifier": "OLD-1", "at": f"2025-01-01T00:00:{second:02}.000Z"}
 
 
-async def connect(rig, **options):
-    return await websocket_connect(HTTPRequest(f"ws://127.0.0.1:{rig.port}/ws", **options))
+async def connect(rig, headers=None):
+    headers = rig.authorization() if headers is None else headers
+    return await websocket_connect(HTTPRequest(f"ws://127.0.0.1:{rig.port}/ws", headers=headers))
 
 
 async def frame(ws, kind):
@@ -139,7 +141,7 @@ def test_a_subscriber_that_never_reads_holds_up_nobody(make_rig):
     asyncio.run(listen())
 
 
-def test_on_a_network_address_reads_need_the_token(monkeypatch):
+def test_on_a_network_address_reads_need_the_token(monkeypatch, tmp_path):
     """The socket is on loopback all the same; only the guard takes it for a network's."""
 
     async def nothing():
@@ -150,12 +152,12 @@ def test_on_a_network_address_reads_need_the_token(monkeypatch):
         recent_snapshot=nothing, services=[ServiceStatus("pool", None, 0, 9, Crash(0, "boom"), True)]
     )
     vars(peers).update(watch=asyncio.Event, snapshot=nothing, status=lambda _: None)
-    boot = SimpleNamespace(lock=SimpleNamespace(control_token="key", workflow_path="w"))
+    boot = SimpleNamespace(lock=SimpleNamespace(workflow_path="w"))
     boot.workflow = SimpleNamespace(secrets=())
-    context = Context(boot, peers)
+    context = Context(boot, peers, ControlToken(tmp_path, "key"))
 
     async def check(listener):
-        server = routes.listen(listener, routes.ALL_ROUTES, context=context, token="key")
+        server = routes.listen(listener, routes.ALL_ROUTES, context.token.current, context=context)
         base = f"127.0.0.1:{listener.getsockname()[1]}"
 
         async def get(path, token="wrong"):

@@ -99,15 +99,17 @@ class TopApp(App[bool]):
                 await self._post(route, {})
         elif not (asked := row.approval):
             self._tell(f"{name} waits for no approval.", "yellow")
-        elif await self._confirmed(f"{verb.capitalize()} this for {name}?", asked.command or asked.title):
-            await self._post(route, {"request": asked.id})  # By id, since another may have taken its place.
+        else:
+            question = f"{verb.capitalize()} this for {name}?" + (f" Rule: {cell(asked.rule)}" if asked.rule else "")
+            if await self._confirmed(question, asked.command or asked.title, must_read=verb == "approve"):
+                await self._post(route, {"request": asked.id})  # By id, since another may have taken its place.
 
     def _tell(self, message: str, colour: str) -> None:
         next(screen for screen in reversed(self.screen_stack) if isinstance(screen, View)).tell(message, colour)
 
-    async def _confirmed(self, question: str, detail: str) -> bool:
+    async def _confirmed(self, question: str, detail: str, must_read: bool = False) -> bool:
         text = Text.assemble((question, "bold"), "\n\n", spelled_out(detail))
-        return await self.push_screen_wait(Confirm(text)) is not None
+        return await self.push_screen_wait(Confirm(text, must_read)) is not None
 
     async def _post(self, route: str, body: Json) -> bool:
         try:

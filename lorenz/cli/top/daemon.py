@@ -41,7 +41,9 @@ class Daemon:
 
         def work() -> None:
             try:
-                client = self._connect()  # Each time, as a new daemon has a new token and maybe a new port.
+                client = (
+                    self._connect()
+                )  # Each time, as the token may be rotated, and a new daemon may have a new port.
                 self.address = client.endpoint.address
                 self.link = dashboard_link(self.address, client.token) if client.endpoint.kind == "http" else None
                 reply.set_result(client.get(route, **query) if body is None else client.post(route, body))

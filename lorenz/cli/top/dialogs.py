@@ -14,15 +14,24 @@ class Dialog(ModalScreen[str | None]):
 
 
 class Confirm(Dialog):
-    BINDINGS = [("y", "dismiss('')"), ("n", "dismiss")]
+    """With `must_read`, a yes counts only while the end of the question is in view."""
 
-    def __init__(self, question: Text) -> None:
+    BINDINGS = [("y", "agree"), ("n", "dismiss")]
+
+    def __init__(self, question: Text, must_read: bool = False) -> None:
         super().__init__()
-        self._question = question
+        self._question, self._must_read = question, must_read
 
     def compose(self) -> ComposeResult:
         with VerticalScroll():
             yield Static(Text("\n\n").join([self._question, hints([("y", "yes"), ("n", "no")])]))
+
+    def action_agree(self) -> None:
+        pane = self.query_one(VerticalScroll)
+        if self._must_read and pane.scroll_y < pane.max_scroll_y:
+            pane.border_subtitle = "Read to the end first: ↓ or Page Down"
+        else:
+            self.dismiss("")
 
 
 class Message(Dialog):

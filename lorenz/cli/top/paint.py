@@ -119,7 +119,10 @@ def facts(row: Row, now: int) -> Text:
         pairs = [((f"{name} ", "dim"), (cell(value) + GAP, "")) for name, value in group.items() if value is not None]
         lines.append([part for pair in pairs for part in pair])
     if not run or row.lane != "run":
-        lines.append([(cell(row.activity)[:500], lane[1])])
+        activity = cell(row.activity)
+        lines.append([(activity[:500] + "…" * (len(activity) > 500), lane[1])])
+    if row.approval and row.approval.rule:
+        lines.append([("rule ", "dim"), (cell(row.approval.rule), "")])
     lines += [[(cell(remark)[:500], "")] for remark in row.remarks]
     return text_of(filter(None, lines))
 

@@ -80,7 +80,7 @@ def _dispatch_rows(snapshot: Snapshot) -> Iterator[Row]:
         issue = IssueRef(run.issue_id, run.issue_identifier, run.issue_title, run.state, run.issue_url)
         lane, activity = "run", run.progress.last_message or run.progress.last_event or "starting"
         if approval := asked.get(run.id):
-            lane, activity = "ask", f"asks: {approval.command or approval.title}"
+            lane, activity = "ask", f"asks (key a shows all): {approval.command or approval.title}"
         yield Row(
             lane, issue, activity, run.slot_index, run.worker_host, run.started_at, run.retry_attempt, run, approval
         )

@@ -4,7 +4,7 @@ import re
 
 from lorenz.ledger.history import Filter
 from lorenz.model.time import now_ms
-from lorenz.web.api.route import Route
+from lorenz.web.api.route import OpenRoute
 from lorenz.web.handler import Refusal
 from lorenz.web.views.history import DAY_MS, history, overview
 from lorenz.web.views.runs import MAX_LIMIT, OUTCOMES, RunNotFound, runs_view
@@ -12,7 +12,7 @@ from lorenz.web.views.runs import MAX_LIMIT, OUTCOMES, RunNotFound, runs_view
 USUAL_RUNS = 50
 
 
-class Runs(Route):
+class Runs(OpenRoute):
     async def get(self) -> None:
         query = {name: self.query(name) for name in self.request.query_arguments}
         snapshot = await self.context.snapshot()
@@ -22,12 +22,12 @@ class Runs(Route):
             raise Refusal(404, "run_not_found", str(error)) from None
 
 
-class Overview(Route):
+class Overview(OpenRoute):
     async def get(self) -> None:
         self.reply(await self.from_ledger(overview, await self.live_runs(), self.query("q"), now_ms()))
 
 
-class History(Route):
+class History(OpenRoute):
     async def get(self) -> None:
         outcome, shift = self.query("outcome"), self.query("utc_offset")
         if outcome and outcome not in OUTCOMES:

@@ -11,12 +11,14 @@ from lorenz.ledger.traces.pages import PAGE_ITEMS
 from lorenz.model.issue import Issue
 from lorenz.model.messages import DISPATCHER
 from lorenz.model.operator import Explain, Explanation
+from lorenz.model.snapshot import Snapshot
 from lorenz.model.worker_agents import ChangesRead, ReadChanges
 from lorenz.web.api.lookup import Absent, IssueRoute
 from lorenz.web.handler import Handler, Refusal
 from lorenz.web.peers import Unanswered
 from lorenz.web.views.changes import changes_view
 from lorenz.web.views.shapes import Json
+from lorenz.web.views.state import approval_view
 from lorenz.web.views.timeline import timeline_view
 
 DECISIONS_SHOWN, USUAL_EVENTS, MAX_ITEMS = 20, 100, 1000
@@ -24,7 +26,7 @@ WORKER_SECONDS = 10
 ROUTINE = (  # The steps of a run, which would crowd out the decisions about it.
     *("run_reserving", "workspace_prepared", "session_started", "process_exit", "stderr", "hook_execution"),
     *("turn_started", "turn_completed", "turn_failed", "turn_cancelled", "bridge_restarted", "retry_timer_due"),
-    "phase_changed",
+    *("phase_changed", "approval_required"),
 )
 ABSENCES = {
     "issue_not_found": {
@@ -54,7 +56,10 @@ class Why(IssueRoute):
             "decisions": [{field: event[field] for field in ("at", "event", "message")} for event in events],
         }
         # A live run's detail may quote a command that waits for approval, which a pattern would hide.
-        as_it_is = {"detail": self.redactor.code(why["detail"])} if why["reason"] == "running" else {}
+        as_it_is: Json = {"approvals": []}
+        if issue and why["reason"] == "running":
+            approvals = _approvals_of(issue.id, await self.context.snapshot())
+            as_it_is = {"detail": self.redactor.code(why["detail"]), "approvals": approvals}
         self.reply(self.redactor.value(view) | as_it_is)
 
     async def _explain(self, issue: Issue) -> Json:
@@ -67,6 +72,17 @@ class Why(IssueRoute):
         if not why:
             raise absence
         return why | {"detail": f"{why['detail']} (going by its last read. {absence.message})"}
+
+
+class Approvals(IssueRoute):
+    async def get(self, name: str) -> None:
+        self.reply({"approvals": _approvals_of(await self.issue_id(name), await self.context.snapshot())})
+
+
+def _approvals_of(issue_id: str, snapshot: Snapshot) -> list[Json]:
+    """Oldest first."""
+    waiting = (entry for entry in snapshot.approvals if entry.issue.id == issue_id)
+    return [approval_view(entry) for entry in sorted(waiting, key=lambda entry: entry.approval.asked_at)]
 
 
 class Diff(IssueRoute):

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from actors.wire import Message
+from lorenz.ledger.control_token import ControlToken
 from lorenz.ledger.schema import LedgerError
 from lorenz.model.daemon import Boot
 from lorenz.model.messages import COORDINATOR, Notice
@@ -17,6 +18,7 @@ from lorenz.model.snapshot import Snapshot
 from lorenz.web.guard import holds_token
 from lorenz.web.handler import UNAUTHORIZED, Handler, Refusal
 from lorenz.web.peers import SNAPSHOT_SECONDS, Answer, Peers, Unanswered
+from lorenz.web.views.withholding import without_private_text
 from lorenz.workflow.redaction import Redactor
 
 TRACKER_SECONDS = 10
@@ -28,9 +30,10 @@ T = TypeVar("T")
 class Context:
     boot: Boot
     peers: Peers
+    token: ControlToken
 
     def redactor(self, *more_secrets: str) -> Redactor:
-        return Redactor((*self.boot.workflow.secrets, self.boot.lock.control_token, *more_secrets))
+        return Redactor((*self.boot.workflow.secrets, *self.token.to_mask(), *more_secrets))
 
     def report_bug(self, place: str, error: BaseException | None) -> None:
         text = f"{place}: {''.join(traceback.format_exception(error))}"
@@ -59,7 +62,7 @@ class Route(Handler):
         self.context.report_bug(f"{self.request.method} {self.request.path[:200]}", error)
 
     def has_token(self) -> bool:
-        return holds_token(self.request.headers, self.boot.lock.control_token)
+        return holds_token(self.request.headers, self.context.token.current())
 
     async def ask(self, message: Message, expected: type[Answer], service: str = COORDINATOR) -> Answer:
         seconds = SNAPSHOT_SECONDS if service == COORDINATOR else TRACKER_SECONDS
@@ -79,6 +82,13 @@ class Route(Handler):
             return await asyncio.to_thread(read, self.boot.ledger, *arguments)
         except LedgerError as error:
             raise Refusal(503, "ledger_unavailable", str(error)) from None
+
+
+class OpenRoute(Route):
+    """It also answers on this machine without the control token, and then withholds what agents and people wrote."""
+
+    def reply(self, body: object, status: int = 200) -> None:
+        super().reply(body if self.has_token() else without_private_text(body), status)
 
 
 class Body(msgspec.Struct, forbid_unknown_fields=True):

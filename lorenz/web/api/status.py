@@ -9,7 +9,7 @@ from lorenz import __version__
 from lorenz.ledger.history import count_outcomes
 from lorenz.model.daemon import LockRecord
 from lorenz.model.time import iso, now_ms
-from lorenz.web.api.route import Context, Route
+from lorenz.web.api.route import Context, OpenRoute, Route
 from lorenz.web.handler import Refusal
 from lorenz.web.views.metrics import exposition
 from lorenz.web.views.shapes import Json
@@ -18,12 +18,12 @@ from lorenz.web.views.tree import actors_view, health_view
 from lorenz.web.views.why import daemon_why
 
 
-class About(Route):
+class About(OpenRoute):
     def get(self) -> None:
         self.reply({"version": __version__, "workflow_path": self.boot.lock.workflow_path, "can_act": self.has_token()})
 
 
-class Health(Route):
+class Health(OpenRoute):
     async def get(self) -> None:
         snapshot = await self.peers.recent_snapshot()
         view = health_view(self.peers.services, snapshot, self.redactor)
@@ -31,27 +31,28 @@ class Health(Route):
         self.reply(view if private else {"status": view["status"]}, 200 if view["status"] == "ok" else 503)
 
 
-class Actors(Route):
+class Actors(OpenRoute):
     async def get(self) -> None:
         snapshot = await self.peers.recent_snapshot()
         self.reply(await asyncio.to_thread(actors_view, self.peers.services, snapshot, now_ms(), self.redactor))
 
 
-class State(Route):
+class State(OpenRoute):
     async def get(self) -> None:
         self.reply(await current_state(self.context))
 
 
-class Issue(Route):
+class Issue(OpenRoute):
     async def get(self, identifier: str) -> None:
         snapshot = await self.context.snapshot()
         if view := issue_view(snapshot, identifier):
             return self.reply(view)
-        reasons = (f": it has no run ({w.detail})" for w in snapshot.waiting if w.issue.identifier == identifier)
+        waiting = (entry for entry in snapshot.waiting if entry.issue.identifier == identifier)
+        reasons = (f": it has no run ({entry.detail if self.has_token() else entry.reason})" for entry in waiting)
         raise Refusal(404, "issue_not_found", f"Issue not found{next(reasons, '')}")
 
 
-class Daemon(Route):
+class Daemon(OpenRoute):
     def get(self) -> None:
         if (view := _from_lock_file(self.boot.lock)) is None:
             raise Refusal(503, "daemon_status_unavailable", f"This daemon's lock is not at {self.boot.lock.lock_path}")
@@ -77,7 +78,7 @@ class Top(Route):
         self.reply({"snapshot": snapshot, "done": ended["success"], "started_at": self.boot.lock.started_at})
 
 
-class Metrics(Route):
+class Metrics(OpenRoute):
     async def get(self) -> None:
         snapshot, ended = await self.peers.snapshot(), await self.from_ledger(count_outcomes)
         self.set_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")

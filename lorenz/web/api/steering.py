@@ -38,7 +38,9 @@ class Order(Action):
         done = await self.ask(Command(secrets.token_hex(8), verb, issue, text), Done)
         if not done.ok:
             raise Refusal(409, "refused", self.redact(done.message))
-        self.reply({"ok": True, "message": self.redact(done.message)})
+        # The answer to a request quotes its command, of which the patterns would hide a part.
+        redact = self.redactor.code if verb in ("approve", "deny") else self.redact
+        self.reply({"ok": True, "message": redact(done.message)})
 
 
 class DaemonOrder(Order):

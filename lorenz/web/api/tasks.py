@@ -8,7 +8,7 @@ from lorenz.model.messages import DISPATCHER, WorkspaceRestored
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.task import Task
 from lorenz.model.time import now_ms
-from lorenz.web.api.route import Action, Body, Route
+from lorenz.web.api.route import Action, Body, OpenRoute
 from lorenz.web.handler import Refusal
 from lorenz.web.peers import Unanswered
 from lorenz.web.views.restoring import NotRestored, never_ran, restore_requests, restored_view
@@ -18,7 +18,7 @@ from lorenz.web.views.tasks import tasks_view
 RESTORE_SECONDS = 20
 
 
-class Tasks(Route):
+class Tasks(OpenRoute):
     async def get(self) -> None:
         self.reply(await self.from_ledger(self._read, await self.context.snapshot()))
 

@@ -42,7 +42,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
             {**_ref(entry.issue), "reason": entry.reason, "parked_at": iso(entry.at)} for entry in snapshot.parked
         ],
         "tasks": [task_view(status) for status in snapshot.tasks],
-        "approvals": [_approval(entry) for entry in snapshot.approvals],
+        "approvals": [approval_view(entry) for entry in snapshot.approvals],
         "holds": [{"name": hold.name, "reason": hold.reason, "until": iso(hold.until)} for hold in snapshot.holds],
         "workers": [_worker(entry) for entry in snapshot.workers],
         "tracker": snapshot.tracker,
@@ -165,7 +165,7 @@ def _retry(retry: Retrying) -> Json:
     }
 
 
-def _approval(entry: Asking) -> Json:
+def approval_view(entry: Asking) -> Json:
     request = entry.approval
     return {
         **_ref(entry.issue),
@@ -174,6 +174,7 @@ def _approval(entry: Asking) -> Json:
         "kind": request.kind,
         "title": request.title,
         "command": request.command,
+        "rule": request.rule,
         "asked_at": iso(request.asked_at),
     }
 

@@ -72,7 +72,8 @@ def _findings(snapshot: Snapshot) -> Iterator[Finding]:
         yield "hold", f"{hold.name} is on hold until {iso(hold.until)}: {hold.reason}", "It ends by itself."
     for asking in snapshot.approvals:
         name, request = asking.issue.identifier, asking.approval
-        detail = f"{name} asks for permission: {request.command or request.title}"
+        rule = f" ({request.rule})" if request.rule else ""
+        detail = f"{name} asks for permission{rule}: {request.command or request.title}"
         yield "approval", detail, f"Run `lorenz approve {name} --request {request.id}`, or `lorenz deny {name}`."
     if in_review := [task.issue.identifier for task in snapshot.tasks if task.phase == "review"]:
         more = f" and {len(in_review) - NAMES_SHOWN} more" if in_review[NAMES_SHOWN:] else ""

@@ -29,6 +29,7 @@ async function call(path, options) {
     throw new Error("Lorenz did not answer.");
   }
   if (response.ok) return reply;
+  if (response.status === 401 && app.link === "live") dispatchEvent(new Event("refused"));
   throw Object.assign(new Error(reply.error?.message ?? response.statusText), { status: response.status });
 }
 
@@ -44,7 +45,6 @@ export async function act(path, body = {}) {
     dispatchEvent(new Event("acted"));
     return true;
   } catch (error) {
-    if (error.status === 401) app.about.can_act = false;
     if (app.dialog) app.dialog.error = error.message;
     else toast(error.message, "bad");
     return false;

@@ -3,7 +3,7 @@
 export const app = {
   about: null, // Of /api/v1/about.
   state: null, // The last good /api/v1/state.
-  link: "connecting", // Then live, lost, or locked when reads need a token that we lack.
+  link: "connecting", // Then live, lost, or locked while we lack the control token.
   silence: null, // Why the daemon gives no state.
   skew: 0, // The daemon's clock, less ours.
   dialog: null,

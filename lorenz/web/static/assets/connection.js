@@ -18,12 +18,13 @@ export async function connect() {
     if (mine !== attempt) return;
     app.about = about;
   } catch (error) {
-    if (mine === attempt) error.status === 401 ? show("locked") : retry();
+    if (mine === attempt) error.status === 401 ? lock() : retry();
     return;
   }
   if (app.about.trace) return show("live");
+  if (!app.about.can_act) return lock();
   const address = `${location.origin.replace("http", "ws")}/ws?only=state`;
-  socket = new WebSocket(address, token() ? ["lorenz", `bearer.${token()}`] : ["lorenz"]);
+  socket = new WebSocket(address, ["lorenz", `bearer.${token()}`]);
   socket.onmessage = (event) => hear(JSON.parse(event.data).state);
   socket.onclose = retry;
   timer = setTimeout(retry, SILENCE_MS);
@@ -39,6 +40,11 @@ function hear(state) {
   if (!state.error) app.state = state;
   show("live");
   dispatchEvent(new Event("state"));
+}
+
+function lock() {
+  app.state = app.silence = null;
+  show("locked");
 }
 
 function retry() {

@@ -52,6 +52,10 @@ function retitle() {
 }
 
 app.draw = () => {
+  if (app.link === "locked") {
+    page?.close?.();
+    page = null;
+  }
   const isNew = !page && app.about && app.link !== "locked";
   if (isNew) page = { ...pageFor(location.hash), key: performance.now() };
   const focused = document.activeElement;
@@ -66,6 +70,7 @@ addEventListener("hashchange", navigate);
 addEventListener("keydown", onKey);
 addEventListener("state", retitle); // A hidden tab draws no frames.
 addEventListener("online", connect);
+addEventListener("refused", connect); // The token was rotated.
 addEventListener("storage", (event) => event.key === "lorenz.token" && connect());
 setInterval(redraw, 1000);
 navigate();

@@ -14,7 +14,7 @@ import { timeline } from "../parts/timeline.js";
 import { whyPanel } from "../parts/why.js";
 import {
   Folds,
-  action,
+  button,
   empty,
   facts,
   failure,
@@ -84,11 +84,8 @@ export function issuePage(name, query) {
             tab === "timeline" && all,
           ),
           tab === "timeline" ? trace.view(runs) : changesView(mark, running, runs),
-          live?.approvals.map(approval),
-          isKnown &&
-            app.about.can_act &&
-            (live || reasons.reason !== "terminal") &&
-            composer(issue, running.length > 0),
+          live?.approvals.length > 0 && h("div.approvals", { tabindex: 0 }, live.approvals.map(approval)),
+          isKnown && (live || reasons.reason !== "terminal") && composer(issue, running.length > 0),
         ),
         h(
           "aside.stack",
@@ -182,9 +179,9 @@ function heading(issue, live, reasons, runs, isKnown) {
     h(
       "div.actions",
       outsideLink(issue.url, { class: "button" }, icon("external"), "Tracker"),
-      isKnown && action("Move", "move", askToMove(issue)),
-      canRetry && action("Retry now", "retry", () => act(issuePath(issue.id, "retry")), { class: "primary" }),
-      canCancel && action("Cancel", "stop", askToCancel(issue)),
+      isKnown && button("Move", "move", askToMove(issue)),
+      canRetry && button("Retry now", "retry", () => act(issuePath(issue.id, "retry")), { class: "primary" }),
+      canCancel && button("Cancel", "stop", askToCancel(issue)),
     ),
   );
 }

@@ -10,7 +10,7 @@ import { askForIssue } from "../parts/dialogs.js";
 import { figures } from "../parts/figures.js";
 import { icon } from "../parts/icons.js";
 import {
-  action,
+  button,
   empty,
   facts,
   failure,
@@ -144,7 +144,7 @@ export function overviewPage() {
       h("p", `An agent starts as soon as an issue is in ${place}.`),
       tracker === "local"
         ? [
-            action("Add the first issue", "plus", askForIssue, { class: "primary" }),
+            button("Add the first issue", "plus", askForIssue, { class: "primary" }),
             h("p.note", withCode('From a terminal: `lorenz add "Fix the flaky test"`')),
           ]
         : h("p.note", withCode("If one is there already, `lorenz why ISSUE` says what holds it back.")),
@@ -197,7 +197,7 @@ function attentionRow(issue) {
   if (issue.approvals.length) return row(issue, mark("shield", "warn"), null, null, issue.approvals.map(approval));
   if (phase === "review") return row(issue, mark("read", "warn"), hover(capital(detail)), when(since), keptWork(issue));
   if (phase !== "parked") return row(issue, mark("alert", "bad"), hover(detail), since && when(since));
-  const retry = action("Retry", "retry", () => act(issuePath(issue.id, "retry")));
+  const retry = button("Retry", "retry", () => act(issuePath(issue.id, "retry")));
   return row(issue, mark("pause", "warn"), hover(`Parked: ${detail}`), when(since), h("div.actions", retry));
 }
 

@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { clock, due, duration, elapsed, fullTime, megabytes, plural, sum } from "../format.js";
 import { runsMark, trackerName } from "../lanes.js";
 import { meter } from "../parts/charts.js";
-import { Folds, action, failure, issueHref, loading, panel, pill, searchBox, table, when } from "../parts/widgets.js";
+import { Folds, button, failure, issueHref, loading, panel, pill, searchBox, table, when } from "../parts/widgets.js";
 
 const EVENTS_SHOWN = 300;
 const COLUMNS = [
@@ -40,7 +40,7 @@ export function systemPage() {
       h(
         "div.heading",
         h("h1", "System"),
-        action("Poll now", "retry", () => act("refresh")),
+        button("Poll now", "retry", () => act("refresh")),
       ),
       failure(tree) || failure(log),
       h(

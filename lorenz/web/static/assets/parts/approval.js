@@ -1,9 +1,9 @@
 import { act, issuePath } from "../api.js";
 import { h } from "../dom.js";
 import { explicit } from "../format.js";
-import { action, when } from "./widgets.js";
+import { button, when } from "./widgets.js";
 
-/** A request that waits for a person. */
+/** A request that waits for a person. The command is never cut or scrolled by itself, and the buttons follow its end. */
 export function approval(request) {
   // The second half of a double click may land on the request that has just moved up.
   const answer = (verb) => (event) =>
@@ -19,12 +19,13 @@ export function approval(request) {
         `${request.run_id} asks for permission${hasBoth ? `: ${explicit(request.title)}` : ""} · `,
         when(request.asked_at),
       ),
-      h("pre.code", { tabindex: 0 }, explicit(request.command || request.title)),
+      h("pre.code", explicit(request.command || request.title)),
+      request.rule && h("p.note.rule", "Rule: ", h("code", explicit(request.rule))),
     ),
     h(
       "div.actions",
-      action("Deny", "close", answer("deny")),
-      action("Approve", "check", answer("approve"), { class: "primary" }),
+      button("Deny", "close", answer("deny")),
+      button("Approve", "check", answer("approve"), { class: "primary" }),
     ),
   );
 }

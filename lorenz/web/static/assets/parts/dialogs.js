@@ -96,13 +96,14 @@ export const askForToken = opening(
       "p",
       "From another machine, paste the link that ",
       h("code", "lorenz open --print"),
-      " gives. A daemon that was stopped and started has a new token.",
+      " gives.",
     ),
     field("Link or token", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
   ],
   "Unlock",
   async ({ token }) => {
-    const accepted = keepToken(token) && (await get("about").catch(() => null))?.can_act;
+    const about = keepToken(token) && (await get("about").catch(() => null));
+    const accepted = about?.can_act || about?.trace;
     if (!accepted) throw new Error("That is not this daemon's control token.");
     connect();
     return true;

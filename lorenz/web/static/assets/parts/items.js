@@ -21,7 +21,9 @@ const TROUBLE = ["process_exit", "agent_warning", "bridge_restarted", "malformed
 const NOTES_WITH_TEXT = ["fs_write", "work_kept", "workspace_removed"];
 const PREVIEW_CHARACTERS = 200;
 
-const preview = (text = "") => plain(text.trim().slice(0, PREVIEW_CHARACTERS)).replace(/\s+/g, " ");
+const preview = (text = "") =>
+  plain(text.trim().slice(0, PREVIEW_CHARACTERS)).replace(/\s+/g, " ") +
+  (text.trim().length > PREVIEW_CHARACTERS ? "…" : "");
 const json = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 const code = (label, text) =>
   text && h("div.labelled", { key: label }, h("span.note", label), h("pre.code", { tabindex: 0 }, plain(text)));
@@ -66,9 +68,15 @@ export function itemView(item, folds, isLive) {
       return line(...call(item, folds, isLive));
     case "approval": {
       const side = pill(item.status, { approved: "good", denied: "bad", asked: "warn" }[item.status]);
+      const { command, ...others } = typeof item.input?.command === "string" ? item.input : {};
+      const request = command ? Object.keys(others).length > 0 && json(others) : json(item.input ?? item.title ?? "");
       return line("shield", titled("Permission", explicit(item.title ?? "")), {
         side,
-        body: () => [code("Request", explicit(json(item.input ?? item.title ?? ""))), code("Reason", item.text)],
+        body: () => [
+          code("Command", command && explicit(command)),
+          code("Request", request && explicit(request)),
+          code(item.status === "asked" ? "Rule" : "Reason", item.text),
+        ],
       });
     }
     case "stderr":

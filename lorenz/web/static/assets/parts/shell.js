@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { due } from "../format.js";
 import { askForIssue, askForToken, dialog, showShortcuts } from "./dialogs.js";
 import { icon } from "./icons.js";
-import { action, banner, button, empty, loading, withCode } from "./widgets.js";
+import { banner, button, empty, loading, withCode } from "./widgets.js";
 
 const TABS = [
   ["overview", "Overview", "#/"],
@@ -28,7 +28,10 @@ export function shell(page) {
 
 function content(page) {
   if (app.link === "locked") {
-    const why = h("p", "This daemon listens on a network address, so even reading needs its control token.");
+    const why = [
+      h("p", withCode("Run `lorenz open` beside the workflow file. It hands this browser the control token.")),
+      h("p.note", withCode("For a page of `lorenz trace`, open the link that it printed.")),
+    ];
     return empty("lock", "This dashboard is locked", why, button("Unlock", null, askForToken, { class: "primary" }));
   }
   return page && (app.state || app.about.trace) ? page.view() : loading();
@@ -48,13 +51,10 @@ function bar(page) {
       "div.tools",
       !about?.trace && status(),
       state &&
-        !about.can_act &&
-        button("Read-only", "lock", askForToken, { title: "Unlock actions", class: "compact" }),
-      state &&
         !state.paused &&
-        action("Pause", "pause", () => act("pause"), { title: "Start no new runs", class: "compact" }),
+        button("Pause", "pause", () => act("pause"), { title: "Start no new runs", class: "compact" }),
       state?.tracker === "local" &&
-        action("New issue", "plus", askForIssue, { class: "primary compact", "data-key": "n" }),
+        button("New issue", "plus", askForIssue, { class: "primary compact", "data-key": "n" }),
       tool("Light or dark", "theme", switchTheme, "t"),
       tool("Keyboard shortcuts", "keys", showShortcuts, "?"),
     ),
@@ -101,7 +101,7 @@ function banners() {
           "pause",
           "Paused.",
           "Live runs go on, and no new one starts.",
-          action("Resume", "play", () => act("resume")),
+          button("Resume", "play", () => act("resume")),
         ),
       state.holds.map((hold) =>
         banner(

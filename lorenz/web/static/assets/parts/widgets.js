@@ -48,9 +48,6 @@ export const withCode = (text) => text.split(/`([^`]+)`/).map((part, index) => (
 export const button = (label, name, onclick, attributes) =>
   h("button.button", { type: "button", key: label, onclick, ...attributes }, name && icon(name), h("span", label));
 
-/** A button that needs the control token. Without one there is none. */
-export const action = (...parts) => app.about?.can_act && button(...parts);
-
 export const banner = (tone, name, title, text, ...actions) =>
   h(
     "div.banner",
