@@ -48,6 +48,7 @@ def snapshot(**fields):
         "seconds_running": 0.0,
         "hydrated_at": 0,
         "transactions_applied": 0,
+        "protection": ("off", ""),
     }
     return Snapshot(**defaults | fields)
 
