@@ -11,12 +11,14 @@ import ctypes
 import os
 import secrets
 import signal
+import subprocess
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import psutil
 
@@ -27,6 +29,7 @@ NEWEST_PIDS = 32
 QUIET_SECONDS = 0.05
 _libc = ctypes.CDLL(None)
 _adopter: int | None = None
+_awaited: "WeakValueDictionary[int, subprocess.Popen[bytes]]" = WeakValueDictionary()
 
 
 class Member(psutil.Process):
@@ -48,15 +51,27 @@ def adopt_orphans() -> bool:
 
 
 def adopt_and_collect_orphans() -> None:
-    """The kernel gives them to the main thread. So only other threads may start children, and must outlive them."""
+    """The kernel gives them to the main thread, and also the children of a thread that ends.
+
+    So only other threads may start children, and must outlive them or call `keep_exit_status`.
+    """
 
     def collect(*_: object) -> None:
         with suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG | WNOTHREAD)[0]:
-                pass
+            while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | WNOTHREAD):
+                child = _awaited.get(ended.si_pid)
+                if child is None or child.returncode is not None:
+                    os.waitpid(ended.si_pid, os.WNOHANG)
+                elif child.poll() is None:
+                    return  # Another thread is collecting it just now.
 
     if adopt_orphans():
         signal.signal(signal.SIGCHLD, collect)
+
+
+def keep_exit_status(child: "subprocess.Popen[bytes]") -> None:
+    """Popen takes a child that someone else has collected for a success."""
+    _awaited[child.pid] = child
 
 
 def is_adopter() -> bool:

@@ -15,7 +15,7 @@ from typing import IO, Protocol, TypeVar, cast
 
 import psutil
 
-from actors.reaping import end_tree, find_tree, new_marker
+from actors.reaping import end_tree, find_tree, keep_exit_status, new_marker
 from lorenz.hosts.host import UNFINISHED, DiskSpace, Kind, expand_with
 
 Result = TypeVar("Result")
@@ -101,7 +101,8 @@ class LocalHost:
         if self._confiner:
             exports = (f"{name}={value}" for name, value in self._confiner.exports.items())
             environment["_LORENZ_EXPORTS"] = f"export {shlex.join(exports)}"
-            prelude += '; eval "$_LORENZ_EXPORTS"; unset _LORENZ_EXPORTS'
+            # It reads a line first. Until the thread that starts it is gone, it could use that as a way into us.
+            prelude += '; eval "$_LORENZ_EXPORTS"; read -r _LORENZ_EXPORTS; unset _LORENZ_EXPORTS'
             environment["TMPDIR"] = self._confiner.exports["TMPDIR"]  # The profile may need it.
         script = command.replace("\0", "").encode(errors="replace")
         with ExitStack() as stack:
@@ -117,7 +118,7 @@ class LocalHost:
                 script = b'eval "unset _LORENZ_SCRIPT; $_LORENZ_SCRIPT"'
 
             def start() -> "subprocess.Popen[bytes]":
-                return subprocess.Popen(
+                child = subprocess.Popen(
                     [
                         "bash",
                         "-lc",
@@ -132,8 +133,13 @@ class LocalHost:
                     start_new_session=True,
                     pass_fds=descriptors,
                 )
+                keep_exit_status(child)
+                return child
 
             child = self._confiner.run(start) if self._confiner else start()
+        if self._confiner:
+            with suppress(OSError):  # It has ended already.
+                os.write(cast(IO[bytes], child.stdin).fileno(), b"\n")
         return LocalProcess(child, marker)
 
     def kind(self, path: str) -> Kind:

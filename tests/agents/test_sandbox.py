@@ -202,7 +202,7 @@ def test_with_no_landlock_a_step_outside_the_workspace_waits_for_a_person(start,
     rig.serve()
     assert "only the agent's own sandbox applies" in rig.log.read_text() and rig.state()["sandbox"]["kind"] == "agent"
     if family != "gemini":  # It refuses by itself.
-        assert "sandbox: it " in until("a request waits", lambda: rig.logged("approval_waiting"), 60)[0]
+        assert "(sandbox: it " in until("a request waits", lambda: rig.logged("approval_waiting"), 60)[0]
         assert rig.run("deny", CARD).returncode == 0
     reaches(rig, CARD, "review")
     assert kept(rig, "result") == "ok" and not outside.exists()

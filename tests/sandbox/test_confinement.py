@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -150,3 +151,22 @@ def test_on_ssh_hosts_and_in_containers_the_machine_is_the_boundary(machine):
     assert protection_on(Worker("a", "a", "ssh"), SandboxSettings()) == "machine"
     assert protection_on(Worker("a", "", "agent"), SandboxSettings(is_in_container=True)) == "machine"
     assert protection_on(Worker("a", "", "agent"), SandboxSettings()) == "landlock"
+
+
+def test_a_job_that_collects_orphans_still_learns_that_a_confined_check_failed(machine):
+    code = f"""
+import time
+from actors.reaping import adopt_and_collect_orphans
+from lorenz.hosts.local import LocalHost
+from lorenz.model.settings import SandboxSettings
+from lorenz.sandbox.sandbox import Sandbox
+adopt_and_collect_orphans()
+sandbox = Sandbox(LocalHost(), "landlock", SandboxSettings(), "{machine.root}", "{machine.workspace}")
+child = sandbox.for_hook("").spawn("read line; exit 3", "{machine.workspace}")
+child.stdin.close()
+child.stdout.read()
+time.sleep(0.2)  # For the collector to come first.
+print(child.wait(20))
+sandbox.close()
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "3\n"

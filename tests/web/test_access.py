@@ -52,9 +52,9 @@ def busy_rig(make_rig):
     settings = {"agents": {"probe": stage_agent(rig)}, "approvals": {"ask": ["git push"]}}
     rig.configure(settings | {"budget": {"failures": 1}, "agent": {"max_concurrent_agents": 3}})
     rig.issue(1, edit("a.txt", "private-code"), ask("git push private-command"), "wait never")
-    rig.issue(2, "crash private-output")
+    rig.issue(2, "crash its-output")
     rig.issue(3, "say private-speech", "wait never")
-    rig.save(rig.board / "BOARD-9.md", "---\nstatus: [private-card\n---\n# Broken\n")
+    rig.save(rig.board / "BOARD-9.md", "---\nstatus: [broken-card\n---\n# Broken\n")
     rig.serve()
     until("a park and a request", lambda: rig.state()["parked"] and rig.state()["approvals"], 60)
     until("the speech", lambda: "private-speech" in str(rig.state()["running"]), 60)
@@ -68,7 +68,7 @@ def busy_rig(make_rig):
 
 def test_every_route_is_closed_or_gives_nothing_private(busy_rig):
     rig, token = busy_rig, control_token(busy_rig)
-    assert {"command", "output", "speech", "message"} <= set(re.findall(r"private-(\w+)", str(rig.state())))
+    assert {"command", "speech", "message"} <= set(re.findall(r"private-(\w+)", str(rig.state())))
 
     for headers in (NOBODY, bearer("0" * 64)):
         statuses = {path: rig.http(path, None, headers)[0] for path in every_path() if path != "/mcp"}
@@ -91,29 +91,21 @@ def test_every_route_is_closed_or_gives_nothing_private(busy_rig):
     asyncio.run(listen())
 
 
-def test_the_open_routes_withhold_only_free_text(busy_rig):
+def test_the_open_routes_withhold_only_pieces_of_transcripts_and_comments(busy_rig):
     def withheld(route):
         whole = busy_rig.http(f"/api/v1/{route}")[1]
         return differences(whole, without_private_text(whole))
 
-    assert withheld("state") == {
-        *("approvals.command", "approvals.title", "approvals.rule", "running.last_message", "recent_events.message"),
-        *("parked.reason", "tasks.detail", "waiting.detail"),
-    }
-    assert withheld("runs") == {"runs.last_message", "runs.failure_reason"}
-    assert withheld("tasks") == {"issues.detail"}
+    quoting = {"approvals.command", "approvals.title", "running.last_message", "recent_events.message", "tasks.detail"}
+    assert withheld("state") == quoting
+    assert withheld("runs") == {"runs.last_message"} and withheld("tasks") == {"issues.detail"}
     assert withheld("about") == withheld("daemon") == withheld("actors") == set()
-    for route in ("history", "overview", "runs?cost=1"):
-        assert {place.rpartition(".")[2] for place in withheld(route)} == {"last_message", "failure_reason"}
-    details = {row["reason"]: row["detail"] for row in busy_rig.http("/api/v1/state", None, NOBODY)[1]["waiting"]}
-    assert (details["paused"], details["malformed"]) == ("new runs are paused", WITHHELD)
+    state = busy_rig.http("/api/v1/state", None, NOBODY)[1]
+    assert "its-output" in state["parked"][0]["reason"] and state["approvals"][0]["command"] == WITHHELD
 
 
-def test_a_new_route_and_a_new_field_are_closed():
+def test_a_new_route_is_closed():
     assert routes.access_to(type("New", (Route,), {})) == "closed"
-    reply = {"new": ["words", 3, None], "failure_reason": "acp_turn_failed: its last words"}
-    shown = {"new": [WITHHELD, 3, None], "failure_reason": f"acp_turn_failed: {WITHHELD}"}
-    assert without_private_text(reply) == shown
 
 
 def test_the_control_socket_needs_the_token_too(make_rig):

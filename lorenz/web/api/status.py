@@ -47,8 +47,7 @@ class Issue(OpenRoute):
         snapshot = await self.context.snapshot()
         if view := issue_view(snapshot, identifier):
             return self.reply(view)
-        waiting = (entry for entry in snapshot.waiting if entry.issue.identifier == identifier)
-        reasons = (f": it has no run ({entry.detail if self.has_token() else entry.reason})" for entry in waiting)
+        reasons = (f": it has no run ({w.detail})" for w in snapshot.waiting if w.issue.identifier == identifier)
         raise Refusal(404, "issue_not_found", f"Issue not found{next(reasons, '')}")
 
 

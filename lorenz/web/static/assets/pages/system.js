@@ -128,13 +128,14 @@ function branches(actors) {
   return actors.filter((actor) => !isSession(actor)).flatMap(branch);
 }
 
-function daemon({ daemon: lock, poll, tracker, active_states: states }) {
+function daemon({ daemon: lock, poll, tracker, sandbox, active_states: states }) {
   const rows = [
     ["Version", app.about.version],
     ["Workflow", h("code", app.about.workflow_path)],
     lock && ["Workspaces", h("code", lock.workspace_root)],
     lock && ["Up", `${elapsed(lock.started_at)} on ${lock.hostname}`],
     ["Tracker", `${trackerName(tracker)}: ${states.join(", ")}`],
+    ["Sandbox", sandbox.detail],
     [
       "Last poll",
       poll.last_poll_at ? [when(poll.last_poll_at), `, ${plural(poll.candidates, "candidate")}`] : "Not yet",

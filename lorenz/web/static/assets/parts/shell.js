@@ -94,6 +94,8 @@ function banners() {
       trouble("The ledger can't be written.", state.storage_error),
       trouble("The last poll failed.", state.last_poll_error),
       trouble("The workflow's last edit was refused, so the earlier settings apply.", state.last_reload_error),
+      state.sandbox.kind === "agent" &&
+        banner("warn", "alert", "Lorenz's sandbox is not in force.", state.sandbox.detail),
       state.stopping && banner("warn", "info", "Lorenz is stopping.", "It starts no new run."),
       state.paused &&
         banner(
