@@ -164,6 +164,8 @@ class ToolCall:
     arguments: dict[str, Any]  # As the agent sent them: the input schema is not enforced.
     issue_id: str  # The issue of the run that calls.
     issue_identifier: str | None = None  # Its identifier, if that is known without asking the tracker.
+    # A tool that has `new_issue` calls it with the issue's `Issue.id` and identifier, as soon as the issue exists.
+    made: Callable[[str, str], None] = lambda issue_id, identifier: None
 
     def text(self, name: str, default: str | None = None) -> str:
         """A string argument, which is required unless it has a default. Null and blank count as absent."""
@@ -196,10 +198,16 @@ class Tool:
     # nothing, returns None if this call would move no issue, and raises ToolError if it can't tell.
     # A tool named `*_update_status` has a default, which reads the arguments `issueId` and `status`.
     move: Callable[[ToolCall], Move | None] | None = None
+    # Likewise, the `Issue.id` of each issue that the call would change in any way but by a comment. It may leave out
+    # the one that `move` names. Without `scope: all`, each must be the run's own issue or one that its agents made.
+    edits: Callable[[ToolCall], Sequence[str]] | None = None
+    # Likewise, the title of the one issue that the call would make, or None. Lorenz limits follow-up issues with it,
+    # and keeps a retry from filing one twice. A tool named `*_create_issue` has a default.
+    new_issue: Callable[[ToolCall], str | None] | None = None
 
 
 class ToolPack(ABC):
-    option_keys: Sequence[str] = ()
+    option_keys: Sequence[str] = ()  # Every pack takes `scope: all`. List `scope` only to give it more values.
     skills: Sequence[Path] = ()  # Folders to put into each workspace.
 
     def configure(

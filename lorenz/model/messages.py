@@ -106,7 +106,8 @@ class ToolSpec(Struct, frozen=True):
     description: str
     input_schema: dict[str, Any]
     read_only: bool
-    moves: bool = False  # Its calls may move an issue, and DescribeMove says which.
+    changes_issues: bool = False  # Its calls may move, edit or make an issue, and DescribeCall says which.
+    pack: str = ""
 
 
 class ListTools(Message, frozen=True):
@@ -152,8 +153,8 @@ class ToolResult(Message, frozen=True):
         return cls({"error": {"message": message, **details}}, is_error=True)
 
 
-class DescribeMove(Message, frozen=True):
-    """-> MoveDescribed. Which issue would this call move, and to which state? It changes nothing."""
+class DescribeCall(Message, frozen=True):
+    """-> CallDescribed. Which issues would this call move, edit or make? It changes nothing."""
 
     id: str
     tracker: TrackerSettings
@@ -162,9 +163,11 @@ class DescribeMove(Message, frozen=True):
     arguments: dict[str, Any]
 
 
-class MoveDescribed(Message, frozen=True):
-    issue_id: str | None = None  # As `Issue.id`. None: the call moves nothing.
-    state: str = ""
+class CallDescribed(Message, frozen=True):
+    moved: str | None = None  # As `Issue.id`. None: the call moves nothing.
+    state: str = ""  # Of that issue, afterwards.
+    edited: tuple[str, ...] = ()  # The ids of the issues that it changes in other ways.
+    new_title: str | None = None  # None: it makes no issue.
     refusal: ToolResult | None = None  # It could not be told, so the call must not be made.
 
 

@@ -15,7 +15,7 @@ from lorenz.model.messages import (
     COORDINATOR,
     Acknowledge,
     CallTool,
-    DescribeMove,
+    DescribeCall,
     Fetch,
     FetchComments,
     IssueMoved,
@@ -66,7 +66,7 @@ class Tracker(Actor):
             case PostNote() if self._ran.get(request.id):
                 self.link.reply(letter, NotePosted(request.id))
             case (
-                Fetch() | FetchComments() | ListTools() | CallTool() | DescribeMove()
+                Fetch() | FetchComments() | ListTools() | CallTool() | DescribeCall()
                 | Acknowledge() | PostNote() | MoveIssue()
             ):  # fmt: skip
                 self._take(letter, self._connection(request.tracker))
@@ -92,8 +92,8 @@ class Tracker(Actor):
             case CallTool():
                 may_have_run = request.incarnation != self._incarnation or bool(self._ran.get(request.id))
                 self._start(letter, request.id, lambda: answers.call_tool(connection, request, may_have_run))
-            case DescribeMove():
-                self._start(letter, request.id, lambda: answers.describe_move(connection, request))
+            case DescribeCall():
+                self._start(letter, request.id, lambda: answers.describe_call(connection, request))
             case MoveIssue():
                 move = request.id, request.issue_id, request.state
                 self._start(letter, move, lambda: answers.move_issue(connection, request))

@@ -7,14 +7,15 @@ import msgspec
 
 from actors.wire import MAX_MESSAGE_BYTES, Message
 from lorenz.model.messages import (
+    CallDescribed,
     CallTool,
     CommentsFetched,
-    DescribeMove,
+    DescribeCall,
     Fetch,
     FetchComments,
     Fetched,
     IssueMoved,
-    MoveDescribed,
+    MadeIssue,
     MoveIssue,
     Notice,
     PostNote,
@@ -43,27 +44,29 @@ def list_tools(connection: Connection, incarnation: str, notify: Callable[[Notic
 
 
 def call_tool(connection: Connection, request: CallTool, may_have_run: bool) -> ToolResult:
+    made: MadeIssue | None = None
+
+    def note_made(issue_id: str, identifier: str) -> None:
+        nonlocal made
+        made = MadeIssue(str(issue_id), str(identifier))  # A plug-in may pass numbers.
+
     def call() -> ToolResult:
         if may_have_run and not request.repeatable and not connection.tool(request.name).read_only:
             raise ToolError(
                 f"outcome unknown: Lorenz lost track of this {request.name} call, which may or may not have "
                 "taken effect. Read the issue before you repeat it."
             )
-        return ToolResult(connection.call(request.name, request.arguments, request.issue_id))
+        return ToolResult(connection.call(request.name, request.arguments, request.issue_id, note_made))
 
-    return msgspec.structs.replace(_attempt(call, _tool_failure), call=request.id)
+    result = _attempt(call, _tool_failure)
+    return msgspec.structs.replace(result, call=request.id, made=made)
 
 
-def describe_move(connection: Connection, request: DescribeMove) -> MoveDescribed:
-    def described() -> MoveDescribed:
-        move = connection.describe_move(request.name, request.arguments, request.issue_id)
-        if move is None:
-            return MoveDescribed()
-        if not move.issue_id or not move.state:  # It would read as "moves nothing", and pass unchecked.
-            raise ToolError(f"{request.name} declares a move with no issue or no state. Its pack needs mending.")
-        return MoveDescribed(move.issue_id, move.state)
-
-    return _attempt(described, lambda error: MoveDescribed(refusal=_tool_failure(error)))
+def describe_call(connection: Connection, request: DescribeCall) -> CallDescribed:
+    return _attempt(
+        lambda: connection.describe_call(request.name, request.arguments, request.issue_id),
+        lambda error: CallDescribed(refusal=_tool_failure(error)),
+    )
 
 
 def move_issue(connection: Connection, request: MoveIssue) -> IssueMoved:

@@ -1,12 +1,13 @@
 """One tracker's client and mounted tools. Every method may block or raise, and is safe from any thread."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from lorenz.model.messages import ToolSpec
-from lorenz.sdk import Issue, Listing, Move, Tool, ToolCall, ToolError, TrackerClient, TrackerError, TrackerSettings
-from lorenz.tracker.moves import with_default_move
+from lorenz.model.messages import CallDescribed, ToolSpec
+from lorenz.sdk import Issue, Listing, Tool, ToolCall, ToolError, TrackerClient, TrackerError, TrackerSettings
+from lorenz.tracker.defaults import with_defaults
 from lorenz.tracker.recent import Recent
 from lorenz.tracker.remote.limiter import tool_call
 from lorenz.workflow import plugins
@@ -21,6 +22,7 @@ class Connection:
         self.settings = settings
         self._client: TrackerClient | None = None
         self._tools: dict[str, Tool] | None = None
+        self._packs: dict[str, str] = {}  # By the name of each tool.
         self._identifiers = Recent[str](RECALLED_IDENTIFIERS)  # By id, so that a tool needs no request to tell them.
         self._lock = threading.RLock()
 
@@ -33,7 +35,7 @@ class Connection:
     def tools(self) -> dict[str, Tool]:
         with self._lock:
             if self._tools is None:
-                self._tools = self._mount()
+                self._tools, self._packs = self._mount()
             return self._tools
 
     def fetch(self, ids: Sequence[str] | None = None) -> Listing:
@@ -48,7 +50,14 @@ class Connection:
 
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(
-            ToolSpec(tool.name, tool.description, tool.input_schema, tool.read_only, moves=tool.move is not None)
+            ToolSpec(
+                tool.name,
+                tool.description,
+                tool.input_schema,
+                tool.read_only,
+                changes_issues=bool(tool.move or tool.edits or tool.new_issue),
+                pack=self._packs[tool.name],
+            )
             for tool in self.tools().values()
         )
 
@@ -58,13 +67,24 @@ class Connection:
         return self.tools()[name]
 
     @tool_call()
-    def call(self, name: str, arguments: dict[str, Any], issue_id: str) -> Any:
-        return self.tool(name).call(self._tool_call(arguments, issue_id))
+    def call(
+        self, name: str, arguments: dict[str, Any], issue_id: str, made: Callable[[str, str], None] | None = None
+    ) -> Any:
+        call = self._tool_call(arguments, issue_id)
+        return self.tool(name).call(replace(call, made=made) if made else call)
 
     @tool_call()
-    def describe_move(self, name: str, arguments: dict[str, Any], issue_id: str) -> Move | None:
-        move = self.tool(name).move
-        return move(self._tool_call(arguments, issue_id)) if move else None
+    def describe_call(self, name: str, arguments: dict[str, Any], issue_id: str) -> CallDescribed:
+        tool, call = self.tool(name), self._tool_call(arguments, issue_id)
+        move = tool.move(call) if tool.move else None
+        if move and not (move.issue_id and move.state):  # It would read as "moves nothing", and pass unchecked.
+            raise ToolError(f"{name} declares a move with no issue or no state. Its pack needs mending.")
+        return CallDescribed(
+            moved=move.issue_id if move else None,
+            state=move.state if move else "",
+            edited=tuple(tool.edits(call)) if tool.edits else (),
+            new_title=tool.new_issue(call) if tool.new_issue else None,
+        )
 
     @tool_call()
     def move(self, issue_id: str, state: str) -> None:
@@ -75,7 +95,7 @@ class Connection:
     def _tool_call(self, arguments: dict[str, Any], issue_id: str) -> ToolCall:
         return ToolCall(arguments=arguments, issue_id=issue_id, issue_identifier=self._identifiers.get(issue_id))
 
-    def _mount(self) -> dict[str, Tool]:
+    def _mount(self) -> tuple[dict[str, Tool], dict[str, str]]:
         tools: dict[str, Tool] = {}
         owners: dict[str, str] = {}
         for pack, options in self.settings.packs.items():
@@ -85,8 +105,8 @@ class Connection:
                         f"tool name collision: {tool.name} is declared by both "
                         f'the "{owners[tool.name]}" and "{pack}" packs'
                     )
-                tools[tool.name], owners[tool.name] = with_default_move(tool, self.client()), pack
-        return tools
+                tools[tool.name], owners[tool.name] = with_defaults(tool, self.client()), pack
+        return tools, owners
 
 
 def describe(error: BaseException) -> str:

@@ -71,10 +71,12 @@ class Options:
             self.fail(key, f"{self._place}.{key} must be a URL that starts with https:// or http://")
         return value
 
-    def scope(self, has_issues: bool = True) -> str:
+    def scope(self, has_issues: bool = True) -> str | None:
         """Of a pack. `has_issues` says whether the runs' issues are in the pack's own service."""
-        # A blank, as from an unset variable, is refused: taking it for the default would lift the limit.
-        scope = "all" if self.given.get("scope") is None else (self.text("scope") or "").lower()
+        if self.given.get("scope") is None:
+            return None
+        # A blank, as from an unset variable, is refused: taking it for the default would widen `issue`.
+        scope = (self.text("scope") or "").lower()
         pack = self._place.removeprefix("tools.")
         if scope not in ("all", "issue"):
             self.fail("scope", f"{self._place}.scope must be all or issue")

@@ -59,6 +59,6 @@ def in_scope(tools: Sequence[Tool], options: Json, client: TrackerClient) -> Seq
 
     if options.get("scope") != "issue":
         return tools
-    creating = [tool for tool in tools if tool.name.endswith("_create_issue")]
+    issueless = [tool for tool in tools if tool.name.endswith(("_create_issue", "_user_info"))]
     naming = (tool for tool in tools if "issueId" in tool.input_schema["properties"])
-    return [*(replace(t, call=confined(t.call), move=t.move and confined(t.move)) for t in naming), *creating]
+    return [*(replace(t, call=confined(t.call), move=t.move and confined(t.move)) for t in naming), *issueless]

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import time
+from typing import Any
 
 import msgspec
 import orjson
@@ -13,14 +14,16 @@ from lorenz.model.messages import (
     COORDINATOR,
     TRACKER,
     Authorize,
+    CallDescribed,
     CallEnded,
     CallTool,
-    DescribeMove,
+    DescribeCall,
+    FileIssue,
+    Filing,
     Grant,
     Handoff,
     HandoffAnswer,
     ListTools,
-    MoveDescribed,
     ToolList,
     ToolResult,
     ToolSpec,
@@ -49,6 +52,7 @@ class Mcp(Route):
     async def post(self) -> None:
         if not (token := bearer_token(self.request.headers)):
             raise Refusal(*UNAUTHORIZED)
+        self._token = token
         self._token_hash = hashlib.sha256(token).hexdigest()
         self._deadline = time.monotonic() + PATIENCE_SECONDS
         request = _parse(self.body())
@@ -100,17 +104,30 @@ class Mcp(Route):
             grant, tracker = await self._authorize(call)
         except Unanswered as silence:
             return _not_run(silence)
-        wrote = False
+        run, wrote, made = grant.run or "", False, None
         try:
             listed = await self._tools(tracker)
             if (tool := next((tool for tool in listed.tools if tool.name == name), None)) is None:
                 return ToolResult.failure(
                     f'Unsupported tool: "{name}".', supportedTools=[tool.name for tool in listed.tools]
                 )
-            wrote = not tool.read_only
-            result = await self._hand_off(grant, tracker, call, name, arguments) if tool.moves else None
-            message = CallTool(call, listed.incarnation, tracker, grant.issue_id, name, arguments)
-            result = result or await self._ask(TRACKER, message, ToolResult)
+            if not tool.read_only:
+                arguments = _masked(arguments, Redactor((*grant.secrets, self._token.decode(errors="replace"))))
+            described = CallDescribed()
+            if tool.changes_issues:
+                question = DescribeCall(call, tracker, grant.issue_id, name, arguments)
+                described = await self._ask(TRACKER, question, CallDescribed)
+            result = described.refusal or _out_of_scope(described, tool, grant, tracker)
+            if not result and described.new_title is not None:
+                result = (await self._ask(COORDINATOR, FileIssue(run, call, described.new_title), Filing)).result
+            if not result:
+                wrote = not tool.read_only
+                if described.moved == grant.issue_id:
+                    handoff = Handoff(run, call, name, arguments, described.state)
+                    result = (await self._ask(COORDINATOR, handoff, HandoffAnswer)).result
+                message = CallTool(call, listed.incarnation, tracker, grant.issue_id, name, arguments)
+                result = result or await self._ask(TRACKER, message, ToolResult)
+                made = result.made
         except Unanswered as silence:
             if wrote:
                 return ToolResult.failure(
@@ -118,18 +135,8 @@ class Mcp(Route):
                 )
             return _not_run(silence)
         finally:
-            self.peers.link.send(COORDINATOR, CallEnded(grant.run or "", call, wrote))
+            self.peers.link.send(COORDINATOR, CallEnded(run, call, wrote, made))
         return ToolResult(Redactor(grant.secrets).value(result.payload), True) if result.is_error else result
-
-    async def _hand_off(
-        self, grant: Grant, tracker: TrackerSettings, call: str, name: str, arguments: Json
-    ) -> ToolResult | None:
-        """None if the call is no hand-off, and is simply to be made."""
-        move = await self._ask(TRACKER, DescribeMove(call, tracker, grant.issue_id, name, arguments), MoveDescribed)
-        if move.refusal or move.issue_id != grant.issue_id:
-            return move.refusal
-        handoff = Handoff(grant.run or "", call, name, arguments, move.state)
-        return (await self._ask(COORDINATOR, handoff, HandoffAnswer)).result
 
     async def _authorize(self, call: str | None = None) -> tuple[Grant, TrackerSettings]:
         grant = await self._ask(COORDINATOR, Authorize(self._token_hash, call), Grant)
@@ -142,6 +149,26 @@ class Mcp(Route):
 
     async def _ask(self, service: str, message: Message, expected: type[Answer]) -> Answer:
         return await self.peers.ask(service, message, expected, self._deadline - time.monotonic())
+
+
+def _masked(value: Any, redactor: Redactor) -> Any:
+    """A copy of a JSON value without the known secrets. All else stays as it is, since it may be code."""
+    if isinstance(value, dict):
+        return {redactor.code(key): _masked(item, redactor) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, redactor) for item in value]
+    return redactor.code(value) if isinstance(value, str) else value
+
+
+def _out_of_scope(call: CallDescribed, tool: ToolSpec, grant: Grant, tracker: TrackerSettings) -> ToolResult | None:
+    """The refusal of a call that would move or edit somebody else's issue."""
+    changed = {*call.edited, call.moved} - {None}
+    if changed <= {grant.issue_id, *grant.made} or tracker.packs.get(tool.pack, {}).get("scope") == "all":
+        return None
+    return ToolResult.failure(
+        "Nothing was changed: a run may move or edit only its own issue, and those that it made. Say in a comment "
+        f"what should happen to the other issue. A person can lift this limit with tools.{tool.pack}.scope: all."
+    )
 
 
 def _parse(body: bytearray) -> Json | None:

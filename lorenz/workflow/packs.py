@@ -40,7 +40,10 @@ class Packs:
         by_pack = {}
         for name, pack in self._packs.items():
             options = self.options[name]
+            scope = self._common_scope(name, options)
             for key in options.unknown:
+                if key == "scope":
+                    continue
                 if pack.option_keys:
                     message = f"tools.{name}.{key} is not supported (known keys: {', '.join(pack.option_keys)})"
                     self._report.error(message, options.line(key), suggest(key, pack.option_keys), "dispatch")
@@ -48,7 +51,18 @@ class Packs:
                     message = f'tools.{name} is not supported by the "{name}" pack'
                     self._report.error(message, options.section.line(), f"Write `{name}: {{}}`.", "dispatch")
             by_pack[name] = options.configured(partial(pack.configure, options.known, tracker, environ)) or {}
+            by_pack[name] = by_pack[name] | scope
         return by_pack
+
+    def _common_scope(self, name: str, options: Options) -> dict[str, str]:
+        """`scope: all`, which Lorenz itself acts on, and so keeps whatever the pack's `configure` returns."""
+        if str(options.values.get("scope")).strip().lower() == "all":
+            return {"scope": "all"}
+        if "scope" in options.unknown:
+            message = f"tools.{name}.scope can only be all, since this pack has no narrower scope of its own"
+            fix = "Without the key, a run moves only its own issue and those that it made."
+            self._report.error(message, options.line("scope"), fix, "dispatch")
+        return {}
 
     def check_tool_names(self, provider: TrackerProvider, tracker: TrackerSettings) -> None:
         if len(self._packs) < 2 or self._report.problems:

@@ -249,11 +249,11 @@ def test_a_declared_move_is_described_and_one_that_cannot_be_told_is_refused(pee
     script.tools.append(tool("plain", print))
 
     ship, idle, unsure, broken, plain = (
-        web.ask(m.DescribeMove(t.name, SCRIPTED, "1", t.name, {})) for t in script.tools
+        web.ask(m.DescribeCall(t.name, SCRIPTED, "1", t.name, {})) for t in script.tools
     )
 
-    assert [spec.moves for spec in web.ask(m.ListTools(SCRIPTED)).tools] == [True, True, True, True, False]
-    assert (ship, idle, plain) == (m.MoveDescribed("1", "Review"), m.MoveDescribed(), m.MoveDescribed())
+    assert [spec.changes_issues for spec in web.ask(m.ListTools(SCRIPTED)).tools] == [True, True, True, True, False]
+    assert (ship, idle, plain) == (m.CallDescribed("1", "Review"), m.CallDescribed(), m.CallDescribed())
     assert unsure.refusal == m.ToolResult({"error": {"message": "which one?", "choices": [1, 2]}}, is_error=True)
     assert broken.refusal.is_error
 
@@ -266,11 +266,34 @@ def test_a_tool_named_update_status_moves_without_declaring_it(peers, script):
     script.tools += [tool("any_update_status", print), own_only]
 
     def described(issue, name="any_update_status"):
-        return web.ask(m.DescribeMove("a", SCRIPTED, "1", name, {"issueId": issue, "status": "Review"}))
+        return web.ask(m.DescribeCall("a", SCRIPTED, "1", name, {"issueId": issue, "status": "Review"}))
 
-    assert {described(name) for name in (None, "", 1, "T-1", "t-1", "#1")} == {m.MoveDescribed("1", "Review")}
-    assert (described("T-2").issue_id, described("T-2", own_only.name).issue_id) == ("2", "1")
+    assert {described(name) for name in (None, "", 1, "T-1", "t-1", "#1")} == {m.CallDescribed("1", "Review")}
+    assert (described("T-2").moved, described("T-2", own_only.name).moved) == ("2", "1")
     assert 'no issue "the first"' in described("the first").refusal.payload["error"]["message"]
+
+
+def test_a_tool_named_create_issue_tells_of_its_issue_without_declaring_it(peers, script):
+    _, web = peers
+    script.by_ids = lambda self, ids: Listing((ISSUE,) if "T-1" in ids else ())
+    script.tools.append(tool("any_create_issue", lambda call: call.arguments.get("answer")))
+    incarnation, numbers = web.ask(m.ListTools(SCRIPTED)).incarnation, iter(range(10))
+
+    def title(**arguments):
+        return web.ask(m.DescribeCall("a", SCRIPTED, "1", "any_create_issue", arguments)).new_title
+
+    def made(answer):
+        call = m.CallTool(str(next(numbers)), incarnation, SCRIPTED, "1", "any_create_issue", {"answer": answer})
+        result = web.ask(call)
+        assert (result.payload, result.is_error) == (answer, False)
+        return result.made
+
+    assert title(title=" Mend it ") == title(summary="Mend it") == "Mend it"
+    assert title(a=1, b=2) == title(b=2, a=1) != title(a=1, b=3)
+    assert made({"issue": {"identifier": "T-1"}}) == made({"key": "T-1"}) == m.MadeIssue("1", "T-1")
+    assert (made({"id": 7}), made({"ok": True})) == (m.MadeIssue("7", "7"), None)
+    script.by_ids = raising(TrackerError("down"))
+    assert made({"id": "9"}) == m.MadeIssue("9", "9")
 
 
 def test_a_move_runs_once_while_under_way_and_brings_on_a_poll(peers, script):

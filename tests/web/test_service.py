@@ -30,8 +30,17 @@ from lorenz.web.api import control
 from tests.support.records import run_record, snapshot
 from tests.support.rig import until
 
-TRACKER = TrackerSettings(provider="local")
-TOOLS = m.ToolList("first", (m.ToolSpec("read", "", {}, True), m.ToolSpec("write", "", {}, False)))
+TRACKER = TrackerSettings(provider="local", packs={"local": {}, "wide": {"scope": "all"}})
+TOOLS = m.ToolList(
+    "first",
+    (
+        m.ToolSpec("read", "", {}, True),
+        m.ToolSpec("write", "", {}, False),
+        m.ToolSpec("change", "", {}, False, changes_issues=True, pack="local"),
+        m.ToolSpec("change_any", "", {}, False, changes_issues=True, pack="wide"),
+    ),
+)
+NEW_ISSUE = m.MadeIssue("9", "ENG-9")
 RUN_TOKEN = {"Authorization": "Bearer run-token"}
 CONTROL_TOKEN = {"Authorization": "Bearer control-token"}
 
@@ -100,11 +109,18 @@ class Web:
                 link.reply(letter, self.snapshot)
             case m.Authorize(token_hash=digest):
                 known = digest == hashlib.sha256(b"run-token").hexdigest()
-                link.reply(letter, m.Grant("run-1", "1", TRACKER, ("s3cret",)) if known else m.Grant())
+                link.reply(letter, m.Grant("run-1", "1", TRACKER, ("s3cret",), made=("5",)) if known else m.Grant())
             case m.ListTools():
                 link.reply(letter, TOOLS)
+            case m.DescribeCall(arguments=arguments):
+                link.reply(letter, msgspec.convert(arguments, m.CallDescribed))
+            case m.FileIssue(title=title):
+                link.reply(letter, m.Filing(m.ToolResult({"exists": True}) if title == "Filed before" else None))
+            case m.Handoff():
+                link.reply(letter, m.HandoffAnswer(None))
             case m.CallTool(arguments=arguments):
-                link.reply(letter, m.ToolResult(arguments, "error" in arguments))
+                made = NEW_ISSUE if "new_title" in arguments else None
+                link.reply(letter, m.ToolResult(arguments, "error" in arguments, made=made))
 
     def received(self, kind):
         return [letter for letter in self.letters if isinstance(letter.message, kind)]
@@ -271,13 +287,67 @@ def test_a_tool_call_is_repeated_until_it_is_answered_and_then_reported_as_ended
     assert len({(letter.ref, letter.message.id) for letter in web.received(m.CallTool)}) == 1
 
     assert web.call("read", error={"message": "bad s3cret"}) == (True, {"error": {"message": "bad [REDACTED]"}})
-    unknown = {"message": 'Unsupported tool: "nope".', "supportedTools": ["read", "write"]}
+    unknown = {"message": 'Unsupported tool: "nope".', "supportedTools": ["read", "write", "change", "change_any"]}
     assert web.call("nope") == (True, {"error": unknown})
 
     until("three ends", lambda: len(web.received(m.CallEnded)) == 3)
     calls = dict.fromkeys(letter.message.call for letter in web.received(m.Authorize))
     ends = [(letter.message.call, letter.message.wrote) for letter in web.received(m.CallEnded)]
     assert ends == list(zip(calls, [True, False, False], strict=True))
+
+
+def test_a_run_changes_only_its_own_issue_and_those_that_it_made_unless_the_scope_is_all(start):
+    web = start()
+
+    for foreign in ({"moved": "2", "state": "Done"}, {"edited": ["1", "2"]}, {"moved": "1", "edited": ["2"]}):
+        is_error, answer = web.call("change", **foreign)
+        assert is_error and "tools.local.scope: all" in answer["error"]["message"]
+    assert not web.received(m.CallTool) and not web.received(m.Handoff)
+
+    for name, arguments in [
+        ("change", {"moved": "1", "state": "Review"}),
+        ("change", {"moved": "5", "state": "Done", "edited": ["1", "5"]}),
+        ("change_any", {"moved": "2", "state": "Done", "edited": ["3"]}),
+    ]:
+        assert web.call(name, **arguments) == (False, arguments)
+    assert {letter.message.state for letter in web.received(m.Handoff)} == {"Review"}
+
+
+def test_the_coordinator_hears_of_a_new_issue_before_and_after_and_may_answer_in_its_place(start):
+    web = start()
+
+    assert web.call("change", new_title="Filed before") == (False, {"exists": True})
+    assert not web.received(m.CallTool)
+    assert not web.call("change", new_title="New")[0]
+    assert web.call("change", new_title="Half made", error="a later step failed")[0]
+
+    until("three ends", lambda: len(web.received(m.CallEnded)) == 3)
+    titles = {letter.message.call: letter.message.title for letter in web.received(m.FileIssue)}
+    ends = [(titles[end.message.call], end.message.made) for end in web.received(m.CallEnded)]
+    assert ends == [("Filed before", None), ("New", NEW_ISSUE), ("Half made", NEW_ISSUE)]
+
+
+def test_no_issue_is_made_while_the_coordinator_cannot_hear_of_it(start, monkeypatch):
+    monkeypatch.setattr(mcp, "PATIENCE_SECONDS", 1)
+    web = start()
+    web.silent_on = {m.FileIssue}
+
+    assert "Nothing was changed" in web.call("change", new_title="New")[1]["error"]["message"]
+    assert not web.received(m.CallTool)
+
+
+def test_known_secrets_leave_a_write_before_anyone_sees_it_and_code_stays(start):
+    web = start()
+    code = "token = next(tokens)\nheaders = {'Authorization': 'Bearer ' + key}"
+    nested = {"password": code, "s3cret": [1, None, {"body": "curl -H 'X: run-token'"}]}
+
+    _, sent = web.call("change", new_title="The key s3cret", moved="1", state="Review", variables=nested)
+
+    assert sent["new_title"] == "The key [REDACTED]"
+    assert sent["variables"] == {"password": code, "[REDACTED]": [1, None, {"body": "curl -H 'X: [REDACTED]'"}]}
+    for kind in (m.DescribeCall, m.FileIssue, m.Handoff, m.CallTool):
+        told = str(web.received(kind)[0].message)
+        assert "s3cret" not in told and "run-token" not in told
 
 
 def test_a_call_that_never_reached_the_tracker_may_be_repeated(start, monkeypatch):

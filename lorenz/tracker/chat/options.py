@@ -83,11 +83,13 @@ class ChatOptions(Options):
 
 class ChatPack(ToolPack):
     name: str
+    option_keys = ("scope",)
 
     def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
         if tracker.provider != self.name:
             raise OptionError("", f"tools.{self.name} works only with the {self.name} tracker; remove it")
-        return options
+        given = Options(options, environ, f"tools.{self.name}")
+        return given.finish({"scope": given.scope()})
 
 
 def _quoted(value: object) -> object:

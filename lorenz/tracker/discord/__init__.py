@@ -8,6 +8,7 @@ from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.chat.options import ID_KEYS, KEYS, ChatOptions, ChatPack
 from lorenz.tracker.discord.starter import STARTER
 from lorenz.tracker.loose import Json
+from lorenz.tracker.tools import in_scope
 
 EMOJI_STATES = {"👀": "In Progress", "✅": "Done", "❌": "Cancelled"}
 
@@ -46,7 +47,7 @@ class DiscordPack(ChatPack):
     def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
         from lorenz.tracker.discord.tools import DiscordTools
 
-        return DiscordTools(client).tools()
+        return in_scope(DiscordTools(client).tools(), options, client)
 
 
 provider, pack = DiscordProvider(), DiscordPack()

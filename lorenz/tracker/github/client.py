@@ -80,6 +80,9 @@ class GitHubClient(TrackerClient):
             raise TrackerError(f"GH-{number} {'is a pull request' if raw else 'was not found'} in {self.api.repo}")
         return raw
 
+    def is_pull_request(self, number: int) -> bool:
+        return "pull_request" in (self._issue_or_none(number) or {})
+
     def move(self, issue_id: str, state: str) -> None:
         """Labels go on and off one by one: replacing the set would undo what someone adds meanwhile."""
         if not (number := issue_number(issue_id)):

@@ -5,11 +5,8 @@ from urllib.parse import quote, unquote
 
 from lorenz.sdk import ToolError
 
-# Writing to these moves or copies the repository, or lets an outsider in. "" is the repository itself.
-READ_ONLY = ("", "transfer", "forks", "generate", "hooks", "keys", "collaborators", "invitations")
 
-
-def confine(repo: str, method: str, target: str) -> tuple[str, list[str]]:
+def confine(repo: str, target: str) -> tuple[str, list[str]]:
     """The path to send, with its query, and its segments below the repository.
 
     The path is rebuilt from decoded segments, so that what was checked is what GitHub gets.
@@ -21,9 +18,6 @@ def confine(repo: str, method: str, target: str) -> tuple[str, list[str]]:
     below = segments[3:]
     if "#" in target or re.search(r"[\x00-\x1f\x7f]", target.strip()) or not all(map(_is_name, below)):
         raise ToolError("'path' must not hold '.', '..' or empty segments, '#', backslashes or control characters")
-    resource = re.split(r"[./;]", below[0])[0].strip().lower() if below else ""
-    if method != "GET" and resource in READ_ONLY:
-        raise ToolError(f"{path} can only be read: it governs who has the repository")
     rebuilt = "/".join(["repos", repo, *(quote(segment, safe=":@,") for segment in below)])
     return rebuilt + (f"?{query}" if query else ""), below
 

@@ -1,12 +1,13 @@
 """The `github_*` tools."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import orjson
 
 from lorenz.sdk import Listing, Move, Tool, ToolCall, ToolError, TrackerClient
 from lorenz.tracker.github.client import GitHubClient
-from lorenz.tracker.github.confinement import confine
+from lorenz.tracker.github.raw import METHODS, Request, read_request
 from lorenz.tracker.github.records import CommentRecord, issue_number, to_comment, to_record
 from lorenz.tracker.issues import issue_json, spelt
 from lorenz.tracker.loose import Json
@@ -14,9 +15,6 @@ from lorenz.tracker.remote.errors import acknowledgement
 from lorenz.tracker.remote.issue_tools import IssueTools
 from lorenz.tracker.remote.signature import HIDDEN, sign, unsigned
 from lorenz.tracker.tools import schema, strings, strings_schema
-
-METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
-MAX_PATH_LENGTH = 4096
 
 
 class GitHubTools(IssueTools):
@@ -44,9 +42,13 @@ class GitHubTools(IssueTools):
             "params": {"type": "object", "description": "The query, such as per_page and page."},
             "body": {"type": "object", "description": "Sent as JSON."},
         }
-        purpose = f"Call GitHub's REST API within {repo}, for pull requests, checks and the like."
+        purpose = (
+            f"Call GitHub's REST API within {repo}, for pull requests, checks and the like. It can't merge, approve, "
+            "push or change an issue's status."
+        )
         arguments = schema({"path": f"/repos/{repo} or a path below it."}, request)
-        return (*super().tools(), Tool("github_api", purpose, arguments, self._api))
+        api = Tool("github_api", purpose, arguments, self._api, edits=self._edits, new_issue=self._new_title)
+        return (*super().tools(), api)
 
     def read(self, name: str) -> Json:
         raw = self.github.read(_number(name))
@@ -77,34 +79,41 @@ class GitHubTools(IssueTools):
         with acknowledgement():
             return _comment_json(to_comment(raw))
 
-    def create(self, title: str, markdown: str, call: ToolCall) -> str:
+    def create(self, title: str, markdown: str, call: ToolCall) -> tuple[str, str]:
         assignee = call.text("assignee", "").strip() or self.github.assignee()
         fields = {"title": title, "body": markdown, "labels": strings(call, "labels")}
         raw = self.github.api.write("POST", "issues", fields | {"assignees": [assignee] if assignee else []})
-        with acknowledgement():
-            return f"GH-{to_record(raw).number}"
+        return _names_of_new(raw)
+
+    def _request(self, call: ToolCall) -> Request:
+        return read_request(call, self.github.api.repo, self.github.label)
+
+    def _edits(self, call: ToolCall) -> list[str]:
+        number = self._request(call).edited
+        # Pull requests get their labels and assignees at the issues' addresses.
+        if not number or (number != call.issue_id and self.github.is_pull_request(int(number))):
+            return []
+        return [number]
+
+    def _new_title(self, call: ToolCall) -> str | None:
+        return self._request(call).new_title
 
     def _api(self, call: ToolCall) -> Json:
-        method, target = call.text("method", "GET").strip().upper(), call.text("path")
-        params, body = call.arguments.get("params"), call.arguments.get("body")
-        if method not in METHODS:
-            raise ToolError(f"'method' must be one of {', '.join(METHODS)}")
-        if len(target) > MAX_PATH_LENGTH:
-            raise ToolError(f"'path' is longer than {MAX_PATH_LENGTH} characters")
-        if not isinstance(params, dict | None) or not isinstance(body, dict | list | None):
-            raise ToolError("'params' and 'body' must be objects")
-        path, below = confine(self.github.api.repo, method, target)
-        route = "/".join(below).lower().split("/")
-        if route[0] == "issues" and "comments" in route[1:3] and isinstance(body, dict) and body.get("body"):
-            body = body | {"body": sign(str(body["body"]), HIDDEN)}
-        query = {key: str(value).lower() if isinstance(value, bool) else value for key, value in (params or {}).items()}
-        reply = self.github.api.raw(method, path, query, body)
+        request = self._request(call)
+        reply = self.github.api.raw(request.method, request.path, request.query, request.body)
+        if request.new_title and reply.status < 300:
+            call.made(*_names_of_new(reply.data))
         text = self.github.api.redact(reply.text)
         result: Json = {"status": reply.status, "body": orjson.loads(text) if reply.data is not None else text or None}
         if reply.status >= 300:
             location = {"location": reply.headers["Location"]} if "Location" in reply.headers else {}
             raise ToolError(f"github api status {reply.status}", **result, **location)
         return result | ({"hasNextPage": True} if "next" in reply.links else {})
+
+
+def _names_of_new(raw: Any) -> tuple[str, str]:
+    with acknowledgement():
+        return str(raw["number"]), f"GH-{raw['number']}"
 
 
 def _number(name: str) -> int:

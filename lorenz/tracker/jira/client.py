@@ -48,8 +48,8 @@ class JiraClient(TrackerClient):
         """Add one or replace one, signed."""
 
     @abstractmethod
-    def create(self, project: str, title: str, markdown: str, status: str, assignee: str | None) -> str:
-        """The new issue's key. It need not have reached `status`."""
+    def create(self, project: str, title: str, markdown: str, status: str, assignee: str | None) -> tuple[str, str]:
+        """The new issue's id and key. It need not have reached `status`."""
 
     def issue(self, record: Any) -> Issue:
         return to_issue(record, self.settings.options["base_url"])

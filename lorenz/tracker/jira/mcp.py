@@ -109,7 +109,7 @@ class McpClient(JiraClient):
         record = next((part for part in (dig(output, "comment"), output) if isinstance(part, dict)), {})
         return {"body": markdown} | record | {"id": text(record, "id", "commentId", "comment_id") or comment_id}
 
-    def create(self, project: str, title: str, markdown: str, status: str, assignee: str | None) -> str:
+    def create(self, project: str, title: str, markdown: str, status: str, assignee: str | None) -> tuple[str, str]:
         output = self._call(
             "create_issue",
             project=project,
@@ -119,9 +119,10 @@ class McpClient(JiraClient):
             status=status or None,
             assignee=assignee,
         )
-        if not (key := text(_one_issue(output), "key", "identifier")):
+        created = _one_issue(output)
+        if not (key := text(created, "key", "identifier")):
             raise outcome_unknown(f"jira-mcp create issue returned no issue: {excerpt(str(output))}")
-        return key
+        return text(created, "id") or key, key
 
     def check(self) -> Sequence[Finding]:
         return run_checks(

@@ -103,7 +103,7 @@ class RestClient(JiraClient):
             return self._http.request("PUT", f"{path}/{segment(comment_id)}", json={"body": body}, write=False).data
         return self._http.request("POST", path, json={"body": body}).data
 
-    def create(self, project: str, title: str, markdown: str, status: str, assignee: str | None) -> str:
+    def create(self, project: str, title: str, markdown: str, status: str, assignee: str | None) -> tuple[str, str]:
         account = self._account_id(assignee)
         if not account:
             raise TrackerError(f"no issue is assigned to {assignee}, so its account is unknown. Give the account id.")
@@ -115,7 +115,7 @@ class RestClient(JiraClient):
         } | ({"description": to_adf(markdown)} if markdown else {})
         created = self._http.request("POST", "issue", json={"fields": fields}).data
         with acknowledgement():
-            return str(created["key"])
+            return str(created["id"]), str(created["key"])
 
     def check(self) -> Sequence[Finding]:
         return run_checks(

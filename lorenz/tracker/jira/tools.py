@@ -57,7 +57,7 @@ class JiraTools(IssueTools):
     def write_comment(self, name: str, markdown: str, comment_id: str | None = None) -> Json:
         return to_comment(self.jira.write_comment(name, markdown, comment_id))
 
-    def create(self, title: str, markdown: str, call: ToolCall) -> str:
+    def create(self, title: str, markdown: str, call: ToolCall) -> tuple[str, str]:
         settings = self.jira.settings
         if not settings.options["project_keys"]:
             raise ToolError("tracker.project_keys is required to create Jira issues")

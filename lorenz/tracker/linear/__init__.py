@@ -62,7 +62,8 @@ class LinearPack(ToolPack):
         # Another tracker's credential must never go to Linear.
         inherited = {"api_key": tracker.api_key, "endpoint": tracker.endpoint} if tracker.provider == "linear" else {}
         access = inherited | options
-        return in_scope(LinearTools(access.get("endpoint") or ENDPOINT, access.get("api_key")).tools(), options, client)
+        tools = LinearTools(access.get("endpoint") or ENDPOINT, access.get("api_key"), tracker, options.get("scope"))
+        return in_scope(tools.tools(), options, client)
 
 
 def _slug(text: str) -> str:

@@ -67,6 +67,8 @@ STATES = f"""query LorenzStates($teams: [ID!]!, $after: String) {{
 
 TEAM = "query LorenzIssueTeam($id: String!) { issue(id: $id) { id trashed team { id } } }"
 
+STATE = "query LorenzState($id: String!) { workflowState(id: $id) { name } }"
+
 VIEWER = "query LorenzViewer { viewer { id name } }"
 
 COMMENT = """mutation LorenzComment($input: CommentCreateInput!) {

@@ -1,15 +1,16 @@
 """The `linear_*` tools."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
 from lorenz.model.time import iso
-from lorenz.sdk import Move, Tool, ToolCall, ToolError
+from lorenz.sdk import Move, Tool, ToolCall, ToolError, TrackerSettings
 from lorenz.tracker.issues import issue_json
-from lorenz.tracker.linear import queries, raw
-from lorenz.tracker.linear.api import Api, errors_of
+from lorenz.tracker.linear import mutations, queries, raw
+from lorenz.tracker.linear.api import Api, NotFound, errors_of
 from lorenz.tracker.linear.moving import find_issue, move_issue
 from lorenz.tracker.linear.reading import read_comments, read_issue
 from lorenz.tracker.remote.errors import RateLimited, RemoteError, excerpt
@@ -17,11 +18,15 @@ from lorenz.tracker.remote.signature import is_signed, unsigned
 from lorenz.tracker.tools import is_own_issue, schema
 
 ISSUE_ID = {"issueId": "The issue's identifier, such as ENG-12, or its id."}
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class LinearTools:
-    def __init__(self, endpoint: str, api_key: str | None) -> None:
+    def __init__(self, endpoint: str, api_key: str | None, tracker: TrackerSettings, scope: str | None) -> None:
         self._api = Api(endpoint, api_key) if api_key else None
+        self._tracker, self._scope = tracker, scope
+        # In another tracker or workspace, the run's identifier may be that of somebody else's issue.
+        self._is_runs_workspace = tracker.provider == "linear" and api_key == tracker.api_key
 
     def tools(self) -> Sequence[Tool]:
         variables = {"type": ["object", "null"], "description": "Put all text here, and none in the query."}
@@ -31,6 +36,9 @@ class LinearTools:
                 "Run a GraphQL query or mutation against Linear.",
                 schema({"query": "One GraphQL operation."}, {"variables": variables}),
                 self.graphql,
+                move=self.graphql_move,
+                edits=self.graphql_edits,
+                new_issue=lambda call: self._plan(call).new_title,
             ),
             Tool(
                 "linear_read_issue",
@@ -61,26 +69,45 @@ class LinearTools:
         return self._api
 
     def graphql(self, call: ToolCall) -> Any:
-        query, variables = call.arguments.get("query"), call.arguments.get("variables")
-        if not isinstance(query, str) or not query.strip():
-            raise ToolError("`linear_graphql` requires a non-empty `query` string.")
-        if not isinstance(variables, dict | None):
-            raise ToolError("`linear_graphql.variables` must be a JSON object when provided.")
-        query, variables = raw.with_signed_comments(query, variables or {})
+        operation = raw.read_operation(call)
+        plan = mutations.plan(operation.mutations, self._scope)
         try:
-            reply = self.api.request(
-                "POST", json={"query": query, "variables": variables}, write=raw.is_mutation(query)
-            )
+            reply = self.api.request("POST", json=raw.to_send(operation), write=bool(operation.mutations))
         except RemoteError as error:
             raise _tool_error(error) from None
         if reply.data is None:
             raise ToolError("linear_invalid_json: the reply was empty")
         body = orjson.loads(self.api.redact(reply.text))
+        if plan.new_title and (issue := raw.take_new_issue(body, operation.mutations[0])):
+            call.made(issue["id"], issue["identifier"])
         if errors_of(reply):
             failure = ToolError("Linear GraphQL request returned errors.")
             failure.payload = body
             raise failure
         return body
+
+    def graphql_edits(self, call: ToolCall) -> list[str]:
+        return [self._issue_id(edit.issue, call) for edit in self._plan(call).edits]
+
+    def graphql_move(self, call: ToolCall) -> Move | None:
+        """Of the run's own issue. For any other it is enough that `graphql_edits` names it."""
+        plan, move = self._plan(call), None
+        for edit in plan.edits:
+            if not (edit.state_id or edit.removes) or self._issue_id(edit.issue, call) != call.issue_id:
+                continue
+            if edit.removes:
+                raise ToolError(
+                    "Nothing was changed: a run can't archive or delete its own issue, or give it to another team. "
+                    "Use linear_update_status to hand it on or to cancel it."
+                )
+            move = Move(call.issue_id, self._state_name(edit.state_id))
+            # Lorenz makes a hand-off's call later, and may repeat it or leave it out.
+            if not self._tracker.is_active(move.state) and not plan.is_one_change:
+                raise ToolError(
+                    f"Nothing was changed: the move of your own issue to {move.state} needs a call of its own. "
+                    "Make the other changes first."
+                )
+        return move
 
     def read(self, call: ToolCall) -> dict[str, Any]:
         node = find_issue(self.api, queries.ISSUE, call.text("issueId").strip())
@@ -103,10 +130,26 @@ class LinearTools:
         return {"issue": move_issue(self.api, call.text("issueId").strip(), call.text("status"))}
 
     def planned_move(self, call: ToolCall) -> Move:
-        name, state = call.text("issueId").strip(), call.text("status").strip()
-        return Move(
-            call.issue_id if is_own_issue(name, call) else find_issue(self.api, queries.TEAM, name)["id"], state
-        )
+        return Move(self._issue_id(call.text("issueId").strip(), call), call.text("status").strip())
+
+    def _plan(self, call: ToolCall) -> mutations.Plan:
+        return mutations.plan(raw.read_operation(call).mutations, self._scope)
+
+    def _issue_id(self, name: str, call: ToolCall) -> str:
+        if self._is_runs_workspace and is_own_issue(name, call):
+            return call.issue_id
+        if UUID.fullmatch(name):
+            return name
+        try:
+            return str(self.api.run(queries.TEAM, id=name)["id"])
+        except NotFound:
+            raise ToolError(f"Linear issue {name} not found") from None
+
+    def _state_name(self, state_id: str) -> str:
+        try:
+            return str(self.api.run(queries.STATE, id=state_id)["name"])
+        except NotFound:
+            raise ToolError(f"Linear has no state with the id {state_id}. linear_update_status takes a name.") from None
 
 
 def _tool_error(error: RemoteError) -> ToolError:

@@ -57,6 +57,7 @@ class LocalPack(ToolPack):
                 "Create a board issue.",
                 schema({"title": "One line."}, {"body": "Markdown.", "status": "Default: Todo."}),
                 tools.create,
+                new_issue=lambda call: call.text("title").strip(),
             ),
             Tool(
                 "local_read_issue",
@@ -86,18 +87,18 @@ class BoardTools:
         self.board.update_status(issue_id, spelt(call.text("status"), self.tracker))
         return self._shown(issue_id)
 
-    def planned_move(self, call: ToolCall) -> Move | None:
-        move = Move(self.board.valid_id(self._target(call)), spelt(call.text("status"), self.tracker))
-        # The pack may serve a second board, whose cards have the same ids as the tracker's.
-        tracked = self.tracker.options["path"] if self.tracker.provider == "local" else self.board.path
-        return move if os.path.realpath(tracked) == os.path.realpath(self.board.path) else None
+    def planned_move(self, call: ToolCall) -> Move:
+        card = self.board.valid_id(self._target(call))
+        return Move(self._lorenz_id(card), spelt(call.text("status"), self.tracker))
 
     def comment(self, call: ToolCall) -> Json:
         self.board.comment(self._target(call), call.text("body"))
         return {"ok": True}
 
     def create(self, call: ToolCall) -> Json:
-        return self._shown(self.board.create(call.text("title"), call.text("body", ""), call.text("status", "Todo")).id)
+        issue = self.board.create(call.text("title"), call.text("body", ""), call.text("status", "Todo"))
+        call.made(self._lorenz_id(issue.id), issue.identifier)
+        return self._shown(issue.id)
 
     def read(self, call: ToolCall) -> Json:
         issue, card = self.board.read(self._target(call))
@@ -115,6 +116,12 @@ class BoardTools:
             if "id" not in query.select:
                 del row["id"]
         return result | {"skipped": skipped(listing.unreadable)}
+
+    def _lorenz_id(self, card: str) -> str:
+        """The pack may serve a second board, whose cards have the same ids as the tracker's. Those go by their path."""
+        board = os.path.realpath(self.board.path)
+        is_second = self.tracker.provider == "local" and os.path.realpath(self.tracker.options["path"]) != board
+        return os.path.join(board, card) if is_second else card
 
     def _target(self, call: ToolCall) -> str:
         name = call.text("issueId")

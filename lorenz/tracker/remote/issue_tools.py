@@ -46,8 +46,8 @@ class IssueTools(ABC):
     def write_comment(self, name: str, markdown: str, comment_id: str | None = None) -> Json: ...
 
     @abstractmethod
-    def create(self, title: str, markdown: str, call: ToolCall) -> str:
-        """The new issue's identifier."""
+    def create(self, title: str, markdown: str, call: ToolCall) -> tuple[str, str]:
+        """The new issue's id and identifier."""
 
     def tools(self) -> Sequence[Tool]:
         issue, pack = {"issueId": self.issue_help}, self.pack
@@ -72,7 +72,13 @@ class IssueTools(ABC):
                 schema(edit, issue) if self.finds_comment_by_id else schema(issue | edit),
                 self._update_comment,
             ),
-            Tool(f"{pack}_create_issue", self.create_help, schema({"title": "One line."}, new_issue), self._create),
+            Tool(
+                f"{pack}_create_issue",
+                self.create_help,
+                schema({"title": "One line."}, new_issue),
+                self._create,
+                new_issue=lambda call: call.text("title").strip(),
+            ),
         )
 
     def _read(self, call: ToolCall) -> Json:
@@ -100,9 +106,11 @@ class IssueTools(ABC):
 
     def _create(self, call: ToolCall) -> Json:
         status = call.text("status", "").strip()
-        name = self.create(call.text("title").strip(), call.text("body", ""), call)
+        issue_id, name = self.create(call.text("title").strip(), call.text("body", ""), call)
+        call.made(issue_id, name)
         try:
             issue = self.read(name)
+            call.made(issue["id"], name)  # Some MCP servers answer a creation with the key alone.
             if status and state_key(issue["state"]) != state_key(status):
                 self.move(name, status)
                 issue = self.read(name)

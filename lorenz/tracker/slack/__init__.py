@@ -7,6 +7,7 @@ from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.chat.options import KEYS, ChatOptions, ChatPack
 from lorenz.tracker.loose import Json
 from lorenz.tracker.slack.starter import STARTER
+from lorenz.tracker.tools import in_scope
 
 EMOJI_STATES = {"eyes": "In Progress", "white_check_mark": "Done", "x": "Cancelled"}
 
@@ -43,7 +44,7 @@ class SlackPack(ChatPack):
     def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
         from lorenz.tracker.slack.tools import SlackTools
 
-        return SlackTools(client).tools()
+        return in_scope(SlackTools(client).tools(), options, client)
 
 
 provider, pack = SlackProvider(), SlackPack()

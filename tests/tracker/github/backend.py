@@ -204,7 +204,7 @@ class GitHub(Backend):
     page_size = 100
     faults = (*Backend.faults, "hidden_repository", "renamed_repository", "issues_turned_off")
     checks_states = False  # Any name can be a label. test_github.py has the misspelt one.
-    raw_comments = scoped = True
+    raw_comments = creates = True
 
     def __init__(self, folder, specs):
         super().__init__(folder, specs)
@@ -259,6 +259,10 @@ class GitHub(Backend):
     def raw_comment_call(self, issue_id, text):
         path = f"/repos/{REPO}/issues/{issue_id}/comments"
         return "github_api", {"method": "POST", "path": path, "body": {"body": text}}
+
+    def create_calls(self, title):
+        raw = {"method": "POST", "path": f"/repos/{REPO}/issues", "body": {"title": title, "labels": ["agent"]}}
+        return [("github_create_issue", {"title": title, "labels": ["agent"]}), ("github_api", raw)]
 
     def other_calls(self, issue_id):
         comment = self.person_comments(issue_id, "Draft")

@@ -166,11 +166,11 @@ def test_the_raw_tool_stays_in_the_repository(backend, connection):
         with pytest.raises(ToolError, match="'path'"):
             call(connection, "api", path=path)
     for method, path in (("DELETE", here), ("POST", f"{here}/Transfer"), ("PUT", f"{here}/collaborators%2Fada")):
-        with pytest.raises(ToolError, match="can only be read"):
+        with pytest.raises(ToolError, match="not among the writes"):
             call(connection, "api", method=method, path=path)
 
     assert backend.server.requests == []
-    assert confine(REPO, "PUT", "/repos/ACME/Widgets/labels/a%2Fb c?x=1")[0] == f"repos/{REPO}/labels/a%2Fb%20c?x=1"
+    assert confine(REPO, "/repos/ACME/Widgets/labels/a%2Fb c?x=1")[0] == f"repos/{REPO}/labels/a%2Fb%20c?x=1"
 
 
 def test_the_raw_tool_reports_statuses_and_follows_no_redirect(backend, connection):

@@ -140,7 +140,7 @@ class Site:
 
 class SiteBackend(Backend):
     pack = "jira"
-    scoped = True
+    creates = True
     rich = staticmethod(paragraph)  # How this server shows what a person typed.
 
     @property

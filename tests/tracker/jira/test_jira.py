@@ -1,6 +1,6 @@
 import pytest
 
-from lorenz.sdk import Listing, Move, ToolError, TrackerError
+from lorenz.sdk import Listing, ToolError, TrackerError
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
 from tests.tracker.jira.backend import Jira
@@ -100,8 +100,8 @@ def test_a_transition_is_described_by_the_status_that_it_leads_to(backend, conne
     issue = backend.seed("Any")
 
     for asked, reached in (("todo", "todo"), ("start work", "In Progress"), ("Finish", "Done")):
-        described = connection.describe_move(*backend.status_call(issue.identifier, asked), issue.id)
-        assert described == Move(issue.id, reached)
+        described = connection.describe_call(*backend.status_call(issue.identifier, asked), issue.id)
+        assert (described.moved, described.state) == (issue.id, reached)
 
 
 @everywhere

@@ -109,6 +109,7 @@ class LinearServer(StandIn):
         assert not problems, problems
         root = {"viewer": self.me, "issue": self.issue, "issues": self.issues, "projects": self.projects}
         root |= {"workflowStates": list(self.states.values()), "issueUpdate": self._move}
+        root |= {"workflowState": self._state, "issueCreate": self._create}
         root |= {"commentCreate": self._comment, "commentUpdate": self._edit}
         result = graphql.execute_sync(
             schema(self.specs), document, root, variable_values=request.json["variables"], field_resolver=resolve
@@ -119,6 +120,14 @@ class LinearServer(StandIn):
     def _move(self, id, input):
         self.issue(id)["state"] = self.states[input["stateId"]]
         return {"success": True, "issue": self.issue(id)}
+
+    def _state(self, id):
+        if id not in self.states:
+            raise NotFound("Entity not found: WorkflowState")
+        return self.states[id]
+
+    def _create(self, input):
+        return {"success": True, "issue": self.add_issue(input["title"], input.get("stateId", "Backlog"))}
 
     def _comment(self, input):
         return {"success": True, "comment": self.add_comment(input["issueId"], input["body"])}
@@ -150,7 +159,7 @@ class LinearServer(StandIn):
 class Linear(Backend):
     name = pack = "linear"
     faults = (*FAULTS, "status_429", "partial_data")
-    raw_comments = scoped = True
+    raw_comments = creates = True
 
     def __init__(self, folder, specs):
         super().__init__(folder, specs)
@@ -191,6 +200,10 @@ class Linear(Backend):
     def raw_comment_call(self, issue_id, text):
         query = "mutation ($input: CommentCreateInput!) { commentCreate(input: $input) { success } }"
         return "linear_graphql", {"query": query, "variables": {"input": {"issueId": issue_id, "body": text}}}
+
+    def create_calls(self, title):
+        query = "mutation ($input: IssueCreateInput!) { issueCreate(input: $input) { success } }"
+        return [("linear_graphql", {"query": query, "variables": {"input": {"teamId": "team", "title": title}}})]
 
     def other_calls(self, issue_id):
         return [("linear_graphql", {"query": "{ viewer { id } }", "variables": None})]

@@ -6,7 +6,7 @@ from tests.tracker.suite.protocol import Backend, Ref
 class Local(Backend):
     name = pack = "local"
     remote = needs_specs = cursors = checks_states = False
-    scoped = True
+    creates = True
 
     def __init__(self, folder, specs):
         super().__init__(folder, specs)

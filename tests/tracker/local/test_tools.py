@@ -29,7 +29,7 @@ def test_options_expand_and_the_pack_inherits_them(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert configured({}).options == {"path": str(tmp_path / ".lorenz/local"), "id_prefix": "BOARD-"}
     settings = configured({"path": "~/${A}/$A$UNSET", "id_prefix": "T"}, environ={"HOME": "/h", "A": "a"})
-    assert settings.packs["local"] == {"path": "/h/a/a", "id_prefix": "T", "scope": "all"}
+    assert settings.packs["local"] == {"path": "/h/a/a", "id_prefix": "T", "scope": None}
 
 
 def test_all_wrong_options_are_named_at_once():
@@ -93,3 +93,12 @@ def test_scope_confines_a_run_to_its_own_issue(tmp_path):
     for tool in ("comment", "update_status", "read_issue"):
         with pytest.raises(ToolError, match="only use its own issue, BOARD-1"):
             call(tool, issueId="BOARD-2", body="hi", status="Done")
+
+
+def test_a_card_on_a_second_board_is_not_taken_for_the_trackers_card_of_that_id(tmp_path):
+    connection, made = Connection(configured({"path": str(tmp_path / "a")}, {"path": str(tmp_path / "b")})), {}
+
+    connection.call("local_create_issue", {"title": "A note"}, "BOARD-1", made.__setitem__)
+    move = connection.describe_call("local_update_status", {"issueId": "board-1", "status": "Done"}, "BOARD-1")
+
+    assert made == {move.moved: "BOARD-1"} and move.moved != "BOARD-1"

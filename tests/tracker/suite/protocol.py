@@ -49,7 +49,7 @@ class Backend:
     blockers = True
     checks_states = True  # `check()` reports an active state that the tracker lacks.
     resends = False  # The service drops a repeated write, so one whose reply is lost is sent again.
-    scoped = False  # Its pack takes `scope: issue`.
+    creates = False  # An agent can make an issue.
     raw_comments = False  # `raw_comment_call` is written.
 
     def __init__(self, folder: Path, specs: Path | None):
@@ -102,6 +102,10 @@ class Backend:
     def raw_comment_call(self, issue_id: str, text: str) -> Call:
         """Post a comment through the raw API tool."""
         raise NotImplementedError
+
+    def create_calls(self, title: str) -> list[Call]:
+        """One for each tool that can make an issue."""
+        return [(f"{self.pack}_create_issue", {"title": title})]
 
     def other_calls(self, issue_id: str) -> list[Call]:
         """A call that succeeds for each tool but the three above. It may seed what they need."""

@@ -38,8 +38,11 @@ def test_a_move_to_an_unknown_state_names_the_known_ones(backend, connection):
     assert backend.state(issue) == "Todo"
 
 
-def test_only_the_status_tool_is_declared_to_move(backend, connection):
-    assert [spec.name for spec in connection.specs() if spec.moves] == [f"{backend.pack}_update_status"]
+def test_the_status_creating_and_raw_tools_are_declared_to_change_issues(backend, connection):
+    endings = ("_update_status", "_create_issue", "_graphql", "_api")
+
+    for spec in connection.specs():
+        assert (spec.changes_issues, spec.pack) == (spec.name.endswith(endings), backend.pack), spec.name
 
 
 @pytest.mark.parametrize("is_own", [True, False])
@@ -52,12 +55,12 @@ def test_each_spelling_is_described_as_the_issue_that_it_moves_or_is_refused(bac
     for name in (*issue, issue.identifier.lower(), issue.id.upper(), f" {issue.id} ", number, f"#{number}", url):
         call = *backend.status_call(name, " done"), caller
         try:
-            move = connection.describe_move(*call)
+            move = connection.describe_call(*call)
         except (ToolError, TrackerError):
             with pytest.raises((ToolError, TrackerError)):
                 connection.call(*call)
             continue
-        assert (move.issue_id, move.state.lower(), backend.state(issue.id)) == (issue.id, "done", "Todo"), name
+        assert (move.moved, move.state.lower(), backend.state(issue.id)) == (issue.id, "done", "Todo"), name
         described.append(name)
 
     assert {issue.id, issue.identifier} <= set(described)
@@ -69,22 +72,21 @@ def test_a_move_of_the_runs_own_issue_is_described_without_a_request(backend, co
     connection.fetch([issue.id])
     before = len(backend.server.requests)
 
-    moves = [connection.describe_move(*backend.status_call(name, "Done"), issue.id) for name in issue]
+    moves = [connection.describe_call(*backend.status_call(name, "Done"), issue.id) for name in issue]
 
-    assert [move.issue_id for move in moves] == [issue.id, issue.id]
+    assert [move.moved for move in moves] == [issue.id, issue.id]
     assert len(backend.server.requests) == before
 
 
-@pytest.mark.needs("scoped")
 def test_under_the_scope_issue_a_move_is_described_as_the_tool_would_make_it(backend):
     own, other = backend.seed("Own"), backend.seed("Other")
     connection = backend.connect(tools={backend.pack: {"scope": "issue"}})
     name, arguments = backend.status_call(other.id, "Done")
 
     with pytest.raises(ToolError, match="only use its own issue"):
-        connection.describe_move(name, arguments, own.id)
+        connection.describe_call(name, arguments, own.id)
     if backend.remote:  # The board's tools always need the id.
-        assert connection.describe_move(name, {"status": "Done"}, own.id).issue_id == own.id
+        assert connection.describe_call(name, {"status": "Done"}, own.id).moved == own.id
 
 
 @on(Linear, GitHub, SlackBackend)

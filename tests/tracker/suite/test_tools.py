@@ -67,7 +67,7 @@ def test_a_write_that_the_rate_limit_refused_is_repeated(backend, connection):
     assert sum("just once" in text for text in backend.comments(issue)) == 1
 
 
-@pytest.mark.needs("remote", "scoped")
+@pytest.mark.needs("remote", "creates")
 def test_a_write_with_a_garbled_reply_never_looks_like_a_plain_failure(backend, connection):
     issue = backend.seed("Any").id
     creating = [call for call in backend.other_calls(issue) if call[0].endswith("create_issue")]
@@ -81,7 +81,6 @@ def test_a_write_with_a_garbled_reply_never_looks_like_a_plain_failure(backend, 
     assert sum("Hello" in text for text in backend.comments(issue)) == 1
 
 
-@pytest.mark.needs("scoped")
 def test_the_scope_issue_keeps_a_run_to_its_own_issue(backend):
     own, other = backend.seed("Own"), backend.seed("Other")
     connection = backend.connect(tools={backend.pack: {"scope": "issue"}})
@@ -94,10 +93,9 @@ def test_the_scope_issue_keeps_a_run_to_its_own_issue(backend):
     connection.call(*backend.status_call(own.identifier, "Done"), own.id)
 
     assert (backend.state(own.id), backend.state(other.id), backend.comments(other.id)) == ("Done", "Todo", [])
-    assert not {"linear_graphql", "jira_query", "github_query", "github_api"} & connection.tools().keys()
+    assert {name for name in connection.tools() if name.endswith(("_graphql", "_api", "_query"))} <= {"local_query"}
 
 
-@pytest.mark.needs("scoped")
 def test_a_scope_from_an_unset_variable_is_refused_and_not_taken_for_all(backend):
     with pytest.raises(WorkflowError, match=f"tools.{backend.pack}.scope must be all or issue"):
         backend.connect(tools={backend.pack: {"scope": "$UNSET"}})

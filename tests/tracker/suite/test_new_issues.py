@@ -1,0 +1,37 @@
+import pytest
+
+from lorenz.model.messages import CallTool, MadeIssue
+from lorenz.tracker import answers
+from tests.tracker.github.backend import GitHub
+from tests.tracker.jira.backend import Jira
+from tests.tracker.suite.protocol import on
+
+
+def call(connection, name, arguments, issue_id):
+    return answers.call_tool(connection, CallTool("a", "", connection.settings, issue_id, name, arguments), False)
+
+
+@pytest.mark.needs("creates")
+def test_a_new_issue_is_described_by_its_title_and_reported_under_the_names_that_a_read_gives(backend, connection):
+    own = backend.seed("Own").id
+
+    for name, arguments in backend.create_calls("Follow up"):
+        assert connection.describe_call(name, arguments, own).new_title == "Follow up"
+        result = call(connection, name, arguments, own)
+
+        issue = connection.call(*backend.read_call(result.made.identifier), own)["issue"]
+        assert (result.is_error, issue["id"], issue["title"]) == (False, result.made.id, "Follow up")
+        assert connection.describe_call(*backend.status_call(result.made.identifier, "Done"), own).moved == issue["id"]
+
+
+@on(Jira, GitHub)
+def test_a_new_issue_is_reported_though_a_later_step_fails(backend, connection):
+    own = backend.seed("Own")
+    backend.server.inject("server_error", when=lambda request: "/issue" in request.path and request.method == "GET")
+
+    result = call(connection, *backend.create_calls("Follow up")[0], own.id)
+
+    assert result.is_error and "was created" in result.payload["error"]["message"]
+    backend.server.heal()
+    issue = connection.call(*backend.read_call(result.made.identifier), own.id)["issue"]
+    assert result.made == MadeIssue(issue["id"], issue["identifier"]) != MadeIssue(*own)
