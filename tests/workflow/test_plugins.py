@@ -37,3 +37,12 @@ def test_a_packs_complaints_and_bugs_are_located_and_show_no_secret(refused):
         ("checking the options failed: KeyError('bug')", 3),
         ("[REDACTED] is refused", 4),
     ]
+
+
+def test_any_pack_takes_the_scope_all_and_no_scope_that_it_would_not_keep_to(load, refused, monkeypatch):
+    monkeypatch.setattr(Pack, "configure", lambda *_: {})
+
+    assert load("tools: {one: {scope: All}}").tracker.packs["one"] == {"scope": "all"}
+    assert load("tools: {one: {}}").tracker.packs["one"] == {}
+    for scope in ("issue", "$UNSET"):
+        assert "tools.one.scope can only be all" in str(refused(f"tools: {{one: {{scope: {scope}}}}}"))

@@ -2,8 +2,10 @@ import pytest
 
 from lorenz.model.messages import CallTool, MadeIssue
 from lorenz.tracker import answers
+from tests.tracker.discord.backend import DiscordBackend
 from tests.tracker.github.backend import GitHub
 from tests.tracker.jira.backend import Jira
+from tests.tracker.slack.backend import SlackBackend
 from tests.tracker.suite.protocol import on
 
 
@@ -35,3 +37,16 @@ def test_a_new_issue_is_reported_though_a_later_step_fails(backend, connection):
     backend.server.heal()
     issue = connection.call(*backend.read_call(result.made.identifier), own.id)["issue"]
     assert result.made == MadeIssue(issue["id"], issue["identifier"]) != MadeIssue(*own)
+
+
+@on(SlackBackend, DiscordBackend)
+def test_no_chat_tool_starts_an_issue(backend, connection):
+    own, bot = backend.seed("Own").id, backend.config()["bot_user_id"]
+    chatter = f"{own.partition(':')[0]}:{backend.server.say('Lunch?')}"
+    workpad, request = backend.other_calls(chatter)[0], f"<@{bot}> Do more"
+
+    for attempt in (backend.comment_call(chatter, request), backend.status_call(chatter, "Todo"), workpad):
+        assert "no tracked issue" in call(connection, *attempt, own).payload["error"]["message"]
+    assert not call(connection, *backend.comment_call(own, request), own).is_error
+
+    assert [issue.id for issue in backend.connect().fetch().issues] == [own]
