@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.rig import until
 from tests.tracker.discord.backend import DiscordBackend
 from tests.tracker.github.backend import GitHub
@@ -54,6 +56,23 @@ def test_under_the_scope_all_an_agent_moves_any_issue(backend, make_rig):
 
     assert not results(rig, 1)[0][0]
     assert backend.state(other.id) == "Cancelled"
+
+
+@pytest.mark.parametrize(
+    ("backend", "new"), [(Local, "BOARD-2"), (Linear, "ENG-2"), (Jira, "ENG-2"), (GitHub, "GH-2")], indirect=["backend"]
+)
+def test_an_agent_files_an_issue_once_and_may_move_it(backend, make_rig, new):
+    backend.seed("Own")
+    create = step(backend.create_calls("Follow up")[-1])
+    prompt = script('{% if issue.title == "Own" %}\n', create, create, step(backend.status_call(new, "Done")))
+    rig = make_rig(backend.workflow(), prompt + "{% endif %}\n@probe wait never\n")
+    rig.serve()
+
+    answers = results(rig, 3)
+
+    assert [failed for failed, _ in answers] == [False] * 3
+    filed = answers[1][1]["issue"]
+    assert (filed["identifier"], backend.state(filed["id"])) == (new, "Done")
 
 
 @on(Linear)
