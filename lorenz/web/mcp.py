@@ -161,7 +161,9 @@ def _masked(value: Any, redactor: Redactor) -> Any:
 
 
 def _out_of_scope(call: CallDescribed, tool: ToolSpec, grant: Grant, tracker: TrackerSettings) -> ToolResult | None:
-    """The refusal of a call that would move or edit somebody else's issue."""
+    """The refusal of a call that would move or edit somebody else's issue, or end a park."""
+    if call.moved != grant.issue_id and call.moved in grant.parked:
+        return ToolResult.failure("Nothing was changed: that issue is parked, and only a person may move it.")
     changed = {*call.edited, call.moved} - {None}
     if changed <= {grant.issue_id, *grant.made} or tracker.packs.get(tool.pack, {}).get("scope") == "all":
         return None

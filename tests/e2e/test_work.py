@@ -211,3 +211,14 @@ def test_two_projects_with_the_same_card_keep_their_own_folders_traces_and_branc
         shown = rig.run("diff", name).stdout + rig.run("logs", name).stdout
         assert f"+{own}" in shown and other not in shown
         assert git(shop.repo, "show", f"{as_json(rig, 'list')['issues'][0]['branch']}:page") == own
+
+
+def test_no_scope_lets_an_agent_lift_a_persons_cancel(make_rig):
+    rig = project(make_rig, {"tools": {"local": {"scope": "all"}}}, repo=False)
+    name = rig.issue(1, "wait never")
+    rig.serve()
+    until("an agent", lambda: rig.events("waiting"))
+    assert rig.run("cancel", name).returncode == 0
+    other = rig.issue(2, 'tool local_update_status {"issueId": "BOARD-1", "status": "In Progress"}', "done Review")
+    reaches(rig, other, "review")
+    assert "only a person" in str(rig.events("tool", other)[0]["reply"]) and "status: Todo" in rig.card(name)

@@ -26,7 +26,8 @@ def without_private_text(reply: Any, holder: str = "") -> Any:
 def _private_fields(entry: Json, holder: str) -> tuple[str, ...]:
     if holder == "approvals":
         return "title", "command"
-    if str(entry.get("event")).startswith(QUOTING_EVENTS):
+    is_last_message = holder == "recent_events" and "issue_id" not in entry  # As one issue's view has it.
+    if is_last_message or str(entry.get("event")).startswith(QUOTING_EVENTS):
         return ("message",)
     waits_for_approval = entry.get("phase") == "working" and entry.get("needs_you")
     return ("detail",) if waits_for_approval else ("last_message", "traceback")
