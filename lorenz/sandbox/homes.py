@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +55,7 @@ class AgentHome:
         if self.folder.is_symlink() or not self.folder.is_dir():
             _clear(self.folder)
         self.folder.mkdir(exist_ok=True)
+        self.remove(path.name for path in self.folder.iterdir() if not os.path.exists(path))  # Links to what is gone.
         for name, target in self.links.items():
             link = self.folder / name
             if not (link.is_symlink() and link.readlink() == target):
@@ -66,6 +67,12 @@ class AgentHome:
             _clear(unfinished)
             unfinished.write_bytes(content)
             unfinished.replace(self.folder / name)
+
+    def remove(self, names: Iterable[str]) -> None:
+        """Only from inside the sandbox, too."""
+        for name in names:
+            with suppress(OSError):
+                _clear(self.folder / name)
 
 
 def plan_home(family: Family, own: Path, environ: Mapping[str, str], lent: Mapping[str, Path]) -> AgentHome:

@@ -53,6 +53,8 @@ class Loan:
 
         self.env: dict[str, str] = {}
         self.links: dict[str, Path] = {} if login.variable else {name: folder / name for name in self._names}
+        for name in login.files.keys() - self._names:  # An earlier run may have had the same folder.
+            (folder / name).unlink(missing_ok=True)
         for secret in login.secrets:
             learn(secret)
         if login.warning:

@@ -6,8 +6,8 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +21,7 @@ from lorenz.model.private_folders import lorenz_home, make_private_folder
 from lorenz.model.settings import Protection, SandboxSettings
 from lorenz.sandbox.homes import plan_home
 from lorenz.sandbox.kernel import SOCKETS_ABI, Grant, confine_thread, landlock_abi
+from lorenz.sandbox.logins import Loan
 from lorenz.sandbox.readable import Readable, is_within
 from lorenz.sandbox.variables import redirections, without_signing
 
@@ -49,11 +50,12 @@ class Sandbox:
         self.protection = protection
         self._host, self._settings, self._root, self._path, self._borrowed = host, settings, root, path, borrowed
         self._provided: list[str] = []
+        self._is_shared = os.path.normpath(path) == os.path.normpath(root)
 
     @cached_property
     def own(self) -> str:
         """The workspace's private folder. It is among the notes, so it is removed and restored with the workspace."""
-        if os.path.normpath(self._path) != os.path.normpath(self._root):
+        if not self._is_shared:
             return note_path(self._root, self._path, "sandbox")
         # A shared workspace holds its notes, so an agent could put a link in that folder's place.
         return self._host.expand(f"~/.lorenz/sandboxes/{hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16]}")
@@ -79,20 +81,27 @@ class Sandbox:
         if self.protection != "landlock":
             yield self._host
             return
-        readable, exports = [*self._provided, *self._readable.for_bridge(command)], {}
+        readable = [*self._provided, *self._readable.for_bridge(command)]
         program = self._readable.program_of(command)
         if program and (script := _start_of_script(program)):
             readable += self._readable.for_bridge(script)
             if not bridge_family(command) and (wrapped := bridge_family(script)):
                 family, program = wrapped, self._readable.program_of(BRIDGES[wrapped].command)
-        with ExitStack():
-            home = plan_home(family, Path(self.own), os.environ, {}) if family else None
-            if home:
-                readable += self._readable.allowed(home.targets())
-                exports = home.exports
-            confinement = self._confinement.widened(readable, exports)
-            if home:
-                confinement.run(home.furnish)
+        if not family:
+            yield LocalHost(self._confinement.widened(readable, {}))
+            return
+        # Runs that share a workspace share their links to the login too.
+        lent = Path(f"{self.own}-login") if self._is_shared else self._scratch / "login"
+        make_private_folder(lent)
+        with ExitStack() as stack:
+            loan = Loan(family, lent, self._out_of_reach(program), os.environ, warn=warn, learn=learn)
+            stack.enter_context(closing(loan))
+            home = plan_home(family, Path(self.own), os.environ, loan.links)
+            readable += [str(lent), *self._readable.allowed(home.targets())]
+            confinement = self._confinement.widened(readable, home.exports | loan.env)
+            confinement.run(home.furnish)
+            if loan.links and not self._is_shared:  # Gemini saves a renewed login in its link's place.
+                stack.callback(confinement.run, partial(home.remove, loan.links))
             yield LocalHost(confinement)
 
     def advice(self, output: str) -> str:
@@ -114,6 +123,11 @@ class Sandbox:
                 is_left = pid.isdecimal() and not psutil.pid_exists(int(pid)) and folder.lstat().st_uid == os.getuid()
                 if folder == self._scratch or is_left:
                     LocalHost().remove(str(folder))
+
+    def _out_of_reach(self, program: str | None) -> Path | None:
+        """Its real path, unless it is in a workspace. What is installed with it will run outside the sandbox."""
+        real = program and os.path.realpath(program)
+        return Path(real) if real and not is_within(real, os.path.realpath(self._root)) else None
 
     @cached_property
     def _scratch(self) -> Path:

@@ -28,22 +28,22 @@ class User:
             (home / ".gemini/settings.json").write_text(json.dumps(published.GEMINI_SETTINGS | choice))
             (home / ".gemini/google_accounts.json").write_text(json.dumps({"active": EMAIL, "old": []}))
 
-    def log_in(self, seconds=LIFE_SECONDS):
+    def log_in(self, seconds=LIFE_SECONDS, **other_logins):
         """The access token lives that long. Returns it, and the refresh token."""
         access, refresh = self.service.issue(seconds)
         expires_at = self.service.access[access] * 1000
         if self.family == "claude":
             tokens = {"accessToken": access, "refreshToken": refresh, "expiresAt": expires_at}
-            self.update(claudeAiOauth=tokens | {"scopes": CLAUDE_SCOPES, "subscriptionType": "max"})
+            self._save(claudeAiOauth=tokens | {"scopes": CLAUDE_SCOPES, "subscriptionType": "max"}, **other_logins)
         elif self.family == "codex":
             tokens = {"access_token": access, "refresh_token": refresh, "id_token": jwt(email=EMAIL)}
             tokens["account_id"] = CHATGPT_ACCOUNT["chatgpt_account_id"]
-            self.update(auth_mode="chatgpt", OPENAI_API_KEY=None, tokens=tokens, last_refresh="2025-01-01T00:00:00Z")
+            self._save(auth_mode="chatgpt", OPENAI_API_KEY=None, tokens=tokens, last_refresh="2025-01-01T00:00:00Z")
         else:
-            self.update(access_token=access, refresh_token=refresh, expiry_date=expires_at, token_type="Bearer")
+            self._save(access_token=access, refresh_token=refresh, expiry_date=expires_at, token_type="Bearer")
         return access, refresh
 
-    def log_in_to_mcp_server(self, seconds):
+    def mcp_login(self, seconds):
         """Claude's, to a server `notes` that the user added for all projects."""
         access, refresh = self.service.issue(seconds)
         server = {"type": "http", "url": f"{self.service.url}/mcp", "headers": {}}
@@ -51,12 +51,11 @@ class User:
         digest = hashlib.sha256(json.dumps(server, separators=(",", ":")).encode()).hexdigest()
         login = {"serverName": "notes", "serverUrl": server["url"], "clientId": "client-1"}
         login |= {"accessToken": access, "refreshToken": refresh, "expiresAt": self.service.access[access] * 1000}
-        self.update(mcpOAuth={f"notes|{digest[:16]}": login})
-        return access, refresh
+        return {"mcpOAuth": {f"notes|{digest[:16]}": login}}
 
-    def update(self, **fields):
+    def _save(self, **fields):
         draft = self.file.with_name("draft")
-        draft.write_text(json.dumps((json.loads(self.file.read_text()) if self.file.exists() else {}) | fields))
+        draft.write_text(json.dumps(fields))
         os.replace(draft, self.file)
 
     def refresh_tokens(self):

@@ -6,14 +6,18 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
 import pytest
 
 from actors.locks import is_locked
 from lorenz.sandbox import logins
+from lorenz.sandbox.kernel import landlock_abi
 from lorenz.sandbox.logins import Loan
-from tests.agents.logged_in import User
+from tests.agents import published
+from tests.agents.logged_in import FILES, User
+from tests.agents.published import gate
 from tests.support.login_service import LoginService
 from tests.support.rig import until
 
@@ -32,10 +36,6 @@ class Borrower:
         self.loan = Loan(
             user.family, folder, user.bridge, user.env, warn=self.warnings.append, learn=self.learned.append
         )
-
-    def has_live_token(self, service, but=None):
-        text = self.file.read_text()
-        return any(token in text for token in list(service.access) if token != but)
 
 
 @pytest.fixture
@@ -62,9 +62,94 @@ def borrow(user, tmp_path):
         yield borrow
 
 
+@pytest.fixture
+def serve(family, service, make_rig):
+    """`serve(steps)` gives a project whose daemon is yet to start, and its user."""
+    if landlock_abi() < 2:
+        pytest.skip("this kernel has no usable Landlock")
+
+    def serve(steps, **config):
+        rig = make_rig()
+        user = User(family, rig.home, service)
+        rig.env = user.env
+        service.scripts = {"Work until": steps}
+        agents = {family: {"bridge_command": published.command(family)}}
+        rig.configure({"agent": {"kind": family, "max_turns": 1}, "agents": agents, "sandbox": {"write": []}, **config})
+        return rig, user
+
+    return serve
+
+
+def lent_files(rig, name):
+    """The copies of the runs that are at work."""
+    folders = [*(rig.home / ".lorenz/sandboxes").glob("*-login")]
+    for base in {"/tmp", rig.env["TMPDIR"]}:
+        folders += [folder for pid in rig.processes() for folder in Path(base).glob(f"lorenz-run-{pid}-*/login")]
+    return [folder / name for folder in folders]
+
+
+def finish(rig, *cards):
+    until("the runs end", lambda: [run["outcome"] != "running" for run in rig.runs()] == [True] * len(cards), 60)
+    assert [run["outcome"] for run in rig.runs()] == ["success"] * len(cards), rig.runs()
+    assert all(map(rig.is_done, cards))
+
+
+def done(card):
+    return [{"tool": "local_update_status", "arguments": {"issueId": card, "status": "Done"}}, {"text": "Finished."}]
+
+
+@pytest.mark.parametrize("family", ["claude", "codex", "gemini"])
+def test_a_login_that_expires_in_mid_run_is_renewed_and_stays_the_users(family, service, serve):
+    look = {"shell": f"cat ~/{FILES[family]} || echo refused-$?"}
+    tools = [{"tool": "whoami"}] if family == "claude" else []
+    rig, user = serve([look, *tools, gate("a"), *tools, *done("BOARD-1")])
+    if family == "gemini":  # It keeps the time of expiry in memory. With so short a life, it renews for each call.
+        service.life_seconds = NEARLY_EXPIRED
+    first, _ = user.log_in(service.life_seconds, **(user.mcp_login(EXPIRED) if tools else {}))
+    rig.issue(1, title="Work until it is done")
+    rig.serve()
+    until("the agent's command waits", (rig.workspaces / "BOARD-1/a.waiting").exists, 60)
+    before = set(service.access)
+    assert family == "gemini" or set(service.callers) == {first}
+
+    service.access.clear()  # Hours pass.
+    if family != "gemini":
+        user.log_in(EXPIRED, **(user.mcp_login(EXPIRED) if tools else {}))
+        (copy,) = lent_files(rig, user.file.name)
+        until("it has new tokens", lambda: len(service.live_in(copy.read_text())) == 1 + len(tools))
+        assert not any(token in copy.read_text() for token in user.refresh_tokens())
+    (rig.workspaces / "BOARD-1/a.open").touch()
+
+    finish(rig, "BOARD-1")
+    assert service.callers[-1] not in before and "refused-1" in str(service.requests)
+    assert len(set(service.tool_callers)) == 2 * len(tools)
+    assert all(was_good for _, was_good in service.refreshes)
+    assert len(user.refresh_tokens()) == 1 + len(tools)
+    assert "agent_warning" not in rig.trace("BOARD-1")
+    assert not list(rig.workspaces.rglob(user.file.name))
+
+
+@pytest.mark.parametrize("family", ["codex"])
+def test_runs_in_a_shared_workspace_follow_a_new_login_when_the_last_to_start_has_ended(service, serve):
+    rig, user = serve([gate("a"), *done("BOARD-1")], workspace={"isolation": "none"})
+    service.scripts["Be quick"] = done("BOARD-2")
+    user.log_in()
+    rig.issue(1, title="Work until it is done")
+    rig.serve()
+    until("the agent's command waits", (rig.workspaces / "a.waiting").exists, 60)
+    rig.issue(2, title="Be quick")
+    until("the second run ends", lambda: [run for run in rig.runs() if run["outcome"] != "running"], 60)
+
+    service.access.clear()
+    access, _ = user.log_in()
+    (rig.workspaces / "a.open").touch()  # Codex may be refused before its copy has followed.
+    finish(rig, "BOARD-1", "BOARD-2")
+    assert service.callers[-1] == access and not service.refreshes
+
+
 @renewed_outside
 def test_runs_that_start_together_with_an_expired_login_renew_it_once(user, service, borrow, tmp_path):
-    expired, refresh = user.log_in(EXPIRED)
+    _, refresh = user.log_in(EXPIRED)
     starts = tmp_path / "starts"
     counted = tmp_path / "counted"
     counted.write_text(f'#!/bin/sh\npwd >> {starts}\nexec {logins.find_program(user.family, user.bridge, {})} "$@"\n')
@@ -78,7 +163,7 @@ def test_runs_that_start_together_with_an_expired_login_renew_it_once(user, serv
     assert service.refreshes[0] == (refresh, True) and all(was_good for _, was_good in service.refreshes)
     (unspent,) = user.refresh_tokens()
     for run in runs:
-        until("it has the new token", lambda run=run: run.has_live_token(service, but=expired))
+        until("it has the new token", lambda run=run: service.live_in(run.file.read_text()))
         assert unspent not in run.file.read_text() and not run.warnings
         assert set(service.access) <= set(run.learned)
 
@@ -138,13 +223,13 @@ def test_a_login_that_was_revoked_says_how_to_log_in_and_the_run_follows(user, s
 @renewed_outside
 def test_a_renewal_is_tried_again_after_an_outage(user, service, borrow, monkeypatch):
     monkeypatch.setattr(logins, "RETRY_SECONDS", 0)
-    expired, _ = user.log_in(EXPIRED)
+    user.log_in(EXPIRED)
     service.is_down = True
     run = borrow()
     assert user.refresh_tokens()
 
     service.is_down = False
-    until("it has a new token", lambda: run.has_live_token(service, but=expired))
+    until("it has a new token", lambda: service.live_in(run.file.read_text()))
     run.loan.close()
     assert len(run.warnings) == 1 and user.refresh_tokens()
 

@@ -4,11 +4,12 @@ import json
 import subprocess
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import pytest
 
+from lorenz.sandbox.homes import plan_home
 from lorenz.sandbox.logins import Loan
 from tests.support.login_service import jwt
 from tests.support.rig import until
@@ -146,3 +147,21 @@ def test_a_file_that_is_half_written_is_not_lent(lend):
     (run.home / ".codex/auth.json").write_text(json.dumps(auth(second)))
     until("the copy follows", lambda: second in str(run.copy("auth.json")))
     assert second in run.learned and not run.warnings
+
+
+def test_after_a_logout_a_later_run_finds_nothing_of_an_earlier_loan(tmp_path):
+    environ, lent, own = {"HOME": str(tmp_path)}, tmp_path / "lent", tmp_path / "own"
+    users = tmp_path / ".codex/auth.json"
+    for folder in (lent, own, users.parent):
+        folder.mkdir()
+
+    def start_run():
+        with closing(Loan("codex", lent, None, environ, warn=pytest.fail, learn=len)) as loan:
+            plan_home("codex", own, environ, loan.links).furnish()
+
+    users.write_text('{"OPENAI_API_KEY": "openai-key"}')
+    start_run()
+    assert "openai-key" in (own / ".codex/auth.json").read_text()
+    users.unlink()
+    start_run()
+    assert not any(lent.iterdir()) and not any((own / ".codex").iterdir())

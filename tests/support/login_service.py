@@ -171,6 +171,10 @@ class LoginService(ScriptedModel):
         self.access[access], self.unspent[refresh] = expires_at, access
         return access, refresh
 
+    def live_in(self, text: str) -> list[str]:
+        """The access tokens there that still work."""
+        return [token for token, expires_at in list(self.access.items()) if token in text and expires_at > time.time()]
+
     def __exit__(self, *exc_info: object) -> None:
         self.may_answer.set()
         super().__exit__(*exc_info)
