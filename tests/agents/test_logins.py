@@ -105,7 +105,9 @@ def test_a_login_that_expires_in_mid_run_is_renewed_and_stays_the_users(family, 
     rig, user = serve([look, *tools, gate("a"), *tools, *done("BOARD-1")])
     if family == "gemini":  # It keeps the time of expiry in memory. With so short a life, it renews for each call.
         service.life_seconds = NEARLY_EXPIRED
-    first, _ = user.log_in(service.life_seconds, **(user.mcp_login(EXPIRED) if tools else {}))
+    first, refresh = user.log_in(service.life_seconds, **(user.mcp_login(EXPIRED) if tools else {}))
+    lent = refresh if family == "gemini" else first
+    look["shell"] += f"; echo I have {lent}"
     rig.issue(1, title="Work until it is done")
     rig.serve()
     until("the agent's command waits", (rig.workspaces / "BOARD-1/a.waiting").exists, 60)
@@ -125,7 +127,8 @@ def test_a_login_that_expires_in_mid_run_is_renewed_and_stays_the_users(family, 
     assert len(set(service.tool_callers)) == 2 * len(tools)
     assert all(was_good for _, was_good in service.refreshes)
     assert len(user.refresh_tokens()) == 1 + len(tools)
-    assert "agent_warning" not in rig.trace("BOARD-1")
+    trace = rig.trace("BOARD-1")
+    assert "I have" in trace and lent not in trace and "agent_warning" not in trace
     assert not list(rig.workspaces.rglob(user.file.name))
 
 
