@@ -1,6 +1,7 @@
 """An agent's own folder in the sandbox: it keeps its conversations there, and finds links to the user's settings."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -17,6 +18,7 @@ class Layout(NamedTuple):
     variable: str  # Moves the agent's folder.
     usual: str  # The folder's name in HOME.
     linked: tuple[str, ...]
+    conversation: str = ""  # The pattern of a conversation's file, where one file is all that it takes.
     names_parent: bool = False  # The variable names the folder above.
 
 
@@ -25,8 +27,14 @@ LAYOUTS: dict[Family, Layout] = {
         "CLAUDE_CONFIG_DIR",
         ".claude",
         ("settings.json", "CLAUDE.md", "commands", "agents", "skills", "hooks", "plugins", "rules", "output-styles"),
+        "projects/*/{}.jsonl",
     ),
-    "codex": Layout("CODEX_HOME", ".codex", ("config.toml", "AGENTS.md", "rules", "prompts", "agents", ".env")),
+    "codex": Layout(
+        "CODEX_HOME",
+        ".codex",
+        ("config.toml", "AGENTS.md", "rules", "prompts", "agents", ".env"),
+        "sessions/*/*/*/rollout-*-{}.jsonl",
+    ),
     "gemini": Layout(
         "GEMINI_CLI_HOME",
         ".gemini",
@@ -35,6 +43,7 @@ LAYOUTS: dict[Family, Layout] = {
     ),
 }
 CLAUDE_STATE = ".claude.json"
+_CONVERSATION_ID = re.compile(r"[0-9a-f-]{36}")
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,7 @@ class AgentHome:
                     link.symlink_to(target)
         for name, content in self.copies.items():
             unfinished = self.folder / f"{name}.{os.getpid()}"
+            unfinished.parent.mkdir(parents=True, exist_ok=True)
             _clear(unfinished)
             unfinished.write_bytes(content)
             unfinished.replace(self.folder / name)
@@ -75,13 +85,19 @@ class AgentHome:
                 _clear(self.folder / name)
 
 
-def plan_home(family: Family, own: Path, environ: Mapping[str, str], lent: Mapping[str, Path]) -> AgentHome:
+def plan_home(
+    family: Family, own: Path, environ: Mapping[str, str], lent: Mapping[str, Path], conversation: str | None = None
+) -> AgentHome:
     """`own` is the workspace's private folder, and `lent` has the files of the user's login."""
     layout, home = LAYOUTS[family], Path(environ.get("HOME") or Path.home())
     folder, moved = own / layout.usual, environ.get(layout.variable)
     users = Path(moved, layout.usual if layout.names_parent else "") if moved else home / layout.usual
     links = {name: users / name for name in layout.linked if (users / name).exists()}
     copies = _claude_state(Path(moved or home, CLAUDE_STATE)) if family == "claude" else {}
+    if layout.conversation and _CONVERSATION_ID.fullmatch(conversation or ""):  # It may have begun with no sandbox.
+        pattern = layout.conversation.format(conversation)
+        if not any(folder.glob(pattern)):
+            copies |= {str(path.relative_to(users)): path.read_bytes() for path in users.glob(pattern)}
     return AgentHome(folder, {layout.variable: str(own if layout.names_parent else folder)}, links | {**lent}, copies)
 
 

@@ -60,6 +60,11 @@ class Sandbox:
         # A shared workspace holds its notes, so an agent could put a link in that folder's place.
         return self._host.expand(f"~/.lorenz/sandboxes/{hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16]}")
 
+    @property
+    def is_new(self) -> bool:
+        """It applies, and nothing has run in it in this workspace yet."""
+        return self.protection == "landlock" and not os.path.exists(self.own)
+
     def for_hook(self, script: str) -> Host:
         """Raises OSError."""
         if self.protection != "landlock":
@@ -75,9 +80,14 @@ class Sandbox:
 
     @contextmanager
     def for_agent(
-        self, command: str, family: Family | None, warn: Callable[[str], None], learn: Callable[[str], None]
+        self,
+        command: str,
+        family: Family | None,
+        warn: Callable[[str], None],
+        learn: Callable[[str], None],
+        conversation: str | None = None,
     ) -> Iterator[Host]:
-        """With the agent's install folder, its settings and its login. Raises OSError."""
+        """With the agent's install folder, its settings, its login and the conversation to reopen. Raises OSError."""
         if self.protection != "landlock":
             yield self._host
             return
@@ -96,12 +106,13 @@ class Sandbox:
         with ExitStack() as stack:
             loan = Loan(family, lent, self._out_of_reach(program), os.environ, warn=warn, learn=learn)
             stack.enter_context(closing(loan))
-            home = plan_home(family, Path(self.own), os.environ, loan.links)
+            home = plan_home(family, Path(self.own), os.environ, loan.links, conversation)
             readable += [str(lent), *self._readable.allowed(home.targets())]
             confinement = self._confinement.widened(readable, home.exports | loan.env)
             confinement.run(home.furnish)
-            if loan.links and not self._is_shared:  # Gemini saves a renewed login in its link's place.
-                stack.callback(confinement.run, partial(home.remove, loan.links))
+            # Gemini saves a renewed login in its link's place, and Codex the API key that it was given.
+            if family != "claude" and not self._is_shared:
+                stack.callback(confinement.run, partial(home.remove, [*loan.links, "auth.json"]))
             yield LocalHost(confinement)
 
     def advice(self, output: str) -> str:

@@ -32,7 +32,9 @@ class Seat(NamedTuple):
 
 
 @contextmanager
-def open_agent(record: AgentRecord, seat: Seat, terms: Terms) -> Iterator[Agent | PluginAgent]:
+def open_agent(
+    record: AgentRecord, seat: Seat, terms: Terms, conversation: str | None = None
+) -> Iterator[Agent | PluginAgent]:
     """Nothing runs until its `open`. Raises AgentError."""
     sandbox, cwd, mcp, withheld, transcript, approvals = seat
     with ExitStack() as stack:
@@ -41,7 +43,9 @@ def open_agent(record: AgentRecord, seat: Seat, terms: Terms) -> Iterator[Agent 
                 terms = replace(terms, codex_relay=sandbox.provide(CODEX_RELAY.name, CODEX_RELAY.read_bytes()))
             family = launch.expected_family(record)
             host = stack.enter_context(
-                sandbox.for_agent(record.bridge_command, family, transcript.warn, transcript.redactor.learn)
+                sandbox.for_agent(
+                    record.bridge_command, family, transcript.warn, transcript.redactor.learn, conversation
+                )
             )
         except UnreachableError as error:
             raise AgentError(str(error), fault="unreachable") from error

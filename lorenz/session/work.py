@@ -18,6 +18,7 @@ from lorenz.model.messages import Checked, Stop
 from lorenz.model.routing import agent_for
 from lorenz.model.runs import Ending
 from lorenz.model.time import now_ms
+from lorenz.sandbox.protection import describe_fallback
 from lorenz.session.acp.agent import Agent
 from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.acp.terms import Terms
@@ -89,6 +90,8 @@ class Work:
             workspace = Workspace(self._context, spec.issue, paths, spec.slot, spec.checkout)
             remarks = workspace.prepare(self._control.stop_now)
         self._transcript.workspace_prepared(workspace.path)
+        if workspace.sandbox.protection == "agent" and spec.worker.via == "agent":  # The daemon cannot know.
+            self._transcript.warn(describe_fallback())
         try:
             with self._stage("workspace.create_for_issue", tries_worker=False):
                 install_skills(self._host, workspace.path, workflow.skills)
@@ -111,7 +114,7 @@ class Work:
             allowance=self._control.allowance,
         )
         seat = Seat(workspace.sandbox, workspace.path, self._mcp, self._withheld, self._transcript, self._approvals)
-        return open_agent(self._record, seat, terms)
+        return open_agent(self._record, seat, terms, self._spec.conversation)
 
     def _converse(self, agent: Agent | PluginAgent, workspace: Workspace, task: str) -> None:
         control, turns = self._control, Turns()

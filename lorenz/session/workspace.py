@@ -21,6 +21,7 @@ from lorenz.model.jobs import WrapUpResult
 from lorenz.model.settings import HookName, Hooks, Protection, SandboxSettings
 from lorenz.model.traces import TraceFolder
 from lorenz.model.workspaces import CheckoutSpec, KeptWork
+from lorenz.sandbox.hard_links import replace_hard_links
 from lorenz.sandbox.sandbox import Sandbox
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
@@ -100,6 +101,9 @@ class Workspace:
             remarks = self.checkout.update(cancel) if self.checkout else []
         if self._new_checkout and not self.checkout:
             self._context.transcript.warn(f"{self.path} is older than workspace.repo, so no branch will keep its work.")
+        if self.sandbox.is_new and "after_create" in self._context.hooks.scripts:
+            with explained(f"copy the hard-linked files in {self.path}"):
+                replace_hard_links(self.path)
         mark_baseline(self._host, paths.root, self.path)
         return remarks
 

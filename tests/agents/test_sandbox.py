@@ -224,3 +224,20 @@ def test_doctor_tries_the_bridge_and_the_check_inside_and_changes_nothing(start)
     rig.workflow.write_text(rig.workflow.read_text().replace('"sandbox": null', '"sandbox": {"read": ["~/.npmrc"]}'))
     assert doctor()["live_verify"]["status"] == "ok"
     assert sorted((rig.repo / ".git").rglob("*")) == before and not rig.workspaces.exists()
+
+
+@pytest.mark.parametrize("family", ["claude", "codex"])
+def test_a_conversation_that_began_with_no_sandbox_goes_on_inside_one(start, family):
+    rig = start(family, {"sandbox": {"enabled": False}})
+    rig.scripts |= {"it has come back to you": [REVIEW], TITLE: [{"shell": "echo said-before"}, REVIEW]}
+    if family == "codex":  # So that this test needs no sandbox of Codex's own.
+        rig.env["INITIAL_AGENT_MODE"] = "agent-full-access"
+    rig.serve()
+    reaches(rig, CARD, "review")
+    assert rig.run("stop").returncode == 0
+    rig.workflow.write_text(rig.workflow.read_text().replace('"enabled": false', '"enabled": true'))
+    rig.set_status(CARD, "Todo")
+    rig.serve()
+    until("a second run ends", lambda: [run["outcome"] for run in rig.runs()] == ["success"] * 2, 90)
+    assert "resumed" in traced(rig, "session_started")[-1]["message"]
+    assert "said-before" in json.dumps(model_calls(rig)[-1])

@@ -222,3 +222,12 @@ def test_no_scope_lets_an_agent_lift_a_persons_cancel(make_rig):
     other = rig.issue(2, 'tool local_update_status {"issueId": "BOARD-1", "status": "In Progress"}', "done Review")
     reaches(rig, other, "review")
     assert "only a person" in str(rig.events("tool", other)[0]["reply"]) and "status: Todo" in rig.card(name)
+
+
+def test_a_file_that_after_create_hard_links_is_not_changed_through_that_link(make_rig):
+    rig = project(make_rig, {"hooks": {"after_create": "ln ~/cached package"}}, repo=False)
+    (rig.home / "cached").write_text("clean\n")
+    name = rig.issue(1, "sh echo changed >> package; cat package", "done Review")
+    rig.serve()
+    reaches(rig, name, "review")
+    assert printed(rig, name) == ["clean\nchanged"] and (rig.home / "cached").read_text() == "clean\n"
