@@ -50,14 +50,14 @@ class Readable:
 
     def for_program(self, command: str) -> list[str]:
         """The install folder of the program that a shell line starts first."""
-        return self.allowed(self._installed_with(program)) if (program := self.program_of(command)) else []
+        return self.allowed(self._around(program)) if (program := self.program_of(command)) else []
 
     def for_bridge(self, command: str) -> list[str]:
         """That, the install folders of the scripts that the line names, and the other files that it names."""
         paths = (self._expanded(word) for word in command_words(command))
         files = [path for path in paths if path.startswith("/") and os.path.isfile(path)]
         scripts = (file for file in files if file.endswith(SCRIPTS) or os.access(file, os.X_OK))
-        folders = (folder for script in scripts for folder in self._installed_with(script))
+        folders = (folder for script in scripts for folder in self._around(script))
         return [*self.for_program(command), *self.allowed([*files, *folders])]
 
     def program_of(self, command: str) -> str | None:
@@ -82,26 +82,29 @@ class Readable:
         return any(is_within(each, path) for each in self._private)
 
     def _on_path(self) -> Iterator[str]:
-        for folder in dict.fromkeys(self._environ.get("PATH", "").split(":")):
-            if folder.startswith("/") and not _is_system(realpath(folder)):
+        entries = self._environ.get("PATH", "").split(":")
+        for folder in dict.fromkeys(realpath(entry) for entry in entries if entry.startswith("/")):
+            if not _is_system(folder):
                 yield self._install_folder(folder)
-                for link in (entry.path for entry in _entries(folder) if entry.is_symlink()):
-                    yield from self._installed_with(link)
+                targets = (realpath(entry.path) for entry in _entries(folder) if entry.is_symlink())
+                yield from (self._installed_with(target) for target in targets if not _is_system(target))
 
-    def _installed_with(self, file: str) -> Iterator[str]:
+    def _around(self, file: str) -> list[str]:
         """A link, such as a venv's `python`, needs what is around it as well as what is around its target."""
-        for each in {file, realpath(file)}:
-            folder = self._install_folder(dirname(each))
-            yield each if self._holds_private(realpath(folder)) else folder
+        return [self._installed_with(each) for each in {join(realpath(dirname(file)), basename(file)), realpath(file)}]
+
+    def _installed_with(self, file: str) -> str:
+        folder = self._install_folder(dirname(file))
+        return file if self._holds_private(folder) else folder
 
     def _install_folder(self, folder: str) -> str:
         packages, found, _ = f"{folder}/".partition("/node_modules/")
         if found:
             return f"{packages}/node_modules"
-        prefix = dirname(folder.rstrip("/"))
+        prefix = dirname(folder)
         # Not ~/.docker for its `bin`, nor another project for its own.
-        is_prefix = basename(folder.rstrip("/")) in ("bin", "sbin") and isdir(join(prefix, "lib"))
-        is_safe = is_prefix and not os.path.exists(join(prefix, ".git")) and not self._holds_private(realpath(prefix))
+        is_prefix = basename(folder) in ("bin", "sbin") and isdir(join(prefix, "lib"))
+        is_safe = is_prefix and not os.path.exists(join(prefix, ".git")) and not self._holds_private(prefix)
         return prefix if is_safe else folder
 
     def _git_settings(self) -> Sequence[str]:
@@ -125,7 +128,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def _is_system(path: str) -> bool:
-    return any(is_within(path, folder) for folder in SYSTEM)
+    return "/".join(path.split("/")[:2]) in SYSTEM
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

@@ -45,7 +45,7 @@ def test_after_init_a_card_s_work_outlives_its_workspace(quick_rig):
     rig.workflow = project / "WORKFLOW.md"
     assert rig.run("init", "--agent", "codex", str(project)).returncode == 0
     probe = f"agents: {{codex: {{bridge_command: {sys.executable} {PROBE} {rig.journal}}}}}\n"
-    probe += f"sandbox: {{write: [{rig.journal}], read: [{sys.base_prefix}]}}\n"
+    probe += f"sandbox: {{write: [{rig.root}], read: [{sys.base_prefix}]}}\n"
     rig.workflow.write_text(rig.workflow.read_text().replace("\nagent:\n", f"\n{probe}agent:\n"))
     script = "@probe id BOARD-1\n@probe wait go\n@probe done Review"
     assert rig.run("add", "Answer", "--body", script, "--workflow", str(rig.workflow)).stdout == "BOARD-1\n"

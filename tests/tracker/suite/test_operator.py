@@ -102,7 +102,7 @@ def test_an_existing_linear_workflow_runs_an_issue_to_done(backend, make_rig, ex
     rig.save(rig.workflow, (EXAMPLES / f"WORKFLOW.{example}.md").read_text())
     indent = re.search(r"( +)api_key:", rig.workflow.read_text())[1]
     edit(rig, ("api_key:", f"endpoint: {server.url}/graphql\n{indent}api_key:"))
-    edit(rig, ("\ntracker:", f"\nsandbox: {{write: [{rig.journal}]}}\ntracker:"))  # For the probe alone.
+    edit(rig, ("\ntracker:", f"\nsandbox: {{write: [{rig.root}]}}\ntracker:"))  # For the probe alone.
     project = server.add_project("1a2b3c4d5e6f") if example == "linear-legacy" else server.projects[0]
     script = '@probe id ENG-1\n@probe tool linear_update_status {"issueId": "ENG-1", "status": "Done"}'
     issue = backend.seed("Pay", "Todo", script, project=project, assignee=server.me, labels=[{"name": "Team:Backend"}])
