@@ -80,10 +80,15 @@ class SocketText(WebSocketHandler):
         self.write_message('"'.ljust(int(size) - 1) + '"')
 
 
+@pytest.fixture(autouse=True)
+def open_routes(monkeypatch):
+    monkeypatch.setattr("lorenz.web.routes.access_to", lambda _: "public")
+
+
 def serve(ask):
     async def run():
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            listen(listener, [("/length", Length), ("/socket", SocketLength), ("/text", SocketText)])
+            listen(listener, [("/length", Length), ("/socket", SocketLength), ("/text", SocketText)], lambda: "")
             return await ask(f"127.0.0.1:{listener.getsockname()[1]}")
 
     return asyncio.run(run())
