@@ -55,6 +55,9 @@ class Claims:
     def claim(self, branch: str, owner: Owner, slot: int) -> None:
         write_durably(self._path(branch), _claim(branch, owner, slot))
 
+    def release(self, branch: str) -> None:
+        self._path(branch).unlink(missing_ok=True)
+
     def allot(self, usual: str, owner: Owner, slot: int, refs: Collection[str]) -> str:
         """The first name that is free. Hold the lock."""
 

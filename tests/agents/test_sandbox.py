@@ -211,7 +211,11 @@ def test_with_no_landlock_a_step_outside_the_workspace_waits_for_a_person(start,
 def test_doctor_tries_the_bridge_and_the_check_inside_and_changes_nothing(start):
     rig = start("codex", {"hooks": {"before_run": "touch ready", "verify": "cat ready README ~/.npmrc"}})
     (rig.home / ".npmrc").touch()
-    before = sorted((rig.repo / ".git").rglob("*"))
+
+    def files():
+        return {path for path in rig.repo.rglob("*") if path.is_file() and path.name != "lock"}
+
+    before = files()
 
     def doctor():
         return {
@@ -223,7 +227,7 @@ def test_doctor_tries_the_bridge_and_the_check_inside_and_changes_nothing(start)
     assert "sandbox.read" in checks["live_verify"]["message"]
     rig.workflow.write_text(rig.workflow.read_text().replace('"sandbox": null', '"sandbox": {"read": ["~/.npmrc"]}'))
     assert doctor()["live_verify"]["status"] == "ok"
-    assert sorted((rig.repo / ".git").rglob("*")) == before and not rig.workspaces.exists()
+    assert files() == before and not rig.workspaces.exists()
 
 
 @pytest.mark.parametrize("family", ["claude", "codex"])

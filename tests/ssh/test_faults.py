@@ -36,7 +36,9 @@ def perform(make_rig, sshd, monkeypatch):
         transcript = Transcript(None, issue, "run-1", 0, Redactor(()), lambda _: None)
         approvals, url = ApprovalQueue(spec.workflow.approvals, transcript), f"http://127.0.0.1:{free_port()}/mcp"
         host, traces = open_host(worker, spec.workflow.worker), TraceFolder(rig.home / "traces")
-        context = JobContext(host, spec.workflow.hooks, transcript, Redactor(()), traces, DirectLink)
+        context = JobContext(
+            host, spec.workflow.hooks, spec.workflow.sandbox, "machine", transcript, Redactor(()), traces, DirectLink
+        )
         return Work(spec, context, control, approvals, url, "a-token").perform()
 
     return perform

@@ -10,11 +10,15 @@ from pathlib import Path
 
 from lorenz.cli.doctor.check import Check
 from lorenz.git.home import DirectLink
+from lorenz.git.names import Claims
+from lorenz.git.notes import read_note
+from lorenz.git.source import Source
 from lorenz.hosts.hooks import HookError
 from lorenz.hosts.local import LocalHost
 from lorenz.hosts.ownership import WorkspacePaths
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.issue import Issue
+from lorenz.model.repos import is_url
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.settings import Workflow
 from lorenz.model.traces import usual_trace_folder
@@ -58,6 +62,8 @@ def scratch_workspace(workflow: Workflow, issue: Issue, transcript: Transcript) 
         with closing(Workspace(context, issue, WorkspacePaths(root, path, path), 0, checkout or None)) as workspace:
             os.makedirs(root)
             yield workspace
+        if checkout and not is_url(checkout.source) and (note := read_note(LocalHost(), root, path)):
+            Claims(Source(checkout.source).common_folder).release(note.branch)  # No branch was made under that name.
 
 
 def prepare(workspace: Workspace) -> Check:
