@@ -22,11 +22,13 @@ from lorenz.git.setup_files import Before
 from lorenz.git.shell import Shell, open_shell
 from lorenz.git.snapshots import Snapshot
 from lorenz.git.transfer import open_transfer
-from lorenz.git.visit import Depth, Visit
+from lorenz.git.visit import GIT_FOLDER, Depth, Visit
 from lorenz.hosts.changes import is_checkout
 from lorenz.hosts.host import Host
 from lorenz.hosts.workspace import WorkspaceError, explained, folders_in, is_prepared, note_path
 from lorenz.model.workspaces import CheckoutSpec, KeptWork
+
+Confine = Callable[[str], Host]  # The host on which git runs, given a folder that it must be able to write.
 
 
 class Collected(NamedTuple):
@@ -36,9 +38,18 @@ class Collected(NamedTuple):
 
 class Checkout:
     def __init__(
-        self, host: Host, root: str, path: str, spec: CheckoutSpec, home: HomeLink, redact: Callable[[str], str]
+        self,
+        host: Host,
+        root: str,
+        path: str,
+        spec: CheckoutSpec,
+        home: HomeLink,
+        redact: Callable[[str], str],
+        confine: Confine | None = None,
     ) -> None:
         """`root` and `path` are expanded."""
+        self.differs_from_base = False  # Since `create`: it has an earlier run's work, or a blocker's.
+        self._confine = confine or (lambda _folder: host)
         self._host, self._root, self._path, self._spec = host, root, path, spec
         self._home, self._redact = home, redact
         self._is_at_home = isinstance(home, DirectLink) and not host.name
@@ -61,6 +72,7 @@ class Checkout:
             description = visit.describe(wants_copies=True)
             visit.initialize(description)
             target = visit.advance(description, None)
+            self.differs_from_base = target.work.tip != description.base
             visit.move_to(target, None)
             note.revision = target.revision
             visit.copy_files(description)
@@ -175,10 +187,12 @@ class Checkout:
         with self._lock, _explained(action, host, self._redact):
             note = new or self._note()
             save_note = partial(write_note, host, self._root, self._path, note)
+            scratch = join(beside(GIT_FOLDER), "scratch")
+            outside = partial(open_shell, host, "/", beside("git-outside"), cancel)
             if is_idle:
-                host.remove(beside("git-scratch"))
+                host.remove(scratch)
             with (
-                open_shell(host, self._path, beside("git-scratch"), cancel) as shell,
+                open_shell(self._confine(beside(GIT_FOLDER)), self._path, scratch, cancel, outside) as shell,
                 open_transfer(self._home, cancel) as transfer,
             ):
                 visit = Visit(shell, transfer, note, save_note, beside, self._is_at_home)
@@ -191,12 +205,19 @@ class Checkout:
 
 
 def save_all(
-    host: Host, root: str, folder: str, spec: CheckoutSpec, home: HomeLink, redact: Callable[[str], str]
+    host: Host,
+    root: str,
+    folder: str,
+    spec: CheckoutSpec,
+    home: HomeLink,
+    redact: Callable[[str], str],
+    confine: Confine | None = None,
 ) -> list[KeptWork]:
     """Before an issue's folder is removed: what is worth keeping, of every slot, goes under `refs/lorenz/saved/`."""
     with _explained(f"save the work in {folder}", host, redact):
         paths = [folder, *_slot_checkouts(host, root, folder)] if host.kind(folder) == "folder" else []
-        checkouts = [Checkout(host, root, path, spec, home, redact) for path in paths if is_prepared(host, root, path)]
+        prepared = (path for path in paths if is_prepared(host, root, path))
+        checkouts = [Checkout(host, root, path, spec, home, redact, confine) for path in prepared]
     for checkout in checkouts:
         if checkout.exists():
             checkout.save()

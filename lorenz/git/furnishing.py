@@ -14,6 +14,7 @@ from lorenz.git.messages import Description, Part
 from lorenz.git.notes import CheckoutNote
 from lorenz.git.parts import chunks, placed
 from lorenz.git.shell import Shell, Stream
+from lorenz.git.signing import signed_commit
 from lorenz.git.working_copy import START, WorkingCopy
 
 STAND_IN = ".git/lorenz-origin"  # The `origin` of a source that has no remote, so that `git fetch` and `git pull` work.
@@ -109,7 +110,7 @@ def set_base(copy: WorkingCopy, description: Description, foundation: str) -> No
 def _can_sign(copy: WorkingCopy) -> bool:
     """The user's key may be on the daemon's machine alone."""
     try:
-        copy.git("commit-tree", "-S", "-m", "probe", copy.git("mktree").decode().strip())
+        signed_commit(copy, copy.git("mktree").decode().strip(), (), b"probe")
     except GitError:
         return False
     return True

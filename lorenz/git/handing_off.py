@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 
 from lorenz.git.merging import Conflict
+from lorenz.git.signing import signed_commit
 from lorenz.git.snapshots import Snapshot, has_work_at_head, inner_repositories
 from lorenz.git.working_copy import START, WorkingCopy
 
@@ -41,14 +42,14 @@ def commit(copy: WorkingCopy, snapshot: Snapshot, message: str) -> str:
     """On HEAD, as the user and signed as the user signs. It concludes a merge whose conflicts are resolved."""
     assert copy.head
     merged = copy.run(f"contents {copy.private('MERGE_HEAD')}").decode().split()
-    parents = (word for parent in dict.fromkeys([copy.head, *merged]) for word in ("-p", parent))
+    parents = list(dict.fromkeys([copy.head, *merged]))
     signs = copy.git("config", "--type=bool", "--default=false", "commit.gpgsign").strip() == b"true"
     text = f"{message.replace(chr(0), '').strip()}\n".encode(errors="replace")
-    made = (
-        copy.git("commit-tree", "-S" if signs else "--no-gpg-sign", *parents, snapshot.tree, stdin=text)
-        .decode()
-        .strip()
-    )
+    if signs:
+        made = signed_commit(copy, snapshot.tree, parents, text)
+    else:
+        links = (word for parent in parents for word in ("-p", parent))
+        made = copy.git("commit-tree", "--no-gpg-sign", *links, snapshot.tree, stdin=text).decode().strip()
     # The index first: if nothing follows, the work is merely staged.
     copy.install_index(snapshot.status.flagged)
     copy.write_refs(["update-ref", "-m", "commit: hand-off", "HEAD", made, "" if copy.is_unborn else copy.head])

@@ -64,7 +64,7 @@ class HomeRepository:
             busy.unlink()
 
     def exists(self) -> bool:
-        return self.path.is_dir()
+        return (self.path / "HEAD").is_file()
 
     def create_for(self, object_id: str) -> None:
         """In the object format that this id has."""
@@ -83,7 +83,12 @@ class HomeRepository:
         Git(None)("init", "-q", "--bare", "--template=", f"--object-format={wanted}", str(unfinished))
         Git(unfinished)("config", "gc.pruneExpire", "never")
         Git(unfinished)("config", "lfs.storage", LARGE_FILES)
-        unfinished.rename(self.path)
+        # A sandbox may have made the folder of objects, and allows that very one. HEAD comes last.
+        for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
+            (self.path / name).mkdir(parents=True, exist_ok=True)
+        for name in ("config", "HEAD"):
+            (unfinished / name).replace(self.path / name)
+        shutil.rmtree(unfinished)
 
     def object_format(self) -> str:
         return self.git("rev-parse", "--show-object-format")

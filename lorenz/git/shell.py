@@ -5,8 +5,8 @@ import secrets
 import shlex
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -15,6 +15,7 @@ from lorenz.git.command import ENVIRONMENT, REPOSITORY_VARIABLES, TIMEOUT_SECOND
 from lorenz.git.errors import GitError
 from lorenz.git.parts import CHUNK_BYTES
 from lorenz.hosts.host import Host, Process
+from lorenz.hosts.script import ABSOLUTE_PATH
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.worker_agents import TOKEN_VARIABLE
 
@@ -34,12 +35,20 @@ class Stream(NamedTuple):
 class Shell:
     """Its commands start in the workspace, and have a folder of their own in `$scratch`."""
 
-    def __init__(self, host: Host, process: Process, end: bytes, cancel: threading.Event | None) -> None:
+    def __init__(
+        self, host: Host, process: Process, end: bytes, cancel: threading.Event | None, outside: "Opener | None" = None
+    ) -> None:
+        self._outside = outside
         self._host, self._process, self._end, self._cancel = host, process, end, cancel
         self._deadline: float | None = time.monotonic() + TIMEOUT_SECONDS
         self._closed = threading.Event()
         self._why_ended: str | None = None
         threading.Thread(target=self._watch, daemon=True).start()
+
+    def open_outside(self) -> AbstractContextManager["Shell"]:
+        """One that has all of the user's rights, and so must touch nothing that an agent has written."""
+        assert self._outside
+        return self._outside()
 
     def await_start(self) -> None:
         self._read_answer(BytesIO())  # What a login profile prints comes before it.
@@ -107,15 +116,20 @@ class Shell:
                 return
 
 
+Opener = Callable[[], AbstractContextManager[Shell]]
+
+
 @contextmanager
-def open_shell(host: Host, workspace: str, scratch: str, cancel: threading.Event | None = None) -> Iterator[Shell]:
+def open_shell(
+    host: Host, workspace: str, scratch: str, cancel: threading.Event | None = None, outside: Opener | None = None
+) -> Iterator[Shell]:
     end = f"lorenz-{secrets.token_hex(12)}-"
-    prelude = f"exec 2>/dev/null; set +euC; unset CDPATH {' '.join(REPOSITORY_VARIABLES)}"
+    prelude = f"exec 2>/dev/null; set +euC; unset CDPATH {' '.join(REPOSITORY_VARIABLES)}; {ABSOLUTE_PATH}"
     exports = shlex.join(f"{name}={value}" for name, value in ENVIRONMENT.items())
     script = (
         f"{prelude}\nexport {exports}\n{_FUNCTIONS}\ncd {shlex.quote(workspace)} && serve {shlex.quote(scratch)} {end}"
     )
     process = host.spawn(script, workspace, withhold=[TOKEN_VARIABLE])
-    with closing(Shell(host, process, end.encode(), cancel)) as shell:
+    with closing(Shell(host, process, end.encode(), cancel, outside)) as shell:
         shell.await_start()
         yield shell

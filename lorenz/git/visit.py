@@ -24,6 +24,7 @@ from lorenz.hosts.workspace import WorkspaceError
 Result = TypeVar("Result")
 Depth = Literal["work", "leftovers", "everything"]
 
+GIT_FOLDER = "git"  # Among the notes. It is the only one of them that git may write.
 _OPERATION_FILES = "rebase-merge rebase-apply sequencer MERGE_* CHERRY_PICK_HEAD REVERT_HEAD BISECT_*"
 
 
@@ -200,7 +201,7 @@ class Visit:
 
     def _rebuild(self) -> None:
         """A new `.git` around the files as they are."""
-        note, damaged = self.note, self._path_beside("damaged-git")
+        note, damaged = self.note, f"{self._path_beside(GIT_FOLDER)}/damaged"
         description, aside = self.describe(former=self._former()), shlex.quote(damaged)
         if not note.is_rebuilding:
             self.shell.run(f"[ ! -e {aside} ] || mv {aside} {aside}-{secrets.token_hex(4)}")

@@ -101,14 +101,16 @@ class WorkingCopy:
         except GitError:
             return None
 
+    def options(self) -> list[str]:
+        settings = [*(f"{key}={value}" for key, value in self.settings.items() if "=" not in key), *_SETTINGS]
+        return [word for setting in settings for word in ("-c", setting)]
+
     def git_line(self, *arguments: str, index: str = "index", env: Mapping[str, str] = {}) -> str:
         """Git with the user's settings and none of the repository's. The index is a scratch one."""
-        settings = [*(f"{key}={value}" for key, value in self.settings.items() if "=" not in key), *_SETTINGS]
-        options = (word for setting in settings for word in ("-c", setting))
         variables = "".join(f"{name}={shlex.quote(value)} " for name, value in env.items())
         return (
             f'{variables}GIT_DIR={self.scratch} GIT_WORK_TREE="$PWD" GIT_OBJECT_DIRECTORY={self.objects} '
-            f"GIT_INDEX_FILE={self.scratch}/{index} git {shlex.join((*options, *arguments))}"
+            f"GIT_INDEX_FILE={self.scratch}/{index} git {shlex.join((*self.options(), *arguments))}"
         )
 
     def git(self, *arguments: str, stdin: bytes | Stream = b"", index: str = "index") -> bytes:

@@ -15,6 +15,7 @@ import msgspec
 
 from lorenz.hosts.host import Host
 from lorenz.hosts.local import LocalHost
+from lorenz.hosts.script import ABSOLUTE_PATH
 from lorenz.hosts.workspace import NOTES, note_path
 
 CHECKOUT_NOTE = "checkout"
@@ -33,6 +34,8 @@ def mark_baseline(host: Host, root: str, workspace: str) -> None:
         root, workspace = host.real_path(root), host.real_path(workspace)
         path = _baseline_path(root, workspace)
         if workspace != root and host.kind(path) == "file":
+            return
+        if host.real_path(dirname(path)) != dirname(path):  # An agent can put a link among a shared workspace's notes.
             return
         heads = {}
         if repositories := _repositories(host, workspace):
@@ -97,7 +100,9 @@ def _repositories(host: Host, workspace: str) -> list[str]:
 
 
 def _run(host: Host, workspace: str, calls: str) -> str:
-    process = host.spawn(f"{_FUNCTIONS}\nexec 2>/dev/null\nbegin\nprintf %s '{_START.decode()}'\n{calls}", workspace)
+    # The login profile runs elsewhere, since it may run what it finds in the current folder.
+    start = f"exec 2>/dev/null; {ABSOLUTE_PATH}; cd {shlex.quote(workspace)} || exit; begin"
+    process = host.spawn(f"{_FUNCTIONS}\n{start}\nprintf %s '{_START.decode()}'\n{calls}", "/")
     output = bytearray()
 
     def read() -> None:

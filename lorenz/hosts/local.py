@@ -20,6 +20,7 @@ from lorenz.hosts.host import UNFINISHED, DiskSpace, Kind, expand_with
 
 Result = TypeVar("Result")
 
+FOR_PROFILES = ("TMPDIR", "PYENV_REHASH_TIMEOUT")  # The exports that a login profile needs too.
 MAX_ARGUMENT_BYTES = 32 << 10  # Linux refuses an argument of 128 KiB, and macOS counts the environment too.
 # Every user can read bash's argv. Plain words will be in the program's own, but an assignment may be a secret.
 _PLAIN_WORDS = re.compile(rb"""(?!\s*\w+=)(?:[^;|&<>\n'"]|'[^']*+'|"[^"]*+")*+""")
@@ -103,7 +104,7 @@ class LocalHost:
             environment["_LORENZ_EXPORTS"] = f"export {shlex.join(exports)}"
             # It reads a line first. Until the thread that starts it is gone, it could use that as a way into us.
             prelude += '; eval "$_LORENZ_EXPORTS"; read -r _LORENZ_EXPORTS; unset _LORENZ_EXPORTS'
-            environment["TMPDIR"] = self._confiner.exports["TMPDIR"]  # The profile may need it.
+            environment |= {name: value for name, value in self._confiner.exports.items() if name in FOR_PROFILES}
         script = command.replace("\0", "").encode(errors="replace")
         with ExitStack() as stack:
             descriptors = []

@@ -13,6 +13,11 @@ from lorenz.model.worker_agents import TOKEN_VARIABLE
 KEPT_CHARACTERS = 16_384  # Of each end.
 KILL_GRACE_SECONDS = 5
 LAST_OUTPUT_SECONDS = 0.5  # How long to wait for the end of the output, which a background process may hold open.
+# For Lorenz's own scripts. In a workspace, an entry such as ./node_modules/.bin has programs that an agent wrote.
+ABSOLUTE_PATH = (
+    '_rest=$PATH: PATH=; while [ -n "$_rest" ]; do case $_rest in /*) PATH=$PATH:${_rest%%:*} ;; esac; '
+    "_rest=${_rest#*:}; done; PATH=${PATH#:}"
+)
 
 
 class Result(NamedTuple):

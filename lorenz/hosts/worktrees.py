@@ -10,7 +10,7 @@ from posixpath import join
 
 from lorenz.hosts.host import UnreachableError
 from lorenz.hosts.issue_folder import IssueFolder
-from lorenz.hosts.script import run_script
+from lorenz.hosts.script import ABSOLUTE_PATH, run_script
 
 TIMEOUT_MS = 600_000
 
@@ -33,7 +33,7 @@ def _copies(folder: IssueFolder) -> str:
 
 def _run(function: str, folder: IssueFolder) -> None:
     call = shlex.join([function, folder.path, _copies(folder)])
-    result = run_script(folder.host, f"{_FUNCTIONS}\n{call}", "/", TIMEOUT_MS)
+    result = run_script(folder.host, f"{ABSOLUTE_PATH}\n{_FUNCTIONS}\n{call}", "/", TIMEOUT_MS)
     if result.status == 0:
         return
     if outage := folder.host.outage:

@@ -12,12 +12,15 @@ from typing import NamedTuple
 import orjson
 
 from lorenz.model.bridges import Family
+from lorenz.sandbox import references
+from lorenz.sandbox.readable import Readable, is_within
+from lorenz.workflow.user_files import read_settings
 
 
 class Layout(NamedTuple):
     variable: str  # Moves the agent's folder.
     usual: str  # The folder's name in HOME.
-    linked: tuple[str, ...]
+    linked: tuple[str, ...]  # Its settings come first.
     conversation: str = ""  # The pattern of a conversation's file, where one file is all that it takes.
     names_parent: bool = False  # The variable names the folder above.
 
@@ -52,12 +55,7 @@ class AgentHome:
     exports: dict[str, str]
     links: dict[str, Path]  # By name in `folder`.
     copies: dict[str, bytes]
-
-    def targets(self) -> list[str]:
-        """What the links lead to. A skill or a plug-in is often itself a link to where it was written."""
-        folders = (path for path in self.links.values() if path.is_dir())
-        inner = (child for folder in folders for child in folder.iterdir() if child.is_symlink())
-        return [str(path) for path in (*self.links.values(), *inner)]
+    readable: list[str]  # What the links lead to, and what the settings name.
 
     def furnish(self) -> None:
         """Call it only from inside the sandbox, since the agent may have planted links here."""
@@ -86,29 +84,40 @@ class AgentHome:
 
 
 def plan_home(
-    family: Family, own: Path, environ: Mapping[str, str], lent: Mapping[str, Path], conversation: str | None = None
+    family: Family,
+    own: Path,
+    environ: Mapping[str, str],
+    readable: Readable,
+    lent: Mapping[str, Path],
+    conversation: str | None,
 ) -> AgentHome:
     """`own` is the workspace's private folder, and `lent` has the files of the user's login."""
     layout, home = LAYOUTS[family], Path(environ.get("HOME") or Path.home())
     folder, moved = own / layout.usual, environ.get(layout.variable)
     users = Path(moved, layout.usual if layout.names_parent else "") if moved else home / layout.usual
-    links = {name: users / name for name in layout.linked if (users / name).exists()}
-    copies = _claude_state(Path(moved or home, CLAUDE_STATE)) if family == "claude" else {}
+    instructions = readable.followed(map(str, users.glob("*.md")), references.imported_by)
+    imported = (Path(path).relative_to(users).parts[0] for path in instructions if is_within(path, str(users)))
+    links = {name: users / name for name in (*layout.linked, *imported) if name != ".." and (users / name).exists()}
+    settings, copies = [read_settings(users / layout.linked[0])], {}
+    if family == "claude" and (state := read_settings(Path(moved or home, CLAUDE_STATE))):
+        # It has the account and the user's MCP servers. What it says of other projects stays out.
+        settings.append({key: value for key, value in state.items() if key not in ("projects", "githubRepoPaths")})
+        copies[CLAUDE_STATE] = orjson.dumps(settings[-1])
     if layout.conversation and _CONVERSATION_ID.fullmatch(conversation or ""):  # It may have begun with no sandbox.
         pattern = layout.conversation.format(conversation)
         if not any(folder.glob(pattern)):
             copies |= {str(path.relative_to(users)): path.read_bytes() for path in users.glob(pattern)}
-    return AgentHome(folder, {layout.variable: str(own if layout.names_parent else folder)}, links | {**lent}, copies)
+    commands = (path for command in references.commands_in(settings) for path in readable.for_command(command))
+    allowed = [*readable.allowed([*_targets(links, layout), *instructions]), *commands]
+    exports = {layout.variable: str(own if layout.names_parent else folder)}
+    return AgentHome(folder, exports, links | {**lent}, copies, allowed)
 
 
-def _claude_state(path: Path) -> dict[str, bytes]:
-    """It has the account and the user's MCP servers. What it says of other projects stays out."""
-    try:
-        state = orjson.loads(path.read_bytes())
-    except (OSError, orjson.JSONDecodeError):  # Claude then starts as it would for a new user.
-        return {}
-    kept = {key: value for key, value in state.items() if key not in ("projects", "githubRepoPaths")}
-    return {CLAUDE_STATE: orjson.dumps(kept)}
+def _targets(links: Mapping[str, Path], layout: Layout) -> list[str]:
+    """A skill or a plug-in is often itself a link to where it was written."""
+    paths = [path for name, path in links.items() if name in layout.linked]
+    inner = (child for path in paths if path.is_dir() for child in path.iterdir() if child.is_symlink())
+    return [str(path) for path in (*paths, *inner)]
 
 
 def _clear(path: Path) -> None:

@@ -1,35 +1,44 @@
-"""What a run may read and run without being told to: the system, the user's tools, and a few settings."""
+"""What a run may read and run without being told to: the system, the user's tools, and their settings."""
 
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from os.path import basename, dirname, isdir, join, realpath
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from os.path import basename, dirname, isdir, isfile, join, realpath
+from pathlib import PurePosixPath
 
 from lorenz.model.bridges import command_words, executable_of
+from lorenz.sandbox import references
+from lorenz.workflow import credentials
+from lorenz.workflow.user_files import PROFILES, read_text
 
 # fmt: off
 SYSTEM = (
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix", "/snap", "/proc", "/sys",
 )
 IN_HOME = (
-    ".profile", ".bash_profile", ".bash_login", ".bashrc", ".bash_aliases", ".bash_logout", ".inputrc",
-    ".zshenv", ".zprofile", ".zshrc", ".zlogin",
+    *PROFILES, ".bash_logout", ".inputrc", ".oh-my-zsh",
     ".nvm", ".pyenv", ".rbenv", ".rustup", ".asdf", ".volta", ".sdkman", ".tool-versions",
     ".cargo/bin", ".cargo/env", ".cargo/config", ".cargo/config.toml", ".local/bin", ".local/lib",
     ".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx", ".local/pipx", ".local/share/mise",
-    ".local/share/fnm", ".local/share/claude", ".agents/skills",
+    ".local/share/fnm", ".local/share/claude", ".local/share/pypoetry/venv", ".agents/skills",
+)
+# Their tools stop at a file that they cannot read. Each is allowed unless it holds a credential.
+TOOL_SETTINGS = (
+    ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".huskyrc", ".config/husky/init.sh", ".config/pnpm/rc",
+    ".config/uv/uv.toml", ".config/pypoetry/config.toml", ".config/go/env", ".config/mise/config.toml",
 )
 # Each names a toolchain's folder, or the certificates of a company's network.
 VARIABLES = (
     "RUSTUP_HOME", "JAVA_HOME", "GOROOT", "NVM_DIR", "PYENV_ROOT", "CODEX_PATH", "CLAUDE_CODE_EXECUTABLE",
     "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
 )
+# Never allowed as a whole. ~/.local looks like an install folder, but has keyrings and other programs' data too.
+PRIVATE_IN_HOME = ("", ".local", ".ssh", ".claude", ".codex", ".gemini")
 # fmt: on
 SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".py", ".jar")
-MAX_INCLUDES = 50
-_GIT_FILE = re.compile(r'^\s*(path|excludesfile|attributesfile|template)\s*=\s*"?([^"#;\n]+)', re.I | re.M)
+FILTERS = ("clean", "smudge", "process")
+MAX_FOLLOWED = 50
 
 
 class Readable:
@@ -38,32 +47,56 @@ class Readable:
     def __init__(self, environ: Mapping[str, str], home: str, private: Iterable[str]) -> None:
         self._environ, self._home = environ, home
         self._config = environ.get("XDG_CONFIG_HOME") or join(home, ".config")
-        # ~/.local looks like an install folder, but has keyrings and other programs' data too.
-        always = (home, join(home, ".local"), join(self._config, "git/credentials"))
+        always = (*(join(home, name) for name in PRIVATE_IN_HOME), join(self._config, "git/credentials"))
         self._private = {realpath(path) for path in (*always, *private)}
+        self._holders = {str(above) for path in self._private for above in (path, *PurePosixPath(path).parents)}
 
     def by_default(self) -> list[str]:
         named = (self._environ.get(name, "") for name in VARIABLES)
         resolver = dirname(realpath("/etc/resolv.conf"))  # The whole folder, since the file gets replaced.
         in_home = (join(self._home, name) for name in IN_HOME)
-        return self.allowed([*SYSTEM, resolver, *in_home, *named, *self._git_settings(), *self._on_path()])
+        profiles = self.followed([join(self._home, name) for name in PROFILES], references.sourced_by)
+        settings = [*profiles, *(join(self._home, name) for name in TOOL_SETTINGS)]
+        harmless = (path for path in settings if not any(credentials.in_text(read_text(path))))
+        tools = self._on_path(profiles)
+        return self.allowed([*SYSTEM, resolver, *in_home, *named, *harmless, *self._git_settings(), *tools])
 
     def for_program(self, command: str) -> list[str]:
         """The install folder of the program that a shell line starts first."""
         return self.allowed(self._around(program)) if (program := self.program_of(command)) else []
 
-    def for_bridge(self, command: str) -> list[str]:
+    def for_command(self, command: str) -> list[str]:
         """That, the install folders of the scripts that the line names, and the other files that it names."""
         paths = (self._expanded(word) for word in command_words(command))
-        files = [path for path in paths if path.startswith("/") and os.path.isfile(path)]
+        files = [path for path in paths if path.startswith("/") and isfile(path)]
         scripts = (file for file in files if file.endswith(SCRIPTS) or os.access(file, os.X_OK))
         folders = (folder for script in scripts for folder in self._around(script))
         return [*self.for_program(command), *self.allowed([*files, *folders])]
+
+    def for_repository(self, source: str) -> list[str]:
+        """The programs of the filters and commit hooks that a workspace inherits, and an `origin` that is a folder."""
+        folder = join(source, ".git") if isdir(join(source, ".git")) else source
+        config = read_text(join(folder, "config"))
+        hooks = (entry.path for entry in _entries(join(folder, "hooks")) if not entry.name.endswith(".sample"))
+        named = (path for hook in hooks for path in references.absolute_paths(read_text(hook)))
+        programs = (each for path in named if isfile(path) and os.access(path, os.X_OK) for each in self._around(path))
+        remotes = (url.strip('"').removeprefix("file://") for url in references.git_values(config, "url"))
+        origins = (realpath(join(source, path)) for path in ("", *remotes))
+        bare = [path for path in origins if re.search(r"bare\s*=\s*true", read_text(join(path, "config")))]
+        return [*self.allowed([*programs, *self._filters(config)]), *bare]
 
     def program_of(self, command: str) -> str | None:
         program = self._expanded(executable_of(command) or "")
         found = shutil.which(program, path=self._environ.get("PATH"))
         return found if found and found.startswith("/") else None
+
+    def followed(self, files: Iterable[str], names_in: Callable[[str], Iterable[str]]) -> list[str]:
+        """Those of the files that exist, the files that they name, and so on."""
+        found = list(filter(isfile, files))
+        for file in found:  # It grows.
+            named = (join(dirname(file), self._expanded(name.strip('"'))) for name in names_in(read_text(file)))
+            found += [path for path in named if len(found) < MAX_FOLLOWED and path not in found and isfile(path)]
+        return found
 
     def allowed(self, paths: Iterable[str]) -> list[str]:
         present = (realpath(path) for path in dict.fromkeys(paths) if path.startswith("/") and os.path.exists(path))
@@ -71,21 +104,19 @@ class Readable:
 
     def _without_private(self, path: str) -> Iterator[str]:
         """Landlock can only allow. So a folder that holds something private is allowed child by child."""
-        if not self._holds_private(path):
+        if path not in self._holders:
             yield path
         elif path not in self._private:
             for child in _entries(path):
                 if not child.is_symlink():
                     yield from self._without_private(child.path)
 
-    def _holds_private(self, path: str) -> bool:
-        return any(is_within(each, path) for each in self._private)
-
-    def _on_path(self) -> Iterator[str]:
-        entries = self._environ.get("PATH", "").split(":")
+    def _on_path(self, profiles: Iterable[str]) -> Iterator[str]:
+        added = (self._expanded(entry) for path in profiles for entry in references.put_on_path_by(read_text(path)))
+        entries = (*self._environ.get("PATH", "").split(":"), *added)
         for folder in dict.fromkeys(realpath(entry) for entry in entries if entry.startswith("/")):
             if not _is_system(folder):
-                yield self._install_folder(folder)
+                yield self._installation(folder) or folder
                 targets = (realpath(entry.path) for entry in _entries(folder) if entry.is_symlink())
                 yield from (self._installed_with(target) for target in targets if not _is_system(target))
 
@@ -94,30 +125,35 @@ class Readable:
         return [self._installed_with(each) for each in {join(realpath(dirname(file)), basename(file)), realpath(file)}]
 
     def _installed_with(self, file: str) -> str:
-        folder = self._install_folder(dirname(file))
-        return file if self._holds_private(folder) else folder
+        """A program that is part of a project opens nothing else of that project."""
+        folder = dirname(file)
+        if installation := self._installation(folder):
+            return installation
+        above = (str(each) for each in PurePosixPath(file).parents if not is_within(self._home, str(each)))
+        return file if folder in self._holders or any(os.path.exists(f"{each}/.git") for each in above) else folder
 
-    def _install_folder(self, folder: str) -> str:
+    def _installation(self, folder: str) -> str | None:
+        """The top of the packages or the prefix that the folder is part of. Not ~/.docker for its `bin`."""
         packages, found, _ = f"{folder}/".partition("/node_modules/")
         if found:
             return f"{packages}/node_modules"
         prefix = dirname(folder)
-        # Not ~/.docker for its `bin`, nor another project for its own.
         is_prefix = basename(folder) in ("bin", "sbin") and isdir(join(prefix, "lib"))
-        is_safe = is_prefix and not os.path.exists(join(prefix, ".git")) and not self._holds_private(prefix)
-        return prefix if is_safe else folder
+        return prefix if is_prefix and prefix not in self._holders and not os.path.exists(f"{prefix}/.git") else None
 
-    def _git_settings(self) -> Sequence[str]:
+    def _git_settings(self) -> Iterator[str]:
         """Git stops at a file that its settings name and that it cannot read."""
-        files = [self._environ.get("GIT_CONFIG_GLOBAL") or join(self._home, ".gitconfig"), f"{self._config}/git/config"]
-        others = [f"{self._config}/git"]
-        for file in files:  # It grows.
-            with suppress(OSError), open(file, errors="replace") as settings:
-                for key, value in _GIT_FILE.findall(settings.read()):
-                    is_included = key.lower() == "path" and len(files) < MAX_INCLUDES
-                    if os.path.isfile(path := join(dirname(file), self._expanded(value.strip()))):
-                        (files if is_included else others).append(path)
-        return [*files, *others]
+        first = self._environ.get("GIT_CONFIG_GLOBAL") or join(self._home, ".gitconfig")
+        keys = ("path", "excludesfile", "attributesfile", "template")
+        yield f"{self._config}/git"
+        for file in self.followed([first, f"{self._config}/git/config"], lambda it: references.git_values(it, *keys)):
+            yield file
+            yield from self._filters(config := read_text(file))
+            yield from (self._expanded(path.strip('"')) for path in references.git_values(config, "hookspath"))
+
+    def _filters(self, config: str) -> Iterator[str]:
+        for command in references.git_values(config, *FILTERS):
+            yield from self.for_command(command.replace('\\"', '"'))
 
     def _expanded(self, word: str) -> str:
         return re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda _: self._home, word)

@@ -4,12 +4,11 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 import psutil
 
@@ -19,19 +18,32 @@ from lorenz.hosts.workspace import note_path
 from lorenz.model.bridges import BRIDGES, Family, bridge_family
 from lorenz.model.private_folders import lorenz_home, make_private_folder
 from lorenz.model.settings import Protection, SandboxSettings
+from lorenz.sandbox import variables
+from lorenz.sandbox.confinement import Confinement
 from lorenz.sandbox.homes import plan_home
-from lorenz.sandbox.kernel import SOCKETS_ABI, Grant, confine_thread, landlock_abi
+from lorenz.sandbox.kernel import SOCKETS_ABI, landlock_abi
 from lorenz.sandbox.logins import Loan
 from lorenz.sandbox.readable import Readable, is_within
-from lorenz.sandbox.variables import redirections, without_signing
-
-Result = TypeVar("Result")
+from lorenz.sandbox.references import registry_settings
+from lorenz.workflow.user_files import read_text
 
 DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm"))
 SCRATCH_PREFIX = "lorenz-run-"  # The job's pid follows.
 MAX_TEMPORARY_BYTES = 24  # Of the folder that holds it. A socket's path ends at 108, and tools add much to TMPDIR.
-WRAPPER_BYTES = 4096
-_REFUSAL = re.compile(r"permission denied|operation not permitted|EACCES|EPERM|no new privileges", re.IGNORECASE)
+WRAPPER_CHARACTERS = 4096
+_REFUSAL = re.compile(
+    r"permission denied|operation not permitted|EACCES|EPERM|no new privileges"
+    r"|not a git repository: /|does not appear to be a git repository",
+    re.IGNORECASE,
+)
+_FROM_A_PROFILE = re.compile(r"^/\S*/\.\w*(profile|bashrc|bash_\w+): line \d+: .*", re.MULTILINE)
+
+
+class Repository(NamedTuple):
+    """`workspace.repo`, where the workspace is on the daemon's machine."""
+
+    objects: str  # Those that the workspace borrows.
+    source: str | None  # Its folder, unless it is a URL.
 
 
 class Sandbox:
@@ -44,11 +56,11 @@ class Sandbox:
         settings: SandboxSettings,
         root: str,
         path: str,
-        borrowed: Sequence[str] = (),
+        repository: Repository | None = None,
     ) -> None:
-        """`path` is the workspace, as it is named under `root`. `borrowed` has the git objects that it uses."""
+        """`path` is the workspace, as it is named under `root`."""
         self.protection = protection
-        self._host, self._settings, self._root, self._path, self._borrowed = host, settings, root, path, borrowed
+        self._host, self._settings, self._root, self._path, self._repository = host, settings, root, path, repository
         self._provided: list[str] = []
         self._is_shared = os.path.normpath(path) == os.path.normpath(root)
 
@@ -61,15 +73,28 @@ class Sandbox:
         return self._host.expand(f"~/.lorenz/sandboxes/{hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16]}")
 
     @property
+    def is_on(self) -> bool:
+        return self.protection == "landlock"
+
+    @property
     def is_new(self) -> bool:
         """It applies, and nothing has run in it in this workspace yet."""
-        return self.protection == "landlock" and not os.path.exists(self.own)
+        return self.is_on and not os.path.exists(self.own)
+
+    def for_set_up(self) -> Host:
+        """Not confined, but what it downloads goes to the caches that the run will use."""
+        return LocalHost(Confinement(None, variables.shared_caches(self.own))) if self.is_on else self._host
 
     def for_hook(self, script: str) -> Host:
         """Raises OSError."""
-        if self.protection != "landlock":
+        return LocalHost(self._for_work.widened(read=self._readable.for_program(script))) if self.is_on else self._host
+
+    def for_git(self, folder: str) -> Host:
+        """Lorenz's own git follows links and runs filters that an agent can change. It may write in `folder` too."""
+        if not self.is_on:
             return self._host
-        return LocalHost(self._confinement.widened(self._readable.for_program(script), {}))
+        os.makedirs(folder, exist_ok=True)
+        return LocalHost(self._confinement.widened(write=[folder]))
 
     def provide(self, name: str, program: bytes) -> str:
         """Put a program where the agent can run it but not change it, and return its path. Raises OSError."""
@@ -88,27 +113,27 @@ class Sandbox:
         conversation: str | None = None,
     ) -> Iterator[Host]:
         """With the agent's install folder, its settings, its login and the conversation to reopen. Raises OSError."""
-        if self.protection != "landlock":
+        if not self.is_on:
             yield self._host
             return
-        readable = [*self._provided, *self._readable.for_bridge(command)]
+        readable = [*self._provided, *self._readable.for_command(command)]
         program = self._readable.program_of(command)
         if program and (script := _start_of_script(program)):
-            readable += self._readable.for_bridge(script)
+            readable += self._readable.for_command(script)
             if not bridge_family(command) and (wrapped := bridge_family(script)):
                 family, program = wrapped, self._readable.program_of(BRIDGES[wrapped].command)
         if not family:
-            yield LocalHost(self._confinement.widened(readable, {}))
+            yield LocalHost(self._for_work.widened(read=readable))
             return
-        # Runs that share a workspace share their links to the login too.
-        lent = Path(f"{self.own}-login") if self._is_shared else self._scratch / "login"
-        make_private_folder(lent)
+        make_private_folder(lent := Path(f"{self.own}-login"))
         with ExitStack() as stack:
+            if not self._is_shared:  # Other runs there use it too.
+                stack.callback(LocalHost().remove, str(lent))
             loan = Loan(family, lent, self._out_of_reach(program), os.environ, warn=warn, learn=learn)
             stack.enter_context(closing(loan))
-            home = plan_home(family, Path(self.own), os.environ, loan.links, conversation)
-            readable += [str(lent), *self._readable.allowed(home.targets())]
-            confinement = self._confinement.widened(readable, home.exports | loan.env)
+            home = plan_home(family, Path(self.own), os.environ, self._readable, loan.links, conversation)
+            readable += [str(lent), *home.readable]
+            confinement = self._for_work.widened(read=readable, exports=home.exports | loan.env)
             confinement.run(home.furnish)
             # Gemini saves a renewed login in its link's place, and Codex the API key that it was given.
             if family != "claude" and not self._is_shared:
@@ -117,7 +142,7 @@ class Sandbox:
 
     def advice(self, output: str) -> str:
         """What to add to a failure, if the sandbox may be its cause."""
-        if self.protection != "landlock" or not _REFUSAL.search(output):
+        if not self.is_on or not _REFUSAL.search(_FROM_A_PROFILE.sub("", output)):
             return ""
         sockets = "" if landlock_abi() >= SOCKETS_ABI else ", or set sandbox.unix_sockets for a Unix socket"
         return (
@@ -152,45 +177,42 @@ class Sandbox:
         return Readable(os.environ, str(Path.home()), map(os.path.expanduser, private))
 
     @cached_property
-    def _confinement(self) -> "Confinement":
+    def _confinement(self) -> Confinement:
         settings, temporary = self._settings, self._scratch / "t"
         temporary.mkdir(exist_ok=True)
         make_private_folder(Path(self.own))
-        read, write = ([os.path.expanduser(path) for path in paths] for paths in (settings.read, settings.write))
-        exports = redirections(self.own, str(temporary), os.environ)
-        keys = [os.path.expanduser(folder) for folder in ("~/.ssh", "~/.gnupg")]
-        if not any(is_within(path, key) or is_within(key, path) for key in keys for path in (*read, *write)):
-            exports |= without_signing(os.environ)
-        grants = [Grant(path, "read") for path in (*self._readable.by_default(), *self._borrowed, *read)]
-        grants += [Grant(path, "write") for path in (self._path, self.own, str(temporary), *DEVICES, *write)]
-        return Confinement(grants, exports, settings.unix_sockets)
+        read = [*self._readable.by_default(), *map(os.path.expanduser, settings.read)]
+        if repository := self._repository:
+            make_private_folder(Path(repository.objects))  # Only what exists can be allowed.
+            read += [
+                repository.objects,
+                *(self._readable.for_repository(repository.source) if repository.source else ()),
+            ]
+        write = [self._path, self.own, str(temporary), *DEVICES, *map(os.path.expanduser, settings.write)]
+        exports = variables.redirections(self.own, str(temporary), os.environ)
+        return Confinement((), exports, settings.unix_sockets).widened(read=read, write=write)
 
+    @cached_property
+    def _for_work(self) -> Confinement:
+        """With stand-ins for what the user's own work has, and the workflow has not allowed."""
+        exports = {} if any(map(self._is_allowed, ("~/.ssh", "~/.gnupg"))) else variables.without_signing(os.environ)
+        lent = []
+        for name, usual in variables.REGISTRY_SETTINGS.items():
+            paths = [os.environ[name]] if name in os.environ else [os.path.expanduser(each) for each in usual]
+            if (path := next(filter(os.path.isfile, paths), None)) and not self._is_allowed(path):
+                lent.append(copy := self._scratch / name)
+                copy.write_text(registry_settings(read_text(path)))
+                exports[name] = str(copy)
+        return self._confinement.widened(read=map(str, lent), exports=exports)
 
-class Confinement:
-    """All that a process is allowed and told."""
-
-    def __init__(self, grants: Sequence[Grant], exports: Mapping[str, str], any_unix_socket: bool) -> None:
-        self.exports = exports
-        self._grants, self._any_unix_socket = grants, any_unix_socket
-
-    def widened(self, readable: Iterable[str], exports: Mapping[str, str]) -> "Confinement":
-        grants = [*self._grants, *(Grant(path, "read") for path in readable)]
-        return Confinement(grants, {**self.exports, **exports}, self._any_unix_socket)
-
-    def run(self, action: Callable[[], Result]) -> Result:
-        """On a thread of its own, which is confined and then ends."""
-
-        def confined() -> Result:
-            confine_thread(self._grants, landlock_abi(), any_unix_socket=self._any_unix_socket)
-            return action()
-
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(confined).result()
+    def _is_allowed(self, path: str) -> bool:
+        """By the workflow, as a whole or in part."""
+        named = map(os.path.expanduser, (*self._settings.read, *self._settings.write))
+        path = os.path.expanduser(path)
+        return any(is_within(each, path) or is_within(path, each) for each in named)
 
 
 def _start_of_script(program: str) -> str:
     """If it is a shell script, which as a wrapper names the bridge that it starts."""
-    with suppress(OSError), open(program, "rb") as file:
-        if re.match(rb"#!.*sh\b", start := file.read(WRAPPER_BYTES)):
-            return start[2:].decode(errors="replace")
-    return ""
+    start = read_text(program)[:WRAPPER_CHARACTERS]
+    return start[2:] if re.match(r"#!.*sh\b", start) else ""

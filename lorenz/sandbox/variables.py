@@ -9,7 +9,7 @@ CACHES = {
     "PIP_CACHE_DIR": "cache/pip",
     "UV_CACHE_DIR": "cache/uv",
     "npm_config_cache": "cache/npm",
-    "pnpm_config_store_dir": "cache/pnpm-store",
+    "PNPM_HOME": "cache/pnpm",
     "YARN_GLOBAL_FOLDER": "cache/yarn-global",
     "BUN_INSTALL_CACHE_DIR": "cache/bun",
     "CARGO_HOME": "cache/cargo",
@@ -19,7 +19,17 @@ CACHES = {
     "GRADLE_USER_HOME": "cache/gradle",
     "MAVEN_USER_HOME": "cache/maven",
 }
+# These also say where the user's logins are, which a hook outside the sandbox may need.
+WITH_LOGINS = ("CARGO_HOME", "GRADLE_USER_HOME", "MAVEN_USER_HOME", "XDG_STATE_HOME")
+REGISTRY_SETTINGS = {
+    "npm_config_userconfig": ["~/.npmrc"],
+    "PIP_CONFIG_FILE": ["~/.config/pip/pip.conf", "~/.pip/pip.conf"],
+}
 TEMPORARY = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
+
+
+def shared_caches(own: str) -> dict[str, str]:
+    return {name: f"{own}/{folder}" for name, folder in CACHES.items() if name not in WITH_LOGINS}
 
 
 def redirections(own: str, temporary: str, environ: Mapping[str, str]) -> dict[str, str]:
@@ -29,6 +39,7 @@ def redirections(own: str, temporary: str, environ: Mapping[str, str]) -> dict[s
         {name: f"{own}/{folder}" for name, folder in CACHES.items()}
         | dict.fromkeys(TEMPORARY, temporary)
         | {"TMPPREFIX": f"{temporary}/zsh", "MAVEN_OPTS": maven.strip()}
+        | {"PYENV_REHASH_TIMEOUT": "0"}  # A profile that starts pyenv would wait a minute for its read-only shims.
     )
 
 

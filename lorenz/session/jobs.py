@@ -1,5 +1,6 @@
 """The jobs that have no agent. Each is a process tree of its own, so it leaves nothing behind."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
@@ -27,13 +28,14 @@ from lorenz.sandbox.protection import protection_on
 from lorenz.session.transcript import Transcript
 from lorenz.session.workspace import JobContext, Workspace
 from lorenz.workflow.redaction import Redactor
+from lorenz.workflow.user_files import in_home
 
 Spec = WrapUpSpec | RemovalSpec | NotifySpec
 Outcome = tuple[Ending, JobResult | None]
 
 
 def do_job(job: Job, spec: Spec, traces: TraceFolder, home: Callable[[CheckoutSpec], HomeLink]) -> None:
-    redactor = Redactor(spec.secrets)
+    redactor = Redactor((*spec.secrets, *in_home(os.environ)))
     transcript = Transcript(traces.trace, spec.issue, spec.id, 0, redactor, lambda _: None)
     host: Host
     if isinstance(spec, NotifySpec):
@@ -65,7 +67,7 @@ def _work(context: JobContext, spec: Spec) -> Outcome:
 
 def _notify(context: JobContext, spec: NotifySpec) -> NotifyResult:
     try:
-        context.hook_runner(spec.issue, "notify").run("notify", spec.folder, stdin=f"{spec.event}\n")
+        context.hook_runner(spec.issue, context.host).run("notify", spec.folder, stdin=f"{spec.event}\n")
     except HookError as error:
         return NotifyResult(str(error))
     return NotifyResult()
@@ -101,18 +103,19 @@ def _remove(context: JobContext, spec: RemovalSpec) -> RemovalResult:
     if not host.name:
         occupy(paths.root, paths.folder)
     whole = Workspace(context, spec.issue, paths._replace(workspace=paths.folder), 0, spec.checkout)
-    whole.open()
-    try:
-        with closing(whole):
+    with closing(whole):
+        whole.open()
+        try:
             whole.run_hook("before_remove")
-    except HookError as error:  # It has been reported, and its own failure does not stop the removal.
-        if error.cut_off:
-            raise
-    try:
-        kept = save_all(host, paths.root, paths.folder, checkout, context.home(checkout), redact) if checkout else []
-    except WorkspaceError as error:
-        transcript.record("work_not_kept", str(error))
-        raise WorkspaceError(f"the workspace stays: {error}") from error
+        except HookError as error:  # It has been reported, and its own failure does not stop the removal.
+            if error.cut_off:
+                raise
+        try:
+            where, confine = (host, paths.root, paths.folder), whole.sandbox.for_git
+            kept = save_all(*where, checkout, context.home(checkout), redact, confine) if checkout else []
+        except WorkspaceError as error:
+            transcript.record("work_not_kept", str(error))
+            raise WorkspaceError(f"the workspace stays: {error}") from error
     work = _noted(context, kept)
     move_aside(host, paths, spec.owner, spec.keep_days)
     transcript.record("workspace_removed", f"`lorenz restore {spec.issue.identifier}` brings it back")

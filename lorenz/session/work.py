@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 
 from lorenz.git.errors import NeedsPerson
@@ -51,6 +51,7 @@ class Work:
         self._spec, self._workflow, self._context = spec, spec.workflow, context
         self._host, self._transcript = context.host, context.transcript
         self._control = control
+        self._cleanup = ExitStack()
         self._approvals = approvals
         self._record = agent_for(spec.issue, spec.workflow)
         self._mcp = McpServer(f"lorenz_{_NOT_IN_A_NAME.sub('_', spec.workflow.tracker.name)}", mcp_url, token)
@@ -73,6 +74,7 @@ class Work:
         except TemplateError as error:
             return Ending("failed", now_ms(), f"the prompt could not be rendered: {error}")
         finally:
+            self._cleanup.close()
             self._host.close()
         return Ending("success", now_ms())
 
@@ -88,6 +90,7 @@ class Work:
             if not self._host.name:
                 occupy(paths.root, paths.workspace)
             workspace = Workspace(self._context, spec.issue, paths, spec.slot, spec.checkout)
+            self._cleanup.callback(workspace.close)
             remarks = workspace.prepare(self._control.stop_now)
         self._transcript.workspace_prepared(workspace.path)
         if workspace.sandbox.protection == "agent" and spec.worker.via == "agent":  # The daemon cannot know.
@@ -102,8 +105,7 @@ class Work:
                 self._converse(agent, workspace, "\n\n".join([prompt, *remarks]))
         finally:
             self._control.checker.close()
-            with closing(workspace):
-                self._wrap_up(workspace)
+            self._wrap_up(workspace)
 
     def _agent_in(self, workspace: Workspace) -> AbstractContextManager[Agent | PluginAgent]:
         terms = Terms(
@@ -112,6 +114,7 @@ class Work:
             is_checkout=workspace.checkout is not None,
             template=self._workflow.prompt,
             allowance=self._control.allowance,
+            advice=workspace.sandbox.advice,
         )
         seat = Seat(workspace.sandbox, workspace.path, self._mcp, self._withheld, self._transcript, self._approvals)
         return open_agent(self._record, seat, terms, self._spec.conversation)

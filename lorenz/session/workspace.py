@@ -1,5 +1,6 @@
 """One slot's workspace, as a job uses it: its hooks, its checkout, and what is kept of its work."""
 
+import os
 import threading
 from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
@@ -8,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from lorenz.git.checkout import Checkout
+from lorenz.git.home import DirectLink
 from lorenz.git.link import HomeLink
 from lorenz.git.notes import path_of_note
 from lorenz.git.repository import home_path
@@ -18,11 +20,12 @@ from lorenz.hosts.ownership import WorkspacePaths
 from lorenz.hosts.workspace import WorkspaceError, explained, prepare_workspace
 from lorenz.model.issue import Issue
 from lorenz.model.jobs import WrapUpResult
+from lorenz.model.repos import is_url
 from lorenz.model.settings import HookName, Hooks, Protection, SandboxSettings
 from lorenz.model.traces import TraceFolder
 from lorenz.model.workspaces import CheckoutSpec, KeptWork
 from lorenz.sandbox.hard_links import replace_hard_links
-from lorenz.sandbox.sandbox import Sandbox
+from lorenz.sandbox.sandbox import Repository, Sandbox
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 
@@ -40,13 +43,9 @@ class JobContext:
     traces: TraceFolder
     home: Callable[[CheckoutSpec], HomeLink]
 
-    def hook_runner(self, issue: Issue, name: HookName, sandbox: Sandbox | None = None) -> HookRunner:
+    def hook_runner(self, issue: Issue, host: Host, advice: Callable[[str], str] = lambda _: "") -> HookRunner:
         report = partial(self.transcript.record, "hook_execution")
-        if sandbox is None or name not in self.hooks.scripts:
-            return HookRunner(self.host, self.hooks, issue, report, self.redactor.text)
-        with explained(f"set up the sandbox for hook {name}"):
-            host = sandbox.for_hook(self.hooks.scripts[name])
-        return HookRunner(host, self.hooks, issue, report, self.redactor.text, sandbox.advice)
+        return HookRunner(host, self.hooks, issue, report, self.redactor.text, advice)
 
     def note_work(self, work: KeptWork) -> None:
         """For `lorenz diff` to say with the patch."""
@@ -69,13 +68,15 @@ class Workspace:
         self.path = paths.workspace
         self.submitted: str | None = None
         self._context, self._host, self._paths, self._slot = context, context.host, paths, slot
+        repository = _repository(spec) if spec and isinstance(context.home(spec), DirectLink) else None
+        self.sandbox = Sandbox(self._host, context.protection, context.sandbox, paths.root, paths.workspace, repository)
         self._new_checkout: Checkout | None = None
         if spec:
             home, redact = context.home(spec), context.redactor.text
-            self._new_checkout = Checkout(self._host, paths.root, paths.workspace, spec, home, redact)
+            self._new_checkout = Checkout(
+                self._host, paths.root, paths.workspace, spec, home, redact, self.sandbox.for_git
+            )
         self.checkout: Checkout | None = None
-        borrowed = [str(home_path(spec.state_folder) / "objects")] if spec else []
-        self.sandbox = Sandbox(self._host, context.protection, context.sandbox, paths.root, paths.workspace, borrowed)
 
     def close(self) -> None:
         self.sandbox.close()
@@ -83,9 +84,11 @@ class Workspace:
     def prepare(self, cancel: threading.Event) -> list[str]:
         """Make it, or bring it up to date. Returns what the agent should be told about it."""
         remarks: list[str] | None = None
+        is_made = False
 
         def fill(real_path: str) -> None:
-            nonlocal remarks
+            nonlocal remarks, is_made
+            is_made = True
             self.path, self.checkout = real_path, self._new_checkout
             if self.checkout:
                 remarks = self.checkout.create(cancel)
@@ -93,19 +96,24 @@ class Workspace:
                 with explained(f"prepare {real_path}"):
                     self._host.unlink(path_of_note(self._paths.root, self._paths.workspace))
             self.run_hook("after_create", cancel)
+            self._replace_hard_links()
 
-        paths = self._paths
+        paths, had_no_sandbox = self._paths, self.sandbox.is_new
         self.path = prepare_workspace(self._host, paths.root, paths.workspace, fill, shared=paths.folder is None)
+        if had_no_sandbox and not is_made:
+            self._replace_hard_links()
         if remarks is None:
             self.open()
             remarks = self.checkout.update(cancel) if self.checkout else []
         if self._new_checkout and not self.checkout:
             self._context.transcript.warn(f"{self.path} is older than workspace.repo, so no branch will keep its work.")
-        if self.sandbox.is_new and "after_create" in self._context.hooks.scripts:
-            with explained(f"copy the hard-linked files in {self.path}"):
-                replace_hard_links(self.path)
         mark_baseline(self._host, paths.root, self.path)
         return remarks
+
+    def _replace_hard_links(self) -> None:
+        if self.sandbox.is_on and "after_create" in self._context.hooks.scripts:
+            with explained(f"copy the hard-linked files in {self.path}"):
+                replace_hard_links(self.path, self.sandbox.own)
 
     def open(self) -> None:
         """Take it as it is."""
@@ -115,13 +123,19 @@ class Workspace:
         """What it leaves in a checkout is never committed."""
         if name in self._context.hooks.scripts:
             with self.checkout.setting_up() if self.checkout else nullcontext():
-                sandbox = None if name == "after_create" else self.sandbox  # No agent has been there yet.
-                self._context.hook_runner(self.issue, name, sandbox).run(name, self.path, cancel)
+                self._runner(name).run(name, self.path, cancel)
 
     def verify(self, cancel: threading.Event, withhold: Collection[str]) -> None:
-        self._context.hook_runner(self.issue, "verify", self.sandbox).run(
-            "verify", self.path, cancel, withhold=withhold
-        )
+        if "verify" in self._context.hooks.scripts:
+            self._runner("verify").run("verify", self.path, cancel, withhold=withhold)
+
+    def _runner(self, name: HookName) -> HookRunner:
+        has_no_agents_work = name == "after_create" and not (self.checkout and self.checkout.differs_from_base)
+        if has_no_agents_work:
+            return self._context.hook_runner(self.issue, self.sandbox.for_set_up())
+        with explained(f"set up the sandbox for hook {name}"):
+            host = self.sandbox.for_hook(self._context.hooks.scripts[name])
+        return self._context.hook_runner(self.issue, host, self.sandbox.advice)
 
     def commit_all(self) -> str | None:
         title = " ".join(self._context.redactor.code(self.issue.title).split())
@@ -164,3 +178,8 @@ class Workspace:
         context.save(patch_file, context.redactor.code(patch))
         context.note_work(work)
         return work
+
+
+def _repository(spec: CheckoutSpec) -> Repository:
+    source = None if is_url(spec.source) else os.path.expanduser(spec.source)
+    return Repository(str(home_path(spec.state_folder) / "objects"), source)

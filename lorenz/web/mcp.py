@@ -1,6 +1,7 @@
 """`POST /mcp`: a stateless MCP server through which a run's agent calls its tracker's tools."""
 
 import hashlib
+import os
 import secrets
 import time
 from typing import Any
@@ -35,6 +36,7 @@ from lorenz.web.handler import Refusal
 from lorenz.web.peers import Answer, Unanswered
 from lorenz.web.views.shapes import Json
 from lorenz.workflow.redaction import Redactor
+from lorenz.workflow.user_files import in_home
 
 VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 PATIENCE_SECONDS = 55  # Agents give up after 60.
@@ -112,7 +114,8 @@ class Mcp(Route):
                     f'Unsupported tool: "{name}".', supportedTools=[tool.name for tool in listed.tools]
                 )
             if not tool.read_only:
-                arguments = _masked(arguments, Redactor((*grant.secrets, self._token.decode(errors="replace"))))
+                known = (*grant.secrets, *in_home(os.environ), self._token.decode(errors="replace"))
+                arguments = _masked(arguments, Redactor(known))
             described = CallDescribed()
             if tool.changes_issues:
                 question = DescribeCall(call, tracker, grant.issue_id, name, arguments)

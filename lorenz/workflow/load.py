@@ -20,7 +20,7 @@ from lorenz.model.settings import (
     Workflow,
     WorkspaceSettings,
 )
-from lorenz.workflow import credentials, templates
+from lorenz.workflow import credentials, templates, user_files
 from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.flags import read_ledger_path
@@ -70,6 +70,8 @@ def load_workflow(
     prompt = prompt or templates.DEFAULT_PROMPT
     check_syntax(prompt, root["prompt"]["engine"], hooks, lines, report)
     secrets.values.update(_credentials(environ, (base, *by_state.values()), hooks, worker))
+    workspace = _workspace(root["workspace"], path, environ, secrets)
+    secrets.values.update(user_files.in_copied_files(workspace))
     logs_root = overrides.logs_root and expand_path(overrides.logs_root, environ)
     workflow = Workflow(
         path=str(path),
@@ -80,7 +82,7 @@ def load_workflow(
         tracker=tracker,
         board_url=trackers.board_url(tracker) if to_run else None,
         poll_interval_ms=root["polling"]["interval_ms"],
-        workspace=_workspace(root["workspace"], path, environ, secrets),
+        workspace=workspace,
         hooks=hooks,
         sandbox=read_sandbox(root["sandbox"], path, environ),
         budget=Budget(**root["budget"].values()),

@@ -245,3 +245,16 @@ def test_a_conversation_that_began_with_no_sandbox_goes_on_inside_one(start, fam
     until("a second run ends", lambda: [run["outcome"] for run in rig.runs()] == ["success"] * 2, 90)
     assert "resumed" in traced(rig, "session_started")[-1]["message"]
     assert "said-before" in json.dumps(model_calls(rig)[-1])
+
+
+def test_the_users_own_guard_hook_still_stops_claude_and_a_refused_command_names_the_keys(start):
+    rig = start("claude")
+    (rig.home / ".claude/scripts").mkdir(parents=True)
+    (rig.home / ".claude/scripts/guard.sh").write_text("! grep -q forbidden || exit 2")
+    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "bash ~/.claude/scripts/guard.sh"}]}]}
+    (rig.home / ".claude/settings.json").write_text(json.dumps({"hooks": hooks}))
+    rig.scripts[TITLE] = [{"shell": "touch forbidden"}, {"shell": "echo ok > result; ls ~"}, REVIEW]
+    rig.serve()
+    reaches(rig, CARD, "review")
+    assert kept(rig, "result") == "ok" and not (rig.workspaces / CARD / "forbidden").exists()
+    assert any("sandbox.read" in warning for warning in rig.logged("agent_warning"))

@@ -39,10 +39,15 @@ class Machine:
     def put_on_path(self, *folders):
         self._monkeypatch.setenv("PATH", ":".join([*map(str, folders), os.environ["PATH"]]))
 
-    def sandbox(self, **given):
+    def sandbox(self, repository=None, **given):
         settings = SandboxSettings(private=(str(self.project),), **given)
         made = Sandbox(
-            LocalHost(), protection_on(THIS_MACHINE, settings), settings, str(self.root), str(self.workspace)
+            LocalHost(),
+            protection_on(THIS_MACHINE, settings),
+            settings,
+            str(self.root),
+            str(self.workspace),
+            repository,
         )
         return self._stack.enter_context(closing(made))
 

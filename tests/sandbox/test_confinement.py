@@ -13,6 +13,7 @@ from lorenz.hosts.local import LocalHost
 from lorenz.model.runs import Worker
 from lorenz.model.settings import SandboxSettings
 from lorenz.sandbox.protection import describe_protection, protection_on
+from lorenz.sandbox.sandbox import Repository
 from tests.support.samples import workflow
 
 every_abi = pytest.mark.parametrize("abi", [2, 3, 5, 6, 9])
@@ -109,12 +110,12 @@ def test_an_agent_finds_the_users_settings_and_cannot_change_them(machine):
 
 
 def test_a_link_that_an_agent_plants_in_its_home_is_not_followed(machine):
-    machine.write(".claude.json", "{}")
+    machine.write(".claude.json", '{"a":1}')
     target = machine.write("documents/thesis").parent
     with machine.sandbox().for_agent("true", "claude", print, print) as host:
         assert machine.run(f"rm -r $CLAUDE_CONFIG_DIR && ln -s {target} $CLAUDE_CONFIG_DIR", host)[0] == 0
     with machine.sandbox().for_agent("true", "claude", print, print) as host:
-        assert machine.run("cat $CLAUDE_CONFIG_DIR/.claude.json", host) == (0, "{}")
+        assert machine.run("cat $CLAUDE_CONFIG_DIR/.claude.json", host) == (0, '{"a":1}')
     assert os.listdir(target) == ["thesis"]
 
 
@@ -170,3 +171,49 @@ print(child.wait(20))
 sandbox.close()
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "3\n"
+
+
+def test_a_program_that_is_part_of_a_project_opens_nothing_else_of_it(machine):
+    for name in ("blog/.git/HEAD", "blog/.env", "code/shop/.git/HEAD", "code/shop/scripts/deploy.key"):
+        machine.write(name)
+    (machine.home / "bin").mkdir()
+    (machine.home / "bin/cli").symlink_to(machine.write("blog/cli", "#!/bin/sh", 0o755))
+    machine.put_on_path(machine.home / "bin")
+    check = str(machine.write("code/shop/scripts/check", "#!/bin/sh", 0o755))
+    host = machine.sandbox().for_hook(check)
+    assert machine.run(f"cli && {check}", host)[0] == 0
+    assert machine.run("cat ~/blog/.env || cat ~/code/shop/scripts/deploy.key", host)[0] != 0
+
+
+def test_the_hooks_and_imports_of_an_agents_settings_work_and_what_they_deny_stays_closed(machine):
+    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "bash ~/.claude/scripts/guard.sh"}]}]}
+    machine.write(".claude/settings.json", json.dumps({"hooks": hooks, "permissions": {"deny": ["~/.netrc"]}}))
+    machine.write(".claude/CLAUDE.md", "See @RULES.md, @docs/style.md and @~/notes/more.md.")
+    needed = [".claude/scripts/guard.sh", ".claude/RULES.md", ".claude/docs/style.md", "notes/more.md"]
+    for name in (*needed, ".netrc", ".claude/history.jsonl", "notes/other.md"):
+        machine.write(name, "")
+    with machine.sandbox().for_agent("true", "claude", print, print) as host:
+        assert machine.run(f"cd; cat {' '.join(needed)} $CLAUDE_CONFIG_DIR/{{RULES,docs/style}}.md", host) == (0, "")
+        assert machine.run("cd; cat .netrc || cat .claude/history.jsonl || cat notes/other.md", host)[0] != 0
+
+
+def test_a_profile_finds_its_tools_and_the_files_that_it_sources_unless_they_hold_secrets(machine):
+    machine.write(".profile", '. "$HOME/dotfiles/env"\nsource ~/.secrets\n')
+    machine.write("dotfiles/env", 'export PATH="$HOME/go/bin:$PATH" EDITOR=vi')
+    machine.write(".secrets", "export DEPLOY_TOKEN=dummy-0123456789")
+    machine.write("go/bin/lint", "#!/bin/sh\necho $EDITOR$DEPLOY_TOKEN", 0o755)
+    status, output = machine.run("lint")
+    assert status == 0 and "vi\n" in output and "Permission denied" in output
+    assert machine.sandbox().advice(output) == ""  # That is no reason for a check to have failed.
+
+
+def test_a_repositorys_filters_hooks_and_bare_origin_work(machine):
+    python = machine.write("code/shop/.venv/bin/python", "#!/bin/sh\ncat ${0%/*}/../lib/tool", 0o755)
+    machine.write("code/shop/.venv/lib/tool", "fine")
+    machine.write("code/shop/.git/hooks/pre-commit", f"INSTALL_PYTHON={python}\n")
+    strip = machine.write("code/shop/tools/strip", "#!/bin/sh", 0o755)
+    machine.write("code/shop/.git/config", f'[filter "a"]\nclean = {strip}\n[remote "origin"]\nurl = ../hub.git\n')
+    subprocess.run(["git", "init", "-q", "--bare", machine.home / "code/hub.git"], check=True)
+    host = machine.sandbox(Repository(str(machine.home / "objects"), str(machine.project))).for_hook("")
+    assert machine.run(f"{python} && {strip} && git ls-remote ~/code/hub.git", host) == (0, "fine")
+    assert machine.run("cat ~/code/shop/.git/config || cat ~/code/shop/WORKFLOW.md", host)[0] != 0

@@ -11,6 +11,7 @@ import pytest
 
 from lorenz.sandbox.homes import plan_home
 from lorenz.sandbox.logins import Loan
+from lorenz.sandbox.readable import Readable
 from tests.support.login_service import jwt
 from tests.support.rig import until
 
@@ -157,7 +158,7 @@ def test_after_a_logout_a_later_run_finds_nothing_of_an_earlier_loan(tmp_path):
 
     def start_run():
         with closing(Loan("codex", lent, None, environ, warn=pytest.fail, learn=len)) as loan:
-            plan_home("codex", own, environ, loan.links).furnish()
+            plan_home("codex", own, environ, Readable({}, "/", ()), loan.links, None).furnish()
 
     users.write_text('{"OPENAI_API_KEY": "openai-key"}')
     start_run()

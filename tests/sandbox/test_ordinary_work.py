@@ -88,3 +88,10 @@ socket.create_connection(("localhost", server.getsockname()[1]))
 assert multiprocessing.get_context("fork").Pool(1).map(abs, [-1]) == [1]
 """
     assert machine.python_can(code)
+
+
+def test_the_users_registries_are_used_without_their_logins(machine, works):
+    machine.write(".npmrc", "@acme:registry=http://127.0.0.1:9/npm\n//127.0.0.1:9/:_authToken=dummy-token\n")
+    machine.write(".config/pip/pip.conf", "[global]\nindex-url = http://ann:dummy-token@127.0.0.1:9/pip\n")
+    shown = works("npm config get @acme:registry; python3 -m pip config list; cat $npm_config_userconfig")
+    assert "http://127.0.0.1:9/npm" in shown and "http://127.0.0.1:9/pip" in shown and "dummy-token" not in shown

@@ -18,6 +18,7 @@ from lorenz.session.acp.usage import Meter
 from lorenz.session.acp.wire import LineSplitter, decode
 from lorenz.session.turns import unmeasured_caps
 
+FREE = Prices(input=0, output=0)
 MODES = {
     "claude": ["auto", "default", "acceptEdits", "plan"],
     "codex": ["agent", "read-only", "workspace-write", "agent-full-access"],
@@ -210,8 +211,18 @@ def test_geminis_thinking_counts_as_output_and_codexs_is_in_it_already():
 def test_a_call_of_claudes_counts_once_however_many_messages_tell_of_it():
     start, meter = {"input_tokens": 100, "cache_read_input_tokens": 40, "output_tokens": 1}, Meter("claude")
     for call, usage, is_main in (("a", start, True), ("b", start, False), ("a", start, True)):
-        meter = meter.claude_called(call, usage, is_main=is_main)
-    assert meter.claude_called(None, {"output_tokens": 10}, is_main=True).priced(None) == Usage(280, 11, 291)
+        meter = meter.claude_called(call, usage, FREE, is_main=is_main)
+    assert meter.claude_called(None, {"output_tokens": 10}, FREE, is_main=True).priced(None) == Usage(280, 11, 291)
+
+
+@pytest.mark.parametrize(("saved", "cost"), [(0, 2 + 1), (3, 3 + 1)])
+def test_a_killed_turn_of_claudes_costs_its_estimate_unless_its_own_figure_turns_up(saved, cost):
+    meter = Meter("claude").cost_starts_at(0)
+    meter = meter.claude_called("a", {"input_tokens": 2}, Prices(input=1e6, output=0), is_main=True)
+    assert meter.priced(None).cost_usd == 2
+    assert meter.updated("s", {"cost": {"amount": 2.5}}).priced(None).cost_usd == 2.5
+    meter = meter.bridge_started("claude", cumulative=False).cost_starts_at(saved)
+    assert meter.updated("s", {"cost": {"amount": saved + 1}}).priced(None).cost_usd == cost
 
 
 @pytest.mark.parametrize(

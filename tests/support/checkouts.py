@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import weakref
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,11 @@ from lorenz.git.checkout import Checkout, save_all
 from lorenz.git.home import DirectLink, serve
 from lorenz.hosts.local import LocalHost
 from lorenz.hosts.workspace import prepare_workspace
+from lorenz.model.runs import THIS_MACHINE
+from lorenz.model.settings import SandboxSettings
 from lorenz.model.workspaces import CheckoutSpec, FinishedBlocker, Owner
+from lorenz.sandbox.protection import protection_on
+from lorenz.sandbox.sandbox import Repository, Sandbox
 from tests.support.repos import git, sh
 
 BRANCH = "lorenz/A-1"
@@ -98,7 +103,7 @@ class Workspace:
     @property
     def checkout(self):
         """A new one each time, since any step may be another process's."""
-        return Checkout(self.project.host, self.root, str(self.path), *self._spec_and_link(), str)
+        return Checkout(self.project.host, self.root, str(self.path), *self._spec_and_link(), str, self._confine)
 
     def start(self, after_create=""):
         """A run's start."""
@@ -128,13 +133,23 @@ class Workspace:
         return self.checkout.collect(submitted)
 
     def remove(self):
-        kept = save_all(self.project.host, self.root, str(self.issue_folder), *self._spec_and_link(), str)
+        kept = save_all(
+            self.project.host, self.root, str(self.issue_folder), *self._spec_and_link(), str, self._confine
+        )
         self.destroy()
         return kept
 
     def destroy(self):
         for folder in (self.issue_folder, os.path.join(self.root, ".lorenz/workspaces", self.issue_folder.name)):
             LocalHost().remove(str(folder))
+
+    def _confine(self, folder):
+        project, settings = self.project, SandboxSettings()
+        protection = "machine" if project.host.name else protection_on(THIS_MACHINE, settings)
+        repository = None if project.is_remote else Repository(str(project.home / "objects"), str(project.repo))
+        sandbox = Sandbox(project.host, protection, settings, self.root, str(self.issue_folder), repository)
+        weakref.finalize(project, sandbox.close)
+        return sandbox.for_git(folder)
 
     def _spec_and_link(self):
         spec = replace(self.spec, source=self.project.source)

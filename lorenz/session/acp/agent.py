@@ -69,6 +69,7 @@ class Agent:
             record.prices,
             served=cwd if not host.name and launch.wants_our_files(record, terms) else None,
             guarded=cwd if terms.protection == "agent" else None,
+            advice=terms.advice,
         )
         self._connection: Connection | None = None
         self._greeting: Any = None  # The result of `initialize`.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lorenz.model.bridges import BRIDGES
+from lorenz.model.settings import Prices
 from lorenz.session.acp.terms import Terms
 from lorenz.session.acp.wire import Json, dig, text_at
 
@@ -14,6 +15,7 @@ AUTHORIZATION = f"Bearer ${{{TOKEN_VARIABLE}}}"
 OUT_OF_BUDGET = "Reached maximum budget"
 # An `ask` beats an `allow` in any of Claude's settings, also in those that the agent writes itself.
 ALWAYS_ASKED = ("Bash", "Edit", "Write", "NotebookEdit", "WebFetch")
+LOW_INPUT_PRICES = {"opus": 4, "sonnet": 2}  # Dollars for a million tokens.
 END_OF_PROMPT = "(End of the message.)"
 _MENTION = re.compile(r'(?<![A-Za-z0-9])@(?:"[^"]+"|\S+)')
 
@@ -61,7 +63,13 @@ def cost_question(greeting: Any) -> str | None:
     return "/cost" if text_at(greeting, "agentInfo", "name") == BRIDGES["claude"].package else None
 
 
-def model_call(raw: Any) -> tuple[str | None, Any]:
-    """The id of the model call that a raw message is about, and its usage so far. No id: the main agent's latest."""
+def model_call(raw: Any) -> tuple[str | None, str | None, Any]:
+    """The id, model and usage so far of the call that a raw message is about. No id: the main agent's latest."""
     message = dig(raw, "event", "message") or dig(raw, "message") or dig(raw, "event")
-    return text_at(message, "id") or None, dig(message, "usage")
+    return text_at(message, "id") or None, text_at(message, "model") or None, dig(message, "usage")
+
+
+def low_prices(model: str | None) -> Prices:
+    """For the calls of a turn whose cost Claude has not said yet. They err low, so that no cap is reached early."""
+    base = next((dollars for name, dollars in LOW_INPUT_PRICES.items() if name in (model or "")), 1)
+    return Prices(input=base, output=5 * base, cache_read=base / 20, cache_write=1.25 * base)

@@ -14,9 +14,10 @@ from lorenz.session.acp.boundary import breach
 from lorenz.session.acp.connection import METHOD_NOT_FOUND, RpcError
 from lorenz.session.acp.updates import CALL_ENDS, Turn, mcp_trouble
 from lorenz.session.acp.usage import Meter
-from lorenz.session.acp.wire import Json, dig, text_at
+from lorenz.session.acp.wire import Json, dig, encode, text_at
 from lorenz.session.transcript import Transcript
 
+OUTPUT_LOOKED_AT = 4096
 LACKS_TOOLS = "the agent may lack tools"
 
 
@@ -31,6 +32,7 @@ class Listener:
         *,
         served: str | None,
         guarded: str | None,
+        advice: Callable[[str], str] = lambda _output: "",
     ) -> None:
         """The workspace, if our file methods are `served` in it, and if only our answers keep the agent in it."""
         self.family: Family | None = None
@@ -41,7 +43,7 @@ class Listener:
         self._workspace, self._guarded = served, guarded
         self._subagents: set[str] = set()  # Their sessions.
         self._approvals = approvals
-        self._prices = prices
+        self._prices, self._advice = prices, advice
         self._meter = Meter()
         self._meter_lock = threading.Lock()
 
@@ -74,6 +76,8 @@ class Listener:
         is_subagents_status = session_id in self._subagents and dig(update, "sessionUpdate") == "session_info_update"
         if turn and not is_subagents_status:  # Its failure is not the turn's.
             turn.observe(update)
+        if dig(update, "sessionUpdate") == "tool_call_update" and (advice := self._advice(_output_of(update))):
+            self._transcript.warn(f"a command of the agent's met a refusal. {advice.strip()}")
         if dig(update, "status") in CALL_ENDS and (call_id := text_at(update, "toolCallId")):
             self._approvals.cancel("the agent gave up the call", call_id)
         if dig(update, "sessionUpdate") == "usage_update":
@@ -102,10 +106,11 @@ class Listener:
             return
         if (turn := self.turn) and dig(raw, "event", "type") != "ping":  # It may be writing a large file.
             turn.progressed_at = time.monotonic()
-        call_id, usage = claude.model_call(raw)
+        call_id, model, usage = claude.model_call(raw)
         if usage:
             is_main = not dig(raw, "parent_tool_use_id")
-            self.measure(lambda meter: meter.claude_called(call_id, usage, is_main=is_main))
+            prices = self._prices or claude.low_prices(model or self._transcript.progress.model)
+            self.measure(lambda meter: meter.claude_called(call_id, usage, prices, is_main=is_main))
 
     def _is_ours(self, session_id: Any, turn: Turn | None) -> bool:
         if session_id == self.session_id or self.session_id is None:
@@ -129,3 +134,9 @@ class Listener:
         is_tool_of_a_server = dig(request, "_meta", "is_mcp_tool_approval")
         held = breach(call, self.family, self._guarded) if self._guarded and not is_tool_of_a_server else None
         return self._approvals.submit(request, turn, held)
+
+
+def _output_of(update: Json) -> str:
+    """Of a tool call that failed. Codex sends a command's output before it says that."""
+    failed = encode(update).decode()[-OUTPUT_LOOKED_AT:] if update.get("status") == "failed" else ""
+    return failed or text_at(update, "_meta", "terminal_output_delta", "data")[:OUTPUT_LOOKED_AT]

@@ -15,6 +15,7 @@ class Terms:
     template: str = ""  # The workflow's own prompt, which may attach files where an issue may not.
     codex_relay: str | None = None  # Its path on the agent's machine.
     allowance: Callable[[], Allowance] = Allowance
+    advice: Callable[[str], str] = lambda _output: ""  # For a failure that the sandbox may have caused.
 
     @property
     def is_enclosed(self) -> bool:

@@ -43,6 +43,8 @@ class Meter:
     contexts: dict[str, int] = field(default_factory=dict)  # The size of each session's latest call.
     at_bridge_start: Tokens = NONE
     cost: float | None = None
+    estimate: float = 0  # For Claude's calls since it last said its cost.
+    lost_estimate: float = 0  # The part of `cost` that is an estimate, for a bridge that was killed.
     reported_cost: float = 0  # The running bridge's latest figure, which is cumulative.
     conversation_cost: float | None = None  # The same, but it outlasts the bridge. None: not known yet.
 
@@ -53,6 +55,8 @@ class Meter:
     def priced(self, prices: Prices | None) -> Usage:
         """The agent's own figure replaces the one from prices, and is never added to it."""
         read, written, total, cache_read, cache_write = self.tokens
+        if self.estimate:
+            return Usage(read, written, total, round((self.cost or 0) + self.estimate, 10))
         if self.cost is not None or prices is None or not total:
             return Usage(read, written, total, self.cost)
         return Usage(read, written, total, price(prices, read, written, cache_read, cache_write))
@@ -60,12 +64,13 @@ class Meter:
     def bridge_started(self, family: Family | None, *, cumulative: bool) -> "Meter":
         """A new process counts from zero again, unless `cost_starts_at` says otherwise."""
         kept = Meter(family, cumulative, self.tokens, at_bridge_start=self.tokens, cost=self.cost)
-        return replace(kept, conversation_cost=self.conversation_cost)
+        kept = kept._spend(self.estimate) if self.estimate else kept
+        return replace(kept, conversation_cost=self.conversation_cost, lost_estimate=self.estimate)
 
     def cost_starts_at(self, figure: Any) -> "Meter":
         """What the conversation had cost when it was opened. Any excess over the last figure is a killed turn's."""
         amount = _figure(figure) or 0
-        unreported = 0 if self.conversation_cost is None else amount - self.conversation_cost
+        unreported = 0 if self.conversation_cost is None else amount - self.conversation_cost - self.lost_estimate
         return replace(
             self._spend(unreported) if unreported > 0 else self, reported_cost=amount, conversation_cost=amount
         )
@@ -79,7 +84,7 @@ class Meter:
             reported = reported.plus(share._replace(read=unreported - share.written, total=unreported))
         return replace(self, settled=self.settled.plus(reported), in_turn=NONE)
 
-    def claude_called(self, call_id: str | None, usage: Any, *, is_main: bool) -> "Meter":
+    def claude_called(self, call_id: str | None, usage: Any, prices: Prices, *, is_main: bool) -> "Meter":
         """Several messages tell of one call, each with the figures so far."""
         call_id = call_id or self.main_call
         before = self.calls.get(call_id, NONE)
@@ -88,8 +93,9 @@ class Meter:
         now = Tokens(read, written, 0, *cached).at_least(before)
         now = now._replace(total=now.read + now.written)
         calls = dict([*(self.calls | {call_id: now}).items()][-RECALLED_CALLS:])
-        in_turn = self.in_turn.plus(now).plus(before, -1)
-        return replace(self, in_turn=in_turn, calls=calls, main_call=call_id if is_main else self.main_call)
+        more, main_call = now.plus(before, -1), call_id if is_main else self.main_call
+        estimate = self.estimate + price(prices, more.read, more.written, more.cache_read, more.cache_write)
+        return replace(self, in_turn=self.in_turn.plus(more), calls=calls, main_call=main_call, estimate=estimate)
 
     def updated(self, session_id: str, update: Any) -> "Meter":
         """A `usage_update`. Codex and Gemini send one for each model call, and others may repeat theirs."""
@@ -98,7 +104,9 @@ class Meter:
         amount = _figure(dig(cost, "amount"))
         if amount is None or dig(cost, "currency") not in ("USD", None):
             return meter
-        amount = max(amount, self.reported_cost)
+        if amount <= self.reported_cost and self.estimate:
+            return meter  # It does not cover the calls since.
+        amount, meter = max(amount, self.reported_cost), replace(meter, estimate=0)
         return replace(meter._spend(amount - self.reported_cost), reported_cost=amount, conversation_cost=amount)
 
     def _called(self, session_id: str, used: int) -> "Meter":

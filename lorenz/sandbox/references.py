@@ -1,0 +1,58 @@
+"""The files and commands that the user's own settings name. Pure. No agent can write what is read here."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_HOME = r"(?:~|\$HOME|\$\{HOME\})"
+_SOURCED = re.compile(rf"""(?:^|[\s;&])\\?(?:source|\.)\s+["']?({_HOME}?/[^\s"';]+)""", re.MULTILINE)
+_PATH_LINE = re.compile(r"^[^#\n]*\bPATH=(\S+)", re.MULTILINE)
+_GIT_SETTING = re.compile(r'^\s*(\w+)\s*=\s*("?[^#;\n]+)', re.MULTILINE)
+_ABSOLUTE = re.compile(r"""(?<![\w.$}/-])/[^\s"';:]+""")
+_IMPORT = re.compile(r"(?:^|\s)@([\w~./][^\s`]*\w)")
+_RUNS_SOMETHING = re.compile(r"command|args|notify|\w+(Helper|Refresh|Export|_file)")
+# What says where packages come from, and through which proxy. Without it a private name is sought in public.
+_REGISTRY_LINE = re.compile(
+    r"\s*(\[.*|(@\S+:)?registry\b.*|(extra[-_])?index[-_]url\b.*|trusted[-_]host\b.*|(https?-|no)?proxy\b.*"
+    r"|cafile\b.*|cert\s*=.*|ignore-scripts\b.*)|\s+https?://\S+\s*"
+)
+
+
+def sourced_by(profile: str) -> list[str]:
+    return _SOURCED.findall(profile)
+
+
+def put_on_path_by(profile: str) -> list[str]:
+    return [entry for value in _PATH_LINE.findall(profile) for entry in re.sub("[\"']", "", value).split(":")]
+
+
+def git_values(config: str, *keys: str) -> list[str]:
+    """In any section."""
+    return [value.strip() for key, value in _GIT_SETTING.findall(config) if key.lower() in keys]
+
+
+def absolute_paths(script: str) -> list[str]:
+    return _ABSOLUTE.findall(script)
+
+
+def imported_by(instructions: str) -> list[str]:
+    """The `@path` of a CLAUDE.md or a GEMINI.md."""
+    return _IMPORT.findall(instructions)
+
+
+def commands_in(settings: Any, key: str = "") -> Iterator[str]:
+    """Of an agent's hooks, helpers and MCP servers. Not its permissions, which name the very files to keep closed."""
+    if isinstance(settings, dict):
+        for name, inner in settings.items():
+            yield from commands_in(inner, name)
+    elif isinstance(settings, list):
+        for inner in settings:
+            yield from commands_in(inner, key)
+    elif isinstance(settings, str) and _RUNS_SOMETHING.fullmatch(key):
+        yield settings
+
+
+def registry_settings(text: str) -> str:
+    """Of an .npmrc or a pip.conf, without any login."""
+    lines = (line for line in text.splitlines() if _REGISTRY_LINE.fullmatch(line))
+    return "".join(re.sub(r"://[^/\s]*@", "://", f"{line}\n") for line in lines)
