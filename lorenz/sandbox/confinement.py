@@ -15,6 +15,7 @@ class Confinement:
     grants: Sequence[Grant] | None  # None: it only gets the variables.
     exports: Mapping[str, str]
     any_unix_socket: bool = False
+    prepare: Callable[[], None] = lambda: None  # Runs confined, before each action.
 
     def widened(
         self, *, read: Iterable[str] = (), write: Iterable[str] = (), exports: Mapping[str, str] | None = None
@@ -28,6 +29,7 @@ class Confinement:
         def confined() -> Result:
             if self.grants is not None:
                 confine_thread(self.grants, landlock_abi(), any_unix_socket=self.any_unix_socket)
+            self.prepare()
             return action()
 
         with ThreadPoolExecutor(1) as thread:

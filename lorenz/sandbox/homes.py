@@ -70,6 +70,8 @@ class AgentHome:
                 with suppress(FileExistsError):  # Runs that share a workspace share this folder too.
                     link.symlink_to(target)
         for name, content in self.copies.items():
+            if name != CLAUDE_STATE and (self.folder / name).exists():
+                continue  # A conversation, which has gone on since.
             unfinished = self.folder / f"{name}.{os.getpid()}"
             unfinished.parent.mkdir(parents=True, exist_ok=True)
             _clear(unfinished)

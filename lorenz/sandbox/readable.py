@@ -4,8 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from os.path import basename, dirname, isdir, isfile, join, realpath
-from pathlib import PurePosixPath
+from os.path import basename, dirname, isdir, isfile, join
 
 from lorenz.model.bridges import command_words, executable_of
 from lorenz.sandbox import references
@@ -49,7 +48,7 @@ class Readable:
         self._config = environ.get("XDG_CONFIG_HOME") or join(home, ".config")
         always = (*(join(home, name) for name in PRIVATE_IN_HOME), join(self._config, "git/credentials"))
         self._private = {realpath(path) for path in (*always, *private)}
-        self._holders = {str(above) for path in self._private for above in (path, *PurePosixPath(path).parents)}
+        self._holders = {above for path in self._private for above in (path, *_above(path))}
 
     def by_default(self) -> list[str]:
         named = (self._environ.get(name, "") for name in VARIABLES)
@@ -99,7 +98,7 @@ class Readable:
         return found
 
     def allowed(self, paths: Iterable[str]) -> list[str]:
-        present = (realpath(path) for path in dict.fromkeys(paths) if path.startswith("/") and os.path.exists(path))
+        present = (realpath(path) for path in dict.fromkeys(paths) if path.startswith("/") and os.access(path, os.F_OK))
         return list(dict.fromkeys(part for path in present for part in self._without_private(path)))
 
     def _without_private(self, path: str) -> Iterator[str]:
@@ -129,8 +128,8 @@ class Readable:
         folder = dirname(file)
         if installation := self._installation(folder):
             return installation
-        above = (str(each) for each in PurePosixPath(file).parents if not is_within(self._home, str(each)))
-        return file if folder in self._holders or any(os.path.exists(f"{each}/.git") for each in above) else folder
+        above = (each for each in _above(file) if not is_within(self._home, each))
+        return file if folder in self._holders or any(os.access(f"{it}/.git", os.F_OK) for it in above) else folder
 
     def _installation(self, folder: str) -> str | None:
         """The top of the packages or the prefix that the folder is part of. Not ~/.docker for its `bin`."""
@@ -161,6 +160,23 @@ class Readable:
 
 def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def realpath(path: str) -> str:
+    """The kernel's answer takes a fraction of the time of `os.path.realpath`, and each run asks a hundred times."""
+    try:
+        descriptor = os.open(path, os.O_PATH)
+    except OSError:
+        return os.path.realpath(path)
+    try:
+        return os.readlink(f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
+
+
+def _above(path: str) -> Iterator[str]:
+    while path != "/":
+        yield (path := path.rpartition("/")[0] or "/")
 
 
 def _is_system(path: str) -> bool:

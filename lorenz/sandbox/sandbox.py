@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -125,7 +126,8 @@ class Sandbox:
         if not family:
             yield LocalHost(self._for_work.widened(read=readable))
             return
-        make_private_folder(lent := Path(f"{self.own}-login"))
+        lent, for_work = Path(f"{self.own}-login"), self._for_work
+        lent.mkdir(0o700, exist_ok=True)
         with ExitStack() as stack:
             if not self._is_shared:  # Other runs there use it too.
                 stack.callback(LocalHost().remove, str(lent))
@@ -133,12 +135,11 @@ class Sandbox:
             stack.enter_context(closing(loan))
             home = plan_home(family, Path(self.own), os.environ, self._readable, loan.links, conversation)
             readable += [str(lent), *home.readable]
-            confinement = self._for_work.widened(read=readable, exports=home.exports | loan.env)
-            confinement.run(home.furnish)
+            confinement = for_work.widened(read=readable, exports=home.exports | loan.env)
             # Gemini saves a renewed login in its link's place, and Codex the API key that it was given.
             if family != "claude" and not self._is_shared:
                 stack.callback(confinement.run, partial(home.remove, [*loan.links, "auth.json"]))
-            yield LocalHost(confinement)
+            yield LocalHost(replace(confinement, prepare=home.furnish))
 
     def advice(self, output: str) -> str:
         """What to add to a failure, if the sandbox may be its cause."""
@@ -180,10 +181,13 @@ class Sandbox:
     def _confinement(self) -> Confinement:
         settings, temporary = self._settings, self._scratch / "t"
         temporary.mkdir(exist_ok=True)
-        make_private_folder(Path(self.own))
+        if not os.path.isdir(os.path.dirname(self.own)):
+            make_private_folder(Path(self.own).parent)
+        Path(self.own).mkdir(0o700, exist_ok=True)
         read = [*self._readable.by_default(), *map(os.path.expanduser, settings.read)]
         if repository := self._repository:
-            make_private_folder(Path(repository.objects))  # Only what exists can be allowed.
+            if not os.path.isdir(repository.objects):  # Only what exists can be allowed.
+                make_private_folder(Path(repository.objects))
             read += [
                 repository.objects,
                 *(self._readable.for_repository(repository.source) if repository.source else ()),
@@ -214,5 +218,5 @@ class Sandbox:
 
 def _start_of_script(program: str) -> str:
     """If it is a shell script, which as a wrapper names the bridge that it starts."""
-    start = read_text(program)[:WRAPPER_CHARACTERS]
+    start = read_text(program, WRAPPER_CHARACTERS)
     return start[2:] if re.match(r"#!.*sh\b", start) else ""

@@ -14,7 +14,7 @@ from lorenz.model.settings import WorkspaceSettings
 from lorenz.workflow import credentials
 
 PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".bash_aliases", ".zshenv", ".zprofile", ".zshrc")
-MAX_TEXT_BYTES = 256 << 10
+MAX_CHARACTERS = 256 << 10
 
 
 def in_home(environ: Mapping[str, str]) -> Iterator[str]:
@@ -43,12 +43,12 @@ def in_copied_files(workspace: WorkspaceSettings) -> Iterator[str]:
                 yield from credentials.in_text(read_text(os.path.join(source, name)))
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, characters: int = MAX_CHARACTERS) -> str:
     """Its start, or nothing. The program that the file belongs to reports one that cannot be read."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return ""
     with open(path, errors="replace") as file:
-        return file.read(MAX_TEXT_BYTES)
+        return file.read(characters)
 
 
 def read_settings(path: Path) -> dict[str, Any]:
