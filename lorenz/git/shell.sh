@@ -52,7 +52,8 @@ inspect() {
 # Otherwise writing into .git could change files elsewhere.
 is_self_contained() {
     local each
-    for each in .git .git/{config,index,info,lfs,logs,objects,packed-refs,refs}; do [ ! -L "$each" ] || return; done
+    for each in .git .git/{config,index,info,info/exclude,lfs,logs,logs/HEAD,objects,objects/info,packed-refs} \
+        .git/{objects/info/alternates,refs,refs/heads,shallow}; do [ ! -L "$each" ] || return; done
     [ -d .git ] && [ ! -e .git/commondir ]
 }
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import orjson
 
 from lorenz.model.bridges import Family
-from lorenz.sandbox import references
 from lorenz.sandbox.readable import Readable, is_within
-from lorenz.workflow.user_files import read_settings
+from lorenz.workflow import references
+from lorenz.workflow.user_files import expanded, followed, read_settings
 
 
 class Layout(NamedTuple):
@@ -97,7 +97,7 @@ def plan_home(
     layout, home = LAYOUTS[family], Path(environ.get("HOME") or Path.home())
     folder, moved = own / layout.usual, environ.get(layout.variable)
     users = Path(moved, layout.usual if layout.names_parent else "") if moved else home / layout.usual
-    instructions = readable.followed(map(str, users.glob("*.md")), references.imported_by)
+    instructions = followed(map(str, users.glob("*.md")), references.imported_by, str(home))
     imported = (Path(path).relative_to(users).parts[0] for path in instructions if is_within(path, str(users)))
     links = {name: users / name for name in (*layout.linked, *imported) if name != ".." and (users / name).exists()}
     settings, copies = [read_settings(users / layout.linked[0])], {}
@@ -109,8 +109,11 @@ def plan_home(
         pattern = layout.conversation.format(conversation)
         if not any(folder.glob(pattern)):
             copies |= {str(path.relative_to(users)): path.read_bytes() for path in users.glob(pattern)}
-    commands = (path for command in references.commands_in(settings) for path in readable.for_command(command))
-    allowed = [*readable.allowed([*_targets(links, layout), *instructions]), *commands]
+    commands = (
+        path for command in references.commands_in(settings) for path in readable.for_setting(command, str(users))
+    )
+    inputs = filter(os.path.isfile, (expanded(word, str(home)) for word in references.inputs_in(settings)))
+    allowed = [*readable.allowed([*_targets(links, layout), *instructions, *inputs]), *commands]
     exports = {layout.variable: str(own if layout.names_parent else folder)}
     return AgentHome(folder, exports, links | {**lent}, copies, allowed)
 

@@ -3,12 +3,11 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os.path import basename, dirname, isdir, isfile, join
 
 from lorenz.model.bridges import command_words, executable_of
-from lorenz.sandbox import references
-from lorenz.workflow import credentials
+from lorenz.workflow import credentials, references, user_files
 from lorenz.workflow.user_files import PROFILES, read_text
 
 # fmt: off
@@ -35,9 +34,8 @@ VARIABLES = (
 # Never allowed as a whole. ~/.local looks like an install folder, but has keyrings and other programs' data too.
 PRIVATE_IN_HOME = ("", ".local", ".ssh", ".claude", ".codex", ".gemini")
 # fmt: on
-SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".py", ".jar")
+SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".py", ".rb", ".sh", ".jar")
 FILTERS = ("clean", "smudge", "process")
-MAX_FOLLOWED = 50
 
 
 class Readable:
@@ -45,6 +43,7 @@ class Readable:
 
     def __init__(self, environ: Mapping[str, str], home: str, private: Iterable[str]) -> None:
         self._environ, self._home = environ, home
+        self._real_home = realpath(home)
         self._config = environ.get("XDG_CONFIG_HOME") or join(home, ".config")
         always = (*(join(home, name) for name in PRIVATE_IN_HOME), join(self._config, "git/credentials"))
         self._private = {realpath(path) for path in (*always, *private)}
@@ -54,9 +53,12 @@ class Readable:
         named = (self._environ.get(name, "") for name in VARIABLES)
         resolver = dirname(realpath("/etc/resolv.conf"))  # The whole folder, since the file gets replaced.
         in_home = (join(self._home, name) for name in IN_HOME)
-        profiles = self.followed([join(self._home, name) for name in PROFILES], references.sourced_by)
+        profiles = user_files.profiles(self._home)
         settings = [*profiles, *(join(self._home, name) for name in TOOL_SETTINGS)]
-        harmless = (path for path in settings if not any(credentials.in_text(read_text(path))))
+        harmless = [path for path in settings if not any(credentials.in_text(read_text(path)))]
+        # A profile that sources a whole folder must list it first.
+        folders = {dirname(path) for path in profiles} - {self._home}
+        harmless += [folder for folder in folders if all(entry.path in harmless for entry in _entries(folder))]
         tools = self._on_path(profiles)
         return self.allowed([*SYSTEM, resolver, *in_home, *named, *harmless, *self._git_settings(), *tools])
 
@@ -72,9 +74,24 @@ class Readable:
         folders = (folder for script in scripts for folder in self._around(script))
         return [*self.for_program(command), *self.allowed([*files, *folders])]
 
+    def for_setting(self, command: str, agents_folder: str) -> Iterator[str]:
+        """For a hook or a server in an agent's settings: its scripts, and none of the data that it is given."""
+        own = realpath(agents_folder)
+        named = (self._expanded(word.rstrip(";")) for word in command_words(command))
+        for path in (each for each in (*named, self.program_of(command) or "") if each.startswith("/")):
+            folder = realpath(path) if isdir(path) else dirname(realpath(path))
+            is_script = isfile(path) and (path.endswith(SCRIPTS) or os.access(path, os.X_OK))
+            # A guard that cannot read the files beside it fails, and the agent then goes on unguarded.
+            if is_within(folder, own) and folder != own and (is_script or isdir(path)):
+                yield folder
+            elif is_script and not self._installation(folder) and self._project_of(folder) not in (None, folder):
+                yield from self.allowed([folder])  # As in a repository of dotfiles.
+            elif is_script:
+                yield from self.allowed(self._around(path))
+
     def for_repository(self, source: str) -> list[str]:
         """The programs of the filters and commit hooks that a workspace inherits, and an `origin` that is a folder."""
-        folder = join(source, ".git") if isdir(join(source, ".git")) else source
+        folder = _git_folder(source)
         config = read_text(join(folder, "config"))
         hooks = (entry.path for entry in _entries(join(folder, "hooks")) if not entry.name.endswith(".sample"))
         named = (path for hook in hooks for path in references.absolute_paths(read_text(hook)))
@@ -88,14 +105,6 @@ class Readable:
         program = self._expanded(executable_of(command) or "")
         found = shutil.which(program, path=self._environ.get("PATH"))
         return found if found and found.startswith("/") else None
-
-    def followed(self, files: Iterable[str], names_in: Callable[[str], Iterable[str]]) -> list[str]:
-        """Those of the files that exist, the files that they name, and so on."""
-        found = list(filter(isfile, files))
-        for file in found:  # It grows.
-            named = (join(dirname(file), self._expanded(name.strip('"'))) for name in names_in(read_text(file)))
-            found += [path for path in named if len(found) < MAX_FOLLOWED and path not in found and isfile(path)]
-        return found
 
     def allowed(self, paths: Iterable[str]) -> list[str]:
         present = (realpath(path) for path in dict.fromkeys(paths) if path.startswith("/") and os.access(path, os.F_OK))
@@ -128,8 +137,15 @@ class Readable:
         folder = dirname(file)
         if installation := self._installation(folder):
             return installation
-        above = (each for each in _above(file) if not is_within(self._home, each))
-        return file if folder in self._holders or any(os.access(f"{it}/.git", os.F_OK) for it in above) else folder
+        is_personal = dirname(folder) == self._real_home and not basename(folder).startswith(
+            "."
+        )  # Such as ~/Downloads.
+        return file if folder in self._holders or is_personal or self._project_of(folder) else folder
+
+    def _project_of(self, folder: str) -> str | None:
+        """The top of the git working tree that it is in. A home that is one does not count."""
+        above = (each for each in (folder, *_above(folder)) if not is_within(self._home, each))
+        return next((each for each in above if os.access(f"{each}/.git", os.F_OK)), None)
 
     def _installation(self, folder: str) -> str | None:
         """The top of the packages or the prefix that the folder is part of. Not ~/.docker for its `bin`."""
@@ -142,10 +158,8 @@ class Readable:
 
     def _git_settings(self) -> Iterator[str]:
         """Git stops at a file that its settings name and that it cannot read."""
-        first = self._environ.get("GIT_CONFIG_GLOBAL") or join(self._home, ".gitconfig")
-        keys = ("path", "excludesfile", "attributesfile", "template")
         yield f"{self._config}/git"
-        for file in self.followed([first, f"{self._config}/git/config"], lambda it: references.git_values(it, *keys)):
+        for file in user_files.git_settings(self._home, self._environ):
             yield file
             yield from self._filters(config := read_text(file))
             yield from (self._expanded(path.strip('"')) for path in references.git_values(config, "hookspath"))
@@ -155,11 +169,19 @@ class Readable:
             yield from self.for_command(command.replace('\\"', '"'))
 
     def _expanded(self, word: str) -> str:
-        return re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda _: self._home, word)
+        return user_files.expanded(word, self._home)
 
 
 def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _git_folder(source: str) -> str:
+    """The one that all of a repository's worktrees share."""
+    if isfile(dot_git := join(source, ".git")):
+        own = join(source, read_text(dot_git).removeprefix("gitdir:").strip())
+        return join(own, read_text(join(own, "commondir")).strip())
+    return dot_git if isdir(dot_git) else source
 
 
 def realpath(path: str) -> str:

@@ -25,7 +25,7 @@ from lorenz.sandbox.homes import plan_home
 from lorenz.sandbox.kernel import SOCKETS_ABI, landlock_abi
 from lorenz.sandbox.logins import Loan
 from lorenz.sandbox.readable import Readable, is_within
-from lorenz.sandbox.references import registry_settings
+from lorenz.workflow.references import certificates_in, registry_settings
 from lorenz.workflow.user_files import read_text
 
 DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm"))
@@ -200,14 +200,14 @@ class Sandbox:
     def _for_work(self) -> Confinement:
         """With stand-ins for what the user's own work has, and the workflow has not allowed."""
         exports = {} if any(map(self._is_allowed, ("~/.ssh", "~/.gnupg"))) else variables.without_signing(os.environ)
-        lent = []
+        readable: list[str] = []
         for name, usual in variables.REGISTRY_SETTINGS.items():
             paths = [os.environ[name]] if name in os.environ else [os.path.expanduser(each) for each in usual]
             if (path := next(filter(os.path.isfile, paths), None)) and not self._is_allowed(path):
-                lent.append(copy := self._scratch / name)
-                copy.write_text(registry_settings(read_text(path)))
-                exports[name] = str(copy)
-        return self._confinement.widened(read=map(str, lent), exports=exports)
+                exports[name] = str(copy := self._scratch / name)
+                copy.write_text(text := registry_settings(read_text(path)))
+                readable += [str(copy), *filter(os.path.isfile, map(os.path.expanduser, certificates_in(text)))]
+        return self._confinement.widened(read=readable, exports=exports)
 
     def _is_allowed(self, path: str) -> bool:
         """By the workflow, as a whole or in part."""

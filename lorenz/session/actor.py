@@ -30,7 +30,7 @@ from lorenz.session.transcript import Transcript
 from lorenz.session.work import Work
 from lorenz.session.workspace import JobContext
 from lorenz.workflow.redaction import Redactor
-from lorenz.workflow.user_files import in_home
+from lorenz.workflow.user_files import in_files
 
 TICK_MS = 1000
 REPORT_SECONDS = 0.25  # At most this often, unless the change matters.
@@ -66,7 +66,7 @@ class Session(Actor):
         # An agent's text is held back while it ends as a secret starts, and few texts end with `_`.
         token = f"_{secrets.token_urlsafe(32)}"
         self._token_hash = hashlib.sha256(token.encode()).hexdigest()
-        self._redactor = Redactor((*spec.workflow.secrets, *in_home(os.environ), token))
+        self._redactor = Redactor((*spec.workflow.secrets, *in_files(spec.workflow.workspace), token))
         self._control = RunControl(lambda: self._on_change(True))
         self._transcript = Transcript(traces.trace, spec.issue, spec.id, spec.slot, self._redactor, self._on_change)
         self._approvals = ApprovalQueue(

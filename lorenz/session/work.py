@@ -91,7 +91,11 @@ class Work:
                 occupy(paths.root, paths.workspace)
             workspace = Workspace(self._context, spec.issue, paths, spec.slot, spec.checkout)
             self._cleanup.callback(workspace.close)
-            remarks = workspace.prepare(self._control.stop_now)
+            try:
+                remarks = workspace.prepare(self._control.stop_now)
+            except WorkspaceError as error:  # Its git may have been refused.
+                error.args = (f"{error}{workspace.sandbox.advice(str(error))}",)
+                raise
         self._transcript.workspace_prepared(workspace.path)
         if workspace.sandbox.protection == "agent" and spec.worker.via == "agent":  # The daemon cannot know.
             self._transcript.warn(describe_fallback())
@@ -164,7 +168,8 @@ class Work:
         except HookError as error:
             return Checked(number, str(error))
         except (WorkspaceError, UnreachableError) as error:
-            return Checked(number, self._context.redactor.text(str(error)), "commit")
+            refusal = f"{error}{workspace.sandbox.advice(str(error))}"
+            return Checked(number, self._context.redactor.text(refusal), "commit")
 
     def _wrap_up(self, workspace: Workspace) -> None:
         stop = self._control.stop

@@ -1,7 +1,6 @@
 """`POST /mcp`: a stateless MCP server through which a run's agent calls its tracker's tools."""
 
 import hashlib
-import os
 import secrets
 import time
 from typing import Any
@@ -36,7 +35,7 @@ from lorenz.web.handler import Refusal
 from lorenz.web.peers import Answer, Unanswered
 from lorenz.web.views.shapes import Json
 from lorenz.workflow.redaction import Redactor
-from lorenz.workflow.user_files import in_home
+from lorenz.workflow.user_files import in_files
 
 VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 PATIENCE_SECONDS = 55  # Agents give up after 60.
@@ -114,7 +113,7 @@ class Mcp(Route):
                     f'Unsupported tool: "{name}".', supportedTools=[tool.name for tool in listed.tools]
                 )
             if not tool.read_only:
-                known = (*grant.secrets, *in_home(os.environ), self._token.decode(errors="replace"))
+                known = (*grant.secrets, *in_files(self.boot.workflow.workspace), self._token.decode(errors="replace"))
                 arguments = _masked(arguments, Redactor(known))
             described = CallDescribed()
             if tool.changes_issues:

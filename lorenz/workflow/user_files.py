@@ -2,8 +2,10 @@
 
 import glob
 import os
+import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,20 @@ import orjson
 
 from lorenz.model.repos import is_url
 from lorenz.model.settings import WorkspaceSettings
-from lorenz.workflow import credentials
+from lorenz.workflow import credentials, references
 
 PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".bash_aliases", ".zshenv", ".zprofile", ".zshrc")
 MAX_CHARACTERS = 256 << 10
+MAX_FOLLOWED = 50
+MAX_COPIED = 200
+GIT_FILES = ("path", "excludesfile", "attributesfile", "template")  # The settings of git's that name one.
+_ONE_TOKEN = re.compile(r"\s*([\w+/=.-]{16,})\s*")
+_PLAIN_WORDS = re.compile(r"[a-z]+([_ .-][a-z]+)*")
+
+
+def in_files(workspace: WorkspaceSettings) -> list[str]:
+    """As they are now, on this machine."""
+    return [*in_home(os.environ), *in_copied_files(workspace)]
 
 
 def in_home(environ: Mapping[str, str]) -> Iterator[str]:
@@ -22,7 +34,8 @@ def in_home(environ: Mapping[str, str]) -> Iterator[str]:
     home = Path(environ.get("HOME") or Path.home())
     claude, codex = (environ.get(name) for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME"))
     gemini = Path(environ.get("GEMINI_CLI_HOME") or home, ".gemini")
-    for path in (*(home / name for name in PROFILES), gemini / ".env", Path(codex or home / ".codex", ".env")):
+    variables = (gemini / ".env", Path(codex or home / ".codex", ".env"))
+    for path in (*profiles(str(home)), *git_settings(str(home), environ), *map(str, variables)):
         yield from credentials.in_text(read_text(path))
     settings = (
         *(Path(claude or home / ".claude", name) for name in ("settings.json", ".credentials.json")),
@@ -31,16 +44,50 @@ def in_home(environ: Mapping[str, str]) -> Iterator[str]:
     )
     state = read_settings(Path(claude or home, ".claude.json"))
     kept = {key: state.get(key) for key in ("mcpServers", "primaryApiKey")}
-    yield from credentials.in_settings([kept, *map(read_settings, settings)])
+    yield from credentials.in_settings(parsed := [kept, *map(read_settings, settings)])
+    for word in references.inputs_in(parsed):
+        if token := _ONE_TOKEN.fullmatch(read_text(expanded(word, str(home)))):
+            yield token[1]
 
 
 def in_copied_files(workspace: WorkspaceSettings) -> Iterator[str]:
-    """Those that `workspace.copy` names, such as `.env`."""
-    if workspace.repo and not is_url(workspace.repo):
-        source = os.path.expanduser(workspace.repo)
-        for pattern in workspace.copy:
-            for name in {pattern, *glob.glob(pattern, root_dir=source, recursive=True)}:
-                yield from credentials.in_text(read_text(os.path.join(source, name)))
+    """Those that `workspace.copy` names. Words such as `change-me` are in the code too, so they must stay readable."""
+    if not workspace.repo or is_url(workspace.repo):
+        return
+    source = Path(workspace.repo).expanduser()
+    names = (name for each in workspace.copy for name in {each, *glob.glob(each, root_dir=source, recursive=True)})
+    paths = (path for name in names for path in (source / name, *islice((source / name).rglob("*"), MAX_COPIED)))
+    for text in map(read_text, islice(paths, MAX_COPIED)):
+        found = _ONE_TOKEN.findall(text) if _ONE_TOKEN.fullmatch(text) else credentials.in_text(text)
+        yield from (value for value in found if not _PLAIN_WORDS.fullmatch(value))
+
+
+def profiles(home: str) -> list[str]:
+    """With the files that they source."""
+    return followed((os.path.join(home, name) for name in PROFILES), references.sourced_by, home)
+
+
+def git_settings(home: str, environ: Mapping[str, str]) -> list[str]:
+    """With the files that they name."""
+    folder = os.path.join(environ.get("XDG_CONFIG_HOME") or os.path.join(home, ".config"), "git")
+    first = environ.get("GIT_CONFIG_GLOBAL") or os.path.join(home, ".gitconfig")
+    usual = (os.path.join(folder, name) for name in ("config", "ignore", "attributes"))
+    return followed([first, *usual], lambda text: references.git_values(text, *GIT_FILES), home)
+
+
+def followed(files: Iterable[str], names_in: Callable[[str], Iterable[str]], home: str) -> list[str]:
+    """Those of the files that exist, the files that they name, and so on."""
+    found = list(filter(os.path.isfile, files))
+    for file in found:  # It grows.
+        named = (os.path.join(os.path.dirname(file), expanded(it.strip('"'), home)) for it in names_in(read_text(file)))
+        for path in (each for name in named for each in (glob.glob(name) if "*" in name else [name])):
+            if len(found) < MAX_FOLLOWED and path not in found and os.path.isfile(path):
+                found.append(path)
+    return found
+
+
+def expanded(word: str, home: str) -> str:
+    return re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda _: home, word)
 
 
 def read_text(path: str | Path, characters: int = MAX_CHARACTERS) -> str:

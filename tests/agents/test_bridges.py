@@ -83,9 +83,11 @@ def start(tmp_path, monkeypatch):
         yield start
 
 
-def spent(run):
-    usage = run.progress.usage
-    return usage.input_tokens, usage.output_tokens, usage.total_tokens
+def has_spent(run, model_calls):
+    """Claude also counts the call that gives its conversation a title, once that has ended within a turn."""
+    usage, may_title = run.progress.usage, run.progress.usage.cost_usd is not None
+    spent = usage.input_tokens, usage.output_tokens, usage.total_tokens
+    return spent in (tokens(model_calls), tokens(model_calls + may_title))
 
 
 def turn_at_gate(run, text, name):
@@ -124,11 +126,11 @@ def test_an_agent_works_with_the_configured_model_and_is_counted_exactly(start, 
     assert (run.workspace / "result.txt").read_text() == "done\n"
     assert run.mcp.callers == [f"Bearer {TOKEN}"]
     assert {message["selected"]["kind"] for message in run.messages("approval_auto_approved")} == {"allow_once"}
-    assert spent(run) == tokens(3)
+    assert has_spent(run, 3)
     cost = run.progress.usage.cost_usd
 
     assert run.turn("SECOND") == 0
-    assert spent(run) == tokens(4)
+    assert has_spent(run, 4)
     assert run.progress.last_message.endswith("Nothing more.")
     assert run.messages("agent_warning") == []
     assert {request["model"] for request in run.model.requests if request.get("tools")} == {
@@ -188,7 +190,7 @@ def test_codex_with_only_a_key_is_logged_in(start, tmp_path):
     run.agent.open()
     assert "dummy" in (tmp_path / "home/.codex/auth.json").read_text()
     run.turn("FIRST")
-    assert spent(run) == tokens(1)
+    assert has_spent(run, 1)
 
 
 @pytest.mark.parametrize(("family", "key"), [("claude", "ANTHROPIC_API_KEY"), ("codex", "OPENAI_API_KEY")])
@@ -211,7 +213,7 @@ def test_a_message_joins_the_running_turn_and_a_stop_ends_its_command(start, fam
     turn.result(60)
     assert any("use the v2 endpoint" in str(request) for request in run.model.requests if request.get("tools"))
     assert len(run.messages("steering")) == run.progress.turn_count == 1
-    assert spent(run) == tokens(2)
+    assert has_spent(run, 2)
 
     turn = turn_at_gate(run, "SECOND", "b")
     run.agent.interrupt()
@@ -236,7 +238,7 @@ def test_usage_and_conversation_carry_over_a_bridge_killed_between_turns(start, 
     assert run.mcp.callers == [f"Bearer {TOKEN}"]  # In its starting mode the call would have been denied.
     assert "IssueMessage once." in str([request for request in run.model.requests if request.get("tools")][-1])
     assert "".join(run.said()).count("IssueMessage once.") == 1
-    assert spent(run) == tokens(4)
+    assert has_spent(run, 4)
     if family == "claude":
         assert run.progress.usage.cost_usd == pytest.approx(4 * before.usage.cost_usd)
 

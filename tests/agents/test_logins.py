@@ -6,7 +6,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import psutil
 import pytest
@@ -82,9 +81,7 @@ def serve(family, service, make_rig):
 
 def lent_files(rig, name):
     """The copies of the runs that are at work."""
-    folders = [*(rig.home / ".lorenz/sandboxes").glob("*-login")]
-    for base in {"/tmp", rig.env["TMPDIR"]}:
-        folders += [folder for pid in rig.processes() for folder in Path(base).glob(f"lorenz-run-{pid}-*/login")]
+    folders = [*rig.home.glob(".lorenz/sandboxes/*-login"), *rig.workspaces.glob(".lorenz/workspaces/*/*-login")]
     return [folder / name for folder in folders]
 
 
@@ -128,7 +125,7 @@ def test_a_login_that_expires_in_mid_run_is_renewed_and_stays_the_users(family, 
     assert all(was_good for _, was_good in service.refreshes)
     assert len(user.refresh_tokens()) == 1 + len(tools)
     trace = rig.trace("BOARD-1")
-    assert "I have" in trace and lent not in trace and "agent_warning" not in trace
+    assert "I have" in trace and lent not in trace and "could not be renewed" not in trace
     assert not list(rig.workspaces.rglob(user.file.name))
 
 

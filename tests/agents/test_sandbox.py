@@ -10,7 +10,7 @@ import pytest
 from lorenz.sandbox.kernel import ABI_VARIABLE
 from tests.agents import published
 from tests.agents.published import gate
-from tests.support.projects import reaches
+from tests.support.projects import listed
 from tests.support.repos import git, make_repo
 from tests.support.rig import merged, until
 from tests.support.scripted_model import ScriptedModel
@@ -42,6 +42,10 @@ def start(make_rig):
             return rig
 
         yield start
+
+
+def reaches(rig, name, phase):
+    return until(f"{name} is {phase}", lambda: (row := listed(rig, name)).get("phase") == phase and row, 120, 0.1)
 
 
 def traced(rig, kind):
@@ -82,7 +86,7 @@ def test_a_card_is_finished_inside_through_a_kill_and_nothing_outside_is_reached
 
     until("the agent's command waits", (rig.workspaces / CARD / "a.waiting").exists, 90)
     (started,) = traced(rig, "session_started")
-    os.kill(int(started["executorPid"]), signal.SIGKILL)
+    os.killpg(int(started["executorPid"]), signal.SIGKILL)
     reaches(rig, CARD, "review")
 
     result = kept(rig, "result")
@@ -250,11 +254,14 @@ def test_a_conversation_that_began_with_no_sandbox_goes_on_inside_one(start, fam
 def test_the_users_own_guard_hook_still_stops_claude_and_a_refused_command_names_the_keys(start):
     rig = start("claude")
     (rig.home / ".claude/scripts").mkdir(parents=True)
-    (rig.home / ".claude/scripts/guard.sh").write_text("! grep -q forbidden || exit 2")
+    (rig.home / ".claude/scripts/guard.sh").write_text("! grep -qf ~/.claude/scripts/words || exit 2; cat ~/.npmrc")
+    (rig.home / ".claude/scripts/words").write_text("forbidden")
+    (rig.home / ".npmrc").touch()
     hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "bash ~/.claude/scripts/guard.sh"}]}]}
     (rig.home / ".claude/settings.json").write_text(json.dumps({"hooks": hooks}))
     rig.scripts[TITLE] = [{"shell": "touch forbidden"}, {"shell": "echo ok > result; ls ~"}, REVIEW]
     rig.serve()
     reaches(rig, CARD, "review")
     assert kept(rig, "result") == "ok" and not (rig.workspaces / CARD / "forbidden").exists()
-    assert any("sandbox.read" in warning for warning in rig.logged("agent_warning"))
+    warnings = [warning for warning in rig.logged("agent_warning") if "sandbox.read" in warning]
+    assert len(warnings) == 2 and "own hook PreToolUse" in warnings[0]

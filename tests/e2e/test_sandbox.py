@@ -38,7 +38,11 @@ def test_lorenz_s_git_neither_reads_nor_writes_through_a_link_in_the_repository(
     ended_runs(rig, 1)
     rig.set_status(name, "Todo")
     ended_runs(rig, 2)
-    assert rig.diary.read_text() == DIARY and printed(rig, name) and "private-words" not in str(printed(rig, name))
+    assert (
+        rig.diary.read_text() == DIARY
+        and len(printed(rig, name)) >= 2
+        and "private-words" not in str(printed(rig, name))
+    )
     copies = (path for path in (rig.workspaces / name).rglob("*") if path.is_file() and not path.is_symlink())
     assert not any(DIARY.encode() in path.read_bytes() for path in copies)
 
@@ -85,16 +89,18 @@ def test_a_shared_workspace_s_notes_lead_nowhere_else(confined):
 
 
 def test_secrets_in_the_users_files_reach_neither_the_trace_nor_a_comment(confined):
-    keys = [f"dummy-{number}-0123456789abcdef" for number in range(4)]
-    rig = confined({"workspace": {"copy": [".env"]}})
-    (rig.repo / ".env").write_text(f"STRIPE_KEY={keys[0]}\n")
+    keys = [f"dummy-{number}-0123456789abcdef" for number in range(5)]
+    rig = confined({"workspace": {"copy": [".env", "keys"]}})
+    rig.serve()
+    (rig.repo / ".env").write_text(f"STRIPE_KEY={keys[0]}\nDB_PASSWORD=app_development\n")
+    (rig.repo / "keys").mkdir()
+    (rig.repo / "keys/master.key").write_text(f"{keys[4]}\n")
     (rig.home / ".profile").write_text(f"export NPM_TOKEN={keys[1]}\n")
     (rig.home / ".claude").mkdir()
     (rig.home / ".claude/settings.json").write_text(f'{{"env": {{"ANTHROPIC_AUTH_TOKEN": "{keys[2]}"}}}}')
     (rig.home / ".claude.json").write_text(f'{{"mcpServers": {{"a": {{"env": {{"A_KEY": "{keys[3]}"}}}}}}}}')
     comment = f'tool local_comment {{"issueId": "BOARD-1", "body": "saw {" ".join(keys)}"}}'
-    name = rig.issue(1, f"say {' '.join(keys)}", comment, "done Review")
-    rig.serve()
+    name = rig.issue(1, f"say {' '.join(keys)} app_development", comment, "done Review")
     reaches(rig, name, "review")
     written = rig.trace(name) + rig.card(name).partition("## Comments")[2]
-    assert "saw [REDACTED]" in written and "0123456789" not in written
+    assert "saw [REDACTED]" in written and "0123456789" not in written and "app_development" in written

@@ -188,17 +188,21 @@ def test_a_program_that_is_part_of_a_project_opens_nothing_else_of_it(machine):
 def test_the_hooks_and_imports_of_an_agents_settings_work_and_what_they_deny_stays_closed(machine):
     hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "bash ~/.claude/scripts/guard.sh"}]}]}
     machine.write(".claude/settings.json", json.dumps({"hooks": hooks, "permissions": {"deny": ["~/.netrc"]}}))
+    server = {"command": "python3", "args": ["~/Documents/server.py", "-i", "~/.ssh/id", "--env-file", "~/blog/.env"]}
+    machine.write(".claude.json", json.dumps({"mcpServers": {"mine": server}}))
     machine.write(".claude/CLAUDE.md", "See @RULES.md, @docs/style.md and @~/notes/more.md.")
     needed = [".claude/scripts/guard.sh", ".claude/RULES.md", ".claude/docs/style.md", "notes/more.md"]
-    for name in (*needed, ".netrc", ".claude/history.jsonl", "notes/other.md"):
+    needed += [".claude/scripts/lib", "Documents/server.py"]
+    closed = [".netrc", ".claude/history.jsonl", "notes/other.md", ".ssh/id", "blog/.env", "Documents/taxes"]
+    for name in (*needed, *closed):
         machine.write(name, "")
     with machine.sandbox().for_agent("true", "claude", print, print) as host:
         assert machine.run(f"cd; cat {' '.join(needed)} $CLAUDE_CONFIG_DIR/{{RULES,docs/style}}.md", host) == (0, "")
-        assert machine.run("cd; cat .netrc || cat .claude/history.jsonl || cat notes/other.md", host)[0] != 0
+        assert [name for name in closed if machine.run(f"cat ~/{name}", host)[0] == 0] == []
 
 
 def test_a_profile_finds_its_tools_and_the_files_that_it_sources_unless_they_hold_secrets(machine):
-    machine.write(".profile", '. "$HOME/dotfiles/env"\nsource ~/.secrets\n')
+    machine.write(".profile", 'for each in $HOME/dotfiles/*; do . "$each"; done\nsource ~/.secrets\n')
     machine.write("dotfiles/env", 'export PATH="$HOME/go/bin:$PATH" EDITOR=vi')
     machine.write(".secrets", "export DEPLOY_TOKEN=dummy-0123456789")
     machine.write("go/bin/lint", "#!/bin/sh\necho $EDITOR$DEPLOY_TOKEN", 0o755)
@@ -214,6 +218,8 @@ def test_a_repositorys_filters_hooks_and_bare_origin_work(machine):
     strip = machine.write("code/shop/tools/strip", "#!/bin/sh", 0o755)
     machine.write("code/shop/.git/config", f'[filter "a"]\nclean = {strip}\n[remote "origin"]\nurl = ../hub.git\n')
     subprocess.run(["git", "init", "-q", "--bare", machine.home / "code/hub.git"], check=True)
-    host = machine.sandbox(Repository(str(machine.home / "objects"), str(machine.project))).for_hook("")
+    machine.write("code/shop/.git/worktrees/b/commondir", "../..")
+    worktree = machine.write("code/branch/.git", f"gitdir: {machine.project}/.git/worktrees/b").parent
+    host = machine.sandbox(Repository(str(machine.home / "objects"), str(worktree))).for_hook("")
     assert machine.run(f"{python} && {strip} && git ls-remote ~/code/hub.git", host) == (0, "fine")
     assert machine.run("cat ~/code/shop/.git/config || cat ~/code/shop/WORKFLOW.md", host)[0] != 0

@@ -72,8 +72,11 @@ def test_git_with_included_settings_and_a_signing_key_that_is_out_of_reach(machi
     machine.write(".gitconfig", "[include]\npath = dotfiles/me\n[commit]\ngpgsign = true\n[gpg]\nformat = ssh\n")
     machine.write("dotfiles/me", "[user]\nname = Ann\nemail = ann@localhost\n[core]\nexcludesFile = ~/.ignored\n")
     machine.write(".ignored", "*.log")
+    (machine.home / ".config/git").mkdir()
+    (machine.home / ".config/git/attributes").symlink_to(machine.write("dotfiles/attributes", "* text"))
     script = "git init -q; mkdir a b; touch a/f x.log; git add .; git commit -qm 1; git mv a/f b; git commit -qm 2"
     assert works(f"{script} 2>&1; git log -1 --format=%an; git ls-files").endswith("Ann\nb/f\n")
+    assert works("git check-attr text b/f") == "b/f: text: set\n"
 
 
 def test_ptys_loopback_ports_and_shared_memory(machine, works):
@@ -92,6 +95,8 @@ assert multiprocessing.get_context("fork").Pool(1).map(abs, [-1]) == [1]
 
 def test_the_users_registries_are_used_without_their_logins(machine, works):
     machine.write(".npmrc", "@acme:registry=http://127.0.0.1:9/npm\n//127.0.0.1:9/:_authToken=dummy-token\n")
+    with (machine.home / ".npmrc").open("a") as settings:
+        settings.write(f"cafile={machine.write('company.pem', '')}\n")
     machine.write(".config/pip/pip.conf", "[global]\nindex-url = http://ann:dummy-token@127.0.0.1:9/pip\n")
     shown = works("npm config get @acme:registry; python3 -m pip config list; cat $npm_config_userconfig")
     assert "http://127.0.0.1:9/npm" in shown and "http://127.0.0.1:9/pip" in shown and "dummy-token" not in shown

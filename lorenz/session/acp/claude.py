@@ -36,11 +36,12 @@ def session_meta(
         permissions = config["permissions"] if isinstance(config.get("permissions"), dict) else {}
         asked = permissions["ask"] if isinstance(permissions.get("ask"), list) else []
         settings["permissions"] = permissions | {"ask": [*asked, *ALWAYS_ASKED]}
-    options: Json = {"settings": settings, "env": env, "promptSuggestions": False}
+    options: Json = {"settings": settings, "env": env, "promptSuggestions": False, "includeHookEvents": True}
     if (share := terms.allowance().share_usd) is not None:  # It counts from this process's start.
         options["maxBudgetUsd"] = max(round(share - spent_usd, 6), 1e-6)
     # They have each model call's tokens, and the answer to `cost_question`.
     raw = [{"type": kind} for kind in ("stream_event", "assistant", "result")]
+    raw.append({"type": "system", "subtype": "hook_response"})
     return {"claudeCode": {"options": options, "emitRawSDKMessages": raw}}
 
 

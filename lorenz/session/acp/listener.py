@@ -106,6 +106,9 @@ class Listener:
             return
         if (turn := self.turn) and dig(raw, "event", "type") != "ping":  # It may be writing a large file.
             turn.progressed_at = time.monotonic()
+        if dig(raw, "subtype") == "hook_response" and (advice := self._advice(text_at(raw, "stderr"))):
+            hook = self._transcript.one_line(f"{text_at(raw, 'hook_name')} met a refusal: {raw['stderr']}", 400)
+            self._transcript.warn(f"the agent's own hook {hook} {advice.strip()}")
         call_id, model, usage = claude.model_call(raw)
         if usage:
             is_main = not dig(raw, "parent_tool_use_id")

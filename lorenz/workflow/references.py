@@ -1,16 +1,20 @@
-"""The files and commands that the user's own settings name. Pure. No agent can write what is read here."""
+"""The files and commands that the user's own settings name. Pure."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from lorenz.model.bridges import command_words
+
 _HOME = r"(?:~|\$HOME|\$\{HOME\})"
-_SOURCED = re.compile(rf"""(?:^|[\s;&])\\?(?:source|\.)\s+["']?({_HOME}?/[^\s"';]+)""", re.MULTILINE)
+_SOURCED = re.compile(rf"""(?:^|[\s;&])\\?(?:source|\.|for \w+ in)\s+["']?({_HOME}?/[^\s"';]+)""", re.MULTILINE)
 _PATH_LINE = re.compile(r"^[^#\n]*\bPATH=(\S+)", re.MULTILINE)
 _GIT_SETTING = re.compile(r'^\s*(\w+)\s*=\s*("?[^#;\n]+)', re.MULTILINE)
 _ABSOLUTE = re.compile(r"""(?<![\w.$}/-])/[^\s"';:]+""")
 _IMPORT = re.compile(r"(?:^|\s)@([\w~./][^\s`]*\w)")
-_RUNS_SOMETHING = re.compile(r"command|args|notify|\w+(Helper|Refresh|Export|_file)")
+_RUNS_SOMETHING = re.compile(r"command|args|notify|\w+(Helper|Refresh|Export)")
+_READS_SOMETHING = re.compile(r"\w+(Helper|_file)")  # A helper prints the agent's own key, often from a file.
+_CERTIFICATES = re.compile(r"^\s*(?:cafile|cert)\s*=\s*(.+?)\s*$", re.MULTILINE)
 # What says where packages come from, and through which proxy. Without it a private name is sought in public.
 _REGISTRY_LINE = re.compile(
     r"\s*(\[.*|(@\S+:)?registry\b.*|(extra[-_])?index[-_]url\b.*|trusted[-_]host\b.*|(https?-|no)?proxy\b.*"
@@ -19,6 +23,7 @@ _REGISTRY_LINE = re.compile(
 
 
 def sourced_by(profile: str) -> list[str]:
+    """Each may be a pattern."""
     return _SOURCED.findall(profile)
 
 
@@ -40,15 +45,28 @@ def imported_by(instructions: str) -> list[str]:
     return _IMPORT.findall(instructions)
 
 
-def commands_in(settings: Any, key: str = "") -> Iterator[str]:
+def commands_in(settings: Any) -> Iterator[str]:
     """Of an agent's hooks, helpers and MCP servers. Not its permissions, which name the very files to keep closed."""
+    return _under(_RUNS_SOMETHING, settings)
+
+
+def inputs_in(settings: Any) -> Iterator[str]:
+    """The words of an agent's settings that may name a file which it must read."""
+    return (word for text in _under(_READS_SOMETHING, settings) for word in command_words(text))
+
+
+def certificates_in(registry_settings: str) -> list[str]:
+    return _CERTIFICATES.findall(registry_settings)
+
+
+def _under(keys: re.Pattern[str], settings: Any, key: str = "") -> Iterator[str]:
     if isinstance(settings, dict):
-        for name, inner in settings.items():
-            yield from commands_in(inner, name)
+        for name in settings.keys() - {"statusLine"}:  # No run has one.
+            yield from _under(keys, settings[name], name)
     elif isinstance(settings, list):
         for inner in settings:
-            yield from commands_in(inner, key)
-    elif isinstance(settings, str) and _RUNS_SOMETHING.fullmatch(key):
+            yield from _under(keys, inner, key)
+    elif isinstance(settings, str) and keys.fullmatch(key):
         yield settings
 
 
