@@ -126,7 +126,7 @@ class Sandbox:
         if not family:
             yield LocalHost(self._for_work.widened(read=readable))
             return
-        lent, for_work = Path(f"{self.own}-login"), self._for_work
+        lent, for_work = self._lent, self._for_work
         lent.mkdir(0o700, exist_ok=True)
         with ExitStack() as stack:
             if not self._is_shared:  # Other runs there use it too.
@@ -151,7 +151,10 @@ class Sandbox:
         )
 
     def close(self) -> None:
-        """Delete its temporary folder, and those of jobs that were killed."""
+        """Delete its temporary folder, and what jobs that were killed have left."""
+        if self.is_on and not self._is_shared:
+            with suppress(OSError):
+                LocalHost().remove(str(self._lent))
         if "_scratch" not in vars(self):
             return
         for folder in self._scratch.parent.glob(f"{SCRATCH_PREFIX}*"):
@@ -165,6 +168,11 @@ class Sandbox:
         """Its real path, unless it is in a workspace. What is installed with it will run outside the sandbox."""
         real = program and os.path.realpath(program)
         return Path(real) if real and not is_within(real, os.path.realpath(self._root)) else None
+
+    @property
+    def _lent(self) -> Path:
+        """Holds the copies of the user's login."""
+        return Path(f"{self.own}-login")
 
     @cached_property
     def _scratch(self) -> Path:

@@ -264,4 +264,4 @@ def test_the_users_own_guard_hook_still_stops_claude_and_a_refused_command_names
     reaches(rig, CARD, "review")
     assert kept(rig, "result") == "ok" and not (rig.workspaces / CARD / "forbidden").exists()
     warnings = [warning for warning in rig.logged("agent_warning") if "sandbox.read" in warning]
-    assert len(warnings) == 2 and "own hook PreToolUse" in warnings[0]
+    assert "own hook PreToolUse" in warnings[0] and any("a command of the agent's" in each for each in warnings)

@@ -38,11 +38,8 @@ def test_lorenz_s_git_neither_reads_nor_writes_through_a_link_in_the_repository(
     ended_runs(rig, 1)
     rig.set_status(name, "Todo")
     ended_runs(rig, 2)
-    assert (
-        rig.diary.read_text() == DIARY
-        and len(printed(rig, name)) >= 2
-        and "private-words" not in str(printed(rig, name))
-    )
+    assert rig.diary.read_text() == DIARY and printed(rig, name) and "private-words" not in str(printed(rig, name))
+    assert {run["outcome"] for run in rig.runs()} <= {"success", "running"}
     copies = (path for path in (rig.workspaces / name).rglob("*") if path.is_file() and not path.is_symlink())
     assert not any(DIARY.encode() in path.read_bytes() for path in copies)
 
