@@ -12,6 +12,7 @@ MAX_RECOVERED = 200
 def recover_commits(copy: WorkingCopy, damaged: str, head: str) -> str:
     """Copy the commits that are whole into the new repository. Returns the one that HEAD was last at, or `head`."""
     old = shlex.quote(damaged)
+    copy.run(f'for each in {old}/{{logs,logs/HEAD,packed-refs}}; do [ ! -L "$each" ] || rm -f "$each"; done')
     moves = _ids(copy.run(f"contents {old}/logs/HEAD | cut -d' ' -f2"))[::-1]
     named = _ids(
         copy.run(f"find {old}/refs {old}/logs/refs/stash -type f ! -path '*/refs/remotes/*' -exec cat {{}} + ; true")

@@ -168,6 +168,7 @@ def test_hostile_text_stays_text(page, rig):
     page.set_viewport_size({"width": 390, "height": 800})
     assert "default-src 'none'" in page.goto(rig.url).headers["content-security-policy"]
     page.goto(f"{rig.url}#token={control_token(rig)}")
+    expect(page.locator(".card")).to_be_visible()  # The page has taken the token from its address.
     for address, place in [
         ("", ".card"),
         ("history", "tbody"),
