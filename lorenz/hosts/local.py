@@ -120,11 +120,8 @@ class LocalHost:
 
             def start() -> "subprocess.Popen[bytes]":
                 child = subprocess.Popen(
-                    [
-                        "bash",
-                        "-lc",
-                        b"%s\n%s" % (os.fsencode(prelude), script),
-                    ],  # Old bash execs only a line of its own.
+                    # Old bash execs only a line of its own.
+                    ["bash", "-lc", b"%s\n%s" % (os.fsencode(prelude), script)],
                     cwd=cwd,
                     env=environment,
                     stdin=subprocess.PIPE,

@@ -14,38 +14,28 @@ import orjson
 from lorenz.model.bridges import Family
 from lorenz.sandbox.readable import Readable, is_within
 from lorenz.workflow import references
+from lorenz.workflow.agent_folders import CLAUDE_STATE, LOCATIONS, agent_folder, claude_state_file, home_of
 from lorenz.workflow.user_files import expanded, followed, read_settings
 
 
 class Layout(NamedTuple):
-    variable: str  # Moves the agent's folder.
-    usual: str  # The folder's name in HOME.
     linked: tuple[str, ...]  # Its settings come first.
     conversation: str = ""  # The pattern of a conversation's file, where one file is all that it takes.
-    names_parent: bool = False  # The variable names the folder above.
 
 
 LAYOUTS: dict[Family, Layout] = {
     "claude": Layout(
-        "CLAUDE_CONFIG_DIR",
-        ".claude",
         ("settings.json", "CLAUDE.md", "commands", "agents", "skills", "hooks", "plugins", "rules", "output-styles"),
         "projects/*/{}.jsonl",
     ),
     "codex": Layout(
-        "CODEX_HOME",
-        ".codex",
         ("config.toml", "AGENTS.md", "rules", "prompts", "agents", ".env"),
         "sessions/*/*/*/rollout-*-{}.jsonl",
     ),
     "gemini": Layout(
-        "GEMINI_CLI_HOME",
-        ".gemini",
         ("settings.json", "GEMINI.md", "commands", "policies", "skills", "extensions", "agents", ".env"),
-        names_parent=True,
     ),
 }
-CLAUDE_STATE = ".claude.json"
 _CONVERSATION_ID = re.compile(r"[0-9a-f-]{36}")
 
 
@@ -94,14 +84,13 @@ def plan_home(
     conversation: str | None,
 ) -> AgentHome:
     """`own` is the workspace's private folder, and `lent` has the files of the user's login."""
-    layout, home = LAYOUTS[family], Path(environ.get("HOME") or Path.home())
-    folder, moved = own / layout.usual, environ.get(layout.variable)
-    users = Path(moved, layout.usual if layout.names_parent else "") if moved else home / layout.usual
+    layout, location, home = LAYOUTS[family], LOCATIONS[family], home_of(environ)
+    folder, users = own / location.usual, agent_folder(family, environ)
     instructions = followed(map(str, users.glob("*.md")), references.imported_by, str(home))
     imported = (Path(path).relative_to(users).parts[0] for path in instructions if is_within(path, str(users)))
     links = {name: users / name for name in (*layout.linked, *imported) if name != ".." and (users / name).exists()}
     settings, copies = [read_settings(users / layout.linked[0])], {}
-    if family == "claude" and (state := read_settings(Path(moved or home, CLAUDE_STATE))):
+    if family == "claude" and (state := read_settings(claude_state_file(environ))):
         # It has the account and the user's MCP servers. What it says of other projects stays out.
         settings.append({key: value for key, value in state.items() if key not in ("projects", "githubRepoPaths")})
         copies[CLAUDE_STATE] = orjson.dumps(settings[-1])
@@ -114,7 +103,7 @@ def plan_home(
     )
     inputs = filter(os.path.isfile, (expanded(word, str(home)) for word in references.inputs_in(settings)))
     allowed = [*readable.allowed([*_targets(links, layout), *instructions, *inputs]), *commands]
-    exports = {layout.variable: str(own if layout.names_parent else folder)}
+    exports = {location.variable: str(own if location.names_parent else folder)}
     return AgentHome(folder, exports, links | {**lent}, copies, allowed)
 
 

@@ -13,6 +13,7 @@ import orjson
 
 from lorenz.model.bridges import Family
 from lorenz.sandbox.renewal import Renewal
+from lorenz.workflow.agent_folders import LOCATIONS, agent_folder, claude_state_file, home_of
 
 MIN_SECRET_CHARACTERS = 8
 _RENEWS = re.compile(r"(refresh_?token|client_?secret)$", re.IGNORECASE)
@@ -54,7 +55,7 @@ class Login:
 
 def find_login(family: Family, environ: Mapping[str, str]) -> Login:
     find = {"claude": _claude_login, "codex": _codex_login, "gemini": _gemini_login}[family]
-    return find(Path(environ.get("HOME") or Path.home()), environ)
+    return find(agent_folder(family, environ), environ)
 
 
 # Claude
@@ -101,11 +102,11 @@ class _ClaudeCredentials(msgspec.Struct):
     servers: dict[str, _ClaudeToken] = msgspec.field(name="mcpOAuth", default={})
 
 
-def _claude_login(home: Path, environ: Mapping[str, str]) -> Login:
-    moved = environ.get("CLAUDE_CONFIG_DIR")
-    folder = Path(environ.get(CLAUDE_STORE, moved or "") or home / ".claude")
+def _claude_login(folder: Path, environ: Mapping[str, str]) -> Login:
+    if CLAUDE_STORE in environ:  # An empty value means the usual folder, even where the settings have moved.
+        folder = Path(environ[CLAUDE_STORE] or home_of(environ) / LOCATIONS["claude"].usual)
     try:
-        state = msgspec.json.decode(_read(Path(moved or home, ".claude.json")), type=_ClaudeState)
+        state = msgspec.json.decode(_read(claude_state_file(environ)), type=_ClaudeState)
     except msgspec.DecodeError:
         state = _ClaudeState()
     is_used = all(environ.get(name, "").lower() in ("", "0", "false") for name in CLAUDE_OVERRIDES)
@@ -168,8 +169,7 @@ class _Claims(msgspec.Struct):
     exp: float
 
 
-def _codex_login(home: Path, environ: Mapping[str, str]) -> Login:
-    folder = Path(environ.get("CODEX_HOME") or home / ".codex")
+def _codex_login(folder: Path, environ: Mapping[str, str]) -> Login:
     store = _CODEX_STORE.findall(_read(folder / "config.toml"))[:1]
     if store == [b"keyring"] or (store == [b"auto"] and not (folder / "auth.json").exists()):
         advice = f'Set cli_auth_credentials_store = "file" in {folder / "config.toml"}, and run `codex login`.'
@@ -212,8 +212,7 @@ GEMINI_KEY_FILE = "gemini-credentials.json"  # Has a key that was typed into Gem
 _GEMINI_USES_KEY = re.compile(rb'"selectedType"\s*:\s*"gemini-api-key"')
 
 
-def _gemini_login(home: Path, environ: Mapping[str, str]) -> Login:
-    folder = Path(environ.get("GEMINI_CLI_HOME") or home, ".gemini")
+def _gemini_login(folder: Path, environ: Mapping[str, str]) -> Login:
     if environ.get(GEMINI_ENCRYPTED) == "true":  # The store then has MCP servers' refresh tokens, which work once.
         advice = "Unset it, run `gemini`, and log in again."
         return Login(folder, {}, warning=f"With {GEMINI_ENCRYPTED}, a run cannot have Gemini's login. {advice}")

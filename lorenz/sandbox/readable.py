@@ -70,8 +70,7 @@ class Readable:
         """That, the install folders of the scripts that the line names, and the other files that it names."""
         paths = (self._expanded(word) for word in command_words(command))
         files = [path for path in paths if path.startswith("/") and isfile(path)]
-        scripts = (file for file in files if file.endswith(SCRIPTS) or os.access(file, os.X_OK))
-        folders = (folder for script in scripts for folder in self._around(script))
+        folders = (folder for script in filter(_is_script, files) for folder in self._around(script))
         return [*self.for_program(command), *self.allowed([*files, *folders])]
 
     def for_setting(self, command: str, agents_folder: str) -> Iterator[str]:
@@ -80,7 +79,7 @@ class Readable:
         named = (self._expanded(word.rstrip(";")) for word in command_words(command))
         for path in (each for each in (*named, self.program_of(command) or "") if each.startswith("/")):
             folder = realpath(path) if isdir(path) else dirname(realpath(path))
-            is_script = isfile(path) and (path.endswith(SCRIPTS) or os.access(path, os.X_OK))
+            is_script = _is_script(path)
             # A guard that cannot read the files beside it fails, and the agent then goes on unguarded.
             if is_within(folder, own) and folder != own and (is_script or isdir(path)):
                 yield folder
@@ -137,9 +136,8 @@ class Readable:
         folder = dirname(file)
         if installation := self._installation(folder):
             return installation
-        is_personal = dirname(folder) == self._real_home and not basename(folder).startswith(
-            "."
-        )  # Such as ~/Downloads.
+        # Such as ~/Downloads.
+        is_personal = dirname(folder) == self._real_home and not basename(folder).startswith(".")
         return file if folder in self._holders or is_personal or self._project_of(folder) else folder
 
     def _project_of(self, folder: str) -> str | None:
@@ -199,6 +197,10 @@ def realpath(path: str) -> str:
 def _above(path: str) -> Iterator[str]:
     while path != "/":
         yield (path := path.rpartition("/")[0] or "/")
+
+
+def _is_script(path: str) -> bool:
+    return isfile(path) and (path.endswith(SCRIPTS) or os.access(path, os.X_OK))
 
 
 def _is_system(path: str) -> bool:

@@ -14,6 +14,7 @@ import orjson
 from lorenz.model.repos import is_url
 from lorenz.model.settings import WorkspaceSettings
 from lorenz.workflow import credentials, references
+from lorenz.workflow.agent_folders import agent_folder, claude_state_file, home_of
 
 PROFILES = (".profile", ".bash_profile", ".bash_login", ".bashrc", ".bash_aliases", ".zshenv", ".zprofile", ".zshrc")
 MAX_CHARACTERS = 256 << 10
@@ -31,18 +32,19 @@ def in_files(workspace: WorkspaceSettings) -> list[str]:
 
 def in_home(environ: Mapping[str, str]) -> Iterator[str]:
     """In shell profiles, and in the three agents' settings and logins."""
-    home = Path(environ.get("HOME") or Path.home())
-    claude, codex = (environ.get(name) for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME"))
-    gemini = Path(environ.get("GEMINI_CLI_HOME") or home, ".gemini")
-    variables = (gemini / ".env", Path(codex or home / ".codex", ".env"))
+    home = home_of(environ)
+    claude = agent_folder("claude", environ)
+    codex = agent_folder("codex", environ)
+    gemini = agent_folder("gemini", environ)
+    variables = (gemini / ".env", codex / ".env")
     for path in (*profiles(str(home)), *git_settings(str(home), environ), *map(str, variables)):
         yield from credentials.in_text(read_text(path))
     settings = (
-        *(Path(claude or home / ".claude", name) for name in ("settings.json", ".credentials.json")),
-        *(Path(codex or home / ".codex", name) for name in ("config.toml", "auth.json")),
+        *(claude / name for name in ("settings.json", ".credentials.json")),
+        *(codex / name for name in ("config.toml", "auth.json")),
         *(gemini / name for name in ("settings.json", "oauth_creds.json")),
     )
-    state = read_settings(Path(claude or home, ".claude.json"))
+    state = read_settings(claude_state_file(environ))
     kept = {key: state.get(key) for key in ("mcpServers", "primaryApiKey")}
     yield from credentials.in_settings(parsed := [kept, *map(read_settings, settings)])
     for word in references.inputs_in(parsed):

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from lorenz.coordinator.dispatch.budgets import DAY_MS
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import FollowUp, State
 from lorenz.model.issue import Issue
@@ -15,7 +16,7 @@ from lorenz.model.messages import CallEnded, FileIssue, Filing, MadeIssue, ToolR
 
 MAX_WAITING = 100  # Past `budget.follow_ups`. Then no more are filed.
 UNCONFIRMED_MS = 600_000  # For a filing that no answer or poll has confirmed.
-REMEMBERED_MS = 30 * 86_400_000  # For a family with nothing in hand.
+REMEMBERED_MS = 30 * DAY_MS  # For a family with nothing in hand.
 
 
 def on_file(draft: Draft, request: FileIssue) -> None:

@@ -73,7 +73,6 @@ class Turn:
         self.notified = False
         self.received = False  # The agent has acted, so the prompt is in its conversation.
         self.failed = False  # Codex reports a failed turn as a status and then ends it like a good one.
-        self.last_words = ""
         self.notice = ""  # The last words, if they were the bridge's and not the model's.
         self.denial = ""  # What was last refused it, and why.
         self.cancelled = False
@@ -90,8 +89,8 @@ class Turn:
         if update != self._last_progress and shows_progress(update):
             self._last_progress, self.progressed_at = update, time.monotonic()
         if kind in TEXT_CHUNKS:
-            self.last_words = text_at(update, "content", "text")
-            self.notice = "" if "messageId" in update or kind != "agent_message_chunk" else self.last_words
+            is_from_bridge = kind == "agent_message_chunk" and "messageId" not in update
+            self.notice = text_at(update, "content", "text") if is_from_bridge else ""
             self.received = self.received or "messageId" in update  # Without one it may be the bridge's warning.
         elif kind in TOOL_UPDATES:
             self.observe_tool(update, announced=kind == "tool_call")
