@@ -41,9 +41,8 @@ class Daemon:
 
         def work() -> None:
             try:
-                client = (
-                    self._connect()
-                )  # Each time, as the token may be rotated, and a new daemon may have a new port.
+                # Each time, as the token may be rotated, and a new daemon may have a new port.
+                client = self._connect()
                 self.address = client.endpoint.address
                 self.link = dashboard_link(self.address, client.token) if client.endpoint.kind == "http" else None
                 reply.set_result(client.get(route, **query) if body is None else client.post(route, body))
