@@ -119,6 +119,14 @@ class TrackerClient(ABC):
         """
         return NewComments((), cursor)
 
+    def all_comments(self, issue_id: str) -> Sequence[Comment] | None:
+        """Everyone's, oldest first, for people to read. None: this tracker can't list them.
+
+        Each text is Markdown, without Lorenz's signature. The author of what Lorenz or an agent wrote is `lorenz` or
+        `agent`. No agent is given these, so they include the comments of people who may not steer.
+        """
+        return None
+
     def comment(self, issue_id: str, markdown: str) -> bool:
         """Post a note of Lorenz's own. False: this tracker can't."""
         return False

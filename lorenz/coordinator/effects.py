@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from actors.wire import Message
+from lorenz.model.conversation import Entry
 from lorenz.model.runs import Event, RunRecord
 
 
@@ -30,4 +31,8 @@ class Record(Struct, frozen=True):
     run: RunRecord
 
 
-Effect = Send | Reply | Log | Record
+class AddEntry(Struct, frozen=True):
+    entry: Entry
+
+
+Effect = Send | Reply | Log | Record | AddEntry

@@ -41,6 +41,11 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         # The rest needs the workflow, so the Coordinator's `make_tasks` does it and removes this mark.
         "INSERT INTO state VALUES ('upgrade', '1', '{}')",
     ),
+    (
+        # The issues' conversations. `body` is an Entry.
+        "CREATE TABLE entries (number INTEGER PRIMARY KEY, issue_id TEXT NOT NULL, body TEXT NOT NULL)",
+        "CREATE INDEX entries_by_issue ON entries (issue_id)",
+    ),
 )
 
 

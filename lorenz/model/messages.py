@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from actors.wire import Message
-from lorenz.model.issue import Issue, Listing, NewComments
+from lorenz.model.issue import Comment, Issue, Listing, NewComments
 from lorenz.model.jobs import JobResult
 from lorenz.model.runs import Allowance, Approval, Ending, Event, Outcome, Progress, Role, Worker
 from lorenz.model.settings import TrackerSettings, WorkerSettings
@@ -61,6 +61,19 @@ class FetchComments(Message, frozen=True):
 class CommentsFetched(Message, frozen=True):
     id: str
     found: NewComments | None = None
+    error: str | None = None
+
+
+class ListComments(Message, frozen=True):
+    """-> CommentsListed. All of an issue's, for people to read."""
+
+    id: str
+    tracker: TrackerSettings
+    issue_id: str
+
+
+class CommentsListed(Message, frozen=True):
+    comments: tuple[Comment, ...] | None = None  # None with no error: this tracker can't list them.
     error: str | None = None
 
 

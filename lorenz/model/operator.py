@@ -42,13 +42,20 @@ class Done(Message, frozen=True):
     ok: bool = True
 
 
+class LandChoice(Struct, frozen=True):
+    """Which of an issue's submissions a person means."""
+
+    slot: int | None = None
+    commit: str | None = None  # Or its start. If another has been submitted since, it is not approved.
+
+
 class Land(Message, frozen=True, kw_only=True):
     """-> LandAnswer. It approves what these issues have submitted. A repeat changes nothing."""
 
     id: str
     issue_ids: tuple[str, ...] | None  # None: all that wait for review.
-    slot: int | None = None
-    commit: str | None = None  # Or its start. If another has been submitted since, nothing is approved.
+    choice: LandChoice = LandChoice()
+    own_choices: dict[str, LandChoice] = {}  # By issue id, in place of `choice`.
     author: str = "operator"
 
 

@@ -1,6 +1,7 @@
 """A task as people see it, in `lorenz list`, `lorenz why` and the dashboards."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,6 +11,9 @@ from lorenz.model.task import WAITS_FOR_A_PERSON, Landed, Phase, Submission, Tas
 from lorenz.model.workspaces import KeptWork
 
 MAX_FILES_NAMED = 8
+
+# How far the merge queue has got with a task.
+QueueStage = Literal["waiting", "checking", "merging", "finishing"]
 
 
 class SlotStatus(Struct, frozen=True):
@@ -33,6 +37,9 @@ class TaskStatus(Struct, frozen=True, kw_only=True):
     rounds: int = 0
     obstacle: str | None = None  # Its landing cannot go on as things are. `detail` says so too.
     landed: Landed | None = None
+    queue_stage: QueueStage | None = None
+    builds_on: tuple[str, ...] = ()  # The ids of the blockers that must land before it.
+    undelivered: tuple[int, ...] = ()  # The numbers of the messages that some slot has yet to get.
 
 
 def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
@@ -51,6 +58,8 @@ def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
         rounds=task.rounds,
         obstacle=task.obstacle,
         landed=task.landed,
+        queue_stage=None if task.phase != "landing" else "finishing" if task.landed else "waiting",
+        undelivered=tuple(message.number for message in task.messages),
     )
 
 

@@ -20,6 +20,7 @@ from lorenz.model.messages import (
     Fetch,
     FetchComments,
     IssueMoved,
+    ListComments,
     ListTools,
     MoveIssue,
     NotePosted,
@@ -67,7 +68,7 @@ class Tracker(Actor):
             case PostNote() if self._ran.get(request.id):
                 self.link.reply(letter, NotePosted(request.id))
             case (
-                Fetch() | FetchComments() | ListTools() | CallTool() | DescribeCall()
+                Fetch() | FetchComments() | ListComments() | ListTools() | CallTool() | DescribeCall()
                 | Acknowledge() | PostNote() | MoveIssue() | CreateIssue()
             ):  # fmt: skip
                 self._take(letter, self._connection(request.tracker))
@@ -102,6 +103,8 @@ class Tracker(Actor):
                 self._start(letter, request.issue.id, lambda: answers.acknowledge(connection, request.issue))
             case FetchComments():
                 self._start(letter, request.id, lambda: answers.fetch_comments(connection, request))
+            case ListComments():
+                self._start(letter, request.id, lambda: answers.list_comments(connection, request))
             case PostNote():
                 self._start(letter, request.id, lambda: answers.post_note(connection, request))
 

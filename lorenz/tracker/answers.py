@@ -10,12 +10,14 @@ from lorenz.model.messages import (
     CallDescribed,
     CallTool,
     CommentsFetched,
+    CommentsListed,
     CreateIssue,
     DescribeCall,
     Fetch,
     FetchComments,
     Fetched,
     IssueMoved,
+    ListComments,
     MadeIssue,
     MoveIssue,
     Notice,
@@ -88,6 +90,14 @@ def fetch_comments(connection: Connection, request: FetchComments) -> CommentsFe
         lambda: CommentsFetched(request.id, connection.client().new_comments(request.issue_id, request.cursor)),
         lambda error: CommentsFetched(request.id, error=describe(error)),
     )
+
+
+def list_comments(connection: Connection, request: ListComments) -> CommentsListed:
+    def listed() -> CommentsListed:
+        comments = connection.client().all_comments(request.issue_id)
+        return CommentsListed(None if comments is None else tuple(comments))
+
+    return _attempt(listed, lambda error: CommentsListed(error=describe(error)))
 
 
 def post_note(connection: Connection, request: PostNote) -> Notice | None:

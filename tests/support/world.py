@@ -16,7 +16,7 @@ from actors.link import SUPERVISOR
 from actors.tree import Tree
 from actors.wire import Tick
 from lorenz.coordinator import step as core
-from lorenz.coordinator.effects import Log, Record, Reply, Send, SendOnceRecorded
+from lorenz.coordinator.effects import AddEntry, Log, Record, Reply, Send, SendOnceRecorded
 from lorenz.coordinator.events import StorageChanged, TasksRecalled, WorkflowLoaded, WorkflowSaved, WorkflowsRestored
 from lorenz.coordinator.state import DurableState, Project, State
 from lorenz.coordinator.tasks.lifecycle import ids_to_recall
@@ -26,7 +26,7 @@ from lorenz.model import messages as m
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker, Comment, Listing, NewComments
 from lorenz.model.jobs import CheckSpec, NotifySpec, RemovalResult, RemovalSpec, RunSpec, WrapUpResult, WrapUpSpec
-from lorenz.model.operator import Command, Land
+from lorenz.model.operator import Command, Land, LandChoice
 from lorenz.model.runs import Ending, Progress, Usage
 from lorenz.model.workers import Demand, PoolChanged
 from lorenz.model.workspaces import KeptWork, OwnedFolder, Owner
@@ -261,6 +261,7 @@ class World:
         self.comments, self.posted = {}, {}
         self.live, self.ended, self.sessions = {}, {}, []
         self.durable, self.history, self.events, self.unsaved, self.disk_full = DurableState(), [], [], [], False
+        self.entries = []
         self.intent, self.exit_status, self.state, self.eager = "run", None, None, True
         self.after_step = lambda before, after: None
 
@@ -327,8 +328,9 @@ class World:
         self.settle()
         return replies[0] if replies else None
 
-    def land(self, *names, **options):
-        replies = self.step("web", Land(id=f"c{next(self.numbers)}", issue_ids=names or None, **options))
+    def land(self, *names, **choice):
+        request = Land(id=f"c{next(self.numbers)}", issue_ids=names or None, choice=LandChoice(**choice))
+        replies = self.step("web", request)
         self.settle()
         return replies[0].results if replies else ()
 
@@ -412,7 +414,7 @@ class World:
         self.state, effects = core.step(before, event, self.now)
         self.last_effects = effects
         crashes = self.chance(self.faults.crash)
-        self.unsaved += [effect for effect in effects if isinstance(effect, Log | Record)]
+        self.unsaved += [effect for effect in effects if isinstance(effect, Log | Record | AddEntry)]
         if crashes and self.chance(0.3):
             effects = []
         elif not self.disk_full:
@@ -420,6 +422,7 @@ class World:
             self.tasks |= self.durable.tasks
             self.history += [effect.run for effect in self.unsaved if isinstance(effect, Record)]
             self.events += [effect.event for effect in self.unsaved if isinstance(effect, Log)]
+            self.entries += [effect.entry for effect in self.unsaved if isinstance(effect, AddEntry)]
             self.unsaved = []
         self.after_step(before, self.state)
         effects = effects[: self.random.randrange(len(effects) + 1)] if crashes else effects

@@ -6,12 +6,11 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import readiness, stacks
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.runs.approvals import CLOCK_SLACK_MS
-from lorenz.coordinator.runs.orders import stop
+from lorenz.coordinator.runs.orders import stop_reviewers
 from lorenz.coordinator.state import Queue, State
-from lorenz.coordinator.tasks import announcements, commands, lifecycle, parking, phases
+from lorenz.coordinator.tasks import announcements, commands, conversation, lifecycle, parking, phases
 from lorenz.model.issue import Comment
-from lorenz.model.messages import Stop
-from lorenz.model.operator import Land, LandAnswer, LandResult
+from lorenz.model.operator import Land, LandAnswer, LandChoice, LandResult
 from lorenz.model.task import LandingApproval, Slot, Submission, Task
 
 NO_DELIVERY = "The workflow has no `delivery`, so Lorenz lands nothing. Add `delivery: {approval: person}` to it."
@@ -41,7 +40,7 @@ def on_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> 
             f"the issue has been moved to {task.issue.state}, perhaps since that comment. Run `lorenz land {name}`."
         )
     else:
-        (result,) = land(draft, Land(id="", issue_ids=(task.issue.id,), slot=slot, author=comment.author))
+        (result,) = land(draft, Land(id="", issue_ids=(task.issue.id,), choice=LandChoice(slot), author=comment.author))
         refusal = "" if result.ok else result.message
     if refusal:
         draft.log("landing_refused", f"{task.issue.identifier} {comment.author}: {refusal}", task.issue.id)
@@ -99,7 +98,7 @@ def _waits_to_land(state: State, task: Task) -> bool:
 
 def _to_approve(state: State, task: Task, request: Land) -> Submission | str:
     """Or why there is nothing to approve."""
-    name = task.issue.identifier
+    name, choice = task.issue.identifier, request.own_choices.get(task.issue.id, request.choice)
     authors = [run for run in state.runs_of(task.issue.id) if run.role == "author"]
     if task.missing:
         return "The tracker no longer lists it."
@@ -109,18 +108,20 @@ def _to_approve(state: State, task: Task, request: Land) -> Submission | str:
     if is_with_agent or (authors and not task.handed_back):
         return f"Its agent has not handed it in. `lorenz why {name}` says where it stands."
     slots = {index: _latest(task, index) for index in range(task.size)}
-    choices = {index: each for index, each in slots.items() if each}
-    index = request.slot if request.slot is not None else 0 if task.size == 1 else task.choice
-    if not choices:
+    submitted = {index: each for index, each in slots.items() if each}
+    index = choice.slot if choice.slot is not None else 0 if task.size == 1 else task.choice
+    if not submitted:
         return f"No commit has been submitted. `lorenz rework {name} TEXT` has its agent go on."
     if index is None:
-        return f"It is an ensemble, so name the slot to land: `lorenz land {name} --slot N`, with N {_one_of(choices)}."
-    if (submission := choices.get(index)) is None:
-        return f"Slot {index} has submitted nothing. Name {_one_of(choices)}."
+        return (
+            f"It is an ensemble, so name the slot to land: `lorenz land {name} --slot N`, with N {_one_of(submitted)}."
+        )
+    if (submission := submitted.get(index)) is None:
+        return f"Slot {index} has submitted nothing. Name {_one_of(submitted)}."
     commits = (submission.commit or "", *submission.restacked_from)
-    if request.commit and not any(each.startswith(request.commit.lower()) for each in commits):
-        return f"Its submission is now {commits[0][:8]}, and not {request.commit[:8]}. Read `lorenz diff {name}` again."
-    if not request.commit and _has_moved_on(task.slot(index), submission):
+    if choice.commit and not any(each.startswith(choice.commit.lower()) for each in commits):
+        return f"Its submission is now {commits[0][:8]}, and not {choice.commit[:8]}. Read `lorenz diff {name}` again."
+    if not choice.commit and _has_moved_on(task.slot(index), submission):
         return (
             f"Its agent has changed the work since it submitted {commits[0][:8]}, and `lorenz diff {name}` shows that. "
             f"`lorenz land {name} --commit {commits[0][:8]}` lands it as it was submitted."
@@ -143,8 +144,8 @@ def _latest(task: Task, index: int) -> Submission | None:
     return None
 
 
-def _one_of(choices: dict[int, Submission]) -> str:
-    return " or ".join(map(str, choices))
+def _one_of(submitted: dict[int, Submission]) -> str:
+    return " or ".join(map(str, submitted))
 
 
 def _blocked(state: State, task: Task, landing: set[str]) -> str:
@@ -164,8 +165,8 @@ def _approve(draft: Draft, task: Task, submission: Submission, author: str) -> N
     choice = submission.slot if task.size > 1 else None
     draft.change_task(issue.id, choice=choice, handed_back=True, returning=(), obstacle=None)
     draft.log("landing_approved", f"{issue.identifier} by {author}: {(submission.commit or '')[:12]}", issue.id)
-    for run in (run for run in draft.state.runs_of(issue.id) if run.role == "reviewer"):
-        stop(draft, run, Stop(cause))
+    conversation.record(draft, issue.id, "approval", author, slot=submission.slot, commit=submission.commit)
+    stop_reviewers(draft, issue.id, cause, even_after_verdict=True)
     if task.phase == "closed":
         phases.enter(draft, issue.id, "landing", cause)
     elif task.phase == "parked":

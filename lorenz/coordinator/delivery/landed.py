@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import SendOnceRecorded
 from lorenz.coordinator.state import Batch, State
-from lorenz.coordinator.tasks import announcements, lifecycle
+from lorenz.coordinator.tasks import announcements, conversation, lifecycle
 from lorenz.model.issue import is_cancellation
 from lorenz.model.messages import TRACKER, IssueMoved, MoveIssue
 from lorenz.model.settings import DeliverySettings
@@ -27,7 +27,8 @@ def on_landed(draft: Draft, batch: Batch) -> None:
             draft.change_slot(issue_id, index, work=slot.work and replace(slot.work, branch=None))
         issue, where = task.issue, landed.place
         draft.log("issue_landed", f"{issue.identifier} on {where}", issue_id)
-        announcements.post(draft, issue, f"Lorenz has landed this on {where}.")
+        conversation.record(draft, issue_id, "landing", conversation.LORENZ, f"On {where}.", slot=member.slot)
+        announcements.post_copy(draft, issue, f"Lorenz has landed this on {where}.")
         announcements.notify(draft, "issue_landed", issue, f"landed on {where}", branch=branch, commit=member.merged)
     draft.poll_soon()
 

@@ -8,7 +8,7 @@ from lorenz.coordinator.delivery import readiness
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.jobs.specs import checkout_spec
 from lorenz.coordinator.state import State
-from lorenz.coordinator.tasks import phases
+from lorenz.coordinator.tasks import conversation, phases
 from lorenz.model.delivery import Assessment, Proposal
 from lorenz.model.settings import Workflow
 from lorenz.model.task import Submission, Task
@@ -63,5 +63,8 @@ def take_edit(draft: Draft, task: Task, submission: Submission, work: KeptWork) 
     )
     draft.change_slot(task.issue.id, submission.slot, submission=edited, work=work)
     cause = f"a person has changed {work.branch}, which is now at {(work.commit or '')[:8]}"
+    conversation.record_submission(
+        draft, task.issue.id, edited, conversation.LORENZ, f"A person has changed `{work.branch}`."
+    )
     draft.log("submission_edited", f"{task.issue.identifier} {cause}", task.issue.id)
     phases.settle(draft, task.issue.id, cause)

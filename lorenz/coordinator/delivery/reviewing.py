@@ -8,7 +8,7 @@ from lorenz.coordinator.dispatch.gates import Occupancy, reviewer_refusal
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.runs.orders import stop
 from lorenz.coordinator.state import READ_AGAIN_MS, Reservation, Run, State, backoff_ms, slot_key
-from lorenz.coordinator.tasks import announcements, phases
+from lorenz.coordinator.tasks import announcements, conversation, phases
 from lorenz.model.messages import GiveVerdict, Stop, ToolResult
 from lorenz.model.runs import REVIEWER, Ending
 from lorenz.model.task import ReviewVerdict, Submission, Task
@@ -84,11 +84,17 @@ def _record(draft: Draft, task: Task, submission: Submission, given: GiveVerdict
     draft.log("review_verdict", f"{issue.identifier} {verdict.verdict}{of_slot}", issue.id)
     what = f"commit {(submission.commit or '')[:8]}" + ("" if choice is None else f", of slot {choice}")
     lead = f"The reviewer ({agent}) {'approves' if given.approves else 'asks for changes to'} {what}."
-    announcements.post(draft, issue, f"{lead}\n\n{notes}".strip())
+    _record_in_conversation(draft, task, submission, verdict)
+    announcements.post_copy(draft, issue, f"{lead}\n\n{notes}".strip())
     if given.approves:
         draft.poll_soon()  # The issues that an ensemble blocks can start once it has a choice.
     else:
         rounds.for_verdict(draft, task, submission, notes)
+
+
+def _record_in_conversation(draft: Draft, task: Task, submission: Submission, verdict: ReviewVerdict) -> None:
+    facts = {"slot": submission.slot, "commit": submission.commit, "outcome": verdict.verdict}
+    conversation.record(draft, task.issue.id, "verdict", verdict.agent, verdict.notes, **facts)
 
 
 def on_run_ended(draft: Draft, run: Run, ending: Ending) -> None:
@@ -110,6 +116,7 @@ def _give_up(draft: Draft, task: Task, why: str) -> None:
     verdict = ReviewVerdict(verdict="none", notes=draft.redact(why), agent=review.agent if review else "")
     for submission in readiness.to_review(draft.state, task):
         draft.change_slot(issue.id, submission.slot, submission=replace(submission, verdict=verdict))
+        _record_in_conversation(draft, task, submission, verdict)
     draft.change_task(issue.id, spend=replace(task.spend, failed_reviews=0))
     draft.log("review_verdict", f"{issue.identifier} none: {why}", issue.id)
     phases.settle(draft, issue.id, f"the reviewer gave no verdict: {why}")

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.runs.orders import stop
+from lorenz.coordinator.runs.orders import stop_reviewers
 from lorenz.coordinator.state import Run
-from lorenz.coordinator.tasks import lifecycle, messages, parking, phases
+from lorenz.coordinator.tasks import conversation, lifecycle, messages, parking, phases
 from lorenz.model.issue import Comment
-from lorenz.model.messages import Stop
 from lorenz.model.runs import Ending
 from lorenz.model.task import Submission, Task
 from lorenz.model.task_status import file_list
@@ -55,7 +54,7 @@ def rework(draft: Draft, task: Task, comment: Comment, slot: int | None) -> None
     lifecycle.withdraw_approvals(draft, issue.id)
     choice = task.choice if slot == task.choice else None
     draft.change_task(issue.id, spend=replace(task.spend, rounds=0), choice=choice)
-    messages.post(draft, issue.id, comment, slot)
+    messages.post(draft, issue.id, comment, slot, is_rework=True)
     if task.handed_back or not draft.state.workflow.tracker.is_active(issue.state):
         _return(draft, task, tuple(range(task.size)) if slot is None else (slot,))
     cause = f"it was sent back by {comment.author}"
@@ -89,7 +88,7 @@ def end_of(output: str) -> str:
 
 def _begin(draft: Draft, task: Task, submission: Submission, cause: str, text: str) -> None:
     issue, delivery, cause = task.issue, draft.state.workflow.delivery, draft.redact(cause)
-    messages.post(draft, issue.id, Comment(draft.now, messages.LORENZ, text), submission.slot)
+    messages.post(draft, issue.id, Comment(draft.now, conversation.LORENZ, text), submission.slot, is_rework=True)
     lifecycle.withdraw_approvals(draft, issue.id)
     draft.change_slot(issue.id, submission.slot, returned=submission.commit)
     _return(draft, task, (submission.slot,))
@@ -106,9 +105,7 @@ def _return(draft: Draft, task: Task, slots: tuple[int, ...]) -> None:
     """The next read of the issue has it moved to an active state."""
     issue_id = task.issue.id
     draft.change_task(issue_id, returning=tuple(sorted({*task.returning, *slots})), rounds=task.rounds + 1)
-    for run in (run for run in draft.state.runs_of(issue_id) if run.role == "reviewer"):
-        if run.stop is None:
-            stop(draft, run, Stop("the work was sent back"))
+    stop_reviewers(draft, issue_id, "the work was sent back")
     draft.confirm(issue_id)
 
 

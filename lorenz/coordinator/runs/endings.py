@@ -6,7 +6,7 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import Record
 from lorenz.coordinator.runs import handoffs, reports
 from lorenz.coordinator.state import Run, WrapUp, backoff_ms
-from lorenz.coordinator.tasks import messages, parking, pausing, phases
+from lorenz.coordinator.tasks import conversation, messages, parking, pausing, phases
 from lorenz.coordinator.views.runs import run_record
 from lorenz.model.jobs import WrapUpResult
 from lorenz.model.messages import EndedJob, Report
@@ -124,6 +124,7 @@ def _pass_on_work(draft: Draft, run: Run, ending: Ending, progress: Progress, re
             stacked_on=stacks.commits_of(run.stack),
         )
         draft.change_slot(issue_id, run.slot, submission=submission, sent_back=False)
+        conversation.record_submission(draft, issue_id, submission, run.agent_kind, "")
     after_run = result.owes_after_run and "after_run" in workflow.hooks.scripts
     if after_run or (result.owes_work and workflow.workspace.repo):
         wrap_up = WrapUp(

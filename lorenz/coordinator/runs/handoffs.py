@@ -15,7 +15,7 @@ from lorenz.coordinator.delivery.stacks import commits_of
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.runs.orders import send_orders, stop
 from lorenz.coordinator.state import READ_AGAIN_MS, HandoffProgress, Run, State
-from lorenz.coordinator.tasks import announcements, messages, moving
+from lorenz.coordinator.tasks import announcements, conversation, messages, moving
 from lorenz.model.issue import Comment, is_cancellation, state_key
 from lorenz.model.messages import (
     TRACKER,
@@ -212,12 +212,19 @@ def _finish_slot(draft: Draft, run: Run, handoff: HandoffProgress) -> None:
 
 
 def _mark_finished(draft: Draft, run: Run, handoff: HandoffProgress) -> Task:
-    if handoff.summary and not handoff.is_posted:
-        who = "The agent" if run.size == 1 else f"The agent of slot {run.slot} ({run.agent_kind})"
-        what = f"commit {run.submitted[:8]}" if run.submitted else "its work"
-        announcements.post(draft, run.issue, f"{who} has submitted {what}:\n\n{handoff.summary}")
+    if not handoff.is_posted:
+        _announce(draft, run, handoff.summary)
         _change(draft, run, is_posted=True)
     return draft.change_slot(run.issue.id, run.slot, finished=True)
+
+
+def _announce(draft: Draft, run: Run, summary: str) -> None:
+    if submission := draft.durable.tasks[run.issue.id].slot(run.slot).submission:
+        conversation.record_submission(draft, run.issue.id, submission, run.agent_kind, summary)
+    if summary:
+        who = "The agent" if run.size == 1 else f"The agent of slot {run.slot} ({run.agent_kind})"
+        what = f"commit {run.submitted[:8]}" if run.submitted else "its work"
+        announcements.post_copy(draft, run.issue, f"{who} has submitted {what}:\n\n{summary}")
 
 
 def on_tool_result(draft: Draft, result: ToolResult) -> None:
@@ -277,7 +284,9 @@ def settle(draft: Draft, run: Run) -> None:
         _change(draft, run, stage="settled", caller_left=True)
         refusal = _refusal(MESSAGES_CAME.format(tool=handoff.tool)) if handoff.heard else handoff.result
         if refusal.is_error:
-            messages.post(draft, run.issue.id, Comment(draft.now, messages.LORENZ, _text(refusal.payload)), run.slot)
+            messages.post(
+                draft, run.issue.id, Comment(draft.now, conversation.LORENZ, _text(refusal.payload)), run.slot
+            )
 
 
 def _change(draft: Draft, run: Run, **changes: Any) -> None:

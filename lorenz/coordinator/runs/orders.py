@@ -41,3 +41,10 @@ def stop(draft: Draft, run: Run, order: Stop) -> None:
     if earlier is None or (earlier.after_turn and not order.after_turn):
         draft.change_run(run, stop=replace(earlier, after_turn=False) if earlier else order)
         send_orders(draft, run.id)
+
+
+def stop_reviewers(draft: Draft, issue_id: str, reason: str, *, even_after_verdict: bool = False) -> None:
+    """Otherwise one that has given its verdict is left to end its turn, and to report what it spent."""
+    for run in draft.state.runs_of(issue_id):
+        if run.role == "reviewer" and (run.stop is None or even_after_verdict):
+            stop(draft, run, Stop(reason))

@@ -6,12 +6,13 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from lorenz.coordinator.effects import Effect, Log, Record
+from lorenz.coordinator.effects import AddEntry, Effect, Log, Record
 from lorenz.coordinator.state import DurableState, State
 from lorenz.coordinator.storage.store import Store
 from lorenz.coordinator.views.snapshot import Storage
 from lorenz.ledger.event_log import append_events
 from lorenz.model.console import say
+from lorenz.model.conversation import Entry
 from lorenz.model.runs import Event, RunRecord
 from lorenz.model.time import now_ms
 
@@ -29,6 +30,7 @@ class Journal:
         self.log_error: str | None = None
         self._ledger = ledger
         self._runs: list[RunRecord] = []
+        self._entries: list[Entry] = []
         self._events: deque[Event] = deque(maxlen=MAX_UNSAVED_EVENTS)
         self._retry_at = 0.0
 
@@ -36,6 +38,7 @@ class Journal:
         logs = [effect for effect in effects if isinstance(effect, Log)]
         if not state.options.dry_run:
             self._runs += [effect.run for effect in effects if isinstance(effect, Record)]
+            self._entries += [effect.entry for effect in effects if isinstance(effect, AddEntry)]
             self._events += [log.event for log in logs]
             if time.monotonic() >= self._retry_at:
                 self._commit(operation, state.durable)
@@ -47,7 +50,7 @@ class Journal:
 
     def _commit(self, operation: str, durable: DurableState) -> None:
         try:
-            if self.store.commit(durable, self._runs, self._events):
+            if self.store.commit(durable, self._runs, self._events, self._entries):
                 count = self.storage.transactions_applied + 1
                 self.storage = Storage(self.storage.hydrated_at, count, operation, now_ms())
         except sqlite3.Error as error:
@@ -58,4 +61,5 @@ class Journal:
         else:
             self.ledger_error = None
             self._runs.clear()
+            self._entries.clear()
             self._events.clear()

@@ -11,7 +11,8 @@ import msgspec
 from lorenz.coordinator.draft import RECENT_EVENTS
 from lorenz.coordinator.state import DurableState
 from lorenz.coordinator.storage.upgrade import make_tasks
-from lorenz.ledger import schema, tasks
+from lorenz.ledger import conversations, schema, tasks
+from lorenz.model.conversation import Entry
 from lorenz.model.runs import Event, RunRecord
 from lorenz.model.settings import Workflow
 from lorenz.model.task import Task
@@ -45,9 +46,11 @@ class Store:
         query = "SELECT at, type, message, issue_id FROM events ORDER BY number DESC LIMIT ?"
         return tuple(Event(*row) for row in self._db.execute(query, [RECENT_EVENTS]))
 
-    def commit(self, durable: DurableState, runs: Sequence[RunRecord], events: Sequence[Event]) -> bool:
+    def commit(
+        self, durable: DurableState, runs: Sequence[RunRecord], events: Sequence[Event], entries: Sequence[Entry] = ()
+    ) -> bool:
         """All or nothing. False: there was nothing to write."""
-        if durable == self._saved and not runs and not events:
+        if durable == self._saved and not (runs or events or entries):
             return False
         if _identity(self._path) != self._identity:
             raise sqlite3.OperationalError("it was deleted or replaced under the daemon; put it back, or restart")
@@ -67,6 +70,7 @@ class Store:
                     self._db.execute("REPLACE INTO state VALUES (?, ?, ?)", (section, key, _json(row)))
             self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 14)})", map(_run_row, runs))
             self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", map(msgspec.structs.astuple, events))
+            conversations.save(self._db, entries)
         self._saved = durable
         return True
 
@@ -74,6 +78,7 @@ class Store:
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             self._db.execute("DELETE FROM runs WHERE ended_at < ?", [before])
+            conversations.forget_finished(self._db, before)
             tasks.forget_finished(self._db, before)
             self._db.execute("DELETE FROM events WHERE at < ?", [before])
             self._db.execute("DELETE FROM events WHERE number <= (SELECT max(number) FROM events) - ?", [MAX_EVENTS])

@@ -5,6 +5,7 @@ import orjson
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import SendOnceRecorded
 from lorenz.coordinator.state import Notification
+from lorenz.coordinator.tasks import conversation
 from lorenz.model.issue import Issue
 from lorenz.model.messages import TRACKER, NotePosted, PostNote
 from lorenz.model.time import iso
@@ -23,6 +24,13 @@ def comment(draft: Draft, issue: Issue, lead: str, quoted: str, advice: str) -> 
 
 
 def post(draft: Draft, issue: Issue, markdown: str) -> None:
+    conversation.record(draft, issue.id, "note", conversation.LORENZ, markdown)
+    post_copy(draft, issue, markdown)
+
+
+def post_copy(draft: Draft, issue: Issue, markdown: str) -> None:
+    """Of something that the conversation has as an entry of its own."""
+    conversation.record_copy(draft, issue.id, markdown)
     key = f"{draft.now}-{draft.state.incarnation}-{draft.state.comments_made}-{issue.id}"
     draft.state.comments_made += 1
     draft.durable.comments[key] = (issue, markdown)

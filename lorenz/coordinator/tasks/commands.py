@@ -119,7 +119,9 @@ def _rework(draft: Draft, issue: Issue, command: Command) -> str:
     # Only a later change of its state is a person's change of mind.
     task = draft.change_task(issue.id, issue=replace(issue, blockers=draft.durable.tasks[issue.id].issue.blockers))
     rounds.rework(draft, task, Comment(draft.now, command.author, command.text), command.slot)
-    announcements.post(draft, issue, f"Sent back by the {command.author}:\n\n{draft.redactor().code(command.text)}")
+    announcements.post_copy(
+        draft, issue, f"Sent back by the {command.author}:\n\n{draft.redactor().code(command.text)}"
+    )
     draft.confirm(issue.id)
     return f"{issue.identifier} goes back to its agent."
 

@@ -8,7 +8,7 @@ from lorenz.coordinator.delivery import approving, readiness, rounds
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.runs import approvals, handoffs
 from lorenz.coordinator.runs.reports import clear_next_turn
-from lorenz.coordinator.tasks import announcements, messages
+from lorenz.coordinator.tasks import announcements, conversation, messages
 from lorenz.model.issue import Comment, Issue
 from lorenz.model.messages import TRACKER, CommentsFetched, FetchComments
 from lorenz.model.task import CommentCursor, Task
@@ -76,7 +76,9 @@ def _on_comment(draft: Draft, task: Task, comment: Comment) -> None:
     elif not messages.has_room(draft.state, task, comment.text):
         full = f"{messages.MAX_WAITING_BYTES >> 10} KiB of messages already wait"
         draft.log("message_dropped", f"{issue.identifier} {comment.author}: {full}", issue.id)
-    elif rework:
-        rounds.rework(draft, task, replace(comment, text=rework[1].strip() or "Rework this."), None)
     else:
-        messages.post(draft, issue.id, comment)
+        conversation.record_copy(draft, issue.id, comment.text)
+        if rework:
+            rounds.rework(draft, task, replace(comment, text=rework[1].strip() or "Rework this."), None)
+        else:
+            messages.post(draft, issue.id, comment)

@@ -3,12 +3,12 @@
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.runs.orders import send_orders
 from lorenz.coordinator.state import Run, State
-from lorenz.coordinator.tasks import phases
+from lorenz.coordinator.tasks import conversation, phases
+from lorenz.model.conversation import EntryKind
 from lorenz.model.issue import Comment
 from lorenz.model.messages import IssueMessage
 from lorenz.model.task import Task
 
-LORENZ = "lorenz"  # The author of the messages that are no person's.
 MAX_MESSAGE_BYTES = 64 << 10
 MAX_WAITING_BYTES = 256 << 10
 SHORTENED = "\n[message shortened for live delivery; read it whole in the tracker]\n"
@@ -20,7 +20,9 @@ def has_room(state: State, task: Task, text: str) -> bool:
     return waiting + min(len(text.encode()), MAX_MESSAGE_BYTES) <= MAX_WAITING_BYTES
 
 
-def post(draft: Draft, issue_id: str, comment: Comment, only_to: int | None = None) -> list[Run]:
+def post(
+    draft: Draft, issue_id: str, comment: Comment, only_to: int | None = None, *, is_rework: bool = False
+) -> list[Run]:
     """`only_to` is a slot. Returns the runs that get it now."""
     task = draft.durable.tasks[issue_id]
     draft.change_totals(messages=draft.durable.totals.messages + 1)
@@ -29,6 +31,8 @@ def post(draft: Draft, issue_id: str, comment: Comment, only_to: int | None = No
         "message_queued", f"{task.issue.identifier} {message.author}: {draft.redact(message.text)[:200]}", issue_id
     )
     draft.change_task(issue_id, messages=(*task.messages, message))
+    kind: EntryKind = "rework" if is_rework else "message"
+    conversation.record(draft, issue_id, kind, message.author, message.text, slot=only_to, message=message.number)
     recall_finished_slots(draft, issue_id)
     end_questions(draft, issue_id, only_to)
     authors = (run for run in draft.state.runs_of(issue_id) if run.role == "author")

@@ -5,7 +5,7 @@ from typing import Literal
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.runs.orders import stop
 from lorenz.coordinator.state import Run
-from lorenz.coordinator.tasks import announcements
+from lorenz.coordinator.tasks import announcements, conversation
 from lorenz.model.messages import AskQuestion, AwaitParts, Stop, ToolResult
 
 ASKED = "Your question is with a person. End your turn now; this conversation goes on when they answer."
@@ -21,7 +21,8 @@ def on_question(draft: Draft, request: AskQuestion) -> None:
         _pause(draft, run, "answer", "it has asked a question")
         who = "The agent" if run.size == 1 else f"The agent of slot {run.slot}"
         ways = f"Answer with a comment, or with `lorenz say {issue.identifier} TEXT`."
-        announcements.post(draft, issue, f"{who} asks:\n\n{question}\n\n{ways}")
+        conversation.record(draft, issue.id, "question", run.agent_kind, question, slot=run.slot)
+        announcements.post_copy(draft, issue, f"{who} asks:\n\n{question}\n\n{ways}")
         draft.log("question_asked", f"{issue.identifier} {question[:200]}", issue.id)
         announcements.notify(draft, "question_asked", issue, question)
     draft.reply(ToolResult({"ok": True, "message": ASKED}))

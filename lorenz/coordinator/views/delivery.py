@@ -6,13 +6,14 @@ from lorenz.coordinator.delivery import readiness, stacks
 from lorenz.coordinator.dispatch.gates import Occupancy, reviewer_refusal
 from lorenz.coordinator.state import Batch, State
 from lorenz.model.task import Task
-from lorenz.model.task_status import TaskStatus
+from lorenz.model.task_status import QueueStage, TaskStatus
 
 
 def with_progress(state: State, task: Task, status: TaskStatus, now: int) -> TaskStatus:
     delivery, batch = state.workflow.delivery, state.durable.batch
     if task.missing or delivery is None:
         return status
+    status = replace(status, builds_on=tuple(each.id for each in stacks.open_blockers(state, task.issue) if each.id))
     if task.phase == "checking":
         refusal = reviewer_refusal(task.issue, Occupancy(state, now))
         return replace(status, detail=f"it waits for a reviewer: {refusal.detail}") if refusal else status
@@ -21,7 +22,8 @@ def with_progress(state: State, task: Task, status: TaskStatus, now: int) -> Tas
     if task.phase != "landing" or task.landed:
         return status
     if batch and task.issue.id in batch.members and not (task.obstacle and batch.stage == "publishing"):
-        return replace(status, detail=_stage(state, batch), needs_you=False, obstacle=None, fix=None)
+        stage: QueueStage = "checking" if batch.stage in ("checking", "checking base") else "merging"
+        return replace(status, detail=_stage(state, batch), queue_stage=stage, needs_you=False, obstacle=None, fix=None)
     if not task.obstacle and (stuck := _stuck_blocker(state, task)):
         obstacle = f"it is approved, and waits for {stuck} to land first"
         return replace(status, detail=obstacle, obstacle=obstacle)

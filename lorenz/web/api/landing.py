@@ -10,7 +10,7 @@ from msgspec import Meta
 from lorenz.ledger.events import recent_identifiers
 from lorenz.ledger.schema import reading
 from lorenz.ledger.tasks import task_by_name
-from lorenz.model.operator import Land, LandAnswer
+from lorenz.model.operator import Land, LandAnswer, LandChoice
 from lorenz.model.task import Task
 from lorenz.web.api.lookup import MAX_NAME_LENGTH
 from lorenz.web.api.route import Action, Body, SlotNumber
@@ -28,20 +28,31 @@ class Choice(Body):
     commit: str | None = None
 
 
+class IssueChoice(Choice, kw_only=True):
+    issue: Name
+
+
 class Batch(Choice):
-    issues: Annotated[list[Name], Meta(max_length=MAX_ISSUES)] = []
+    issues: Annotated[list[Name | IssueChoice], Meta(max_length=MAX_ISSUES)] = []
     all: bool = False
 
 
 class Landing(Action):
-    async def approve(self, names: Sequence[str] | None, choice: Choice) -> list[Json]:
-        """In one message, so that they land as one batch. With no names, it is all that wait for review."""
-        commit = None if choice.commit is None else _commit(choice.commit)
-        tasks = await self.from_ledger(_tasks_named, names or ())
-        if commit and len(tasks) != 1:
+    async def approve(self, issues: Sequence[str | IssueChoice] | None, choice: Choice) -> list[Json]:
+        """In one message, so that they land as one batch. With no issues, it is all that wait for review."""
+        for_all = _choice(choice)
+        own = {each.issue.strip(): _choice(each) for each in issues or () if isinstance(each, IssueChoice)}
+        names = [each if isinstance(each, str) else each.issue for each in issues or ()]
+        named = await self.from_ledger(_tasks_named, names)
+        tasks = {task.issue.id: task for task in named.values()}
+        if for_all.commit and len(tasks) != 1:
             raise Refusal(400, "invalid_body", "A commit belongs to one issue, so name exactly one with it.")
-        issue_ids = None if names is None else tuple(tasks)
-        request = Land(id=secrets.token_hex(8), issue_ids=issue_ids, slot=choice.slot, commit=commit)
+        request = Land(
+            id=secrets.token_hex(8),
+            issue_ids=None if issues is None else tuple(tasks),
+            choice=for_all,
+            own_choices={named[name].issue.id: each for name, each in own.items()},
+        )
         answer = await self.ask(request, LandAnswer)
         if answer.refusal:
             raise Refusal(409, "refused", self.redact(answer.refusal))
@@ -75,6 +86,10 @@ class LandIssue(Landing):
         self.reply({"ok": True, **result})
 
 
+def _choice(body: Choice) -> LandChoice:
+    return LandChoice(body.slot, None if body.commit is None else _commit(body.commit))
+
+
 def _commit(text: str) -> str:
     commit = text.strip().lower()
     if not 4 <= len(commit) <= 64 or commit.strip("0123456789abcdef"):
@@ -83,7 +98,7 @@ def _commit(text: str) -> str:
 
 
 def _tasks_named(ledger: Path, names: Sequence[str]) -> dict[str, Task]:
-    """By id, in the order given. One unknown name refuses them all, as the rest may have been meant to land with it."""
+    """By name, in the order given. An unknown name refuses them all, as they may be meant to land together."""
     with reading(ledger) as db:
         found = {name: task_by_name(db, name) for name in map(str.strip, names)}
     if unknown := [name for name, task in found.items() if task is None]:
@@ -92,7 +107,7 @@ def _tasks_named(ledger: Path, names: Sequence[str]) -> dict[str, Task]:
         more = [f"Nor have {len(unknown) - NAMES_SHOWN} more."] if unknown[NAMES_SHOWN:] else []
         ending = "Nothing was approved. `lorenz list` shows the tasks."
         raise Refusal(404, "issue_not_found", "\n".join([*faults, *more, ending]))
-    return {task.issue.id: task for task in found.values() if task}
+    return {name: task for name, task in found.items() if task}
 
 
 def _unknown(name: str, known: Sequence[str]) -> str:
