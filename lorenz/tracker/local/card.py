@@ -55,7 +55,11 @@ class Card(NamedTuple):
     def comments(self) -> list[str]:
         text = _COMMENTS_HEADING.sub("", self.comment_text).strip()
         parts = (part for chunk in COMMENT_START.split(text) for part in chunk.rsplit(f"\n{END_MARK}", 1))
-        return [_ESCAPED.sub("\n", comment).strip() for comment in parts if comment.strip()]
+        return [unescaped(comment).strip() for comment in parts if comment.strip()]
+
+
+def unescaped(comment: str) -> str:
+    return _ESCAPED.sub("\n", comment)
 
 
 def parse(text: str) -> Card:

@@ -8,6 +8,7 @@ from typing import Any
 
 from lorenz.model.time import now_ms
 from lorenz.sdk import (
+    Comment,
     Finding,
     Listing,
     NewComments,
@@ -55,6 +56,9 @@ class LocalClient(TrackerClient):
 
     def new_comments(self, issue_id: str, cursor: str) -> NewComments:
         return comments.since(self.board.read(issue_id)[1], cursor, now_ms())
+
+    def all_comments(self, issue_id: str) -> Sequence[Comment]:
+        return comments.listed(self.board.read(issue_id)[1])
 
     def comment(self, issue_id: str, markdown: str) -> bool:
         self.board.comment(issue_id, markdown, author="lorenz")

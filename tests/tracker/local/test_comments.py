@@ -14,6 +14,10 @@ def added(before, after):
     return comments.since(card.parse(after), comments.cursor(card.parse(before)), 7).comments
 
 
+def listed(text):
+    return [(comment.at, comment.author, comment.text) for comment in comments.listed(card.parse(text))]
+
+
 def heard(before, after):
     return [comment.text for comment in added(before, after)]
 
@@ -68,3 +72,18 @@ def test_no_text_of_an_agents_passes_for_a_persons(lines):
 
     assert heard(BRIEF, after) == ["Thanks"]
     assert body in card.parse(after).comments[1]
+    assert [said[1:] for said in listed(after)] == [("agent", "On it."), ("agent", body), ("operator", "Thanks")]
+
+
+def test_all_comments_are_listed_in_the_cards_order_but_for_those_that_the_description_has():
+    text = card.with_comment(BARE + "\n## Comments\n- In the description\n", AT, "lorenz", "Parked:\n\n- twice")
+    text += "Why?\n- agent: mine\n- 1970-01-01T00:00:02Z ops: Use blue\n  and not red\n- Hurry\n"
+
+    assert "In the description" in card.parse(text).description
+    assert listed(text) == [
+        (1780048800000, "lorenz", "Parked:\n\n- twice"),
+        (0, "operator", "Why?"),
+        (0, "agent", "mine"),
+        (2000, "ops", "Use blue\n  and not red"),
+        (0, "operator", "Hurry"),
+    ]
