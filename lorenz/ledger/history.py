@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from lorenz.ledger.schema import reading
+from lorenz.ledger.tasks import task_by_id
 from lorenz.model.runs import RunRecord, Usage
+from lorenz.model.task import Task
 
 COLUMNS = (
     "number, id, issue_id, issue_identifier, agent_kind, outcome, retry_attempt, ended_at, "
     "input_tokens, output_tokens, total_tokens, cost_usd, started_at"
 )
 NOT_YET = 1 << 62  # The `ended_at` of a live run, which sorts it first.
+UNPRICED = "(total_tokens > 0 AND cost_usd IS NULL)"  # A run that spent something, and did not say what it cost.
 
 _decode = msgspec.json.Decoder(RunRecord).decode
 
@@ -49,6 +52,7 @@ class Spend(NamedTuple):
     runs: int
     total_tokens: int
     cost_usd: float | None
+    unpriced_runs: int
 
 
 class Period(NamedTuple):
@@ -142,12 +146,35 @@ class History:
         )
         return [RetriedIssue(self._record(latest), attempts, tokens) for latest, attempts, tokens, _ in rows]
 
-    def recent_issues(self, limit: int) -> list[Spend]:
-        """Those of the latest runs. Naming them first keeps the cost apart from the ledger's size."""
-        rows = self._rows(f"SELECT issue_id, ended_at FROM {self._runs} ORDER BY 2 DESC LIMIT :runs", runs=20 * limit)
-        ids = {f"id{n}": issue for n, issue in enumerate(list(dict.fromkeys(row[0] for row in rows))[:limit])}
-        among = ", ".join(f":{name}" for name in ids)
-        return self._spends(f"WHERE issue_id IN ({among}) GROUP BY issue_id ORDER BY last DESC", **ids)
+    def issues(self, text: str, most_finished: int) -> tuple[list[Spend], int]:
+        """Those in hand, then the latest to finish; and how many have finished in all.
+
+        `text` is part of an identifier or a title. An issue with no run on record is counted, but has no spend.
+        """
+        named = "instr(casefold({} || ' ' || {}), casefold(:name))" if text else "true"
+        in_run = named.format("issue_identifier", "json_extract(body, '$.issue_title')")
+        in_live_run = named.format("issue_identifier", "issue_title")
+        in_task = named.format("identifier", "json_extract(body, '$.issue.title')")
+        # An issue from before there were tasks finished when its last run ended.
+        self._rows(
+            f"""CREATE TEMP TABLE issue AS
+            SELECT issue_id, coalesce(finished_at, :not_yet) AS finished_at FROM tasks WHERE {in_task}
+            UNION ALL SELECT issue_id, max(last) FROM (
+                SELECT issue_id, max(ended_at) AS last FROM runs WHERE {in_run} GROUP BY issue_id
+                UNION ALL SELECT issue_id, ended_at FROM live WHERE {in_live_run}
+            ) WHERE issue_id NOT IN (SELECT issue_id FROM tasks) GROUP BY issue_id""",
+            name=text,
+            not_yet=NOT_YET,
+        )
+        finished = f"FROM issue WHERE finished_at < {NOT_YET}"
+        latest = f"SELECT issue_id {finished} ORDER BY finished_at DESC LIMIT :most"
+        order = [issue_id for (issue_id,) in self._rows(latest, most=most_finished)]
+        in_hand = self._spends_of([row[0] for row in self._rows(f"SELECT * FROM issue WHERE finished_at = {NOT_YET}")])
+        done = sorted(self._spends_of(order), key=lambda spend: order.index(spend.latest.issue_id))
+        return [*in_hand, *done], self._rows(f"SELECT count(*) {finished}")[0][0]
+
+    def task(self, issue_id: str) -> Task | None:
+        return task_by_id(self._db, issue_id)
 
     def dearest_issues(self, limit: int) -> list[Spend]:
         return self._spends("GROUP BY issue_id ORDER BY cost DESC, tokens DESC, last DESC LIMIT :limit", limit=limit)
@@ -190,10 +217,19 @@ class History:
         """All that have ever run, whatever the filter."""
         return [row[0] for row in self._rows("SELECT agent_kind FROM live UNION SELECT agent_kind FROM ended")]
 
+    def _spends_of(self, issue_ids: Sequence[str]) -> list[Spend]:
+        # SQLite uses the index for a list of values here, but not for a subquery.
+        ids = {f"id{number}": issue_id for number, issue_id in enumerate(issue_ids)}
+        among = ", ".join(f":{name}" for name in ids)
+        return self._spends(f"WHERE issue_id IN ({among}) GROUP BY issue_id ORDER BY last DESC", **ids)
+
     def _spends(self, clause: str, **values: object) -> list[Spend]:
-        columns = "id, count(*), sum(total_tokens) AS tokens, sum(cost_usd) AS cost, max(ended_at) AS last"
-        rows = self._rows(f"SELECT {columns} FROM {self._runs} {clause}", **values)
-        return [Spend(self._record(latest), runs, tokens, cost) for latest, runs, tokens, cost, _ in rows]
+        rows = self._rows(
+            f"""SELECT id, count(*) AS runs, sum(total_tokens) AS tokens, sum(cost_usd) AS cost, sum({UNPRICED}),
+                max(ended_at) AS last FROM {self._runs} {clause}""",
+            **values,
+        )
+        return [Spend(self._record(latest), *spent) for latest, *spent, _ in rows]
 
     def _records(self, clause: str, **values: object) -> list[RunRecord]:
         rows = self._rows(f"SELECT id, ended_at, number, total_tokens FROM {self._runs} {clause}", **values)

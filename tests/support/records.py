@@ -5,8 +5,10 @@ from contextlib import closing
 import msgspec
 
 from lorenz.ledger import schema
+from lorenz.model.issue import Issue
 from lorenz.model.runs import Ending, Progress, RunRecord, Usage
 from lorenz.model.snapshot import PollStatus, Snapshot
+from lorenz.model.task import Task
 
 
 def run_record(number, issue="ENG-1", outcome=None, *, tokens=0, cost=None, **fields):
@@ -30,6 +32,12 @@ def run_record(number, issue="ENG-1", outcome=None, *, tokens=0, cost=None, **fi
         "ending": outcome and Ending(outcome, number * 1000 + 500, error),
     }
     return RunRecord(**defaults | fields)
+
+
+def task_record(issue="ENG-1", **fields):
+    """Of the issue that `run_record` gives that name."""
+    card = Issue(id=f"id-{issue}", identifier=issue, title=f"Title of {issue}", state="Todo", state_type="started")
+    return Task(**{"issue": card} | fields)
 
 
 def snapshot(**fields):

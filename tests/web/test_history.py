@@ -1,9 +1,13 @@
+from contextlib import closing
+
 import pytest
 
+from lorenz.ledger import schema, tasks
 from lorenz.ledger.history import Filter
 from lorenz.model.runs import Ending
+from lorenz.model.task import Landed
 from lorenz.web.views.history import DAY_MS, history, overview
-from tests.support.records import run_record, write_ledger
+from tests.support.records import run_record, task_record, write_ledger
 
 HOUR = 3_600_000
 NOW = 10 * DAY_MS + 12 * HOUR
@@ -63,7 +67,7 @@ def test_filters_narrow_every_figure(ledger, only, runs):
 
 
 def test_the_last_day_counts_only_the_part_of_a_run_that_lies_in_it(ledger):
-    periods, issues = overview(ledger, LIVE, "", NOW).values()
+    periods, issues, _ = overview(ledger, LIVE, "", NOW).values()
     assert [(each["latest"]["id"], each["cost_usd"]) for each in issues] == [
         ("run-5", None),
         ("run-3", None),
@@ -76,6 +80,34 @@ def test_the_last_day_counts_only_the_part_of_a_run_that_lies_in_it(ledger):
     assert (total("ended"), total("failed")) == (2, 1)
     assert (total("total_tokens"), total("cost_usd")) == pytest.approx((200 + 40 + 8, 2.0))
     assert [period["agents"] for period in periods[:2] + periods[-2:]] == [1, 0, 0, 1]
+
+
+def test_the_overview_counts_every_finished_issue_and_lists_the_latest_however_many_are_open(tmp_path):
+    ledger = write_ledger(tmp_path / "ledger.db", [run_record(n, f"ENG-{n}", "success", tokens=n) for n in range(300)])
+    landed = Landed(slot=0, commit="abc", branch="main")
+    with closing(schema.open_for_writing(ledger)) as db:
+        db.execute("BEGIN")
+        # The first issue to run was the last to finish, and the 136 after it are from before there were tasks.
+        tasks.save(db, task_record("ENG-0", phase="landed", since=NOW, rounds=2, landed=landed))
+        for number in range(137, 300):
+            tasks.save(db, task_record(f"ENG-{number}", phase="review"))
+        db.execute("COMMIT")
+
+    found = overview(ledger, [run_record(300, "ENG-299"), run_record(301, "ENG-301")], "", NOW)
+
+    names = [each["latest"]["issue_identifier"] for each in found["issues"]]
+    assert (found["finished"], len(names)) == (137, 164 + 100)
+    assert names[164:] == [f"ENG-{number}" for number in (0, *range(136, 37, -1))]
+    assert [(each["task"], each["unpriced_runs"]) for each in found["issues"][164:166]] == [
+        (
+            {"phase": "landed", "state": "Todo", "since": "1970-01-11T12:00:00.000Z", "rounds": 2}
+            | {"landed": {"commit": "abc", "branch": "main", "is_empty": False}},
+            0,
+        ),
+        (None, 1),
+    ]
+    searched = overview(ledger, (), "of eng-13", NOW)
+    assert (searched["finished"], len(searched["issues"])) == (8, 11)
 
 
 def test_there_is_an_overview_before_any_daemon_has_run(tmp_path):

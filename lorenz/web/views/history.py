@@ -5,14 +5,15 @@ from pathlib import Path
 
 from lorenz.ledger.history import Filter, Spend, open_history
 from lorenz.model.runs import RunRecord
-from lorenz.model.time import iso
+from lorenz.model.task import Task
+from lorenz.model.time import iso, iso_or_none
 from lorenz.web.views.runs import run_view, summary_view
 from lorenz.web.views.shapes import Json
 
 DAY_MS = 86_400_000
 SHORTEST_SPAN_MS = 60_000
 PERIODS = 24
-RECENT_ISSUES, DEAREST_ISSUES = 100, 10
+FINISHED_ISSUES, DEAREST_ISSUES = 100, 10
 
 
 def overview(ledger: Path, live: Sequence[RunRecord], text: str, now: int) -> Json:
@@ -20,11 +21,13 @@ def overview(ledger: Path, live: Sequence[RunRecord], text: str, now: int) -> Js
         # A young history fills the width too.
         start = max(now - DAY_MS, min(day.first_start() or 0, now - SHORTEST_SPAN_MS))
         periods = day.periods(start, now, PERIODS)
-    with open_history(ledger, live, Filter(text=text)) as runs:
-        issues = runs.recent_issues(RECENT_ISSUES + len(live))
+    with open_history(ledger, live) as runs:
+        spends, finished = runs.issues(text, FINISHED_ISSUES)
+        issues = [_issue(spend, now) | {"task": _task(runs.task(spend.latest.issue_id))} for spend in spends]
     return {
         "periods": [period._asdict() | {"start": iso(period.start)} for period in periods],
-        "issues": [_issue(spend, now) for spend in issues],
+        "issues": issues,
+        "finished": finished,
     }
 
 
@@ -46,7 +49,21 @@ def history(
 
 
 def _issue(spend: Spend, now: int) -> Json:
-    return {"latest": run_view(spend.latest, now), **_spent(spend.runs, spend.total_tokens, spend.cost_usd)}
+    spent = _spent(spend.runs, spend.total_tokens, spend.cost_usd)
+    return {"latest": run_view(spend.latest, now), **spent, "unpriced_runs": spend.unpriced_runs}
+
+
+def _task(task: Task | None) -> Json | None:
+    if task is None:
+        return None
+    landed = task.landed
+    return {
+        "phase": task.phase,
+        "state": task.issue.state,
+        "since": iso_or_none(task.since or None),
+        "rounds": task.rounds,
+        "landed": landed and {"commit": landed.commit, "branch": landed.branch, "is_empty": landed.is_empty},
+    }
 
 
 def _spent(runs: int, tokens: int, cost: float | None) -> Json:
