@@ -1,12 +1,22 @@
 """What people, agents and Lorenz have said about an issue. The ledger keeps it for as long as the issue's task."""
 
 import hashlib
+import html
 import re
 from typing import Literal
+from urllib.parse import unquote
 
 from msgspec import Struct
 
 FINGERPRINT_LETTERS = 200
+FINGERPRINT_SOURCE = 20_000  # Characters in which to find them.
+_REWRITTEN = re.compile(  # What trackers respell.
+    r"""(?:https?://|mailto:) (?:[^\s<>|()\[\]] | \([^\s<>|()\[\]]*\)?)*  # A link's target.
+    | ^[ \t>*+-]* \d+[.)] (?!\S)  # The number of a list's item.
+    | :[a-z0-9_+-]{1,60}:  # An emoji, which Slack gives by its name.
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 
 EntryKind = Literal[
     "message",  # For the agent.
@@ -39,6 +49,10 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def fingerprint(comment: str) -> str:
     """Of its first letters and digits, which outlast a tracker's conversion to its own markup and back."""
-    without_link_targets = re.sub(r"https?://\S+", "", comment[: 20 * FINGERPRINT_LETTERS])
-    letters = re.sub(r"[\W_]+", "", without_link_targets)[:FINGERPRINT_LETTERS] or comment.strip()
-    return hashlib.sha256(letters.encode(errors="replace")).hexdigest()[:16]
+    text = unquote(html.unescape(comment[:FINGERPRINT_SOURCE].replace("\\", ""))).lower()
+    letters = _letters(_REWRITTEN.sub("", text)) or _letters(text) or text.strip()
+    return hashlib.sha256(letters[:FINGERPRINT_LETTERS].encode(errors="replace")).hexdigest()[:16]
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text)

@@ -13,12 +13,12 @@ from typing import Any
 from lorenz.model.issue import state_key
 from lorenz.model.time import iso
 from lorenz.sdk import Comment, Issue, Listing, NewComments, NewIssue, ToolError, TrackerClient, TrackerError
-from lorenz.tracker.chat.fold import Reading, part_text
+from lorenz.tracker.chat.fold import Reading, discussion, part_text
 from lorenz.tracker.chat.mirror import Mirror
-from lorenz.tracker.chat.posts import PART, PART_OF, Key, Post, order
+from lorenz.tracker.chat.posts import NOTE, PART, PART_OF, Key, Post, order
 from lorenz.tracker.chat.rules import Rules
 from lorenz.tracker.chat.source import Source
-from lorenz.tracker.chat.text import first_line, split, status_named
+from lorenz.tracker.chat.text import CONTINUED, first_line, split, status_named
 from lorenz.tracker.issues import state_type_by_name
 from lorenz.tracker.remote.errors import best_effort
 from lorenz.tracker.remote.limiter import tool_call
@@ -70,6 +70,13 @@ class ChatClient(TrackerClient):
     def listen(self, changed: Callable[[], None], stop: threading.Event) -> None:
         """For the life of one socket. It returns if the service asks for a new one, and raises at any other end."""
 
+    @abstractmethod
+    def display_name(self, post: Post) -> str: ...
+
+    @abstractmethod
+    def markdown(self, post: Post) -> str:
+        """Its words, for people to read elsewhere. Empty if it is only a notice of the service's."""
+
     def literal(self, text: str) -> str:
         """What to send so that the text reads back as it is."""
         return text
@@ -115,11 +122,21 @@ class ChatClient(TrackerClient):
         comments = (Comment(post.at, post.author_name or post.author, _with_files(post.words, post)) for post in posts)
         return NewComments(tuple(comments), posts[-1].id if posts else cursor)
 
+    def all_comments(self, issue_id: str) -> Sequence[Comment]:
+        key = self.key(issue_id)
+        # While a socket is open, looking it up takes no request. If that finds nothing, a read says why.
+        reading = self.mirror.look_up([key])[0].get(key) or self.fresh(key)
+        return [
+            Comment(post.at, self._author(post), text)
+            for post in discussion(reading, self.rules)
+            if (text := _with_files(self.markdown(post), post))
+        ]
+
     def comment(self, issue_id: str, markdown: str) -> bool:
         key = self.key(issue_id)
         with tool_call(), self.writing(key):
-            for message in self._messages(markdown):
-                self.post(key, message)
+            for index, message in enumerate(self._messages(markdown)):
+                self.post(key, CONTINUED + message if index else message)
         return True
 
     def create_issue(self, new: NewIssue, made: Callable[[str, str], None]) -> None:
@@ -242,8 +259,13 @@ class ChatClient(TrackerClient):
 
     def _messages(self, markdown: str) -> list[str]:
         """Lorenz's own text, in pieces of which none reads as a status."""
-        chunks = split(self.literal(markdown), self.message_limit - 2)
+        chunks = split(self.literal(markdown), self.message_limit - len(f"{CONTINUED}» "))
         return [f"» {chunk}" if status_named(chunk) else chunk for chunk in chunks]
+
+    def _author(self, post: Post) -> str:
+        if post.source != "lorenz":
+            return self.display_name(post)
+        return "lorenz" if post.record == NOTE else "agent"
 
     def _link(self, key: Key) -> str:
         return self.url(key) or self.identifier(key)

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lorenz.tracker.chat.posts import NOTE, PART, STATUS, TRACKING, WORKPAD, Entry, Post, Thread, order
 from lorenz.tracker.chat.rules import CANCELLED, DONE, IN_PROGRESS, TODO, Rules
-from lorenz.tracker.chat.text import first_line, status_named
+from lorenz.tracker.chat.text import CONTINUED, first_line, status_named
 
 COMMANDS = {
     **dict.fromkeys(("done", "complete", "completed", "finished"), DONE),
@@ -127,6 +128,28 @@ def part_text(replies: Sequence[Post], rules: Rules) -> str | None:
     own = [post for post in replies if post.source == "lorenz"]
     end = next((index for index, post in enumerate(own) if meaning(post, rules).kind == "status"), None)
     return None if end is None else "\n".join(post.text for post in own[:end])
+
+
+def discussion(reading: Reading, rules: Rules) -> list[Post]:
+    """The replies, less the issue's own text and Lorenz's bookkeeping. A note of several messages is one."""
+    posts: list[Post] = []
+    last_own = None  # An index of `posts`. People may write between the messages of a note.
+    in_part_text = reading.root.record == PART
+    for post in reading.replies:
+        if post.source != "lorenz":
+            if post.id != reading.request.id:
+                posts.append(post)
+        elif post.record == STATUS or meaning(post, rules).kind == "status":
+            in_part_text = False
+        elif in_part_text or post.record == TRACKING:
+            continue
+        elif last_own is not None and post.text.startswith(CONTINUED):
+            joined = f"{posts[last_own].words}\n{post.text.removeprefix(CONTINUED)}"
+            posts[last_own] = replace(posts[last_own], words=joined)
+        else:
+            last_own = len(posts)
+            posts.append(post)
+    return posts
 
 
 def _reopened_by(rework: Post, rules: Rules) -> str | None:

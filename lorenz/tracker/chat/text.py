@@ -3,6 +3,7 @@
 import re
 
 CLIPPED = "\n… (clipped)"
+CONTINUED = "(continued)\n"  # Starts each further message of a long note, so that they can be joined again.
 
 
 def hashtags(text: str) -> tuple[str, ...]:

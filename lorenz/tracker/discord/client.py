@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from lorenz.sdk import Finding, ToolError, TrackerError, TrackerSettings
 from lorenz.tracker.chat.client import ChatClient
-from lorenz.tracker.chat.posts import Key
+from lorenz.tracker.chat.posts import WORKPAD, Key, Post
 from lorenz.tracker.chat.rules import Rules
 from lorenz.tracker.chat.text import first_line
 from lorenz.tracker.discord import workpad
 from lorenz.tracker.discord.api import DiscordApi
 from lorenz.tracker.discord.gateway import CONTENT_INTENT_FIX, Gateway
-from lorenz.tracker.discord.messages import COMPONENTS_ONLY, ID, Channel, Id, User
+from lorenz.tracker.discord.messages import COMPONENTS_ONLY, HUMAN_TYPES, ID, Channel, Id, User
 from lorenz.tracker.loose import dig
 from lorenz.tracker.remote.checks import run_checks
 from lorenz.tracker.remote.errors import RemoteError, outcome_unknown
@@ -64,6 +64,15 @@ class DiscordClient(ChatClient):
 
     def post(self, key: Key, text: str) -> None:
         self._send(key, content=text)
+
+    def display_name(self, post: Post) -> str:
+        author: User = post.wire.author
+        return author.global_name or author.username or author.id
+
+    def markdown(self, post: Post) -> str:
+        if post.record == WORKPAD:
+            return str(post.payload["text"])
+        return post.words if post.wire.type in HUMAN_TYPES else ""
 
     def post_part(self, channel: str, title: str, origin: str, replies: Sequence[str]) -> Key:
         key = Key(channel, self.api.post(self._create_message(channel, content=f"{title}\n{origin}")).id)

@@ -25,7 +25,7 @@ from lorenz.tracker.remote.checks import run_checks
 from lorenz.tracker.remote.errors import acknowledgement, after_creation, best_effort
 from lorenz.tracker.remote.http import segment
 from lorenz.tracker.remote.paging import listing_of
-from lorenz.tracker.remote.signature import HIDDEN, is_signed, sign
+from lorenz.tracker.remote.signature import HIDDEN, as_listed, is_signed, sign
 from lorenz.workflow.errors import nearest
 
 MAX_LABEL_LENGTH = 50
@@ -147,12 +147,19 @@ class GitHubClient(TrackerClient):
             start = datetime.fromisoformat(time), int(count)  # Times are whole seconds; the count breaks ties.
             last = max((c.id for place, c in enumerate(comments, 1) if (c.created_at, place) <= start), default=0)
         heard = (
-            Comment(round(comment.created_at.timestamp() * 1000), comment.user.login, comment.body)
+            Comment(comment.at, comment.author, comment.body)
             for comment in comments
-            if comment.id > last and comment.by_collaborator and comment.user and comment.user.type != "Bot"
+            if comment.id > last and comment.by_collaborator and comment.user and not comment.by_bot
             if comment.body and not is_signed(comment.body)
         )
         return NewComments(tuple(heard), str(max([last, *(comment.id for comment in comments)])))
+
+    def all_comments(self, issue_id: str) -> Sequence[Comment]:
+        return [
+            as_listed(comment.at, comment.author, comment.body, not (comment.by_collaborator or comment.by_bot))
+            for comment in self.comments(int(issue_id))
+            if comment.body
+        ]
 
     def assignee(self) -> str | None:
         name = (self.settings.assignee or "").strip().removeprefix("@")

@@ -64,6 +64,18 @@ class CommentRecord(Struct, frozen=True):
     author_association: str = "NONE"
 
     @property
+    def at(self) -> int:
+        return round(self.created_at.timestamp() * 1000)
+
+    @property
+    def author(self) -> str:
+        return self.user.login if self.user else "ghost"  # GitHub's name for a deleted account.
+
+    @property
+    def by_bot(self) -> bool:
+        return bool(self.user and self.user.type == "Bot")
+
+    @property
     def by_collaborator(self) -> bool:
         return self.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
 

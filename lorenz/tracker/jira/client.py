@@ -13,7 +13,7 @@ from lorenz.tracker.jira.records import comment_text, epoch_ms, to_issue
 from lorenz.tracker.loose import dig, text
 from lorenz.tracker.remote.errors import after_creation, best_effort
 from lorenz.tracker.remote.paging import listing_of
-from lorenz.tracker.remote.signature import is_signed
+from lorenz.tracker.remote.signature import as_listed, is_signed
 
 # Automation, and a service desk's customers, who are outside the team.
 UNHEARD_ACCOUNTS = ("app", "customer")
@@ -91,13 +91,20 @@ class JiraClient(TrackerClient):
         start = int(time), int(last_id) if last_id else math.inf
         fresh = sorted((record for record in self.comments(issue_id) if _place(record) > start), key=_place)
         heard = (
-            Comment(_place(record)[0], text(record, *AUTHOR_NAMES) or "someone", body)
+            Comment(_place(record)[0], _author(record), body)
             for record in fresh
             if (body := comment_text(record))
             and not is_signed(body)
             and dig(record, "author.accountType") not in UNHEARD_ACCOUNTS
         )
         return NewComments(tuple(heard), "{}:{}".format(*_place(fresh[-1])) if fresh else cursor)
+
+    def all_comments(self, issue_id: str) -> Sequence[Comment]:
+        return [
+            as_listed(_place(record)[0], _author(record), body, dig(record, "author.accountType") == "customer")
+            for record in sorted(self.comments(issue_id), key=_place)
+            if (body := comment_text(record))
+        ]
 
     def move(self, issue_id: str, state: str) -> None:
         if not self._has_status(issue_id, state):
@@ -159,6 +166,10 @@ class JiraClient(TrackerClient):
 
 def issue_names(names: Sequence[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if jql.ISSUE_NAME.fullmatch(name)]
+
+
+def _author(comment: Any) -> str:
+    return text(comment, *AUTHOR_NAMES) or "someone"
 
 
 def _place(comment: Any) -> tuple[int, int]:

@@ -27,7 +27,7 @@ from lorenz.tracker.linear.splitting import create_part
 from lorenz.tracker.remote.checks import check_states, run_checks
 from lorenz.tracker.remote.errors import RemoteError
 from lorenz.tracker.remote.paging import MAX_ITEMS, chunks, listing_of
-from lorenz.tracker.remote.signature import is_signed
+from lorenz.tracker.remote.signature import as_listed, is_signed
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 IDENTIFIER = re.compile(r"[A-Za-z0-9]{1,16}-[0-9]{1,9}")
@@ -75,6 +75,10 @@ class LinearClient(TrackerClient):
         by_people = (node for node in nodes if node.is_by_member and node.body.strip() and not is_signed(node.body))
         comments = tuple(Comment(node.at, node.author, node.body) for node in by_people)
         return NewComments(comments, iso(nodes[-1].at) if nodes else cursor)
+
+    def all_comments(self, issue_id: str) -> Sequence[Comment]:
+        nodes = (node for node in read_comments(self.api, issue_id) if node.body.strip())
+        return [as_listed(node.at, node.author, node.body, by_outsider=bool(node.external_user)) for node in nodes]
 
     def comment(self, issue_id: str, markdown: str) -> bool:
         self.api.comment(issue_id, markdown)

@@ -6,6 +6,8 @@ quotes a signed comment and answers it is still heard.
 
 import re
 
+from lorenz.sdk import Comment
+
 VISIBLE = "\N{EM DASH} via Lorenz"  # Plain text, which survives a service's conversion to its own format and back.
 HIDDEN = "<!-- via Lorenz -->"  # For a service that stores Markdown as it is and hides HTML comments.
 _LINE = re.compile(rf"(?:\A|\r?\n(?:\r?\n)?)(?:{VISIBLE}|{HIDDEN})[ \t]*(?=\r?$)", re.M)
@@ -28,3 +30,9 @@ def unsigned(markdown: str) -> str:
 
 def is_signed(text: str) -> bool:
     return text.rstrip().rpartition("\n")[2].strip() in (VISIBLE, HIDDEN)
+
+
+def as_listed(at: int, author: str, text: str, by_outsider: bool) -> Comment:
+    """For `all_comments`. Lorenz and its agents sign alike, and anyone can type that line."""
+    is_ours = is_signed(text) and not by_outsider
+    return Comment(at, "agent" if is_ours else author, unsigned(text))

@@ -12,11 +12,12 @@ from lorenz.model.time import now_ms
 from lorenz.sdk import Finding, TrackerError, TrackerSettings
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.fold import Reading, is_claimed
-from lorenz.tracker.chat.posts import NOTE, PART, STATUS, TRACKING, WORKPAD, Key
+from lorenz.tracker.chat.posts import NOTE, PART, STATUS, TRACKING, WORKPAD, Key, Post
 from lorenz.tracker.chat.rules import Rules
+from lorenz.tracker.loose import text as text_at
 from lorenz.tracker.remote.checks import run_checks
 from lorenz.tracker.remote.errors import OutcomeUnknown, acknowledgement
-from lorenz.tracker.slack import blocks
+from lorenz.tracker.slack import blocks, mrkdwn
 from lorenz.tracker.slack.api import Refused, SlackApi
 from lorenz.tracker.slack.messages import TS, escaped, without_broadcasts
 from lorenz.tracker.slack.socket_mode import SocketMode
@@ -28,6 +29,7 @@ HELP = (
     "For work that waits for review, write `!land`, or `!rework` and what to change."
 )
 REWRITTEN = "note: an edited `!` command was ignored. Post the command as a new reply."
+NAME_FIELDS = ("user.profile.display_name", "user.real_name", "user.name")
 HELP_WITHIN_MS = 3_600_000  # Older mistakes are history, which a first scan must not stir up.
 
 
@@ -48,6 +50,7 @@ class SlackClient(ChatClient):
         self._socket = SocketMode(self, self.api, app) if app else None
         self._site: str | None = None
         self._site_tried_at = -math.inf
+        self._names: dict[str, str] = {}  # By user id.
 
     def url(self, key: Key) -> str | None:
         if not self._site and time.monotonic() - self._site_tried_at > 60:
@@ -67,6 +70,20 @@ class SlackClient(ChatClient):
 
     def post(self, key: Key, text: str) -> None:
         self._send(key, text)
+
+    def display_name(self, post: Post) -> str:
+        user = post.author
+        if not user:
+            return str(post.wire.username or "a bot")
+        if user not in self._names:
+            with suppress(TrackerError):  # An id will do, as for an app without `users:read`.
+                found = self.api.get("users.info", retries=0, user=user).data
+                self._names[user] = text_at(found, *NAME_FIELDS) or user
+        return self._names.get(user, user)
+
+    def markdown(self, post: Post) -> str:
+        # Lorenz and its agents mostly write Markdown, in which Slack changes only the addresses.
+        return mrkdwn.with_links(post.words) if post.source == "lorenz" else mrkdwn.to_markdown(post.words)
 
     def literal(self, text: str) -> str:
         return escaped(text)

@@ -38,6 +38,7 @@ class Message(Struct, frozen=True):
     text: str | None = None
     user: str | None = None
     bot_id: str | None = None
+    username: str | None = None  # Of a bot that posts as no user.
     subtype: str | None = None
     edited: Stamp | None = None
     reply_count: int = 0

@@ -12,6 +12,7 @@ def root(issue_id):
 
 class DiscordBackend(Backend):
     name = pack = "discord"
+    person = "Ann"
     page_size = 100
     faults = (*FAULTS, "proxy_not_found")
     blockers = checks_states = False

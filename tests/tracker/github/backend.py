@@ -216,6 +216,7 @@ class GitHubServer(StandIn):
 
 class GitHub(Backend):
     name = pack = "github"
+    person = "mel"
     page_size = 100
     faults = (*Backend.faults, "hidden_repository", "renamed_repository", "issues_turned_off")
     checks_states = False  # Any name can be a label. test_github.py has the misspelt one.

@@ -155,6 +155,7 @@ class Site:
 
 class SiteBackend(Backend):
     pack = "jira"
+    person = "Mel"
     creates = True
     review_state = "In Review"
     rich = staticmethod(paragraph)  # How this server shows what a person typed.

@@ -171,6 +171,7 @@ class LinearServer(StandIn):
 
 class Linear(Backend):
     name = pack = "linear"
+    person = "Test account"
     faults = (*FAULTS, "status_429", "partial_data")
     raw_comments = creates = True
     review_state = "In Review"

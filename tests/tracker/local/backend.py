@@ -5,6 +5,7 @@ from tests.tracker.suite.protocol import Backend, Ref
 
 class Local(Backend):
     name = pack = "local"
+    person = "operator"
     remote = needs_specs = cursors = checks_states = False
     creates = True
 

@@ -10,6 +10,7 @@ def ts(issue_id):
 
 class SlackBackend(Backend):
     name = pack = "slack"
+    person = "Ann A"
     page_size = 200
     blockers = checks_states = False
 

@@ -40,6 +40,7 @@ class Backend:
     pack: str  # The prefix of its tools.
     server: StandIn | None = None  # Set in `__init__`, unless `remote` is false.
     secret = "stand-in-secret-0123"  # Use it as the credential: no error may show it.
+    person: str  # The name to show for the author of `person_comments`.
     page_size = 50  # The most issues that the stand-in puts on a page.
 
     remote = True
