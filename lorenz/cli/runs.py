@@ -7,20 +7,37 @@ import click
 
 from lorenz.cli.options import control_options, number_option
 from lorenz.cli.target import ADDRESS, Target
-from lorenz.cli.text import Json, cell, echo_json, table
+from lorenz.cli.text import Json, cell, clock, echo_json, span, table
 from lorenz.ledger.schema import LedgerError
+from lorenz.model.time import iso, now_ms
+from lorenz.web.views.since import InvalidSince, parse_since
+
+
+def _as_moment(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
+    """Here, since a date is meant in this machine's zone, which may not be the daemon's."""
+    try:
+        return None if text is None else iso(parse_since(text, now_ms(), None))
+    except InvalidSince as error:
+        raise click.ClickException(f"--since {error}") from None
 
 
 @click.command()
 @click.option("--issue", metavar="ID", help="Only this issue's runs.")
 @click.option("--failed", is_flag=True, help="Only failed and stalled runs.")
+@click.option("--agent", metavar="KIND", help="Only this agent's runs, or landings.")
+@click.option("--since", metavar="WHEN", callback=_as_moment, help="Such as 12h, 2d, 2026-12-30 or 2026-12-30T18:00.")
+@click.option("--outcomes", is_flag=True, help="The issues that landed, with their rounds, time and cost.")
 @click.option("--cost", is_flag=True, help="Tokens and cost, by agent.")
 @click.option("--retries", is_flag=True, help="The issues that were retried.")
 @click.option("--id", metavar="RUN", help="One run in full.")
-@number_option("--limit", "How many runs to list: 20 by default, 200 at most.", least=1)
+@number_option("--limit", "How many runs or landings to list: 20 by default, 200 at most.", least=1)
 @control_options
 def runs(as_json: bool, **parameters: Any) -> None:
-    """Show live and past runs. It needs no running daemon."""
+    """Show live and past runs, or what has landed. It needs no running daemon."""
+    if parameters["outcomes"] and (
+        others := [name for name in ("failed", "cost", "retries", "id") if parameters[name]]
+    ):
+        raise click.UsageError(f"--outcomes is about whole issues, and does not combine with --{others[0]}.")
     query = {name: str(value).strip() for name, value in parameters.items() if value and name not in ADDRESS}
     try:
         view = Target(parameters).source().runs(query)
@@ -55,11 +72,13 @@ def _cost(view: Json) -> Iterator[str]:
                 agent["agent_kind"],
                 *(agent[name] for name in counts),
                 round(agent["average_total_tokens_per_run"]),
-                None if agent["estimated_cost_usd"] is None else f"{agent['estimated_cost_usd']:.4f}",
+                _usd(agent["estimated_cost_usd"]),
             )
             for agent in view["summary"]["by_agent"]
         ],
     )
+    if unpriced := view["summary"]["totals"].get("unpriced_runs"):
+        yield f"USD leaves out {_counted(unpriced, 'run')} with tokens and no price."
     yield "\nTop Runs"
     yield table(
         ("ID", "ISSUE", "AGENT", "OUTCOME", "TOKENS"),
@@ -94,7 +113,78 @@ def _one(view: Json) -> Iterator[str]:
         )
 
 
-RENDERERS = {"runs": _history, "cost": _cost, "retries": _retries, "run": _one}
+def _outcomes(view: Json) -> Iterator[str]:
+    summary, landings = view["summary"], view["landings"]
+    yield f"Outcomes since {clock(view['since'])}" if view["since"] else "Outcomes"
+    if not summary["landed"]:
+        yield "No issue has landed."
+        yield _not_landed(view["not_landed"])
+        return
+    yield _pairs(
+        **dict(zip(("landed", "rounds", "median_time", "tokens", "usd", "usd_each"), _figures(summary), strict=True))
+    )
+    if summary["unpriced_runs"]:
+        yield f"USD leaves out {_counted(summary['unpriced_runs'], 'run')} with tokens and no price."
+    if 0 < summary["priced_landings"] < summary["landed"]:
+        yield f"USD each is the average of the {summary['priced_landings']} with a price."
+    yield _not_landed(view["not_landed"])
+    yield ""
+    yield table(
+        ("AGENT", "LANDED", "ROUNDS", "MEDIAN TIME", "TOKENS", "USD", "USD EACH"),
+        [(agent["agent_kind"], *_figures(agent)) for agent in view["by_agent"]],
+    )
+    yield ""
+    yield table(
+        ("ISSUE", "AGENT", "LANDED", "ROUNDS", "RUNS", "TIME", "TOKENS", "USD", "TITLE"),
+        [
+            (
+                *(each["issue_identifier"], each["agent_kind"], clock(each["landed_at"]), each["rounds"], each["runs"]),
+                *(_span(each["time_to_land_ms"]), each["total_tokens"], _at_least(each), each["issue_title"]),
+            )
+            for each in landings
+        ],
+    )
+    if earlier := summary["landed"] - len(landings):
+        yield f"And {earlier} earlier, which the figures above include. --limit lists up to 200."
+
+
+def _figures(landed: Json) -> tuple[object, ...]:
+    return (
+        *(landed["landed"], landed["rounds"], _span(landed["median_time_to_land_ms"]), landed["total_tokens"]),
+        *(_at_least(landed), _usd(landed["cost_per_landing_usd"])),
+    )
+
+
+def _not_landed(spend: Json) -> str:
+    if not spend["runs"]:
+        return "Nothing was spent on issues that have not landed."
+    cost = "" if spend["cost_usd"] is None else f"${_usd(spend['cost_usd'])} and "
+    unpriced = f", {spend['unpriced_runs']} of them with no price" if spend["unpriced_runs"] else ""
+    return (
+        f"Not counted here: {cost}{spend['total_tokens']} tokens went to {_counted(spend['issues'], 'issue')} "
+        f"not landed, in {_counted(spend['runs'], 'run')}{unpriced}."
+    )
+
+
+RENDERERS = {"runs": _history, "cost": _cost, "retries": _retries, "run": _one, "outcomes": _outcomes}
+
+
+def _usd(dollars: float | None) -> str | None:
+    return None if dollars is None else f"{dollars:.4f}"
+
+
+def _at_least(spend: Json) -> str | None:
+    """With a plus if some of its runs have no price."""
+    usd = _usd(spend["cost_usd"])
+    return f"{usd}+" if usd and spend["unpriced_runs"] else usd
+
+
+def _span(ms: int | None) -> str | None:
+    return None if ms is None else span(ms // 1000)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _pairs(**values: object) -> str:

@@ -1,4 +1,4 @@
-"""Questions about runs, answered in SQL over the ledger's finished runs and a daemon's live ones."""
+"""Questions about runs and landings, answered in SQL over the ledger and a daemon's live runs."""
 
 import math
 import sqlite3
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from lorenz.ledger.schema import reading
+from lorenz.ledger.landings import UNPRICED, Landing
+from lorenz.ledger.schema import reading, reading_current
 from lorenz.ledger.tasks import task_by_id
 from lorenz.model.runs import RunRecord, Usage
 from lorenz.model.task import Task
@@ -20,7 +21,8 @@ COLUMNS = (
     "input_tokens, output_tokens, total_tokens, cost_usd, started_at"
 )
 NOT_YET = 1 << 62  # The `ended_at` of a live run, which sorts it first.
-UNPRICED = "(total_tokens > 0 AND cost_usd IS NULL)"  # A run that spent something, and did not say what it cost.
+# The orders in which issues can be ranked.
+MEASURES = {"cost_usd": "cost DESC, tokens DESC, runs DESC", "total_tokens": "tokens DESC", "runs": "runs DESC"}
 
 _decode = msgspec.json.Decoder(RunRecord).decode
 
@@ -30,6 +32,7 @@ class AgentTotals(NamedTuple):
     runs: int
     finished: int
     usage: Usage
+    unpriced_runs: int
 
 
 class RetriedIssue(NamedTuple):
@@ -41,14 +44,22 @@ class RetriedIssue(NamedTuple):
 class Filter(NamedTuple):
     issue: str = ""  # An id or an identifier.
     failed: bool = False  # Or stalled.
-    text: str = ""  # Part of an identifier or a title, in any letter case.
+    text: str = ""  # Part of an identifier, a title, a run's id or its failure, in any letter case.
     outcome: str = ""
     agent: str = ""
-    since: int = 0  # Runs that ended earlier are left out.
+    since: int = 0  # Runs that ended earlier, and earlier landings, are left out.
 
 
 class Spend(NamedTuple):
     latest: RunRecord
+    runs: int
+    total_tokens: int
+    cost_usd: float | None
+    unpriced_runs: int
+
+
+class IssuesSpend(NamedTuple):
+    issues: int
     runs: int
     total_tokens: int
     cost_usd: float | None
@@ -62,16 +73,23 @@ class Period(NamedTuple):
     agents: float  # At work, on average.
     total_tokens: float
     cost_usd: float | None
+    unpriced_runs: int  # Of those that ended in it, or are live at its end.
 
 
+# It answers without the control token too, so it may search only what views/withholding.py leaves in a reply.
+IN_NAME = "instr(casefold(issue_identifier || ' ' || issue_title), casefold(:text))"
+IN_RUN = "instr(casefold(id || ' ' || coalesce(failure, '')), casefold(:text))"
 CONDITIONS = {
     "issue": "(issue_id = :issue OR issue_identifier = :issue)",
     "failed": "outcome IN ('failed', 'stalled')",
-    "text": "instr(casefold(issue_identifier || ' ' || issue_title), casefold(:text))",
+    "text": f"({IN_NAME} OR {IN_RUN})",
     "outcome": "outcome = :outcome",
     "agent": "agent_kind = :agent",
     "since": "ended_at >= :since",
 }
+# Outcomes are about whole issues, so what picks out single runs does not narrow them.
+ISSUE_CONDITIONS = {name: CONDITIONS[name] for name in ("issue", "agent", "since")} | {"text": IN_NAME}
+LANDING_CONDITIONS = ISSUE_CONDITIONS | {"since": "landed_at >= :since"}
 EVERYTHING = Filter()
 
 
@@ -86,6 +104,13 @@ def open_history(ledger: Path, live: Sequence[RunRecord] = (), only: Filter = EV
         yield History(db, live, only)
 
 
+@contextmanager
+def open_outcomes(ledger: Path, live: Sequence[RunRecord], only: Filter) -> Iterator["History"]:
+    """As `open_history`, for questions about landings, which a ledger of an earlier release has no table for."""
+    with reading_current(ledger) as db:
+        yield History(db, live, only)
+
+
 def count_outcomes(ledger: Path) -> Counter[str]:
     """Of the finished runs."""
     with open_history(ledger) as history:
@@ -96,17 +121,18 @@ class History:
     def __init__(self, db: sqlite3.Connection, live: Sequence[RunRecord], only: Filter) -> None:
         self._db = db
         self._values = only._asdict()
-        self._filter = " AND ".join(sql for name, sql in CONDITIONS.items() if self._values[name]) or "true"
-        self._runs = f"(SELECT * FROM live WHERE {self._filter} UNION ALL SELECT * FROM ended WHERE {self._filter})"
+        self._filter = self._where(CONDITIONS)
+        self._runs = _runs_where(self._filter)
         db.execute("PRAGMA temp_store = MEMORY")  # So that it answers on a full disk too.
         db.create_function("casefold", 1, str.casefold, deterministic=True)
         db.execute("BEGIN")
-        title = "json_extract(body, '$.issue_title')" if only.text else "NULL"
-        db.execute(f"CREATE TEMP VIEW ended AS SELECT {COLUMNS}, {title} AS issue_title FROM runs")
+        texts = "json_extract(body, '$.issue_title') AS issue_title, json_extract(body, '$.ending.error') AS failure"
+        no_texts = "NULL AS issue_title, NULL AS failure"
+        db.execute(f"CREATE TEMP VIEW ended AS SELECT {COLUMNS}, {texts if only.text else no_texts} FROM runs")
         db.execute("CREATE TEMP TABLE live AS SELECT * FROM ended LIMIT 0")
         # A run may have ended since it was seen live.
         self._live = {run.id: run for run in live if not self._rows("SELECT 1 FROM runs WHERE id = :id", id=run.id)}
-        db.executemany(f"INSERT INTO live VALUES (?, ?{', ?' * COLUMNS.count(',')})", map(_row, self._live.values()))
+        db.executemany(f"INSERT INTO live VALUES (?, ?, ?{', ?' * COLUMNS.count(',')})", map(_row, self._live.values()))
 
     def find(self, run_id: str) -> RunRecord | None:
         return next(iter(self._records("WHERE id = :id", id=run_id)), None)
@@ -132,10 +158,10 @@ class History:
     def by_agent(self) -> list[AgentTotals]:
         rows = self._rows(
             f"""SELECT agent_kind, count(*), sum(outcome != 'running'),
-                sum(input_tokens), sum(output_tokens), sum(total_tokens), sum(cost_usd)
+                sum(input_tokens), sum(output_tokens), sum(total_tokens), sum(cost_usd), sum({UNPRICED})
             FROM {self._runs} GROUP BY agent_kind ORDER BY agent_kind"""
         )
-        return [AgentTotals(kind, runs, finished, Usage(*usage)) for kind, runs, finished, *usage in rows]
+        return [AgentTotals(kind, runs, done, Usage(*usage), unpriced) for kind, runs, done, *usage, unpriced in rows]
 
     def retried(self) -> list[RetriedIssue]:
         # With one max() in a query, SQLite takes the bare column `id` from the row that has the maximum.
@@ -176,14 +202,35 @@ class History:
     def task(self, issue_id: str) -> Task | None:
         return task_by_id(self._db, issue_id)
 
-    def dearest_issues(self, limit: int) -> list[Spend]:
-        return self._spends("GROUP BY issue_id ORDER BY cost DESC, tokens DESC, last DESC LIMIT :limit", limit=limit)
+    def top_issues(self, measure: str, limit: int) -> tuple[list[Spend], IssuesSpend]:
+        """The first by one of MEASURES, and all the others together."""
+        top = self._spends(f"GROUP BY issue_id ORDER BY {MEASURES[measure]}, last DESC LIMIT :limit", limit=limit)
+        among, ids = _listed([spend.latest.issue_id for spend in top])
+        return top, self._issues_spend(f"{self._runs} WHERE issue_id NOT IN ({among})", **ids)
 
-    def by_day(self, now: int, utc_offset_ms: int) -> list[tuple[str, int, int, float | None]]:
-        """Date, runs, tokens and cost. A run counts on the day when it ended."""
+    def landings(self) -> list[Landing]:
+        """The latest first."""
+        columns, wanted = ", ".join(Landing._fields), self._where(LANDING_CONDITIONS)
+        rows = self._rows(f"SELECT {columns} FROM landings WHERE {wanted} ORDER BY landed_at DESC, number DESC")
+        return [Landing(*row) for row in rows]
+
+    def has_landings(self) -> bool:
+        """Whatever the filter."""
+        return bool(self._rows("SELECT 1 FROM landings LIMIT 1"))
+
+    def not_landed(self) -> IssuesSpend:
+        """The runs that count towards no landing."""
+        return self._issues_spend(
+            f"""{_runs_where(self._where(ISSUE_CONDITIONS))} AS run WHERE NOT EXISTS (
+                SELECT 1 FROM landings WHERE issue_id = run.issue_id
+                AND run.started_at BETWEEN counted_from AND landed_at)"""
+        )
+
+    def by_day(self, now: int, utc_offset_ms: int) -> list[tuple[str, int, int, float | None, int]]:
+        """Date, runs, tokens, cost and unpriced runs. A run counts on the day when it ended."""
         return self._rows(
             f"""SELECT date((min(ended_at, :now) + :shift) / 1000, 'unixepoch'),
-                count(*), sum(total_tokens), sum(cost_usd)
+                count(*), sum(total_tokens), sum(cost_usd), sum({UNPRICED})
             FROM {self._runs} GROUP BY 1 ORDER BY 1""",
             now=now,
             shift=utc_offset_ms,
@@ -204,23 +251,29 @@ class History:
                 outcome != 'running' AND b <= t + :step AS ends
                 FROM run CROSS JOIN period ON a < t + :step AND b > t)
             SELECT t, sum(ends), sum(ends AND outcome IN ('failed', 'stalled')), sum(length) / :step,
-                sum(total_tokens * length / (b - a)), sum(cost_usd * length / (b - a)) FROM part GROUP BY t""",
+                sum(total_tokens * length / (b - a)), sum(cost_usd * length / (b - a)),
+                sum({UNPRICED} AND b <= t + :step) FROM part GROUP BY t""",
             start=start,
             now=now,
             count=count,
             step=step,
         )
         found = {row[0]: Period(*row) for row in rows}
-        return [found.get(at, Period(at, 0, 0, 0, 0, None)) for at in range(start, start + step * count, step)]
+        return [found.get(at, Period(at, 0, 0, 0, 0, None, 0)) for at in range(start, start + step * count, step)]
 
     def agents(self) -> list[str]:
         """All that have ever run, whatever the filter."""
         return [row[0] for row in self._rows("SELECT agent_kind FROM live UNION SELECT agent_kind FROM ended")]
 
+    def _where(self, conditions: dict[str, str]) -> str:
+        return " AND ".join(sql for name, sql in conditions.items() if self._values[name]) or "true"
+
+    def _issues_spend(self, runs: str, **values: object) -> IssuesSpend:
+        sums = f"coalesce(sum(total_tokens), 0), sum(cost_usd), coalesce(sum({UNPRICED}), 0)"
+        return IssuesSpend(*self._rows(f"SELECT count(DISTINCT issue_id), count(*), {sums} FROM {runs}", **values)[0])
+
     def _spends_of(self, issue_ids: Sequence[str]) -> list[Spend]:
-        # SQLite uses the index for a list of values here, but not for a subquery.
-        ids = {f"id{number}": issue_id for number, issue_id in enumerate(issue_ids)}
-        among = ", ".join(f":{name}" for name in ids)
+        among, ids = _listed(issue_ids)
         return self._spends(f"WHERE issue_id IN ({among}) GROUP BY issue_id ORDER BY last DESC", **ids)
 
     def _spends(self, clause: str, **values: object) -> list[Spend]:
@@ -242,11 +295,21 @@ class History:
         return self._db.execute(query, self._values | values).fetchall()
 
 
+def _runs_where(condition: str) -> str:
+    return f"(SELECT * FROM live WHERE {condition} UNION ALL SELECT * FROM ended WHERE {condition})"
+
+
+def _listed(issue_ids: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """The placeholders of an `IN` list, and their values."""
+    ids = {f"id{number}": issue_id for number, issue_id in enumerate(issue_ids)}
+    return ", ".join(f":{name}" for name in ids), ids
+
+
 def _row(run: RunRecord) -> tuple[object, ...]:
     usage = run.progress.usage
     return (
         *(int(run.id.rpartition("-")[2]), run.id, run.issue_id, run.issue_identifier, run.agent_kind),
         *(outcome_of(run), run.retry_attempt, run.ending.at if run.ending else NOT_YET),
         *(usage.input_tokens, usage.output_tokens, usage.total_tokens, usage.cost_usd),
-        *(run.started_at, run.issue_title),
+        *(run.started_at, run.issue_title, run.ending and run.ending.error),
     )

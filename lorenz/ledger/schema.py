@@ -46,6 +46,42 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         "CREATE TABLE entries (number INTEGER PRIMARY KEY, issue_id TEXT NOT NULL, body TEXT NOT NULL)",
         "CREATE INDEX entries_by_issue ON entries (issue_id)",
     ),
+    (
+        # One row for each landing: see landings.py. `rounds_so_far` includes those of the task's earlier landings.
+        """CREATE TABLE landings (
+            number INTEGER PRIMARY KEY, issue_id TEXT NOT NULL, issue_identifier TEXT NOT NULL,
+            issue_title TEXT NOT NULL, generation INTEGER NOT NULL, agent_kind TEXT NOT NULL,
+            branch TEXT NOT NULL, commit_id TEXT, counted_from INTEGER NOT NULL, landed_at INTEGER NOT NULL,
+            rounds INTEGER NOT NULL, rounds_so_far INTEGER NOT NULL,
+            started_at INTEGER, runs INTEGER NOT NULL DEFAULT 0, total_tokens INTEGER NOT NULL DEFAULT 0,
+            cost_usd REAL, unpriced_runs INTEGER NOT NULL DEFAULT 0)""",
+        "CREATE INDEX landings_by_issue ON landings (issue_id)",
+        "CREATE INDEX landings_by_time ON landings (landed_at)",
+        # With the end in it, the index alone says when each issue last ran.
+        "DROP INDEX runs_by_issue",
+        "CREATE INDEX runs_by_issue ON runs (issue_id, ended_at)",
+        """WITH landed AS (
+            SELECT *, coalesce(
+                (SELECT max(at) FROM events WHERE issue_id = tasks.issue_id AND type = 'issue_landed'),
+                json_extract(body, '$.since')
+            ) AS landed_at FROM tasks WHERE json_type(body, '$.landed') = 'object'
+        ) INSERT INTO landings (
+            issue_id, issue_identifier, issue_title, generation, agent_kind, branch, commit_id,
+            counted_from, landed_at, rounds, rounds_so_far
+        ) SELECT issue_id, identifier, json_extract(body, '$.issue.title'), json_extract(body, '$.generation'),
+            coalesce(json_extract(body, '$.slots."' || json_extract(body, '$.landed.slot') || '".agent_kind'), ''),
+            json_extract(body, '$.landed.branch'),
+            CASE WHEN json_extract(body, '$.landed.is_empty') THEN NULL ELSE json_extract(body, '$.landed.commit') END,
+            (SELECT coalesce(max(at + (type = 'issue_landed')), 0) FROM events
+                WHERE issue_id = landed.issue_id AND type IN ('issue_landed', 'issue_replaced') AND at < landed_at),
+            landed_at, json_extract(body, '$.rounds'), json_extract(body, '$.rounds')
+        FROM landed ORDER BY landed_at""",
+        """UPDATE landings SET (started_at, runs, total_tokens, cost_usd, unpriced_runs) = (
+            SELECT min(run.started_at), count(*), total(run.total_tokens), sum(run.cost_usd),
+                total(run.total_tokens > 0 AND run.cost_usd IS NULL)
+            FROM runs AS run
+            WHERE run.issue_id = landings.issue_id AND run.started_at BETWEEN counted_from AND landed_at)""",
+    ),
 )
 
 
@@ -70,6 +106,17 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
             yield db
     except (sqlite3.Error, msgspec.DecodeError) as error:
         raise LedgerError(f"ledger_unavailable: {path}: {error}") from None
+
+
+@contextmanager
+def reading_current(path: Path) -> Iterator[sqlite3.Connection]:
+    """As `reading`, with the tables of this release even if no daemon of it has opened the ledger yet."""
+    with reading(path) as db:
+        if is_current(db):
+            yield db
+            return
+        with closing(migrated_copy(path)) as copy:
+            yield copy
 
 
 def migrated_copy(path: Path) -> sqlite3.Connection:

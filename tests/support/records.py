@@ -1,14 +1,15 @@
 """Runs, snapshots and ledgers, made to order."""
 
+import hashlib
 from contextlib import closing
 
 import msgspec
 
-from lorenz.ledger import schema
+from lorenz.ledger import landings, schema, tasks
 from lorenz.model.issue import Issue
 from lorenz.model.runs import Ending, Progress, RunRecord, Usage
 from lorenz.model.snapshot import PollStatus, Snapshot
-from lorenz.model.task import Task
+from lorenz.model.task import Landed, Slot, Task
 
 
 def run_record(number, issue="ENG-1", outcome=None, *, tokens=0, cost=None, **fields):
@@ -74,5 +75,30 @@ def write_ledger(path, runs):
                 msgspec.json.encode(run).decode(),
             )
             db.execute(f"INSERT INTO runs VALUES ({', '.join('?' * len(row))})", row)
+        db.execute("COMMIT")
+    return path
+
+
+def landed_task(run, at, rounds=0, **fields):
+    """The finished task of that run's issue, whose work its agent landed at `at`."""
+    names = {"id": run.issue_id, "identifier": run.issue_identifier, "title": run.issue_title}
+    defaults = {
+        "issue": Issue(**names, state="Done", state_type="completed"),
+        "phase": "landed",
+        "since": at,
+        "rounds": rounds,
+        "slots": {run.slot_index: Slot(agent_kind=run.agent_kind)},
+        "landed": Landed(slot=run.slot_index, commit=hashlib.sha1(run.id.encode()).hexdigest(), branch="main"),
+    }
+    return Task(**defaults | fields)
+
+
+def write_landings(path, landed):
+    """Tasks from `landed_task`, oldest first, after `write_ledger`. Each landing counts its issue's runs until then."""
+    with closing(schema.open_for_writing(path)) as db:
+        db.execute("BEGIN")
+        for task in landed:
+            tasks.save(db, task)
+            landings.record(db, task)
         db.execute("COMMIT")
     return path

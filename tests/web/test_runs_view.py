@@ -1,10 +1,12 @@
 import subprocess
 import sys
+from datetime import timedelta, timezone
 
 import pytest
 
 from lorenz.ledger.schema import LedgerError
 from lorenz.web.views.runs import RunNotFound, runs_view
+from lorenz.web.views.since import InvalidSince, parse_since
 from tests.support.records import run_record, write_ledger
 
 
@@ -42,6 +44,9 @@ def test_live_runs_come_first_and_one_that_just_ended_counts_once(view):
         ({"failed": "YES"}, [4, 3, 1]),
         ({"failed": "1", "issue": "ENG-1"}, [3, 1]),
         ({"failed": "false", "limit": "-1"}, [6, 5, 4, 3, 2, 1]),
+        ({"agent": "claude"}, [4, 2]),
+        ({"since": "1970-01-01T01:00:03.500+01:00", "agent": "codex"}, [6, 5, 3]),
+        ({"since": "12h"}, [6]),
         ({"limit": "many"}, [6, 5, 4, 3, 2, 1]),
     ],
 )
@@ -49,6 +54,16 @@ def test_filters(view, query, expected):
     reply = view(**query)
 
     assert (numbers(reply["runs"]), reply["summary"]["total"]) == (expected, len(expected))
+
+
+def test_since_is_a_length_a_date_or_a_time():
+    hour, east = 3_600_000, timezone(timedelta(hours=2))
+    hours = {"90m": 238.5, "12h": 228, "2d": 192, "1w": 72, "999999999w": 0, "1970-01-02": 22, "1970-01-02T06:00Z": 30}
+
+    assert {text: parse_since(text, 240 * hour, east) / hour for text in hours} == hours
+    for text in ("yesterday", "12", "-1h", "2026-13-01", " "):
+        with pytest.raises(InvalidSince, match="12h"):
+            parse_since(text, 0, east)
 
 
 def test_one_run_comes_with_the_others_of_its_issue(view):
@@ -66,7 +81,7 @@ def test_costs_add_up_and_an_unknown_cost_is_not_zero(view):
     summary = view(cost="on", retries="on")["summary"]
     fields = ("agent_kind", "run_count", "completed_count", "average_total_tokens_per_run", "estimated_cost_usd")
 
-    assert summary["totals"] == {"run_count": 6, "total_tokens": 1380, "estimated_cost_usd": 0.3}
+    assert summary["totals"] == {"run_count": 6, "total_tokens": 1380, "estimated_cost_usd": 0.3, "unpriced_runs": 3}
     assert [tuple(agent[field] for field in fields) for agent in summary["by_agent"]] == [
         ("claude", 2, 2, 600, 0.3),
         ("codex", 4, 3, 45, None),

@@ -11,7 +11,7 @@ import msgspec
 from lorenz.coordinator.draft import RECENT_EVENTS
 from lorenz.coordinator.state import DurableState
 from lorenz.coordinator.storage.upgrade import make_tasks
-from lorenz.ledger import conversations, schema, tasks
+from lorenz.ledger import conversations, landings, schema, tasks
 from lorenz.model.conversation import Entry
 from lorenz.model.runs import Event, RunRecord
 from lorenz.model.settings import Workflow
@@ -59,6 +59,7 @@ class Store:
         self._db.execute(f"PRAGMA synchronous = {'FULL' if runs or durable.totals != self._saved.totals else 'NORMAL'}")
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
+            landed = [row for _, _, row in changes if isinstance(row, Task) and landings.is_new(self._db, row)]
             for section, key, row in changes:
                 if isinstance(row, Task):
                     tasks.save(self._db, row)
@@ -71,6 +72,9 @@ class Store:
             self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 14)})", map(_run_row, runs))
             self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", map(msgspec.structs.astuple, events))
             conversations.save(self._db, entries)
+            landings.count_late_runs(self._db, runs)
+            for task in landed:
+                landings.record(self._db, task)
         self._saved = durable
         return True
 
@@ -80,6 +84,7 @@ class Store:
             self._db.execute("DELETE FROM runs WHERE ended_at < ?", [before])
             conversations.forget_finished(self._db, before)
             tasks.forget_finished(self._db, before)
+            landings.forget(self._db, before)
             self._db.execute("DELETE FROM events WHERE at < ?", [before])
             self._db.execute("DELETE FROM events WHERE number <= (SELECT max(number) FROM events) - ?", [MAX_EVENTS])
 

@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC
 from functools import partial
 from pathlib import Path
 
-from lorenz.ledger.history import AgentTotals, Filter, RetriedIssue, open_history, outcome_of
+from lorenz.ledger.history import AgentTotals, Filter, RetriedIssue, open_history, open_outcomes, outcome_of
 from lorenz.model.runs import RunRecord, Usage
-from lorenz.model.time import iso, now_ms
+from lorenz.model.time import iso, iso_or_none, now_ms
 from lorenz.web.views import shapes
+from lorenz.web.views.outcomes import outcomes_view
 from lorenz.web.views.shapes import Json
+from lorenz.web.views.since import parse_since
 
 DEFAULT_LIMIT, MAX_LIMIT, SHORT_LIST = 20, 200, 10
 OUTCOMES = ("running", "success", "failed", "stalled", "canceled")
@@ -21,13 +24,25 @@ class RunNotFound(Exception):
 
 
 def runs_view(ledger: Path, live: Sequence[RunRecord], query: Mapping[str, str], log_file: str) -> Json:
-    """Raises RunNotFound and LedgerError. Read `live` first, so that a run which ends meanwhile is not missed."""
+    """Read `live` first, so that a run which ends meanwhile is not missed.
+
+    Raises RunNotFound, InvalidSince and LedgerError.
+    """
     now = now_ms()
     show = partial(_with_log_hints, now=now, log_file=log_file)
     flags = {name for name, value in query.items() if value.strip().lower() in ("true", "1", "yes", "on")}
+    only = Filter(
+        issue=query.get("issue", "").strip(),
+        failed="failed" in flags,
+        agent=query.get("agent", "").strip(),
+        since=parse_since(query["since"], now, UTC) if query.get("since") else 0,
+    )
+    limit = _limit(query.get("limit", ""))
     view: Json
-    with open_history(ledger, live, Filter(issue=query.get("issue", "").strip(), failed="failed" in flags)) as history:
-        if "cost" in flags:
+    with (open_outcomes if "outcomes" in flags else open_history)(ledger, live, only) as history:
+        if "outcomes" in flags:
+            view = {"view": "outcomes", "since": iso_or_none(only.since or None), **outcomes_view(history, limit)}
+        elif "cost" in flags:
             top_runs = [show(run) for run in history.largest(SHORT_LIST)]
             view = {"view": "cost", "summary": {**_costs(history.by_agent()), "top_runs": top_runs}}
         elif "retries" in flags:
@@ -38,7 +53,7 @@ def runs_view(ledger: Path, live: Sequence[RunRecord], query: Mapping[str, str],
             related = [show(run) for run in history.related(found, SHORT_LIST)]
             view = {"view": "run", "run": show(found), "related_runs": related}
         else:
-            runs = [show(run) for run in history.newest(_limit(query.get("limit", "")))]
+            runs = [show(run) for run in history.newest(limit)]
             view = {"view": "runs", "summary": summary_view(history.outcomes()), "runs": runs}
     return {"generated_at": iso(now), **view}
 
@@ -84,6 +99,7 @@ def _costs(agents: Sequence[AgentTotals]) -> Json:
             "run_count": sum(agent.runs for agent in agents),
             "total_tokens": usage.total_tokens,
             "estimated_cost_usd": shapes.dollars(usage),
+            "unpriced_runs": sum(agent.unpriced_runs for agent in agents),
         },
         "by_agent": [
             {
@@ -93,6 +109,7 @@ def _costs(agents: Sequence[AgentTotals]) -> Json:
                 **shapes.tokens(agent.usage),
                 "average_total_tokens_per_run": agent.usage.total_tokens / agent.runs,
                 "estimated_cost_usd": shapes.dollars(agent.usage),
+                "unpriced_runs": agent.unpriced_runs,
             }
             for agent in agents
         ],
