@@ -9,6 +9,8 @@ from lorenz.cli.styled import echo_lines, patch_lines, slot_remarks
 from lorenz.cli.target import Target, issue_argument, operator_command
 from lorenz.cli.text import echo_json, harmless, spelled_out
 
+CUT_LINE = "@@ -... the patch is cut short here\n"  # `git apply` refuses it, and so does not apply half a change.
+
 
 @operator_command
 @issue_argument()
@@ -28,7 +30,7 @@ def diff(target: Target, as_json: bool, issue: str, slot: int | None) -> None:
     for each in slots:
         if len(slots) > 1:
             echo_lines([[(f"# Slot {each['slot']}", "yellow")]])
-        _show(each["patch"])
+        _show(each["patch"] + (CUT_LINE if each["truncated"] else ""))
         for remark in slot_remarks(each):
             click.echo(harmless(remark), err=True)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import click
 
 from lorenz.cli.text import Json, cell, clock, harmless, spelled_out
+from lorenz.model.patch import parse_patch
 
 Span = tuple[str, str]  # Text, and a style: empty, `bold`, `dim` or a colour.
 Line = list[Span]
@@ -84,12 +85,17 @@ def daemon_why_lines(why: Json) -> Iterator[Line]:
 def patch_lines(patch: str) -> Iterator[Line]:
     in_hunk = False
     for line in patch.removesuffix("\n").split("\n") if patch else ():
-        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
-        yield [(spelled_out(line.removesuffix("\r")), PATCH_STYLES.get(line[:1], "") if in_hunk else "bold")]
+        in_hunk = line.startswith("@@") or (in_hunk and not line.lstrip("!").startswith("diff "))
+        yield [
+            (spelled_out(line.removesuffix("\r")), PATCH_STYLES.get(line.lstrip("!")[:1], "") if in_hunk else "bold")
+        ]
 
 
 def slot_remarks(slot: Json) -> list[str]:
     remarks = [slot["note"], "The patch is cut short: it was too large." if slot["truncated"] else None]
+    if left_out := [cell(file.path) for file in parse_patch(slot["patch"]) if file.is_left_out]:
+        more = f" and {len(left_out) - NAMES_SHOWN} more" if len(left_out) > NAMES_SHOWN else ""
+        remarks.append(f"The patch is too large to hold the lines of {', '.join(left_out[:NAMES_SHOWN])}{more}.")
     return [*filter(None, remarks)] + ([] if slot["patch"] else ["No changes to show."])
 
 

@@ -22,6 +22,7 @@ from lorenz.model.traces import (
     ISSUE_LIMIT_NOTICE,
     ISSUE_TRACE_BYTES,
     TraceFolder,
+    read_saved_patch,
     usual_trace_folder,
 )
 from lorenz.model.uplink import JobDelivery, TraceLines
@@ -97,13 +98,17 @@ class Intake:
 
     def store_changes(self, record: Record, result: JobDelivery) -> None:
         """Raises OSError."""
-        files = {
-            self._traces(record).note(slot): self.masked(note)
-            for slot, note in result.notes.items()
-            if record.slot in (None, slot)
-        }
-        if record.slot is not None and result.patch is not None:
-            files[self._traces(record).patch(record.slot)] = self.masked_patch(result.patch)
+        traces, slot = self._traces(record), record.slot
+        files = {traces.note(each): self.masked(note) for each, note in result.notes.items() if slot in (None, each)}
+        if slot is not None:
+            if result.patch is not None:
+                files[traces.patch(slot)] = self.masked_patch(result.patch)
+            # A delivery comes again if the Dispatcher died after it stored it.
+            if (
+                result.is_fresh_start
+                and files.get(traces.patch(slot)) != read_saved_patch(traces.patch(slot)).as_file()
+            ):
+                traces.keep_as_earlier(slot)
         for path, text in files.items():
             make_private_folder(path.parent)
             write_private(path, text.encode())

@@ -33,7 +33,7 @@ Confine = Callable[[str], Host]  # The host on which git runs, given a folder th
 
 class Collected(NamedTuple):
     work: KeptWork
-    patch: str  # Not masked. It ends with `changes.CUT` if it is not whole.
+    patch: str  # Not masked. See `read_patch`.
 
 
 class Checkout:
@@ -49,6 +49,7 @@ class Checkout:
     ) -> None:
         """`root` and `path` are expanded."""
         self.differs_from_base = False  # Since `create`: it has an earlier run's work, or a blocker's.
+        self.continues_work = False  # Since `create`: it has an earlier run's own change, which has not landed.
         self.patches: tuple[str, ...] = ()  # From `create`, if it was asked for them.
         self.has_other_files = True  # As of `commit_all`: some that the commit lacks, or has in another version.
         self._confine = confine or (lambda _folder: host)
@@ -76,6 +77,7 @@ class Checkout:
             visit.initialize(description)
             target = visit.advance(description, None, wants_patches=wants_patches)
             self.differs_from_base, self.patches = target.work.tip != description.base, target.patches
+            self.continues_work = target.work.tip != target.foundation
             visit.move_to(target, None)
             note.revision = target.revision
             visit.copy_files(description)

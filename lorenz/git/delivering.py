@@ -1,7 +1,9 @@
 """Taking in a workspace's work, and saying where it then is."""
 
 import contextlib
-import tempfile
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,9 +14,11 @@ from lorenz.git.messages import Deliver, Upload
 from lorenz.git.repository import HomeRepository
 from lorenz.git.slots import Slot
 from lorenz.git.stacking import BLOCKERS
-from lorenz.hosts.changes import CUT, MAX_PATCH_BYTES
 from lorenz.hosts.workspace import WorkspaceError
+from lorenz.model.patch_limit import MAX_PATCH_BYTES, MAX_TEXT_FILE_BYTES, LimitedPatch
 from lorenz.model.workspaces import KeptWork
+
+MAX_PATCH_SECONDS = 60
 
 _DIFF = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
 
@@ -53,7 +57,7 @@ def deliver(slot: Slot, request: Deliver, upload: Upload, patch: Path) -> KeptWo
         record.unfinished = next((ref for ref in refs if "/unfinished-" in ref), None)
         slot.save()
     if request.occasion == "run's end":
-        _write_patch(slot.home, foundation, request.submitted or work.tip, patch)
+        patch.write_bytes(read_patch(slot.home, foundation, request.submitted or work.tip).encode())
     return report(slot, is_late)
 
 
@@ -155,21 +159,24 @@ def _newer_base(slot: Slot, commit: str) -> list[str]:
     return []
 
 
-def read_patch(home: HomeRepository, foundation: str, commit: str, limit: int = MAX_PATCH_BYTES, cut: str = CUT) -> str:
-    """It is not masked. It only reads, so it needs no lock."""
-    with tempfile.TemporaryDirectory(prefix="lorenz-git-") as folder:
-        _write_patch(home, foundation, commit, path := Path(folder, "patch"), limit, cut)
-        return path.read_bytes().decode(errors="replace")
+def read_patch(home: HomeRepository, foundation: str, commit: str, limit: int = MAX_PATCH_BYTES) -> str:
+    """As a `LimitedPatch` has it, and not masked. It only reads, so it needs no lock."""
+    git = home.git.using("core.quotePath=false", f"core.bigFileThreshold={MAX_TEXT_FILE_BYTES}")
+    patch, began = LimitedPatch(limit), time.monotonic()
+    read_end, write_end = os.pipe()
 
+    def read() -> None:
+        with open(read_end, "rb") as output:  # Closing it early ends git.
+            while not patch.is_full and (chunk := output.read(1 << 16)):
+                patch.add(chunk)
 
-def _write_patch(
-    home: HomeRepository, foundation: str, commit: str, path: Path, limit: int = MAX_PATCH_BYTES, cut: str = CUT
-) -> None:
-    git = home.git.using("core.quotePath=false", "core.bigFileThreshold=1m")
-    with path.open("w+b") as file:
-        git.raw(*_DIFF, "-p", foundation, commit, stdout=file)
-        if path.stat().st_size > limit:
-            file.seek(0)
-            file.seek(file.read(limit).rfind(b"\n") + 1)  # Half a secret would escape masking.
-            file.truncate()
-            file.write(cut.encode())
+    try:
+        with ThreadPoolExecutor(1) as thread, open(write_end, "wb") as output:
+            reading = thread.submit(read)
+            git.within(MAX_PATCH_SECONDS).raw(*_DIFF, "-p", foundation, commit, stdout=output)
+    except WorkspaceError:
+        if not patch.is_full and time.monotonic() - began < MAX_PATCH_SECONDS:
+            raise
+        return patch.so_far()
+    reading.result()
+    return patch.whole()

@@ -6,7 +6,7 @@ repository all count as new.
 
 import shlex
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from posixpath import dirname, join
@@ -17,12 +17,12 @@ from lorenz.hosts.host import Host
 from lorenz.hosts.local import LocalHost
 from lorenz.hosts.script import ABSOLUTE_PATH
 from lorenz.hosts.workspace import NOTES, note_path
+from lorenz.model.patch import CUT
+from lorenz.model.patch_limit import MAX_PATCH_BYTES, MAX_TEXT_FILE_BYTES, LimitedPatch
 
 CHECKOUT_NOTE = "checkout"
-MAX_PATCH_BYTES = 2 << 20
 MAX_SECONDS = 15
 MAX_FOLDERS = 50  # That are searched for repositories, in a workspace that is not one itself.
-CUT = "# Lorenz cut this patch short: it was too large, or took too long.\n"
 
 _FUNCTIONS = Path(__file__).with_name("changes.sh").read_text(encoding="utf-8")
 _START = b"lorenz-output-starts\n"  # A login profile may print before it.
@@ -47,20 +47,14 @@ def mark_baseline(host: Host, root: str, workspace: str) -> None:
         host.write(path, msgspec.json.encode(heads))
 
 
-def save_changes(host: Host, root: str, workspace: str, into: Path, redact: Callable[[str], str]) -> None:
-    """If the changes can't be read, the patch of the run before stays."""
-    with suppress(OSError, ValueError):
-        save_text(into, redact(read_changes(host, root, workspace)))
-
-
 def save_text(path: Path, text: str) -> None:
     """On this machine, for its owner alone."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     LocalHost().write(str(path), text.encode(errors="replace"), 0o600)
 
 
-def read_changes(host: Host, root: str, workspace: str) -> str:
-    """Ends with CUT if it is not whole. Raises OSError or ValueError."""
+def read_changes(host: Host, root: str, workspace: str, limit: int = MAX_PATCH_BYTES) -> str:
+    """As a `LimitedPatch` has it, and not masked. Raises OSError or ValueError."""
     real_paths = host.real_path(root), host.real_path(workspace)
     heads = {}
     if not is_checkout(host, *real_paths):
@@ -68,7 +62,8 @@ def read_changes(host: Host, root: str, workspace: str) -> str:
     if not host.list_folder(workspace).keys() - {NOTES[0]}:
         return ""
     folders = dict.fromkeys(["", *_repositories(host, workspace)])
-    return _run(host, workspace, " && ".join(shlex.join(["changes", each, heads.get(each, "")]) for each in folders))
+    calls = (shlex.join(["changes", each, heads.get(each, "")]) for each in folders)
+    return _run(host, workspace, " && ".join(calls), limit)
 
 
 def root_of(host: Host, workspace: str) -> str | None:
@@ -99,30 +94,42 @@ def _repositories(host: Host, workspace: str) -> list[str]:
     return [f"{name}/" for name in folders if host.kind(join(workspace, name, ".git")) != "missing"]
 
 
-def _run(host: Host, workspace: str, calls: str) -> str:
+def _run(host: Host, workspace: str, calls: str, limit: int = MAX_PATCH_BYTES) -> str:
     # The login profile runs elsewhere, since it may run what it finds in the current folder.
-    start = f"exec 2>/dev/null; {ABSOLUTE_PATH}; cd {shlex.quote(workspace)} || exit; begin"
+    start = f"exec 2>/dev/null; {ABSOLUTE_PATH}; cd {shlex.quote(workspace)} || exit; begin {MAX_TEXT_FILE_BYTES}"
     process = host.spawn(f"{_FUNCTIONS}\n{start}\nprintf %s '{_START.decode()}'\n{calls}", "/")
-    output = bytearray()
+    output, adding, is_given_up = LimitedPatch(limit), threading.Lock(), False
 
     def read() -> None:
         with suppress(OSError, ValueError):
-            while len(output) <= MAX_PATCH_BYTES and (chunk := process.stdout.read(1 << 16)):
-                output.extend(chunk)
+            for chunk in _after_start(iter(lambda: process.stdout.read(1 << 16), b"")):
+                with adding:
+                    if is_given_up or output.is_full:
+                        return
+                    output.add(chunk)
 
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
     reader.join(MAX_SECONDS)
-    status = None if reader.is_alive() or len(output) > MAX_PATCH_BYTES else process.wait(MAX_SECONDS)
+    with adding:
+        is_given_up = reader.is_alive() or output.is_full
+    status = None if is_given_up else process.wait(MAX_SECONDS)
     if status is None:
         process.end(1)
     for stream in (process.stdin, process.stdout, process.stderr):
         stream.close()
     if status:
         raise OSError("git is not installed" if status == 127 else f"git failed with status {status}")
-    text = output.partition(_START)[2].decode(errors="replace")
-    if status == 0:
-        return text
-    if "\n" not in text:
+    text = output.whole() if status == 0 else output.so_far()
+    if text == CUT:
         raise OSError(f"git did not answer within {MAX_SECONDS} s")
-    return text[: text.rfind("\n") + 1] + CUT  # Whole lines only, since half a secret would escape redaction.
+    return text
+
+
+def _after_start(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    before = b""
+    for chunk in chunks:
+        before, found, rest = (before[-len(_START) :] + chunk).partition(_START)
+        if found:
+            yield rest
+            yield from chunks

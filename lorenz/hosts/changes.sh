@@ -5,7 +5,9 @@
 
 own() { git --git-dir=.git "$@"; }
 
+# begin BYTES, where a larger file counts as binary.
 begin() {
+    largest_text=$1
     unset "${!GIT_@}" CDPATH
     export GIT_ALLOW_PROTOCOL=none GIT_NO_LAZY_FETCH=1  # A partial clone would fetch, through programs of its choice.
     set -o pipefail
@@ -61,6 +63,6 @@ changes() (
     git ls-files -z --others --exclude-standard --exclude=/.lorenz/ | while IFS= read -r -d '' path; do
         [[ $path == */ ]] || printf '100644 %s\t%s\0' "$empty" "$path"
     done | git update-index -z --index-info || exit
-    git -c core.quotePath=false -c core.bigFileThreshold=1m diff --no-ext-diff --no-textconv --ignore-submodules=dirty \
-        --src-prefix="a/$1" --dst-prefix="b/$1" "${base:-$(git hash-object -t tree /dev/null)}" --
+    git -c core.quotePath=false -c core.bigFileThreshold="$largest_text" diff --no-ext-diff --no-textconv \
+        --ignore-submodules=dirty --src-prefix="a/$1" --dst-prefix="b/$1" "${base:-$(git hash-object -t tree /dev/null)}" --
 )

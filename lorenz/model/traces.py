@@ -1,11 +1,14 @@
 """Where an issue's trace is. Sessions write it and Web reads it."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 MAX_FOLDER_NAME = 255
+MAX_EARLIER_PATCHES = 5  # Of each slot.
 ISSUE_TRACE_BYTES = 256 << 20  # Past this, an issue's trace takes no more detail...
 FULL_TRACE_BYTES = ISSUE_TRACE_BYTES + (64 << 20)  # ...and past this, nothing.
 DETAIL = ("session_notification", "stderr", "malformed", "fs_write")  # The types of line that come in floods.
@@ -32,6 +35,46 @@ class TraceFolder:
     def note(self, slot: int) -> Path:
         """Where that work is kept."""
         return self.path / f"changes-{slot}.note"
+
+    def fresh_start(self, slot: int) -> Path:
+        """It exists once a job has begun the slot's work anew. By it, a worker agent knows to tell the daemon."""
+        return self.path / f"changes-{slot}.fresh"
+
+    def earlier_patches(self, slot: int) -> list[Path]:
+        """What the slot changed before each fresh start, oldest first. Read them with `read_saved_patch`."""
+        return [path for _, path in self._numbered_patches(slot)]
+
+    def keep_as_earlier(self, slot: int) -> None:
+        """Set the slot's patch aside, since the next will not hold that change. Raises OSError."""
+        if not read_saved_patch(self.patch(slot)).text:
+            return
+        number = max((number for number, _ in self._numbered_patches(slot)), default=0) + 1
+        self.patch(slot).rename(self.path / f"changes-{slot}.earlier-{number}.patch")
+        for path in self.earlier_patches(slot)[:-MAX_EARLIER_PATCHES]:
+            path.unlink(missing_ok=True)
+
+    def _numbered_patches(self, slot: int) -> list[tuple[int, Path]]:
+        numbers = {path: path.stem.rpartition("-")[2] for path in self.path.glob(f"changes-{slot}.earlier-*.patch")}
+        return sorted((int(number), path) for path, number in numbers.items() if number.isdecimal())
+
+
+class SavedPatch(NamedTuple):
+    text: str
+    commit: str | None = None  # The submitted commit that it is of.
+
+    def as_file(self) -> str:
+        """The commit is in the same file, so that no crash can pair it with another patch. Git skips that line."""
+        return f"# Submitted as commit {self.commit}\n{self.text}" if self.commit else self.text
+
+
+def read_saved_patch(path: Path) -> SavedPatch:
+    """One that does not exist is empty."""
+    try:
+        text = path.read_bytes().decode(errors="replace")
+    except (FileNotFoundError, NotADirectoryError):
+        return SavedPatch("")
+    first_line = re.match(r"# Submitted as commit ([0-9a-f]{40,64})\n", text)
+    return SavedPatch(text[first_line.end() :], first_line[1]) if first_line else SavedPatch(text)
 
 
 def usual_trace_folder(trace_dir: str | Path, issue_id: str) -> TraceFolder:

@@ -21,6 +21,8 @@ from lorenz.model.messages import EndedJob
 PROTOCOL = b"2"  # Raise it when one side could do harm by ignoring what the other has gained, in a RunSpec too.
 FRESH_MS = 5000  # Orders count only this long after the Beat that was last answered.
 MAX_UPWARD_BYTES = 16 << 20
+# A patch is one message, behind which beats wait. In JSON it can be six times as long.
+MAX_UPWARD_PATCH_BYTES = 2 << 20
 
 
 class Terms(Struct, frozen=True):
@@ -92,6 +94,7 @@ class JobDelivery(Message, frozen=True):
     trace_bytes: int
     patch: str | None = None  # None: the changes were not read, so the patch of the run before stays.
     notes: dict[int, str] = {}  # For `lorenz diff`, by slot.
+    is_fresh_start: bool = False  # The job began its slot's work anew, so the daemon's patch is now an earlier one.
 
 
 class RelayCall(Message, frozen=True):

@@ -24,7 +24,7 @@ from lorenz.model.issue import Issue
 from lorenz.model.jobs import WrapUpResult
 from lorenz.model.repos import is_url
 from lorenz.model.settings import HookName, Hooks, Protection, SandboxSettings
-from lorenz.model.traces import TraceFolder
+from lorenz.model.traces import SavedPatch, TraceFolder
 from lorenz.model.workspaces import CheckoutSpec, FormerUse, KeptWork, Owner, WorkspaceLocation, throw_away_owner
 from lorenz.sandbox.hard_links import replace_hard_links
 from lorenz.sandbox.sandbox import Repository, Sandbox
@@ -52,6 +52,14 @@ class JobContext:
     def note_work(self, work: KeptWork) -> None:
         """For `lorenz diff` to say with the patch."""
         self.save(self.traces.note(work.slot), f"{self.redactor.text(work.note)}\n")
+
+    def start_afresh(self, slot: int) -> None:
+        """The slot's next patch will not hold what its last one does, so that one is kept."""
+        try:
+            self.traces.keep_as_earlier(slot)
+        except OSError as error:
+            self.transcript.warn(f"{self.traces.patch(slot)} could not be kept: {error}")
+        self.save(self.traces.fresh_start(slot), "")
 
     def save(self, path: Path, text: str) -> None:
         try:
@@ -100,6 +108,8 @@ class Workspace:
             else:  # It may once have been one.
                 with explained(f"prepare {real_path}"):
                     self._host.unlink(path_of_note(self._paths.root, self._paths.workspace))
+            if not (self._is_throw_away or (self.checkout and self.checkout.continues_work)):
+                self._context.start_afresh(self._slot)
             self.run_hook("after_create", cancel)
             self._replace_hard_links()
 
@@ -114,6 +124,8 @@ class Workspace:
             remarks = self.checkout.update(cancel) if self.checkout else []
         if self._new_checkout and not self.checkout:
             self._context.transcript.warn(f"{self.path} is older than workspace.repo, so no branch will keep its work.")
+        if paths.folder is None:  # Each run in a shared workspace has a baseline of its own.
+            self._context.start_afresh(self._slot)
         if not self.checkout:  # That has its foundation.
             mark_baseline(self._host, paths.root, self.path)
         return remarks
@@ -199,7 +211,7 @@ class Workspace:
                 context.save(patch_file, context.redactor.code(read_changes(self._host, self._paths.root, self.path)))
             return None
         work, patch = self.checkout.collect(self.submitted)
-        context.save(patch_file, context.redactor.code(patch))
+        context.save(patch_file, SavedPatch(context.redactor.code(patch), self.submitted).as_file())
         context.note_work(work)
         return work
 

@@ -35,7 +35,16 @@ from lorenz.model.messages import (
 )
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.time import iso, now_ms
-from lorenz.model.uplink import FRESH_MS, Assignment, Beat, BeatAnswer, Dismissed, RelayAnswer, TraceStored
+from lorenz.model.uplink import (
+    FRESH_MS,
+    MAX_UPWARD_PATCH_BYTES,
+    Assignment,
+    Beat,
+    BeatAnswer,
+    Dismissed,
+    RelayAnswer,
+    TraceStored,
+)
 from lorenz.model.worker_agents import TOKEN_VARIABLE, ChangesRead, ReadChanges
 from lorenz.uplink import listener
 from lorenz.uplink.dialer import DAEMON, Connected, Dialer, Disconnected, Rejected
@@ -282,7 +291,7 @@ class Uplink(Actor):
     def _read_changes(self, request: ReadChanges, ref: str) -> None:
         try:
             root = root_of(host := LocalHost(), request.workspace)
-            answer = ChangesRead(root and read_changes(host, root, request.workspace))
+            answer = ChangesRead(root and read_changes(host, root, request.workspace, MAX_UPWARD_PATCH_BYTES))
         except (OSError, ValueError) as error:
             answer = ChangesRead(error=str(error))
         self._dialer.send(answer, ref)

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from lorenz.ledger.files import write_private
 from lorenz.model.jobs import CheckSpec, HostJobSpec, RemovalSpec
 from lorenz.model.messages import EndedJob, Stop
+from lorenz.model.patch_limit import limited
 from lorenz.model.traces import usual_trace_folder
-from lorenz.model.uplink import Assignment, JobDelivery, Terms, TraceLines
+from lorenz.model.uplink import MAX_UPWARD_PATCH_BYTES, Assignment, JobDelivery, Terms, TraceLines
 
 CHUNK_BYTES = 128 << 10  # Beats wait behind it.
 
@@ -36,6 +37,7 @@ class Spool:
         self._folder, self._ticket = folder, ticket
         traces = usual_trace_folder(folder / "traces", ticket.issue_id)
         self._trace, self._patch = traces.trace, traces.patch(ticket.slot)
+        self._fresh_start = traces.fresh_start(ticket.slot)
 
     @classmethod
     def all_in(cls, folder: Path) -> list[Self]:
@@ -79,7 +81,8 @@ class Spool:
         assert self.ended
         cause = f"was killed because {self.killed_because}" if self.killed_because else self.ended.cause
         notes = {int(path.stem.rpartition("-")[2]): _text(path) or "" for path in self._patch.parent.glob("*.note")}
-        return JobDelivery(replace(self.ended, cause=cause), self.offset, _text(self._patch), notes)
+        patch = (saved := _text(self._patch)) and limited(saved, MAX_UPWARD_PATCH_BYTES)
+        return JobDelivery(replace(self.ended, cause=cause), self.offset, patch, notes, self._fresh_start.exists())
 
     def delete(self) -> None:
         with suppress(OSError):

@@ -162,6 +162,19 @@ def test_a_delivered_patch_that_held_a_secret_does_not_apply(tmp_path):
     assert applies("token = read_token()") and not applies(f"key = {SECRET}")
 
 
+def test_a_fresh_start_keeps_the_patch_before_once_and_only_the_latest_few(tmp_path):
+    record, traces = (
+        Record(id="r", worker="w", issue_id="i", slot=0, terms=Terms(1, 1)),
+        usual_trace_folder(tmp_path, "i"),
+    )
+    for patch in ["", *(f"change {number}\n" for number in range(12))]:
+        delivery = JobDelivery(EndedJob("r", 1, None, ""), 0, patch, is_fresh_start=True)
+        for _ in ("delivered", "repeated"):
+            Intake(str(tmp_path), []).store_changes(record, delivery)
+    kept = [path.read_text() for path in (*traces.earlier_patches(0), traces.patch(0))]
+    assert kept == [f"change {number}\n" for number in range(6, 12)] and not traces.earlier_patches(1)
+
+
 def test_a_restore_goes_to_its_worker_without_the_driver_s_credentials_and_only_that_worker_answers():
     sent, replies, run = [], [], spec()
     link = SimpleNamespace(reply=lambda _, answer: replies.append(answer))

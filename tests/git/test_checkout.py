@@ -6,9 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from lorenz.hosts.changes import CUT
-from lorenz.hosts.workspace import WorkspaceError
+from lorenz.git.delivering import read_patch
+from lorenz.git.repository import HomeRepository
+from lorenz.hosts.workspace import WorkspaceError, prepare_workspace
+from lorenz.model.patch import CUT, parse_patch
 from lorenz.model.runs import Ending
+from lorenz.model.traces import TraceFolder
+from lorenz.model.workspaces import Change
 from lorenz.web.views import changes
 from lorenz.workflow.redaction import Redactor
 from tests.support.checkouts import BRANCH, HERE_AND_AWAY, ON_EVERY_HOST
@@ -194,14 +198,31 @@ def test_nothing_that_a_workspace_names_is_run(project, tmp_path):
     assert "f" in project.files() and not (tmp_path / "ran").exists()
 
 
-def test_the_patch_applies_and_a_large_one_is_cut_at_a_line_s_end(project):
+def test_the_patch_applies_and_a_large_one_lists_every_file(project):
     workspace = project.start()
     workspace.sh("printf 'token = next()\\r\\n' > é.py; git mv README READ")
     patch = workspace.collect().patch
     subprocess.run(["git", "apply"], input=patch.encode(), cwd=project.repo, check=True)
     assert (project.repo / "é.py").read_bytes() == b"token = next()\r\n" and (project.repo / "READ").exists()
-    workspace.sh("for name in a b c; do yes $name$name$name | head -c 900000 > $name; done || true")
-    assert workspace.collect().patch.endswith(f"\n+{'b' * 3}\n{CUT}")
+    workspace.sh("seq 250000 > data; seq 1200000 > big.lock; touch $(seq 100 999)")
+    work = workspace.hand_off()
+    files = {file.path: file for file in parse_patch(workspace.collect(work.commit).patch)}
+    assert (len(files), sum(file.added for file in files.values())) == (work.files, work.added) == (904, 1450001)
+    assert [name for name, file in files.items() if file.is_left_out] == ["big.lock"]
+    # Here git is ended while it writes.
+    few = read_patch(HomeRepository(workspace.spec.state_folder), work.foundation, work.commit, limit=1000)
+    assert few.endswith(CUT) and parse_patch(few)[0].path == "100"
+
+
+def test_a_lock_file_does_not_push_the_code_out_of_a_reviewer_s_prompt(project):
+    author = project.start()
+    author.sh("seq 100000 > a.lock; echo 'the code' > z.py")
+    change = Change(author.spec.owner, "A-1", 0, author.hand_off().commit)
+    reviewer = project.workspace(root="reviews", shown=(change,))
+    checkout = reviewer.checkout
+    prepare_workspace(project.host, reviewer.root, str(reviewer.path), lambda _: checkout.create(wants_patches=True))
+    (patch,) = checkout.patches
+    assert "+100000 lines are left out" in patch and "+the code" in patch and f"{change.commit}` shows all" in patch
 
 
 @pytest.mark.parametrize("secret", ["s3cret-value", "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0\n-----END KEY-----"])
@@ -226,6 +247,6 @@ def test_the_diff_of_a_run_that_has_ended_is_the_saved_patch(project, tmp_path):
     def shown(ending):
         progress = SimpleNamespace(workspace_path=str(workspace.path))
         run = SimpleNamespace(slot_index=0, worker_host="", progress=progress, ending=ending)
-        return changes._slot(run, saved, str, (), None)["patch"]
+        return changes._slot(run, TraceFolder(tmp_path), str, (), None)["patch"]
 
     assert "+scribbled" in shown(None) and "+reviewed" in shown(Ending("success", 0))

@@ -4,13 +4,15 @@ import subprocess
 import pytest
 
 from lorenz.hosts import changes
-from lorenz.hosts.changes import CUT, mark_baseline, root_of, save_changes
+from lorenz.hosts.changes import mark_baseline, read_changes, root_of
 from lorenz.hosts.local import LocalHost
+from lorenz.model.patch import CUT, parse_patch
+from lorenz.model.patch_limit import MAX_PATCH_BYTES
 
 
 class Project:
     def __init__(self, top):
-        self.top, self.root, self.into = top, top / "root", top / "traces" / "changes-0.patch"
+        self.top, self.root = top, top / "root"
         self.workspace = self.root / "ENG-1"
         self.workspace.mkdir(parents=True)
         self.sh("git init -qb main origin; cd origin; seq 9 > a; seq 20 30 > b; echo '*.log' > .gitignore", top)
@@ -31,12 +33,11 @@ class Project:
     def mark(self):
         mark_baseline(LocalHost(), str(self.root), str(self.workspace))
 
-    def patch(self):
-        save_changes(LocalHost(), str(self.root), str(self.workspace), self.into, lambda t: t.replace("hunter2", "***"))
-        return self.into.read_text() if self.into.exists() else ""
+    def patch(self, limit=MAX_PATCH_BYTES):
+        return read_changes(LocalHost(), str(self.root), str(self.workspace), limit)
 
     def files(self):
-        return [line.rpartition(" b/")[2] for line in self.patch().splitlines() if line.startswith("diff --git")]
+        return [file.path for file in parse_patch(self.patch())]
 
 
 @pytest.fixture
@@ -58,7 +59,8 @@ def test_the_patch_rebuilds_the_work_of_every_run_and_leaves_the_index_alone(pro
 
     assert project.files() == ["a", "b", "link", "staged", "tool", "é d/new"]
     assert project.sh("find .git -type f -exec cksum {} + | sort") == before
-    project.sh(f"git clone -q origin copy; cd copy; git apply {project.into}; test -x tool -a -L link", project.top)
+    (project.top / "patch").write_text(project.patch())
+    project.sh("git clone -q origin copy; cd copy; git apply ../patch; test -x tool -a -L link", project.top)
     project.sh(f"diff -r -x .git -x x.log -x .lorenz . {project.top}/copy")
 
 
@@ -80,8 +82,8 @@ def test_a_folder_that_is_no_repository_needs_no_process_until_it_has_files(proj
         patched.setattr(LocalHost, "spawn", lambda *_: pytest.fail("it started a process"))
         project.mark()
         assert project.patch() == ""
-    project.sh("echo hunter2 > notes; mkdir node_modules; echo x > node_modules/x")
-    assert project.files() == ["notes"] and "+***" in project.patch()
+    project.sh("echo words > notes; mkdir node_modules; echo x > node_modules/x")
+    assert project.files() == ["notes"] and "+words" in project.patch()
     assert sorted(os.listdir(project.workspace)) == ["node_modules", "notes"]
 
     project.sh("git init -q; git add notes; git commit -qm first; rm -r node_modules")
@@ -113,24 +115,38 @@ def test_programs_that_the_git_config_names_do_not_run(project):
     assert ran.exists()
 
 
-def test_a_large_patch_is_cut_at_a_line(project):
-    project.mark()
-    project.sh("head -c 5000000 /dev/zero | tr '\\0' x > 0-huge; for n in 1 2 3 4; do seq 120000 > $n; done")
-    patch = project.patch()
-    assert patch.endswith(f"\n{CUT}") and len(patch) < changes.MAX_PATCH_BYTES * 1.1
-    assert "Binary files /dev/null and b/0-huge differ" in patch
-
-
-def test_a_workspace_that_hangs_git_or_is_gone_keeps_the_patch_before(project, monkeypatch):
+def test_a_large_patch_lists_every_file_and_leaves_out_the_largest(project):
     project.clone()
-    project.sh("echo 1 >> a")
-    kept = project.patch()
+    project.sh("seq 250000 > data; seq 900000 > 1.lock; seq 800000 > 2.lock; echo 10 >> a; truncate -s 40M z")
+    patch = project.patch()
+
+    assert [(file.path, file.added, file.is_left_out, file.is_binary) for file in parse_patch(patch)] == [
+        ("1.lock", 900000, True, False),
+        ("2.lock", 800000, False, False),
+        ("a", 1, False, False),
+        ("data", 250000, False, False),
+        ("z", 0, False, True),
+    ]
+    assert len(patch) <= MAX_PATCH_BYTES and not patch.endswith(CUT)
+
+
+def test_more_files_than_the_patch_can_name_cut_it_short(project):
+    project.mark()
+    project.sh("touch $(seq 1000 2999)")
+    patch = project.patch(limit=1000)
+    assert patch.endswith(CUT) and 900 < len(patch.removesuffix(CUT)) <= 1000
+
+
+def test_a_workspace_that_hangs_git_or_is_gone_is_an_error(project, monkeypatch):
+    project.clone()
     monkeypatch.setattr(changes, "MAX_SECONDS", 0.5)
     project.sh("rm .git/HEAD; mkfifo .git/HEAD")
-    assert project.patch() == kept
+    with pytest.raises(OSError, match="git did not answer"):
+        project.patch()
     LocalHost().remove(str(project.workspace))
     project.mark()
-    assert project.patch() == kept
+    with pytest.raises(OSError, match="ENG-1"):
+        project.patch()
 
 
 def test_a_shared_workspace_shows_the_latest_run(project):

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from lorenz.model.patch import CUT, Line, left_out_line, parse_hunks, parse_patch
+from lorenz.model.patch_limit import LimitedPatch, limited
 from lorenz.workflow.redaction import Redactor
 
 NAMES = ["plan b/notes.md", 'say "hi".txt', "tab\there", "two\nlines", "é ü/日本.txt", "back\\slash", " edge ", "x b/x"]
@@ -131,3 +132,40 @@ def test_a_patch_that_was_cut_at_any_line_reads(repository):
         files = parse_patch("".join(lines[:count]) + CUT)
         assert [file.path for file in files] == [line[-2] for line in lines[:count] if line.startswith("diff")]
         assert not any("Lorenz" in file.hunks for file in files)
+
+
+def counts(patch):
+    return [(file.path, file.added, file.removed) for file in parse_patch(patch)]
+
+
+@pytest.mark.parametrize("chunk_size", [1, 7, 50, 1 << 20])
+@pytest.mark.parametrize(("limit", "left_out"), [(9000, ""), (6000, "b"), (3000, "bd"), (1200, "abd")])
+def test_past_its_limit_a_patch_loses_the_lines_of_its_largest_files(repository, chunk_size, limit, left_out):
+    after = {"a": LIKE_HEADERS * 10, "b": "é" * 2000, "c": "small\n", "d": "new\n" * 300}
+    patch = repository.patch({"d": "old\n" * 200}, after)
+    shorter, data = LimitedPatch(limit), patch.encode()
+    for start in range(0, len(data), chunk_size):
+        shorter.add(data[start : start + chunk_size])
+    text = shorter.whole()
+
+    assert len(text.encode()) <= limit and counts(text) == counts(patch)
+    assert [file.hunks for file in parse_patch(text)] == [
+        "" if file.path in left_out else file.hunks for file in parse_patch(patch)
+    ]
+    undoing = subprocess.run(["git", "apply", "-R"], input=text.encode(), cwd=repository.path, capture_output=True)
+    assert (undoing.returncode == 0) == (text == patch) == (not left_out)
+
+
+def test_a_patch_that_is_masked_and_limited_can_be_limited_again(repository):
+    patch = repository.patch({}, {"a": "line\n" * 900, "the-secret": "the-secret\n" * 90, "z": "small\n"})
+    again = limited(Redactor(["the-secret"]).code(limited(patch, 3000)), 1000)
+    assert counts(again) == [("a", 900, 0), ("[REDACTED]", 90, 0), ("z", 1, 0)]
+    assert [file.is_left_out for file in parse_patch(again)] == [True, True, False]
+    assert limited(again + CUT, 1000) == again + CUT
+
+
+def test_a_patch_that_stops_midway_has_no_part_of_its_last_file(repository):
+    patch = repository.patch({}, {"a": "first\n", "b": "a long line, and then the-secret\n"})
+    unfinished = LimitedPatch()
+    unfinished.add(patch.removesuffix("secret\n").encode())
+    assert unfinished.so_far() == patch[: patch.index("diff --git a/b")] + CUT

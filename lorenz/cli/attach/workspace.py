@@ -6,13 +6,14 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from lorenz.git.home import DirectLink
-from lorenz.hosts.changes import CUT, read_changes
+from lorenz.hosts.changes import read_changes
 from lorenz.hosts.host import Host
 from lorenz.hosts.occupancy import occupy
 from lorenz.hosts.open import open_host
 from lorenz.hosts.ownership import WorkspacePaths, find_workspace
 from lorenz.hosts.workspace import WorkspaceError, is_prepared
 from lorenz.model.issue import Issue
+from lorenz.model.patch import CUT
 from lorenz.model.settings import Workflow
 from lorenz.model.state_paths import StatePaths
 from lorenz.model.traces import usual_trace_folder

@@ -6,21 +6,23 @@ from pathlib import Path
 
 from lorenz.git.delivering import read_patch
 from lorenz.git.repository import HomeRepository
-from lorenz.hosts.changes import CUT, is_checkout, read_changes, root_of
+from lorenz.hosts.changes import is_checkout, read_changes, root_of
 from lorenz.hosts.open import open_host
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.history import Filter, open_history
 from lorenz.ledger.schema import is_current, reading
 from lorenz.ledger.tasks import task_by_id
+from lorenz.model.patch import CUT
 from lorenz.model.runs import THIS_MACHINE, RunRecord, Worker
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.task import Slot
-from lorenz.model.traces import TraceFolder
+from lorenz.model.traces import SavedPatch, TraceFolder, read_saved_patch
 from lorenz.model.worker_agents import ChangesRead, ReadChanges
 from lorenz.web.views.shapes import Json
 
 RUNS_SEARCHED = 200
 IMPATIENT = WorkerSettings(ssh_timeout_ms=10_000)  # Someone waits for the answer, and a saved patch may do.
+EARLIER = "Work on this issue has begun anew, and has no change to show. This is its earlier change."
 
 AskAgent = Callable[[ReadChanges], ChangesRead]
 
@@ -39,7 +41,7 @@ def changes_view(
     with open_history(ledger, running, Filter(issue=issue_id)) as history:
         runs = history.newest(RUNS_SEARCHED)
     latest = {run.slot_index: run for run in reversed(runs) if run.progress.workspace_path and run.role == "author"}
-    slots = {slot: _slot(latest[slot], traces.patch(slot), redact, workers, ask_agent) for slot in sorted(latest)}
+    slots = {slot: _slot(latest[slot], traces, redact, workers, ask_agent) for slot in sorted(latest)}
     with reading(ledger) as db:
         task = task_by_id(db, issue_id) if is_current(db) else None
     for index, slot in task.slots.items() if task else ():
@@ -59,15 +61,21 @@ def _replaced_submission(home: HomeRepository, slot: Slot, redact: Callable[[str
     try:
         patch = redact(read_patch(home, work.foundation, work.commit))
     except (WorkspaceError, OSError) as error:
-        return {"patch": "", "note": redact(f"{how}, and commit {work.commit[:8]} could not be read ({error}).")}
+        note = redact(f"{how}, and commit {work.commit[:8]} could not be read ({error}).")
+        return _shown(SavedPatch("")) | {"note": note}
     note = f"{how} since it was submitted. This is commit {work.commit[:8]}."
-    return {"patch": patch.removesuffix(CUT), "truncated": patch.endswith(CUT), "note": note}
+    return _shown(SavedPatch(patch, work.commit)) | {"note": note}
 
 
 def _slot(
-    run: RunRecord, saved: Path, redact: Callable[[str], str], workers: Sequence[Worker], ask_agent: AskAgent | None
+    run: RunRecord,
+    traces: TraceFolder,
+    redact: Callable[[str], str],
+    workers: Sequence[Worker],
+    ask_agent: AskAgent | None,
 ) -> Json:
-    notes = [_text(saved.with_suffix(".note")).strip()]
+    slot, saved = run.slot_index, traces.patch(run.slot_index)
+    notes = [_text(traces.note(slot)).strip()]
     try:
         live = _live_patch(run, saved.exists(), workers, ask_agent)
     except (OSError, ValueError) as error:
@@ -77,19 +85,35 @@ def _slot(
         notes.append("The live run's changes are saved when it ends.")
     elif live is None and not saved.exists():
         notes.append("Its changes were not recorded.")
-    patch = _text(saved) if live is None else redact(live)
+    patch = read_saved_patch(saved) if live is None else SavedPatch(redact(live))
+    # A worker agent tells of a fresh start only when its run ends. Until then the earlier patch is in its old place.
+    not_yet_kept = [saved] if _is_live_on_agent(run, workers) else []
+    earlier = None if patch.text else _latest_change([*traces.earlier_patches(slot), *not_yet_kept])
+    if earlier:
+        notes.append(EARLIER)
     return {
-        "slot": run.slot_index,
-        "live": live is not None,
-        "patch": patch.removesuffix(CUT),
-        "truncated": patch.endswith(CUT),
+        "slot": slot,
+        "live": live is not None and not earlier,
+        **_shown(earlier or patch, is_earlier=earlier is not None),
         "note": redact(" ".join(filter(None, notes))) or None,
     }
 
 
+def _shown(patch: SavedPatch, is_earlier: bool = False) -> Json:
+    text, is_cut = patch.text.removesuffix(CUT), patch.text.endswith(CUT)
+    return {"patch": text, "truncated": is_cut, "commit": patch.commit, "earlier": is_earlier}
+
+
+def _latest_change(paths: Sequence[Path]) -> SavedPatch | None:
+    return next((patch for patch in map(read_saved_patch, reversed(paths)) if patch.text), None)
+
+
+def _is_live_on_agent(run: RunRecord, workers: Sequence[Worker]) -> bool:
+    return not run.ending and any(each.via == "agent" and each.host == run.worker_host for each in workers)
+
+
 def _live_patch(run: RunRecord, is_saved: bool, workers: Sequence[Worker], ask_agent: AskAgent | None) -> str | None:
-    on_agent = any(each.via == "agent" and each.host == run.worker_host for each in workers)
-    if ask_agent and on_agent and run.progress.workspace_path and not run.ending:
+    if ask_agent and _is_live_on_agent(run, workers) and run.progress.workspace_path:
         answer = ask_agent(ReadChanges(run.worker_host, run.progress.workspace_path))
         if answer.error:
             raise OSError(answer.error)
