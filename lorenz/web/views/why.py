@@ -3,9 +3,9 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from actors.tree import ServiceStatus
-from lorenz.model.issue import state_key
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.task_status import TaskStatus
 from lorenz.model.time import iso
@@ -76,19 +76,36 @@ def _findings(snapshot: Snapshot) -> Iterator[Finding]:
         rule = f" ({request.rule})" if request.rule else ""
         detail = f"{name} asks for permission{rule}: {request.command or request.title}"
         yield "approval", detail, f"Run `lorenz approve {name} --request {request.id}`, or `lorenz deny {name}`."
-    yield from (of_tasks := [*_of_tasks(snapshot.tasks)])
+    yield from _of_tasks(snapshot.tasks)
+    for entry in [it for it in snapshot.waiting if it.reason == "malformed"][:NAMES_SHOWN]:
+        yield "malformed", f"{entry.issue.identifier} can't be read: {entry.detail}", "Correct it in the tracker."
     for reason, detail in {it.reason: it.detail for it in snapshot.waiting if it.reason in WORKER_FAULTS}.items():
         yield reason, detail, "`lorenz doctor --live` checks the workers."
-    if snapshot.running or snapshot.poll.last_error or of_tasks:
-        return
-    if snapshot.poll.last_poll_at is None:
+    if snapshot.poll.last_poll_at is None and not (snapshot.running or snapshot.poll.last_error):
         yield "first_poll", "the tracker has not answered the first poll yet", "Ask again in a moment."
-        return
-    issues = [entry.issue for entries in (snapshot.waiting, snapshot.retrying, snapshot.reserving) for entry in entries]
-    present = {state_key(issue.state) for issue in issues}
-    if empty := [f'"{state}"' for state in snapshot.active_states if state_key(state) not in present]:
-        fix = "Move one there. If one is there, check the spelling in tracker.active_states, and `lorenz why ISSUE`."
-        yield "empty_state", f"the tracker lists no issue in {' or '.join(empty)}", fix
+    elif not _is_quiet_explained(snapshot):
+        yield _of_an_empty_tracker(snapshot)
+
+
+def _is_quiet_explained(snapshot: Snapshot) -> bool:
+    has_issues = snapshot.tasks or snapshot.running or snapshot.waiting or snapshot.retrying or snapshot.reserving
+    is_held = snapshot.paused or snapshot.holds or snapshot.stopping
+    has_fault = snapshot.poll.last_error or snapshot.storage_error
+    return bool(has_issues or is_held or has_fault)
+
+
+def _of_an_empty_tracker(snapshot: Snapshot) -> Finding:
+    states = " or ".join(f'"{state}"' for state in snapshot.active_states)
+    if _has_been_finding_issues(snapshot):
+        return "no_work", f"no issue is left in {states}", "Add one, or move one there."
+    fix = "Move one there. If one is there, check the spelling in tracker.active_states, and `lorenz why ISSUE`."
+    return "empty_state", f"the tracker lists no issue in {states}", fix
+
+
+def _has_been_finding_issues(snapshot: Snapshot) -> bool:
+    """With the settings now in force: a restart or a reload may have brought a misspelt state."""
+    since_reload = takewhile(lambda event: event.type != "workflow_reloaded", snapshot.recent_events)
+    return any(event.issue_id and event.at >= snapshot.hydrated_at for event in since_reload)
 
 
 def _of_tasks(tasks: Sequence[TaskStatus]) -> Iterator[Finding]:
@@ -99,6 +116,9 @@ def _of_tasks(tasks: Sequence[TaskStatus]) -> Iterator[Finding]:
     if in_review := [task for task in tasks if task.phase == "review"]:
         detail = f"the work on {_names(in_review)} waits for a person"
         yield "review", detail, "`lorenz list` says where it is, and what to do next."
+    if parked := [task for task in tasks if task.phase == "parked"]:
+        detail = f"{_names(parked)} are parked" if parked[1:] else f"{_names(parked)} is parked: {parked[0].detail}"
+        yield "parked", detail, "`lorenz list` gives the cause, and `lorenz retry ISSUE` runs it again."
     for task in (task for task in tasks if task.landed and task.obstacle):
         yield "landing_held", f"{task.issue.identifier}: {task.obstacle}", "`lorenz doctor --live` checks the tracker."
     landing = [task for task in tasks if task.phase == "landing" and not task.landed]
