@@ -1,5 +1,6 @@
 import asyncio
 import fcntl
+import json
 import os
 import pty
 import signal
@@ -14,17 +15,22 @@ import psutil
 import pytest
 
 from lorenz.cli.client import connect
-from lorenz.cli.top import paint, screens
+from lorenz.cli.top import paint, report, screens
 from lorenz.cli.top.app import TopApp
 from lorenz.cli.top.view import Meter, rows_of
+from lorenz.model.runs import Usage
 from lorenz.model.snapshot import IssueRef, Retrying, Waiting
-from lorenz.model.task_status import TaskStatus
-from tests.support.projects import project, reaches
+from lorenz.model.task import ReviewVerdict, Submission
+from lorenz.model.task_status import SlotStatus, TaskStatus
+from lorenz.model.workspaces import KeptWork
+from tests.support.projects import blocked_by, landed, listed, project, reaches
 from tests.support.records import snapshot
+from tests.support.repos import git
 from tests.support.rig import alive, until
 from tests.support.stage import ask, choices, linked_board, stage_agent
 
 HOSTILE = "[bold]x[/] [@click=app.quit]y \x1b]0;owned\x07\x1b[2J"
+SMALL = (80, 24)
 ENTER_VIEW, LEAVE_VIEW = b"\x1b[?1049h", b"\x1b[?1049l"
 
 
@@ -49,10 +55,10 @@ async def see(app, *texts, without=None):
         await asyncio.sleep(0.05)
 
 
-def drive(find_daemon, story):
+def drive(find_daemon, story, size=(150, 40)):
     async def run():
         app = TopApp(find_daemon)
-        async with app.run_test(size=(150, 40)) as pilot:
+        async with app.run_test(size=size) as pilot:
             await story(app, pilot)
         return app
 
@@ -86,7 +92,7 @@ def test_an_operator_watches_and_steers(make_rig):
         until("the message", lambda: any("quick" in prompt["text"] for prompt in rig.events("prompt")), 60)
 
         await pilot.press("escape", "p")
-        await see(app, "Paused: no new run", "LAST ACTIVITY")
+        await see(app, "Paused: no new run", "DETAIL")
         for answer in "ny":
             assert not rig.events("cancel")
             await pilot.press("up", "c")
@@ -97,7 +103,7 @@ def test_an_operator_watches_and_steers(make_rig):
         await see(app, "BOARD-1 runs again")
 
         await pilot.resize_terminal(60, 20)
-        await see(app, "LAST ACTIVITY", "q quit", without="HOST")
+        await see(app, "DETAIL", "q quit", without="HOST")
         rig.daemon.terminate()
         await see(app, "No contact")
         rig.daemon.wait()
@@ -166,60 +172,201 @@ def test_work_in_review_and_a_malformed_card_need_a_person(make_rig):
     rig.serve()
 
     async def story(app, pilot):
-        await see(app, "review  BOARD-1", "verified, 1 file +3 -0, lorenz/BOARD-1", "broken  BOARD-2", "2 for you")
-        assert "0 backlog" in screen_text(app) and "not verified" not in screen_text(app)
+        await see(app, "review  BOARD-1", "1 file +3 -0, verified", "broken  BOARD-2", "Needs you (2)", "2 for you")
+        assert "Waiting" not in screen_text(app) and "not verified" not in screen_text(app)
         await pilot.press("1", "f")
-        await see(app, "it waits for a person in Review", "Read `lorenz diff BOARD-1`", "+++ b/app")
+        await see(app, "+++ b/app")
+        await pilot.press("o")
+        await see(app, "it waits for a person in Review", "lorenz/BOARD-1", "Read `lorenz diff BOARD-1`")
         rig.set_status(name, "Done")
         await see(app, "It is no longer in the list.", without="Read `lorenz diff")
+        # The selection does not pass to the issue that has taken its place.
+        await pilot.press("escape")
+        await see(app, "BOARD-1 has left the list", "1 closed", without="c cancel")
+        await pilot.press("c", "down")
+        await see(app, "c cancel", without="and park it?")
 
     drive(lambda: connect(str(rig.workflow)), story)
 
 
-def test_an_operator_answers_sends_back_and_lands(make_rig):
+def heard(rig, text):
+    return any(text in turn["text"] for turn in rig.events("prompt"))
+
+
+async def select(app, pilot, name):
+    while app.screen.row is None or app.screen.row.name != name:
+        names = [row.name for row in app.daemon.rows]
+        await pilot.press("down" if (app.screen.position() or 0) < names.index(name) else "up")
+
+
+def test_an_operator_reads_a_long_question_whole_and_loses_no_answer(make_rig):
     rig = project(make_rig, {"delivery": {"via": "merge"}})
-    name = rig.issue(1, 'once tool lorenz_ask {"question": "Tabs?"}')
+    question = f"Tabs? {HOSTILE}\n" + "One more thought.\n" * 40 + "Or spaces?"
+    rig.issue(1, f"once tool lorenz_ask {json.dumps({'question': question})}")
+    rig.issue(2, "wait never")
     rig.serve()
 
-    def heard(text):
-        return any(text in turn["text"] for turn in rig.events("prompt"))
+    async def story(app, pilot):
+        await see(app, "ask   BOARD-1", "run   BOARD-2")
+        await pilot.press("1", "end")
+        await see(app, "Or spaces?", "s answer")
+        await pilot.press("escape", "s")
+        await see(app, "Answer BOARD-1's agent", "Tabs? [bold]x[/]", "enter send")
+        await pilot.press(*["pagedown"] * 4, "a", "ctrl+j", "b")
+        await see(app, "Or spaces?")
+
+        # What is put aside waits for its own issue.
+        await pilot.press("escape", "down", "s")
+        await see(app, "Say to BOARD-2's agent")
+        assert app.screen.draft == ""
+        await pilot.press("escape", "up", "s")
+        await see(app, "Answer BOARD-1's agent")
+        rig.daemon.kill()
+        rig.daemon.wait()
+        await pilot.press("enter")
+        await see(app, "Not sent: daemon_")
+        rig.serve()
+        await pilot.press("c", "enter")
+        await see(app, "BOARD-1 goes on with that answer.")
+
+    drive(lambda: connect(str(rig.workflow)), story, SMALL)
+    until("the answer", lambda: heard(rig, "a\nbc"))
+
+
+def test_only_the_commit_that_was_on_screen_lands(make_rig):
+    rig = project(make_rig, {"delivery": {"via": "merge"}})
+    name = rig.issue(1, "commit echo line >> new", f"submit {HOSTILE}")
+    rig.serve()
+
+    def next_commit(before):
+        return until("new work", lambda: (it := reaches(rig, name, "review")["commit"]) != before and it)
 
     async def story(app, pilot):
-        await see(app, "ask   BOARD-1", "s answer")
-        await pilot.press("s")
-        await see(app, "Answer BOARD-1's agent", "Tabs?")
-        await pilot.press(*"spaces", "enter")
-        await see(app, without="s answer")
-        until("the answer", lambda: heard("spaces"))
-        rig.set_status(name, "Done")
-        rig.issue(2, "commit date +%N > new", "submit")
-        await see(app, "review  BOARD-2", "l land")
-        first = reaches(rig, "BOARD-2", "review")["commit"]
+        first = next_commit(None)
+        await see(app, "review  BOARD-1", "Summary: [bold]x[/]", "l land")
+        await pilot.press("f")
+        await see(app, f"Commit {first[:8]}", "@@ -0,0 +1 @@")
         await pilot.press("b")
-        await see(app, "Send BOARD-2 back")
+        await see(app, "Send BOARD-1 back")
         await pilot.press(*"again", "enter")
-        await see(app, without="Send BOARD-2 back")
-        second = until("new work", lambda: (it := reaches(rig, "BOARD-2", "review")["commit"]) != first and it)
-        assert heard("again")
-        await app._look()
+        await see(app, "goes back to its agent")
+        second = next_commit(first)
+        assert heard(rig, "again")
+        await see(app, f"{second[:8]} has replaced it", "@@ -0,0 +1 @@")
         await pilot.press("l")
-        await see(app, f"Land BOARD-2 at {second[:8]}?")
-        await pilot.press("y")
-        await see(app, f"Commit {second[:8]} is approved.")
-        reaches(rig, "BOARD-2", "landed")
+        await see(app, f"the diff that you read was of {first[:8]}", without="y yes")
 
-    drive(lambda: connect(str(rig.workflow)), story)
+        await pilot.press("f")
+        await see(app, f"Commit {second[:8]}", "@@ -0,0 +1,2 @@")
+        await pilot.press("l")
+        await see(app, f"BOARD-1 at {second[:8]}", "y yes")
+        assert rig.run("rework", name, "once more").returncode == 0
+        third = next_commit(second)
+        await pilot.press("y")
+        await see(app, f"BOARD-1 was refused. Its submission is now {third[:8]}", f"{third[:8]} has replaced it")
+        assert listed(rig, name)["phase"] == "review"
+
+        await pilot.press("f")
+        await see(app, f"Commit {third[:8]}")
+        await pilot.press("l")
+        await see(app, "y yes")
+        await pilot.press("y", "escape")
+        await see(app, "1 landed", "no issue is left", without="spelling")  # One issue, which took three runs.
+
+    drive(lambda: connect(str(rig.workflow)), story, SMALL)
+    assert landed(rig, name) == ["new"] and (rig.repo / "new").read_text() == "line\n" * 3
+
+
+def test_marked_work_lands_together_with_its_blockers_and_the_chosen_slot(make_rig):
+    rig = project(make_rig, {"delivery": {"via": "merge"}})
+    base = rig.issue(1, "commit echo 1 > base", "submit")
+    stacked = blocked_by(rig, base, 2, "commit echo 2 > stacked", "submit")
+    ensemble = rig.issue(3, "commit pwd > slot", "submit", labels=("ensemble:2",))
+    left = rig.issue(4, "commit echo 4 > left", "submit")
+    rig.serve()
+    commits = {name: reaches(rig, name, "review")["commit"] for name in (base, stacked, ensemble, left)}
+    chosen = listed(rig, ensemble)["slots"][1]["commit"]
+    its_text = git(rig.repo, "show", f"{chosen}:slot")
+
+    async def story(app, pilot):
+        await see(app, "Needs you (4)", "BOARD-3/0", "BOARD-3/1")
+        for name in ("BOARD-3/0", "BOARD-3/1", "BOARD-2"):  # The second slot's mark replaces the first one's.
+            await select(app, pilot, name)
+            await pilot.press("space")
+        await select(app, pilot, "BOARD-2")
+        await see(app, "l land 2 marked", "stacked on BOARD-1")
+        await pilot.press("l")
+        await see(app, "Land these 2 issues, with 1 blocker", f"BOARD-1 at {commits[base][:8]}", f"3/1 at {chosen[:8]}")
+        await pilot.press("y")
+        await see(app, "3 landed", "Needs you (1)", "BOARD-2 has left the list", without="marked")
+
+    drive(lambda: connect(str(rig.workflow)), story, SMALL)
+    assert sorted(landed(rig, base, stacked, ensemble)) == ["base", "slot", "stacked"]
+    assert (rig.repo / "slot").read_text().strip() == its_text and listed(rig, left)["phase"] == "review"
+
+
+ISSUE = IssueRef("1", "BOARD-1", "Task", "Todo", None)
 
 
 @pytest.mark.parametrize(
-    ("phase", "lane"),
-    [("queued", "wait"), ("working", "run"), ("parked", "park"), ("checking", "check"), ("landing", "land")],
+    ("fields", "group", "lane"),
+    [
+        ({"phase": "queued"}, "Waiting", "wait"),
+        ({"phase": "working"}, "Running", "run"),
+        ({"phase": "checking"}, "Running", "check"),
+        ({"phase": "parked", "needs_you": True}, "Needs you", "park"),
+        ({"phase": "landing"}, "Merge queue", "land"),
+        ({"phase": "landing", "obstacle": "a file of yours", "needs_you": True}, "Needs you", "held"),
+        ({"phase": "landing", "obstacle": "it waits for its blocker"}, "Merge queue", "land"),
+        ({"phase": "review"}, "Waiting", "review"),  # As while a person is attached to it.
+    ],
 )
-def test_a_task_with_no_run_has_one_row_in_the_lane_of_its_phase(phase, lane):
-    issue = IssueRef("1", "BOARD-1", "Task", "Todo", None)
-    waiting = (Waiting(issue, "parked", "a gate's words"),) if phase == "parked" else ()
-    rows = rows_of(snapshot(tasks=(TaskStatus(issue=issue, phase=phase, detail="its own"),), waiting=waiting))
-    assert [(row.lane, row.activity) for row in rows] == [(lane, "its own")]
+def test_a_task_with_no_run_has_one_row_where_the_daemon_puts_it(fields, group, lane):
+    waiting = (Waiting(ISSUE, "parked", "a gate's words"),) if lane == "park" else ()
+    rows = rows_of(snapshot(tasks=(TaskStatus(issue=ISSUE, detail="its own", **fields),), waiting=waiting))
+    assert [(row.group, row.lane, row.activity) for row in rows] == [(group, lane, "its own")]
+
+
+def test_a_slots_question_shows_while_another_slot_backs_off():
+    slots = (SlotStatus(0, None, None), SlotStatus(1, None, None, question="Tabs?"))
+    task = TaskStatus(issue=ISSUE, phase="working", needs_you=True, detail="", slots=slots)
+    retry = Retrying(ISSUE, 0, attempt=1, due_at=5000, error="it crashed", worker_host="", workspace_path=None)
+    rows = rows_of(snapshot(tasks=(task,), retrying=(retry,)))
+    assert [(row.group, row.name, row.activity) for row in rows] == [
+        ("Needs you", "BOARD-1/0", "it crashed"),
+        ("Needs you", "BOARD-1/1", "Tabs?"),
+    ]
+
+
+def test_a_review_row_reports_all_that_a_decision_needs_with_the_faults_first():
+    verdict = ReviewVerdict(verdict="approve", notes="Tidy.", agent="codex")
+    submission = Submission(
+        slot=0, commit="abc", summary="Adds it.", verified=True, state="Review", verdict=verdict, conflicts=("app",)
+    )
+    work = KeptWork(slot=0, repository="/shop", branch="lorenz/BOARD-1", files=2, added=5, removed=1)
+    fields = {"slots": (SlotStatus(0, submission, work),), "usage": Usage(cost_usd=1.5), "builds_on": ("7",)}
+    task = TaskStatus(issue=ISSUE, phase="review", needs_you=True, detail="it waits", **fields)
+    blocker = TaskStatus(issue=IssueRef("7", "BOARD-7", "Base", "Review", None), phase="landing", detail="")
+    row = rows_of(snapshot(tasks=(blocker, task), has_delivery=True))[0]
+    assert paint.text_of(report.lines(row)).plain.splitlines() == [
+        "conflicts, 2 files +5 -1, verified, codex approves, stacked on BOARD-7, $1.50",
+        "Summary: Adds it.",
+        "Reviewer: Tidy.",
+        "Status: it waits",
+    ]
+
+
+@pytest.mark.parametrize("height", [4, 5, 11])
+def test_each_row_can_be_brought_into_view_under_its_heading(height):
+    phases = ["parked"] * 4 + ["landing"] + ["working"] * 6 + ["queued"] * 9
+    tasks = [
+        TaskStatus(issue=IssueRef(str(n), f"N-{n:02}", "", ""), phase=phase, needs_you=phase == "parked", detail="")
+        for n, phase in enumerate(phases)
+    ]
+    rows = rows_of(snapshot(tasks=tuple(tasks)))
+    for index, row in enumerate(rows):
+        shown = paint.table(rows, index, (), 0, Meter(), 78, height).plain
+        assert len(shown.splitlines()) <= height and row.name in shown.partition(row.group)[2]
 
 
 def test_a_retry_that_is_due_says_what_holds_it_back():
@@ -229,7 +376,7 @@ def test_a_retry_that_is_due_says_what_holds_it_back():
 
     def line(now, reason, detail):
         rows = rows_of(snapshot(tasks=(task,), retrying=(retry,), waiting=(Waiting(issue, reason, detail),)))
-        return " ".join(paint.table(rows, 0, now, Meter(), 200, 10).plain.splitlines()[1].split())
+        return " ".join(paint.table(rows, 0, (), now, Meter(), 200, 10).plain.splitlines()[2].split())
 
     assert line(2000, "retry_not_due", "attempt 1 is due later").endswith("in 3s it crashed")
     assert line(9000, "global_concurrency_cap", "1 of 1 in use").endswith("due 1 of 1 in use; it crashed")
@@ -263,6 +410,12 @@ class Window:
                 found += [pid] if "--own-daemon" in psutil.Process(pid).cmdline() else []
         return found
 
+    def answer_quit(self, answer):
+        os.write(self.keyboard, b"q")
+        until("the question", lambda: b"Stop Lorenz? 1 run is live." in self.output)
+        assert self.daemon.poll() is None and alive(self.agent)
+        os.write(self.keyboard, answer)
+
     def after_the_view(self):
         return bytes(self.output).rpartition(LEAVE_VIEW)[2] if LEAVE_VIEW in self.output else b""
 
@@ -270,14 +423,14 @@ class Window:
 @pytest.fixture
 def window(make_rig):
     rig = make_rig()
-    rig.issue(1, "wait never")
+    rig.issue(1, "wait go", "done")
     window = Window(rig)
-    until("the view shows a run", lambda: b"BOARD-1" in window.output and rig.events("waiting"), 60)
+    until("the view shows a run", lambda: b"1 of 10 active" in window.output and rig.events("waiting"), 60)
     window.agent = rig.events("waiting")[0]["pid"]
     return window
 
 
-@pytest.mark.parametrize("key", [b"q", b"\x03"])
+@pytest.mark.parametrize("key", ["q", "ctrl-c"])
 @pytest.mark.slow
 def test_the_daemons_view_outlasts_a_restart_and_its_key_stops_the_daemon(window, key):
     assert b"/#token=" in window.output.partition(ENTER_VIEW)[0]
@@ -285,11 +438,28 @@ def test_the_daemons_view_outlasts_a_restart_and_its_key_stops_the_daemon(window
     assert window.rig.run("restart").returncode == 0
     assert window.views() == view and len(view) == 1 and b"Restarting" not in window.output
 
-    os.write(window.keyboard, key)
+    if key == "q":
+        window.answer_quit(b"s")
+    else:
+        os.write(window.keyboard, b"\x03")
     assert window.daemon.wait(30) == 0 and not alive(window.agent)
     until("the held lines", lambda: b"Stopping the runs" in window.after_the_view())
     assert b"Restarting" in window.after_the_view() and b"appStatus" not in window.output
     until("nothing is left", lambda: not window.rig.processes())
+
+
+def test_quitting_can_leave_the_runs_going(window):
+    window.answer_quit(b"k")
+    assert window.daemon.wait(30) == 0 and alive(window.agent)
+    until("the view is gone", lambda: not window.views() and LEAVE_VIEW in window.output)
+
+
+def test_quitting_can_wait_for_the_runs(window):
+    window.answer_quit(b"d")
+    until("it drains", lambda: b"Stopping: no new run starts" in window.output)
+    window.rig.open_gate("go")
+    assert window.daemon.wait(30) == 0
+    assert window.rig.is_done("BOARD-1") and not window.rig.events("cancel")
 
 
 def test_a_killed_view_touches_no_run_and_leaves_the_terminal_usable(window):

@@ -12,12 +12,20 @@ from textual.binding import Binding
 
 from actors.signals import STOP_SIGNALS
 from lorenz.cli.client import Client, issue_route
+from lorenz.cli.styled import Line
 from lorenz.cli.text import Json, cell, spelled_out
+from lorenz.cli.top import paint, report
 from lorenz.cli.top.daemon import Daemon
-from lorenz.cli.top.dialogs import Confirm, Message
+from lorenz.cli.top.desk import Desk, with_blockers
+from lorenz.cli.top.dialogs import Confirm, Message, Stop
 from lorenz.cli.top.screens import Overview, View
+from lorenz.cli.top.view import Row
 
 REFRESH_SECONDS = 1
+
+
+def _message(reply: Json) -> list[Line]:
+    return [[(reply["message"], "green")]] if "message" in reply else []
 
 
 class TopApp(App[bool]):
@@ -26,33 +34,38 @@ class TopApp(App[bool]):
     ENABLE_COMMAND_PALETTE = False
     CSS = """
     View { padding: 0 1; }
-    #header, #alerts, #table, #events { text-wrap: nowrap; text-overflow: ellipsis; }
+    #header, #alerts, #table, #preview, #events { text-wrap: nowrap; text-overflow: ellipsis; }
     #table { height: 1fr; margin-top: 1; }
     #table.prose { text-wrap: wrap; }
-    #alerts.empty, #notice.empty { display: none; }
     #tabs { margin-top: 1; }
+    #preview { border-top: solid ansi_bright_black; height: 8; }
     #events { border-top: solid ansi_bright_black; height: 7; }
+    #alerts.empty, #notice.empty, #preview.empty, #commit.empty { display: none; }
+    .low #events, .tiny #events, .tiny #preview { display: none; }
+    .low #table, .tiny #table { margin-top: 0; }
     Detail #events { height: 4; }
     Detail VerticalScroll { height: 1fr; scrollbar-size-vertical: 1; }
     Dialog { align: center middle; background: transparent; }
-    Dialog VerticalScroll { width: 90; max-width: 95%; height: auto; max-height: 90%; padding: 0 1; }
-    Dialog VerticalScroll { border: round ansi_cyan; background: ansi_default; }
-    Dialog Input { margin: 1 0; }
+    Dialog #box { width: 90; max-width: 95%; height: auto; padding: 0 1; }
+    Dialog #box { border: round ansi_cyan; background: ansi_default; }
+    Dialog VerticalScroll { height: auto; max-height: 70vh; margin-bottom: 1; scrollbar-size-vertical: 1; }
+    Message VerticalScroll { max-height: 50vh; }
+    Dialog TextArea { height: auto; max-height: 20vh; margin-bottom: 1; scrollbar-size-vertical: 1; }
     """
     BINDINGS = [
         Binding("ctrl+c", "quit", priority=True),
-        ("q", "quit"),
+        ("q,ctrl+q", "leave"),
         ("p", "pause"),
-        *((verb[0], f"order('{verb}')") for verb in ("say", "cancel", "retry", "approve", "deny", "land")),
+        ("l", "land"),
+        *((verb[0], f"order('{verb}')") for verb in ("say", "cancel", "retry", "approve", "deny")),
         ("b", "order('rework')"),
     ]
 
     def __init__(self, connect: Callable[[], Client], own_daemon: bool = False) -> None:
         super().__init__()
         self.theme = "ansi-dark"  # The terminal's own colours.
-        self.daemon = Daemon(connect)
+        self.daemon, self.desk = Daemon(connect), Desk()
         self._own_daemon, self._parent_pid = own_daemon, os.getppid()
-        self._unsent = ""  # A message that was refused, so that it need not be typed again.
 
     def run_until_signal(self) -> bool | None:
         async def run() -> bool | None:
@@ -63,7 +76,7 @@ class TopApp(App[bool]):
         return asyncio.run(run())
 
     async def on_mount(self) -> None:
-        await self.push_screen(Overview(self.daemon, "stop Lorenz" if self._own_daemon else "quit"))
+        await self.push_screen(Overview(self.daemon, self.desk, "stop Lorenz" if self._own_daemon else "quit"))
         self.run_worker(self._watch())
 
     async def _watch(self) -> None:
@@ -86,22 +99,47 @@ class TopApp(App[bool]):
             await self._post("/api/v1/resume" if view.snapshot.paused else "/api/v1/pause", {})
 
     @work
+    async def action_leave(self) -> None:
+        view = None if self.daemon.trouble else self.daemon.view
+        is_idle = view is not None and not view.snapshot.running
+        if is_idle or not self._own_daemon:
+            self.exit(True)
+            return
+        mode = await self.push_screen_wait(Stop(len(view.snapshot.running) if view else None))
+        if mode == "now":
+            self.exit(True)  # It ends in a signal, which a daemon that no longer answers gets too.
+        elif mode:
+            await self._post("/api/v1/stop", {"mode": mode})  # The daemon closes the view as it exits.
+
+    @work
+    async def action_land(self) -> None:
+        if not isinstance(screen := self.screen, View):
+            return
+        if not (asked_for := screen.marked() or [row for row in [screen.row] if row]):
+            return
+        rows = with_blockers(asked_for, self.daemon.rows)
+        if objection := self.desk.objection(rows):
+            self._tell(objection, "yellow")
+        elif await self.push_screen_wait(Confirm(paint.text_of(report.landing(rows, asked_for)), must_read=True)):
+            # By commit, since another may have come while the question was open.
+            issues = [{"issue": row.issue.id, "slot": row.slot, "commit": row.landable} for row in rows]
+            if await self._post("/api/v1/land", {"issues": issues}, report.approvals) is None:
+                self.desk.unmark(rows)
+                self._view().redraw()
+
+    @work
     async def action_order(self, verb: str) -> None:
         if not (isinstance(self.screen, View) and (row := self.screen.row)):
             return
         name, route = cell(row.issue.identifier), issue_route(row.issue.id, verb)
-        if verb == "say" and row.has_question:
-            await self._write(Text.assemble((f"Answer {name}'s agent", "bold"), "\n\n", cell(row.activity)), route, {})
+        if verb == "say" and row.question:
+            heading = paint.text_of([[(f"Answer {name}'s agent", "bold")], [], [(row.question, "")]])
+            await self._write(row, heading, route, {})
         elif verb == "say":
-            await self._write(Text(f"Say to {name}'s agent", "bold"), route, {})
+            await self._write(row, Text(f"Say to {name}'s agent", "bold"), route, {})
         elif verb == "rework":
-            slot = None if row.lane != "review" else row.slot
-            await self._write(Text(f"Send {name} back: what should change?", "bold"), route, {"slot": slot})
-        elif verb == "land":
-            if not row.landable:
-                self._tell(f"{name} has no work that waits to be landed.", "yellow")
-            elif await self._confirmed(f"Land {name} at {row.landable[:8]}?", cell(row.activity)):
-                await self._post(route, {"slot": row.slot, "commit": row.landable})  # Another may have come since.
+            heading = Text(f"Send {cell(row.name) if row.offer else name} back: what should change?", "bold")
+            await self._write(row, heading, route, {"slot": row.slot if row.offer else None})
         elif verb == "retry":
             await self._post(route, {})
         elif verb == "cancel":
@@ -114,23 +152,36 @@ class TopApp(App[bool]):
             if await self._confirmed(question, asked.command or asked.title, must_read=verb == "approve"):
                 await self._post(route, {"request": asked.id})  # By id, since another may have taken its place.
 
-    async def _write(self, heading: Text, route: str, fields: Json) -> None:
-        if text := await self.push_screen_wait(Message(heading, self._unsent)):
-            self._unsent = "" if await self._post(route, fields | {"text": text}) else text
+    async def _write(self, row: Row, heading: Text, route: str, fields: Json) -> None:
+        """A text that is refused comes straight back with the reason, and one that is put aside waits for its issue."""
+        drafts, refusal = self.desk.drafts, None
+        while True:
+            dialog = Message(heading, drafts.get(row.issue.id, ""), refusal)
+            is_sent = await self.push_screen_wait(dialog)
+            drafts[row.issue.id] = dialog.draft
+            if not is_sent:
+                return
+            if (refusal := await self._post(route, fields | {"text": dialog.draft.strip()})) is None:
+                drafts.pop(row.issue.id, None)
+                return
+
+    def _view(self) -> View:
+        return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, View))
 
     def _tell(self, message: str, colour: str) -> None:
-        next(screen for screen in reversed(self.screen_stack) if isinstance(screen, View)).tell(message, colour)
+        self._view().tell([[(message, colour)]])
 
     async def _confirmed(self, question: str, detail: str, must_read: bool = False) -> bool:
         text = Text.assemble((question, "bold"), "\n\n", spelled_out(detail))
-        return await self.push_screen_wait(Confirm(text, must_read)) is not None
+        return bool(await self.push_screen_wait(Confirm(text, must_read)))
 
-    async def _post(self, route: str, body: Json) -> bool:
+    async def _post(self, route: str, body: Json, describe: Callable[[Json], list[Line]] = _message) -> str | None:
+        """Shows the outcome. Returns the refusal, if there was one."""
         try:
             reply = await self.daemon.call(route, body)
         except click.ClickException as error:
             self._tell(error.message, "red")
-            return False
-        self._tell(reply["message"], "green")
+            return error.message
+        self._view().tell(describe(reply))
         await self._look()
-        return True
+        return None

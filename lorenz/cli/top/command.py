@@ -10,7 +10,7 @@ from lorenz.cli.text import echo_json
 
 
 @operator_command
-@click.option("--own-daemon", is_flag=True, hidden=True)  # The daemon started this view, and `q` stops it.
+@click.option("--own-daemon", is_flag=True, hidden=True)  # The daemon started this view, and `q` may stop it.
 def top(target: Target, as_json: bool, own_daemon: bool) -> None:
     """Watch and steer the running daemon. `q` leaves it running. With --json, print its state once."""
     client = target.connect()

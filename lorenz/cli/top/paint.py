@@ -1,15 +1,18 @@
 """The view's text. It is all built as `Text` from harmless strings, so nothing is read as markup or as an escape."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from rich.cells import cell_len
+from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
 from lorenz.cli.styled import Line, event_line
 from lorenz.cli.text import cell, harmless, span
-from lorenz.cli.top.view import NEEDS_YOU, SAMPLES, Meter, Row, TopView
+from lorenz.cli.top import report
+from lorenz.cli.top.view import SAMPLES, Group, Meter, Row, RowKey, TopView
 from lorenz.model.runs import REVIEWER, Event
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.time import iso
@@ -28,9 +31,18 @@ LANE_COLOURS = {
     "retry": "yellow",
     "block": "yellow",
 }
-COLUMNS = ("#", "LANE", "ID", "TITLE", "STAGE", "AGENT", "HOST", "AGE/TURN", "TOKENS", "RATE", "LAST ACTIVITY")
+GROUP_COLOURS: dict[Group, str] = {
+    "Needs you": "magenta",
+    "Merge queue": "cyan",
+    "Running": "green",
+    "Retrying": "yellow",
+    "Waiting": "default",
+}
+MARK, MORE = "✓", "… (enter)"
+PREVIEW_CHARACTERS = 2000
+COLUMNS = ("#", "LANE", "ID", "TITLE", "STAGE", "AGENT", "HOST", "AGE/TURN", "TOKENS", "RATE", "DETAIL")
 DROPPED_IN_ORDER = ("HOST", "RATE", "AGENT", "STAGE", "TOKENS", "AGE/TURN", "TITLE")
-ELASTIC = {"TITLE": 18, "LAST ACTIVITY": 24}  # Their least widths.
+ELASTIC = {"TITLE": 18, "DETAIL": 32}  # Their least widths.
 WIDEST_COLUMN, GAP = 20, "  "
 
 
@@ -46,15 +58,18 @@ def header(view: TopView, rows: Sequence[Row], meter: Meter, address: str, link:
     title.append(f"up {uptime}{GAP}{due}{GAP}", "dim")
     if link:
         title.append(address, Style(color="cyan", link=link))
-    lanes = Counter(row.lane for row in rows)
+    issues = _issues_by_group(rows)
     shares = (
-        (view.done, "done", "blue"),
-        (len({row.issue.id for row in rows if row.lane in NEEDS_YOU}), "for you", "magenta"),
+        (view.landed, "landed", "blue"),
+        (view.closed, "closed", "bright_blue"),
+        (issues["Needs you"], "for you", "magenta"),
+        (issues["Merge queue"], "landing", "cyan"),
         (len(snapshot.running), f"of {snapshot.max_concurrent_agents} active", "green"),
-        (lanes["rsv"] + lanes["retry"], "pending", "yellow"),
-        (lanes["block"] + lanes["wait"], "backlog", "bright_black"),
+        (issues["Retrying"], "retrying", "yellow"),
+        (issues["Waiting"], "waiting", "bright_black"),
     )
-    counts = Text(GAP).join(Text.assemble(("■ ", colour), f"{count} {name}") for count, name, colour in shares)
+    worth_saying = [(count, name, colour) for count, name, colour in shares if count or name.endswith("active")]
+    counts = _flowed((Text.assemble(("■ ", colour), f"{count} {name}") for count, name, colour in worth_saying), width)
     bar = _bar([(count, colour) for count, _, colour in shares], min(40, width - counts.cell_len - 2))
     length = max(0, min(SAMPLES - 1, (width - 66) // 2))
     tokens = Text.assemble(
@@ -85,49 +100,95 @@ def alerts(snapshot: Snapshot | None, trouble: str | None) -> list[Line]:
     return [[(f"{name}: {cell(text)}", colour)] for name, (text, colour) in found.items() if text]
 
 
-def table(rows: Sequence[Row], selected: int, now: int, meter: Meter, width: int, height: int) -> Text:
-    """The page of rows that holds the selected one."""
-    room = max(1, height - 1 if len(rows) < height else height - 2)
-    first = selected // room * room
-    page = [_cells(row, number, now, meter) for number, row in enumerate(rows[first : first + room], first + 1)]
-    widths = _widths(page, width)
+def table(
+    rows: Sequence[Row],
+    selected: int | None,
+    marked: Container[RowKey],
+    now: int,
+    meter: Meter,
+    width: int,
+    height: int,
+) -> Text:
+    """The page of rows that holds the selected one, under the headings of their groups."""
+    pages = _pages(rows, height - 1)
+    if pages[1:]:
+        pages = _pages(rows, height - 2)  # A line goes to saying that there are more.
+    page = next((each for each in pages if selected in each), pages[0])
+    cells = {index: _cells(rows[index], index + 1, rows[index].key in marked, now, meter) for index in page}
+    widths, issues = _widths([*cells.values()], width), _issues_by_group(rows)
     lines = [_fitted({name: name for name in widths}, widths, dict.fromkeys(widths, "dim"))]
-    for index, cells in enumerate(page, first):
-        styles = {"#": "dim", "LANE": LANE_COLOURS.get(rows[index].lane, "dim"), "ID": "bold"}
-        lines.append(_fitted(cells, widths, {} if index == selected else styles))
+    for index in page:
+        row = rows[index]
+        if index == page[0] or row.group != rows[index - 1].group:
+            lines.append(Text(f"{row.group} ({issues[row.group]})", f"bold {GROUP_COLOURS[row.group]}"))
+        number_style = "bold green" if row.key in marked else "dim"
+        styles = {"#": number_style, "LANE": LANE_COLOURS.get(row.lane, "dim"), "ID": "bold"}
+        lines.append(_fitted(cells[index], widths, {} if index == selected else styles))
         if index == selected:
             lines[-1].stylize("reverse")
-    if len(rows) > room:
-        lines.append(Text(f"{first + 1}-{first + len(page)} of {len(rows)}", "dim"))
+    if pages[1:]:
+        lines.append(Text(f"{page[0] + 1}-{page[-1] + 1} of {len(rows)}", "dim"))
     return Text("\n").join(lines)
 
 
-def facts(row: Row, now: int) -> Text:
-    run, issue = row.run, row.issue
-    known: dict[str, object] = {
-        "slot": f"{row.slot} of {run.ensemble_size}" if run and run.ensemble_size > 1 else row.slot
-    }
-    known = {"role": "reviewer"} if row.slot == REVIEWER else known
-    known |= {"attempt": row.attempt, "host": row.host or None}
-    where: dict[str, object] = {"url": issue.url}
-    if run:
-        progress = run.progress
-        known = {"run": run.id, "agent": run.agent_kind, **known, "age/turn": _age(row, now)}
-        known |= {"tools": progress.tool_call_count, "tokens": short(progress.usage.total_tokens)}
-        where |= {"pid": progress.executor_pid, "session": progress.session_id, "workspace": progress.workspace_path}
+def _pages(rows: Sequence[Row], room: int) -> list[list[int]]:
+    """The rows' indexes. A heading takes a line, at the top of a page and where a group begins."""
+    pages: list[list[int]] = []
+    free = 0
+    for index, row in enumerate(rows):
+        needed = 2 if index and row.group != rows[index - 1].group else 1
+        if needed > free:
+            pages.append([])
+            free, needed = room, 2
+        pages[-1].append(index)
+        free -= needed
+    return pages
+
+
+def _issues_by_group(rows: Sequence[Row]) -> Counter[Group]:
+    return Counter({row.issue.id: row.group for row in rows}.values())
+
+
+def preview(row: Row, console: Console, width: int, height: int) -> Text:
+    """As much of the row's report as fits. Each entry gets a line before any gets a second."""
+    wrapped = [_run_on(line).wrap(console, width) for line in report.lines(row)[:height]]
+    shown, spare = [], height - len(wrapped)
+    for lines in wrapped:
+        kept = [*lines][: 1 + spare]
+        spare -= len(kept) - 1
+        if len(kept) < len(lines):
+            kept[-1].truncate(max(1, width - len(MORE)))
+            kept[-1].append(MORE, "dim")
+        shown += kept
+    return Text("\n").join(shown)
+
+
+def _run_on(line: Line) -> Text:
+    """On one line, and no longer than a preview could show."""
+    return Text.assemble(*((re.sub(r"\s+", " ", harmless(text[:PREVIEW_CHARACTERS])), style) for text, style in line))
+
+
+def title(row: Row) -> Line:
     lane = (f"{row.lane}{GAP}", LANE_COLOURS.get(row.lane, "dim"))
-    lines = [
-        [lane, (cell(issue.identifier), "bold"), (f"{GAP}{cell(issue.title)[:200]}{GAP}", ""), (issue.state, "dim")]
-    ]
+    issue = row.issue
+    return [lane, (cell(row.name), "bold"), (f"{GAP}{cell(issue.title)[:200]}{GAP}", ""), (cell(issue.state), "dim")]
+
+
+def facts(row: Row, now: int) -> Text:
+    known: dict[str, object] = {"attempt": row.attempt or None, "host": row.host or None}
+    where: dict[str, object] = {"url": row.issue.url}
+    if run := row.run:
+        progress = run.progress
+        known = {"run": run.id, "agent": run.agent_kind, "role": "reviewer" if row.slot == REVIEWER else None, **known}
+        known |= {"age/turn": _age(row, now), "tools": progress.tool_call_count}
+        known |= {"tokens": short(progress.usage.total_tokens)}
+        where |= {"pid": progress.executor_pid, "session": progress.session_id, "workspace": progress.workspace_path}
+    lines = [title(row)]
     for group in (known, where):
         pairs = [((f"{name} ", "dim"), (cell(value) + GAP, "")) for name, value in group.items() if value is not None]
         lines.append([part for pair in pairs for part in pair])
-    if not run or row.lane not in ("run", "check"):
-        activity = cell(row.activity)
-        lines.append([(activity[:500] + "…" * (len(activity) > 500), lane[1])])
-    if row.approval and row.approval.rule:
-        lines.append([("rule ", "dim"), (cell(row.approval.rule), "")])
-    lines += [[(cell(remark)[:500], "")] for remark in row.remarks]
+    if row.lane == "gone":
+        lines.append([(row.activity, "yellow")])
     return text_of(filter(None, lines))
 
 
@@ -137,15 +198,18 @@ def events(recent: Iterable[Event]) -> Text:
     return text_of(map(event_line, reversed(entries)))
 
 
-def hints(pairs: Iterable[tuple[str, str]], width: int = 80) -> Text:
-    """A line breaks only between two keys."""
+def hints(pairs: Iterable[tuple[str, str]], width: int = 70) -> Text:
+    return _flowed((Text.assemble((key, "bold"), (f" {what}", "dim")) for key, what in pairs), width)
+
+
+def _flowed(items: Iterable[Text], width: int) -> Text:
+    """A line breaks only between two items."""
     lines = [Text()]
-    for key, what in pairs:
-        hint = Text.assemble((key, "bold"), (f" {what}", "dim"))
-        if lines[-1].cell_len + len(GAP) + hint.cell_len > width:
-            lines.append(hint)
+    for item in items:
+        if lines[-1].cell_len + len(GAP) + item.cell_len > width:
+            lines.append(item)
         else:
-            lines[-1] = Text(GAP).join(filter(None, (lines[-1], hint)))
+            lines[-1] = Text(GAP).join(filter(None, (lines[-1], item)))
     return Text("\n").join(lines)
 
 
@@ -179,32 +243,35 @@ def _age(row: Row, now: int) -> str:
     return span(max(0, now - row.at) // 1000) + (f"/{row.run.progress.turns_started}" if row.run else "")
 
 
-def _cells(row: Row, number: int, now: int, meter: Meter) -> dict[str, str]:
+def _cells(row: Row, number: int, is_marked: bool, now: int, meter: Meter) -> dict[str, str]:
     run, issue = row.run, row.issue
-    is_one_of_several = row.slot != REVIEWER and (row.slot or (run and run.ensemble_size > 1))
-    name = f"{issue.identifier}/{row.slot}" if is_one_of_several else issue.identifier
+    agent = run.agent_kind if run else row.offer and row.offer.agent_kind
+    detail = ", ".join(text for text, _ in report.standing(row)) if row.lane == "review" and row.offer else row.activity
+    if row.group == "Merge queue":
+        detail = f"{row.task.queue_stage}: {detail}"
     values = (
-        *(str(number), row.lane, name, issue.title, issue.state, run and run.agent_kind),
+        *(MARK if is_marked else str(number), row.lane, row.name, issue.title, issue.state, agent),
         *(row.host or (run and "local"), _age(row, now), run and short(run.progress.usage.total_tokens)),
-        *(run and f"{short(meter.rate(run.id))}/s", row.activity),
+        *(run and f"{short(meter.rate(run.id))}/s", detail),
     )
     return {column: cell(str(value)[:500]) if value else "" for column, value in zip(COLUMNS, values, strict=True)}
 
 
 def _widths(page: Sequence[dict[str, str]], width: int) -> dict[str, int]:
-    wanted = {name: max(len(name), *(cell_len(cells[name]) for cells in page)) for name in COLUMNS}
-    widths = {name: min(wanted[name], ELASTIC.get(name, WIDEST_COLUMN)) for name in COLUMNS}
-    widths["LAST ACTIVITY"] = ELASTIC["LAST ACTIVITY"]
+    in_use = [name for name in COLUMNS if name == "DETAIL" or any(cells[name] for cells in page)]
+    wanted = {name: max(len(name), *(cell_len(cells[name]) for cells in page)) for name in in_use}
+    widths = {name: min(wanted[name], ELASTIC.get(name, WIDEST_COLUMN)) for name in in_use}
+    widths["DETAIL"] = ELASTIC["DETAIL"]
 
     def spare() -> int:
         return width - sum(widths.values()) - len(GAP) * (len(widths) - 1)
 
     for name in DROPPED_IN_ORDER:
         if spare() < 0:
-            del widths[name]
+            widths.pop(name, None)
     if "TITLE" in widths:
-        widths["TITLE"] = min(wanted["TITLE"], widths["TITLE"] + spare() // 2)
-    widths["LAST ACTIVITY"] = max(1, widths["LAST ACTIVITY"] + spare())
+        widths["TITLE"] = min(wanted["TITLE"], widths["TITLE"] + spare() // 3)
+    widths["DETAIL"] = max(1, widths["DETAIL"] + spare())
     return widths
 
 

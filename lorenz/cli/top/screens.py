@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import replace
 from typing import Literal
+from urllib.parse import quote
 
 import click
 from rich.text import Text
@@ -15,23 +15,33 @@ from textual.widgets import Static
 from lorenz.cli.client import issue_route
 from lorenz.cli.styled import Line, daemon_why_lines, event_line, issue_why_lines, patch_lines, slot_remarks
 from lorenz.cli.text import Json, cell
-from lorenz.cli.top import paint
+from lorenz.cli.top import paint, report
 from lorenz.cli.top.daemon import Daemon
-from lorenz.cli.top.view import Row
+from lorenz.cli.top.desk import Desk, nothing_to_land
+from lorenz.cli.top.view import Row, position_of
 from lorenz.cli.transcript import item_lines
 from lorenz.model.runs import REVIEWER
 
-Tab = Literal["transcript", "why", "diff"]
-TABS: dict[Tab, tuple[str, float]] = {"transcript": ("t", 0.5), "why": ("w", 2), "diff": ("f", 5)}  # Key, seconds.
+Tab = Literal["report", "transcript", "why", "diff"]
+TABS: dict[Tab, tuple[str, float]] = {  # Its key, and the seconds between two looks.
+    "report": ("o", 2),
+    "transcript": ("t", 0.5),
+    "why": ("w", 2),
+    "diff": ("f", 5),
+}
 EVENTS_SHOWN, OWN_EVENTS_SHOWN = 6, 3
+PREVIEW_HEIGHT, EVENTS_HEIGHT = 22, 32  # The lines that a screen needs to have room for each.
+PREVIEW_LINES = 6
 NOTICE_SECONDS = 8
 ITEMS_KEPT, LINES_KEPT, CHARACTERS_KEPT = 200, 2000, 20_000
 
 
-class View(Screen[None]):
-    def __init__(self, daemon: Daemon, quit_hint: str) -> None:
+class View(Screen[Row | None]):
+    VERTICAL_BREAKPOINTS = [(0, "tiny"), (PREVIEW_HEIGHT, "low"), (EVENTS_HEIGHT, "roomy")]
+
+    def __init__(self, daemon: Daemon, desk: Desk, quit_hint: str) -> None:
         super().__init__()
-        self.daemon, self.quit_hint = daemon, quit_hint
+        self.daemon, self.desk, self.quit_hint = daemon, desk, quit_hint
         self.row: Row | None = None  # The selected one.
         self._painted: dict[str, Text] = {}
         self._notice = Text(), 0.0
@@ -48,23 +58,31 @@ class View(Screen[None]):
             for widget in self.query(f"#{name}").results(Static):
                 widget.update(text)
                 widget.set_class(not text, "empty")
+            if name in ("alerts", "notice", "keys", "preview"):  # They take their room from the table.
+                self.call_after_refresh(self.redraw)
 
-    def tell(self, message: str, colour: str) -> None:
-        self._notice = paint.text_of([[(message, colour)]]), time.monotonic() + NOTICE_SECONDS
+    def tell(self, lines: list[Line]) -> None:
+        self._notice = paint.text_of(lines), time.monotonic() + NOTICE_SECONDS
         self.redraw()
 
     def show_keys(self, *own: tuple[str, str]) -> None:
-        keys = [*own]
-        if self.row:
-            keys += [("a", "approve"), ("d", "deny")] if self.row.approval else []
-            keys += [("l", "land")] if self.row.landable else []
-            keys += [("b", "send back")] if self.row.lane == "review" else []
-            keys += [("s", "answer" if self.row.has_question else "say"), ("c", "cancel"), ("r", "retry")]
+        keys, row = [*own], self.row
+        if marked := self.marked():
+            keys += [("l", f"land {len(marked)} marked")]
+        elif row and row.landable:
+            keys += [("l", "land")]
+        if row:
+            keys += [("a", "approve"), ("d", "deny")] if row.approval else []
+            keys += [("b", "send back")] if row.offer else []
+            keys += [("s", "answer" if row.question else "say"), ("c", "cancel"), ("r", "retry")]
         self.show("keys", paint.hints([*keys, ("p", "pause"), ("q", self.quit_hint)], self.size.width - 2))
 
+    def marked(self) -> list[Row]:
+        """Only a screen that shows the marks acts on them."""
+        return []
+
     def position(self) -> int | None:
-        key = self.row and self.row.key
-        return next((index for index, row in enumerate(self.daemon.rows) if row.key == key), None)
+        return position_of(self.daemon.rows, self.row.key) if self.row else None
 
     def on_screen_resume(self) -> None:
         self.redraw()
@@ -76,37 +94,67 @@ class View(Screen[None]):
 class Overview(View):
     BINDINGS = [
         *(("up,k", "move(-1)"), ("down,j", "move(1)"), ("pageup", "move(-10)"), ("pagedown", "move(10)")),
-        *(("enter,t", "inspect('transcript')"), ("w", "inspect('why')"), ("f", "inspect('diff')")),
+        *(("enter", "inspect"), ("space", "mark"), ("escape", "unmark")),
+        *((key, f"inspect('{tab}')") for tab, (key, _) in TABS.items()),
         *((str(number), f"jump({number - 1})") for number in range(1, 10)),
     ]
-    _index = 0
+    _place = 0  # Where the person last put the selection. If its issue leaves the list, an arrow goes on from there.
+    _departed: str | None = None  # The name of that issue, until then.
     _idle: list[Line] = []
 
     def compose(self) -> ComposeResult:
-        yield from (
-            Static(id=name, classes="empty") for name in ("header", "alerts", "table", "events", "notice", "keys")
-        )
+        names = ("header", "alerts", "table", "preview", "events", "notice", "keys")
+        yield from (Static(id=name, classes="empty") for name in names)
 
     def on_mount(self) -> None:
         self.run_worker(self._explain_idleness())
 
+    def marked(self) -> list[Row]:
+        return self.desk.marked(self.daemon.rows)
+
     def redraw(self) -> None:
         super().redraw()
         daemon, table = self.daemon, self.query_one("#table")
-        found = self.position()
-        self._index = max(0, min(self._index, len(daemon.rows) - 1)) if found is None else found
-        self.row = daemon.rows[self._index] if daemon.rows else None
-        self.show_keys(*([("↑↓", "select"), ("enter", "open"), ("w", "why")] if self.row else []))
+        self._follow_selection()
+        keys = [("↑↓", "select")] if daemon.rows else []
+        keys += [("enter", "open"), ("f", "diff") if self.row.offer else ("w", "why")] if self.row else []
+        self.show_keys(*keys, *([("space", "mark")] if self.row and self.row.landable else []))
         if view := daemon.view:
             width, height = table.content_size.width or self.size.width, table.content_size.height
             self.show("header", paint.header(view, daemon.rows, daemon.meter, daemon.address, daemon.link, width))
             self.show("events", paint.events(view.snapshot.recent_events[:EVENTS_SHOWN]))
-            table.set_class(not self.row, "prose")
-            if self.row:
-                text = paint.table(daemon.rows, self._index, view.snapshot.at, daemon.meter, width, height)
+            self._show_preview(width)
+            table.set_class(not daemon.rows, "prose")
+            if daemon.rows:
+                marked = {row.key for row in self.marked()}
+                text = paint.table(daemon.rows, self.position(), marked, view.snapshot.at, daemon.meter, width, height)
             else:
                 text = paint.text_of(self._idle)
             self.show("table", text)
+
+    def _follow_selection(self) -> None:
+        """It never passes to another issue by itself, since a key that was meant for one would reach the other."""
+        rows = self.daemon.rows
+        if (found := self.position()) is not None:
+            self.row = rows[found]
+        elif not rows:
+            self.row, self._departed, self._place = None, None, 0
+        elif self.row:
+            self._departed, self.row = self.row.issue.identifier, None
+        elif not self._departed:
+            self.row = rows[0]
+
+    def _show_preview(self, width: int) -> None:
+        if self.row:
+            lines = [
+                paint.text_of([paint.title(self.row)]),
+                paint.preview(self.row, self.app.console, width, PREVIEW_LINES),
+            ]
+        elif self._departed:
+            lines = [Text(f"{cell(self._departed)} has left the list. Select another with ↑ or ↓.", "dim")]
+        else:
+            lines = []
+        self.show("preview", Text("\n").join(lines))
 
     async def _explain_idleness(self) -> None:
         while True:
@@ -116,19 +164,42 @@ class Overview(View):
                 self._idle = []
             await asyncio.sleep(2)
 
-    def action_move(self, steps: int) -> None:
+    def _select(self, index: int) -> None:
         if rows := self.daemon.rows:
-            self.row = rows[max(0, min(self._index + steps, len(rows) - 1))]
+            self._place = max(0, min(index, len(rows) - 1))
+            self.row, self._departed = rows[self._place], None
             self.redraw()
+
+    def action_move(self, steps: int) -> None:
+        found = self.position()
+        self._select(self._place if found is None else found + steps)
 
     def action_jump(self, index: int) -> None:
         if index < len(self.daemon.rows):
-            self.row = self.daemon.rows[index]
-            self.action_inspect("transcript")
+            self._select(index)
+            self.action_inspect()
 
-    def action_inspect(self, tab: Tab) -> None:
-        if self.row:
-            self.app.push_screen(Detail(self.daemon, self.quit_hint, self.row, tab))
+    def action_mark(self) -> None:
+        if self.row and self.row.landable:
+            self.desk.toggle_mark(self.row)
+            self.action_move(1)
+        elif self.row:
+            self.tell([[(nothing_to_land(self.row), "yellow")]])
+
+    def action_unmark(self) -> None:
+        self.desk.unmark(self.marked())
+        self.redraw()
+
+    def action_inspect(self, tab: Tab | None = None) -> None:
+        if row := self.row:
+            usual: Tab = "transcript" if row.run and not row.approval else "report"
+            self.app.push_screen(Detail(self.daemon, self.desk, self.quit_hint, row, tab or usual), self._come_back)
+
+    def _come_back(self, row: Row | None) -> None:
+        """To the row that was open last, which the arrows may have changed."""
+        self.row = row
+        if (found := self.position()) is not None:
+            self._select(found)
 
 
 class Pane(VerticalScroll):
@@ -156,17 +227,18 @@ class Pane(VerticalScroll):
 class Detail(View):
     AUTO_FOCUS = "VerticalScroll"
     BINDINGS = [
-        *(("escape", "dismiss"), ("left", "move(-1)"), ("right", "move(1)")),
+        *(("escape", "back"), ("left", "move(-1)"), ("right", "move(1)")),
         *((key, f"tab('{tab}')") for tab, (key, _) in TABS.items()),
     ]
     row: Row
 
-    def __init__(self, daemon: Daemon, quit_hint: str, row: Row, tab: Tab) -> None:
-        super().__init__(daemon, quit_hint)
+    def __init__(self, daemon: Daemon, desk: Desk, quit_hint: str, row: Row, tab: Tab) -> None:
+        super().__init__(daemon, desk, quit_hint)
         self.row, self._tab = row, tab
+        self._commit: str | None = None  # The one whose diff is on show.
 
     def compose(self) -> ComposeResult:
-        yield from (Static(id=name) for name in ("facts", "alerts", "tabs"))
+        yield from (Static(id=name) for name in ("facts", "alerts", "tabs", "commit"))
         yield Pane(Static(id="body"))
         yield from (Static(id=name, classes="empty") for name in ("events", "notice", "keys"))
 
@@ -178,12 +250,17 @@ class Detail(View):
         if (found := self.position()) is not None:
             self.row = self.daemon.rows[found]
         else:
-            gone = "It is no longer in the list."
-            self.row = replace(self.row, lane="gone", activity=gone, at=None, approval=None, remarks=(), landable=None)
+            self.row = Row("gone", self.row.task, "It is no longer in the list.", self.row.slot)
+        if self._tab == "report":
+            self.show("body", paint.text_of(report.whole(self.row)))
+        self.show("commit", paint.text_of(report.caption(self.row, self._commit)))
         self.show("facts", paint.facts(self.row, self.daemon.view.snapshot.at if self.daemon.view else 0))
         tabs = (Text(f" {key} {tab} ", "reverse" if tab == self._tab else "dim") for tab, (key, _) in TABS.items())
         self.show("tabs", Text(" ").join(tabs))
         self.show_keys(("esc", "back"), ("←→", "switch"))
+
+    def action_back(self) -> None:
+        self.dismiss(self.row)
 
     def action_move(self, steps: int) -> None:
         if rows := self.daemon.rows:
@@ -191,7 +268,7 @@ class Detail(View):
             self.action_tab(self._tab)
 
     def action_tab(self, tab: Tab) -> None:
-        self._tab = tab
+        self._tab, self._commit = tab, None
         self.show("body", Text())
         self.redraw()
         self.query_one(Pane).start(follows=tab == "transcript")
@@ -201,12 +278,12 @@ class Detail(View):
         transcript = Transcript(self.daemon, row)
         while True:
             try:
-                if tab == "transcript":
-                    lines = await transcript.lines()
-                else:
-                    reply = await self.daemon.call(issue_route(row.issue.id, tab))
-                    lines = [*issue_why_lines(reply)] if tab == "why" else _diff_lines(reply, row.slot)
-                if lines is not None:
+                if tab == "diff":
+                    await self._show_diff()
+                elif tab == "why":
+                    why = await self.daemon.call(issue_route(row.issue.id, "why"))
+                    self.show("body", paint.text_of(issue_why_lines(why)))
+                elif tab == "transcript" and (lines := await transcript.lines()) is not None:
                     self.show("body", paint.text_of(lines))
                 own = await self.daemon.call("/api/v1/events", issue=row.issue.id, limit=OWN_EVENTS_SHOWN)
                 events = (event_line(it | {"message": cell(it["message"])}) for it in own["events"])
@@ -216,6 +293,22 @@ class Detail(View):
                     self.show("body", Text(error.message, "red"))
             await asyncio.sleep(TABS[tab][1])
 
+    async def _show_diff(self) -> None:
+        """A submitted commit's diff stays until the person asks again. That of work in progress is kept fresh."""
+        row = self.row
+        if self._commit:
+            return
+        if row.landable:
+            found = await self.daemon.call(f"/api/v1/top/{quote(row.issue.id, safe='')}/{row.landable}")
+            self.show("body", paint.text_of(_diff_lines(found | {"note": None})))
+            self._commit = row.landable
+            self.desk.note_read(row)
+            self.redraw()
+        else:
+            slots = (await self.daemon.call(issue_route(row.issue.id, "diff")))["slots"]
+            own = next((each for each in slots if row.slot in (each["slot"], REVIEWER)), None)
+            self.show("body", paint.text_of(_diff_lines(own) if own else [[("No agent has worked on it yet.", "dim")]]))
+
 
 class Transcript:
     """The end of one slot's timeline."""
@@ -224,11 +317,13 @@ class Transcript:
         self._daemon, self._route, self._slot = daemon, issue_route(row.issue.id, "timeline"), row.slot
         self._items: dict[int, list[Line]] = {}
         self._end: int | None = None
+        self._mark: int | None = None
 
     async def lines(self) -> list[Line] | None:
         """None if nothing is new."""
         is_first = self._end is None
-        page = await self._daemon.call(self._route, after=self._end)
+        page = await self._daemon.call(self._route, after=self._end, mark=self._mark)
+        self._mark = page.get("mark")
         self._end = None if page["more"] or page["reset"] else page["end"]  # Far behind, it skips to the end.
         if not (page["items"] or is_first):
             return None
@@ -240,9 +335,7 @@ class Transcript:
         return [line for lines in self._items.values() for line in lines][-LINES_KEPT:] or [[("Nothing yet.", "dim")]]
 
 
-def _diff_lines(reply: Json, slot: int) -> list[Line]:
-    if not (found := next((each for each in reply["slots"] if slot in (each["slot"], REVIEWER)), None)):
-        return [[("No agent has worked on it yet.", "dim")]]
+def _diff_lines(found: Json) -> list[Line]:
     shown = "".join(found["patch"][: 10 * CHARACTERS_KEPT].splitlines(keepends=True)[:LINES_KEPT])
     remarks = slot_remarks(found) + ([] if shown == found["patch"] else ["`lorenz diff` shows the rest."])
     return [*patch_lines(shown), *([(remark, "dim")] for remark in remarks)]

@@ -1,22 +1,25 @@
 """What the view knows of the daemon: a row for each run or waiting issue, and the last two minutes of token counts."""
 
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
+from typing import Literal, get_args
 
 from msgspec import Struct
 
-from lorenz.cli.styled import VERDICTS
 from lorenz.model.runs import Approval, RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, IssueRef, Snapshot
 from lorenz.model.task import Phase, Submission
 from lorenz.model.task_status import SlotStatus, TaskStatus
 
 SAMPLE_MS, SAMPLES = 5000, 25
-NEEDS_YOU = ("ask", "park", "held", "review", "broken")
-LANES = (*NEEDS_YOU, "run", "check", "land", "rsv", "retry", "block", "wait")
+
+Group = Literal["Needs you", "Merge queue", "Running", "Retrying", "Waiting"]
+GROUPS: tuple[Group, ...] = get_args(Group)
+# A lane says what kind of row it is. This is their order within a group.
+LANES = ("ask", "review", "held", "park", "broken", "land", "run", "check", "rsv", "retry", "block", "wait")
 PHASE_LANES: dict[Phase, str] = {
     "queued": "wait",
     "asking": "ask",
@@ -26,19 +29,24 @@ PHASE_LANES: dict[Phase, str] = {
     "landing": "land",
 }
 
+RowKey = tuple[str, int]  # An issue's id, and a slot.
+
 
 class TopView(Struct, frozen=True):
     """The reply of `/api/v1/top`."""
 
     snapshot: Snapshot
-    done: int
+    landed: int  # Issues.
+    closed: int  # Those that were finished without landing.
     started_at: datetime
 
 
 @dataclass(frozen=True)
 class Row:
+    """A task, or one slot of it."""
+
     lane: str
-    issue: IssueRef
+    task: TaskStatus
     activity: str
     slot: int = 0
     host: str = ""
@@ -46,81 +54,120 @@ class Row:
     attempt: int = 0
     run: RunRecord | None = None
     approval: Approval | None = None
-    remarks: tuple[str, ...] = ()  # For the detail view.
+    question: str | None = None
+    offer: SlotStatus | None = None  # The work that the slot has handed back.
     landable: str | None = None  # The submitted commit, if a person may approve it now.
+    blockers: tuple[str, ...] = ()  # The names of the issues in `builds_on`.
+    group: Group = "Waiting"
 
     @property
-    def has_question(self) -> bool:
-        return self.lane == "ask" and not self.approval
+    def issue(self) -> IssueRef:
+        return self.task.issue
 
     @property
-    def key(self) -> tuple[str, int]:
+    def key(self) -> RowKey:
         return self.issue.id, self.slot
+
+    @property
+    def submission(self) -> Submission | None:
+        return self.offer.submission if self.offer else None
+
+    @property
+    def is_one_of_several(self) -> bool:
+        if self.run:
+            return self.run.role == "author" and self.run.ensemble_size > 1
+        is_about_a_slot = self.offer or self.question or self.lane in ("rsv", "retry")
+        return bool(is_about_a_slot) and len(self.task.slots) > 1
+
+    @property
+    def name(self) -> str:
+        return f"{self.issue.identifier}/{self.slot}" if self.is_one_of_several else self.issue.identifier
+
+    def offers(self, commit: str) -> bool:
+        """Whether that is the commit to land. A clean restack leaves the change as it was, so it counts."""
+        return bool(self.landable and self.submission and self.submission.has_been(commit))
+
+
+def group_of(task: TaskStatus, is_backing_off: bool) -> Group:
+    """The same as on the dashboard."""
+    if task.needs_you:
+        return "Needs you"
+    if task.phase == "landing":
+        return "Merge queue"
+    if task.phase in ("working", "checking"):
+        return "Running"
+    return "Retrying" if is_backing_off else "Waiting"
 
 
 def rows_of(snapshot: Snapshot) -> list[Row]:
-    """Each slot once, with those that need a person first. A task's phase decides what its rows are."""
-    at_rest = {task.issue.id for task in snapshot.tasks if task.phase not in ("queued", "working")}
-    rows: dict[tuple[str, int], Row] = {}
-    for row in _dispatch_rows(snapshot):
-        if row.issue.id not in at_rest or (row.run and row.run.role == "reviewer"):
-            rows.setdefault(row.key, row)
-    shown = {row.issue.id for row in rows.values()}
-    others = sorted((task for task in snapshot.tasks if task.issue.id not in shown), key=lambda task: task.since or 0)
-    all_rows = [*rows.values(), *(row for task in others for row in _task_rows(task, snapshot.has_delivery))]
-    return sorted(all_rows, key=lambda row: LANES.index(row.lane))
+    """Every task's rows, group by group. Those of one issue stay together."""
+    tasks = {task.issue.id: task for task in snapshot.tasks}
+    dispatched: dict[str, dict[int, Row]] = defaultdict(dict)
+    for row in _dispatch_rows(snapshot, tasks):
+        dispatched[row.issue.id].setdefault(row.slot, row)
+    # The daemon lists issues in the order in which they started or will start. Of the rest, the oldest is first.
+    order = dict.fromkeys([*dispatched, *sorted(tasks, key=lambda key: tasks[key].since or 0)])
+    issues = []
+    for task in (tasks[key] for key in order):
+        rows = _task_rows(task, [*dispatched[task.issue.id].values()], snapshot.has_delivery)
+        lanes = {row.lane for row in rows}
+        group = group_of(task, is_backing_off="retry" in lanes and "rsv" not in lanes)
+        blockers = tuple(tasks[key].issue.identifier if key in tasks else key for key in task.builds_on)
+        issues.append([replace(row, group=group, blockers=blockers) for row in rows])
+    issues.sort(key=lambda rows: (GROUPS.index(rows[0].group), min(LANES.index(row.lane) for row in rows)))
+    return [row for rows in issues for row in rows]
 
 
-def _task_rows(task: TaskStatus, has_delivery: bool) -> Iterator[Row]:
-    lane, fix = PHASE_LANES.get(task.phase, "run"), (task.fix,) if task.fix else ()
-    if task.phase != "review" or not task.slots:
-        lane = "held" if task.phase == "landing" and task.obstacle else lane
-        asker = next((slot.slot for slot in task.slots if slot.question), None)
-        yield Row(lane, task.issue, task.detail, asker or task.choice or 0, at=task.since, remarks=fix)
-        return
+def _task_rows(task: TaskStatus, dispatched: Sequence[Row], has_delivery: bool) -> list[Row]:
+    lane = "held" if task.obstacle and task.needs_you else PHASE_LANES.get(task.phase, "run")
+    whole = Row(lane, task, task.detail, task.choice or 0, at=task.since)
+    is_with_its_agents = task.phase in ("queued", "working") and lane != "held"
+    rows = {row.slot: row for row in dispatched if is_with_its_agents or (row.run and row.run.role == "reviewer")}
     for slot in task.slots:
-        remarks = (task.detail, *_accounts(slot.submission), *fix)
-        commit = slot.submission.commit if slot.submission and has_delivery else None
-        yield Row(lane, task.issue, _kept_work(slot), slot.slot, at=task.since, remarks=remarks, landable=commit)
+        is_running = slot.slot in rows and rows[slot.slot].run
+        if slot.question and task.phase in ("asking", "working") and not is_running:
+            rows[slot.slot] = replace(whole, lane="ask", activity=slot.question, slot=slot.slot, question=slot.question)
+        elif _is_on_offer(task, slot):
+            may_land = has_delivery and task.needs_you and not task.landed
+            commit = slot.submission.commit if slot.submission and may_land else None
+            rows[slot.slot] = replace(whole, slot=slot.slot, offer=slot, landable=commit)
+    return [rows[slot] for slot in sorted(rows)] or [whole]
 
 
-def _accounts(submission: Submission | None) -> Iterator[str]:
-    if submission and submission.summary:
-        yield f"Summary: {submission.summary}"
-    if submission and (verdict := submission.verdict):
-        yield f"{verdict.agent} {VERDICTS[verdict.verdict]}: {verdict.notes}"
+def _is_on_offer(task: TaskStatus, slot: SlotStatus) -> bool:
+    if task.phase == "landing":
+        return slot.slot == (task.choice or 0)
+    return task.phase == "review" or (task.phase == "parked" and slot.submission is not None)
 
 
-def _kept_work(slot: SlotStatus) -> str:
-    checked = "verified" if slot.submission and slot.submission.verified else "not verified"
-    if slot.submission and (slot.submission.conflicts or slot.submission.clashes):
-        checked += ", conflicts" if slot.submission.conflicts else ", clashes"
-    if not ((work := slot.work) and work.branch):
-        return f"{checked}, no branch"
-    return f"{checked}, {work.files} file{'' if work.files == 1 else 's'} +{work.added} -{work.removed}, {work.branch}"
-
-
-def _dispatch_rows(snapshot: Snapshot) -> Iterator[Row]:
+def _dispatch_rows(snapshot: Snapshot, tasks: dict[str, TaskStatus]) -> Iterator[Row]:
     """The slots that have a run or wait for one."""
     asked = {asking.run: asking.approval for asking in reversed(snapshot.approvals)}
-    for run in snapshot.running:
-        issue = IssueRef(run.issue_id, run.issue_identifier, run.issue_title, run.state, run.issue_url)
+    for run in (run for run in snapshot.running if run.issue_id in tasks):
         lane = "check" if run.role == "reviewer" else "run"
         activity = run.progress.last_message or run.progress.last_event or "starting"
         if approval := asked.get(run.id):
             lane, activity = "ask", f"asks (key a shows all): {approval.command or approval.title}"
+        task = tasks[run.issue_id]
         yield Row(
-            lane, issue, activity, run.slot_index, run.worker_host, run.started_at, run.retry_attempt, run, approval
+            lane, task, activity, run.slot_index, run.worker_host, run.started_at, run.retry_attempt, run, approval
         )
-    for it in snapshot.reserving:
-        yield Row("rsv", it.issue, "waits for a worker", it.slot_index, "", it.reserved_at, it.retry_attempt)
+    for it in (it for it in snapshot.reserving if it.issue.id in tasks):
+        yield Row("rsv", tasks[it.issue.id], "waits for a worker", it.slot_index, "", it.reserved_at, it.retry_attempt)
     held = {it.issue.id: it.detail for it in snapshot.waiting if it.reason not in ("retry_not_due", "eligible")}
-    for retry in snapshot.retrying:
+    for retry in (it for it in snapshot.retrying if it.issue.id in tasks):
         activity = "; ".join(filter(None, (held.get(retry.issue.id), retry.error))) or "goes on in a new run"
-        yield Row("retry", retry.issue, activity, retry.slot_index, retry.worker_host, retry.due_at, retry.attempt)
-    for waiting in snapshot.waiting:
+        task = tasks[retry.issue.id]
+        yield Row("retry", task, activity, retry.slot_index, retry.worker_host, retry.due_at, retry.attempt)
+    for waiting in (it for it in snapshot.waiting if it.issue.id in tasks):
         lane = "broken" if waiting.reason == "malformed" else "block" if waiting.reason in CAPACITY_LABELS else "wait"
-        yield Row(lane, waiting.issue, waiting.detail)
+        yield Row(lane, tasks[waiting.issue.id], tasks[waiting.issue.id].detail)
+
+
+def position_of(rows: Sequence[Row], key: RowKey) -> int | None:
+    """Of that slot's row, or else of its issue's first: an issue's rows change with its phase."""
+    of_issue = [index for index, row in enumerate(rows) if row.issue.id == key[0]]
+    return next((index for index in of_issue if rows[index].key == key), next(iter(of_issue), None))
 
 
 class Meter:

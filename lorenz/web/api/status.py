@@ -6,15 +6,18 @@ from pathlib import Path
 import msgspec
 
 from lorenz import __version__
+from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.history import count_outcomes
 from lorenz.model.daemon import LockRecord
+from lorenz.model.patch import CUT
 from lorenz.model.time import iso, now_ms
 from lorenz.web.api.route import Context, OpenRoute, Route
 from lorenz.web.handler import Refusal
 from lorenz.web.views.metrics import exposition
 from lorenz.web.views.shapes import Json
 from lorenz.web.views.state import daemon_view, issue_view, state_view
-from lorenz.web.views.tree import actors_view, health_view
+from lorenz.web.views.top import count_finished, submitted_patch
+from lorenz.web.views.tree import actors_view, crash_loops_view, health_view
 from lorenz.web.views.why import daemon_why
 
 
@@ -73,8 +76,21 @@ class Top(Route):
     """For the terminal view alone, so its shape is the Snapshot's and may change."""
 
     async def get(self) -> None:
-        snapshot, ended = await self.context.snapshot(), await self.from_ledger(count_outcomes)
-        self.reply({"snapshot": snapshot, "done": ended["success"], "started_at": self.boot.lock.started_at})
+        snapshot, finished = await self.context.snapshot(), await self.from_ledger(count_finished)
+        self.reply({"snapshot": snapshot, "started_at": self.boot.lock.started_at, **finished})
+
+
+class TopPatch(Route):
+    """The change of one submitted commit, so that what the terminal view shows is what it then lands."""
+
+    async def get(self, name: str, commit: str) -> None:
+        try:
+            patch = await self.from_ledger(submitted_patch, self.boot.paths.state, name, commit)
+        except (WorkspaceError, OSError) as error:
+            raise Refusal(503, "diff_unavailable", self.redact(f"Commit {commit[:8]} can't be read: {error}")) from None
+        if patch is None:
+            raise Refusal(404, "commit_not_found", f"Commit {commit[:8]} is not on the issue's kept branch.")
+        self.reply({"patch": self.redactor.code(patch.removesuffix(CUT)), "truncated": patch.endswith(CUT)})
 
 
 class Metrics(OpenRoute):
@@ -87,7 +103,8 @@ class Metrics(OpenRoute):
 async def current_state(context: Context) -> Json:
     lock = context.boot.lock
     try:
-        return state_view(await context.snapshot(), lock.owner_id, _from_lock_file(lock))
+        view = state_view(await context.snapshot(), lock.owner_id, _from_lock_file(lock))
+        return view | {"crash_loops": crash_loops_view(context.peers.services, context.redactor())}
     except Refusal as refusal:
         return {"generated_at": iso(now_ms()), "error": {"code": refusal.code, "message": refusal.message}}
 

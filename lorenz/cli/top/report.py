@@ -1,0 +1,111 @@
+"""What a person needs to know of a row to decide about it, in words."""
+
+from collections.abc import Iterator, Sequence
+
+from lorenz.cli.styled import NAMES_SHOWN, VERDICTS, Line, Span
+from lorenz.cli.text import Json, cell, spelled_out
+from lorenz.cli.top.view import Row
+from lorenz.model.task import Submission
+
+REFUSALS_SHOWN = 3
+
+
+def standing(row: Row) -> Iterator[Span]:
+    """Of work that was handed back. What is wrong with it comes first, since a narrow column cuts the end."""
+    submission, work = row.submission, row.offer and row.offer.work
+    facts: list[Span] = []
+    if row.is_one_of_several and row.slot == row.task.choice:
+        facts.append(("chosen", "cyan"))
+    if work and work.branch:
+        facts.append((f"{work.files} file{'' if work.files == 1 else 's'} +{work.added} -{work.removed}", ""))
+    else:
+        facts.append(("no branch", "yellow"))
+    facts.append(("verified", "green") if submission and submission.verified else ("not verified", "yellow"))
+    if submission:
+        facts += _judgements(submission)
+    if row.blockers:
+        facts.append((f"stacked on {' and '.join(map(cell, row.blockers))}", "cyan"))
+    if (cost := row.task.usage.cost_usd) is not None:
+        facts.append((f"${cost:,.2f}{' for all slots' if row.is_one_of_several else ''}", ""))
+    yield from sorted(facts, key=lambda fact: fact[1] != "red")
+
+
+def _judgements(submission: Submission) -> Iterator[Span]:
+    if verdict := submission.verdict:
+        yield f"{cell(verdict.agent)} {VERDICTS[verdict.verdict]}", "green" if verdict.verdict == "approve" else "red"
+    if submission.conflicts or submission.clashes:
+        yield "conflicts" if submission.conflicts else "clashes", "red"
+    elif submission.conflicts is not None:
+        yield "merges cleanly", "green"
+
+
+def lines(row: Row) -> list[Line]:
+    """One for each thing to say, the weightiest first. Their texts may hold line breaks."""
+    task, submission = row.task, row.submission
+    if row.lane == "gone":
+        return []
+    if row.question:
+        return [_labelled("Asks", row.question)]
+    if asked := row.approval:
+        rule = [_labelled("Rule", asked.rule)] if asked.rule else []
+        return [_labelled("Asks to run", spelled_out(asked.command or asked.title)), *rule]
+    if not row.offer:
+        return [[(row.activity, "")], *([_labelled("Next", task.fix)] if task.fix else [])]
+    found = [_listed(standing(row))]
+    if submission and submission.summary:
+        found.append(_labelled("Summary", submission.summary))
+    if submission and submission.verdict and submission.verdict.notes:
+        found.append(_labelled("Reviewer", submission.verdict.notes))
+    # In review it only says where the work is, and what the figures above say in short.
+    found.insert(len(found) if task.phase == "review" else 0, _labelled("Status", task.detail))
+    return found if row.landable or not task.fix else [*found, _labelled("Next", task.fix)]
+
+
+def whole(row: Row) -> Iterator[Line]:
+    """Later lines are indented, so that someone's text can't pass for one of ours."""
+    for line in lines(row):
+        yield from ([(text.replace("\n", "\n  "), style) for text, style in line], [])
+
+
+def caption(row: Row, commit: str | None) -> list[Line]:
+    """Over the diff of that commit."""
+    if commit is None:
+        return []
+    if row.offers(commit):
+        return [[(f"Commit {commit[:8]}  ", "bold"), *_listed(standing(row))]]
+    news = (
+        f"{row.landable[:8]} has replaced it. Press f to read that." if row.landable else "It no longer waits to land."
+    )
+    return [[(f"Commit {commit[:8]}  ", "bold"), (news, "yellow")]]
+
+
+def landing(rows: Sequence[Row], asked_for: Sequence[Row]) -> Iterator[Line]:
+    """The question before these land."""
+    added = len(rows) - len(asked_for)
+    what = cell(asked_for[0].name) if len(asked_for) == 1 else f"these {len(asked_for)} issues"
+    company = f", with {added} blocker{'s' * (added > 1)} that must land first" if added else ""
+    yield from ([(f"Land {what}{company}?", "bold")], [])
+    for row in rows:
+        yield [(f"{cell(row.name)} at {(row.landable or '')[:8]}", "bold"), (f"  {cell(row.issue.title)[:200]}", "")]
+        yield [("  ", ""), *_listed(standing(row))]
+
+
+def approvals(reply: Json) -> list[Line]:
+    """What `/api/v1/land` answered."""
+    refused = [each for each in reply["issues"] if each["outcome"] == "refused"]
+    names = [cell(each["identifier"]) for each in reply["issues"] if each["outcome"] != "refused"]
+    more = f" and {len(names) - NAMES_SHOWN} more" if names[NAMES_SHOWN:] else ""
+    found: list[Line] = [[(f"Approved: {', '.join(names[:NAMES_SHOWN])}{more}.", "green")]] if names else []
+    for each in refused[:REFUSALS_SHOWN]:
+        found.append([(f"{cell(each['identifier'])} was refused. {cell(each['message'])}", "red")])
+    if others := refused[REFUSALS_SHOWN:]:
+        found.append([(f"So were {len(others)} more.", "red")])
+    return found
+
+
+def _labelled(label: str, text: str) -> Line:
+    return [(f"{label}: ", "dim"), (text.strip(), "")]
+
+
+def _listed(facts: Iterator[Span]) -> Line:
+    return [part for fact in facts for part in ((", ", ""), fact)][1:]
