@@ -10,6 +10,7 @@ from msgspec import Struct
 
 FINGERPRINT_LETTERS = 200
 FINGERPRINT_SOURCE = 20_000  # Characters in which to find them.
+_ENTITY = re.compile(r"&#?\w{1,32};")  # `html.unescape` raises on a number of thousands of digits.
 _REWRITTEN = re.compile(  # What trackers respell.
     r"""(?:https?://|mailto:) (?:[^\s<>|()\[\]] | \([^\s<>|()\[\]]*\)?)*  # A link's target.
     | ^[ \t>*+-]* \d+[.)] (?!\S)  # The number of a list's item.
@@ -49,7 +50,8 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def fingerprint(comment: str) -> str:
     """Of its first letters and digits, which outlast a tracker's conversion to its own markup and back."""
-    text = unquote(html.unescape(comment[:FINGERPRINT_SOURCE].replace("\\", ""))).lower()
+    text = comment[:FINGERPRINT_SOURCE].replace("\\", "")
+    text = unquote(_ENTITY.sub(lambda found: html.unescape(found[0]), text)).lower()
     letters = _letters(_REWRITTEN.sub("", text)) or _letters(text) or text.strip()
     return hashlib.sha256(letters[:FINGERPRINT_LETTERS].encode(errors="replace")).hexdigest()[:16]
 

@@ -82,6 +82,11 @@ def test_a_persons_comment_has_one_fingerprint_whether_it_is_new_or_listed(backe
     assert list(map(fingerprint, said(client, issue))) == list(map(fingerprint, heard))
 
 
+def test_any_text_has_a_fingerprint():
+    odd = ["", "\N{THUMBS UP SIGN}", "\ud800", "%ff x", f"&#{'9' * 5000};"]
+    assert len(set(map(fingerprint, odd))) == len(odd)
+
+
 @on(GitHub)
 def test_an_outsider_is_listed_under_their_own_name_even_with_lorenzs_signature(backend, client):
     issue = backend.seed("Any").id
