@@ -99,11 +99,12 @@ class TrackerClient(ABC):
     def candidates(self) -> Listing:
         return self.by_states(self.settings.active_states)
 
-    def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
+    def watch(self, changed: Callable[..., None], stop: threading.Event) -> None:
         """Override it to offer a push feed, which runs until `stop` is set. If it fails, it is opened again.
 
         Call `changed` as soon as the feed is open, since it missed what came before, and then whenever a poll
-        is worthwhile.
+        is worthwhile. Pass it the `Issue.id` of each issue that is known to have changed, as in `changed(*ids)`: a poll
+        lists only active issues, and those named are read at once whatever their state.
         """
         raise NotImplementedError
 

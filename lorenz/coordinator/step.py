@@ -49,7 +49,7 @@ def _handle(draft: Draft, event: Message) -> None:
         case messages.Fetched():
             polling.on_fetched(draft, event)
         case messages.TrackerChanged():
-            polling.on_push(draft)
+            polling.on_push(draft, event)
         case messages.Refresh():
             polling.on_refresh(draft)
         case messages.CommentsFetched():

@@ -107,6 +107,8 @@ class IssueMoved(Message, frozen=True):
 class TrackerChanged(Message, frozen=True):
     """Tracker -> Coordinator: worth a poll now."""
 
+    issue_ids: tuple[str, ...] = ()  # Some of those that changed, if the tracker knows.
+
 
 class Acknowledge(Message, frozen=True):
     """Mark a pickup, where the tracker can. Its outcome is a Notice."""

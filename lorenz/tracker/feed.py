@@ -10,6 +10,7 @@ from lorenz.tracker.connection import Connection, describe
 
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 60.0
+MAX_NAMED = 100  # A checkout can touch a whole board. The rest are read in their turn.
 
 
 class Feed:
@@ -45,10 +46,10 @@ class Feed:
                 return
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
-    def _changed(self) -> None:
+    def _changed(self, *issue_ids: str) -> None:
         if self._stop.is_set():
             return
         if not self._open:
             self._open = True
             self._send(Notice("tracker_watch_started", self.connection.settings.provider))
-        self._send(TrackerChanged())
+        self._send(TrackerChanged(tuple(map(str, issue_ids[:MAX_NAMED]))))

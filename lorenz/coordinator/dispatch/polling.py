@@ -7,7 +7,7 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.jobs import sweeping
 from lorenz.coordinator.state import LOOKUP, POLL, Reading, State, slot_key
 from lorenz.coordinator.tasks import follow_ups, parts, reconciling
-from lorenz.model.messages import TRACKER, Fetch, Fetched, Refreshing
+from lorenz.model.messages import TRACKER, Fetch, Fetched, Refreshing, TrackerChanged
 from lorenz.model.settings import TrackerSettings
 from lorenz.model.task import Task
 from lorenz.model.time import Timer
@@ -24,9 +24,10 @@ def on_refresh(draft: Draft) -> None:
     draft.poll_soon()
 
 
-def on_push(draft: Draft) -> None:
+def on_push(draft: Draft, push: TrackerChanged) -> None:
     if not draft.state.polling.next.is_due(draft.now):
         draft.log("tracker_push", draft.state.workflow.tracker.provider)
+    draft.state.to_refresh = draft.state.to_refresh.union(push.issue_ids)
     timer, soonest = draft.state.next_idle_read, IDLE_READ_MS_PER_TASK * len(draft.durable.tasks)
     draft.state.next_idle_read = Timer(timer.since, min(timer.wait, soonest))
     draft.poll_soon()

@@ -26,14 +26,8 @@ def reconcile(draft: Draft, readings: dict[str, Reading], tracker: TrackerSettin
         if task and task.is_open:
             _reconcile_open(draft, task, reading, tracker, is_fresh)
         task = draft.durable.tasks.get(issue_id)
-        if (
-            task
-            and not task.is_open
-            and isinstance(reading, Issue)
-            and is_fresh
-            and _is_wanted(draft, reading, tracker)
-        ):
-            _reconcile_open(draft, lifecycle.open_task(draft, reading), reading, tracker, is_fresh)
+        if task and not task.is_open and isinstance(reading, Issue) and is_fresh:
+            _reconcile_finished(draft, task, reading, tracker)
         if isinstance(reading, Issue) and not tracker.is_terminal(reading.state):
             _park_if_held(draft, reading)
 
@@ -46,6 +40,16 @@ def _park_if_held(draft: Draft, issue: Issue) -> None:
     if reason := follow_ups.take_hold(draft, issue.id):
         lifecycle.open_task(draft, issue)
         parking.park(draft, issue.id, reason)
+
+
+def _reconcile_finished(draft: Draft, task: Task, issue: Issue, tracker: TrackerSettings) -> None:
+    if _is_wanted(draft, issue, tracker):
+        _reconcile_open(draft, lifecycle.open_task(draft, issue), issue, tracker, is_fresh=True)
+        return
+    # What a missing issue last looked like decides how it is reopened, so that is kept.
+    is_same_card = not (task.missing or lifecycle.is_another_card(task, issue))
+    if is_same_card and issue.state != task.issue.state and tracker == draft.state.workflow.tracker:
+        draft.change_task(issue.id, issue=issue)
 
 
 def _reconcile_open(draft: Draft, task: Task, reading: Reading, tracker: TrackerSettings, is_fresh: bool) -> None:

@@ -40,7 +40,7 @@ class ChatClient(TrackerClient):
         super().__init__(rules.settings)
         self.rules, self.mirror = rules, Mirror(source, rules)
         self.channels: list[str] = self.settings.options["channels"]
-        self._wake: Callable[[], None] | None = None
+        self._wake: Callable[..., None] | None = None
         self._stop: threading.Event | None = None  # Set by `watch`, which only a daemon calls.
         self._catch_up: threading.Timer | None = None
         self._writing: dict[Key, threading.RLock] = {}
@@ -67,7 +67,7 @@ class ChatClient(TrackerClient):
     def claim(self, key: Key) -> bool: ...
 
     @abstractmethod
-    def listen(self, changed: Callable[[], None], stop: threading.Event) -> None:
+    def listen(self, changed: Callable[..., None], stop: threading.Event) -> None:
         """For the life of one socket. It returns if the service asks for a new one, and raises at any other end."""
 
     @abstractmethod
@@ -103,7 +103,7 @@ class ChatClient(TrackerClient):
         self._tend_later(readings)
         return Listing(tuple(self.issue(key, reading) for key, reading in readings.items()), self._named(faults))
 
-    def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
+    def watch(self, changed: Callable[..., None], stop: threading.Event) -> None:
         self._stop = stop
         while not stop.is_set():
             began = time.monotonic()
@@ -239,16 +239,16 @@ class ChatClient(TrackerClient):
         with self.writing(key):
             self.fresh(key)
             self.post_status(key, state, actor)
-            self.wake()
+            self.wake(key)
             self._tend_safely(key)
         return state
 
-    def wake(self) -> None:
+    def wake(self, *changed: Key) -> None:
         if wake := self._wake:
-            wake()
+            wake(*(str(key) for key in changed if self.mirror.known(key)))
 
     @contextmanager
-    def pushed(self, changed: Callable[[], None], since: float) -> Iterator[None]:
+    def pushed(self, changed: Callable[..., None], since: float) -> Iterator[None]:
         """While a socket is open that has missed no event `since`."""
         self._wake, self.mirror.live_since = changed, since
         try:

@@ -51,7 +51,7 @@ class DiscordClient(ChatClient):
     def url(self, key: Key) -> str:
         return f"https://discord.com/channels/{self.guild}/{key.channel}/{key.root}"
 
-    def listen(self, changed: Callable[[], None], stop: threading.Event) -> None:
+    def listen(self, changed: Callable[..., None], stop: threading.Event) -> None:
         self._gateway.run(changed, stop)
 
     def claim(self, key: Key) -> bool:

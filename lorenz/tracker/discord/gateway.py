@@ -101,7 +101,7 @@ class Gateway:
         self._identify_at = 0.0
         self._acknowledged = True
 
-    def run(self, changed: Callable[[], None], stop: threading.Event) -> None:
+    def run(self, changed: Callable[..., None], stop: threading.Event) -> None:
         if self._session and self._session.failed_resumes < MAX_FAILED_RESUMES:
             self._session.failed_resumes += 1
             url = self._session.ready.resume_gateway_url
@@ -131,7 +131,7 @@ class Gateway:
             stop.wait(pause)
         return address.url
 
-    async def _listen(self, url: str, changed: Callable[[], None]) -> None:
+    async def _listen(self, url: str, changed: Callable[..., None]) -> None:
         async with connected(NAME, f"{url.rstrip('/')}/?v=10&encoding=json") as socket:
             hello = typed((await socket.receive(Frame, HELLO_SECONDS)).d, Hello, NAME)
             self._introduce(socket)
@@ -167,7 +167,7 @@ class Gateway:
     def _send_beat(self, socket: Socket) -> None:
         socket.send({"op": HEARTBEAT, "d": self._session and self._session.seq})
 
-    async def _read(self, socket: Socket, changed: Callable[[], None]) -> None:
+    async def _read(self, socket: Socket, changed: Callable[..., None]) -> None:
         with ExitStack() as while_open:
             while (frame := await socket.receive(Frame)).op not in (RECONNECT, INVALID_SESSION):
                 if frame.op == ACK:
@@ -182,23 +182,23 @@ class Gateway:
                     if frame.t in ("READY", "RESUMED"):  # A resumed session has been told all that it missed.
                         session.failed_resumes = 0
                         while_open.enter_context(self._client.pushed(changed, session.began))
-                    elif self._on_dispatch(frame.t or "", frame.d):
-                        self._client.wake()
+                    elif threads := self._on_dispatch(frame.t or "", frame.d):
+                        self._client.wake(*threads)
         if frame.op == INVALID_SESSION and not frame.d:
             self._session = None
             self._identify_at = max(self._identify_at, time.monotonic() + random.uniform(1, IDENTIFY_SECONDS))
 
-    def _on_dispatch(self, kind: str, data: Any) -> bool:
-        """True if a poll is worthwhile."""
+    def _on_dispatch(self, kind: str, data: Any) -> set[Key]:
+        """The threads whose change makes a poll worthwhile."""
         client, mirror = self._client, self._client.mirror
         if kind == "INTERACTION_CREATE":
             in_background(interactions.answer, client, data)
         if not kind.startswith(("MESSAGE_", "THREAD_DELETE")):
-            return False
+            return set()
         try:
             event = msgspec.convert(data, Event)
         except msgspec.ValidationError:
-            return False
+            return set()
         ids = [one for one in (event.message_id or event.id, *event.ids) if one]
         channel = event.parent_id or event.channel_id
         if channel in client.channels:
@@ -206,7 +206,7 @@ class Gateway:
         else:  # In a thread, whose id is its root's.
             roots = (Key(parent, channel) for parent in client.channels)
             places = [(key, one) for key in roots if mirror.holds(key) for one in ids]
-        return sum(self._apply(kind, key, one, event, data) for key, one in places) > 0
+        return {key for key, one in places if self._apply(kind, key, one, event, data)}
 
     def _apply(self, kind: str, key: Key, message_id: str, event: Event, data: Any) -> bool:
         client, mirror = self._client, self._client.mirror

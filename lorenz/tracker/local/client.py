@@ -44,11 +44,11 @@ class LocalClient(TrackerClient):
     def by_ids(self, ids: Sequence[str]) -> Listing:
         return self.board.by_ids(ids)
 
-    def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
+    def watch(self, changed: Callable[..., None], stop: threading.Event) -> None:
         def note(ids: set[str] | None) -> None:
             self._shortlist.note(ids)
             if ids is not None or not os.path.isdir(self.board.path):  # Else a watch opens next, or the feed fails.
-                changed()
+                changed(*ids or ())
 
         self._is_watched = True
         self._reserve_numbers()

@@ -59,7 +59,7 @@ class SlackClient(ChatClient):
             self._site_tried_at = time.monotonic()
         return self._site and f"{self._site}/archives/{key.channel}/p{key.root.replace('.', '')}"
 
-    def listen(self, changed: Callable[[], None], stop: threading.Event) -> None:
+    def listen(self, changed: Callable[..., None], stop: threading.Event) -> None:
         if not self._socket:
             raise NotImplementedError
         self._socket.run(changed, stop)

@@ -83,10 +83,10 @@ class SocketMode:
     def address(self) -> str:
         return str(self._app.send("apps.connections.open").get("url"))
 
-    def run(self, changed: Callable[[], None], stop: threading.Event) -> None:
+    def run(self, changed: Callable[..., None], stop: threading.Event) -> None:
         run_until(stop, self._listen(self.address(), changed))
 
-    async def _listen(self, url: str, changed: Callable[[], None]) -> None:
+    async def _listen(self, url: str, changed: Callable[..., None]) -> None:
         async with connected("Slack's socket", url, PING_SECONDS) as socket:
             envelope = await socket.receive(Envelope, HELLO_SECONDS)
             # Slack deals each event to just one of an app's sockets.
@@ -106,8 +106,8 @@ class SocketMode:
 
     def _handle(self, envelope: Envelope) -> None:
         try:
-            if envelope.type == "events_api" and self._on_event(envelope.payload.get("event")):
-                self._client.wake()
+            if envelope.type == "events_api" and (changed := self._on_event(envelope.payload.get("event"))):
+                self._client.wake(changed)
             elif envelope.type == "interactive" and envelope.payload.get("type") == "block_actions":
                 in_background(self._on_click, msgspec.convert(envelope.payload, Click))
         except (msgspec.ValidationError, Unreadable) as error:
@@ -115,22 +115,24 @@ class SocketMode:
             self._client.mirror.live_since = max(self._client.mirror.live_since, time.monotonic())
             self._client.wake()
 
-    def _on_event(self, data: Any) -> bool:
-        """True if a poll is worthwhile."""
+    def _on_event(self, data: Any) -> Key | None:
+        """The thread that changed, if a poll is worthwhile."""
         client, mirror, event = self._client, self._client.mirror, msgspec.convert(data, Event)
         if event.type in ("reaction_added", "reaction_removed") and event.item and event.user == self._api.bot:
             key = Key(event.item.channel or "", event.item.ts or "")
-            return mirror.holds(key) and mirror.heard_reaction(key, event.reaction, event.type == "reaction_added")
+            is_added = event.type == "reaction_added"
+            return key if mirror.holds(key) and mirror.heard_reaction(key, event.reaction, is_added) else None
         if event.type not in ("message", "app_mention") or event.channel not in client.channels:
-            return False
+            return None
         if event.deleted_ts:
             root = event.previous_message.thread_ts if event.previous_message else None
-            return mirror.deleted(Key(event.channel, root or event.deleted_ts), event.deleted_ts)
+            key = Key(event.channel, root or event.deleted_ts)
+            return key if mirror.deleted(key, event.deleted_ts) else None
         post = self._api.post(event.message or data)
         key = Key(event.channel, post.thread)
         if not event.message:
             self._tell_if_busy(key, post)
-        return mirror.heard(key, post)
+        return key if mirror.heard(key, post) else None
 
     def _tell_if_busy(self, key: Key, post: Post) -> None:
         rules, reading, now = self._client.rules, self._client.mirror.known(key), time.monotonic()

@@ -140,7 +140,7 @@ def test_nobody_else_can_start_a_part(backend, connection, client):
 def test_a_part_that_another_connection_made_is_pushed(backend, client):
     parent, stop = backend.seed("Whole").id, threading.Event()
     is_open = threading.Event()
-    watching = threading.Thread(target=client.watch, args=(is_open.set, stop))
+    watching = threading.Thread(target=client.watch, args=(lambda *_: is_open.set(), stop))
     watching.start()
     try:
         assert is_open.wait(20) and listed(client).keys() == {parent}
