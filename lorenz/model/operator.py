@@ -34,7 +34,7 @@ class Command(Message, frozen=True):
     issue: Issue | None = None  # None only for pause and resume.
     text: str = ""  # What to say, or which approval is meant.
     author: str = "operator"
-    slot: int | None = None  # For a rework of one slot of an ensemble.
+    slot: int | None = None  # For a message to, or a rework of, one slot of an ensemble.
 
 
 class Done(Message, frozen=True):

@@ -8,6 +8,7 @@ Outcome = Literal["success", "failed", "stalled", "canceled"]
 WorkerFault = Literal["unreachable", "setup", "stall"]
 Role = Literal["author", "reviewer"]
 REVIEWER = -1  # Stands for the slot of a reviewer's run, which belongs to none of the task's slots.
+PROMPT_FAILURE = "the prompt could not be rendered: "  # How such a run's error starts.
 
 
 class Usage(Struct, frozen=True):

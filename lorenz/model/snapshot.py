@@ -128,6 +128,7 @@ class Snapshot(Message, frozen=True, kw_only=True):
     last_checkpoint_at: int | None
     board_url: str | None = None
     has_delivery: bool = False
+    review_state: str | None = None
     active_states: tuple[str, ...] = ()
     terminal_states: tuple[str, ...] = ()
     tasks: tuple[TaskStatus, ...] = ()  # The open ones, and the issues that wait for their first run.

@@ -37,6 +37,7 @@ class TaskStatus(Struct, frozen=True, kw_only=True):
     rounds: int = 0
     obstacle: str | None = None  # Its landing cannot go on as things are. `detail` says so too.
     landed: Landed | None = None
+    cautions: tuple[str, ...] = ()  # What a person should know before landing it. `detail` has them too.
     queue_stage: QueueStage | None = None
     builds_on: tuple[str, ...] = ()  # The ids of the blockers that must land before it.
     undelivered: tuple[int, ...] = ()  # The numbers of the messages that some slot has yet to get.
@@ -58,6 +59,7 @@ def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
         rounds=task.rounds,
         obstacle=task.obstacle,
         landed=task.landed,
+        cautions=tuple(_cautions(task)) if task.phase == "review" else (),
         queue_stage=None if task.phase != "landing" else "finishing" if task.landed else "waiting",
         undelivered=tuple(message.number for message in task.messages),
     )

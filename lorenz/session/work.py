@@ -16,7 +16,7 @@ from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.jobs import RunSpec, WrapUpResult
 from lorenz.model.messages import Checked, Stop
 from lorenz.model.routing import agent_for
-from lorenz.model.runs import Ending
+from lorenz.model.runs import PROMPT_FAILURE, Ending
 from lorenz.model.time import now_ms
 from lorenz.sandbox.protection import describe_fallback
 from lorenz.session.acp.agent import Agent
@@ -73,7 +73,7 @@ class Work:
         except NeedsPerson as error:
             return Ending("failed", now_ms(), str(error), needs_person=True)
         except TemplateError as error:
-            return Ending("failed", now_ms(), f"the prompt could not be rendered: {error}")
+            return Ending("failed", now_ms(), f"{PROMPT_FAILURE}{error}")
         finally:
             self._cleanup.close()
             self._host.close()

@@ -42,18 +42,18 @@ class Peers:
                 self.link.tell_supervisor(Pong())
             case Quit():
                 self.quit.set()
-            case Tree(services=services):
+            case Tree(services=services) if services != self.services:
                 self.services = services
+                self._wake_watchers()
             case Answerable(call=call) if waiting := self._handoffs.get(call):
                 self.link.send(COORDINATOR, *waiting)
             case Changed():
-                for watcher in self._watchers:
-                    watcher.set()
+                self._wake_watchers()
             case answer if question := self._questions.pop(letter.ref, None):
                 question.set_result(answer)
 
     def watch(self) -> asyncio.Event:
-        """An event that is set whenever the Coordinator's position changes, for as long as the caller keeps it."""
+        """An event that is set whenever the Coordinator's position or a service changes, while the caller keeps it."""
         self._watchers.add(changed := asyncio.Event())
         return changed
 
@@ -106,6 +106,10 @@ class Peers:
         except Unanswered:
             return None
         return self._last_snapshot
+
+    def _wake_watchers(self) -> None:
+        for watcher in self._watchers:
+            watcher.set()
 
     def _is_down(self, service: str) -> bool:
         return (status := self.status(service)) is not None and status.pid is None

@@ -11,7 +11,7 @@ from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
 from tornado.web import Application, RequestHandler
 
-from lorenz.web.api import attaching, control, history, issues, landing, status, steering, tasks
+from lorenz.web.api import attaching, control, conversation, history, issues, landing, review, status, steering, tasks
 from lorenz.web.api.route import OpenRoute
 from lorenz.web.feed import Feed
 from lorenz.web.guard import Access, Guard, holds_token
@@ -35,6 +35,7 @@ ALL_ROUTES: Routes = [
     ("/api/v1/actors", status.Actors),
     ("/api/v1/why", status.Why),
     ("/api/v1/top", status.Top),
+    ("/api/v1/top/([^/]+)/([^/]+)", status.TopPatch),
     ("/api/v1/tasks", tasks.Tasks),
     ("/api/v1/runs", history.Runs),
     ("/api/v1/overview", history.Overview),
@@ -45,6 +46,9 @@ ALL_ROUTES: Routes = [
     ("/api/v1/events", issues.Events),
     ("/api/v1/issues/([^/]+)/why", issues.Why),
     ("/api/v1/issues/([^/]+)/diff", issues.Diff),
+    ("/api/v1/issues/([^/]+)/conversation", conversation.Conversation),
+    ("/api/v1/issues/([^/]+)/review", review.Review),
+    ("/api/v1/issues/([^/]+)/review/([^/]+)", review.ReviewLines),
     ("/api/v1/issues/([^/]+)/timeline", issues.Timeline),
     ("/api/v1/issues/([^/]+)/approvals", issues.Approvals),
     ("/api/v1/(pause|resume)", steering.DaemonOrder),

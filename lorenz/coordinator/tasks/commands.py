@@ -59,7 +59,7 @@ def _obey(draft: Draft, command: Command) -> str:
     if command.verb in ("attach", "detach"):
         return _attach(draft, command.issue) if command.verb == "attach" else _detach(draft, command.issue, command)
     if command.verb == "say":
-        return _say(draft, command.issue, command.author, command.text)
+        return _say(draft, command.issue, command)
     if command.verb in ("approve", "deny"):
         return _decide(draft, command.issue, command)
     return _cancel(draft, command.issue, command.author) if command.verb == "cancel" else _retry(draft, command.issue)
@@ -83,9 +83,11 @@ def _task_of(draft: Draft, issue: Issue) -> Task:
     return task
 
 
-def _say(draft: Draft, issue: Issue, author: str, text: str) -> str:
-    task = _with_room_for(draft, issue, text)
-    if runs := messages.post(draft, issue.id, Comment(draft.now, author, text)):
+def _say(draft: Draft, issue: Issue, command: Command) -> str:
+    if command.slot is not None:
+        _require_slot(_worked_on(draft, issue), command.slot)
+    task = _with_room_for(draft, issue, command.text)
+    if runs := messages.post(draft, issue.id, Comment(draft.now, command.author, command.text), command.slot):
         return f"Sent to {', '.join(run.id for run in runs)}: now if the agent can be steered, else as its next turn."
     if task.phase == "asking":
         return f"{issue.identifier} goes on with that answer."
@@ -111,10 +113,13 @@ def _worked_on(draft: Draft, issue: Issue) -> Task:
     return task
 
 
+def _require_slot(task: Task, slot: int | None) -> None:
+    if slot is not None and not 0 <= slot < task.size:
+        raise Refused(f"{task.issue.identifier} has no slot {slot}. It has {task.size}, which count from 0.")
+
+
 def _rework(draft: Draft, issue: Issue, command: Command) -> str:
-    size = _worked_on(draft, issue).size
-    if command.slot is not None and not 0 <= command.slot < size:
-        raise Refused(f"{issue.identifier} has no slot {command.slot}. It has {size}, which count from 0.")
+    _require_slot(_worked_on(draft, issue), command.slot)
     _with_room_for(draft, issue, command.text)
     # Only a later change of its state is a person's change of mind.
     task = draft.change_task(issue.id, issue=replace(issue, blockers=draft.durable.tasks[issue.id].issue.blockers))

@@ -18,7 +18,8 @@ def with_progress(state: State, task: Task, status: TaskStatus, now: int) -> Tas
         refusal = reviewer_refusal(task.issue, Occupancy(state, now))
         return replace(status, detail=f"it waits for a reviewer: {refusal.detail}") if refusal else status
     if task.phase == "review" and delivery.approval == "checks" and (why := readiness.needs_a_person(state, task)):
-        return replace(status, detail=f"{status.detail}. It does not land by itself, since {why}")
+        caution = f"It does not land by itself, since {why}"
+        return replace(status, detail=f"{status.detail}. {caution}", cautions=(*status.cautions, caution))
     if task.phase != "landing" or task.landed:
         return status
     if batch and task.issue.id in batch.members and not (task.obstacle and batch.stage == "publishing"):

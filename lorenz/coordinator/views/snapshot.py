@@ -74,6 +74,7 @@ def snapshot(state: State, now: int, storage: Storage) -> Snapshot:
         transactions_applied=storage.transactions_applied,
         last_operation=storage.last_operation,
         last_checkpoint_at=storage.last_checkpoint_at,
+        review_state=workflow.tracker.review_state,
         active_states=workflow.tracker.active_states,
         terminal_states=workflow.tracker.terminal_states,
         parked=tuple(Parked(it.issue.ref, it.cause, it.since) for it in durable.tasks.values() if it.phase == "parked"),

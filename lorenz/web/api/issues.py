@@ -27,7 +27,7 @@ WORKER_SECONDS = 10
 ROUTINE = (  # The steps of a run, which would crowd out the decisions about it.
     *("run_reserving", "workspace_prepared", "session_started", "process_exit", "stderr", "hook_execution"),
     *("turn_started", "turn_completed", "turn_failed", "turn_cancelled", "bridge_restarted", "retry_timer_due"),
-    *("phase_changed", "approval_required"),
+    *("phase_changed", "approval_required", "approval_auto_approved", "fs_write"),
 )
 ABSENCES = {
     "issue_not_found": {
@@ -89,9 +89,9 @@ def _approvals_of(issue_id: str, snapshot: Snapshot) -> list[Json]:
     return [approval_view(entry) for entry in sorted(waiting, key=lambda entry: entry.approval.asked_at)]
 
 
-class Diff(IssueRoute):
-    async def get(self, name: str) -> None:
-        issue_id, snapshot = await self.issue_id(name), await self.peers.recent_snapshot()
+class ChangesRoute(IssueRoute):
+    async def changes(self, issue_id: str) -> Json:
+        snapshot = await self.peers.recent_snapshot()
         traces, running = ProjectTraces.of(self.boot).find(issue_id), snapshot.running if snapshot else ()
         workers = [status.worker for status in snapshot.workers] if snapshot else []
         loop = asyncio.get_running_loop()
@@ -105,10 +105,14 @@ class Diff(IssueRoute):
 
         mask = self.redactor.code
         async with _diffing:
-            view = await self.from_ledger(
+            return await self.from_ledger(
                 changes_view, self.boot.paths.state, traces, issue_id, running, mask, workers, ask_agent
             )
-        self.reply(view)
+
+
+class Diff(ChangesRoute):
+    async def get(self, name: str) -> None:
+        self.reply(await self.changes(await self.issue_id(name)))
 
 
 class Events(IssueRoute):
@@ -136,6 +140,6 @@ async def timeline_page(request: Handler, path: Path) -> Json:
     before, after = request.number("before"), request.number("after")
     run, markdown = request.query("run") or None, request.query("markdown") == "true"
     try:
-        return await asyncio.to_thread(timeline_view, path, limit, before, after, run, markdown)
+        return await asyncio.to_thread(timeline_view, path, limit, before, after, run, markdown, request.number("mark"))
     except OSError as error:
         raise Refusal(503, "trace_unavailable", f"{path} can't be read: {error.strerror}") from None

@@ -1,6 +1,5 @@
 """Approving submitted work for landing."""
 
-import secrets
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -48,7 +47,7 @@ class Landing(Action):
         if for_all.commit and len(tasks) != 1:
             raise Refusal(400, "invalid_body", "A commit belongs to one issue, so name exactly one with it.")
         request = Land(
-            id=secrets.token_hex(8),
+            id=self.request_id(),
             issue_ids=None if issues is None else tuple(tasks),
             choice=for_all,
             own_choices={named[name].issue.id: each for name, each in own.items()},

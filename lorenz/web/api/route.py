@@ -1,6 +1,8 @@
 """What a route of the daemon can reach: the other services and the ledger. Their faults become refusals."""
 
 import asyncio
+import hashlib
+import secrets
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -107,6 +109,12 @@ class Action(Route):
 
     async def act(self, *arguments: Any, **named: Any) -> None:
         raise NotImplementedError
+
+    def request_id(self) -> str:
+        """It is the same for a request that is sent again with its `Idempotency-Key`, which is then obeyed once."""
+        if not (key := self.request.headers.get("Idempotency-Key")):
+            return secrets.token_hex(8)
+        return hashlib.sha256(f"{key}\0{self.request.path}\0".encode() + self.body()).hexdigest()[:16]
 
     def body_as(self, shape: type[T], advice: str = "") -> T:
         try:

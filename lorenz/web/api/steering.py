@@ -2,7 +2,9 @@
 
 import secrets
 from contextlib import suppress
+from typing import Annotated
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from lorenz.model import messages
@@ -12,15 +14,21 @@ from lorenz.model.operator import Command, Done, Verb
 from lorenz.web.api.lookup import IssueRoute
 from lorenz.web.api.route import Action, Body, SlotNumber
 from lorenz.web.handler import Refusal
+from lorenz.web.review.line_comments import LineComment, rework_message
 from lorenz.web.views.moves import added_view, moved_view
+
+MAX_LINE_COMMENTS = 200
 
 
 class Saying(Body):
     text: str
-
-
-class Reworking(Saying):
     slot: SlotNumber | None = None
+
+
+class Reworking(Body):
+    text: str = ""
+    slot: SlotNumber | None = None
+    comments: Annotated[list[LineComment], Meta(max_length=MAX_LINE_COMMENTS)] = []
 
 
 class Ruling(Body):
@@ -42,7 +50,7 @@ class Order(Action):
         self.reply({"ok": True, "message": await self.order(verb, issue, text, slot)})
 
     async def order(self, verb: Verb, issue: Issue | None = None, text: str = "", slot: int | None = None) -> str:
-        done = await self.ask(Command(secrets.token_hex(8), verb, issue, text, slot=slot), Done)
+        done = await self.ask(Command(self.request_id(), verb, issue, text, slot=slot), Done)
         if not done.ok:
             raise Refusal(409, "refused", self.redact(done.message))
         # The answer to a request quotes its command, of which the patterns would hide a part.
@@ -58,20 +66,21 @@ class DaemonOrder(Order):
 
 class IssueOrder(Order, IssueRoute):
     async def act(self, name: str, verb: Verb) -> None:
-        text = ""
+        text, slot = "", None
         if verb == "say":
-            text = self.body_as(Saying).text
+            saying = self.body_as(Saying)
+            text, slot = saying.text, saying.slot
         elif verb in ("cancel", "retry"):
             self.body_as(Body)
         elif (request := self.body_as(Ruling).request) is not None:
             text = str(request)
-        await self.give(verb, await self.issue(name), text)
+        await self.give(verb, await self.issue(name), text, slot)
 
 
 class Rework(Order, IssueRoute):
     async def act(self, name: str) -> None:
         request = self.body_as(Reworking)
-        await self.give("rework", await self.issue(name), request.text, request.slot)
+        await self.give("rework", await self.issue(name), rework_message(request.text, request.comments), request.slot)
 
 
 class AddIssue(Action, IssueRoute):
@@ -84,7 +93,7 @@ class AddIssue(Action, IssueRoute):
         status = card.status or next(iter(board.active_states), "Todo")
         arguments = {"title": card.title, "body": card.body, "status": status}
         tools = await self.ask(ListTools(board), ToolList, TRACKER)
-        call = CallTool(secrets.token_hex(8), tools.incarnation, board, "", "local_create_issue", arguments)
+        call = CallTool(self.request_id(), tools.incarnation, board, "", "local_create_issue", arguments)
         result = await self.ask(call, ToolResult, TRACKER)
         if result.is_error:
             raise Refusal(409, "refused", self.redact(result.payload["error"]["message"]))

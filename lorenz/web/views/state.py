@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 
 from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
-from lorenz.model.runs import RunRecord
+from lorenz.model.runs import PROMPT_FAILURE, RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, Asking, IssueRef, PollStatus, Retrying, Snapshot
 from lorenz.model.time import iso, iso_or_none
 from lorenz.model.workers import WorkerStatus
@@ -48,6 +48,8 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "tracker": snapshot.tracker,
         "sandbox": {"kind": snapshot.protection[0], "detail": snapshot.protection[1]},
         "board_url": snapshot.board_url,
+        "has_delivery": snapshot.has_delivery,
+        "review_state": snapshot.review_state,
         "active_states": snapshot.active_states,
         "terminal_states": snapshot.terminal_states,
         "max_concurrent_agents": snapshot.max_concurrent_agents,
@@ -59,6 +61,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "last_poll_error": snapshot.poll.last_error,
         "last_reload_error": snapshot.reload_error,
         "storage_error": snapshot.storage_error,
+        "prompt_error": _prompt_error(snapshot),
         "recent_events": [
             {"at": iso(event.at), "event": event.type, "message": event.message, "issue_id": event.issue_id}
             for event in snapshot.recent_events
@@ -137,6 +140,12 @@ def claim_store_view(snapshot: Snapshot, owner_id: str) -> Json:
         "last_operation": snapshot.last_operation,
         "last_checkpoint_at": iso_or_none(snapshot.last_checkpoint_at),
     }
+
+
+def _prompt_error(snapshot: Snapshot) -> str | None:
+    """It shows as one issue's failure, but is a fault of the workflow."""
+    failures = [*(retry.error or "" for retry in snapshot.retrying), *(park.reason for park in snapshot.parked)]
+    return next(filter(None, (failure.partition(PROMPT_FAILURE)[2] for failure in failures)), None)
 
 
 def _ref(issue: IssueRef) -> Json:

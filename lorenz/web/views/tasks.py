@@ -10,6 +10,7 @@ from lorenz.model.time import iso_or_none
 from lorenz.web.views.shapes import Json
 
 FINISHED_SHOWN_MS = 7 * 86_400_000
+MAY_LAND = ("checking", "review", "parked")  # A person need wait neither for a reviewer nor for more rounds.
 
 
 def tasks_view(db: sqlite3.Connection, snapshot: Snapshot | None, has_delivery: bool, now: int) -> Json:
@@ -43,6 +44,7 @@ def task_view(status: TaskStatus, has_delivery: bool) -> Json:
         "choice": status.choice,
         "rounds": status.rounds,
         "obstacle": status.obstacle,
+        "cautions": status.cautions,
         "queue_stage": status.queue_stage,
         "builds_on": status.builds_on,
         "undelivered_messages": len(status.undelivered),
@@ -64,6 +66,7 @@ def _slot(slot: SlotStatus, task: TaskStatus, has_delivery: bool) -> Json:
         "repository": work and work.repository,
         "change": work and {"files": work.files, "added": work.added, "removed": work.removed},
         "verified": submission and submission.verified,
+        "offered": submission and submission.is_offered,
         "summary": submission and (submission.summary or None),
         "merges_cleanly": None if conflicts is None else not conflicts,
         "conflicts": conflicts or (),
@@ -73,7 +76,7 @@ def _slot(slot: SlotStatus, task: TaskStatus, has_delivery: bool) -> Json:
         "notes": verdict and verdict.notes,
         "reviewer": verdict and verdict.agent,
         "approved_by": submission and submission.approval and submission.approval.by,
-        "can_land": has_delivery and task.phase == "review" and bool(submission and submission.commit),
+        "can_land": has_delivery and task.phase in MAY_LAND and bool(submission and submission.commit),
         "agent": slot.agent_kind or None,
         "question": slot.question,
     }

@@ -35,12 +35,16 @@ def actors_view(services: Sequence[ServiceStatus], snapshot: Snapshot | None, no
     }
 
 
-def health_view(services: Sequence[ServiceStatus], snapshot: Snapshot | None, redactor: Redactor) -> Json:
-    problems = [
-        {"kind": "crash_loop", "actor": service.name, **_crash(service.last_crash, redactor)}
+def crash_loops_view(services: Sequence[ServiceStatus], redactor: Redactor) -> list[Json]:
+    return [
+        {"actor": service.name, **_crash(service.last_crash, redactor)}
         for service in services
         if service.crash_looping and service.last_crash
     ]
+
+
+def health_view(services: Sequence[ServiceStatus], snapshot: Snapshot | None, redactor: Redactor) -> Json:
+    problems = [{"kind": "crash_loop", **each} for each in crash_loops_view(services, redactor)]
     if snapshot and snapshot.storage_error:
         failure = Crash(snapshot.at, snapshot.storage_error)
         problems.append({"kind": "storage_error", "actor": COORDINATOR, **_crash(failure, redactor)})

@@ -1,26 +1,27 @@
 // Calls to the daemon, with the control token if we have one.
 
-import { app, recall, redraw, remember, toast } from "./app.js";
+import { app, forget, queryString, recall, redraw, remember, toast } from "./app.js";
 
 const TIMEOUT_MS = 30000;
+const RESENDING_MS = 600_000; // The same request after this long is a new one.
 
 export const token = () => recall("token");
 export const issuePath = (issue, rest) => `issues/${encodeURIComponent(issue)}/${rest}`;
 
-/** Takes the token itself or a link that holds it. Returns whether it looked like either. */
-export function keepToken(text) {
-  const found = /^(?:.*#token=)?"?([\w-]+)"?,?$/.exec(text.trim());
-  if (found) remember("token", found[1]);
-  return Boolean(found);
+/** Takes the token itself or a link that holds it. One that the daemon refuses does not replace one that works. */
+export async function keepToken(text) {
+  const offered = /^(?:.*#token=)?"?([\w-]+)"?,?$/.exec(text.trim())?.[1];
+  if (!offered) return false;
+  const about = await call("about", {}, offered).catch((error) => (error.status ? {} : null));
+  const isAccepted = Boolean(about?.can_act || about?.trace);
+  if (isAccepted || (!about && !token())) remember("token", offered);
+  return isAccepted;
 }
 
-export function get(path, query = {}) {
-  const pairs = Object.entries(query).filter(([, value]) => value != null && value !== "");
-  return call(pairs.length ? `${path}?${new URLSearchParams(pairs)}` : path, {});
-}
+export const get = (path, query = {}) => call(`${path}${queryString(query)}`, {});
 
-async function call(path, options) {
-  const headers = token() ? { Authorization: `Bearer ${token()}` } : {};
+async function call(path, options, bearer = token()) {
+  const headers = { ...options.headers, ...(bearer && { Authorization: `Bearer ${bearer}` }) };
   let response, reply;
   try {
     response = await fetch(`/api/v1/${path}`, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
@@ -33,23 +34,40 @@ async function call(path, options) {
   throw Object.assign(new Error(reply.error?.message ?? response.statusText), { status: response.status });
 }
 
+/** A request that got no answer may have been obeyed. Sent again, it has the same key, and so counts once. */
+export async function post(path, fields) {
+  const [name, body] = [`unanswered ${path}`, JSON.stringify(fields)];
+  const earlier = JSON.parse(recall(name) ?? "null");
+  const isRepeat = earlier?.body === body && Date.now() - earlier.at < RESENDING_MS;
+  const key = isRepeat ? earlier.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
+  remember(name, JSON.stringify({ body, key, at: Date.now() }));
+  try {
+    const reply = await call(path, { method: "POST", body, headers: { "Idempotency-Key": key } });
+    forget(name);
+    dispatchEvent(new Event("acted"));
+    return reply;
+  } catch (error) {
+    if (error.status < 500) forget(name);
+    throw error;
+  }
+}
+
 const underWay = new Set();
 
 /** Post, and say what came of it. Returns whether it worked. A double click counts once. */
-export async function act(path, body = {}) {
-  if (underWay.has(path)) return false;
-  underWay.add(path);
+export async function act(path, fields = {}) {
+  const request = JSON.stringify([path, fields]);
+  if (underWay.has(request)) return false;
+  underWay.add(request);
   try {
-    const reply = await call(path, { method: "POST", body: JSON.stringify(body) });
-    toast(reply.message ?? "Done.", "good");
-    dispatchEvent(new Event("acted"));
+    toast((await post(path, fields)).message ?? "Done.", "good");
     return true;
   } catch (error) {
     if (app.dialog) app.dialog.error = error.message;
     else toast(error.message, "bad");
     return false;
   } finally {
-    underWay.delete(path);
+    underWay.delete(request);
   }
 }
 

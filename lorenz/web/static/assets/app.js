@@ -28,28 +28,48 @@ export const changing = (change) => (event) => {
   redraw();
 };
 
+export const dismiss = (entry) => changing(() => (app.toasts = app.toasts.filter((each) => each !== entry)));
+
+/** A later one takes its place, unless this one is a failure. */
 export function toast(text, tone) {
   const entry = { text, tone, key: Math.random() };
-  app.toasts = [...app.toasts.slice(-2), entry];
-  const dismiss = changing(() => (app.toasts = app.toasts.filter((each) => each !== entry)));
-  setTimeout(dismiss, tone === "bad" ? 10000 : 4000);
+  app.toasts = [...app.toasts.filter((each) => each.tone === "bad" && each.text !== text).slice(-1), entry];
+  setTimeout(dismiss(entry), tone === "bad" ? 20000 : 5000);
   redraw();
 }
 
-const unstored = new Map(); // For a browser that blocks storage.
+/** `?a=1`, without the fields that have no value. */
+export function queryString(query) {
+  const pairs = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
+}
+
+/** Note in the address what the page now shows. Back returns from a new step. */
+export function setAddress(path, query, isNewStep = false) {
+  const address = `#/${path}${queryString(query)}`;
+  if (address !== location.hash) history[isNewStep ? "pushState" : "replaceState"](null, "", address);
+}
+
+const unstored = new Map(); // For a browser whose storage is blocked or full.
 
 export function recall(name) {
   try {
-    return localStorage.getItem(`lorenz.${name}`);
+    return unstored.get(name) ?? localStorage.getItem(`lorenz.${name}`);
   } catch {
-    return unstored.get(name);
+    return null;
   }
 }
 
 export function remember(name, value) {
   try {
     localStorage.setItem(`lorenz.${name}`, value);
+    unstored.delete(name);
   } catch {
     unstored.set(name, value);
   }
+}
+
+export function forget(name) {
+  unstored.delete(name);
+  if (recall(name) != null) localStorage.removeItem(`lorenz.${name}`);
 }

@@ -44,6 +44,7 @@ function hear(state) {
 
 function lock() {
   app.state = app.silence = null;
+  if (app.link !== "locked") app.dialog = null;
   show("locked");
 }
 

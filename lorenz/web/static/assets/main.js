@@ -12,6 +12,7 @@ import { issuePage } from "./pages/issue.js";
 import { overviewPage } from "./pages/overview.js";
 import { systemPage } from "./pages/system.js";
 import { shell } from "./parts/shell.js";
+import { drawSteadily, ignoreStrayClick } from "./steadiness.js";
 
 const root = document.getElementById("app");
 let page = null; // {name, title(), view(), drawn?(), close?()}
@@ -22,7 +23,7 @@ function pageFor(hash) {
   const query = Object.fromEntries(new URLSearchParams(search));
   if (path.startsWith("trace/")) return issuePage(decoded(path.slice("trace/".length)), query);
   if (path === "history") return historyPage(query);
-  return path === "system" ? systemPage() : overviewPage();
+  return path === "system" ? systemPage() : overviewPage(query);
 }
 
 function decoded(text) {
@@ -34,12 +35,10 @@ function decoded(text) {
 }
 
 function navigate() {
-  const hasToken = location.hash.startsWith("#token=");
-  if (hasToken) {
-    keepToken(location.hash);
+  if (location.hash.startsWith("#token=")) {
+    keepToken(location.hash).then(connect);
     history.replaceState(null, "", "#/");
-  }
-  if (hasToken || app.link === "connecting") connect();
+  } else if (app.link === "connecting") connect();
   page?.close?.();
   page = app.dialog = null;
   scrollTo(0, 0);
@@ -59,7 +58,7 @@ app.draw = () => {
   const isNew = !page && app.about && app.link !== "locked";
   if (isNew) page = { ...pageFor(location.hash), key: performance.now() };
   const focused = document.activeElement;
-  patch(root, shell(page));
+  drawSteadily(() => patch(root, shell(page)));
   // An element that was moved has lost the focus.
   if (focused.isConnected && document.activeElement === document.body) focused.focus({ preventScroll: true });
   page?.drawn?.();
@@ -67,6 +66,7 @@ app.draw = () => {
 };
 
 addEventListener("hashchange", navigate);
+addEventListener("click", ignoreStrayClick, true);
 addEventListener("keydown", onKey);
 addEventListener("state", retitle); // A hidden tab draws no frames.
 addEventListener("online", connect);

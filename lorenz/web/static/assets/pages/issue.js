@@ -1,13 +1,15 @@
-// One issue: what its agents did, what they changed, and why it does or does not run.
+// One issue: what was said, what its agents changed and did, and why it does or does not run.
 
 import { Resource, act, get, issuePath } from "../api.js";
-import { app, changing, redraw } from "../app.js";
+import { app, changing, setAddress } from "../app.js";
 import { h } from "../dom.js";
-import { duration, elapsed, plural, sentence } from "../format.js";
+import { due, duration, elapsed, plural, sentence } from "../format.js";
+import { blockersFirst } from "../landing.js";
 import { nameOf, reasonLabel, seatOf, sortIntoLanes } from "../lanes.js";
 import { approval } from "../parts/approval.js";
+import { composer } from "../parts/composer.js";
+import { conversation } from "../parts/conversation.js";
 import { askToCancel, askToMove } from "../parts/dialogs.js";
-import { changes } from "../parts/diff.js";
 import { icon } from "../parts/icons.js";
 import { steps } from "../parts/items.js";
 import { timeline } from "../parts/timeline.js";
@@ -15,40 +17,53 @@ import { whyPanel } from "../parts/why.js";
 import {
   Folds,
   button,
-  empty,
+  choice,
   facts,
-  failure,
-  loading,
+  issueAddress,
   outcomeIcon,
   outsideLink,
   panel,
   pill,
-  segments,
   spentBy,
   when,
 } from "../parts/widgets.js";
-import { decisions, keptWork } from "../parts/work.js";
+import { cautions, decisions, keptWork } from "../parts/work.js";
+import { reviewView } from "../review/view.js";
+import { guarded } from "../steadiness.js";
 
 const TONES = { retry_not_due: "bad", terminal: "good", malformed: "bad" };
 const WORK_TITLES = { checking: "Work being checked", review: "Work to review", landing: "Work being landed" };
-const TABS = Object.entries({ timeline: "Timeline", changes: "Changes" });
+const TABS = [
+  ["conversation", "Conversation", "c"],
+  ["changes", "Changes", "d"],
+  ["timeline", "Timeline", "m"],
+];
 
 export function issuePage(name, query) {
-  let tab = "timeline";
   let chosenRun = query.run ?? null;
+  let tab = TABS.some(([each]) => each === query.tab) ? query.tab : chosenRun ? "timeline" : "conversation";
+  let recipient; // A slot, or "all". Until a person picks one, it is the chosen run's.
   let trace = timeline(name, chosenRun);
   let actions = 0;
   let identifier = name;
   const folds = new Folds();
   const why = new Resource(() => get(issuePath(name, "why")));
   const past = new Resource(() => get("runs", { issue: why.value?.issue?.id ?? name, limit: 200 }));
-  const diff = new Resource(() => get(issuePath(name, "diff")));
+  const said = new Resource(() => get(issuePath(name, "conversation")));
+  const thread = conversation(said);
+  const review = reviewView(name, query, () => keepAddress());
   const onAction = changing(() => actions++);
   addEventListener("acted", onAction);
 
+  function keepAddress(isNewStep = false) {
+    const shown = { tab: tab !== "conversation" || chosenRun ? tab : null, run: chosenRun };
+    setAddress(`trace/${encodeURIComponent(name)}`, { ...shown, ...(tab === "changes" && review.address()) }, isNewStep);
+  }
+
   function view() {
-    const id = why.value?.issue?.id ?? name;
-    const live = sortIntoLanes(app.state).get(id);
+    const id = why.value?.issue?.id ?? said.value?.issue.id ?? name;
+    const tasks = sortIntoLanes(app.state);
+    const live = tasks.get(id);
     const running = live?.running ?? [];
     // Each `why` costs the tracker a request, so it is asked again only when the answer may have changed.
     const mark = JSON.stringify([
@@ -57,42 +72,38 @@ export function issuePage(name, query) {
       live?.needs_you,
       live?.state,
       live?.waiting[0]?.reason,
+      live?.slots.map((work) => work.commit),
       running.map((run) => run.run_id),
     ]);
     const reasons = why.use(mark, 60000);
+    // A board is read at no cost, and tells nobody of an agent's comment.
+    const patience = app.state.tracker === "local" ? 3000 : 30000;
+    said.use(`${mark} ${live?.undelivered_messages}`, tab === "conversation" ? patience : Infinity);
     const runs = past.use(`${id} ${mark}`, running.length ? 3000 : 60000)?.runs ?? [];
-    const issue = live ?? reasons?.issue ?? (runs[0] && nameOf(runs[0])) ?? { id, identifier: name };
+    const issue = live ?? reasons?.issue ?? said.value?.issue ?? (runs[0] && nameOf(runs[0])) ?? { id, identifier: name };
     const isKnown = Boolean(live || reasons?.issue);
     identifier = issue.identifier;
-    const plan = running.length > 0 && trace.plan(running.map((run) => run.run_id));
-    const all =
-      chosenRun &&
-      h(
-        "button.chip",
-        { onclick: changing(() => choose(null)), title: "Show all runs" },
-        `Only ${chosenRun}`,
-        icon("close"),
-      );
+    const head = heading(issue, { live, tasks, reasons, runs, isKnown, hasDecisions: tab !== "changes" });
+    if (tab === "changes") return [head, tabs(live), review.view({ task: live, tasks, runs, mark })];
+    const canWrite = isKnown && (live || reasons.reason !== "terminal");
+    const waiting = said.value?.entries.filter((entry) => entry.delivery === "waiting") ?? [];
     return [
-      heading(issue, live, reasons, runs, isKnown),
+      head,
+      tabs(live),
       h(
         "div.split",
         h(
           "section.panel.stage",
-          h(
-            "header",
-            segments("View", TABS, tab, (value) => (tab = value)),
-            tab === "timeline" && all,
-          ),
-          tab === "timeline" ? trace.view(runs) : changesView(mark, running, runs),
+          tab === "timeline" ? trace.view(runs, waiting) : thread.view(running),
           live?.approvals.length > 0 && h("div.approvals", { tabindex: 0 }, live.approvals.map(approval)),
-          isKnown && (live || reasons.reason !== "terminal") && composer(issue, running.length > 0),
+          canWrite && messageBox(issue, live, runs),
         ),
         h(
           "aside.stack",
-          WORK_TITLES[live?.phase] && panel(WORK_TITLES[live.phase], null, keptWork(live, true)),
+          WORK_TITLES[live?.phase] && panel(WORK_TITLES[live.phase], null, h("div.kept", keptWork(live, tasks), cautions(live))),
+          running.length > 0 && live.retrying.length > 0 && panel("Slots that wait", null, live.retrying.map(backoff)),
           whyPanel(why, folds),
-          plan && panel("Plan", null, steps(plan)),
+          plans(running),
           runs.length > 0 &&
             panel("Runs", h("span.count", past.value.summary.total), h("div.runs", runs.map(runButton))),
         ),
@@ -100,59 +111,94 @@ export function issuePage(name, query) {
     ];
   }
 
-  function changesView(mark, running, runs) {
-    const slots = runs.length ? diff.use(mark, running.length ? 5000 : 60000)?.slots : [];
-    const none = empty(
-      "edit",
-      "No changes yet",
-      h("p", "What an agent changes in its workspace shows here, and is kept after cleanup."),
-    );
-    return h(
-      "div.changes",
-      { tabindex: 0 },
-      failure(diff),
-      !slots ? !diff.error && loading() : slots.length ? changes(slots, folds) : none,
-    );
+  function tabs(live) {
+    const show = (each) =>
+      changing(() => {
+        tab = each;
+        keepAddress(true);
+      });
+    const files = live?.change?.files;
+    const link = ([each, label, key]) =>
+      h(
+        "button",
+        { key: each, "aria-pressed": each === tab, "data-key": key, onclick: show(each) },
+        label,
+        each === "changes" && files > 0 && h("span.count", { "aria-hidden": true }, files),
+      );
+    const showAll = { onclick: changing(() => choose(null)), title: "Show all runs" };
+    const only = tab === "timeline" && chosenRun && h("button.chip", showAll, `Only ${chosenRun}`, icon("close"));
+    return h("div.tabs", { role: "group", "aria-label": "View" }, TABS.map(link), only);
+  }
+
+  function plans(running) {
+    const found = trace.plans(running.map((run) => run.run_id));
+    return found.map((plan) => {
+      const seat = seatOf(running.find((run) => run.run_id === plan.run));
+      return panel(seat ? `Plan of ${seat}` : "Plan", null, steps(plan.steps));
+    });
+  }
+
+  function messageBox(issue, live, runs) {
+    const slots = live?.slots.length > 1 ? live.slots.map((work) => String(work.slot)) : [];
+    const shownSlot = tab === "timeline" ? String(runs.find((run) => run.id === chosenRun)?.slot_index) : null;
+    const to = [recipient, shownSlot].find((each) => each === "all" || slots.includes(each)) ?? "all";
+    const options = [["all", "All slots"], ...slots.map((slot) => [slot, `Slot ${slot}`])];
+    const asks = live?.slots.some((work) => work.question);
+    const invitation = live?.running.length ? "Tell the agent something…" : "Leave a message for the next run…";
+    return composer(issue.id, {
+      slot: to === "all" ? null : Number(to),
+      recipients: slots.length > 0 && choice("Recipient", options, to, (value) => (recipient = value)),
+      placeholder: asks ? "Your answer…" : invitation,
+      "aria-label": "Message to the agent",
+      "data-key": "/",
+    });
   }
 
   function choose(run) {
     trace.close();
-    [chosenRun, tab, trace] = [run, "timeline", timeline(name, run)];
+    [chosenRun, recipient, tab, trace] = [run?.id ?? null, undefined, "timeline", timeline(name, run?.id)];
+    if (run?.slot_index >= 0) review.showSlot(run.slot_index);
+    keepAddress();
   }
 
   function runButton(run) {
-    const onclick = changing(() => choose(run.id === chosenRun ? null : run.id));
+    const onclick = changing(() => choose(run.id === chosenRun ? null : run));
     const took = run.ended_at ? duration(run.duration_ms) : elapsed(run.started_at);
+    const reason = { class: run.outcome !== "canceled" && "bad", title: run.failure_reason };
     return h(
       "button.run",
       { key: run.id, onclick, "aria-pressed": run.id === chosenRun },
       outcomeIcon(run.outcome),
       h(
         "span.what",
-        h(
-          "span.line",
-          h("b", run.id),
-          seatOf(run) && pill(seatOf(run)),
-          h("span.note", when(run.started_at)),
-        ),
+        h("span.line", h("b", run.id), seatOf(run) && pill(seatOf(run)), h("span.note", when(run.started_at))),
         facts(run.agent_kind, run.worker_host, took, spentBy([run])),
-        run.failure_reason &&
-          h(
-            "span.reason",
-            { class: run.outcome !== "canceled" && "bad", title: run.failure_reason },
-            run.failure_reason,
-          ),
+        run.failure_reason && h("span.reason", reason, run.failure_reason),
       ),
     );
   }
 
   function close() {
     trace.close();
+    review.close();
     removeEventListener("acted", onAction);
   }
 
-  return { name: "issue", title: () => identifier, view, close, drawn: () => trace.drawn() };
+  function drawn() {
+    trace.drawn();
+    thread.drawn();
+  }
+
+  return { name: "issue", title: () => identifier, view, close, drawn };
 }
+
+const backoff = ({ slot_index: slot, error, due_at: at }) =>
+  h(
+    "div.verdict",
+    { key: slot },
+    h("p", h("b", `Slot ${slot}`), ` runs again ${due(at)}.`),
+    error && h("p.reason.bad", { title: error }, error),
+  );
 
 /** The phase; for an issue that is queued or has no task, the reason why it does not run. */
 function status(live, { phase, reason }) {
@@ -162,9 +208,19 @@ function status(live, { phase, reason }) {
   return reason && pill(reasonLabel(reason), TONES[reason]);
 }
 
-function heading(issue, live, reasons, runs, isKnown) {
-  const canRetry = live?.phase === "parked" || (live?.phase === "queued" && live.retrying.length > 0);
-  const canCancel = ["queued", "working"].includes(live?.phase);
+/** The one that has waited longest after this one, and then round again. */
+function nextToReview(issue, tasks) {
+  const inReview = [...tasks.values()].filter((task) => task.phase === "review");
+  const waiting = blockersFirst(inReview.sort((one, other) => Date.parse(one.since) - Date.parse(other.since)));
+  const next = waiting[(waiting.findIndex((task) => task.id === issue.id) + 1) % waiting.length];
+  const attributes = next && { href: issueAddress(next.id, { tab: "changes" }), title: next.title, "data-key": "]" };
+  return next && next.id !== issue.id && h("a.more", attributes, `Next to review: ${next.identifier}`, icon("chevron"));
+}
+
+function heading(issue, { live, tasks, reasons, runs, isKnown, hasDecisions }) {
+  const canRetry = live?.phase === "parked" || (["queued", "working"].includes(live?.phase) && live.retrying.length > 0);
+  const canCancel = ["queued", "working", "asking", "checking", "landing"].includes(live?.phase) && !live.landed;
+  const retry = () => act(issuePath(issue.id, "retry"));
   return h(
     "div.heading",
     h(
@@ -174,6 +230,7 @@ function heading(issue, live, reasons, runs, isKnown) {
         h("a.back", { href: "#/", "aria-label": "Back to the overview" }, icon("back")),
         h("span.identifier", issue.identifier),
         status(live, reasons ?? {}),
+        nextToReview(issue, tasks),
       ),
       h("h1", issue.title ?? issue.identifier),
       h("p.note", facts(issue.state, runs.length > 0 && plural(runs.length, "run"), spentBy(runs))),
@@ -182,40 +239,9 @@ function heading(issue, live, reasons, runs, isKnown) {
       "div.actions",
       outsideLink(issue.url, { class: "button" }, icon("external"), "Tracker"),
       isKnown && button("Move", "move", askToMove(issue)),
-      live && decisions(live),
-      canRetry && button("Retry now", "retry", () => act(issuePath(issue.id, "retry")), { class: "primary" }),
       canCancel && button("Cancel", "stop", askToCancel(issue)),
+      hasDecisions && live && decisions(live, "data-key"),
+      canRetry && button("Retry now", "retry", retry, { class: "primary", ...guarded(issue.id) }),
     ),
-  );
-}
-
-function composer(issue, isRunning) {
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    const box = event.target.elements.text;
-    const text = box.value;
-    // What was typed meanwhile stays, and so does a message that was refused.
-    if (text.trim() && (await act(issuePath(issue.id, "say"), { text })) && box.value.startsWith(text))
-      box.value = box.value.slice(text.length);
-    redraw();
-  };
-  const onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    event.target.form.requestSubmit();
-  };
-  const placeholder = isRunning ? "Tell the agent something…" : "Leave a message for the next run…";
-  return h(
-    "form.composer",
-    { onsubmit },
-    h("textarea", {
-      name: "text",
-      rows: 1,
-      placeholder,
-      "aria-label": "Message to the agent",
-      "data-key": "/",
-      onkeydown,
-    }),
-    h("button.button.primary", { "aria-label": "Send" }, icon("send")),
   );
 }

@@ -1,104 +1,98 @@
-// Every issue that Lorenz deals with, in its lane.
+// Every issue that Lorenz deals with, in the lane of its phase.
 
-import { Resource, act, get, issuePath } from "../api.js";
-import { app, changing, now } from "../app.js";
+import { Resource, get } from "../api.js";
+import { app, changing, now, setAddress } from "../app.js";
 import { h } from "../dom.js";
-import { capital, due, duration, elapsed, plural } from "../format.js";
-import { nameOf, reasonLabel, runsMark, seatOf, sortIntoLanes, trackerName } from "../lanes.js";
-import { approval } from "../parts/approval.js";
+import { capital, due, duration, plural } from "../format.js";
+import { nameOf, reasonLabel, runsMark, sortIntoLanes, trackerName } from "../lanes.js";
+import { AttentionLane } from "../parts/attention.js";
 import { askForIssue } from "../parts/dialogs.js";
 import { figures } from "../parts/figures.js";
 import { icon } from "../parts/icons.js";
+import { hover, lane, mark, row } from "../parts/rows.js";
+import { card, queueRow, runningRow } from "../parts/running.js";
 import {
   button,
   empty,
   facts,
   failure,
-  issueHref,
   loading,
   outcomeIcon,
   outsideLink,
   pill,
   searchBox,
-  spent,
-  spentBy,
   when,
   withCode,
 } from "../parts/widgets.js";
-import { decisions, keptWork } from "../parts/work.js";
 
 const MOST_CARDS = 9;
 const USUAL_ROWS = 8;
-const QUIET_MS = 60000;
-const FINDINGS_WITH_A_ROW = ["approval", "question", "review", "landing", "landing_held"];
+const USUAL_ATTENTION_ROWS = 50;
+// These have a row or a banner already.
+const SHOWN_FINDINGS = [
+  ...["approval", "question", "review", "landing", "landing_held", "parked", "malformed"],
+  ...["crash_loop", "stopping", "storage_error", "poll_error", "stale_workflow", "paused", "hold"],
+];
 
-export function overviewPage() {
-  let text = "";
+export function overviewPage(query) {
+  let text = query.q ?? "";
   const unfolded = new Set();
+  const attention = new AttentionLane();
   const past = new Resource(() => get("overview", { q: text.trim() }));
   const why = new Resource(() => get("why"));
-  const listed = new Resource(() => get("tasks"));
 
   function view() {
     const { state } = app;
     const wanted = text.trim().toLowerCase();
-    const recent = past.use(`${runsMark(state)} ${wanted}`, state.running.length ? 3000 : 30000);
+    const cause = `${runsMark(state)} ${state.tasks.map((task) => task.id).sort()} ${wanted}`;
+    const recent = past.use(cause, state.running.length ? 3000 : 30000);
     if (!recent) return failure(past) || loading();
-    const issues = sortIntoLanes(state);
-    const landed = new Map(listed.use(state.tasks.length, 30000)?.issues.map((task) => [task.id, task.landed]));
+    const tasks = sortIntoLanes(state);
+    const finished = [];
     for (const record of recent.issues) {
       const { issue_id: id, outcome } = record.latest;
-      if (issues.has(id)) issues.get(id).record = record;
-      else if (outcome !== "running")
-        issues.set(id, { ...nameOf(record.latest), lane: "finished", record, landed: landed.get(id) });
+      if (tasks.has(id)) tasks.get(id).record = record;
+      else if (outcome !== "running" && !isOpen(record.task)) finished.push({ ...nameOf(record.latest), record });
     }
-    const all = [...issues.values()];
-    const found = all.filter((issue) => `${issue.identifier} ${issue.title}`.toLowerCase().includes(wanted));
-    const lanes = Object.groupBy(found, (issue) => issue.lane);
+    // The daemon also finds an issue by its runs.
+    const isShown = (task) => task.record || `${task.identifier} ${task.title}`.toLowerCase().includes(wanted);
+    const found = [...tasks.values()].filter(isShown);
+    const search = (value) => setAddress("", { q: (text = value) });
     return [
-      h(
-        "div.heading",
-        h("div", h("h1", "Overview"), h("p.note", subtitle(state))),
-        searchBox("Search issues", text, (value) => (text = value)),
-      ),
+      h("div.heading", h("div", h("h1", "Overview"), h("p.note", subtitle(state))), searchBox("Search issues", text, search)),
       failure(past),
-      figures(state, recent.periods, all.filter((issue) => issue.lane === "waiting").length),
-      found.length
-        ? board(lanes, wanted)
+      figures(state, recent.periods, [...tasks.values()].filter((task) => task.lane === "waiting").length),
+      attention.view(tasks, isShown, (issues, draw) => list("attention", issues, draw, null, USUAL_ATTENTION_ROWS)),
+      found.length || finished.length
+        ? board(Object.groupBy(found, (task) => task.lane), finished, recent.finished, wanted)
         : wanted
-          ? empty("search", "No issue matches", h("p", "The search covers identifiers and titles."))
+          ? empty("search", "No issue matches", h("p", "The search covers identifiers, titles, run ids and failures."))
           : welcome(),
     ];
   }
 
-  function board({ attention = [], running = [], waiting = [], retrying = [], finished = [] }, searching) {
-    attention.sort(byUrgency);
-    const cards = running.length > 0 && running.length <= MOST_CARDS;
+  function board({ landing = [], running = [], waiting = [], retrying = [] }, finished, finishedCount, searching) {
     const idle = !searching && h("div.rows.idle", findings() ?? h("p.note", "No agent is at work."));
+    const atWork =
+      running.length > MOST_CARDS
+        ? list("running", running, runningRow)
+        : running.length
+          ? h("div.cards", { class: running.length === 4 && "four" }, running.map(card))
+          : idle;
     return [
-      attention.length > 0 && lane("Needs you", "warn", attention, list("attention", attention, attentionRow)),
-      (running.length > 0 || idle) &&
-        lane(
-          "Running",
-          "live",
-          running,
-          cards
-            ? h("div.cards", { class: running.length === 4 && "four" }, running.map(card))
-            : running.length
-              ? list("running", running, runningRow)
-              : idle,
-        ),
+      landing.length > 0 && lane("Merge queue", "live", landing.length, list("queue", landing, queueRow)),
+      atWork && lane("Running", "live", running.length, atWork),
       h(
         "div.halves",
         h(
           "div.stack",
-          retrying.length > 0 && lane("Retrying", "bad", retrying, list("retrying", retrying, retryingRow)),
-          lane("Waiting", "quiet", waiting, list("waiting", waiting, waitingRow, "Nothing waits.")),
+          retrying.length > 0 && lane("Retrying", "bad", retrying.length, list("retrying", retrying, retryingRow)),
+          lane("Waiting", "quiet", waiting.length, list("waiting", waiting, waitingRow, "Nothing waits.")),
         ),
         lane(
           "Finished",
           "good",
-          finished,
+          finishedCount,
           list("finished", finished, finishedRow, "Nothing has finished."),
           h("a.more", { href: "#/history" }, "All runs", icon("chevron")),
         ),
@@ -106,110 +100,55 @@ export function overviewPage() {
     ];
   }
 
-  function list(name, issues, draw, ifNone) {
+  function list(name, issues, draw, ifNone, usual = USUAL_ROWS) {
     if (!issues.length) return h("div.rows.idle", h("p.note", ifNone));
     const isWhole = unfolded.has(name);
     const onclick = changing(() => unfolded.delete(name) || unfolded.add(name));
-    const toggle = h(
-      "button.rest",
-      { onclick, "aria-expanded": isWhole },
-      isWhole ? "Show fewer" : `Show ${issues.length - USUAL_ROWS} more`,
-    );
+    const label = isWhole ? "Show fewer" : `Show ${issues.length - usual} more`;
     return h(
       "div.rows",
       { class: name },
-      (isWhole ? issues : issues.slice(0, USUAL_ROWS)).map(draw),
-      issues.length > USUAL_ROWS && toggle,
+      (isWhole ? issues : issues.slice(0, usual)).map(draw),
+      issues.length > usual && h("button.rest", { onclick, "aria-expanded": isWhole }, label),
     );
   }
 
   function findings() {
-    const { poll, paused } = app.state;
-    const all = why.use(`${poll.last_poll_at} ${paused}`)?.findings ?? [];
-    const list = all.filter(({ reason }) => !FINDINGS_WITH_A_ROW.includes(reason));
+    const { poll, paused, tasks } = app.state;
+    const all = why.use(`${poll.last_poll_at} ${paused} ${tasks.length}`)?.findings ?? [];
+    const list = all.filter(({ reason }) => !SHOWN_FINDINGS.includes(reason));
     return list.length
       ? list.map(({ detail, fix }) => h("p.note", h("strong", `${capital(detail)}. `), withCode(fix)))
       : null;
   }
 
-  function welcome() {
-    const { tracker, active_states: states, last_poll_error: error } = app.state;
-    const place = states.map((state) => `“${state}”`).join(" or ");
-    if (error)
-      return empty(
-        "alert",
-        "The tracker can't be read",
-        h("p", withCode("`lorenz doctor --live` checks its settings.")),
-      );
-    return empty(
-      "inbox",
-      "No issues yet",
-      h("p", `An agent starts as soon as an issue is in ${place}.`),
-      tracker === "local"
-        ? [
-            button("Add the first issue", "plus", askForIssue, { class: "primary" }),
-            h("p.note", withCode('From a terminal: `lorenz add "Fix the flaky test"`')),
-          ]
-        : h("p.note", withCode("If one is there already, `lorenz why ISSUE` says what holds it back.")),
-    );
-  }
-
   return { name: "overview", title: () => "Overview", view };
+}
+
+const isOpen = (task) => task && !["landed", "closed"].includes(task.phase);
+
+function welcome() {
+  const { tracker, active_states: states, last_poll_error: error } = app.state;
+  const place = states.map((state) => `“${state}”`).join(" or ");
+  if (error)
+    return empty("alert", "The tracker can't be read", h("p", withCode("`lorenz doctor --live` checks its settings.")));
+  return empty(
+    "inbox",
+    "No issues yet",
+    h("p", `An agent starts as soon as an issue is in ${place}.`),
+    tracker === "local"
+      ? [
+          button("Add the first issue", "plus", askForIssue, { class: "primary" }),
+          h("p.note", withCode('From a terminal: `lorenz add "Fix the flaky test"`')),
+        ]
+      : h("p.note", withCode("If one is there already, `lorenz why ISSUE` says what holds it back.")),
+  );
 }
 
 function subtitle({ tracker, board_url: address, poll }) {
   const name = trackerName(tracker);
   const source = outsideLink(address, { class: "board", title: address }, name, icon("external")) ?? name;
   return facts(source, poll.last_poll_at ? h("span", "polled ", when(poll.last_poll_at)) : "first poll under way");
-}
-
-const lane = (name, tone, issues, body, link) =>
-  h(
-    "section.lane",
-    { key: name, "aria-label": name },
-    h("header", h("i.dot", { class: tone }), h("h2", name), h("span.count", issues.length), link),
-    body,
-  );
-
-const title = (issue) =>
-  h("a.title", { href: issueHref(issue.id), "data-stop": true, title: issue.title }, issue.title || issue.identifier);
-
-function row(issue, mark, detail, side, extra) {
-  const { total_tokens: tokens, cost_usd: cost } = issue.record ?? {};
-  return h(
-    "article.row",
-    { key: issue.id },
-    mark,
-    h("div.what", h("h3", h("span.identifier", issue.identifier), title(issue)), detail && h("p.note.detail", detail)),
-    h("div.side", side, facts(spent(tokens, cost))),
-    extra,
-  );
-}
-
-const mark = (name, tone) => h("span.mark", icon(name, tone));
-const doing = (run) => run.last_message ?? "Starting…";
-const hover = (text) => h("span", { title: text }, withCode(text));
-
-/** An agent that stands idle comes first, and then whatever has waited longest. */
-const byUrgency = (one, other) =>
-  Math.sign(other.approvals.length) - Math.sign(one.approvals.length) ||
-  (Date.parse(one.since) || 0) - (Date.parse(other.since) || 0);
-
-function attentionRow(issue) {
-  const { phase, detail, since } = issue;
-  if (issue.approvals.length) return row(issue, mark("shield", "warn"), null, null, issue.approvals.map(approval));
-  if (phase === "review" || phase === "asking") {
-    const extra = [h("div.actions", decisions(issue)), phase === "review" && keptWork(issue)];
-    return row(issue, mark(phase === "review" ? "read" : "prompt", "warn"), hover(capital(detail)), when(since), extra);
-  }
-  if (phase !== "parked") return row(issue, mark("alert", "bad"), hover(detail), since && when(since));
-  const retry = button("Retry", "retry", () => act(issuePath(issue.id, "retry")));
-  return row(issue, mark("pause", "warn"), hover(`Parked: ${detail}`), when(since), h("div.actions", retry));
-}
-
-function runningRow(issue) {
-  const [run] = issue.running;
-  return row(issue, outcomeIcon("running"), run ? doing(run) : capital(issue.detail), run && elapsed(run.started_at));
 }
 
 function retryingRow(issue) {
@@ -227,64 +166,24 @@ function waitingRow(issue) {
   const { reason, detail } = issue.reserving.length
     ? { reason: "eligible", detail: "Waiting for a worker" }
     : (issue.waiting[0] ?? { reason: "inactive", detail: issue.detail });
-  return row(issue, mark("clock", "quiet"), hover(detail), pill(reasonLabel(reason)));
+  return row(issue, mark("clock", "quiet"), hover(capital(detail)), pill(reasonLabel(reason)));
 }
 
 function finishedRow(issue) {
-  const { latest: run, runs } = issue.record;
-  if (issue.landed) {
-    const { branch, commit } = issue.landed;
-    return row(issue, outcomeIcon("success"), `Landed on ${branch} as ${commit.slice(0, 8)}`, when(run.ended_at));
+  const { latest: run, runs, task } = issue.record;
+  const side = (label, tone) => h("span.status", label && pill(label, tone), when(task?.since ?? run.ended_at));
+  if (task?.landed) {
+    const { branch, commit, is_empty: isEmpty } = task.landed;
+    const place = isEmpty ? `Landed on ${branch}, with no change` : `Landed on ${branch} as ${commit.slice(0, 8)}`;
+    return row(issue, mark("merge", "good"), facts(place, task.rounds > 0 && plural(task.rounds, "round")), side());
   }
   const summary = facts(
+    app.state.has_delivery && task && "Not landed",
     run.agent_kind,
     duration(run.duration_ms),
     runs > 1 ? plural(runs, "run") : plural(run.turn_count, "turn"),
   );
-  return row(
-    issue,
-    outcomeIcon(run.outcome),
-    run.failure_reason ? hover(run.failure_reason) : summary,
-    when(run.ended_at),
-  );
+  // A run can succeed and its issue be cancelled, so the mark is the issue's where that is known.
+  const sign = task ? mark(task.is_cancelled ? "stopped" : "done", task.is_cancelled ? "quiet" : "good") : outcomeIcon(run.outcome);
+  return row(issue, sign, run.failure_reason && !task ? hover(run.failure_reason) : summary, side(task?.state));
 }
-
-const stage = ({ phase, state }) => (phase === "working" ? pill(state) : pill(capital(phase), "live"));
-
-function card(issue) {
-  const runs = issue.running;
-  const [first] = runs;
-  if (!first) return cardWithNoRun(issue);
-  const attempt = first.retry_attempt ? `retry ${first.retry_attempt}` : `turn ${first.turn_count + 1}`;
-  const activity = (run) => {
-    const silence = now() - Date.parse(run.last_event_at ?? run.started_at);
-    return h(
-      "p.activity",
-      { key: run.run_id, class: runs.length > 1 && "brief" },
-      icon("spinner", "live"),
-      h(
-        "span",
-        seatOf(run) && h("b", `${capital(seatOf(run))} `),
-        silence > QUIET_MS && h("b.warn", `Quiet for ${duration(silence, 1)} `),
-        doing(run),
-      ),
-    );
-  };
-  return h(
-    "article.card",
-    { key: issue.id },
-    h("header", h("span.identifier", issue.identifier), stage(issue), h("span.timer", elapsed(first.started_at))),
-    h("h3", title(issue)),
-    h("div.doing", runs.map(activity)),
-    h("footer", facts(first.agent_kind, first.worker_host, attempt), facts(spentBy(runs))),
-  );
-}
-
-const cardWithNoRun = (issue) =>
-  h(
-    "article.card",
-    { key: issue.id },
-    h("header", h("span.identifier", issue.identifier), stage(issue)),
-    h("h3", title(issue)),
-    h("div.doing", h("p.activity", icon("spinner", "live"), h("span", capital(issue.detail)))),
-  );

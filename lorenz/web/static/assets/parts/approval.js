@@ -1,13 +1,13 @@
 import { act, issuePath } from "../api.js";
 import { h } from "../dom.js";
 import { explicit } from "../format.js";
+import { guarded } from "../steadiness.js";
 import { button, when } from "./widgets.js";
 
 /** A request that waits for a person. The command is never cut or scrolled by itself, and the buttons follow its end. */
 export function approval(request) {
-  // The second half of a double click may land on the request that has just moved up.
-  const answer = (verb) => (event) =>
-    event.detail < 2 && act(issuePath(request.issue_id, verb), { request: request.id });
+  const answer = (verb) => () => act(issuePath(request.issue_id, verb), { request: request.id });
+  const guard = guarded(`${request.run_id} ${request.id}`);
   const hasBoth = request.command && request.command !== request.title;
   return h(
     "div.approval",
@@ -24,8 +24,8 @@ export function approval(request) {
     ),
     h(
       "div.actions",
-      button("Deny", "close", answer("deny")),
-      button("Approve", "check", answer("approve"), { class: "primary" }),
+      button("Deny", "close", answer("deny"), guard),
+      button("Approve", "check", answer("approve"), { class: "primary", ...guard }),
     ),
   );
 }

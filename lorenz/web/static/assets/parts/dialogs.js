@@ -1,14 +1,18 @@
-import { act, get, issuePath, keepToken } from "../api.js";
+import { act, issuePath, keepToken } from "../api.js";
 import { app, changing, redraw } from "../app.js";
 import { connect } from "../connection.js";
 import { h } from "../dom.js";
+import { drafted, keepDraft } from "../drafts.js";
 import { SHORTCUTS } from "../keys.js";
-import { button } from "./widgets.js";
+import { button, withCode } from "./widgets.js";
 
 const close = () => document.querySelector("dialog")?.close();
 
-/** A handler that opens a dialog. `submit(fields)` returns whether to close it, and may throw a message. */
-const opening = (title, body, verb, submit, tone = "primary") =>
+/**
+ * A handler that opens a dialog. `body` may be a function, which draws it each time.
+ * `submit(fields)` returns whether to close it, and may throw a message.
+ */
+export const opening = (title, body, verb, submit, tone = "primary") =>
   changing(() => (app.dialog = { title, body, verb, submit, tone }));
 
 export function dialog() {
@@ -16,12 +20,20 @@ export function dialog() {
   if (!shown) return null;
   const onsubmit = async (event) => {
     event.preventDefault();
+    if (shown.isBusy) return;
+    shown.isBusy = true;
     try {
-      if (await shown.submit(Object.fromEntries(new FormData(event.target)))) close();
+      if ((await shown.submit(Object.fromEntries(new FormData(event.target)))) && app.dialog === shown) close();
     } catch (error) {
       shown.error = error.message;
     }
+    shown.isBusy = false;
     redraw();
+  };
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || !shown.verb) return;
+    event.preventDefault();
+    event.currentTarget.querySelector("form").requestSubmit();
   };
   return h(
     "dialog",
@@ -29,32 +41,53 @@ export function dialog() {
       key: shown.title,
       "aria-label": shown.title,
       created: (node) => node.showModal(),
-      onclose: changing(() => (app.dialog = null)),
+      onclose: changing(() => app.dialog === shown && (app.dialog = null)),
+      onkeydown,
     },
     h(
       "form",
       { onsubmit },
       h("h2", shown.title),
-      shown.body,
-      shown.error && h("p.bad", { role: "alert" }, shown.error),
-      h("footer", button("Close", null, close), shown.verb && h("button.button", { class: shown.tone }, shown.verb)),
+      typeof shown.body === "function" ? shown.body() : shown.body,
+      shown.error && h("p.bad", { role: "alert" }, withCode(shown.error)),
+      h(
+        "footer",
+        button("Close", null, close),
+        shown.verb && h("button.button", { class: shown.tone, onclick: ignoreSecondClick }, shown.verb),
+      ),
     ),
   );
 }
 
-const field = (label, control) => h("label.field", { key: label }, h("span", label), control);
+/** The first half of a double click may have opened the dialog. */
+const ignoreSecondClick = (event) => {
+  if (event.detail > 1) event.preventDefault();
+};
+
+export const field = (label, control) => h("label.field", { key: label }, h("span", label), control);
+
+const NEW_ISSUE = { title: "new issue's title", body: "new issue's description" };
 
 export const askForIssue = opening(
   "New issue",
-  [
-    field("Title", h("input", { name: "title", required: true, autocomplete: "off" })),
+  () => [
+    field("Title", h("input", { name: "title", required: true, autocomplete: "off", ...drafted(NEW_ISSUE.title) })),
     field(
       "Description",
-      h("textarea", { name: "body", rows: 7, placeholder: "What to do, and how to tell that it is done" }),
+      h("textarea", {
+        name: "body",
+        rows: 7,
+        placeholder: "What to do, and how to tell that it is done",
+        ...drafted(NEW_ISSUE.body),
+      }),
     ),
   ],
   "Add to the board",
-  (card) => act("issues", card),
+  async (card) => {
+    if (!(await act("issues", card))) return false;
+    Object.values(NEW_ISSUE).forEach((draft) => keepDraft(draft, ""));
+    return true;
+  },
 );
 
 export const askToCancel = (issue) =>
@@ -69,37 +102,15 @@ export const askToCancel = (issue) =>
     "danger",
   );
 
-/** It names the commit that was on show, so that a later one is not approved unseen. */
-export const askToLand = (task, { slot, commit, summary }) =>
-  opening(
-    `Land ${task.identifier}?`,
-    [
-      summary && h("p.account", summary),
-      h("p.note", "This approves ", commit ? h("code", commit.slice(0, 8)) : "it", " for the merge queue."),
-    ],
-    "Approve and land",
-    () => act(issuePath(task.id, "land"), { slot, commit }),
-  );
-
-const textBox = (label) => field(label, h("textarea", { name: "text", rows: 5, required: true }));
-
-export const askToRework = (task) =>
-  opening(`Rework ${task.identifier}`, textBox("What should change?"), "Send it back", (fields) =>
-    act(issuePath(task.id, "rework"), fields),
-  );
-
-export const askToAnswer = (task) =>
-  opening(
-    `Answer ${task.identifier}`,
-    [task.slots.map(({ question }) => question && h("p.account", question)), textBox("Your answer")],
-    "Send the answer",
-    (fields) => act(issuePath(task.id, "say"), fields),
-  );
+/** The workflow's, and those that issues are seen to be in. A board and GitHub have any state that is named. */
+function knownStates({ tracker, active_states: active, review_state: review, terminal_states: terminal, tasks }) {
+  const usual = ["local", "github"].includes(tracker) ? [review ?? "Review", "Backlog"] : [review];
+  const all = [...active, ...usual, ...tasks.map((task) => task.state), ...terminal].filter(Boolean);
+  return [...Map.groupBy(all, (state) => state.toLowerCase()).values()].map(([first]) => first);
+}
 
 export function askToMove(issue) {
-  const { tracker, active_states: active, terminal_states: terminal } = app.state;
-  const takesAnyState = ["local", "github"].includes(tracker);
-  const states = [...new Set([...active, ...(takesAnyState ? ["Backlog"] : []), ...terminal])];
+  const states = knownStates(app.state);
   const option = (state) =>
     h(
       "label",
@@ -129,9 +140,7 @@ export const askForToken = opening(
   ],
   "Unlock",
   async ({ token }) => {
-    const about = keepToken(token) && (await get("about").catch(() => null));
-    const accepted = about?.can_act || about?.trace;
-    if (!accepted) throw new Error("That is not this daemon's control token.");
+    if (!(await keepToken(token))) throw new Error("That is not this daemon's control token.");
     connect();
     return true;
   },

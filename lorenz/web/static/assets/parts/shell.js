@@ -1,7 +1,7 @@
 // What surrounds every page: the bar, the daemon's troubles, dialogs and toasts.
 
 import { act } from "../api.js";
-import { app, remember } from "../app.js";
+import { app, dismiss, remember } from "../app.js";
 import { h } from "../dom.js";
 import { due } from "../format.js";
 import { askForIssue, askForToken, dialog, showShortcuts } from "./dialogs.js";
@@ -15,8 +15,14 @@ const TABS = [
 ];
 
 export function shell(page) {
-  const toasts = app.toasts.map(({ key, text, tone }) =>
-    h("p.toast", { key }, icon(tone === "bad" ? "alert" : "done", tone), h("span", withCode(text))),
+  const toasts = app.toasts.map((toast) =>
+    h(
+      "div.toast",
+      { key: toast.key },
+      icon(toast.tone === "good" ? "done" : "alert", toast.tone),
+      h("p", withCode(toast.text)),
+      button("Dismiss", "close", dismiss(toast), { class: "bare" }),
+    ),
   );
   return [
     bar(page),
@@ -92,6 +98,8 @@ function banners() {
     trouble("The coordinator does not answer.", app.silence),
     state && [
       trouble("The ledger can't be written.", state.storage_error),
+      state.crash_loops.map(({ actor, cause }) => trouble(`The ${actor} service keeps crashing.`, cause)),
+      trouble("The workflow's prompt can't be rendered.", state.prompt_error),
       trouble("The last poll failed.", state.last_poll_error),
       trouble("The workflow's last edit was refused, so the earlier settings apply.", state.last_reload_error),
       state.sandbox.kind === "agent" &&

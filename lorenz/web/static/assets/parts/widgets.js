@@ -1,6 +1,6 @@
 // The small pieces that pages share.
 
-import { app, changing } from "../app.js";
+import { app, changing, queryString } from "../app.js";
 import { h } from "../dom.js";
 import { ago, count, dollars, fullTime, sum, sumKnown } from "../format.js";
 import { icon } from "./icons.js";
@@ -15,6 +15,7 @@ export const OUTCOMES = {
 
 export const issueHref = (id, run) =>
   `#/trace/${encodeURIComponent(id)}${run ? `?run=${encodeURIComponent(run)}` : ""}`;
+export const issueAddress = (id, query = {}) => `#/trace/${encodeURIComponent(id)}${queryString(query)}`;
 export const pill = (text, tone = "quiet") => h("span.pill", { class: tone }, text);
 export const when = (at) => h("time", { datetime: at, title: fullTime(at) }, ago(at));
 

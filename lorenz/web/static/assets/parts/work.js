@@ -1,50 +1,102 @@
-// Submitted work: each slot's branch, the size of its change, what the checks made of it, and what a person can do.
+// Submitted work: the size of its change, what the checks made of it, and what a person can do.
 
+import { app } from "../app.js";
 import { h } from "../dom.js";
-import { plural } from "../format.js";
-import { askToAnswer, askToLand, askToRework } from "./dialogs.js";
+import { capital, plural } from "../format.js";
+import { chosenWork, stackPlace } from "../landing.js";
+import { guarded } from "../steadiness.js";
+import { askToLand, askToRework } from "./decisions.js";
 import { tally } from "./diff.js";
-import { button, pill } from "./widgets.js";
+import { icon } from "./icons.js";
+import { button, issueAddress, pill, withCode } from "./widgets.js";
 
 const VERDICTS = { approve: ["approves", "good"], changes: ["objects", "warn"], none: ["gave no verdict", "warn"] };
 
-/** With `inFull`, also what its author and its reviewer wrote. */
-export function keptWork(task, inFull = false) {
-  const isEnsemble = task.slots.length > 1;
-  const slotView = (work) => {
-    const { slot, agent, branch, change, verified, verdict, reviewer, summary, notes } = work;
-    return [
-      h(
-        "p.work",
-        { key: slot },
-        isEnsemble && h("b", `Slot ${slot}`),
-        branch && h("code", branch),
-        change && [h("span.note", plural(change.files, "file")), tally([change])],
-        verified ? pill("Verified", "good") : pill("Not verified"),
-        mergePill(work),
-        verdict && pill(`${reviewer} ${VERDICTS[verdict][0]}`, VERDICTS[verdict][1]),
-        isEnsemble && agent && pill(agent),
-        isEnsemble && slot === task.choice && pill("Chosen", "good"),
-        isEnsemble && work.can_land && button(`Land slot ${slot}`, "check", askToLand(task, work)),
-      ),
-      inFull && summary && h("p.account", { key: `summary ${slot}` }, summary),
-      inFull && notes && h("p.account.note", { key: `notes ${slot}` }, h("b", `${reviewer}: `), notes),
-    ];
-  };
-  return h("div.kept", task.slots.map(slotView));
+export function verdictPill(verdict, reviewer) {
+  const [words, tone] = VERDICTS[verdict];
+  return pill(reviewer ? `${reviewer} ${words}` : capital(words), tone);
 }
 
+export const size = ({ change }) =>
+  change?.files > 0
+    ? [h("span.note", plural(change.files, "file")), tally([change])]
+    : change && h("span.note", "No change");
+
+export const checks = (work) => [
+  work.verified != null && (work.verified ? pill("Verified", "good") : pill("Not verified")),
+  mergePill(work),
+  work.verdict && verdictPill(work.verdict, work.reviewer),
+];
+
 function mergePill({ merges_cleanly: isClean, conflicts, clashes }) {
-  if (conflicts.length) return h("span", { title: conflicts.join(", ") }, pill("Conflicts with the base", "bad"));
-  if (clashes.length) return h("span", { title: clashes.join(", ") }, pill("Clashes with earlier work", "warn"));
+  if (conflicts.length) return pill("Conflicts with the base", "bad");
+  if (clashes.length) return pill("Clashes with earlier work", "warn");
   return isClean && pill("Merges cleanly", "good");
 }
 
-/** The buttons for a task that waits for a decision or an answer. An ensemble has a Land button for each slot. */
-export const decisions = (task) => [
-  task.phase === "asking" && button("Answer", "prompt", askToAnswer(task), { class: "primary" }),
-  task.phase === "review" && button("Rework", "retry", askToRework(task)),
-  task.slots.length === 1 &&
-    task.can_land &&
-    button("Land", "check", askToLand(task, task.slots[0]), { class: "primary" }),
-];
+export function stackNote(task, tasks) {
+  const place = stackPlace(task, tasks);
+  const after = place?.after.length ? `, after ${place.after.join(" and ")}` : "";
+  return place && h("span.note.stacked", icon("stack"), `${place.position} of ${place.size} in a stack${after}`);
+}
+
+export function cautions(task) {
+  const count = task.undelivered_messages;
+  const unread = count > 0 && `${plural(count, "message")} to its agent ${count > 1 ? "have" : "has"} not been delivered`;
+  return [...task.cautions, unread].map((text) => text && h("p.note.warn", `${capital(text)}.`));
+}
+
+export const summary = (work) => work.summary && h("p.gist-of-work", withCode(work.summary));
+
+/** One line of facts for each slot. An ensemble's lines also have their summaries, and a button unless chosen. */
+export function keptWork(task, tasks) {
+  if (task.slots.length === 1) {
+    const [work] = task.slots;
+    const branch = !app.state.has_delivery && work.branch && h("code", work.branch);
+    return h("p.work", branch, size(work), checks(work), stackNote(task, tasks));
+  }
+  const action = (work) => work.can_land && work.slot !== task.choice && landButton(task, work);
+  return [h("div.slots", task.slots.map((work) => slotWork(task, work, action(work)))), stackNote(task, tasks)];
+}
+
+export const slotWork = (task, work, action) =>
+  h(
+    "div.slot-work",
+    { key: work.slot },
+    h(
+      "div",
+      h(
+        "p.work",
+        h("a", { href: issueAddress(task.id, { tab: "changes", slot: work.slot }) }, h("b", `Slot ${work.slot}`)),
+        work.agent && h("span.note", work.agent),
+        !app.state.has_delivery && work.branch && h("code", work.branch),
+        size(work),
+        checks(work),
+        work.slot === task.choice && pill("Chosen", "live"),
+      ),
+      summary(work),
+    ),
+    action,
+  );
+
+export const landButton = (task, work, attributes) =>
+  button(task.slots.length > 1 ? `Land slot ${work.slot}` : "Land", "merge", askToLand([{ task, work }]), {
+    ...guarded(`${task.id} ${work.slot} ${work.commit}`),
+    ...attributes,
+  });
+
+export const mayGoBack = (task) =>
+  ["checking", "review", "landing", "parked"].includes(task.phase) && !task.landed && task.slots.some(hasWork);
+
+const hasWork = (work) => work.verified != null || work.branch || work.change;
+
+/** The buttons for work that waits for a decision. `keyAttribute` says where their keys apply. */
+export function decisions(task, keyAttribute) {
+  const work = chosenWork(task);
+  const tone = task.phase === "review" && "primary";
+  return [
+    (task.phase === "review" || mayGoBack(task)) &&
+      button("Send back", "return", askToRework(task), { ...guarded(task.id), [keyAttribute]: "b" }),
+    work?.can_land && landButton(task, work, { class: tone, [keyAttribute]: "l" }),
+  ];
+}

@@ -1,0 +1,141 @@
+// The lane of everything that waits for a person, each with what can be done about it.
+
+import { act, issuePath } from "../api.js";
+import { changing } from "../app.js";
+import { h } from "../dom.js";
+import { capital, plural } from "../format.js";
+import { blockersFirst, chosenWork, isReady } from "../landing.js";
+import { guarded } from "../steadiness.js";
+import { approval } from "./approval.js";
+import { composer } from "./composer.js";
+import { askToLand } from "./decisions.js";
+import { icon } from "./icons.js";
+import { lane, mark, row } from "./rows.js";
+import { button, issueAddress, pill, when, withCode } from "./widgets.js";
+import { cautions, decisions, keptWork, mayGoBack, summary } from "./work.js";
+
+/** An agent that stands idle comes first, and then whatever has waited longest. */
+const byUrgency = (one, other) =>
+  Math.sign(other.approvals.length) - Math.sign(one.approvals.length) ||
+  (Date.parse(one.since) || 0) - (Date.parse(other.since) || 0);
+
+const isSelectable = (task) => task?.phase === "review" && Boolean(chosenWork(task)?.can_land);
+
+export class AttentionLane {
+  #order = new Set(); // Of issue ids. A row keeps its place, so a new one goes to the end however urgent it is.
+  #selected = new Map(); // Issue id -> its choice, with the commit that was on show when it was ticked.
+
+  /** `tasks` are all that are open, by id. `list` draws the rows. */
+  view(tasks, isShown, list) {
+    const needy = [...tasks.values()].filter((task) => task.lane === "attention");
+    const ids = new Set(blockersFirst(needy.sort(byUrgency)).map((task) => task.id));
+    this.#order = new Set([...[...this.#order].filter((id) => ids.has(id)), ...ids]);
+    for (const id of this.#selected.keys()) if (!isSelectable(tasks.get(id))) this.#selected.delete(id);
+    const shown = [...this.#order].map((id) => tasks.get(id)).filter(isShown);
+    const rows = list(shown, (task) => this.#row(task, tasks));
+    return shown.length > 0 && lane("Needs you", "warn", shown.length, rows, this.#tools(shown));
+  }
+
+  #select(task) {
+    if (!this.#selected.has(task.id)) this.#selected.set(task.id, { task, work: chosenWork(task) });
+  }
+
+  #tools(shown) {
+    const [ready, count] = [shown.filter(isReady), this.#selected.size];
+    const selectReady = changing(() => ready.forEach((task) => this.#select(task)));
+    const clear = changing(() => this.#selected.clear());
+    const hasUnselected = ready.length > 1 && ready.some((task) => !this.#selected.has(task.id));
+    return h(
+      "div.actions",
+      hasUnselected
+        ? button(`Select ${ready.length} ready`, null, selectReady, { key: "all", class: "small", "data-key": "a" })
+        : count > 0 && button("Select none", null, clear, { key: "all", class: "small", "data-key": "a" }),
+      count > 0 &&
+        button(`Land ${count} selected`, "merge", askToLand([...this.#selected.values()]), {
+          key: "land",
+          class: "small primary",
+          "data-key": "L",
+        }),
+    );
+  }
+
+  #tick(task) {
+    const isSelected = this.#selected.has(task.id);
+    const onclick = changing(() => this.#selected.delete(task.id) || this.#select(task));
+    const state = { role: "checkbox", "aria-checked": isSelected, "aria-label": `Select ${task.identifier}` };
+    return h("button.mark.tick", { ...state, onclick, "data-row-key": "x" }, h("span", isSelected && icon("check")));
+  }
+
+  #row(task, tasks) {
+    const { phase, since } = task;
+    const questions = task.slots.filter((work) => work.question);
+    const body = (kind, ...parts) => [h("div.row-body", { class: kind }, parts)];
+    const side = (label, tone = "warn") => h("span.status", pill(label, tone), since && when(since));
+    const cause = h("p.note.cause", withCode(capital(task.detail)));
+    if (task.approvals.length || (questions.length && phase !== "parked")) {
+      const [name, label] = task.approvals.length ? ["shield", "Permission"] : ["prompt", "Question"];
+      const requests = [task.approvals.map(approval), questions.map((work) => question(task, work))];
+      return row(task, mark(name, "warn"), null, side(label), body("requests", requests));
+    }
+    if (phase === "review") {
+      const tick = isSelectable(task) ? this.#tick(task) : mark("read", "warn");
+      return row(task, tick, null, side(task.state), body("review", review(task, tasks, cause)));
+    }
+    if (phase === "parked") {
+      const retry = button("Retry", "retry", () => act(issuePath(task.id, "retry")), guarded(task.id));
+      const actions = h("div.actions", mayGoBack(task) && readButton(task), decisions(task, "data-row-key"), retry);
+      const why = h("p.note.cause", withCode(`Parked: ${task.detail}`));
+      return row(task, mark("pause", "warn"), null, side("Parked"), body("parked", footer(why, actions)));
+    }
+    if (phase === "landing") {
+      const actions = !task.landed && h("div.actions", decisions(task, "data-row-key"), tryAgainButton(task));
+      return row(task, mark("merge", "bad"), null, side("Landing held", "bad"), body("held", footer(cause, actions)));
+    }
+    const isMalformed = task.waiting[0]?.reason === "malformed";
+    return row(task, mark("alert", "bad"), null, side(isMalformed ? "Malformed" : "Held", "bad"), body("fault", cause));
+  }
+}
+
+const footer = (text, actions) => h("div.row-footer", h("div", text), actions);
+
+const readButton = (task) =>
+  h(
+    "a.button",
+    { href: issueAddress(task.id, { tab: "changes" }), "data-row-key": "d" },
+    icon("diff"),
+    task.slots.length > 1 ? "Compare" : "Review",
+  );
+
+/** The work is approved already, and only its own commit is approved again. */
+function tryAgainButton(task) {
+  const { slot, commit } = chosenWork(task) ?? {};
+  return button("Try again", "retry", () => act(issuePath(task.id, "land"), { slot, commit }), guarded(task.id));
+}
+
+function review(task, tasks, cause) {
+  const isEnsemble = task.slots.length > 1;
+  const isExplained = task.slots.some((work) => work.summary);
+  const work = keptWork(task, tasks);
+  const rounds = task.rounds > 0 && h("span.note", { title: "How often it has been sent back" }, plural(task.rounds, "round"));
+  return [
+    isExplained ? [!isEnsemble && summary(task.slots[0]), cautions(task)] : cause,
+    isEnsemble && work,
+    footer([!isEnsemble && work, rounds], h("div.actions", readButton(task), decisions(task, "data-row-key"))),
+  ];
+}
+
+function question(task, { slot, question: text }) {
+  const isEnsemble = task.slots.length > 1;
+  return h(
+    "div.question",
+    { key: `question ${slot}` },
+    h("p.account", isEnsemble && h("b", `Slot ${slot}: `), withCode(text)),
+    composer(task.id, {
+      slot: isEnsemble ? slot : null,
+      draft: isEnsemble ? `${task.id} ${slot}` : task.id,
+      placeholder: "Your answer…",
+      "aria-label": `Answer ${task.identifier}`,
+      "data-row-key": "s",
+    }),
+  );
+}
