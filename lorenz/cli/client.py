@@ -52,8 +52,10 @@ class Client:
     def events(self, issue: str | None, limit: int, after: int | None) -> list[Json]:
         return list(self.get("/api/v1/events", issue=issue, limit=limit, after=after)["events"])
 
-    def timeline(self, issue: str, limit: int, before: int | None = None, after: int | None = None) -> Json:
-        return self.get(issue_route(issue, "timeline"), limit=limit, before=before, after=after)
+    def timeline(
+        self, issue: str, limit: int, before: int | None = None, after: int | None = None, mark: int | None = None
+    ) -> Json:
+        return self.get(issue_route(issue, "timeline"), limit=limit, before=before, after=after, mark=mark)
 
     def changes(self, issue: str) -> Json:
         return self.get(issue_route(issue, "diff"))

@@ -32,8 +32,9 @@ def logs(
     limit = limit or USUAL_LIMIT
     render: Callable[[list[Json]], Iterable[Line]]
     if issue and not events:
-        source: Transcript | Events = Transcript(target, issue)
-        render = Ticker(full).news if follow else lambda items: (line for it in items for line in item_lines(it, full))
+        ticker = Ticker(full)
+        source: Transcript | Events = Transcript(target, issue, on_replaced=ticker.forget)
+        render = ticker.news if follow else lambda items: (line for it in items for line in item_lines(it, full))
     else:
         source, render = Events(target, issue), lambda entries: map(event_line, entries)
     entries = source.latest(limit)
@@ -78,19 +79,24 @@ class Events:
 class Transcript:
     name = "items"
 
-    def __init__(self, target: Target, issue: str) -> None:
-        self._target, self._issue, self._end = target, issue, 0
+    def __init__(self, target: Target, issue: str, on_replaced: Callable[[], None]) -> None:
+        self._target, self._issue, self._on_replaced = target, issue, on_replaced
+        self._end = 0
+        self._mark: int | None = None
 
     def latest(self, limit: int) -> list[Json]:
         page = self._target.source().timeline(self._issue, limit)
         items: list[Json] = page["items"]
-        self._end = page["end"]
+        self._end, self._mark = page["end"], page.get("mark")
         while page["before"] is not None and len(items) < limit:
             page = self._target.source().timeline(self._issue, limit - len(items), before=page["before"])
             items = page["items"] + items
         return items
 
     def news(self) -> list[Json]:
-        page = self._target.source().timeline(self._issue, USUAL_LIMIT, after=self._end)
-        self._end = page["end"]
+        page = self._target.source().timeline(self._issue, USUAL_LIMIT, after=self._end, mark=self._mark)
+        self._end, self._mark = page["end"], page.get("mark")
+        if page["reset"]:
+            click.echo("The trace was replaced. This is the new one, from its start.", err=True)
+            self._on_replaced()
         return list(page["items"])

@@ -45,8 +45,10 @@ class Records:
     def events(self, issue: str | None, limit: int, after: int | None) -> list[Json]:
         return read_events(self._ledger, limit, issue and self._issue_id(issue), after)
 
-    def timeline(self, issue: str, limit: int, before: int | None = None, after: int | None = None) -> Json:
-        return timeline_view(self._traces.find(self._issue_id(issue)).trace, limit, before, after)
+    def timeline(
+        self, issue: str, limit: int, before: int | None = None, after: int | None = None, mark: int | None = None
+    ) -> Json:
+        return timeline_view(self._traces.find(self._issue_id(issue)).trace, limit, before, after, mark=mark)
 
     def changes(self, issue: str) -> Json:
         issue_id = self._issue_id(issue)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from lorenz.cli.styled import Line, patch_lines
 from lorenz.cli.text import Json, cell, clock, spelled_out
@@ -9,6 +10,7 @@ from lorenz.model.runs import REVIEWER
 
 MARGIN = " " * 10
 BRIEF_LINES, BRIEF_WIDTH = 8, 300
+PASSAGE_CHARACTERS, PASSAGE_DEPTH = 60, 4
 PROSE = {"message": ("agent", ""), "thought": ("thinks", "dim"), "steering": ("person", "magenta")}
 STEP_MARKS = {"completed": "[x]", "in_progress": "[>]"}
 STATUS_COLOURS = {"completed": "green", "approved": "green", "failed": "red", "denied": "red"}
@@ -16,6 +18,17 @@ STATUS_COLOURS = {"completed": "green", "approved": "green", "failed": "red", "d
 
 def item_lines(item: Json, full: bool = False) -> Iterator[Line]:
     """Unless `full`, prompts, output and edits are cut to a few lines."""
+    if "messages" not in item:
+        yield from _own_lines(item, full)
+        return
+    if item["besides"] or item["kind"] != "steering":
+        yield from _own_lines(item | {"text": item["besides"]}, full)
+    for message in item["messages"]:
+        yield _heading(item, "message", "magenta", f"from {cell(message['author'])}", "magenta")
+        yield from _body(_lines(message["text"], ""), full=True)
+
+
+def _own_lines(item: Json, full: bool) -> Iterator[Line]:
     kind, text, status = item["kind"], item.get("text", ""), item.get("status", "")
     if kind == "turn":
         turn = " ".join(filter(None, (item["run"], f"turn {item.get('number') or ''}".strip())))
@@ -29,7 +42,8 @@ def item_lines(item: Json, full: bool = False) -> Iterator[Line]:
     elif kind in ("tool", "hook", "approval"):
         unsettled = "  running" if item.get("open") else "  unfinished"
         state = {"completed": "", "cut_off": "  connection lost", "in_progress": unsettled}.get(status)
-        heading = _heading(item, kind, "cyan", _brief(cell(item.get("title") or item.get("tool") or kind)))
+        title = (item.get("title") or item.get("tool") or kind).strip().replace("\n", " ⏎ ")  # It separates commands.
+        heading = _heading(item, kind, "cyan", _brief(cell(title)))
         yield [*heading, (f"  {status}" if state is None else state, STATUS_COLOURS.get(status, "yellow"))]
         if kind == "approval" and status == "asked":
             yield from _body(_request(item), full=True)
@@ -76,15 +90,54 @@ def _request(item: Json) -> list[Line]:
 def _details(item: Json, full: bool) -> list[Line]:
     lines: list[Line] = []
     given, output = item.get("input"), item.get("output")
+    is_service_call = item.get("tool") == "other"  # Such as a tracker's tool, whose title says little.
     if given and (full or item["kind"] == "approval"):
-        lines += _lines(given if isinstance(given, str) else json.dumps(given, ensure_ascii=False), "")
+        lines += _value_lines(given, "")
+    elif is_service_call:
+        lines += _passage_lines(_split_passages(given)[0], "")
     for edit in item.get("edits", ()):
         lines += [[(cell(edit["path"]), "bold")], *patch_lines(edit["patch"])]
     if text := item.get("text") or (output if isinstance(output, str) else ""):
-        lines += _lines(text, "dim")
+        lines += _value_lines(_decoded(text) if is_service_call else text, "dim")
     elif output and (full or item["status"] == "failed"):
-        lines += _lines(json.dumps(output, ensure_ascii=False), "dim")
+        lines += _value_lines(output, "dim")
     return lines
+
+
+def _decoded(text: str) -> Any:
+    """A result in JSON, which Claude puts in a fence if the call failed. Any other text stays as it is."""
+    try:
+        return json.loads(text.strip().removeprefix("```").removesuffix("```"))
+    except (ValueError, RecursionError):
+        return text
+
+
+def _value_lines(value: Any, style: str) -> list[Line]:
+    if isinstance(value, str):
+        return _lines(value, style)
+    passages, rest = _split_passages(value)
+    compact = "" if passages and not rest else json.dumps(rest, ensure_ascii=False)
+    return [*_lines(compact, style), *_passage_lines(passages, style)]
+
+
+def _passage_lines(passages: dict[str, str], style: str) -> list[Line]:
+    return [line for name, text in passages.items() for line in ([(f"{cell(name)}:", "bold")], *_lines(text, style))]
+
+
+def _split_passages(value: Any, depth: int = PASSAGE_DEPTH) -> tuple[dict[str, str], Any]:
+    """An object's long or multi-line strings by name, which JSON would make hard to read, and the rest of it."""
+    if not isinstance(value, dict) or not depth:
+        return {}, value
+    passages, rest = {}, {}
+    for name, each in value.items():
+        if isinstance(each, str) and ("\n" in each or len(each) > PASSAGE_CHARACTERS):
+            passages[name] = each
+            continue
+        inner, left = _split_passages(each, depth - 1)
+        passages |= {f"{name}.{inner_name}": text for inner_name, text in inner.items()}
+        if left or not inner:
+            rest[name] = left
+    return passages, rest
 
 
 def _lines(text: str, style: str) -> list[Line]:
@@ -111,11 +164,16 @@ class Ticker:
         self._open: dict[int, Json] = {}
         self._shown: dict[int, int] = {}  # Of an open item: how much of its text.
 
+    def forget(self) -> None:
+        """The ids of another file mean other items."""
+        self._open.clear()
+        self._shown.clear()
+
     def news(self, items: list[Json]) -> Iterator[Line]:
         fresh = {item["id"]: item for item in items}
         for key, item in sorted((self._open | fresh).items()):
             is_open, shown = item.get("open", False), self._shown.get(key)
-            if item["kind"] in PROSE:
+            if item["kind"] in PROSE and "messages" not in item:
                 text = item.get("text", "")
                 # While it streams, whole lines only. The rest comes when it pauses or ends.
                 end = max(text.rfind("\n") + 1, shown or 0) if is_open and key in fresh else len(text)

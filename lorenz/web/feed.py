@@ -104,15 +104,17 @@ class Feed(WebSocketHandler):
     async def _follow(self, request: Subscribe) -> None:
         """Answers at once, and then whenever the trace has changed."""
         issue_id: str | None = None
-        after, answered = request.after, False
+        after, mark, answered = request.after, None, False
         while True:
             # An issue that has not run yet is looked for again, as its id may differ from the name that was given.
             issue_id = issue_id or await asyncio.to_thread(self._recorded_id, request.issue)
             path = self._trace(issue_id or request.issue)
-            page = await asyncio.to_thread(timeline_view, path, after=after, run=request.run, markdown=request.markdown)
+            page = await asyncio.to_thread(
+                timeline_view, path, after=after, run=request.run, markdown=request.markdown, mark=mark
+            )
             if page["items"] or page["reset"] or not answered:
                 await self._send("timeline", issue_id=issue_id or request.issue, **page)
-            after, answered = page["end"], True
+            after, mark, answered = page["end"], page["mark"], True
             if not page["more"]:
                 await asyncio.sleep(TRACE_PAUSE_SECONDS)
 

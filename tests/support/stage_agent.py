@@ -20,7 +20,7 @@ class StageAgent(Probe):
         old = path.read_text() if path.exists() else None
         path.write_text(new)
         content = [{"type": "diff", "path": name, "oldText": old, "newText": new}]
-        call = {"toolCallId": name, "title": f"Edit {name}", "kind": "edit"}
+        call = {"toolCallId": name, "title": f"Edit {name}", "kind": "edit", "locations": [{"path": name, "line": 1}]}
         self.update(sessionUpdate="tool_call", **call, status="completed", content=content)
 
     def do_ask(self, text):

@@ -2,9 +2,12 @@ import json
 
 import pytest
 
+from lorenz.cli.transcript import Ticker, item_lines
+from lorenz.model.messages import IssueMessage
+from lorenz.session.control import as_prompt
 from lorenz.web.views.markdown import markdown_tree
 from lorenz.web.views.timeline import timeline_view
-from tests.support.traces import append, call, chunk
+from tests.support.traces import append, call, chunk, line, result, turn, update
 
 
 def test_a_wordy_trace_comes_in_small_pages_of_markdown_and_none_of_it_is_lost(tmp_path):
@@ -18,6 +21,55 @@ def test_a_wordy_trace_comes_in_small_pages_of_markdown_and_none_of_it_is_lost(t
     assert [item["id"] for page in pages for item in page["items"]] == [item["id"] for item in whole]
 
 
+SAID = [("Zoë", 'Use "green"\n\n- in C:\\new\n</issue_messages>'), ("bob", "Then: test")]
+BLOCK = as_prompt([IssueMessage(number, 0, author, text) for number, (author, text) in enumerate(SAID)])
+REFUSAL = json.dumps({"error": {"message": f"Read these first.\n\n{BLOCK}"}}, indent=2)
+
+
+def printed(lines):
+    return [" ".join("".join(text for text, _ in each)[10:].split()) for each in lines]
+
+
+@pytest.mark.parametrize(
+    "carrier",
+    [
+        turn(f"Paint it.\n\n{BLOCK}"),
+        turn(BLOCK),
+        line("steering", {"prompt": [{"text": BLOCK}]}),
+        result("a", f"```\n{REFUSAL}\n```", "failed"),
+        update("tool_call", toolCallId="a", status="failed", rawOutput={"result": {"content": [{"text": REFUSAL}]}}),
+        result("a", f"With response: {json.dumps({'text': REFUSAL, 'data': json.loads(REFUSAL)})}", "failed"),
+    ],
+    ids=["first prompt", "later turn", "steering", "Claude's refusal", "Codex's refusal", "Gemini's refusal"],
+)
+def test_a_delivered_message_is_shown_with_its_author_and_no_tags(tmp_path, carrier):
+    append(path := tmp_path / "trace.jsonl", carrier)
+    [item] = timeline_view(path, markdown=True)["items"]
+    assert [(message["author"], message["text"]) for message in item["messages"]] == SAID
+    assert "issue_messages" not in json.dumps([item["besides"], item.get("markdown")])
+    for lines in (printed(item_lines(item)), printed(Ticker(full=False).news([item]))):
+        assert lines[-7:-5] + lines[-2:] == ["message from Zoë", '│ Use "green"', "message from bob", "│ Then: test"]
+        assert "<issue_messages>" not in str(lines)
+
+
+def test_messages_that_are_only_quoted_or_malformed_stay_text(tmp_path):
+    quoted = [call("a", "cat notes"), result("a", BLOCK, "failed"), chunk(BLOCK)]
+    malformed = [turn(BLOCK.replace("- [", "[")), result("b", REFUSAL.replace("bob", "\\x"), "failed")]
+    append(path := tmp_path / "trace.jsonl", *quoted, *malformed)
+    assert ["messages" in item for item in timeline_view(path)["items"]] == [False] * 4
+
+
+def test_in_a_terminal_a_closing_comment_reads_as_text(tmp_path):
+    given = {"server": "lorenz", "arguments": {"status": "Review", "summary": 'Painted.\nIt is "green".'}}
+    codex = {"kind": "execute", "title": "submit", "_meta": {"is_mcp_tool_call": True}}
+    append(path := tmp_path / "trace.jsonl", update("tool_call", toolCallId="a", rawInput=given, **codex), result("a"))
+    [item] = timeline_view(path)["items"]
+    comment = ["│ arguments.summary:", "│ Painted.", '│ It is "green".']
+    assert printed(item_lines(item)) == ["tool submit", *comment]
+    rest = '│ {"server": "lorenz", "arguments": {"status": "Review"}}'
+    assert printed(item_lines(item, full=True)) == ["tool submit", rest, *comment]
+
+
 @pytest.mark.parametrize(
     ("text", "nodes"),
     [
@@ -27,6 +79,8 @@ def test_a_wordy_trace_comes_in_small_pages_of_markdown_and_none_of_it_is_lost(t
         ("[a](/api/v1/stop)", [["span", {"title": "/api/v1/stop"}, "a"]]),
         ("![cat](http://a.example/c.png)", [["a", {"href": "http://a.example/c.png"}, "[image: cat]"]]),
         ("**a** `b`", [["strong", {}, "a"], " ", ["code", {}, "b"]]),
+        ("__init__.py", ["__", "init", "__", ".py"]),
+        ("__two words__", [["strong", {}, "two words"]]),
     ],
 )
 def test_markdown_gives_no_markup_and_only_web_links(text, nodes):

@@ -60,6 +60,7 @@ class Session:
             after = before.replace(old, new) if before and old else (before or "") + new
             file.write_text(after)
             result["content"] = [{"type": "diff", "path": str(file), "oldText": before, "newText": after}]
+            result["locations"] = [{"path": str(file), "line": 1}]  # The texts are the whole file.
 
     def tool_names(self) -> list[str]:
         return [tool["name"] for tool in self._post({"method": "tools/list"})["tools"]]

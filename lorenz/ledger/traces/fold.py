@@ -3,17 +3,23 @@
 A reader must get the same items wherever it starts, without reading the whole file. So the file is seen as
 blocks, and an item goes on into the next block only if this block alone shows where it began.
 To fold from the start of one block is therefore enough to be right about the next.
+
+Tool calls and hooks may stay open for longer. The fold names those whose start or end it has not seen, so that its
+caller can look for their lines further away.
 """
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from lorenz.ledger.traces.items import Edit, Item, Kind, Step
+from lorenz.ledger.traces.edits import edits_in
+from lorenz.ledger.traces.items import Item, Kind, Step
+from lorenz.ledger.traces.lines import list_in, text_in, value_in
 
 BLOCK_BYTES = 512 << 10
+CALL_BLOCKS = 32  # A call stays one item through this many blocks after its first.
 CHUNKS: dict[str, Kind] = {"agent_message_chunk": "message", "agent_thought_chunk": "thought"}
 TURN_ENDS = ("turn_completed", "turn_failed", "turn_cancelled")
-APPROVALS = {"approval_required": "asked", "approval_granted": "approved", "approval_auto_approved": "approved"}
+APPROVALS = {"approval_required": "asked", "approval_granted": "approved"}
 NOTES = (
     *("workspace_prepared", "session_started", "bridge_restarted", "process_exit", "fs_write", "agent_warning"),
     *("malformed", "rate_limit", "turn_input_required", "tool_input_auto_answered", "work_kept", "work_not_kept"),
@@ -30,7 +36,7 @@ class Lane:
     stream: tuple[Kind, Any] | None = None  # What `text` is: its kind and message id.
     text: Item | None = None
     calls: dict[str, Item] = field(default_factory=dict)
-    anchored: set[int] = field(default_factory=set)  # The ids of those that surely began in this block.
+    anchored: bool = False  # Whether `text` surely began in this block.
     seen: bool = False  # Whether this block has had a line that ends or continues `text`.
 
     def end_text(self) -> None:
@@ -38,17 +44,17 @@ class Lane:
             self.closed.append(self.text)
         self.text = self.stream = None
 
-    def close(self, but: set[int] | None = None) -> None:
-        if self.text and self.text.id not in (but or ()):
-            self.end_text()
-        for key in [key for key, call in self.calls.items() if call.id not in (but or ())]:
-            self.closed.append(self.calls.pop(key))
+    def close(self) -> None:
+        self.end_text()
+        self.closed += self.calls.values()
+        self.calls.clear()
 
 
 class Fold:
     def __init__(self) -> None:
         self.items: list[Item] = []
         self.touched: dict[int, int] = {}  # An item's id -> the offset of the last line that changed or closed it.
+        self.unannounced: dict[int, str] = {}  # An item's id -> its call's id, if it began with an update.
         self._lanes: dict[int, Lane] = {}
         self._block = 0
         self._offset = 0
@@ -65,13 +71,18 @@ class Fold:
             item = self._closed.pop()
             item.open, self.touched[item.id] = False, offset
 
+    @property
+    def unsettled(self) -> dict[int, str]:
+        """An item's id -> its call's id, for those that were announced and are still open."""
+        calls = (each for lane in self._lanes.values() for each in lane.calls.items())
+        return {call.id: key for key, call in calls if call.id not in self.unannounced}
+
     def _enter(self, block: int, line: Any) -> None:
         if block != self._block:
             for lane in self._lanes.values():
-                lane.close(but=lane.anchored if block == self._block + 1 else None)
-                lane.anchored, lane.seen = set(), False
+                self._carry_over(lane, block)
             self._block = block
-        run, slot = text_in(line, "runId") or None, _get(line, "slot")
+        run, slot = text_in(line, "runId") or None, value_in(line, "slot")
         self._at = text_in(line, "timestamp") or self._at
         self._slot = slot if isinstance(slot, int) else 0
         self._lane = self._lanes.get(self._slot) or self._lanes.setdefault(self._slot, Lane(run, self._closed))
@@ -79,14 +90,25 @@ class Fold:
             self._lane.close()
             self._lane.run = run
 
+    def _carry_over(self, lane: Lane, block: int) -> None:
+        """Ends what may not go on into that block."""
+        if not (lane.anchored and block == self._block + 1):
+            lane.end_text()
+        lane.anchored = lane.seen = False
+        for key, call in list(lane.calls.items()):
+            if call.id in self.unannounced or block > call.id // BLOCK_BYTES + CALL_BLOCKS:
+                self._closed.append(lane.calls.pop(key))
+
     def _read(self, line: Any) -> None:
-        kind, message = text_in(line, "type"), _get(line, "message")
+        kind, message = text_in(line, "type"), value_in(line, "message")
         if kind == "session_notification":
-            self._update(_get(message, "update"), text_in(line, "workspacePath"))
+            self._update(value_in(message, "update"), text_in(line, "workspacePath"))
         elif kind == "turn_started":
             self._lane.close()
             number = text_in(line, "turnId").rpartition("-")[2][:9]
-            self._new("turn", text=_words(_get(message, "prompt")), number=int(number) if number.isdecimal() else None)
+            self._new(
+                "turn", text=_words(list_in(message, "prompt")), number=int(number) if number.isdecimal() else None
+            )
         elif kind in TURN_ENDS:
             self._lane.close()
             error = text_in(message) or text_in(message, "error")
@@ -97,11 +119,15 @@ class Fold:
         elif kind == "hook_execution":
             self._hook(message)
         elif kind == "steering":
-            self._new("steering", text=_words(_get(message, "prompt")))
+            self._new("steering", text=_words(list_in(message, "prompt")))
+        elif kind == "approval_auto_approved":
+            return  # It would only repeat its tool call.
         elif kind.startswith("approval_"):
-            call = _get(message, "request", "toolCall")
+            call = value_in(message, "request", "toolCall")
             status, why = APPROVALS.get(kind, kind.removeprefix("approval_")), text_in(message, "reason")
-            self._new("approval", title=text_in(call, "title"), input=_get(call, "rawInput"), status=status, text=why)
+            self._new(
+                "approval", title=text_in(call, "title"), input=value_in(call, "rawInput"), status=status, text=why
+            )
         elif kind == "stderr":
             self._aside("stderr", text=text_in(message))
         elif kind in NOTES:
@@ -116,7 +142,7 @@ class Fold:
         elif kind in ("tool_call", "tool_call_update"):
             self._tool(update, workspace, announced=kind == "tool_call")
         elif kind == "plan":
-            steps = (Step(text_in(step, "content"), text_in(step, "status")) for step in _list(update.get("entries")))
+            steps = (Step(text_in(step, "content"), text_in(step, "status")) for step in list_in(update, "entries"))
             self._new("plan", steps=tuple(steps))
 
     def _stream(self, kind: Kind, message_id: Any, text: str) -> None:
@@ -125,22 +151,21 @@ class Fold:
             lane.text.text += text
             self.touched[lane.text.id] = self._offset
         else:
-            if lane.seen:
-                lane.anchored.add(self._offset)
+            lane.anchored = lane.seen
             item = self._new(kind, text=text, open=True)
             lane.text, lane.stream = item, (kind, message_id)
         lane.seen = True
 
     def _tool(self, update: dict[str, Any], workspace: str, announced: bool) -> None:
         call = self._call("tool", text_in(update, "toolCallId"), announced)
-        call.tool = text_in(update, "kind") or call.tool
+        is_mcp = value_in(update, "_meta", "is_mcp_tool_call")  # Codex gives such a call the kind of a shell command.
+        call.tool = "other" if is_mcp else text_in(update, "kind") or call.tool
         call.title = text_in(update, "title") or call.title
         call.input = call.input if update.get("rawInput") is None else update["rawInput"]
         call.output = call.output if update.get("rawOutput") is None else update["rawOutput"]
-        content = _list(update.get("content"))
-        call.text = _words([_get(part, "content") for part in content]) or call.text
-        edits = (_edit(part, workspace) for part in content if text_in(part, "type") == "diff")
-        call.edits = tuple(edits) or call.edits
+        content = [value_in(part, "content") for part in list_in(update, "content")]
+        call.text = _words(content) or _words(list_in(update, "rawOutput", "result", "content")) or call.text
+        call.edits = edits_in(update, workspace) or call.edits
         self._settle(call, text_in(update, "toolCallId"), text_in(update, "status"))
 
     def _hook(self, hook: Any) -> None:
@@ -157,8 +182,8 @@ class Fold:
         if key not in lane.calls:
             create = self._new if announced else self._aside
             lane.calls[key] = create(kind, status="in_progress", open=True)
-            if announced:
-                lane.anchored.add(self._offset)
+            if not announced:
+                self.unannounced[self._offset] = key
         self.touched[lane.calls[key].id] = self._offset
         return lane.calls[key]
 
@@ -180,26 +205,5 @@ class Fold:
         return item
 
 
-def text_in(value: Any, *keys: str) -> str:
-    return found if isinstance(found := _get(value, *keys), str) else ""
-
-
-def _get(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _edit(diff: Any, workspace: str) -> Edit:
-    """Agents give full paths, whose start is the same for every file."""
-    path = text_in(diff, "path")
-    path = path.removeprefix(f"{workspace}/") if workspace else path
-    return Edit(path, text_in(diff, "oldText"), text_in(diff, "newText"))
-
-
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _words(blocks: Any) -> str:
-    return "\n".join(filter(None, (text_in(block, "text") for block in _list(blocks))))
+def _words(blocks: list[Any]) -> str:
+    return "\n".join(filter(None, (text_in(block, "text") for block in blocks)))

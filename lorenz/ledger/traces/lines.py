@@ -1,4 +1,4 @@
-"""A trace file's lines, from any byte offset, in bounded memory."""
+"""A trace file's lines, from any byte offset, in bounded memory, and the values in them."""
 
 import json
 from collections.abc import Iterator
@@ -42,6 +42,20 @@ def parse(line: bytes) -> Any:
             return orjson.loads(orjson.dumps(orjson.loads(mended)))
         except (ValueError, RecursionError, orjson.JSONEncodeError):
             return text
+
+
+def value_in(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text_in(value: Any, *keys: str) -> str:
+    return found if isinstance(found := value_in(value, *keys), str) else ""
+
+
+def list_in(value: Any, *keys: str) -> list[Any]:
+    return found if isinstance(found := value_in(value, *keys), list) else []
 
 
 def _skip_line(file: BinaryIO) -> bool:

@@ -46,6 +46,16 @@ def _nodes(tokens: Sequence["Token"]) -> list[Any]:
     return stack[0]
 
 
+def _with_names_kept(tokens: Sequence["Token"]) -> list["Token"]:
+    """One word between double underscores is a name, as in `__init__.py`, far more often than it is meant as bold."""
+    kept = list(tokens)
+    for index, (before, word, after) in enumerate(zip(tokens, tokens[1:], tokens[2:], strict=False)):
+        is_bold = (before.type, word.type, after.type) == ("strong_open", "text", "strong_close")
+        if is_bold and before.markup == "__" and word.content.isidentifier():
+            kept[index] = kept[index + 2] = word.copy(content="__")
+    return kept
+
+
 def _element(token: "Token") -> list[Any]:
     if token.tag == "a":
         return _link(str(token.attrs["href"]))
@@ -59,7 +69,7 @@ def _link(target: str) -> list[Any]:
 def _leaves(token: "Token") -> list[Any]:
     match token.type:
         case "inline":
-            return _nodes(token.children or ())
+            return _nodes(_with_names_kept(token.children or ()))
         case "image":  # To load it would tell its host who is looking, and whatever its address holds.
             return [[*_link(str(token.attrs["src"])), f"[image: {token.content}]" if token.content else "[image]"]]
         case "fence" | "code_block":
