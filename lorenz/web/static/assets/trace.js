@@ -10,6 +10,7 @@ export class Trace {
   before = null;
   error = null;
   #end = null;
+  #mark = null; // By which the server tells that the file is still the one that we hold a part of.
   #busy = false;
   #again = false;
 
@@ -17,12 +18,14 @@ export class Trace {
     this.read = (query) => get(issuePath(issue, "timeline"), { markdown: true, run, ...query });
     this.timer = setInterval(this.#catchUp, PAUSE_MS);
     addEventListener("state", this.#catchUp);
+    addEventListener("visibilitychange", this.#catchUp);
     this.#catchUp();
   }
 
   close() {
     clearInterval(this.timer);
     removeEventListener("state", this.#catchUp);
+    removeEventListener("visibilitychange", this.#catchUp);
   }
 
   async loadEarlier() {
@@ -51,7 +54,7 @@ export class Trace {
     try {
       while (this.#again) {
         this.#again = false;
-        this.#take(await this.read({ after: this.#end }));
+        this.#take(await this.read({ after: this.#end, mark: this.#mark }));
       }
       this.error = null;
     } catch (error) {
@@ -73,6 +76,6 @@ export class Trace {
       const byId = new Map([...this.items, ...news].map((item) => [item.id, item]));
       this.items = [...byId.values()].sort((one, other) => one.id - other.id);
     }
-    this.#end = page.end;
+    [this.#end, this.#mark] = [page.end, page.mark];
   }
 }

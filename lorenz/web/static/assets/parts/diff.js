@@ -1,48 +1,31 @@
-// Unified diffs.
+// The edits that a tool call made, as unified diffs.
 
 import { h } from "../dom.js";
 import { plural, sum } from "../format.js";
-import { icon } from "./icons.js";
-import { banner, empty } from "./widgets.js";
 
 const USUAL_LINES = 300;
-const FILES_OPEN_AT_FIRST = 10;
 const KINDS = { "+": "added", "-": "removed", " ": "same" };
-const parsed = new WeakMap(); // Whatever holds a patch -> its files.
 
-/** A list of {path, lines, added, removed}. A patch with no headers is one file. */
-export function filesOf(holder) {
-  if (!parsed.has(holder)) parsed.set(holder, parse(holder.patch, holder.path));
-  return parsed.get(holder);
-}
+/** {path, lines, added, removed, isNumbered}, of a timeline item's edit. */
+export const fileOf = (edit) => (edit.file ??= parse(edit));
 
-function parse(patch, path) {
-  const files = [];
-  let file, old, next, inHunk;
-  const begin = (name) => files.push((file = { path: name, lines: [], added: 0, removed: 0 }));
-  if (path !== undefined) begin(path);
+function parse({ path, patch }) {
+  const file = { path, lines: [], added: 0, removed: 0, isNumbered: false };
+  let old, next;
   for (const text of patch.split("\n")) {
-    const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(text);
-    if (text.startsWith("diff --git ")) {
-      begin(/ "?b\/(.*?)"?$/.exec(text)?.[1] ?? text);
-      inHunk = false;
-    } else if (file && hunk) {
-      [old, next, inHunk] = [Number(hunk[1]), Number(hunk[2]), true];
-      if (file.lines.length || next > 1) file.lines.push({ kind: "hunk", text });
-    } else if (inHunk && KINDS[text[0]]) {
-      const kind = KINDS[text[0]];
-      file.lines.push({
-        kind,
-        text: text.slice(1),
-        old: kind !== "added" && old++,
-        next: kind !== "removed" && next++,
-      });
+    const kind = KINDS[text[0]];
+    if (text.startsWith("@@")) {
+      // It is bare if the agent did not say where in the file the edit is.
+      const place = /^@@ -(\d+)\S* \+(\d+)/.exec(text);
+      [old, next, file.isNumbered] = [Number(place?.[1]), Number(place?.[2]), Boolean(place)];
+      if (file.lines.length) file.lines.push({ kind: "hunk", text: "⋯" });
+    } else if (kind) {
+      const numbers = file.isNumbered && { old: kind !== "added" && old++, next: kind !== "removed" && next++ };
+      file.lines.push({ kind, text: text.slice(1), ...numbers });
       if (kind !== "same") file[kind]++;
-    } else if (file && /^(Binary files|GIT binary|rename from|new mode|deleted file|\\)/.test(text)) {
-      file.lines.push({ kind: "hunk", text });
     }
   }
-  return files;
+  return file;
 }
 
 export const tally = (files) =>
@@ -61,44 +44,9 @@ export function diffLines(file, key, folds) {
   const rest = file.lines.length - USUAL_LINES;
   return h(
     "div.diff",
+    { class: !file.isNumbered && "unnumbered" },
     file.shown[isWhole],
     rest > 0 &&
       h("button.rest", folds.handle(`${key} whole`), isWhole ? "Show less" : `Show ${plural(rest, "more line")}`),
   );
-}
-
-/** The slots of /diff. */
-export function changes(slots, folds) {
-  return slots.map((slot) => {
-    const files = filesOf(slot);
-    const fileView = (file, index) => {
-      const key = `file ${slot.slot} ${file.path}`;
-      const isOpen = folds.isOpen(key, index < FILES_OPEN_AT_FIRST);
-      return h(
-        "div.file",
-        { key },
-        h("button.fold", folds.handle(key), icon("chevron"), h("code", file.path), tally([file])),
-        isOpen && diffLines(file, key, folds),
-      );
-    };
-    const source = slot.live ? "in the workspace now" : "as the last run left it";
-    return h(
-      "section.slot",
-      { key: slot.slot },
-      (files.length > 0 || slots.length > 1) &&
-        h(
-          "p.summary",
-          slots.length > 1 && h("b", `Slot ${slot.slot}`),
-          h("span.note", `${plural(files.length, "file")} changed, ${source}`),
-          tally(files),
-        ),
-      slot.truncated && banner("warn", "info", "This diff is too large to show whole.", "The workspace has the rest."),
-      slot.note && banner("quiet", "info", "", slot.note),
-      files.map(fileView),
-      !files.length &&
-        !slot.note &&
-        slots.length === 1 &&
-        empty("edit", "Nothing has changed", h("p", `No file differs, ${source}.`)),
-    );
-  });
 }

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { clock, duration, explicit, fullTime, plain, sentence } from "../format.js";
-import { diffLines, filesOf, tally } from "./diff.js";
+import { diffLines, fileOf, tally } from "./diff.js";
 import { icon } from "./icons.js";
 import { markdown } from "./markdown.js";
 import { pill } from "./widgets.js";
@@ -20,6 +20,10 @@ const TOOL_ICONS = {
 const TROUBLE = ["process_exit", "agent_warning", "bridge_restarted", "malformed", "work_not_kept"];
 const NOTES_WITH_TEXT = ["fs_write", "work_kept", "workspace_removed"];
 const PREVIEW_CHARACTERS = 200;
+const PASSAGE_CHARACTERS = 60;
+const PASSAGE_DEPTH = 4;
+const SHORT_TITLE_CHARACTERS = 40; // A longer one may be cut off in its row.
+const INLINE_TAGS = ["a", "span", "em", "strong", "s", "code"];
 
 const preview = (text = "") =>
   plain(text.trim().slice(0, PREVIEW_CHARACTERS)).replace(/\s+/g, " ") +
@@ -30,8 +34,65 @@ const code = (label, text) =>
 const unfenced = (text) => /^(`{3,})\w*\n([^]*?)\n?\1\s*$/.exec(text ?? "")?.[2] ?? text;
 const prose = (item) => (item.shown ??= markdown(item.markdown));
 
-/** `isLive` says whether the item's run may still add to it. */
+function textOf(node) {
+  if (typeof node === "string") return node;
+  const [tag, , ...children] = node;
+  return children.map(textOf).join("") + (INLINE_TAGS.includes(tag) ? "" : " ");
+}
+
+/** What an item says, for one line. Only its Markdown's own marks are left out, and not the `*` of `*.py`. */
+export const wording = (item) => (item.wording ??= item.markdown?.map(textOf).join("") ?? plain(item.text ?? ""));
+
+/** An object's long or multi-line strings as [name, text], which JSON would make hard to read, and the rest of it. */
+function splitPassages(value, depth = PASSAGE_DEPTH) {
+  if (!value || typeof value !== "object" || Array.isArray(value) || !depth) return [[], value];
+  const [passages, rest] = [[], []];
+  for (const [name, each] of Object.entries(value)) {
+    if (typeof each === "string" && (each.includes("\n") || each.length > PASSAGE_CHARACTERS)) {
+      passages.push([name, each]);
+      continue;
+    }
+    const [inner, left] = splitPassages(each, depth - 1);
+    passages.push(...inner.map(([innerName, text]) => [`${name}.${innerName}`, text]));
+    if (left !== undefined) rest.push([name, left]);
+  }
+  return [passages, rest.length || !passages.length ? Object.fromEntries(rest) : undefined];
+}
+
+/** `shown` may spell out what is in a text. */
+function valueView(label, value, shown = (text) => text) {
+  const [passages, rest] = splitPassages(value);
+  const passageView = ([name, text]) => code(shown(name), shown(text).trimEnd());
+  return [rest != null && code(label, shown(json(rest))), passages.map(passageView)];
+}
+
+/** A result that is an object in JSON. Any other text stays as it is. */
+function decoded(text) {
+  try {
+    const value = JSON.parse(text);
+    return splitPassages(value)[0].length ? value : text;
+  } catch {
+    return text;
+  }
+}
+
+function messageView(message, key, remark) {
+  const about = [h("b", message.author), h("time", { title: fullTime(message.at) }, clock(message.at)), remark];
+  return h("div.item.is-steering", { key }, h("p.note", about), prose(message));
+}
+
+export const deliveredViews = (item) =>
+  item.messages?.map((message, index) => messageView(message, `${item.id} ${index}`));
+
+export const waitingView = (message, index) => messageView({ ...message }, index, pill("Not delivered yet", "warn"));
+
+/** The item, and the messages that it gave to the agent. `isLive` says whether its run may still add to it. */
 export function itemView(item, folds, isLive) {
+  const isOnlyMessages = item.messages && !item.besides;
+  return [!isOnlyMessages && ownView(item, folds, isLive), deliveredViews(item)];
+}
+
+function ownView(item, folds, isLive) {
   const line = (name, label, { tone, side, body, openAtFirst = false, key = item.id } = {}) => {
     const isOpen = body && folds.isOpen(key, openAtFirst);
     const parts = [
@@ -55,9 +116,9 @@ export function itemView(item, folds, isLive) {
         prose(item),
       );
     case "turn":
-      return line("prompt", titled("Prompt", item.text), { body: () => prose(item) });
+      return line("prompt", titled("Prompt", wording(item)), { body: () => prose(item) });
     case "thought":
-      return line("think", titled("Thought", item.text?.replaceAll("**", "")), { body: () => prose(item) });
+      return line("think", titled("Thought", wording(item)), { body: () => prose(item) });
     case "plan": {
       const list = item.steps ?? [];
       const done = list.filter((step) => step.status === "completed").length;
@@ -69,12 +130,12 @@ export function itemView(item, folds, isLive) {
     case "approval": {
       const side = pill(item.status, { approved: "good", denied: "bad", asked: "warn" }[item.status]);
       const { command, ...others } = typeof item.input?.command === "string" ? item.input : {};
-      const request = command ? Object.keys(others).length > 0 && json(others) : json(item.input ?? item.title ?? "");
+      const request = command ? (Object.keys(others).length ? others : null) : (item.input ?? item.title);
       return line("shield", titled("Permission", explicit(item.title ?? "")), {
         side,
         body: () => [
           code("Command", command && explicit(command)),
-          code("Request", request && explicit(request)),
+          valueView("Request", request, explicit),
           code(item.status === "asked" ? "Rule" : "Reason", item.text),
         ],
       });
@@ -100,7 +161,7 @@ export function itemView(item, folds, isLive) {
 }
 
 function call(item, folds, isLive) {
-  const files = item.edits?.flatMap(filesOf) ?? [];
+  const files = item.edits?.map(fileOf) ?? [];
   const isBusy = item.status === "in_progress" && item.open && isLive;
   const hasFailed = item.status === "failed";
   const took = Date.parse(item.ended_at) - Date.parse(item.at);
@@ -124,21 +185,27 @@ function call(item, folds, isLive) {
       h("p.path", { title: file.path }, h("bdi", file.path)),
       diffLines(file, `${item.id} ${index}`, folds),
     );
-  const input =
-    item.input != null && json(Object.keys(item.input).join() === "command" ? item.input.command : item.input);
-  const output = unfenced(item.text) || (item.output != null && json(item.output.formatted_output ?? item.output));
-  const repeatsTitle = output && input === title && title.length < 40;
+  const given = item.input != null && Object.keys(item.input).join() === "command" ? item.input.command : item.input;
+  // Gemini sends no input, and puts a call's arguments into its title.
+  const isTitleCut = title.length >= SHORT_TITLE_CHARACTERS || title.includes("\n");
+  const input = given ?? (isTitleCut ? title : null);
+  const output = unfenced(item.besides ?? item.text) || (item.output?.formatted_output ?? item.output);
+  const repeatsTitle = output && input === title && !isTitleCut;
+  const isServiceCall = item.kind === "tool" && (item.tool ?? "other") === "other"; // Such as a tracker's tool.
+  const isWordy = isServiceCall && (given == null ? title.includes("\n") : splitPassages(given)[0].length > 0);
+  const outputView = () => valueView("Output", isServiceCall && typeof output === "string" ? decoded(output) : output);
   const body = () =>
     files.length
-      ? [files.map(edit), hasFailed && code("Output", output)]
-      : [!repeatsTitle && code("Input", input), code("Output", output)];
+      ? [files.map(edit), hasFailed && outputView()]
+      : [!repeatsTitle && valueView("Input", input), outputView()];
   const name = isBusy ? "spinner" : item.kind === "hook" ? "hook" : (TOOL_ICONS[item.tool] ?? "tool");
-  // An edit's diff may come after its call was first shown, and then opens.
+  // An edit's diff, or the text of a comment, may come after its call was first shown, and then opens.
+  const openAtFirst = files.length > 0 || isWordy;
   const options = {
     side,
     body: (files.length || input || output) && body,
-    openAtFirst: files.length > 0,
-    key: files.length ? `${item.id} edits` : item.id,
+    openAtFirst,
+    key: openAtFirst ? `${item.id} open` : item.id,
   };
   return [name, label, { ...options, tone: isBusy ? "live" : hasFailed && "bad" }];
 }

@@ -5,26 +5,30 @@ import { h } from "../dom.js";
 import { count, duration, elapsed, fullTime, plural } from "../format.js";
 import { Trace } from "../trace.js";
 import { icon } from "./icons.js";
-import { itemView } from "./items.js";
-import { Folds, button, empty, facts, failure, loading, outcomeIcon } from "./widgets.js";
+import { deliveredViews, itemView, waitingView, wording } from "./items.js";
+import { Folds, button, empty, facts, failure, loading, outcomeIcon, pill } from "./widgets.js";
 
 const KEPT_ITEMS = 1500;
 const NEAR_END_PX = 40;
+const GIST_CHARACTERS = 200;
 const JOB_ID = /^(job|chore)-/; // Older traces have `chore-N`.
 const ENDINGS = { completed: "success", failed: "failed", cancelled: "canceled" };
 
 export function timeline(issue, onlyRun) {
   const trace = new Trace(issue, onlyRun);
   const folds = new Folds();
-  let scroller, drawnItems, lastTop;
+  const resizing = new ResizeObserver(() => drawn());
+  let scroller, drawnSize, lastTop;
   let following = true;
   let fromEnd = null; // The distance to keep while earlier items go in above.
 
   const isAtEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
+  const size = () => `${scroller.scrollHeight} ${scroller.clientHeight}`;
 
   function onscroll() {
-    // Content that grew after our own scroll is not a person leaving.
-    following = isAtEnd() || (following && scroller.scrollTop >= lastTop);
+    // Neither our own scroll nor one that a change of size forced is a person leaving.
+    const hasLeft = scroller.scrollTop < lastTop && size() === drawnSize;
+    following = isAtEnd() || (following && !hasLeft);
     lastTop = scroller.scrollTop;
     redraw();
   }
@@ -44,7 +48,9 @@ export function timeline(issue, onlyRun) {
 
   function created(node) {
     scroller = node;
-    drawnItems = null;
+    drawnSize = null;
+    resizing.disconnect();
+    resizing.observe(node);
     if (!following) node.scrollTop = lastTop;
   }
 
@@ -54,17 +60,29 @@ export function timeline(issue, onlyRun) {
     redraw();
   }
 
-  function view(runs = []) {
+  /** `waiting` has the messages that no agent has got yet: {author, at, markdown}. */
+  function view(runs = [], waiting = []) {
     if (following && trace.items) trace.keepLast(KEPT_ITEMS);
     const groups = arrange(trace.items ?? []);
     const latest = groups.findLast((group) => group.parts.some((part) => part.isTurn)) ?? groups.at(-1);
+    const lastOfSlots = new Map(groups.map((group) => [group.slot, group]));
+    // With no daemon to ask, the last run of each slot may still go on.
+    const isLive = (group) =>
+      app.state ? app.state.running.some((each) => each.run_id === group.run) : lastOfSlots.get(group.slot) === group;
+    const isEnsemble = groups.some((group) => group.slot > 0);
+    const groupView = (group) => {
+      const record = runs.find((each) => each.id === group.run);
+      const hasSiblings = record ? record.ensemble_size > 1 : isEnsemble;
+      const seat = group.slot < 0 ? "reviewer" : (hasSiblings || group.slot > 0) && `slot ${group.slot}`;
+      return runView(group, record, { seat, isLive: isLive(group), isLast: group === latest });
+    };
     const isMissing = trace.error?.status === 404;
     const nothing = empty(
       "clock",
       "Nothing on record",
       h("p", "When an agent works on this issue, each step shows here as it happens."),
     );
-    const jump = changing(() => ([following, drawnItems] = [true, null]));
+    const jump = changing(() => ([following, drawnSize] = [true, null]));
     return h(
       "div.timeline",
       { key: `timeline ${onlyRun}` },
@@ -74,29 +92,27 @@ export function timeline(issue, onlyRun) {
         !isMissing && failure(trace),
         trace.before != null && h("div.earlier", button("Load earlier", null, loadEarlier, { class: "small" })),
         groups.length
-          ? groups.map((group) => runView(group, runs, group === latest))
+          ? groups.map(groupView)
           : trace.items || isMissing
-            ? nothing
+            ? !waiting.length && nothing
             : !trace.error && loading(),
+        waiting.length > 0 && h("div.undelivered", waiting.map(waitingView)),
       ),
       !following && button("Latest", "down", jump, { class: "latest" }),
     );
   }
 
-  function runView({ run, parts }, runs, isLast) {
-    const record = runs.find((each) => each.id === run);
-    const isLive = app.state ? app.state.running.some((each) => each.run_id === run) : isLast;
+  function runView({ run, parts }, record, { seat, isLive, isLast }) {
     const [first] = parts[0].items;
     const lastTurn = parts.findLast((part) => part.isTurn);
-    const about = facts(
-      record?.agent_kind,
-      first.slot < 0 ? "reviewer" : (record?.ensemble_size > 1 || first.slot > 0) && `slot ${first.slot}`,
-      fullTime(record?.started_at ?? first.at),
-    );
-    const items = (part) => tidy(part.items).map((item) => itemView(item, folds, isLive));
+    const about = facts(record?.agent_kind, seat, fullTime(record?.started_at ?? first.at));
+    // A call that began long before its turn ended may not have come again to say that it is closed.
+    const mayGrow = (part) => isLive && (part === parts.at(-1) || part === lastTurn) && !hasEnded(part);
+    const items = (part) => tidy(part.items).map((item) => itemView(item, folds, mayGrow(part)));
+    const isCurrent = (part) => (isLast || isLive) && part === lastTurn;
     const partView = (part) =>
       part.isTurn
-        ? turnView(part, items, isLive, (isLast || isLive) && part === lastTurn)
+        ? turnView(part, items, { seat, isRunning: mayGrow(part), openAtFirst: isCurrent(part) })
         : h("div.loose", { key: part.items.at(0).id }, items(part));
     return h(
       "section.run-group",
@@ -106,13 +122,12 @@ export function timeline(issue, onlyRun) {
     );
   }
 
-  function turnView(part, items, isLive, openAtFirst) {
+  function turnView(part, items, { seat, isRunning, openAtFirst }) {
     const [first, last] = [part.items[0], part.items.at(-1)];
-    const hasEnded = last.kind === "turn_end";
     const key = `turn ${first.id}`;
     // A turn that gains its beginning from an earlier page is still the one that was being read.
     const isOpen = folds.isOpen(key, openAtFirst || part.items.some((item) => folds.wasOpened(`turn ${item.id}`)));
-    const outcome = hasEnded ? ENDINGS[last.status] : isLive && openAtFirst ? "running" : "canceled";
+    const outcome = hasEnded(part) ? ENDINGS[last.status] : isRunning ? "running" : "canceled";
     const calls = part.items.filter((item) => item.kind === "tool").length;
     const took =
       outcome === "running" && app.state ? elapsed(first.at) : duration(Date.parse(last.at) - Date.parse(first.at));
@@ -127,25 +142,42 @@ export function timeline(issue, onlyRun) {
         folds.handle(key),
         icon("chevron"),
         h("b", first.kind === "turn" ? `Turn ${first.number ?? ""}` : "Turn, continued"),
-        h("span.gist", !isOpen && words?.text?.slice(0, 200).replace(/[#*`]/g, "")),
+        seat && pill(seat),
+        h("span.gist", !isOpen && words && wording(words).slice(0, GIST_CHARACTERS)),
         facts(calls > 0 && plural(calls, "call"), part.tokens > 0 && `${count(part.tokens)} tokens`, took),
         outcomeIcon(outcome),
       ),
-      isOpen && h("div.items", items(part)),
+      // A folded turn still shows what people said in it.
+      isOpen ? h("div.items", items(part)) : part.items.some((item) => item.messages) && deliveriesOf(part),
     );
   }
 
+  /** The end moves when items come, and also when something beside the timeline takes room from it. */
   function drawn() {
     if (!scroller?.isConnected) return;
     if (fromEnd !== null) scroller.scrollTop = scroller.scrollHeight - fromEnd;
-    else if (following && trace.items !== drawnItems) scroller.scrollTop = scroller.scrollHeight;
-    else return;
-    [fromEnd, drawnItems, lastTop] = [null, trace.items, scroller.scrollTop];
+    else if (following && size() !== drawnSize) scroller.scrollTop = scroller.scrollHeight;
+    if (fromEnd !== null || size() !== drawnSize) lastTop = scroller.scrollTop;
+    [fromEnd, drawnSize] = [null, size()];
   }
 
-  const plan = (runs) => trace.items?.findLast((item) => item.kind === "plan" && runs.includes(item.run))?.steps;
-  return { view, drawn, plan, close: () => trace.close() };
+  /** [{run, slot, steps}], for those of the runs that have a plan in the part of the trace that is loaded. */
+  function plans(runIds) {
+    const planOf = (run) => trace.items?.findLast((item) => item.kind === "plan" && item.run === run);
+    const found = runIds.map(planOf).filter((plan) => plan?.steps);
+    return found.map(({ run, slot, steps }) => ({ run, slot, steps }));
+  }
+
+  function close() {
+    trace.close();
+    resizing.disconnect();
+  }
+
+  return { view, drawn, plans, close };
 }
+
+const hasEnded = (part) => part.items.at(-1).kind === "turn_end";
+const deliveriesOf = (part) => h("div.items", part.items.map(deliveredViews));
 
 /** Runs, in the order of their start; in each, its turns and what lies between them. */
 function arrange(items) {
@@ -165,7 +197,7 @@ function arrange(items) {
         [spentBefore, part] = [item.usage?.totalTokens ?? spentBefore, null];
       }
     }
-    return { run, parts };
+    return { run, slot: own[0].slot, parts };
   });
 }
 
