@@ -125,8 +125,6 @@ def _outcomes(view: Json) -> Iterator[str]:
     )
     if summary["unpriced_runs"]:
         yield f"USD leaves out {_counted(summary['unpriced_runs'], 'run')} with tokens and no price."
-    if 0 < summary["priced_landings"] < summary["landed"]:
-        yield f"USD each is the average of the {summary['priced_landings']} with a price."
     yield _not_landed(view["not_landed"])
     yield ""
     yield table(
@@ -151,7 +149,7 @@ def _outcomes(view: Json) -> Iterator[str]:
 def _figures(landed: Json) -> tuple[object, ...]:
     return (
         *(landed["landed"], landed["rounds"], _span(landed["median_time_to_land_ms"]), landed["total_tokens"]),
-        *(_at_least(landed), _usd(landed["cost_per_landing_usd"])),
+        *(_at_least(landed), _at_least(landed, "cost_per_landing_usd")),
     )
 
 
@@ -173,9 +171,9 @@ def _usd(dollars: float | None) -> str | None:
     return None if dollars is None else f"{dollars:.4f}"
 
 
-def _at_least(spend: Json) -> str | None:
+def _at_least(spend: Json, field: str = "cost_usd") -> str | None:
     """With a plus if some of its runs have no price."""
-    usd = _usd(spend["cost_usd"])
+    usd = _usd(spend[field])
     return f"{usd}+" if usd and spend["unpriced_runs"] else usd
 
 

@@ -121,8 +121,7 @@ def test_the_figures_follow_the_filters_and_an_unknown_cost_is_not_zero(tmp_path
         "runs": 6,
         "total_tokens": 1580,
         "cost_usd": 8,
-        "cost_per_landing_usd": 4,
-        "priced_landings": 2,
+        "cost_per_landing_usd": 2.666667,
         "unpriced_runs": 2,
     }
     assert [(each["agent_kind"], each["landed"], each["cost_per_landing_usd"]) for each in found["by_agent"]] == [

@@ -146,7 +146,7 @@ def test_the_overview_counts_every_finished_issue_and_lists_the_latest_however_m
     assert [(each["task"], each["unpriced_runs"]) for each in found["issues"][164:166]] == [
         (
             {"phase": "landed", "state": "Todo", "since": "1970-01-11T12:00:00.000Z", "rounds": 2}
-            | {"landed": {"commit": "abc", "branch": "main", "is_empty": False}},
+            | {"is_cancelled": False, "landed": {"commit": "abc", "branch": "main", "is_empty": False}},
             0,
         ),
         (None, 1),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lorenz.ledger.history import AgentTotals, Filter, Spend, open_history
+from lorenz.model.issue import is_cancellation
 from lorenz.model.runs import RunRecord
 from lorenz.model.task import Task
 from lorenz.model.time import iso, iso_or_none
@@ -82,6 +83,7 @@ def _task(task: Task | None) -> Json | None:
     return {
         "phase": task.phase,
         "state": task.issue.state,
+        "is_cancelled": is_cancellation(task.issue.state),
         "since": iso_or_none(task.since or None),
         "rounds": task.rounds,
         "landed": landed and {"commit": landed.commit, "branch": landed.branch, "is_empty": landed.is_empty},

@@ -31,7 +31,7 @@ def rounded(dollars: float | None) -> float | None:
 
 
 def _summary(landings: Sequence[Landing]) -> Json:
-    # A landing with no price at all is left out of the average, which it would pull towards zero.
+    """With `unpriced_runs`, both costs are lower bounds."""
     costs = [landing.cost_usd for landing in landings if landing.cost_usd is not None]
     times = [time for time in map(_time_to_land, landings) if time is not None]
     return {
@@ -42,8 +42,7 @@ def _summary(landings: Sequence[Landing]) -> Json:
         "runs": sum(landing.runs for landing in landings),
         "total_tokens": sum(landing.total_tokens for landing in landings),
         "cost_usd": rounded(sum(costs)) if costs else None,
-        "cost_per_landing_usd": rounded(sum(costs) / len(costs)) if costs else None,
-        "priced_landings": len(costs),
+        "cost_per_landing_usd": rounded(sum(costs) / len(landings)) if costs else None,
         "unpriced_runs": sum(landing.unpriced_runs for landing in landings),
     }
 

@@ -17,6 +17,8 @@ export const count = (number) => compact.format(Math.round(number));
 export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const dollars = (amount) =>
   amount == null ? "–" : amount > 0 && amount < 0.005 ? "<$0.01" : currency.format(amount);
+/** What a total of dollars lacks: the runs that reported tokens and no cost. */
+export const leftOut = (runs) => (runs ? `Leaves out ${plural(runs, "run")} with no price` : "");
 export const megabytes = (bytes) => (bytes == null ? "–" : `${(bytes / 2 ** 20).toFixed(1)} MB`);
 export const sentence = (text) => text.replaceAll("_", " ").replace(/^./, (letter) => letter.toUpperCase());
 /** It leaves a name, such as `run-1` or `hooks.verify`, as it is. */

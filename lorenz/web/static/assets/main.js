@@ -23,7 +23,7 @@ function pageFor(hash) {
   const query = Object.fromEntries(new URLSearchParams(search));
   if (path.startsWith("trace/")) return issuePage(decoded(path.slice("trace/".length)), query);
   if (path === "history") return historyPage(query);
-  return path === "system" ? systemPage() : overviewPage(query);
+  return path === "system" ? systemPage(query) : overviewPage(query);
 }
 
 function decoded(text) {

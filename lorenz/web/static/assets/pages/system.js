@@ -22,14 +22,19 @@ const ROLES = {
   coordinator: "Decides and records",
   dispatcher: "Starts and watches runs",
   pool: "Leases workers",
+  delivery: "Merges and lands work",
   web: "Serves this page",
 };
 
-export function systemPage() {
-  let text = "";
+export function systemPage({ q: text = "" } = {}) {
   const folds = new Folds();
   const tree = new Resource(() => get("actors"));
   const log = new Resource(() => get("events", { limit: EVENTS_SHOWN }));
+
+  function filter(value) {
+    text = value;
+    history.replaceState(null, "", text ? `#/system?${new URLSearchParams({ q: text })}` : "#/system");
+  }
 
   function view() {
     const { state } = app;
@@ -54,7 +59,7 @@ export function systemPage() {
       ),
       panel(
         "Events",
-        searchBox("Filter events", text, (value) => (text = value)),
+        searchBox("Filter events", text, filter),
         events ? eventList(events) : loading(),
       ),
     ];

@@ -1,3 +1,4 @@
+import { changing } from "../app.js";
 import { h } from "../dom.js";
 
 const WIDTH = 240;
@@ -42,26 +43,56 @@ const frame = (label, ...shapes) =>
     shapes,
   );
 
-/** Each of `columns` is {key, label, value, tip}. */
-export function columnChart(columns, format) {
-  const top = roundUp(Math.max(...columns.map((column) => column.value)));
+/**
+ * Each of `columns` is {key, label, value, detail}. `unit` is the smallest step that `format` can show.
+ * One column is read out below the chart: the one whose key is `chosen`, or the last. Pointer and keys choose another.
+ */
+export function columnChart(columns, { format, unit, chosen, onChoose }) {
+  const top = roundUp(Math.max(2 * unit, ...columns.map((column) => column.value))); // Half of it is on the scale too.
   const every = Math.ceil(columns.length / 5);
-  const column = ({ key, label, value, tip }, index) =>
+  const last = columns.length - 1;
+  const found = columns.findIndex((column) => column.key === chosen);
+  const here = found < 0 ? last : found;
+  const choose = (index) => onChoose(columns[Math.max(0, Math.min(last, index))].key);
+  const onPointer = changing(({ currentTarget, clientX }) => {
+    const { left, width } = currentTarget.getBoundingClientRect();
+    choose(Math.floor(((clientX - left) / width) * columns.length));
+  });
+  const onkeydown = changing((event) => {
+    const moves = { ArrowLeft: here - 1, ArrowDown: here - 1, ArrowRight: here + 1, ArrowUp: here + 1, Home: 0, End: last };
+    if (!(event.key in moves) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    choose(moves[event.key]);
+  });
+  const column = ({ key, label, value }, index) =>
     h(
       "div.column",
-      { key, role: "img", "aria-label": tip, title: tip },
+      { key, class: index === here && "chosen" },
       h("i", { "--share": value / top }),
-      (columns.length - 1 - index) % every === 0 && h("span", label),
+      (last - index) % every === 0 && h("span", label),
     );
-  return h(
-    "div.chart",
+  const { label, detail } = columns[here];
+  const slider = {
+    role: "slider",
+    tabindex: 0,
+    "aria-label": "Day",
+    "aria-valuemin": 0,
+    "aria-valuemax": last,
+    "aria-valuenow": here,
+    "aria-valuetext": `${label}: ${detail}`,
+  };
+  return [
     h(
-      "div.scale",
-      { "aria-hidden": true },
-      [top, top / 2, 0].map((value) => h("span", format(value))),
+      "div.chart",
+      h(
+        "div.scale",
+        { "aria-hidden": true },
+        [top, top / 2, 0].map((value) => h("span", format(value))),
+      ),
+      h("div.columns", { ...slider, onkeydown, onpointerdown: onPointer, onpointermove: onPointer }, columns.map(column)),
     ),
-    h("div.columns", columns.map(column)),
-  );
+    h("p.readout", h("b", label), " ", detail),
+  ];
 }
 
 function roundUp(value) {
