@@ -12,23 +12,25 @@ from lorenz.cli.text import Json, echo_json, harmless
 from lorenz.model.routing import MAX_ENSEMBLE
 
 request_option = click.option("--request", metavar="ID", help="Which request, if several wait.")
+slot_option = number_option("--slot", "Only this slot of an ensemble.", most=MAX_ENSEMBLE - 1)
 
 
 @operator_command
 @issue_argument()
 @click.argument("text", nargs=-1, required=True, metavar="TEXT")
-def say(target: Target, as_json: bool, issue: str, text: tuple[str, ...]) -> None:
+@slot_option
+def say(target: Target, as_json: bool, issue: str, text: tuple[str, ...], slot: int | None) -> None:
     """Send TEXT to ISSUE's agent; `-` reads it from stdin.
 
     It arrives once: mid-turn if the agent can be steered, else as its next turn, or with the issue's next run.
     """
-    _post(target, as_json, issue_route(issue, "say"), {"text": _message(text)})
+    _post(target, as_json, issue_route(issue, "say"), {"text": _message(text), "slot": slot})
 
 
 @operator_command
 @issue_argument()
 @click.argument("text", nargs=-1, required=True, metavar="TEXT")
-@number_option("--slot", "Only this slot of an ensemble.", most=MAX_ENSEMBLE - 1)
+@slot_option
 def rework(target: Target, as_json: bool, issue: str, text: tuple[str, ...], slot: int | None) -> None:
     """Send ISSUE's work back to its agent with TEXT; `-` reads that from stdin.
 

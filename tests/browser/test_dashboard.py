@@ -10,6 +10,7 @@ from itertools import islice
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.steps import fits, press, region
 from tests.support import traces
 from tests.support.rig import until
 from tests.support.stage import choices, control_token, cost, edit, linked_board, plan, say, stage_agent, tool
@@ -33,18 +34,6 @@ def unlock(page, rig):
     page.goto(f"{rig.url}#token={control_token(rig)}")
 
 
-def lane(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
 def test_an_operator_adds_an_issue_follows_it_and_steers_it(page, rig):
     unlock(page, rig)
     expect(page.get_by_text("No issues yet")).to_be_visible()
@@ -58,15 +47,17 @@ def test_an_operator_adds_an_issue_follows_it_and_steers_it(page, rig):
     page.get_by_label("Title").fill("Paint the shed")
     page.get_by_label("Description").fill("".join(f"@probe {step}\n" for step in ["id BOARD-1", *script]))
     press(page, "Add to the board")
-    expect(lane(page, "Waiting")).to_contain_text(re.compile("Paint the shed.*Paused"))
+    expect(region(page, "Waiting")).to_contain_text(re.compile("Paint the shed.*Paused"))
     press(page, "Resume")
-    expect(lane(page, "Running")).to_contain_text(re.compile(r"Half.*way.*\$0\.25"))
+    expect(region(page, "Running")).to_contain_text(re.compile(r"Half.*way.*\$0\.25"))
 
     page.keyboard.press("j")
     page.keyboard.press("Enter")
+    expect(page.locator(".is-description")).to_contain_text("@probe id BOARD-1")
+    page.keyboard.press("m")
     expect(page.locator(".is-message strong")).to_have_text("Half")
     expect(page.locator(".diff-line.added")).to_contain_text("new line")
-    expect(lane(page, "Plan")).to_contain_text("Fix")
+    expect(region(page, "Plan")).to_contain_text("Fix")
     page.get_by_role("button", name=re.compile("^make lint")).click()
     box = page.get_by_label("Message to the agent")
     box.fill("Use green")
@@ -84,12 +75,12 @@ def test_an_operator_adds_an_issue_follows_it_and_steers_it(page, rig):
     press(page, "Stop and park")
     expect(page.locator(".crumbs")).to_contain_text("Parked")
     press(page, "Changes")
-    expect(page.locator(".changes")).to_contain_text(re.compile(r"a\.txt.*new line"))
+    expect(page.locator(".changed-files")).to_contain_text(re.compile(r"a\.txt.*new line"))
     page.get_by_role("link", name="Overview", exact=True).click()
-    expect(lane(page, "Needs you")).to_contain_text("Paint the shed")
+    expect(region(page, "Needs you")).to_contain_text("Paint the shed")
     expect(page).to_have_title(re.compile(r"^\(1\)"))
     press(page, "Retry")
-    lane(page, "Running").get_by_role("link").click()
+    region(page, "Running").get_by_role("link").click()
     expect(page.locator(".run")).to_have_count(2)
     page.locator(".run", has_text="run-1").click()
     expect(page.locator(".run-group h3")).to_have_text(["run-1"])
@@ -105,8 +96,8 @@ def test_an_operator_adds_an_issue_follows_it_and_steers_it(page, rig):
     page.get_by_label("Outcome").select_option("failed")
     expect(page.get_by_text("No run matches")).to_be_visible()
     page.get_by_role("link", name="System").click()
-    expect(lane(page, "Supervision tree")).to_contain_text("coordinator")
-    expect(lane(page, "Events")).to_contain_text("run_started")
+    expect(region(page, "Supervision tree")).to_contain_text("coordinator")
+    expect(region(page, "Events")).to_contain_text("run_started")
     with page.expect_response("**/refresh") as answer:
         press(page, "Poll now")
     assert answer.value.status == 202
@@ -117,13 +108,14 @@ def test_an_operator_approves_one_request_and_denies_another(page, rig):
         rig.issue(number, "permission", "wait never")
     unlock(page, rig)
     for number, verb in ((1, "Approve"), (2, "Deny")):
-        row = lane(page, "Needs you").get_by_role("article").filter(has_text=f"BOARD-{number}")
+        row = region(page, "Needs you").get_by_role("article").filter(has_text=f"BOARD-{number}")
         expect(row).to_contain_text("rm -rf build")
         row.get_by_role("button", name=verb).click()
         until("the agent has its answer", lambda name=f"BOARD-{number}": rig.events("permission", name), 60)
     assert (choices(rig, "BOARD-1"), choices(rig, "BOARD-2")) == (["yes"], ["no"])
-    expect(lane(page, "Needs you")).to_have_count(0)
+    expect(region(page, "Needs you")).to_have_count(0)
     page.get_by_role("link", name="Task 2").click()
+    press(page, "Timeline")
     expect(page.locator(".is-approval").last).to_contain_text("denied")
 
 
@@ -149,13 +141,13 @@ def test_on_a_phone_a_due_retry_says_what_holds_it_back_and_a_figure_its_period(
     expect(page.get_by_text("Paused.", exact=True)).to_be_visible()
     rig.open_gate("fail")
 
-    expect(lane(page, "Retrying")).to_contain_text(re.compile("Out of paint.*Paused"))
-    expect(lane(page, "Runs ended").get_by_text(re.compile("^last "))).to_be_visible()
+    expect(region(page, "Retrying")).to_contain_text(re.compile("Out of paint.*Paused"))
+    expect(region(page, "Runs ended").get_by_text(re.compile("^last "))).to_be_visible()
     assert fits(page)
 
     page.get_by_role("link", name="History").click()
-    expect(lane(page, "Tokens")).to_contain_text("None reported")
-    expect(lane(page, "Runs by issue")).to_contain_text("Task 1")
+    expect(region(page, "Tokens")).to_contain_text("None reported")
+    expect(region(page, "Runs by issue")).to_contain_text("Task 1")
 
 
 def test_hostile_text_stays_text(page, rig):
@@ -173,7 +165,9 @@ def test_hostile_text_stays_text(page, rig):
         ("", ".card"),
         ("history", "tbody"),
         ("system", ".events"),
-        ("trace/BOARD-1", ".is-message"),
+        ("trace/BOARD-1", ".is-description"),
+        ("trace/BOARD-1?tab=changes", ".changed-files"),
+        ("trace/BOARD-1?tab=timeline", ".is-message"),
     ]:
         page.goto(f"{rig.url}#/{address}")
         expect(page.locator(place)).to_contain_text(HOSTILE)
@@ -185,7 +179,7 @@ def test_hostile_text_stays_text(page, rig):
 def test_without_the_token_the_page_says_how_to_get_in(page, rig):
     rig.issue(1, "say Private words", "wait never")
     rig.serve()
-    page.goto(f"{rig.url}#/trace/BOARD-1")
+    page.goto(f"{rig.url}#/trace/BOARD-1?tab=timeline")
 
     expect(page.locator("main")).to_contain_text("This dashboard is lockedRun lorenz open beside the workflow file.")
     press(page, "Unlock")
@@ -204,6 +198,7 @@ def test_the_page_outlives_its_server_and_lorenz_open_unlocks_it_after_a_rotatio
     rig.issue(1, "say before", "wait one", "say -after", "wait never")
     unlock(page, rig)
     page.get_by_role("link", name="Task 1").click()
+    press(page, "Timeline")
     expect(page.locator(".is-message")).to_have_text("before")
 
     with page.expect_websocket():

@@ -6,23 +6,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_dashboard import fits, lane, press
+from tests.browser.steps import fits, press, region, row, show
 from tests.support import traces
 from tests.support.projects import project, reaches
 from tests.support.rig import until
-from tests.support.stage import ask, choices, control_token, stage_agent
+from tests.support.stage import ask, choices, stage_agent
 
 pytestmark = pytest.mark.browser
-
-
-def show(page, rig, address=""):
-    page.goto(f"http://127.0.0.1:{rig.port}/#token={control_token(rig)}")
-    page.wait_for_url("**/#/")
-    page.goto(f"http://127.0.0.1:{rig.port}/#/{address}")
-
-
-def row(page, name, text):
-    return lane(page, name).get_by_role("article").filter(has_text=text)
 
 
 def test_work_that_was_handed_back_needs_a_person_until_it_is_shelved_or_finished(page, make_rig):
@@ -33,19 +23,19 @@ def test_work_that_was_handed_back_needs_a_person_until_it_is_shelved_or_finishe
     rig.serve()
     page.set_viewport_size({"width": 390, "height": 800})
     show(page, rig)
-    expect(lane(page, "Running")).to_contain_text(re.compile("BOARD-1.*Review"))
+    expect(region(page, "Running")).to_contain_text(re.compile("BOARD-1.*Review"))
     gate.touch()
 
     waiting = row(page, "Needs you", "BOARD-1")
     expect(waiting).to_contain_text("It waits for a person in Review")
     expect(waiting.locator(".work")).to_have_text("lorenz/BOARD-11 file+3\N{MINUS SIGN}0Verified")
-    expect(lane(page, "Finished")).to_contain_text("Nothing has finished.")
+    expect(region(page, "Finished")).to_contain_text("Nothing has finished.")
     expect(page).to_have_title(re.compile(r"^\(1\)"))
     assert fits(page)
 
-    waiting.get_by_role("link").click()
+    waiting.get_by_role("link", name="Task 1").click()
     expect(page.locator(".crumbs .pill")).to_have_text("Review")
-    expect(lane(page, "Work to review")).to_contain_text("lorenz/BOARD-1")
+    expect(region(page, "Work to review")).to_contain_text("lorenz/BOARD-1")
     expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
     for state, name in (("Backlog", "Waiting"), ("Done", "Finished")):
         press(page, "Move")
@@ -55,6 +45,7 @@ def test_work_that_was_handed_back_needs_a_person_until_it_is_shelved_or_finishe
         page.get_by_label("Back to the overview").click()
         row(page, name, "BOARD-1").get_by_role("link").click()
         expect(page).to_have_title("BOARD-1 · Lorenz")
+    press(page, "Timeline")
     expect(page.locator(".run-group h3")).to_have_text(["run-1", "Cleanup"])
     expect(page.locator(".is-note").last).to_contain_text("Workspace removed")
 
@@ -68,7 +59,7 @@ def test_a_malformed_card_needs_a_person_and_unchecked_work_says_so(page, make_r
     show(page, rig)
 
     expect(row(page, "Needs you", "BOARD-1").locator(".work")).to_have_text(
-        [re.compile(f"Slot {slot}lorenz/BOARD-1.*Not verified") for slot in (0, 1)]
+        [re.compile(f"Slot {slot}probelorenz/BOARD-1.*Not verified") for slot in (0, 1)]
     )
     expect(row(page, "Needs you", "BOARD-2")).to_contain_text("BOARD-2.md")
     expect(page).to_have_title(re.compile(r"^\(2\)"))
@@ -99,7 +90,8 @@ def test_a_command_that_waits_for_approval_reads_as_it_is(page, make_rig):
     expect(row(page, "Needs you", "BOARD-1").locator("pre")).to_have_text(command)
     assert f"BOARD-1 asks for permission (approvals.ask: *rm -rf*): {command}\n" in rig.run("why").stdout
     page.get_by_role("link", name="Task 1").click()
-    expect(lane(page, "Why")).to_contain_text(command)
+    expect(region(page, "Why")).to_contain_text(command)
+    press(page, "Timeline")
     page.locator(".is-approval .head").click()
     expect(page.locator(".is-approval pre")).to_have_text([command, "approvals.ask: *rm -rf*"])
 
@@ -137,47 +129,7 @@ def test_a_hook_that_lost_its_connection_has_not_failed(page, make_rig, job):
     hook = {"hookName": "after_run", "command": "make clean"}
     traces.append(path, *(traces.line("hook_execution", hook | {"status": it}, job) for it in ("started", "cut_off")))
     rig.serve()
-    show(page, rig, f"trace/{name}")
+    show(page, rig, f"trace/{name}?tab=timeline")
 
     expect(page.locator(".is-hook .pill")).to_have_text(["connection lost"])
     expect(page.locator(".run-group h3")).to_have_text("Cleanup")
-
-
-def test_a_person_answers_reworks_and_lands(page, make_rig):
-    rig = project(make_rig, {"delivery": {"via": "merge"}})
-    name = rig.issue(1, 'once tool lorenz_ask {"question": "Tabs or <b>spaces</b>?"}')
-    rig.issue(2, "commit date +%N > new", "submit Adds a file.")
-    rig.serve()
-    page.set_viewport_size({"width": 390, "height": 800})
-    show(page, rig)
-
-    first = reaches(rig, "BOARD-2", "review")["commit"]
-    expect(row(page, "Needs you", "BOARD-2")).to_contain_text("Merges cleanly")
-    assert fits(page)
-    press(page, "Answer")
-    expect(page.get_by_role("dialog")).to_contain_text("Tabs or <b>spaces</b>?")
-    page.get_by_label("Your answer").fill("Spaces")
-    press(page, "Send the answer")
-    until("the answer", lambda: any("Spaces" in turn["text"] for turn in rig.events("prompt", name)))
-
-    row(page, "Needs you", "BOARD-2").get_by_role("link").click()
-    expect(lane(page, "Work to review")).to_contain_text("Adds a file.")
-    page.get_by_role("button", name="Land", exact=True).click()
-    assert rig.run("rework", "BOARD-2", "Once more").returncode == 0
-    second = until("new work", lambda: (it := reaches(rig, "BOARD-2", "review")["commit"]) != first and it)
-    page.tolerated.append("409")
-    press(page, "Approve and land")  # Of the commit before.
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_be_visible()
-    press(page, "Close")
-    press(page, "Rework")
-    page.get_by_label("What should change?").fill("And again")
-    press(page, "Send it back")
-    third = until("new work", lambda: (it := reaches(rig, "BOARD-2", "review")["commit"]) != second and it)
-
-    page.reload()
-    page.get_by_role("button", name="Land", exact=True).click()
-    expect(page.get_by_role("dialog")).to_contain_text(third[:8])
-    press(page, "Approve and land")
-    expect(page.locator(".crumbs .pill")).to_have_text("Landed")
-    page.get_by_label("Back to the overview").click()
-    expect(row(page, "Finished", "BOARD-2")).to_contain_text("Landed on main")

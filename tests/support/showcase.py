@@ -67,7 +67,11 @@ def test_survives_a_503(receiver, event):
     assert receiver.calls == 3
 """
 TOTALS = "def total(lines):\n    return sum(round(line.amount, 2) for line in lines)\n"
-FILES = {"shop/webhooks.py": WEBHOOKS, "shop/totals.py": TOTALS, "docs/webhooks.md": "# Webhooks\n\nEach is sent once.\n"}
+FILES = {
+    "shop/webhooks.py": WEBHOOKS,
+    "shop/totals.py": TOTALS,
+    "docs/webhooks.md": "# Webhooks\n\nEach is sent once.\n",
+}
 STEPS = ("Reproduce the lost delivery", "Retry with backoff", "Run the whole suite")
 DESCRIPTION = """A receiver that restarts loses the event: `deliver` gives up after one attempt.
 
@@ -108,7 +112,9 @@ CARDS = {  # The title, more front matter, and the agent's script.
     143: (
         "Show failed deliveries to customers",
         "blocked_by: [BOARD-142]\n",
-        writes("shop/deliveries.py", 64, "A new page lists each hook's failed deliveries, with a button to resend.", 1.42),
+        writes(
+            "shop/deliveries.py", 64, "A new page lists each hook's failed deliveries, with a button to resend.", 1.42
+        ),
     ),
     144: ("Rate-limit the login endpoint", "", [cost(0.19), f"tool lorenz_ask {json.dumps({'question': QUESTION})}"]),
     145: ("Cache exchange rates for an hour", "", writes("shop/rates.py", 21, "Rates are cached for an hour.", 0.44)),
@@ -174,7 +180,9 @@ def _configure(rig, other_scripts=None):
         + "\n{% endraw %}"
         for number, script in scripts.items()
     )
-    verdict = json.dumps({"verdict": "approve", "notes": "It does what the issue asks, and the tests cover it.", "slot": 1})
+    verdict = json.dumps(
+        {"verdict": "approve", "notes": "It does what the issue asks, and the tests cover it.", "slot": 1}
+    )
     settings = {
         "polling": {"interval_ms": 500},
         "workspace": {"repo": str(rig.root / "shop")},

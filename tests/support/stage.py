@@ -40,6 +40,12 @@ def control_token(rig):
     return json.loads(next((rig.root / ".lorenz/daemon").glob("*.lock.json")).read_text())["controlToken"]
 
 
+def unlock(page, rig):
+    """Returns once the browser has kept the token."""
+    page.goto(f"http://127.0.0.1:{rig.port}/#token={control_token(rig)}")
+    page.get_by_role("heading", name="Overview").wait_for()
+
+
 def update(kind, /, **fields):
     return f"update {json.dumps({'sessionUpdate': kind, **fields})}"
 

@@ -165,7 +165,8 @@ def _approve(draft: Draft, task: Task, submission: Submission, author: str) -> N
     choice = submission.slot if task.size > 1 else None
     draft.change_task(issue.id, choice=choice, handed_back=True, returning=(), obstacle=None)
     draft.log("landing_approved", f"{issue.identifier} by {author}: {(submission.commit or '')[:12]}", issue.id)
-    conversation.record(draft, issue.id, "approval", author, slot=submission.slot, commit=submission.commit)
+    if not submission.approval:
+        conversation.record(draft, issue.id, "approval", author, slot=submission.slot, commit=submission.commit)
     stop_reviewers(draft, issue.id, cause, even_after_verdict=True)
     if task.phase == "closed":
         phases.enter(draft, issue.id, "landing", cause)

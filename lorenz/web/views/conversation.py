@@ -63,7 +63,7 @@ def _unrecorded_messages(task: Task | None, entries: Sequence[Entry]) -> list[En
 
 
 def _other_comments(comments: Sequence[Comment], entries: Sequence[Entry]) -> Iterator[tuple[int, Json]]:
-    """With the time by which each is sorted. A comment that has none follows the one before it."""
+    """With the time by which each is sorted. They keep their order, whatever times they have or lack."""
     copies: dict[str, list[int]] = {}
     for entry in (entry for entry in entries if entry.kind == "copy"):
         copies.setdefault(entry.text, []).append(entry.at)
@@ -74,6 +74,6 @@ def _other_comments(comments: Sequence[Comment], entries: Sequence[Entry]) -> It
         if seen[key] <= len(copies.get(key, ())):
             at = max(at, copies[key][seen[key] - 1])
             continue
-        at = comment.at or at
+        at = max(at, comment.at)
         view = {"kind": "comment", "author": comment.author, "text": comment.text}
         yield at, {"at": iso_or_none(comment.at or None), **view}

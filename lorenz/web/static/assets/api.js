@@ -12,9 +12,10 @@ export const issuePath = (issue, rest) => `issues/${encodeURIComponent(issue)}/$
 export async function keepToken(text) {
   const offered = /^(?:.*#token=)?"?([\w-]+)"?,?$/.exec(text.trim())?.[1];
   if (!offered) return false;
-  const about = await call("about", {}, offered).catch((error) => (error.status ? {} : null));
+  if (!token()) remember("token", offered); // At once, in case of a reload.
+  const about = await call("about", {}, offered).catch(() => null);
   const isAccepted = Boolean(about?.can_act || about?.trace);
-  if (isAccepted || (!about && !token())) remember("token", offered);
+  if (isAccepted) remember("token", offered);
   return isAccepted;
 }
 

@@ -20,6 +20,18 @@ class Description {
   }
 }
 
+/** Keeps a description while its causes stay the same, and `patch` then skips it. */
+export class Memo {
+  #causes = null;
+  #description;
+
+  of(causes, draw) {
+    if (!this.#causes || causes.some((cause, index) => cause !== this.#causes[index])) this.#description = draw();
+    this.#causes = causes;
+    return this.#description;
+  }
+}
+
 const flatten = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 export function patch(parent, ...descriptions) {

@@ -14,7 +14,7 @@ import {
   choice,
   empty,
   failure,
-  issueHref,
+  issueAddress,
   loading,
   outcomeIcon,
   panel,
@@ -84,8 +84,7 @@ export function historyPage(query) {
 
   function go(changes) {
     Object.assign(address, changes);
-    const search = String(new URLSearchParams(Object.entries(address).filter(([, each]) => each)));
-    history.replaceState(null, "", `#/history${search && "?"}${search}`);
+    setAddress("history", address);
   }
 
   const narrow = (changes) => go({ ...changes, page: "", landed_page: "" });
@@ -162,7 +161,7 @@ export function historyPage(query) {
     const chart = columnChart(calendar(found, measure), { format, unit, chosen: day, onChoose: (key) => (day = key) });
     const issueName = ({ latest: run }) => [
       h("span.identifier", run.issue_identifier),
-      h("a", { href: issueHref(run.issue_id) }, run.issue_title),
+      h("a", { href: issueAddress(run.issue_id) }, run.issue_title),
     ];
     return [
       h(
@@ -280,7 +279,7 @@ const nothing = ({ agents }) =>
     : empty("clock", "No runs yet", h("p", "Each run will be listed here, with its outcome, tokens and cost."));
 
 function runRow(run) {
-  const link = h("a.title", { href: issueHref(run.issue_id, run.id), "data-stop": true }, run.issue_title);
+  const link = h("a.title", { href: issueAddress(run.issue_id, { run: run.id }), "data-stop": true }, run.issue_title);
   const reason = run.failure_reason && h("p.note.detail", { title: run.failure_reason }, run.failure_reason);
   return [
     run.id,

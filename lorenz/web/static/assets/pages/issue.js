@@ -5,7 +5,7 @@ import { app, changing, setAddress } from "../app.js";
 import { h } from "../dom.js";
 import { due, duration, elapsed, plural, sentence } from "../format.js";
 import { blockersFirst } from "../landing.js";
-import { nameOf, reasonLabel, seatOf, sortIntoLanes } from "../lanes.js";
+import { nameOf, reasonLabel, seatOf, slotOf, sortIntoLanes } from "../lanes.js";
 import { approval } from "../parts/approval.js";
 import { composer } from "../parts/composer.js";
 import { conversation } from "../parts/conversation.js";
@@ -140,7 +140,7 @@ export function issuePage(name, query) {
 
   function messageBox(issue, live, runs) {
     const slots = live?.slots.length > 1 ? live.slots.map((work) => String(work.slot)) : [];
-    const shownSlot = tab === "timeline" ? String(runs.find((run) => run.id === chosenRun)?.slot_index) : null;
+    const shownSlot = tab === "timeline" ? String(slotOf(runs.find((run) => run.id === chosenRun))) : null;
     const to = [recipient, shownSlot].find((each) => each === "all" || slots.includes(each)) ?? "all";
     const options = [["all", "All slots"], ...slots.map((slot) => [slot, `Slot ${slot}`])];
     const asks = live?.slots.some((work) => work.question);
@@ -157,7 +157,7 @@ export function issuePage(name, query) {
   function choose(run) {
     trace.close();
     [chosenRun, recipient, tab, trace] = [run?.id ?? null, undefined, "timeline", timeline(name, run?.id)];
-    if (run?.slot_index >= 0) review.showSlot(run.slot_index);
+    if (slotOf(run) != null) review.showSlot(run.slot_index);
     keepAddress();
   }
 

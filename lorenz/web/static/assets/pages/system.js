@@ -1,12 +1,12 @@
 // The daemon's processes, its workers and its events.
 
 import { Resource, act, get } from "../api.js";
-import { app } from "../app.js";
+import { app, setAddress } from "../app.js";
 import { h } from "../dom.js";
 import { clock, due, duration, elapsed, fullTime, megabytes, plural, sum } from "../format.js";
 import { runsMark, trackerName } from "../lanes.js";
 import { meter } from "../parts/charts.js";
-import { Folds, button, failure, issueHref, loading, panel, pill, searchBox, table, when } from "../parts/widgets.js";
+import { Folds, button, failure, issueAddress, loading, panel, pill, searchBox, table, when } from "../parts/widgets.js";
 
 const EVENTS_SHOWN = 300;
 const COLUMNS = [
@@ -33,7 +33,7 @@ export function systemPage({ q: text = "" } = {}) {
 
   function filter(value) {
     text = value;
-    history.replaceState(null, "", text ? `#/system?${new URLSearchParams({ q: text })}` : "#/system");
+    setAddress("system", { q: text });
   }
 
   function view() {
@@ -70,7 +70,7 @@ export function systemPage({ q: text = "" } = {}) {
     const run = app.state.running.find((each) => `session:${each.run_id}` === actor.name);
     const crash = actor.last_crash;
     const role = run
-      ? h("a", { href: issueHref(run.issue_id, run.run_id), "data-stop": true }, run.issue_identifier)
+      ? h("a", { href: issueAddress(run.issue_id, { run: run.run_id }), "data-stop": true }, run.issue_identifier)
       : ROLES[actor.name];
     const name = h(
       "div.process",
@@ -111,7 +111,7 @@ export function systemPage({ q: text = "" } = {}) {
         h("time", { title: fullTime(at) }, clock(at)),
         h("span.event", { class: /fail|error|crash|stall|unavailable/.test(event) && "bad" }, event),
         issue
-          ? h("a.message", { href: issueHref(issue) }, message.replace(` ${event}`, ""))
+          ? h("a.message", { href: issueAddress(issue) }, message.replace(` ${event}`, ""))
           : h("span.message", message),
       );
     return found.length

@@ -51,7 +51,7 @@ export class AttentionLane {
         ? button(`Select ${ready.length} ready`, null, selectReady, { key: "all", class: "small", "data-key": "a" })
         : count > 0 && button("Select none", null, clear, { key: "all", class: "small", "data-key": "a" }),
       count > 0 &&
-        button(`Land ${count} selected`, "merge", askToLand([...this.#selected.values()]), {
+        button(`Land ${count}`, "merge", askToLand([...this.#selected.values()]), {
           key: "land",
           class: "small primary",
           "data-key": "L",

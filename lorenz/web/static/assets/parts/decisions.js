@@ -16,7 +16,7 @@ import { button, withCode } from "./widgets.js";
 export const askToLand = (choices) => () => {
   const plan = withBlockers(choices, sortIntoLanes(app.state));
   const title = plan.length > 1 ? `Land ${plan.length} issues?` : `Land ${plan[0].task.identifier}?`;
-  const note = h("p.note", "The merge queue lands these very commits, once they pass the check on the base.");
+  const note = h("p.note", "The merge queue checks what you approve on today's base, and then lands it.");
   opening(title, [h("ol.landing-plan", plan.map(planLine)), note], "Approve and land", () => land(plan))();
 };
 

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { count, dollars, duration, leftOut, plural } from "../format.js";
 import { atLeast, figure } from "./figures.js";
-import { facts, issueHref, panel, table, when } from "./widgets.js";
+import { facts, issueAddress, panel, table, when } from "./widgets.js";
 
 const BY_AGENT = [
   ["Agent", "grow"],
@@ -74,7 +74,7 @@ const agentRow = (agent) => [
 ];
 
 function landingRow(landing) {
-  const link = h("a.title", { href: issueHref(landing.issue_id), "data-stop": true }, landing.issue_title);
+  const link = h("a.title", { href: issueAddress(landing.issue_id), "data-stop": true }, landing.issue_title);
   return [
     `${landing.issue_id} ${landing.landed_at}`,
     h(

@@ -1,7 +1,7 @@
 // The lanes of the Overview, and what their rows have in common.
 
 import { h } from "../dom.js";
-import { plural } from "../format.js";
+import { leftOut } from "../format.js";
 import { icon } from "./icons.js";
 import { facts, issueAddress, spent, withCode } from "./widgets.js";
 
@@ -19,13 +19,13 @@ export const title = (issue) =>
 export function row(issue, mark, detail, side, ...rest) {
   const { total_tokens: tokens, cost_usd: cost, unpriced_runs: unpriced } = issue.record ?? issue;
   const [inTokens, inDollars] = spent(tokens, cost);
-  const isPartial = inDollars && unpriced > 0;
+  const least = inDollars && unpriced > 0 && h("span", { title: leftOut(unpriced) }, `≥ ${inDollars}`);
   return h(
     "article.row",
     { key: issue.id },
     mark,
     h("div.what", h("h3", h("span.identifier", issue.identifier), title(issue)), detail && h("p.note.detail", detail)),
-    h("div.side", side, facts(inTokens, isPartial ? `${inDollars} and ${plural(unpriced, "unpriced run")}` : inDollars)),
+    h("div.side", side, facts(inTokens, least || inDollars)),
     rest,
   );
 }

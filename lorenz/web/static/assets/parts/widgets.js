@@ -13,8 +13,6 @@ export const OUTCOMES = {
   canceled: { label: "Canceled", tone: "quiet", icon: "stopped" },
 };
 
-export const issueHref = (id, run) =>
-  `#/trace/${encodeURIComponent(id)}${run ? `?run=${encodeURIComponent(run)}` : ""}`;
 export const issueAddress = (id, query = {}) => `#/trace/${encodeURIComponent(id)}${queryString(query)}`;
 export const pill = (text, tone = "quiet") => h("span.pill", { class: tone }, text);
 export const when = (at) => h("time", { datetime: at, title: fullTime(at) }, ago(at));

@@ -5,7 +5,6 @@ import { redraw } from "../app.js";
 
 const BATCH_FILES = 20;
 const BATCH_BYTES = 100_000;
-const FIRST_BATCH_BYTES = 20_000; // So that there is something to read at once.
 
 export class Contents {
   #issue;
@@ -14,6 +13,7 @@ export class Contents {
   #loaded = new Map(); // A file's digest -> {lines, has_more_context}, or {error}.
   #wanted = new Map(); // A file's digest -> {file, isWhole}.
   #busy = false;
+  #isAwaited = true; // A person is looking at the place of the next file, so that one comes by itself.
 
   /** `onExpiry` asks for the list of files again, which the daemon keeps only for a while. */
   constructor(issue, onExpiry) {
@@ -45,6 +45,7 @@ export class Contents {
   /** A person waits for it, so it goes first. */
   hurry(file, isWhole = false) {
     this.#wanted = new Map([[file.digest, null], ...this.#wanted]);
+    this.#isAwaited = true;
     this.request(file, isWhole);
   }
 
@@ -59,7 +60,8 @@ export class Contents {
 
   #nextBatch() {
     const [first, ...others] = this.#wanted.values();
-    let room = (this.#loaded.size ? BATCH_BYTES : FIRST_BATCH_BYTES) - first.file.size;
+    if (this.#isAwaited) return [first];
+    let room = BATCH_BYTES - first.file.size;
     const fits = ({ file, isWhole }) => !isWhole && !first.isWhole && (room -= file.size) >= 0;
     return [first, ...others.slice(0, BATCH_FILES - 1).filter(fits)];
   }
@@ -68,6 +70,7 @@ export class Contents {
     if (this.#busy || !this.#wanted.size || !this.#comparison) return;
     this.#busy = true;
     const [batch, comparison] = [this.#nextBatch(), this.#comparison];
+    this.#isAwaited = false;
     const digests = batch.map(({ file }) => file.digest);
     let answers = [];
     try {

@@ -1,11 +1,11 @@
 // One changed file: its heading, its lines, and the comments on them.
 
 import { changing, redraw } from "../app.js";
-import { h } from "../dom.js";
+import { Memo, h } from "../dom.js";
 import { explicit, plural } from "../format.js";
 import { tally } from "../parts/diff.js";
 import { icon } from "../parts/icons.js";
-import { button, loading, pill } from "../parts/widgets.js";
+import { button, pill } from "../parts/widgets.js";
 import { removeComment, saveComment } from "./comments.js";
 import { textOf } from "./layout.js";
 import { numberOf, onLineKey, rowsOf, sideOf } from "./lines.js";
@@ -24,6 +24,9 @@ const isLarge = (file) => changedLines(file) > LARGE_LINES || file.size > LARGE_
 /** Whether its lines load by themselves. */
 export const loadsUnasked = (file) => changedLines(file) > 0 && !file.is_left_out && !file.is_binary && !isLarge(file);
 
+/** In lines, until it has been laid out. */
+const roomFor = (file) => (loadsUnasked(file) ? changedLines(file) + 6 : 2);
+
 export class FileView {
   isOpen = true;
   node = null;
@@ -31,14 +34,24 @@ export class FileView {
   #showsAll = false;
   #rowLimit = ROWS_AT_ONCE;
   #editing = null; // A comment.
-  #drawn = {};
+  #memo = new Memo();
 
   /** `review` has `issueId`, `slot`, `commits` by side, `sides` that take comments, `isSplit`, `contents` and `watch`. */
-  view(file, comments, review) {
+  view(file, saved, review) {
+    const { slot, commits, sides, isSplit, contents } = review;
+    const settled = saved.filter((each) => each.id !== this.#editing?.id);
+    const own = [this.isOpen, this.#editing, this.#shownLines.size, this.#showsAll, this.#rowLimit, saved.length];
+    const given = JSON.stringify([file, slot, commits, sides, isSplit, settled]);
+    const causes = [...own, given, contents.of(file), contents.isLoading(file)];
+    return this.#memo.of(causes, () => this.#draw(file, saved, review));
+  }
+
+  #draw(file, comments, review) {
     const onclick = changing(() => (this.isOpen = !this.isOpen));
+    const created = (node) => review.watch((this.node = node));
     return h(
       "section.changed-file",
-      { key: file.path, "aria-label": file.path, created: (node) => (this.node = node) },
+      { key: file.path, "aria-label": file.path, "--lines": this.isOpen ? roomFor(file) : 0, created },
       h(
         "button.fold",
         { "aria-expanded": this.isOpen, "data-stop": true, onclick },
@@ -65,24 +78,11 @@ export class FileView {
     if (loaded?.error && !contents.isLoading(file)) return remark(loaded.error.message, load("Try again"));
     if (isLarge(file) && !contents.isLoading(file))
       return remark(`A large change: ${plural(changedLines(file), "line")}.`, load("Load it"));
-    const created = (node) => review.watch(node, file);
-    const room = { key: file.digest, "--lines": Math.min(changedLines(file), LARGE_LINES) + 6, created };
-    return h("div.awaited", room, contents.isLoading(file) && loading());
+    return h("div.awaited", { "aria-busy": true }, contents.isLoading(file) && remark("Loading…"));
   }
 
-  /** The description is kept while nothing that it shows has changed, since a page has thousands of lines. */
   #lines(file, loaded, saved, review) {
     const comments = [...new Map([...saved, this.#editing].filter(Boolean).map((each) => [each.id, each])).values()];
-    const settled = saved.filter((each) => each.id !== this.#editing?.id);
-    const { slot, commits, sides, isSplit } = review;
-    const unfolding = [this.#shownLines.size, this.#showsAll, this.#rowLimit];
-    const cause = JSON.stringify([slot, commits, sides, isSplit, settled, this.#editing?.id, unfolding]);
-    if (this.#drawn.loaded !== loaded || this.#drawn.cause !== cause)
-      this.#drawn = { loaded, cause, view: this.#drawLines(file, loaded, comments, review) };
-    return this.#drawn.view;
-  }
-
-  #drawLines(file, loaded, comments, review) {
     // A comment stays with its line in any version that has the same line there.
     const isOn = (line) => (comment) =>
       comment.side === sideOf(line) && comment.line === numberOf(line) && comment.code === quoted(line);
@@ -109,7 +109,7 @@ export class FileView {
     const showMore = changing(() => (this.#rowLimit += ROWS_AT_ONCE));
     return h(
       "div.code-lines",
-      { "--lines": shown.length, onkeydown: onLineKey },
+      { onkeydown: onLineKey },
       shown.map((draw) => draw()),
       rest > 0 && h("button.rest", { onclick: showMore }, `Show more of the ${plural(rest, "line")} that follow`),
     );

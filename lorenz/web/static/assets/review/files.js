@@ -1,7 +1,7 @@
 // The list of changed files, beside the files themselves.
 
 import { changing } from "../app.js";
-import { h } from "../dom.js";
+import { Memo, h } from "../dom.js";
 import { plural } from "../format.js";
 import { tally } from "../parts/diff.js";
 import { icon } from "../parts/icons.js";
@@ -16,17 +16,17 @@ const LETTERS = { added: ["A", "good"], deleted: ["D", "bad"], renamed: ["R", "l
 
 export class Files {
   #views = new Map(); // By path.
-  #watched = new WeakMap(); // The place of a file's lines -> the file.
+  #near = new Set(); // The elements of the files that are on the screen, or soon may be.
   #filter = "";
   #limit = FILES_AT_ONCE;
   #isListOpen = false; // On a narrow screen.
-  #listed = null;
+  #list = new Memo();
   #contents;
   #observer = new IntersectionObserver(
     changing((entries) => {
       for (const { target, isIntersecting } of entries) {
-        if (isIntersecting) this.#contents.want(this.#watched.get(target));
-        if (isIntersecting || !target.isConnected) this.#observer.unobserve(target);
+        this.#near[isIntersecting ? "add" : "delete"](target);
+        if (!target.isConnected) this.#observer.unobserve(target);
       }
     }),
     { rootMargin: "1500px 0px" },
@@ -41,18 +41,16 @@ export class Files {
     this.#contents.close();
   }
 
-  /** `listed` is a reply of the review route. `settings` are the rest of what a FileView needs. */
+  /** `settings` are the rest of what a FileView needs. */
   view(listed, settings) {
-    if (listed !== this.#listed) this.#take(listed);
     const comments = Map.groupBy(lineComments(settings.issueId, settings.slot), (comment) => comment.path);
-    const watch = (node, file) => {
-      this.#watched.set(node, file);
-      this.#observer.observe(node);
-    };
+    const watch = (node) => this.#observer.observe(node);
     const review = { ...settings, contents: this.#contents, watch };
     const wanted = this.#filter.trim().toLowerCase();
     const found = listed.files.filter((file) => file.path.toLowerCase().includes(wanted));
     const shown = found.slice(0, this.#limit);
+    const near = shown.filter((file) => this.#near.has(this.#viewOf(file).node));
+    near.filter(loadsUnasked).forEach((file) => this.#contents.want(file));
     const showMore = changing(() => (this.#limit += FILES_AT_ONCE));
     const more =
       found.length > shown.length &&
@@ -65,7 +63,9 @@ export class Files {
         { "aria-label": "Files", class: this.#isListOpen && "open" },
         h("button.fold", toggle, icon("chevron"), "Files", h("span.note", listed.files.length)),
         searchBox("Filter files", this.#filter, (value) => (this.#filter = value)),
-        h("ul", shown.map((file) => this.#link(file, comments.has(file.path)))),
+        this.#list.of([listed, wanted, this.#limit, JSON.stringify([...comments.keys()])], () =>
+          h("ul", shown.map((file) => this.#link(file, comments.has(file.path)))),
+        ),
         more,
       ),
       h(
@@ -76,8 +76,8 @@ export class Files {
     );
   }
 
-  #take(listed) {
-    this.#listed = listed;
+  /** Call it with each reply of the review route, so that the first lines load while the list is drawn. */
+  take(listed) {
     this.#contents.use(listed);
     let room = EAGER_LINES;
     for (const file of listed.files.filter(loadsUnasked)) {

@@ -4,6 +4,7 @@ import { Resource, get, issuePath } from "../api.js";
 import { changing, recall, remember } from "../app.js";
 import { h } from "../dom.js";
 import { plural } from "../format.js";
+import { slotOf } from "../lanes.js";
 import { askToRework } from "../parts/decisions.js";
 import { tally } from "../parts/diff.js";
 import { banner, button, choice, empty, facts, failure, loading, segments, spentBy } from "../parts/widgets.js";
@@ -26,6 +27,7 @@ export function reviewView(issue, query, onChange) {
     const reply = await get(issuePath(issue, "review"), asked);
     // A later submission must not take this one's place unseen. A workspace gives way to its submission.
     if (asked === wanted && reply.version !== WORKSPACE) Object.assign(asked, { slot: reply.slot, version: reply.version });
+    files.take(reply);
     return { ...reply, asked };
   });
   let requests = 0;
@@ -58,16 +60,24 @@ export function reviewView(issue, query, onChange) {
     return h(
       "div.review",
       failure(listing),
-      task?.slots.length > 1 ? ensemble(task, listed, runs) : current && aboutWork(task, current, tasks),
+      task?.slots.length > 1 ? ensemble(task, listed, runs) : current && aboutWork(task, current, tasks, listed),
       toolbar(listed, task, current),
       notices(listed, shown, task),
       listed.files.length ? files.view(listed, settings) : nothing(listed, runs),
     );
   }
 
+  function aboutWork(task, work, tasks, { slot, version, versions, against }) {
+    const last = versions.filter((each) => each.kind === "submission").at(-2);
+    const showNews = changing(() => show({ slot, version, against: last.id }));
+    const news = last && !against && h("button.more", { onclick: showNews }, "Show what has changed since the last submission");
+    const outcome = h("p.work", checks(work), stackNote(task, tasks), news);
+    return h("section.panel.about-work", { "aria-label": "Submission" }, summary(work), outcome, cautions(task));
+  }
+
   function ensemble(task, listed, runs) {
     const line = (work) => {
-      const own = runs.filter((run) => run.slot_index === work.slot);
+      const own = runs.filter((run) => slotOf(run) === work.slot);
       const pick = { "aria-pressed": work.slot === listed.slot, key: "show", class: "small" };
       const action = h(
         "div.actions",
@@ -134,9 +144,6 @@ export function reviewView(issue, query, onChange) {
   const showSlot = (slot) => listing.value?.slot !== slot && show({ slot });
   return { view, address, showSlot, close: () => files.close() };
 }
-
-const aboutWork = (task, work, tasks) =>
-  h("section.panel.about-work", { "aria-label": "Submission" }, summary(work), h("p.work", checks(work), stackNote(task, tasks)), cautions(task));
 
 function versionOption({ id, kind, number }) {
   if (kind === WORKSPACE) return [id, "Workspace"];
