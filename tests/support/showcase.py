@@ -1,4 +1,4 @@
-"""A night's work on a small project, for the dashboard's screenshots. The daemon is real, and its agents are scripted."""
+"""A night's work on a small project, for screenshots. The daemon is real, and its agents are scripted."""
 
 import json
 import random

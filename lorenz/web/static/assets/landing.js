@@ -35,7 +35,10 @@ const blockersOf = (task, tasks) => task.builds_on.map((id) => tasks.get(id)).fi
 /** In the same order, but with each after those of its blockers that are among them. */
 export function blockersFirst(tasks) {
   const byId = new Map(tasks.map((task) => [task.id, task]));
-  return withBlockers(tasks.map((task) => ({ task })), byId).map(({ task }) => task);
+  return withBlockers(
+    tasks.map((task) => ({ task })),
+    byId,
+  ).map(({ task }) => task);
 }
 
 /** Its place among the open issues that build on each other, or null if it stands alone. */

@@ -46,7 +46,8 @@ function laneOf({ phase, needs_you: needsYou, reserving, retrying }) {
 }
 
 /** Which of an issue's agents a run is, where that needs saying. */
-export const seatOf = (run) => (run.role === "reviewer" ? "reviewer" : run.ensemble_size > 1 && `slot ${run.slot_index}`);
+export const seatOf = (run) =>
+  run.role === "reviewer" ? "reviewer" : run.ensemble_size > 1 && `slot ${run.slot_index}`;
 
 /** Null for a reviewer's run, which is no slot's. */
 export const slotOf = (run) => (run?.role === "author" ? run.slot_index : null);

@@ -1,7 +1,7 @@
 // What has landed, past runs, and what they cost.
 
 import { Resource, get } from "../api.js";
-import { app, changing, now } from "../app.js";
+import { app, changing, now, setAddress } from "../app.js";
 import { h } from "../dom.js";
 import { count, dollars, duration, leftOut, plural, sum, sumKnown } from "../format.js";
 import { runsMark } from "../lanes.js";
@@ -138,7 +138,12 @@ export function historyPage(query) {
     if (!showsOutcomes) return runs || nothing(found);
     const pages = landed > LANDINGS_A_PAGE && pager("landed_page", LANDINGS_A_PAGE, landed);
     return [
-      h("section.part", { key: "outcomes", "aria-label": "Outcomes" }, h("h2", "Outcomes"), outcomes(found.outcomes, pages)),
+      h(
+        "section.part",
+        { key: "outcomes", "aria-label": "Outcomes" },
+        h("h2", "Outcomes"),
+        outcomes(found.outcomes, pages),
+      ),
       runs && h("section.part", { key: "runs", "aria-label": "All runs" }, h("h2", "All runs"), runs),
     ];
   }

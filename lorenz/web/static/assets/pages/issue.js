@@ -57,7 +57,11 @@ export function issuePage(name, query) {
 
   function keepAddress(isNewStep = false) {
     const shown = { tab: tab !== "conversation" || chosenRun ? tab : null, run: chosenRun };
-    setAddress(`trace/${encodeURIComponent(name)}`, { ...shown, ...(tab === "changes" && review.address()) }, isNewStep);
+    setAddress(
+      `trace/${encodeURIComponent(name)}`,
+      { ...shown, ...(tab === "changes" && review.address()) },
+      isNewStep,
+    );
   }
 
   function view() {
@@ -80,7 +84,10 @@ export function issuePage(name, query) {
     const patience = app.state.tracker === "local" ? 3000 : 30000;
     said.use(`${mark} ${live?.undelivered_messages}`, tab === "conversation" ? patience : Infinity);
     const runs = past.use(`${id} ${mark}`, running.length ? 3000 : 60000)?.runs ?? [];
-    const issue = live ?? reasons?.issue ?? said.value?.issue ?? (runs[0] && nameOf(runs[0])) ?? { id, identifier: name };
+    const issue = live ??
+      reasons?.issue ??
+      said.value?.issue ??
+      (runs[0] && nameOf(runs[0])) ?? { id, identifier: name };
     const isKnown = Boolean(live || reasons?.issue);
     identifier = issue.identifier;
     const head = heading(issue, { live, tasks, reasons, runs, isKnown, hasDecisions: tab !== "changes" });
@@ -100,7 +107,8 @@ export function issuePage(name, query) {
         ),
         h(
           "aside.stack",
-          WORK_TITLES[live?.phase] && panel(WORK_TITLES[live.phase], null, h("div.kept", keptWork(live, tasks), cautions(live))),
+          WORK_TITLES[live?.phase] &&
+            panel(WORK_TITLES[live.phase], null, h("div.kept", keptWork(live, tasks), cautions(live))),
           running.length > 0 && live.retrying.length > 0 && panel("Slots that wait", null, live.retrying.map(backoff)),
           whyPanel(why, folds),
           plans(running),
@@ -218,7 +226,8 @@ function nextToReview(issue, tasks) {
 }
 
 function heading(issue, { live, tasks, reasons, runs, isKnown, hasDecisions }) {
-  const canRetry = live?.phase === "parked" || (["queued", "working"].includes(live?.phase) && live.retrying.length > 0);
+  const canRetry =
+    live?.phase === "parked" || (["queued", "working"].includes(live?.phase) && live.retrying.length > 0);
   const canCancel = ["queued", "working", "asking", "checking", "landing"].includes(live?.phase) && !live.landed;
   const retry = () => act(issuePath(issue.id, "retry"));
   return h(

@@ -59,12 +59,21 @@ export function overviewPage(query) {
     const found = [...tasks.values()].filter(isShown);
     const search = (value) => setAddress("", { q: (text = value) });
     return [
-      h("div.heading", h("div", h("h1", "Overview"), h("p.note", subtitle(state))), searchBox("Search issues", text, search)),
+      h(
+        "div.heading",
+        h("div", h("h1", "Overview"), h("p.note", subtitle(state))),
+        searchBox("Search issues", text, search),
+      ),
       failure(past),
       figures(state, recent.periods, [...tasks.values()].filter((task) => task.lane === "waiting").length),
       attention.view(tasks, isShown, (issues, draw) => list("attention", issues, draw, null, USUAL_ATTENTION_ROWS)),
       found.length || finished.length
-        ? board(Object.groupBy(found, (task) => task.lane), finished, recent.finished, wanted)
+        ? board(
+            Object.groupBy(found, (task) => task.lane),
+            finished,
+            recent.finished,
+            wanted,
+          )
         : wanted
           ? empty("search", "No issue matches", h("p", "The search covers identifiers, titles, run ids and failures."))
           : welcome(),
@@ -184,6 +193,8 @@ function finishedRow(issue) {
     runs > 1 ? plural(runs, "run") : plural(run.turn_count, "turn"),
   );
   // A run can succeed and its issue be cancelled, so the mark is the issue's where that is known.
-  const sign = task ? mark(task.is_cancelled ? "stopped" : "done", task.is_cancelled ? "quiet" : "good") : outcomeIcon(run.outcome);
+  const sign = task
+    ? mark(task.is_cancelled ? "stopped" : "done", task.is_cancelled ? "quiet" : "good")
+    : outcomeIcon(run.outcome);
   return row(issue, sign, run.failure_reason && !task ? hover(run.failure_reason) : summary, side(task?.state));
 }

@@ -6,7 +6,18 @@ import { h } from "../dom.js";
 import { clock, due, duration, elapsed, fullTime, megabytes, plural, sum } from "../format.js";
 import { runsMark, trackerName } from "../lanes.js";
 import { meter } from "../parts/charts.js";
-import { Folds, button, failure, issueAddress, loading, panel, pill, searchBox, table, when } from "../parts/widgets.js";
+import {
+  Folds,
+  button,
+  failure,
+  issueAddress,
+  loading,
+  panel,
+  pill,
+  searchBox,
+  table,
+  when,
+} from "../parts/widgets.js";
 
 const EVENTS_SHOWN = 300;
 const COLUMNS = [
@@ -57,11 +68,7 @@ export function systemPage({ q: text = "" } = {}) {
         ),
         h("div.stack", panel("Daemon", null, daemon(state)), panel("Workers", null, workers(state))),
       ),
-      panel(
-        "Events",
-        searchBox("Filter events", text, filter),
-        events ? eventList(events) : loading(),
-      ),
+      panel("Events", searchBox("Filter events", text, filter), events ? eventList(events) : loading()),
     ];
   }
 

@@ -116,7 +116,8 @@ function review(task, tasks, cause) {
   const isEnsemble = task.slots.length > 1;
   const isExplained = task.slots.some((work) => work.summary);
   const work = keptWork(task, tasks);
-  const rounds = task.rounds > 0 && h("span.note", { title: "How often it has been sent back" }, plural(task.rounds, "round"));
+  const rounds =
+    task.rounds > 0 && h("span.note", { title: "How often it has been sent back" }, plural(task.rounds, "round"));
   return [
     isExplained ? [!isEnsemble && summary(task.slots[0]), cautions(task)] : cause,
     isEnsemble && work,

@@ -59,7 +59,14 @@ export function columnChart(columns, { format, unit, chosen, onChoose }) {
     choose(Math.floor(((clientX - left) / width) * columns.length));
   });
   const onkeydown = changing((event) => {
-    const moves = { ArrowLeft: here - 1, ArrowDown: here - 1, ArrowRight: here + 1, ArrowUp: here + 1, Home: 0, End: last };
+    const moves = {
+      ArrowLeft: here - 1,
+      ArrowDown: here - 1,
+      ArrowRight: here + 1,
+      ArrowUp: here + 1,
+      Home: 0,
+      End: last,
+    };
     if (!(event.key in moves) || event.altKey || event.metaKey) return;
     event.preventDefault();
     choose(moves[event.key]);
@@ -89,7 +96,11 @@ export function columnChart(columns, { format, unit, chosen, onChoose }) {
         { "aria-hidden": true },
         [top, top / 2, 0].map((value) => h("span", format(value))),
       ),
-      h("div.columns", { ...slider, onkeydown, onpointerdown: onPointer, onpointermove: onPointer }, columns.map(column)),
+      h(
+        "div.columns",
+        { ...slider, onkeydown, onpointerdown: onPointer, onpointermove: onPointer },
+        columns.map(column),
+      ),
     ),
     h("p.readout", h("b", label), " ", detail),
   ];

@@ -57,7 +57,11 @@ export function conversation(resource) {
 
 function thread({ issue, task, description, entries, comments_error: error }, running) {
   const body = description.text.trim() ? prose(description) : h("p.note", "This issue has no description.");
-  const timeline = h("a", { href: issueAddress(issue.id, { tab: "timeline" }) }, running.map((run) => activity(run, true)));
+  const timeline = h(
+    "a",
+    { href: issueAddress(issue.id, { tab: "timeline" }) },
+    running.map((run) => activity(run, true)),
+  );
   return [
     error && banner("warn", "alert", "The tracker's comments could not be read.", error),
     h("article.entry.is-description", h("header", icon("read"), h("b", "Description")), body),

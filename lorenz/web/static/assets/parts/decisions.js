@@ -65,7 +65,12 @@ export function askToRework(task, slot = task.slots.length > 1 ? task.choice : 0
       "li",
       { key: comment.id },
       h("div", h("code", placeOf(comment)), h("p.account", comment.text)),
-      button("Delete this comment", "close", changing(() => removeComment(task.id, comment)), { class: "bare" }),
+      button(
+        "Delete this comment",
+        "close",
+        changing(() => removeComment(task.id, comment)),
+        { class: "bare" },
+      ),
     );
   const body = () => [
     isEnsemble && h("p.note", slot == null ? "It goes back to every slot." : `It goes back to slot ${slot} alone.`),

@@ -130,12 +130,7 @@ export const askForToken = opening(
       h("code", "lorenz open"),
       " beside the workflow file. It hands this browser the daemon's control token.",
     ),
-    h(
-      "p",
-      "From another machine, paste the link that ",
-      h("code", "lorenz open --print"),
-      " gives.",
-    ),
+    h("p", "From another machine, paste the link that ", h("code", "lorenz open --print"), " gives."),
     field("Link or token", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
   ],
   "Unlock",

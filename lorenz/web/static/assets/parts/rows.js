@@ -14,7 +14,11 @@ export const lane = (name, tone, count, body, ...tools) =>
   );
 
 export const title = (issue) =>
-  h("a.title", { href: issueAddress(issue.id), "data-stop": true, title: issue.title }, issue.title || issue.identifier);
+  h(
+    "a.title",
+    { href: issueAddress(issue.id), "data-stop": true, title: issue.title },
+    issue.title || issue.identifier,
+  );
 
 export function row(issue, mark, detail, side, ...rest) {
   const { total_tokens: tokens, cost_usd: cost, unpriced_runs: unpriced } = issue.record ?? issue;

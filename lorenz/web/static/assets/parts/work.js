@@ -42,7 +42,8 @@ export function stackNote(task, tasks) {
 
 export function cautions(task) {
   const count = task.undelivered_messages;
-  const unread = count > 0 && `${plural(count, "message")} to its agent ${count > 1 ? "have" : "has"} not been delivered`;
+  const unread =
+    count > 0 && `${plural(count, "message")} to its agent ${count > 1 ? "have" : "has"} not been delivered`;
   return [...task.cautions, unread].map((text) => text && h("p.note.warn", `${capital(text)}.`));
 }
 
@@ -56,7 +57,13 @@ export function keptWork(task, tasks) {
     return h("p.work", branch, size(work), checks(work), stackNote(task, tasks));
   }
   const action = (work) => work.can_land && work.slot !== task.choice && landButton(task, work);
-  return [h("div.slots", task.slots.map((work) => slotWork(task, work, action(work)))), stackNote(task, tasks)];
+  return [
+    h(
+      "div.slots",
+      task.slots.map((work) => slotWork(task, work, action(work))),
+    ),
+    stackNote(task, tasks),
+  ];
 }
 
 export const slotWork = (task, work, action) =>

@@ -13,13 +13,19 @@ export const lineComments = (issueId, slot) => all(issueId).filter((comment) => 
 export const forgetComments = (issueId) => forget(stored(issueId));
 
 export function removeComment(issueId, { id }) {
-  keep(issueId, all(issueId).filter((comment) => comment.id !== id));
+  keep(
+    issueId,
+    all(issueId).filter((comment) => comment.id !== id),
+  );
 }
 
 /** One with no text is not kept. */
 export function saveComment(issueId, comment) {
   const byId = new Map([...all(issueId), comment].map((each) => [each.id, each]));
-  keep(issueId, [...byId.values()].filter((each) => each.text.trim()));
+  keep(
+    issueId,
+    [...byId.values()].filter((each) => each.text.trim()),
+  );
 }
 
 export const placeOf = ({ path, side, line }) => `${path}:${line}${side === "old" ? " (removed)" : ""}`;

@@ -62,7 +62,9 @@ export class FileView {
         comments.length > 0 && pill(plural(comments.length, "comment"), "live"),
         file.is_binary ? h("span.note", "Binary") : tally([file]),
       ),
-      this.isOpen && file.has_base_changes && remark("The base has changed this file too, and those lines show as well."),
+      this.isOpen &&
+        file.has_base_changes &&
+        remark("The base has changed this file too, and those lines show as well."),
       this.isOpen && this.#body(file, comments, review),
     );
   }
@@ -70,7 +72,13 @@ export class FileView {
   #body(file, comments, review) {
     const { contents } = review;
     const loaded = contents.of(file);
-    const load = (label) => button(label, null, changing(() => contents.hurry(file)), { class: "small" });
+    const load = (label) =>
+      button(
+        label,
+        null,
+        changing(() => contents.hurry(file)),
+        { class: "small" },
+      );
     if (loaded?.lines) return this.#lines(file, loaded, comments, review);
     if (file.is_binary) return remark("A binary file has no lines to show.");
     if (file.is_left_out) return remark("This change is too large to show. Read it with git.");
@@ -128,7 +136,12 @@ export class FileView {
     const frame = (...parts) => h("div.line-comment", { key: comment.id }, parts);
     const removal = button("Delete", null, remove, { class: "small" });
     if (comment.id !== this.#editing?.id) {
-      const edit = button("Edit", null, changing(() => (this.#editing = comment)), { class: "small" });
+      const edit = button(
+        "Edit",
+        null,
+        changing(() => (this.#editing = comment)),
+        { class: "small" },
+      );
       return frame(h("p.account", comment.text), h("div.actions", h("span.note", "Not sent yet"), edit, removal));
     }
     const box = h("textarea", {

@@ -54,8 +54,15 @@ export class Files {
     const showMore = changing(() => (this.#limit += FILES_AT_ONCE));
     const more =
       found.length > shown.length &&
-      h("button.rest", { onclick: showMore }, `Show more of the ${plural(found.length - shown.length, "file")} that follow`);
-    const toggle = { "aria-expanded": this.#isListOpen, onclick: changing(() => (this.#isListOpen = !this.#isListOpen)) };
+      h(
+        "button.rest",
+        { onclick: showMore },
+        `Show more of the ${plural(found.length - shown.length, "file")} that follow`,
+      );
+    const toggle = {
+      "aria-expanded": this.#isListOpen,
+      onclick: changing(() => (this.#isListOpen = !this.#isListOpen)),
+    };
     return h(
       "div.review-body",
       h(
@@ -64,7 +71,10 @@ export class Files {
         h("button.fold", toggle, icon("chevron"), "Files", h("span.note", listed.files.length)),
         searchBox("Filter files", this.#filter, (value) => (this.#filter = value)),
         this.#list.of([listed, wanted, this.#limit, JSON.stringify([...comments.keys()])], () =>
-          h("ul", shown.map((file) => this.#link(file, comments.has(file.path)))),
+          h(
+            "ul",
+            shown.map((file) => this.#link(file, comments.has(file.path))),
+          ),
         ),
         more,
       ),

@@ -29,11 +29,21 @@ export function rowsOf(lines, page) {
 
   const half = (line, side, part) =>
     line
-      ? h("div.half", { class: line.kind, "data-side": side }, number(line, h("i", line[side])), code(line, part, showsEndings))
+      ? h(
+          "div.half",
+          { class: line.kind, "data-side": side },
+          number(line, h("i", line[side])),
+          code(line, part, showsEndings),
+        )
       : h("div.half.blank");
 
   const unified = (line, part) => () => [
-    h("div.code-line", { class: line.kind }, number(line, [h("i", line.old), h("i", line.new)]), code(line, part, showsEndings)),
+    h(
+      "div.code-line",
+      { class: line.kind },
+      number(line, [h("i", line.old), h("i", line.new)]),
+      code(line, part, showsEndings),
+    ),
     page.commentsOn(line),
   ];
 
@@ -45,7 +55,8 @@ export function rowsOf(lines, page) {
 
   return blocksOf(lines, page.isKept).flatMap((block) => {
     if (block.gap) return () => gap(`Show ${plural(block.gap.length, "unchanged line")}`, () => page.onGap(block.gap));
-    if (block.hunk) return () => (page.onWhole ? gap("Show the unchanged lines", page.onWhole) : h("div.gap", block.hunk.text));
+    if (block.hunk)
+      return () => (page.onWhole ? gap("Show the unchanged lines", page.onWhole) : h("div.gap", block.hunk.text));
     if (block.same) return block.same.map((line) => (page.isSplit ? split(line, line) : unified(line)));
     const [{ removed, added }, parts] = [block, changedParts(block)];
     if (!page.isSplit) return [...removed, ...added].map((line) => unified(line, parts.get(line)));
@@ -64,7 +75,9 @@ function code(line, part, showsEndings) {
   return h(
     "span.code-text",
     pieces.map(({ name, text, isChanged }) =>
-      name || isChanged ? h(isChanged ? "mark" : "span", { class: name && `is-${name}` }, visible(text)) : visible(text),
+      name || isChanged
+        ? h(isChanged ? "mark" : "span", { class: name && `is-${name}` }, visible(text))
+        : visible(text),
     ),
     showsEndings && hasReturn && line.kind !== "same" && h("span.invisible", "CRLF"),
     line.lacks_newline && h("span.invisible", "no newline at the end"),
@@ -84,10 +97,14 @@ export function onLineKey(event) {
   const side = here.parentNode.dataset.side;
   let next;
   if (event.key in STEPS) {
-    const column = [...event.currentTarget.querySelectorAll(`${side ? `[data-side="${side}"] > ` : ""}button.line-number`)];
+    const column = [
+      ...event.currentTarget.querySelectorAll(`${side ? `[data-side="${side}"] > ` : ""}button.line-number`),
+    ];
     next = column[column.indexOf(here) + STEPS[event.key]];
   } else if (side && ["ArrowLeft", "ArrowRight"].includes(event.key)) {
-    next = here.closest(".code-pair").querySelector(`[data-side="${event.key === "ArrowLeft" ? "old" : "new"}"] > button`);
+    next = here
+      .closest(".code-pair")
+      .querySelector(`[data-side="${event.key === "ArrowLeft" ? "old" : "new"}"] > button`);
   }
   if (!next) return;
   event.preventDefault();

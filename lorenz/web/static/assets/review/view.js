@@ -26,7 +26,8 @@ export function reviewView(issue, query, onChange) {
     const asked = wanted;
     const reply = await get(issuePath(issue, "review"), asked);
     // A later submission must not take this one's place unseen. A workspace gives way to its submission.
-    if (asked === wanted && reply.version !== WORKSPACE) Object.assign(asked, { slot: reply.slot, version: reply.version });
+    if (asked === wanted && reply.version !== WORKSPACE)
+      Object.assign(asked, { slot: reply.slot, version: reply.version });
     files.take(reply);
     return { ...reply, asked };
   });
@@ -42,7 +43,12 @@ export function reviewView(issue, query, onChange) {
     const isMoving = task?.running.length > 0 && listing.value?.version === WORKSPACE;
     const listed = listing.use(`${mark} ${requests} ${expiries}`, isMoving ? 5000 : 60000);
     if (listed?.asked !== wanted) {
-      const back = button("Show the latest", null, changing(() => show({})), { class: "small" });
+      const back = button(
+        "Show the latest",
+        null,
+        changing(() => show({})),
+        { class: "small" },
+      );
       return h("div.review", listing.error ? [failure(listing), wanted.version && h("p", back)] : loading());
     }
     const { slot, version, against } = listed;
@@ -70,7 +76,8 @@ export function reviewView(issue, query, onChange) {
   function aboutWork(task, work, tasks, { slot, version, versions, against }) {
     const last = versions.filter((each) => each.kind === "submission").at(-2);
     const showNews = changing(() => show({ slot, version, against: last.id }));
-    const news = last && !against && h("button.more", { onclick: showNews }, "Show what has changed since the last submission");
+    const news =
+      last && !against && h("button.more", { onclick: showNews }, "Show what has changed since the last submission");
     const outcome = h("p.work", checks(work), stackNote(task, tasks), news);
     return h("section.panel.about-work", { "aria-label": "Submission" }, summary(work), outcome, cautions(task));
   }
@@ -82,11 +89,21 @@ export function reviewView(issue, query, onChange) {
       const action = h(
         "div.actions",
         facts(spentBy(own)),
-        button(`Show slot ${work.slot}`, null, changing(() => show({ slot: work.slot })), pick),
+        button(
+          `Show slot ${work.slot}`,
+          null,
+          changing(() => show({ slot: work.slot })),
+          pick,
+        ),
       );
       return slotWork(task, work, action);
     };
-    return h("section.panel.about-work", { "aria-label": "Slots" }, h("div.slots", task.slots.map(line)), cautions(task));
+    return h(
+      "section.panel.about-work",
+      { "aria-label": "Slots" },
+      h("div.slots", task.slots.map(line)),
+      cautions(task),
+    );
   }
 
   function toolbar(listed, task, current) {
@@ -102,8 +119,10 @@ export function reviewView(issue, query, onChange) {
         !task && slots.length > 1 && choice("Slot", slots, String(slot), (each) => show({ slot: each })),
         versions.length > 1 &&
           choice("Version", versions.map(versionOption).reverse(), version, (id) => show({ slot, version: id })),
-        bases.length > 0 && choice("Compared with", [["", "Whole change"], ...bases], against?.commit ?? "", showAgainst),
-        listed.files.length > 0 && h("p.work.totals", h("span.note", plural(listed.files.length, "file")), tally(listed.files)),
+        bases.length > 0 &&
+          choice("Compared with", [["", "Whole change"], ...bases], against?.commit ?? "", showAgainst),
+        listed.files.length > 0 &&
+          h("p.work.totals", h("span.note", plural(listed.files.length, "file")), tally(listed.files)),
       ),
       h(
         "div.actions",
@@ -135,12 +154,22 @@ export function reviewView(issue, query, onChange) {
           ),
         ),
       hasUnseenSubmission &&
-        banner("quiet", "info", "This is the workspace.", "Only a submission can land.", button("Show the submission", null, showLatest(null), small)),
+        banner(
+          "quiet",
+          "info",
+          "This is the workspace.",
+          "Only a submission can land.",
+          button("Show the submission", null, showLatest(null), small),
+        ),
       note && banner("quiet", "info", "", note),
     ];
   }
 
-  const address = () => ({ slot: listing.value?.slots.length === 1 ? null : wanted.slot, version: wanted.version, against: wanted.against });
+  const address = () => ({
+    slot: listing.value?.slots.length === 1 ? null : wanted.slot,
+    version: wanted.version,
+    against: wanted.against,
+  });
   const showSlot = (slot) => listing.value?.slot !== slot && show({ slot });
   return { view, address, showSlot, close: () => files.close() };
 }
@@ -157,7 +186,10 @@ function comparisons({ slot, version, versions }, task) {
   if (place < 0) return [];
   const others = task?.slots.filter((work) => work.slot !== slot && work.verified != null && work.commit) ?? [];
   return [
-    ...submissions.slice(0, place).reverse().map(({ id, number }) => [id, `Since submission ${number}`]),
+    ...submissions
+      .slice(0, place)
+      .reverse()
+      .map(({ id, number }) => [id, `Since submission ${number}`]),
     ...others.map((work) => [work.commit, `Against slot ${work.slot}`]),
   ];
 }
