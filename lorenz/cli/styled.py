@@ -17,6 +17,8 @@ REASON_COLOURS = {"running": "green", "eligible": "green", "landed": "green", "n
 TELLING_PHASES = ("asking", "checking", "review", "landing", "landed")  # They say more than a gate's reason does.
 VERDICTS = {"approve": "approves", "changes": "objects", "none": "gave no verdict"}
 PATCH_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+CHANGE_SIGNS = ("+", "-")
+FILE_START = re.compile(r"^(?=!*diff )", re.MULTILINE)
 
 
 def echo_lines(lines: Iterable[Line]) -> None:
@@ -82,13 +84,26 @@ def daemon_why_lines(why: Json) -> Iterator[Line]:
         yield [(f"  {count:>3}  {reason:<{width}}  ", "yellow"), (", ".join(names[:NAMES_SHOWN]) + more, "")]
 
 
+def file_patches(patch: str) -> list[str]:
+    return [part for part in FILE_START.split(patch) if part]
+
+
 def patch_lines(patch: str) -> Iterator[Line]:
-    in_hunk = False
-    for line in patch.removesuffix("\n").split("\n") if patch else ():
-        in_hunk = line.startswith("@@") or (in_hunk and not line.lstrip("!").startswith("diff "))
-        yield [
-            (spelled_out(line.removesuffix("\r")), PATCH_STYLES.get(line.lstrip("!")[:1], "") if in_hunk else "bold")
-        ]
+    for part in file_patches(patch):
+        lines = part.removesuffix("\n").split("\n")
+        first_hunk = next((index for index, line in enumerate(lines) if line.startswith("@@")), len(lines))
+        yield from ([(spelled_out(line.removesuffix("\r")), "bold")] for line in lines[:first_hunk])
+        yield from _hunk_lines(lines[first_hunk:])
+
+
+def _hunk_lines(lines: list[str]) -> Iterator[Line]:
+    """Of one file. Line endings are marked only where they may be the change, since some files have CRLF throughout."""
+    signed = [(line.lstrip("!")[:1], line) for line in lines]
+    endings_differ = len({line.endswith("\r") for sign, line in signed if sign in CHANGE_SIGNS}) > 1
+    for sign, line in signed:
+        text = spelled_out(line.removesuffix("\r")), PATCH_STYLES.get(sign, "")
+        is_marked = endings_differ and sign in CHANGE_SIGNS and line.endswith("\r")
+        yield [text, (" [CRLF]", "yellow")] if is_marked else [text]
 
 
 def slot_remarks(slot: Json) -> list[str]:

@@ -10,20 +10,26 @@ import termios
 import threading
 import time
 from contextlib import suppress
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
+import msgspec
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from lorenz.cli.client import connect
 from lorenz.cli.top import paint, report, screens
 from lorenz.cli.top.app import TopApp
-from lorenz.cli.top.view import Meter, rows_of
+from lorenz.cli.top.desk import Desk
+from lorenz.cli.top.patches import diff_lines
+from lorenz.cli.top.view import Meter, TopView, rows_of
 from lorenz.model.runs import Usage
 from lorenz.model.snapshot import IssueRef, Retrying, Waiting
 from lorenz.model.task import ReviewVerdict, Submission
 from lorenz.model.task_status import SlotStatus, TaskStatus
 from lorenz.model.workspaces import KeptWork
-from tests.support.projects import blocked_by, landed, listed, project, reaches
+from tests.support.projects import as_json, blocked_by, landed, listed, project, reaches
 from tests.support.records import snapshot
 from tests.support.repos import git
 from tests.support.rig import alive, until
@@ -305,7 +311,147 @@ def test_marked_work_lands_together_with_its_blockers_and_the_chosen_slot(make_r
     assert (rig.repo / "slot").read_text().strip() == its_text and listed(rig, left)["phase"] == "review"
 
 
+def test_an_answer_and_its_draft_belong_to_one_slot(make_rig):
+    rig = project(make_rig, {"delivery": {"via": "merge"}})
+    name = rig.issue(1, 'tool lorenz_ask {"question": "Which colour?"}', labels=("ensemble:2",))
+    rig.serve()
+    reaches(rig, name, "asking")
+
+    async def story(app, pilot):
+        await see(app, "BOARD-1/0", "BOARD-1/1")
+        await pilot.press("s")
+        await see(app, "Answer BOARD-1/0's agent")
+        await pilot.press(*"red", "escape", "down", "s")
+        await see(app, "Answer BOARD-1/1's agent")
+        assert app.screen.draft == ""
+        await pilot.press(*"mauve", "enter")
+        await see(app, "goes on with that answer")
+
+    drive(lambda: connect(str(rig.workflow)), story)
+    until("the answer", lambda: heard(rig, "mauve"))
+    assert listed(rig, name)["slots"][0]["question"] == "Which colour?"
+    assert {turn["cwd"][-1] for turn in rig.events("prompt") if "mauve" in turn["text"]} == {"1"}
+
+
+def test_the_kept_branch_of_a_parked_issue_lands_under_its_agents_name(make_rig):
+    rig = project(make_rig, {"delivery": {"via": "merge"}})
+    name = rig.issue(1, "commit echo kept > new", "wait never")
+    rig.serve()
+    until("the commit", lambda: rig.events("waiting"), 60)
+    assert rig.run("cancel", name).returncode == 0
+
+    async def story(app, pilot):
+        await see(app, "park  BOARD-1", "not handed in", "l land", "lorenz retry")
+        await pilot.press("f")
+        await see(app, "Commit ", "+kept")
+        await pilot.press("l")
+        await see(app, "Land BOARD-1?", "y yes")
+        await pilot.press("y", "escape")
+        await see(app, "1 landed")
+
+    drive(lambda: connect(str(rig.workflow)), story)
+    assert landed(rig, name) == ["new"]
+    assert [each["agent_kind"] for each in as_json(rig, "runs", "--outcomes")["landings"]] == ["probe"]
+
+
 ISSUE = IssueRef("1", "BOARD-1", "Task", "Todo", None)
+
+
+class Ensemble:
+    """Stands in for a daemon, so that a test decides which of two slots has a row at each look."""
+
+    endpoint = SimpleNamespace(address="", kind="socket")
+
+    def __init__(self):
+        self.offer("aaaa", "bbbb")
+
+    def offer(self, *commits):
+        submissions = [Submission(slot=n, commit=it, verified=True, state="Review") for n, it in enumerate(commits)]
+        slots = tuple(SlotStatus(each.slot, each, None) for each in submissions)
+        self.task = TaskStatus(issue=ISSUE, phase="review", needs_you=True, detail="", slots=slots)
+
+    def leave_only_slot_0(self):
+        slots = (SlotStatus(0, None, None, question="Tabs?"), SlotStatus(1, None, None))
+        self.task = TaskStatus(issue=ISSUE, phase="asking", needs_you=True, detail="", slots=slots)
+
+    def get(self, route, **_query):
+        if route == "/api/v1/top":
+            state = snapshot(tasks=(self.task,), has_delivery=True)
+            return msgspec.to_builtins(TopView(state, 0, 0, datetime.now(UTC)))
+        if route == "/api/v1/why":
+            return {"summary": "", "findings": [], "counts": {}}
+        patch = file_patch("app", f"+work of {route.rpartition('/')[2]}")
+        return {"events": [], "patch": patch, "truncated": False}
+
+
+def file_patch(path, *lines):
+    return "\n".join([f"diff --git a/{path} b/{path}", f"--- a/{path}", f"+++ b/{path}", "@@ -1 +1 @@", *lines, ""])
+
+
+def test_the_selection_returns_to_its_slot_and_no_other_slot_lands_under_its_diff():
+    daemon = Ensemble()
+
+    async def story(app, pilot):
+        async def rework(*commits):
+            daemon.leave_only_slot_0()
+            await app._look()
+            assert app.screen.row.name == "BOARD-1/0"
+            daemon.offer(*commits)
+            await app._look()
+            assert app.screen.row.name == "BOARD-1/1"
+
+        await see(app, "BOARD-1/1")
+        await pilot.press("down")
+        await rework("aaaa", "bbbb")
+        await pilot.press("f")
+        await see(app, "+work of bbbb")
+        await rework("cccc", "dddd")
+
+        daemon.task = replace(daemon.task, phase="parked", slots=(daemon.task.slots[0], SlotStatus(1, None, None)))
+        await app._look()
+        await pilot.press("l")
+        await see(app, "The diff on screen is not that of BOARD-1/0 at cccc", "+work of bbbb", without="y yes")
+        await pilot.press("escape")
+        await rework("cccc", "dddd")
+
+    drive(lambda: daemon, story)
+
+
+@pytest.mark.parametrize(
+    ("phase", "has_delivery", "cause"),
+    [
+        ("review", False, "no `delivery`, so Lorenz lands nothing. Add"),
+        ("review", True, "has no commit to land"),
+        ("checking", True, "is with its reviewer"),
+        ("landing", True, "is approved already"),
+        ("working", True, "has not been handed in"),
+    ],
+)
+def test_a_row_that_cannot_land_says_why(phase, has_delivery, cause):
+    task = TaskStatus(issue=ISSUE, phase=phase, needs_you=phase == "review", detail="")
+    assert cause in Desk().objection(rows_of(snapshot(tasks=(task,), has_delivery=has_delivery)))
+
+
+def shown_diff(*files):
+    found = {"patch": "".join(files), "truncated": False, "note": None}
+    return [" ".join(line.split()) for line in paint.text_of(diff_lines(found)).plain.splitlines()]
+
+
+def test_large_files_are_shortened_and_hide_no_other():
+    large = file_patch("a.lock", *["+1"] * 3000), file_patch("b.min.js", "+" + "x" * 500_000)
+    shown = shown_diff(*large, file_patch("z.sh", "-old", "+new"))
+    assert shown[:3] == ["+3000 -0 a.lock shortened", "+1 -0 b.min.js shortened", "+1 -1 z.sh"]
+    assert shown[-2:] == ["-old", "+new"] and 900 < shown.count("+1") < 2000 and max(map(len, shown)) < 100
+
+    shown = shown_diff(*(file_patch(f"f{n}", "+one") for n in range(500)))
+    assert (shown[499], shown.count("+one")) == ("+1 -0 f499 not shown", 400)
+
+
+def test_line_endings_are_marked_in_the_files_whose_changed_lines_differ_by_them():
+    shown = shown_diff(
+        file_patch("to", " same\r", "-a", "+a\r"), file_patch("from", "-b\r", "+b"), file_patch("all", "-c\r", "+d\r")
+    )
+    assert [line for line in shown if "CRLF" in line] == ["+a [CRLF]", "-b [CRLF]"]
 
 
 @pytest.mark.parametrize(

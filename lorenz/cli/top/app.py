@@ -118,7 +118,7 @@ class TopApp(App[bool]):
         if not (asked_for := screen.marked() or [row for row in [screen.row] if row]):
             return
         rows = with_blockers(asked_for, self.daemon.rows)
-        if objection := self.desk.objection(rows):
+        if objection := self.desk.objection(rows) or screen.objection():
             self._tell(objection, "yellow")
         elif await self.push_screen_wait(Confirm(paint.text_of(report.landing(rows, asked_for)), must_read=True)):
             # By commit, since another may have come while the question was open.
@@ -132,14 +132,15 @@ class TopApp(App[bool]):
         if not (isinstance(self.screen, View) and (row := self.screen.row)):
             return
         name, route = cell(row.issue.identifier), issue_route(row.issue.id, verb)
+        slot = row.slot if row.is_one_of_several else None  # None: all of them.
         if verb == "say" and row.question:
-            heading = paint.text_of([[(f"Answer {name}'s agent", "bold")], [], [(row.question, "")]])
-            await self._write(row, heading, route, {})
+            heading = paint.text_of([[(f"Answer {cell(row.name)}'s agent", "bold")], [], [(row.question, "")]])
+            await self._write(row, slot, heading, route)
         elif verb == "say":
-            await self._write(row, Text(f"Say to {name}'s agent", "bold"), route, {})
+            await self._write(row, slot, Text(f"Say to {cell(row.name)}'s agent", "bold"), route)
         elif verb == "rework":
             heading = Text(f"Send {cell(row.name) if row.offer else name} back: what should change?", "bold")
-            await self._write(row, heading, route, {"slot": row.slot if row.offer else None})
+            await self._write(row, slot if row.offer else None, heading, route)
         elif verb == "retry":
             await self._post(route, {})
         elif verb == "cancel":
@@ -152,17 +153,17 @@ class TopApp(App[bool]):
             if await self._confirmed(question, asked.command or asked.title, must_read=verb == "approve"):
                 await self._post(route, {"request": asked.id})  # By id, since another may have taken its place.
 
-    async def _write(self, row: Row, heading: Text, route: str, fields: Json) -> None:
-        """A text that is refused comes straight back with the reason, and one that is put aside waits for its issue."""
-        drafts, refusal = self.desk.drafts, None
+    async def _write(self, row: Row, slot: int | None, heading: Text, route: str) -> None:
+        """A text that is refused comes straight back with the reason, and one that is put aside waits for its slot."""
+        drafts, key, refusal = self.desk.drafts, (row.issue.id, slot), None
         while True:
-            dialog = Message(heading, drafts.get(row.issue.id, ""), refusal)
+            dialog = Message(heading, drafts.get(key, ""), refusal)
             is_sent = await self.push_screen_wait(dialog)
-            drafts[row.issue.id] = dialog.draft
+            drafts[key] = dialog.draft
             if not is_sent:
                 return
-            if (refusal := await self._post(route, fields | {"text": dialog.draft.strip()})) is None:
-                drafts.pop(row.issue.id, None)
+            if (refusal := await self._post(route, {"text": dialog.draft.strip(), "slot": slot})) is None:
+                drafts.pop(key, None)
                 return
 
     def _view(self) -> View:

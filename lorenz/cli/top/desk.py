@@ -8,7 +8,7 @@ from lorenz.cli.top.view import Row, RowKey
 
 class Desk:
     def __init__(self) -> None:
-        self.drafts: dict[str, str] = {}  # By issue id.
+        self.drafts: dict[tuple[str, int | None], str] = {}  # By issue id, and slot if it is for only one.
         self._read: dict[RowKey, str] = {}  # The commit whose diff was shown last.
         self._marks: dict[str, tuple[int, str]] = {}  # A slot and its commit, by issue id, as only one slot can land.
 
@@ -45,12 +45,26 @@ class Desk:
 
 
 def nothing_to_land(row: Row) -> str:
-    return f"{cell(row.name)} has no work that waits to be landed."
+    """The cause, and what to do about it."""
+    name, task = cell(row.name), row.task
+    if row.lane == "gone":
+        return f"{name} is no longer in the list."
+    if not row.has_delivery:
+        return "The workflow has no `delivery`, so Lorenz lands nothing. Add `delivery: {approval: person}` to it."
+    if task.phase == "landing":
+        return f"{name} is approved already: {cell(task.detail)}"
+    if task.phase == "checking":
+        return f"{name} is with its reviewer. `lorenz land {cell(row.issue.identifier)}` does not wait for that."
+    if task.phase not in ("review", "parked"):
+        return f"{name} has not been handed in yet. Press w to see where it stands."
+    if not task.needs_you:
+        return f"{name} can't be landed now: {cell(task.detail)}"
+    return f"{name} has no commit to land. Press b to have its agent go on."
 
 
 def with_blockers(asked_for: Sequence[Row], rows: Sequence[Row]) -> list[Row]:
     """Those rows, each after the blockers that still need an approval. The daemon names any that can't have one."""
-    can_join = (row for row in rows if row.landable and row.task.phase != "landing")
+    can_join = (row for row in rows if row.landable and row.submission and row.task.phase != "landing")
     by_issue = {row.issue.id: row for row in can_join if row.slot == row.task.choice or not row.is_one_of_several}
     by_issue |= {row.issue.id: row for row in asked_for}
     ordered: list[Row] = []

@@ -23,6 +23,9 @@ def standing(row: Row) -> Iterator[Span]:
     facts.append(("verified", "green") if submission and submission.verified else ("not verified", "yellow"))
     if submission:
         facts += _judgements(submission)
+    elif work and work.branch:
+        facts.append(("not handed in", "yellow"))
+        facts += [("its uncommitted work would not land", "red")] if work.has_uncommitted else []
     if row.blockers:
         facts.append((f"stacked on {' and '.join(map(cell, row.blockers))}", "cyan"))
     if (cost := row.task.usage.cost_usd) is not None:
@@ -58,7 +61,8 @@ def lines(row: Row) -> list[Line]:
         found.append(_labelled("Reviewer", submission.verdict.notes))
     # In review it only says where the work is, and what the figures above say in short.
     found.insert(len(found) if task.phase == "review" else 0, _labelled("Status", task.detail))
-    return found if row.landable or not task.fix else [*found, _labelled("Next", task.fix)]
+    keys_say_it = row.landable and submission
+    return found if keys_say_it or not task.fix else [*found, _labelled("Next", task.fix)]
 
 
 def whole(row: Row) -> Iterator[Line]:

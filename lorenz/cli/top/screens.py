@@ -13,12 +13,13 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from lorenz.cli.client import issue_route
-from lorenz.cli.styled import Line, daemon_why_lines, event_line, issue_why_lines, patch_lines, slot_remarks
-from lorenz.cli.text import Json, cell
+from lorenz.cli.styled import Line, daemon_why_lines, event_line, issue_why_lines
+from lorenz.cli.text import cell
 from lorenz.cli.top import paint, report
 from lorenz.cli.top.daemon import Daemon
 from lorenz.cli.top.desk import Desk, nothing_to_land
-from lorenz.cli.top.view import Row, position_of
+from lorenz.cli.top.patches import diff_lines
+from lorenz.cli.top.view import Row, RowKey, position_of
 from lorenz.cli.transcript import item_lines
 from lorenz.model.runs import REVIEWER
 
@@ -36,13 +37,14 @@ NOTICE_SECONDS = 8
 ITEMS_KEPT, LINES_KEPT, CHARACTERS_KEPT = 200, 2000, 20_000
 
 
-class View(Screen[Row | None]):
+class View(Screen[RowKey | None]):
     VERTICAL_BREAKPOINTS = [(0, "tiny"), (PREVIEW_HEIGHT, "low"), (EVENTS_HEIGHT, "roomy")]
 
     def __init__(self, daemon: Daemon, desk: Desk, quit_hint: str) -> None:
         super().__init__()
         self.daemon, self.desk, self.quit_hint = daemon, desk, quit_hint
-        self.row: Row | None = None  # The selected one.
+        self.row: Row | None = None  # The one on show, which the keys act on.
+        self._chosen: RowKey | None = None  # While that slot has no row, another of its issue's is on show.
         self._painted: dict[str, Text] = {}
         self._notice = Text(), 0.0
 
@@ -81,8 +83,20 @@ class View(Screen[Row | None]):
         """Only a screen that shows the marks acts on them."""
         return []
 
+    def objection(self) -> str | None:
+        """To landing the row on show."""
+        return None
+
     def position(self) -> int | None:
-        return position_of(self.daemon.rows, self.row.key) if self.row else None
+        return position_of(self.daemon.rows, self._chosen) if self.row and self._chosen else None
+
+    def choose(self, row: Row) -> None:
+        self.row, self._chosen = row, row.key
+
+    def choose_slot_on_show(self) -> None:
+        """To open a slot's row is to choose it. A row for the whole issue leaves the choice as it was."""
+        if self.row and self.row.is_one_of_several:
+            self.choose(self.row)
 
     def on_screen_resume(self) -> None:
         self.redraw()
@@ -142,7 +156,7 @@ class Overview(View):
         elif self.row:
             self._departed, self.row = self.row.issue.identifier, None
         elif not self._departed:
-            self.row = rows[0]
+            self.choose(rows[0])
 
     def _show_preview(self, width: int) -> None:
         if self.row:
@@ -167,7 +181,8 @@ class Overview(View):
     def _select(self, index: int) -> None:
         if rows := self.daemon.rows:
             self._place = max(0, min(index, len(rows) - 1))
-            self.row, self._departed = rows[self._place], None
+            self._departed = None
+            self.choose(rows[self._place])
             self.redraw()
 
     def action_move(self, steps: int) -> None:
@@ -191,15 +206,18 @@ class Overview(View):
         self.redraw()
 
     def action_inspect(self, tab: Tab | None = None) -> None:
-        if row := self.row:
+        self.choose_slot_on_show()
+        if (row := self.row) and self._chosen:
             usual: Tab = "transcript" if row.run and not row.approval else "report"
-            self.app.push_screen(Detail(self.daemon, self.desk, self.quit_hint, row, tab or usual), self._come_back)
+            detail = Detail(self.daemon, self.desk, self.quit_hint, row, self._chosen, tab or usual)
+            self.app.push_screen(detail, lambda chosen: self._come_back(detail.row, chosen))
 
-    def _come_back(self, row: Row | None) -> None:
+    def _come_back(self, row: Row, chosen: RowKey | None) -> None:
         """To the row that was open last, which the arrows may have changed."""
-        self.row = row
+        self.row, self._chosen, self._departed = row, chosen, None
         if (found := self.position()) is not None:
-            self._select(found)
+            self._place = found
+        self.redraw()
 
 
 class Pane(VerticalScroll):
@@ -232,9 +250,9 @@ class Detail(View):
     ]
     row: Row
 
-    def __init__(self, daemon: Daemon, desk: Desk, quit_hint: str, row: Row, tab: Tab) -> None:
+    def __init__(self, daemon: Daemon, desk: Desk, quit_hint: str, row: Row, chosen: RowKey, tab: Tab) -> None:
         super().__init__(daemon, desk, quit_hint)
-        self.row, self._tab = row, tab
+        self.row, self._chosen, self._tab = row, chosen, tab
         self._commit: str | None = None  # The one whose diff is on show.
 
     def compose(self) -> ComposeResult:
@@ -259,16 +277,24 @@ class Detail(View):
         self.show("tabs", Text(" ").join(tabs))
         self.show_keys(("esc", "back"), ("←→", "switch"))
 
+    def objection(self) -> str | None:
+        is_on_offer = self._commit is not None and self.row.offers(self._commit)
+        if self._tab != "diff" or is_on_offer:
+            return None
+        commit = (self.row.landable or "")[:8]
+        return f"The diff on screen is not that of {cell(self.row.name)} at {commit}. Press f to read that."
+
     def action_back(self) -> None:
-        self.dismiss(self.row)
+        self.dismiss(self._chosen)
 
     def action_move(self, steps: int) -> None:
         if rows := self.daemon.rows:
-            self.row = rows[((self.position() or 0) + steps) % len(rows)]
+            self.choose(rows[((self.position() or 0) + steps) % len(rows)])
             self.action_tab(self._tab)
 
     def action_tab(self, tab: Tab) -> None:
         self._tab, self._commit = tab, None
+        self.choose_slot_on_show()
         self.show("body", Text())
         self.redraw()
         self.query_one(Pane).start(follows=tab == "transcript")
@@ -300,14 +326,14 @@ class Detail(View):
             return
         if row.landable:
             found = await self.daemon.call(f"/api/v1/top/{quote(row.issue.id, safe='')}/{row.landable}")
-            self.show("body", paint.text_of(_diff_lines(found | {"note": None})))
+            self.show("body", paint.text_of(diff_lines(found | {"note": None})))
             self._commit = row.landable
             self.desk.note_read(row)
             self.redraw()
         else:
             slots = (await self.daemon.call(issue_route(row.issue.id, "diff")))["slots"]
             own = next((each for each in slots if row.slot in (each["slot"], REVIEWER)), None)
-            self.show("body", paint.text_of(_diff_lines(own) if own else [[("No agent has worked on it yet.", "dim")]]))
+            self.show("body", paint.text_of(diff_lines(own) if own else [[("No agent has worked on it yet.", "dim")]]))
 
 
 class Transcript:
@@ -333,9 +359,3 @@ class Transcript:
                 items[item["id"]] = [*item_lines(item | {"slot": 0, "text": item.get("text", "")[-CHARACTERS_KEPT:]})]
         self._items = dict(sorted(items.items())[-ITEMS_KEPT:])
         return [line for lines in self._items.values() for line in lines][-LINES_KEPT:] or [[("Nothing yet.", "dim")]]
-
-
-def _diff_lines(found: Json) -> list[Line]:
-    shown = "".join(found["patch"][: 10 * CHARACTERS_KEPT].splitlines(keepends=True)[:LINES_KEPT])
-    remarks = slot_remarks(found) + ([] if shown == found["patch"] else ["`lorenz diff` shows the rest."])
-    return [*patch_lines(shown), *([(remark, "dim")] for remark in remarks)]

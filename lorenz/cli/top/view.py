@@ -55,8 +55,9 @@ class Row:
     run: RunRecord | None = None
     approval: Approval | None = None
     question: str | None = None
-    offer: SlotStatus | None = None  # The work that the slot has handed back.
-    landable: str | None = None  # The submitted commit, if a person may approve it now.
+    offer: SlotStatus | None = None  # The work that the slot has handed back, or left on a branch when it was parked.
+    landable: str | None = None  # That work's commit, if a person may approve it now.
+    has_delivery: bool = False  # Of the workflow.
     blockers: tuple[str, ...] = ()  # The names of the issues in `builds_on`.
     group: Group = "Waiting"
 
@@ -85,7 +86,8 @@ class Row:
 
     def offers(self, commit: str) -> bool:
         """Whether that is the commit to land. A clean restack leaves the change as it was, so it counts."""
-        return bool(self.landable and self.submission and self.submission.has_been(commit))
+        was_restacked = self.submission is not None and self.submission.has_been(commit)
+        return self.landable is not None and (commit == self.landable or was_restacked)
 
 
 def group_of(task: TaskStatus, is_backing_off: bool) -> Group:
@@ -113,7 +115,9 @@ def rows_of(snapshot: Snapshot) -> list[Row]:
         lanes = {row.lane for row in rows}
         group = group_of(task, is_backing_off="retry" in lanes and "rsv" not in lanes)
         blockers = tuple(tasks[key].issue.identifier if key in tasks else key for key in task.builds_on)
-        issues.append([replace(row, group=group, blockers=blockers) for row in rows])
+        issues.append(
+            [replace(row, group=group, blockers=blockers, has_delivery=snapshot.has_delivery) for row in rows]
+        )
     issues.sort(key=lambda rows: (GROUPS.index(rows[0].group), min(LANES.index(row.lane) for row in rows)))
     return [row for rows in issues for row in rows]
 
@@ -127,17 +131,26 @@ def _task_rows(task: TaskStatus, dispatched: Sequence[Row], has_delivery: bool) 
         is_running = slot.slot in rows and rows[slot.slot].run
         if slot.question and task.phase in ("asking", "working") and not is_running:
             rows[slot.slot] = replace(whole, lane="ask", activity=slot.question, slot=slot.slot, question=slot.question)
-        elif _is_on_offer(task, slot):
+        elif _is_on_offer(task, slot, has_delivery):
             may_land = has_delivery and task.needs_you and not task.landed
-            commit = slot.submission.commit if slot.submission and may_land else None
+            commit = _commit_of(slot) if may_land else None
             rows[slot.slot] = replace(whole, slot=slot.slot, offer=slot, landable=commit)
     return [rows[slot] for slot in sorted(rows)] or [whole]
 
 
-def _is_on_offer(task: TaskStatus, slot: SlotStatus) -> bool:
+def _is_on_offer(task: TaskStatus, slot: SlotStatus, has_delivery: bool) -> bool:
     if task.phase == "landing":
         return slot.slot == (task.choice or 0)
-    return task.phase == "review" or (task.phase == "parked" and slot.submission is not None)
+    if task.phase == "parked":
+        return slot.submission is not None or (has_delivery and _commit_of(slot) is not None)
+    return task.phase == "review"
+
+
+def _commit_of(slot: SlotStatus) -> str | None:
+    """The one that `lorenz land` would take: a branch that was kept with no hand-off counts too."""
+    if slot.submission and slot.submission.commit:
+        return slot.submission.commit
+    return slot.work.commit if slot.work and slot.work.branch else None
 
 
 def _dispatch_rows(snapshot: Snapshot, tasks: dict[str, TaskStatus]) -> Iterator[Row]:
