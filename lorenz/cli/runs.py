@@ -43,6 +43,9 @@ def runs(as_json: bool, **parameters: Any) -> None:
         view = Target(parameters).source().runs(query)
     except LedgerError as error:
         raise click.ClickException(str(error)) from None
+    # A daemon that knows these options names `since` in every reply. Another would ignore them.
+    if "since" not in view and (ignored := [name for name in ("outcomes", "agent", "since") if name in query]):
+        raise click.ClickException(f"The running daemon is too old for --{ignored[0]}. Run `lorenz restart` first.")
     if as_json:
         echo_json(view)
     else:
@@ -117,7 +120,7 @@ def _outcomes(view: Json) -> Iterator[str]:
     summary, landings = view["summary"], view["landings"]
     yield f"Outcomes since {clock(view['since'])}" if view["since"] else "Outcomes"
     if not summary["landed"]:
-        yield "No issue has landed."
+        yield "No issue landed in this selection."
         yield _not_landed(view["not_landed"])
         return
     yield _pairs(
@@ -155,13 +158,14 @@ def _figures(landed: Json) -> tuple[object, ...]:
 
 def _not_landed(spend: Json) -> str:
     if not spend["runs"]:
-        return "Nothing was spent on issues that have not landed."
-    cost = "" if spend["cost_usd"] is None else f"${_usd(spend['cost_usd'])} and "
+        return "Nothing in this selection was spent on issues that have not landed."
+    issues, runs = _counted(spend["issues"], "issue"), _counted(spend["runs"], "run")
+    if spend["cost_usd"] is None and not spend["total_tokens"]:
+        return f"Not counted here: {runs} went to {issues} not landed."
+    cost = "" if spend["cost_usd"] is None else f"${_usd(spend['cost_usd'])}"
     unpriced = f", {spend['unpriced_runs']} of them with no price" if spend["unpriced_runs"] else ""
-    return (
-        f"Not counted here: {cost}{spend['total_tokens']} tokens went to {_counted(spend['issues'], 'issue')} "
-        f"not landed, in {_counted(spend['runs'], 'run')}{unpriced}."
-    )
+    amount = " and ".join(filter(None, (cost, spend["total_tokens"] and f"{spend['total_tokens']} tokens")))
+    return f"Not counted here: {amount} went to {issues} not landed, in {runs}{unpriced}."
 
 
 RENDERERS = {"runs": _history, "cost": _cost, "retries": _retries, "run": _one, "outcomes": _outcomes}

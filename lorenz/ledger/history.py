@@ -42,7 +42,7 @@ class RetriedIssue(NamedTuple):
 
 
 class Filter(NamedTuple):
-    issue: str = ""  # An id or an identifier.
+    issue: str = ""  # An id, or an identifier in any letter case.
     failed: bool = False  # Or stalled.
     text: str = ""  # Part of an identifier, a title, a run's id or its failure, in any letter case.
     outcome: str = ""
@@ -80,7 +80,7 @@ class Period(NamedTuple):
 IN_NAME = "instr(casefold(issue_identifier || ' ' || issue_title), casefold(:text))"
 IN_RUN = "instr(casefold(id || ' ' || coalesce(failure, '')), casefold(:text))"
 CONDITIONS = {
-    "issue": "(issue_id = :issue OR issue_identifier = :issue)",
+    "issue": "(issue_id = :issue OR issue_identifier = :issue COLLATE NOCASE)",
     "failed": "outcome IN ('failed', 'stalled')",
     "text": f"({IN_NAME} OR {IN_RUN})",
     "outcome": "outcome = :outcome",

@@ -51,7 +51,7 @@ def record(db: sqlite3.Connection, task: Task) -> None:
         "issue_identifier": issue.identifier,
         "issue_title": issue.title,
         "generation": task.generation,
-        "agent_kind": task.slot(landed.slot).agent_kind,
+        "agent_kind": task.slot(landed.slot).agent_kind or _latest_author(db, issue.id, landed.slot),
         "branch": landed.branch,
         "commit_id": None if landed.is_empty else landed.commit,
         "counted_from": counted_from,
@@ -76,6 +76,14 @@ def forget(db: sqlite3.Connection, before: int) -> None:
             SELECT max(number) FROM landings WHERE issue_id IN (SELECT issue_id FROM tasks) GROUP BY issue_id)""",
         [before],
     )
+
+
+def _latest_author(db: sqlite3.Connection, issue_id: str, slot: int) -> str:
+    """For a branch that landed with no hand-off, whose slot names no agent."""
+    query = """SELECT agent_kind FROM runs WHERE issue_id = ? AND json_extract(body, '$.slot_index') = ?
+        AND json_extract(body, '$.role') IS NOT 'reviewer' ORDER BY number DESC LIMIT 1"""
+    found = db.execute(query, [issue_id, slot]).fetchone()
+    return str(found[0]) if found else ""
 
 
 def _span(db: sqlite3.Connection, task: Task) -> tuple[int, int]:

@@ -60,6 +60,7 @@ MIGRATIONS: Sequence[Sequence[str]] = (
         # With the end in it, the index alone says when each issue last ran.
         "DROP INDEX runs_by_issue",
         "CREATE INDEX runs_by_issue ON runs (issue_id, ended_at)",
+        "CREATE INDEX runs_by_identifier_in_any_case ON runs (issue_identifier COLLATE NOCASE)",
         """WITH landed AS (
             SELECT *, coalesce(
                 (SELECT max(at) FROM events WHERE issue_id = tasks.issue_id AND type = 'issue_landed'),
@@ -69,7 +70,12 @@ MIGRATIONS: Sequence[Sequence[str]] = (
             issue_id, issue_identifier, issue_title, generation, agent_kind, branch, commit_id,
             counted_from, landed_at, rounds, rounds_so_far
         ) SELECT issue_id, identifier, json_extract(body, '$.issue.title'), json_extract(body, '$.generation'),
-            coalesce(json_extract(body, '$.slots."' || json_extract(body, '$.landed.slot') || '".agent_kind'), ''),
+            coalesce(
+                nullif(json_extract(body, '$.slots."' || json_extract(body, '$.landed.slot') || '".agent_kind'), ''),
+                (SELECT agent_kind FROM runs AS run WHERE run.issue_id = landed.issue_id
+                    AND json_extract(run.body, '$.slot_index') = json_extract(landed.body, '$.landed.slot')
+                    AND json_extract(run.body, '$.role') IS NOT 'reviewer' ORDER BY number DESC LIMIT 1),
+                ''),
             json_extract(body, '$.landed.branch'),
             CASE WHEN json_extract(body, '$.landed.is_empty') THEN NULL ELSE json_extract(body, '$.landed.commit') END,
             (SELECT coalesce(max(at + (type = 'issue_landed')), 0) FROM events

@@ -72,11 +72,11 @@ def test_the_outcomes_of_a_night_add_up_to_the_ledgers_runs(page, make_rig):
     took = median(at - min(run[1] for run in runs if run[0] == name) for name, at in landed_at.items())
     assert (len(theirs), unlanded) == (3, 4) and tokens > 0 and dollars >= 1.75
 
-    expect(region(page, "Issues landed")).to_contain_text("2In 3 runs", timeout=40_000)  # Before its timed reload.
+    expect(region(page, "Landings")).to_contain_text("2In 3 runs", timeout=40_000)  # Before its timed reload.
     expect(region(page, "Rounds").locator(".value")).to_have_text("1")
     minutes, seconds = divmod(round(took) // 1000, 60)
     expect(region(page, "Time to land").locator(".value")).to_have_text(f"{minutes}m {seconds}s".removeprefix("0m "))
-    shown = region(page, "Cost per landed issue").locator(".value").inner_text()
+    shown = region(page, "Cost per landing").locator(".value").inner_text()
     assert float(shown.removeprefix("$")) == pytest.approx(dollars / 2, abs=0.0051)
     expect(region(page, "Outcomes")).to_contain_text("$4.00 went to 1 issue that has not landed, in 1 run.")
     expect(region(page, "Landed by agent").locator("td")).to_contain_text(["probe", "2", "1", f"${dollars:.2f}"])
@@ -95,7 +95,7 @@ def test_the_outcomes_of_a_night_add_up_to_the_ledgers_runs(page, make_rig):
         assert (found["summary"]["median_time_to_land_ms"], found["not_landed"]["cost_usd"]) == (round(took), 4)
     printed = rig.run(*command, "--limit", "1").stdout
     assert f"tokens={tokens} usd={dollars:.4f}" in printed and "$4.0000" in printed and "And 1 earlier" in printed
-    assert "No issue has landed" in rig.run("runs", "--outcomes", "--since", "2999-01-01").stdout
+    assert "No issue landed in this selection" in rig.run("runs", "--outcomes", "--since", "2999-01-01").stdout
     assert "--since must be a length" in rig.run("runs", "--since", "yesterday").stderr
 
 

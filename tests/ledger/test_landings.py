@@ -9,6 +9,7 @@ from lorenz.coordinator.state import DurableState
 from lorenz.coordinator.storage.store import Store
 from lorenz.ledger import schema, tasks
 from lorenz.model.runs import Event
+from lorenz.model.task import Slot
 from lorenz.web.views.runs import runs_view
 from tests.support.records import landed_task, run_record, write_landings, write_ledger
 
@@ -100,6 +101,27 @@ def test_tasks_that_landed_before_there_was_a_table_are_counted_with_or_without_
         assert not schema.is_current(db)
     schema.prepare(ledger)
     assert listed(ledger) == expected
+
+
+@pytest.mark.parametrize("migrations", [3, len(schema.MIGRATIONS)])
+def test_a_branch_that_was_never_handed_in_has_the_agent_of_its_slots_latest_author(tmp_path, monkeypatch, migrations):
+    runs = [
+        run_record(1, outcome="failed", slot_index=1, agent_kind="gemini"),
+        run_record(2, outcome="canceled", slot_index=1, agent_kind="claude"),
+        run_record(3, outcome="canceled"),
+        run_record(4, outcome="success", slot_index=1, role="reviewer"),
+    ]
+    task = landed_task(runs[1], 9000, slots={1: Slot()})
+    with monkeypatch.context() as release:
+        release.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:migrations])
+        ledger = write_ledger(tmp_path / "ledger.db", runs)
+    if migrations == 3:
+        with closing(schema.open_for_writing(ledger)) as db:
+            tasks.save(db, task)
+    else:
+        write_landings(ledger, [task])
+
+    assert [each["agent_kind"] for each in outcomes(ledger, issue="eng-1")["landings"]] == ["claude"]
 
 
 def test_the_figures_follow_the_filters_and_an_unknown_cost_is_not_zero(tmp_path):

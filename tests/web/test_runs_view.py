@@ -39,6 +39,7 @@ def test_live_runs_come_first_and_one_that_just_ended_counts_once(view):
     ("query", "expected"),
     [
         ({"issue": "ENG-1"}, [6, 3, 1]),
+        ({"issue": "eng-1"}, [6, 3, 1]),
         ({"issue": "id-ENG-2"}, [4, 2]),
         ({"issue": "' OR 1 --"}, []),
         ({"failed": "YES"}, [4, 3, 1]),

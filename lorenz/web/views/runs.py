@@ -41,7 +41,7 @@ def runs_view(ledger: Path, live: Sequence[RunRecord], query: Mapping[str, str],
     view: Json
     with (open_outcomes if "outcomes" in flags else open_history)(ledger, live, only) as history:
         if "outcomes" in flags:
-            view = {"view": "outcomes", "since": iso_or_none(only.since or None), **outcomes_view(history, limit)}
+            view = {"view": "outcomes", **outcomes_view(history, limit)}
         elif "cost" in flags:
             top_runs = [show(run) for run in history.largest(SHORT_LIST)]
             view = {"view": "cost", "summary": {**_costs(history.by_agent()), "top_runs": top_runs}}
@@ -55,7 +55,7 @@ def runs_view(ledger: Path, live: Sequence[RunRecord], query: Mapping[str, str],
         else:
             runs = [show(run) for run in history.newest(limit)]
             view = {"view": "runs", "summary": summary_view(history.outcomes()), "runs": runs}
-    return {"generated_at": iso(now), **view}
+    return {"generated_at": iso(now), "since": iso_or_none(only.since or None), **view}
 
 
 def _limit(text: str) -> int:

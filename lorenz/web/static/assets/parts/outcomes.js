@@ -42,11 +42,11 @@ function headline(summary) {
   const { landed, landed_without_rounds: atOnce, cost_usd: cost } = summary;
   return h(
     "div.figures.flat",
-    figure("Issues landed", landed.toLocaleString("en"), `In ${plural(summary.runs, "run")}`),
+    figure("Landings", landed.toLocaleString("en"), `In ${plural(summary.runs, "run")}`),
     figure("Rounds", summary.rounds.toLocaleString("en"), `${atOnce || "None"} landed at the first try`),
     figure("Time to land", took(summary.median_time_to_land_ms), "Median, from the first run"),
     figure(
-      "Cost per landed issue",
+      "Cost per landing",
       atLeast(summary, summary.cost_per_landing_usd),
       cost == null ? "None reported" : leftOut(summary.unpriced_runs) || `${dollars(cost)} in all`,
     ),
@@ -54,7 +54,7 @@ function headline(summary) {
 }
 
 function notLanded({ issues, runs, total_tokens: tokens, cost_usd: cost, unpriced_runs: unpriced }) {
-  if (!runs) return "Nothing was spent on issues that have not landed.";
+  if (!runs) return "Nothing in this selection was spent on issues that have not landed.";
   const amount = cost != null ? dollars(cost) : tokens ? `${count(tokens)} tokens` : null;
   const where = ` went to ${plural(issues, "issue")} that ${issues === 1 ? "has" : "have"} not landed`;
   if (!amount) return [h("b", plural(runs, "run")), where, "."];
