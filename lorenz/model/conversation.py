@@ -29,7 +29,7 @@ EntryKind = Literal[
     "landing",
     "note",  # Anything else that Lorenz tells people.
     # The last two only qualify other entries.
-    "dropped",  # No agent will get that message.
+    "heard",  # That slot's agent has got every message for it, up to that one.
     "copy",  # The tracker has a comment with this fingerprint, which another entry tells already.
 ]
 

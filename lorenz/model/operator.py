@@ -35,6 +35,7 @@ class Command(Message, frozen=True):
     text: str = ""  # What to say, or which approval is meant.
     author: str = "operator"
     slot: int | None = None  # For a message to, or a rework of, one slot of an ensemble.
+    commit: str | None = None  # For a rework: refuse it unless this commit, or its start, still waits.
 
 
 class Done(Message, frozen=True):

@@ -56,6 +56,10 @@ class Submission(Struct, frozen=True, kw_only=True):
     def has_been(self, commit: str) -> bool:
         return commit == self.commit or commit in self.restacked_from
 
+    def is_named_by(self, start: str) -> bool:
+        """A person may give the start of a hash."""
+        return any(each.startswith(start.lower()) for each in (self.commit or "", *self.restacked_from))
+
 
 class Landed(Struct, frozen=True, kw_only=True):
     slot: int
@@ -91,6 +95,13 @@ class Slot(Struct, frozen=True, kw_only=True):
     question: str | None = None  # Its agent's, until a person answers.
     waited_for: Literal["answer", "parts"] | None = None  # Until a later run has had a turn.
     returned: str | None = None  # The commit that Lorenz sent back, while that round lasts.
+
+    @property
+    def has_moved_on(self) -> bool:
+        """Its agent has changed the work since its last submission."""
+        if not (self.sent_back and self.submission and self.work):
+            return False
+        return self.work.has_uncommitted or not self.submission.has_been(self.work.head or "")
 
     def earlier_location_on(self, host: str) -> WorkspaceLocation | None:
         """Under another root. A workspace that is still there goes on being used."""

@@ -22,6 +22,7 @@ class SlotStatus(Struct, frozen=True):
     work: KeptWork | None
     agent_kind: str = ""
     question: str | None = None
+    has_moved_on: bool = False
 
 
 class TaskStatus(Struct, frozen=True, kw_only=True):
@@ -53,7 +54,10 @@ def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
         detail=_detail(task),
         fix=_next_step(task, has_delivery),
         since=task.since,
-        slots=tuple(SlotStatus(index, it.submission, it.work, it.agent_kind, it.question) for index, it in slots),
+        slots=tuple(
+            SlotStatus(index, it.submission, it.work, it.agent_kind, it.question, it.has_moved_on)
+            for index, it in slots
+        ),
         usage=task.usage,
         choice=task.choice,
         rounds=task.rounds,

@@ -1,12 +1,12 @@
 """Where the Session's inbox, which never waits, meets its work, which mostly does."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
+from lorenz.ledger.traces.deliveries import as_prompt
 from lorenz.model.issue import Issue
 from lorenz.model.messages import IssueMessage, Orders, Stop
 from lorenz.model.runs import Allowance
-from lorenz.model.time import iso
 from lorenz.session.acp.agent import Agent
 from lorenz.session.agents import Interrupted
 from lorenz.session.executors import PluginAgent
@@ -145,9 +145,3 @@ class RunControl:
         with self._changed:
             self._changed.notify_all()
         self._on_change()
-
-
-def as_prompt(messages: Sequence[IssueMessage]) -> str:
-    lines = "\n".join(f"- [{iso(message.at)}] {message.author or 'unknown'}: {message.text}" for message in messages)
-    lines = lines.replace("</issue_messages", "<\\/issue_messages")
-    return f"<issue_messages>\nThese messages arrived while the issue was being worked on:\n{lines}\n</issue_messages>"

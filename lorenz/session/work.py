@@ -13,6 +13,7 @@ from lorenz.hosts.occupancy import occupy
 from lorenz.hosts.ownership import WorkspacePaths, claim_workspace
 from lorenz.hosts.skills import install_skills
 from lorenz.hosts.workspace import WorkspaceError
+from lorenz.ledger.traces.deliveries import as_prompt, without_false_blocks
 from lorenz.model.jobs import RunSpec, WrapUpResult
 from lorenz.model.messages import Checked, Stop
 from lorenz.model.routing import agent_for
@@ -23,7 +24,7 @@ from lorenz.session.acp.agent import Agent
 from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.acp.terms import Terms
 from lorenz.session.agents import AgentError, Interrupted, McpServer, OutOfBudget
-from lorenz.session.control import RunControl, as_prompt
+from lorenz.session.control import RunControl
 from lorenz.session.executors import PluginAgent
 from lorenz.session.opening import Seat, open_agent
 from lorenz.session.turns import Turns, next_turn, opening, unmeasured_caps
@@ -93,7 +94,7 @@ class Work:
             self._set_up(workspace)
             self._control.checker.open(partial(self._check, workspace))
             with self._agent_in(workspace) as agent:
-                self._converse(agent, workspace, "\n\n".join([prompt, *remarks]))
+                self._converse(agent, workspace, without_false_blocks("\n\n".join([prompt, *remarks])))
         finally:
             self._control.checker.close()
             self._wrap_up(workspace)
@@ -106,6 +107,7 @@ class Work:
             assert workspace.checkout
             patches = map(self._context.redactor.code, workspace.checkout.patches)
             prompt = render_review_prompt(self._workflow, spec.issue, list(zip(spec.to_review, patches, strict=True)))
+            prompt = without_false_blocks(prompt)
             self._set_up(workspace)
             with self._agent_in(workspace) as agent:
                 control.attach(agent)

@@ -75,7 +75,7 @@ def test_a_stack_is_landed_together_and_other_work_is_answered_or_sent_back(page
     expect(stacked.locator(".gist-of-work")).to_have_text("Adds the top.")
     facts = ["1 file", f"+3{MINUS}0", "Verified", "Merges cleanly", "probe approves"]
     expect(stacked.locator(".work > *")).to_have_text([*facts, f"2 of 2 in a stack, after {base.identifier}"])
-    expect(row(page, "Needs you", "Other")).to_contain_text("1 message to its agent has not been delivered.")
+    expect(row(page, "Needs you", "Other")).to_contain_text("1 message waits for its agent.")
 
     expect(row(page, "Needs you", "Asker")).to_contain_text("Tabs or <b>spaces</b>?")
     page.get_by_label(f"Answer {asker.identifier}").press_sequentially("Spaces\n")
@@ -142,7 +142,6 @@ def test_line_comments_go_back_as_one_rework_and_land_names_the_commit_on_show(p
     expect(shapes.locator(".line-comment")).to_contain_text("Pi is not <b>3</b>")
     region(page, "other.txt").get_by_label("Comment on line 1").click()
     page.get_by_label("Your comment on line 1").fill("Why this file?")
-    press(page, "Done")
     press(page, "Send back with 2 comments")
     confirm(page, "Send it back")
     (prompt,) = heard(rig, name, "Pi is not")
@@ -161,6 +160,8 @@ def test_line_comments_go_back_as_one_rework_and_land_names_the_commit_on_show(p
     expect(shapes.locator(".line-comment")).to_have_count(0)
     assert f"version={second}&against={first}" in page.url and listed(rig, name)["rounds"] == 1
 
+    shapes.locator('[data-side="new"]').get_by_label("Comment on line 2").click()
+    page.keyboard.type("Closer")
     press(page, "Land")
     assert rig.run("rework", name, "And again").returncode == 0
     third = until("new work", lambda: (it := reaches(rig, name, "review")["commit"]) != second and it)
@@ -170,6 +171,7 @@ def test_line_comments_go_back_as_one_rework_and_land_names_the_commit_on_show(p
     assert listed(rig, name)["phase"] == "review"
     page.set_viewport_size({"width": 390, "height": 800})
     press(page, "Show it whole")
+    expect(shapes.locator(".line-comment")).to_contain_text("On line 2 of another version: return 3.2 * r")
     press(page, "Land")
     assert fits(page)
     confirm(page, "Approve and land")
@@ -185,10 +187,21 @@ def test_slots_are_compared_and_one_is_landed(page, rig):
     show(page, rig, f"trace/{issue.identifier}?tab=changes")
 
     expect(region(page, "Slots").locator(".slot-work")).to_contain_text([re.compile(r"Chosen.*\$0\.20"), "$0.20"])
+    expect(page.locator(".reviewer-notes em")).to_have_text("fine")
+    region(page, "same").get_by_label("Comment on line 1").click()
+    page.keyboard.type("On slot 0")
     press(page, "Show slot 1")
+    expect(region(page, "own").locator(".code-text")).to_have_text("1")
+    expect(page.locator(".line-comment")).to_have_count(0)
+    press(page, "Send back")
+    expect(page.get_by_role("dialog")).to_contain_text("This leaves out 1 line comment.")
+    page.get_by_label("Who gets it").select_option("0")
+    expect(page.locator(".unsent-comments")).to_contain_text("On slot 0")
+    confirm(page, "Close")
     page.get_by_label("Compared with").select_option(label="Against slot 0")
     expect(page.locator(".changed-file .code-text")).to_have_text(["0", "1"])
     press(page, "Land slot 1")
+    expect(page.get_by_role("dialog")).to_contain_text("Your 1 line comment will not be sent.")
     confirm(page, "Approve and land")
     expect(page.locator(".crumbs .pill")).to_have_text("Landed")
     assert (rig.repo / "own").read_text() == "1\n"

@@ -66,6 +66,7 @@ def test_reading_needs_the_token_and_the_commands_bring_it(browser, inside, make
             page.get_by_label("Link or token").fill(text)
             page.get_by_role("dialog").get_by_role("button", name="Unlock").click()
             expect(page.get_by_text(outcome).first).to_be_visible()
+        page.get_by_role("button", name="Timeline").click()
         expect(page.locator(".is-message")).to_have_text("Private words")
         page.get_by_role("button", name="Pause").click()
         expect(page.get_by_text("Paused.", exact=True)).to_be_visible()  # It came over the socket.

@@ -9,8 +9,8 @@ from itertools import islice
 import pytest
 from playwright.sync_api import expect
 
+from lorenz.ledger.traces.deliveries import as_prompt
 from lorenz.model.messages import IssueMessage
-from lorenz.session.control import as_prompt
 from tests.support.traces import append, call, chunk, line, result, turn, update
 
 pytestmark = pytest.mark.browser

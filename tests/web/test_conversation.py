@@ -28,6 +28,23 @@ def test_a_comment_is_left_out_only_as_often_as_the_ledger_has_it():
     ]
 
 
+def test_a_message_is_delivered_only_once_the_slots_that_are_owed_it_have_it():
+    to_all, to_one = IssueMessage(1, 0, "operator", "All"), IssueMessage(2, 0, "operator", "One", 1)
+    said = [
+        entry(0, "message", message=1),
+        entry(0, "message", message=2, slot=1),
+        entry(1, "heard", message=1, slot=0),
+    ]
+
+    def marks(messages, undelivered):
+        shown = conversation_view(task_record(size=2, messages=messages), said, [], undelivered, str)
+        return [each["delivery"] for each in shown]
+
+    assert marks((to_all, to_one), (1, 2)) == ["waiting", "waiting"]
+    assert marks((to_all, to_one), ()) == ["delivered", "waiting"]  # Slot 0 was chosen.
+    assert marks((), ()) == ["delivered", "dropped"]
+
+
 def test_a_message_from_before_the_upgrade_is_shown_as_waiting():
     task = task_record(messages=(IssueMessage(7, 5, "operator", "Old"),))
     assert [(each["text"], each["delivery"]) for each in conversation_view(task, [], [], (7,), str)] == [
@@ -57,6 +74,6 @@ def test_it_outlasts_a_restart_and_its_card_and_a_new_card_under_that_number_sta
     assert said() == [told[0], ("message", "Use [REDACTED]", "dropped")]
 
     rig.issue(1, "wait never", title="Something else entirely")
-    reaches(rig, name, "working")
+    until("its agent works", lambda: rig.events("waiting"))
     assert said() == []
     assert rig.http(f"/api/v1/issues/{name}/review")[1]["files"] == []

@@ -140,7 +140,8 @@ class TopApp(App[bool]):
             await self._write(row, slot, Text(f"Say to {cell(row.name)}'s agent", "bold"), route)
         elif verb == "rework":
             heading = Text(f"Send {cell(row.name) if row.offer else name} back: what should change?", "bold")
-            await self._write(row, slot if row.offer else None, heading, route)
+            commit = row.submission and row.submission.commit  # So that it reopens nothing that has landed meanwhile.
+            await self._write(row, slot if row.offer else None, heading, route, commit=commit)
         elif verb == "retry":
             await self._post(route, {})
         elif verb == "cancel":
@@ -153,7 +154,7 @@ class TopApp(App[bool]):
             if await self._confirmed(question, asked.command or asked.title, must_read=verb == "approve"):
                 await self._post(route, {"request": asked.id})  # By id, since another may have taken its place.
 
-    async def _write(self, row: Row, slot: int | None, heading: Text, route: str) -> None:
+    async def _write(self, row: Row, slot: int | None, heading: Text, route: str, **fields: object) -> None:
         """A text that is refused comes straight back with the reason, and one that is put aside waits for its slot."""
         drafts, key, refusal = self.desk.drafts, (row.issue.id, slot), None
         while True:
@@ -162,7 +163,7 @@ class TopApp(App[bool]):
             drafts[key] = dialog.draft
             if not is_sent:
                 return
-            if (refusal := await self._post(route, {"text": dialog.draft.strip(), "slot": slot})) is None:
+            if (refusal := await self._post(route, {"text": dialog.draft.strip(), "slot": slot, **fields})) is None:
                 drafts.pop(key, None)
                 return
 

@@ -26,6 +26,10 @@ def standing(row: Row) -> Iterator[Span]:
     elif work and work.branch:
         facts.append(("not handed in", "yellow"))
         facts += [("its uncommitted work would not land", "red")] if work.has_uncommitted else []
+    if row.offer and row.offer.has_moved_on:
+        facts.append(("its agent's later work would not land", "red"))
+    if row.offer and (waiting := len(row.task.undelivered)):
+        facts.append((f"{waiting} message{'s wait' if waiting > 1 else ' waits'} for its agent", "yellow"))
     if row.blockers:
         facts.append((f"stacked on {' and '.join(map(cell, row.blockers))}", "cyan"))
     if (cost := row.task.usage.cost_usd) is not None:

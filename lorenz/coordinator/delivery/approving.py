@@ -11,7 +11,7 @@ from lorenz.coordinator.state import Queue, State
 from lorenz.coordinator.tasks import announcements, commands, conversation, lifecycle, parking, phases
 from lorenz.model.issue import Comment
 from lorenz.model.operator import Land, LandAnswer, LandChoice, LandResult
-from lorenz.model.task import LandingApproval, Slot, Submission, Task
+from lorenz.model.task import LandingApproval, Submission, Task
 
 NO_DELIVERY = "The workflow has no `delivery`, so Lorenz lands nothing. Add `delivery: {approval: person}` to it."
 
@@ -118,20 +118,15 @@ def _to_approve(state: State, task: Task, request: Land) -> Submission | str:
         )
     if (submission := submitted.get(index)) is None:
         return f"Slot {index} has submitted nothing. Name {_one_of(submitted)}."
-    commits = (submission.commit or "", *submission.restacked_from)
-    if choice.commit and not any(each.startswith(choice.commit.lower()) for each in commits):
-        return f"Its submission is now {commits[0][:8]}, and not {choice.commit[:8]}. Read `lorenz diff {name}` again."
-    if not choice.commit and _has_moved_on(task.slot(index), submission):
+    latest = (submission.commit or "")[:8]
+    if choice.commit and not submission.is_named_by(choice.commit):
+        return f"Its submission is now {latest}, and not {choice.commit[:8]}. Read `lorenz diff {name}` again."
+    if not choice.commit and task.slot(index).has_moved_on:
         return (
-            f"Its agent has changed the work since it submitted {commits[0][:8]}, and `lorenz diff {name}` shows that. "
-            f"`lorenz land {name} --commit {commits[0][:8]}` lands it as it was submitted."
+            f"Its agent has changed the work since it submitted {latest}, and `lorenz diff {name}` shows that. "
+            f"`lorenz land {name} --commit {latest}` lands it as it was submitted."
         )
     return submission
-
-
-def _has_moved_on(slot: Slot, submission: Submission) -> bool:
-    work = slot.work
-    return slot.sent_back and work is not None and (work.has_uncommitted or work.head != submission.commit)
 
 
 def _latest(task: Task, index: int) -> Submission | None:

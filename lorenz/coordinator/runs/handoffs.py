@@ -81,7 +81,7 @@ def on_handoff(draft: Draft, request: Handoff) -> None:
         if run.id in draft.state.sessions:  # After a restart its Session must first say which checks it has made.
             _begin(draft, run, request)
     elif handoff.result and not handoff.caller_left:
-        _change(draft, draft.change_run(run, heard=max(run.heard, handoff.heard)), stage="settled")
+        _change(draft, messages.mark_heard(draft, run, handoff.heard), stage="settled")
         draft.reply(HandoffAnswer(handoff.result))
         send_orders(draft, run.id)
     elif handoff.caller_left or handoff.patience.is_due(draft.now):

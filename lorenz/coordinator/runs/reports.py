@@ -50,13 +50,13 @@ def absorb(draft: Draft, run: Run, report: Report) -> Run:
         budgets.charge(draft, run.issue, new.usage.since(old.usage))
     if new.turn_count or (new.tool_call_count and abs(draft.now - run.started_at) >= accounts.PROVEN_MS):
         accounts.on_working(draft, run)
+    messages.mark_heard(draft, run, report.heard)
     messages.mark_delivered(draft, run.issue.id, run.slot, report.delivered)
     return draft.change_run(
         run,
         token_hash=report.token_hash,
         progress=new if is_news and (matters or report.ending) else old,
         events_seen=max([run.events_seen, *report.events]),
-        heard=max(run.heard, report.heard),
     )
 
 

@@ -118,8 +118,18 @@ def _require_slot(task: Task, slot: int | None) -> None:
         raise Refused(f"{task.issue.identifier} has no slot {slot}. It has {task.size}, which count from 0.")
 
 
+def _require_commit(task: Task, commit: str) -> None:
+    name = task.issue.identifier
+    if not task.is_open:
+        raise Refused(f"{name} has been finished meanwhile: {task.cause}. `lorenz rework {name} TEXT` reopens it.")
+    if not any(slot.submission and slot.submission.is_named_by(commit) for slot in task.slots.values()):
+        raise Refused(f"{name} has submitted other work since {commit[:8]}. Read that, and then send it back.")
+
+
 def _rework(draft: Draft, issue: Issue, command: Command) -> str:
-    _require_slot(_worked_on(draft, issue), command.slot)
+    _require_slot(task := _worked_on(draft, issue), command.slot)
+    if command.commit:
+        _require_commit(task, command.commit)
     _with_room_for(draft, issue, command.text)
     # Only a later change of its state is a person's change of mind.
     task = draft.change_task(issue.id, issue=replace(issue, blockers=draft.durable.tasks[issue.id].issue.blockers))

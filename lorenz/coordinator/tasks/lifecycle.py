@@ -13,7 +13,7 @@ from lorenz.coordinator.dispatch.locations import location_for
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.events import TasksRecalled
 from lorenz.coordinator.state import LOOKUP, Removal, State
-from lorenz.coordinator.tasks import conversation, follow_ups, phases
+from lorenz.coordinator.tasks import follow_ups, phases
 from lorenz.model.issue import Issue, state_key
 from lorenz.model.messages import Fetched, LiveJobs
 from lorenz.model.operator import Command, Land
@@ -131,7 +131,6 @@ def close_finished(draft: Draft, task: Task) -> None:
     for message in task.messages:
         if not any(slot.heard >= message.number for slot in task.slots.values()):
             draft.log("message_dropped", f"{issue.identifier} {message.author}: the issue was finished first", issue.id)
-            conversation.record(draft, issue.id, "dropped", conversation.LORENZ, message=message.number)
     if _remove_workspaces(draft, task):
         draft.log("workspace_cleanup", f"{issue.identifier} terminal", issue.id)
     slots = {

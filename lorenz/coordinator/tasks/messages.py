@@ -51,6 +51,13 @@ def end_questions(draft: Draft, issue_id: str, only_of: int | None = None) -> No
             draft.poll_soon()
 
 
+def mark_heard(draft: Draft, run: Run, number: int) -> Run:
+    if number <= draft.durable.runs[run.id].heard:
+        return draft.durable.runs[run.id]
+    conversation.record(draft, run.issue.id, "heard", run.agent_kind, slot=run.slot, message=number)
+    return draft.change_run(run, heard=number)
+
+
 def mark_delivered(draft: Draft, issue_id: str, index: int, number: int) -> None:
     if number <= draft.durable.tasks[issue_id].slot(index).delivered:
         return

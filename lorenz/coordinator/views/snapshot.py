@@ -109,7 +109,9 @@ def _tasks(state: State, waiting: tuple[Waiting, ...], now: int) -> tuple[TaskSt
         statuses.setdefault(issue.id, TaskStatus(issue=issue.ref, phase="queued", detail="it is starting"))
     for entry in waiting:
         status = statuses.get(entry.issue.id) or TaskStatus(issue=entry.issue, phase="queued", detail="")
-        if status.phase == "queued" and not status.obstacle:
+        if entry.reason == "malformed" and status.phase not in ("queued", "working"):
+            statuses[entry.issue.id] = replace(status, detail=entry.detail, needs_you=True)
+        elif status.phase == "queued" and not status.obstacle:
             task = state.durable.tasks.get(entry.issue.id)
             is_in_a_round = task and any(slot.returned for slot in task.slots.values())
             detail = (

@@ -14,19 +14,19 @@ from lorenz.model.issue import Issue
 from lorenz.model.messages import TRACKER, CommentsListed, ListComments
 from lorenz.model.task import Task
 from lorenz.model.task_status import status_of
-from lorenz.web.api.lookup import Absent, IssueRoute
+from lorenz.web.api.lookup import IssueRoute
+from lorenz.web.api.route import TRACKER_SECONDS
+from lorenz.web.api.tasks import read_task
 from lorenz.web.peers import Unanswered
 from lorenz.web.views.conversation import conversation_view
 from lorenz.web.views.markdown import markdown_tree
 from lorenz.web.views.tasks import task_view
 
-COMMENTS_SECONDS = 4  # The ledger's part is shown without them, and the page asks again.
-
 
 class Conversation(IssueRoute):
     async def get(self, name: str) -> None:
-        issue = await self._issue_or_record(name)
-        listed = await self._comments(issue)
+        issue = await self._last_read(name)
+        listed = CommentsListed() if self.query("comments") == "false" else await self._comments(issue)
         task, entries = await self.from_ledger(read_conversation, issue.id)
         # It is read last, so that it knows every message that the ledger had.
         snapshot = await self.peers.recent_snapshot()
@@ -46,20 +46,17 @@ class Conversation(IssueRoute):
             }
         )
 
-    async def _issue_or_record(self, name: str) -> Issue:
-        """A finished issue's conversation outlasts its card."""
-        try:
-            return await self.issue(name)
-        except Absent:
-            task, _ = await self.from_ledger(read_conversation, await self.recorded_id(name) or name)
-            if task is None:
-                raise
-            return task.issue
+    async def _last_read(self, name: str) -> Issue:
+        """The tracker is asked only for an issue that is not on record, so a conversation outlasts an outage."""
+        if known := (await self.find(name)).issue:
+            return known
+        task = await self.from_ledger(read_task, name.strip())
+        return task.issue if task else await self.issue(name)
 
     async def _comments(self, issue: Issue) -> CommentsListed:
         request = ListComments(secrets.token_hex(8), (await self.find(issue.id)).tracker, issue.id)
         try:
-            return await self.peers.ask(TRACKER, request, CommentsListed, COMMENTS_SECONDS)
+            return await self.peers.ask(TRACKER, request, CommentsListed, TRACKER_SECONDS)
         except Unanswered:
             return CommentsListed(error="it did not answer in time")
 

@@ -14,7 +14,7 @@ from lorenz.model.operator import Command, Done, Verb
 from lorenz.web.api.lookup import IssueRoute
 from lorenz.web.api.route import Action, Body, SlotNumber
 from lorenz.web.handler import Refusal
-from lorenz.web.review.line_comments import LineComment, rework_message
+from lorenz.web.review.line_comments import Commit, LineComment, rework_message
 from lorenz.web.views.moves import added_view, moved_view
 
 MAX_LINE_COMMENTS = 200
@@ -28,6 +28,7 @@ class Saying(Body):
 class Reworking(Body):
     text: str = ""
     slot: SlotNumber | None = None
+    commit: Commit | None = None
     comments: Annotated[list[LineComment], Meta(max_length=MAX_LINE_COMMENTS)] = []
 
 
@@ -46,11 +47,15 @@ class NewCard(Body):
 
 
 class Order(Action):
-    async def give(self, verb: Verb, issue: Issue | None = None, text: str = "", slot: int | None = None) -> None:
-        self.reply({"ok": True, "message": await self.order(verb, issue, text, slot)})
+    async def give(
+        self, verb: Verb, issue: Issue | None = None, text: str = "", slot: int | None = None, commit: str | None = None
+    ) -> None:
+        self.reply({"ok": True, "message": await self.order(verb, issue, text, slot, commit)})
 
-    async def order(self, verb: Verb, issue: Issue | None = None, text: str = "", slot: int | None = None) -> str:
-        done = await self.ask(Command(self.request_id(), verb, issue, text, slot=slot), Done)
+    async def order(
+        self, verb: Verb, issue: Issue | None = None, text: str = "", slot: int | None = None, commit: str | None = None
+    ) -> str:
+        done = await self.ask(Command(self.request_id(), verb, issue, text, slot=slot, commit=commit), Done)
         if not done.ok:
             raise Refusal(409, "refused", self.redact(done.message))
         # The answer to a request quotes its command, of which the patterns would hide a part.
@@ -80,7 +85,13 @@ class IssueOrder(Order, IssueRoute):
 class Rework(Order, IssueRoute):
     async def act(self, name: str) -> None:
         request = self.body_as(Reworking)
-        await self.give("rework", await self.issue(name), rework_message(request.text, request.comments), request.slot)
+        await self.give(
+            "rework",
+            await self.issue(name),
+            rework_message(request.text, request.comments),
+            request.slot,
+            request.commit,
+        )
 
 
 class AddIssue(Action, IssueRoute):

@@ -8,12 +8,14 @@ from msgspec import Meta, Struct
 
 MAX_QUOTED_CHARACTERS = 300
 
+Commit = Annotated[str, Meta(pattern="^[0-9a-f]{4,64}$")]
+
 
 class LineComment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     path: Annotated[str, Meta(min_length=1)]
     line: Annotated[int, Meta(ge=1)]
     side: Literal["old", "new"] = "new"  # Old: the line was removed, and has its number from before.
-    commit: Annotated[str, Meta(pattern="^[0-9a-f]{4,64}$")] | None = None  # The one in which it has that number.
+    commit: Commit | None = None  # The one in which it has that number.
     code: str = ""  # The line itself, by which the agent finds it once numbers have shifted.
     text: Annotated[str, Meta(pattern=r"\S")]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lorenz.model.task import FINISHED, Task
+from lorenz.model.task import Task
 from lorenz.model.time import iso
 from lorenz.web.review.revisions import Revision
 from lorenz.web.views.shapes import Json
@@ -25,11 +25,9 @@ def usual_version(task: Task | None, revisions: Sequence[Revision], slot: int) -
     """What waits for a decision, unless the agent is at work on it again."""
     if task is None or task.phase == "working":
         return WORKSPACE
-    work, current = task.slot(slot).work, [each for each in revisions if each.slot == slot and each.is_current]
-    if not (work and current):
+    if task.is_open and task.slot(slot).has_moved_on:
         return WORKSPACE
-    has_moved_on = task.slot(slot).sent_back and (work.has_uncommitted or not current[0].has_been(work.head or ""))
-    return WORKSPACE if has_moved_on and task.phase not in FINISHED else current[0].commit
+    return next((each.commit for each in revisions if each.slot == slot and each.is_current), WORKSPACE)
 
 
 def find_revision(revisions: Sequence[Revision], commit: str, slot: int) -> Revision | None:

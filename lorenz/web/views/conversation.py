@@ -21,21 +21,35 @@ def conversation_view(
     mask: Callable[[str], str],
 ) -> list[Json]:
     """Oldest first. `undelivered` are the numbers of the messages that still wait."""
-    dropped = {entry.message for entry in entries if entry.kind == "dropped"}
-
-    def delivery(number: int | None) -> str | None:
-        if number is None:
-            return None
-        return "dropped" if number in dropped else "waiting" if number in undelivered else "delivered"
-
-    own = [*_unrecorded_messages(task, entries), *(each for each in entries if each.kind not in ("dropped", "copy"))]
-    recorded = [(each.at, _entry_view(each) | {"delivery": delivery(each.message)}) for each in own]
+    heard = _last_heard(task, entries)
+    own = [*_unrecorded_messages(task, entries), *(each for each in entries if each.kind not in ("heard", "copy"))]
+    recorded = [(each.at, _entry_view(each) | {"delivery": _delivery(each, task, heard, undelivered)}) for each in own]
     items = sorted([*recorded, *_other_comments(comments, entries)], key=lambda item: item[0])
     views, budget = [], MARKDOWN_CHARACTERS
     for _, item in reversed(items):
         budget -= len(text := mask(item["text"]))
         views.append(item | {"text": text, "markdown": markdown_tree(text) if budget > 0 else [["pre", {}, text]]})
     return views[::-1]
+
+
+def _last_heard(task: Task | None, entries: Sequence[Entry]) -> dict[int, int]:
+    """By slot, the number of the last message that any of its agents has got."""
+    heard = {index: max(slot.heard, slot.delivered) for index, slot in task.slots.items()} if task else {}
+    for entry in entries:
+        if entry.kind == "heard" and entry.slot is not None:
+            heard[entry.slot] = max(heard.get(entry.slot, 0), entry.message or 0)
+    return heard
+
+
+def _delivery(entry: Entry, task: Task | None, heard: dict[int, int], undelivered: Collection[int]) -> str | None:
+    if entry.message is None or task is None:
+        return None
+    recipients = range(task.size) if entry.slot is None else [entry.slot]
+    have_it = [heard.get(slot, 0) >= entry.message for slot in recipients]
+    # Once an ensemble has a choice, its other slots are owed nothing.
+    if all(have_it) or (any(have_it) and entry.message not in undelivered):
+        return "delivered"
+    return "waiting" if any(message.number == entry.message for message in task.messages) else "dropped"
 
 
 def _entry_view(entry: Entry) -> Json:
@@ -45,7 +59,7 @@ def _entry_view(entry: Entry) -> Json:
 
 def _unrecorded_messages(task: Task | None, entries: Sequence[Entry]) -> list[Entry]:
     """Those that already waited when the ledger was upgraded."""
-    recorded = {entry.message for entry in entries}
+    recorded = {entry.message for entry in entries if entry.kind != "heard"}
     return [
         Entry(
             issue_id=task.issue.id,

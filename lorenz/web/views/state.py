@@ -2,6 +2,8 @@
 
 from collections import Counter
 from datetime import datetime
+from functools import lru_cache
+from typing import Any
 
 from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
 from lorenz.model.runs import PROMPT_FAILURE, RunRecord
@@ -9,8 +11,11 @@ from lorenz.model.snapshot import CAPACITY_LABELS, Asking, IssueRef, PollStatus,
 from lorenz.model.time import iso, iso_or_none
 from lorenz.model.workers import WorkerStatus
 from lorenz.web.views import shapes
+from lorenz.web.views.markdown import markdown_tree
 from lorenz.web.views.shapes import Json
 from lorenz.web.views.tasks import task_view
+
+SUMMARY_START = 600  # Characters.
 
 
 def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
@@ -41,7 +46,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "parked": [
             {**_ref(entry.issue), "reason": entry.reason, "parked_at": iso(entry.at)} for entry in snapshot.parked
         ],
-        "tasks": [task_view(status, snapshot.has_delivery) for status in snapshot.tasks],
+        "tasks": [_with_markdown(task_view(status, snapshot.has_delivery)) for status in snapshot.tasks],
         "approvals": [approval_view(entry) for entry in snapshot.approvals],
         "holds": [{"name": hold.name, "reason": hold.reason, "until": iso(hold.until)} for hold in snapshot.holds],
         "workers": [_worker(entry) for entry in snapshot.workers],
@@ -140,6 +145,18 @@ def claim_store_view(snapshot: Snapshot, owner_id: str) -> Json:
         "last_operation": snapshot.last_operation,
         "last_checkpoint_at": iso_or_none(snapshot.last_checkpoint_at),
     }
+
+
+def _with_markdown(task: Json) -> Json:
+    """For the dashboard's rows: each slot's question, and the start of its summary."""
+    for slot in task["slots"]:
+        slot["markdown"] = _row_markdown(slot["question"] or (slot["summary"] or "")[:SUMMARY_START])
+    return task
+
+
+@lru_cache(maxsize=1024)  # A state is sent up to five times a second.
+def _row_markdown(text: str) -> list[Any] | None:
+    return markdown_tree(text) if text else None
 
 
 def _prompt_error(snapshot: Snapshot) -> str | None:

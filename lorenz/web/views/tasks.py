@@ -65,6 +65,8 @@ def _slot(slot: SlotStatus, task: TaskStatus, has_delivery: bool) -> Json:
         "commit": work and work.commit,
         "repository": work and work.repository,
         "change": work and {"files": work.files, "added": work.added, "removed": work.removed},
+        "submitted_commit": submission and submission.commit,
+        "has_moved_on": slot.has_moved_on,
         "verified": submission and submission.verified,
         "offered": submission and submission.is_offered,
         "summary": submission and (submission.summary or None),

@@ -12,7 +12,7 @@ from lorenz.web.views.shapes import Json
 WITHHELD = "[needs the control token]"
 # How the names start of the events that quote a person, an agent or a program's output.
 QUOTING_EVENTS = ("message_queued", "approval_", "steering", "stderr", "malformed", "hook_execution", "question_")
-SLOT_TEXTS = ("summary", "question", "notes")
+SLOT_TEXTS = ("summary", "question", "notes", "markdown")
 # The fields that say why something is as it is, and the words after which they quote an agent, or a check's output.
 CAUSES = ("detail", "reason", "message", "obstacle")
 QUOTATION = re.compile(r"(agent asks: |asks for changes: |once merged onto \S+: |Mend that: ).*", re.DOTALL)

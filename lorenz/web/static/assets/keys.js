@@ -21,7 +21,9 @@ export const SHORTCUTS = [
 export function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || app.dialog) return;
   if (event.target.matches("input, textarea, select")) {
-    if (event.key === "Escape") event.target.blur();
+    if (event.key !== "Escape") return;
+    event.target.blur();
+    event.target.closest("article")?.querySelector("[data-stop]")?.focus();
     return;
   }
   const key = CSS.escape(event.key);
@@ -34,10 +36,23 @@ export function onKey(event) {
   redraw();
 }
 
+const stops = () => [...document.querySelectorAll("[data-stop]")];
+const isBefore = (stop, node) => stop.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
+let last = null; // The stop that last had the focus, or is just before it: {main, index}.
+
+/** A row goes once it has been dealt with, and takes the focus along. `j` then goes on from its place. */
+export function onFocus({ target }) {
+  const main = target.closest("main");
+  const index = stops().findLastIndex((stop) => stop === target || isBefore(stop, target));
+  if (main) last = { main, index };
+}
+
 function step(by) {
-  const stops = [...document.querySelectorAll("[data-stop]")];
-  const focused = document.activeElement;
-  const isBehind = (stop) => stop.compareDocumentPosition(focused) & Node.DOCUMENT_POSITION_FOLLOWING;
-  const ahead = stops.find((stop) => stop !== focused && !isBehind(stop));
-  (by > 0 ? ahead : (stops.findLast(isBehind) ?? stops[0]))?.focus();
+  const [all, focused] = [stops(), document.activeElement];
+  if (focused === document.body) {
+    const place = last?.main.isConnected ? last.index - (by < 0) : 0;
+    return all[Math.max(0, Math.min(place, all.length - 1))]?.focus();
+  }
+  const ahead = all.find((stop) => stop !== focused && !isBefore(stop, focused));
+  (by > 0 ? ahead : (all.findLast((stop) => isBefore(stop, focused)) ?? all[0]))?.focus();
 }

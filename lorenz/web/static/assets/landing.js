@@ -4,12 +4,26 @@
 export const chosenWork = (task) =>
   task.slots.length === 1 ? task.slots[0] : task.slots.find((work) => work.slot === task.choice);
 
-/** Whether nothing speaks against landing it along with others. */
-export function isReady(task) {
+/** Whether nothing speaks against landing it along with others, or against a blocker that would land with it. */
+export function isReady(task, tasks) {
+  const stack = reach(task, (each) => blockersOf(each, tasks).filter((blocker) => blocker.phase !== "landing"));
+  return [...stack].every(isReadyItself);
+}
+
+function isReadyItself(task) {
   const work = chosenWork(task);
   const isHandedIn = task.phase === "review" && work?.can_land && work.offered && work.change?.files > 0;
   const isOpposed = work?.conflicts.length > 0 || ["changes", "none"].includes(work?.verdict);
-  return Boolean(isHandedIn && !isOpposed && !task.undelivered_messages);
+  return Boolean(isHandedIn && !isOpposed && !task.undelivered_messages && !isMalformed(task));
+}
+
+export const isMalformed = (task) => task.waiting[0]?.reason === "malformed";
+
+/** The task, and all that `next` leads to from it. */
+function reach(task, next) {
+  const found = new Set([task]);
+  for (const each of found) next(each).forEach((other) => found.add(other)); // It grows as it is read.
+  return found;
 }
 
 /** The choices, each after the blockers that it needs. A blocker that was not chosen has `neededBy`. */
@@ -44,12 +58,7 @@ export function blockersFirst(tasks) {
 /** Its place among the open issues that build on each other, or null if it stands alone. */
 export function stackPlace(task, tasks) {
   const dependentsOf = (each) => [...tasks.values()].filter((other) => other.builds_on.includes(each.id));
-  const reach = (next) => {
-    const found = new Set([task]);
-    for (const each of found) next(each).forEach((other) => found.add(other)); // It grows as it is read.
-    return found.size - 1;
-  };
-  const [below, above] = [reach((each) => blockersOf(each, tasks)), reach(dependentsOf)];
+  const [below, above] = [(each) => blockersOf(each, tasks), dependentsOf].map((next) => reach(task, next).size - 1);
   const after = blockersOf(task, tasks).map((each) => each.identifier);
   return below + above ? { position: below + 1, size: below + above + 1, after } : null;
 }

@@ -41,7 +41,7 @@ export function sortIntoLanes(state) {
 function laneOf({ phase, needs_you: needsYou, reserving, retrying }) {
   if (needsYou) return "attention";
   if (phase === "landing") return "landing";
-  if (phase !== "queued") return "running";
+  if (phase === "working" || phase === "checking") return "running";
   return retrying.length && !reserving.length ? "retrying" : "waiting";
 }
 

@@ -4,7 +4,7 @@ import { keepToken } from "./api.js";
 import { app, redraw } from "./app.js";
 import { connect } from "./connection.js";
 import { patch } from "./dom.js";
-import { onKey } from "./keys.js";
+import { onFocus, onKey } from "./keys.js";
 import { sortIntoLanes } from "./lanes.js";
 import { filePage } from "./pages/file.js";
 import { historyPage } from "./pages/history.js";
@@ -67,6 +67,7 @@ app.draw = () => {
 
 addEventListener("hashchange", navigate);
 addEventListener("click", ignoreStrayClick, true);
+addEventListener("focusin", onFocus);
 addEventListener("keydown", onKey);
 addEventListener("state", retitle); // A hidden tab draws no frames.
 addEventListener("online", connect);

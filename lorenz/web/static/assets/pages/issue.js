@@ -1,7 +1,7 @@
 // One issue: what was said, what its agents changed and did, and why it does or does not run.
 
 import { Resource, act, get, issuePath } from "../api.js";
-import { app, changing, setAddress } from "../app.js";
+import { app, changing, redraw, setAddress } from "../app.js";
 import { h } from "../dom.js";
 import { due, duration, elapsed, plural, sentence } from "../format.js";
 import { blockersFirst } from "../landing.js";
@@ -31,6 +31,7 @@ import { cautions, decisions, keptWork } from "../parts/work.js";
 import { reviewView } from "../review/view.js";
 import { guarded } from "../steadiness.js";
 
+const TRACKER_PATIENCE_MS = 700;
 const TONES = { retry_not_due: "bad", terminal: "good", malformed: "bad" };
 const WORK_TITLES = { checking: "Work being checked", review: "Work to review", landing: "Work being landed" };
 const TABS = [
@@ -49,11 +50,22 @@ export function issuePage(name, query) {
   const folds = new Folds();
   const why = new Resource(() => get(issuePath(name, "why")));
   const past = new Resource(() => get("runs", { issue: why.value?.issue?.id ?? name, limit: 200 }));
-  const said = new Resource(() => get(issuePath(name, "conversation")));
+  const said = new Resource(() => {
+    if (!said.value) setTimeout(showWithoutComments, TRACKER_PATIENCE_MS);
+    return get(issuePath(name, "conversation"));
+  });
   const thread = conversation(said);
   const review = reviewView(name, query, () => keepAddress());
   const onAction = changing(() => actions++);
   addEventListener("acted", onAction);
+
+  /** A slow tracker must not hold back what the ledger has. */
+  async function showWithoutComments() {
+    if (said.value || said.error) return;
+    const partial = await get(issuePath(name, "conversation"), { comments: false }).catch(() => null);
+    said.value ??= partial;
+    redraw();
+  }
 
   function keepAddress(isNewStep = false) {
     const shown = { tab: tab !== "conversation" || chosenRun ? tab : null, run: chosenRun };
@@ -76,7 +88,7 @@ export function issuePage(name, query) {
       live?.needs_you,
       live?.state,
       live?.waiting[0]?.reason,
-      live?.slots.map((work) => work.commit),
+      live?.slots.map((work) => work.submitted_commit),
       running.map((run) => run.run_id),
     ]);
     const reasons = why.use(mark, 60000);
@@ -91,7 +103,8 @@ export function issuePage(name, query) {
     const isKnown = Boolean(live || reasons?.issue);
     identifier = issue.identifier;
     const head = heading(issue, { live, tasks, reasons, runs, isKnown, hasDecisions: tab !== "changes" });
-    if (tab === "changes") return [head, tabs(live), review.view({ task: live, tasks, runs, mark })];
+    if (tab === "changes")
+      return [head, tabs(live), review.view({ task: live, tasks, runs, entries: said.value?.entries ?? [], mark })];
     const canWrite = isKnown && (live || reasons.reason !== "terminal");
     const waiting = said.value?.entries.filter((entry) => entry.delivery === "waiting") ?? [];
     return [

@@ -131,7 +131,7 @@ export function overviewPage(query) {
       : null;
   }
 
-  return { name: "overview", title: () => "Overview", view };
+  return { name: "overview", title: () => "Overview", view, close: () => attention.close() };
 }
 
 const isOpen = (task) => task && !["landed", "closed"].includes(task.phase);
@@ -171,11 +171,10 @@ function retryingRow(issue) {
 }
 
 function waitingRow(issue) {
-  // A task whose issue was shelved is no candidate, and so is in neither list.
-  const { reason, detail } = issue.reserving.length
-    ? { reason: "eligible", detail: "Waiting for a worker" }
-    : (issue.waiting[0] ?? { reason: "inactive", detail: issue.detail });
-  return row(issue, mark("clock", "quiet"), hover(capital(detail)), pill(reasonLabel(reason)));
+  const held = issue.reserving.length ? { reason: "eligible", detail: "Waiting for a worker" } : issue.waiting[0];
+  // An issue that was shelved, or is just being sent back, is no candidate, and so is in neither list.
+  const label = held ? reasonLabel(held.reason) : issue.state;
+  return row(issue, mark("clock", "quiet"), hover(capital((held ?? issue).detail)), pill(label));
 }
 
 function finishedRow(issue) {

@@ -1,16 +1,19 @@
 // The lane of everything that waits for a person, each with what can be done about it.
 
 import { act, issuePath } from "../api.js";
-import { changing } from "../app.js";
+import { app, changing } from "../app.js";
 import { h } from "../dom.js";
 import { capital, plural } from "../format.js";
-import { blockersFirst, chosenWork, isReady } from "../landing.js";
+import { blockersFirst, chosenWork, isMalformed, isReady } from "../landing.js";
 import { guarded } from "../steadiness.js";
 import { approval } from "./approval.js";
 import { composer } from "./composer.js";
 import { askToLand } from "./decisions.js";
+import { askToMove } from "./dialogs.js";
 import { icon } from "./icons.js";
+import { gist, markdown } from "./markdown.js";
 import { lane, mark, row } from "./rows.js";
+import { Supplements } from "./supplements.js";
 import { button, issueAddress, pill, when, withCode } from "./widgets.js";
 import { cautions, decisions, keptWork, mayGoBack, summary } from "./work.js";
 
@@ -19,11 +22,16 @@ const byUrgency = (one, other) =>
   Math.sign(other.approvals.length) - Math.sign(one.approvals.length) ||
   (Date.parse(one.since) || 0) - (Date.parse(other.since) || 0);
 
-const isSelectable = (task) => task?.phase === "review" && Boolean(chosenWork(task)?.can_land);
+const isSelectable = (task) => task?.phase === "review" && !isMalformed(task) && Boolean(chosenWork(task)?.can_land);
 
 export class AttentionLane {
   #order = new Set(); // Of issue ids. A row keeps its place, so a new one goes to the end however urgent it is.
   #selected = new Map(); // Issue id -> its choice, with the commit that was on show when it was ticked.
+  #supplements = new Supplements();
+
+  close() {
+    this.#supplements.close();
+  }
 
   /** `tasks` are all that are open, by id. `list` draws the rows. */
   view(tasks, isShown, list) {
@@ -33,15 +41,15 @@ export class AttentionLane {
     for (const id of this.#selected.keys()) if (!isSelectable(tasks.get(id))) this.#selected.delete(id);
     const shown = [...this.#order].map((id) => tasks.get(id)).filter(isShown);
     const rows = list(shown, (task) => this.#row(task, tasks));
-    return shown.length > 0 && lane("Needs you", "warn", shown.length, rows, this.#tools(shown));
+    return shown.length > 0 && lane("Needs you", "warn", shown.length, rows, this.#tools(shown, tasks));
   }
 
   #select(task) {
     if (!this.#selected.has(task.id)) this.#selected.set(task.id, { task, work: chosenWork(task) });
   }
 
-  #tools(shown) {
-    const [ready, count] = [shown.filter(isReady), this.#selected.size];
+  #tools(shown, tasks) {
+    const [ready, count] = [shown.filter((task) => isReady(task, tasks)), this.#selected.size];
     const selectReady = changing(() => ready.forEach((task) => this.#select(task)));
     const clear = changing(() => this.#selected.clear());
     const hasUnselected = ready.length > 1 && ready.some((task) => !this.#selected.has(task.id));
@@ -72,6 +80,7 @@ export class AttentionLane {
     const body = (kind, ...parts) => [h("div.row-body", { class: kind }, parts)];
     const side = (label, tone = "warn") => h("span.status", pill(label, tone), since && when(since));
     const cause = h("p.note.cause", withCode(capital(task.detail)));
+    if (isMalformed(task)) return row(task, mark("alert", "bad"), null, side("Malformed", "bad"), body("fault", cause));
     if (task.approvals.length || (questions.length && phase !== "parked")) {
       const [name, label] = task.approvals.length ? ["shield", "Permission"] : ["prompt", "Question"];
       const requests = [task.approvals.map(approval), questions.map((work) => question(task, work))];
@@ -79,7 +88,13 @@ export class AttentionLane {
     }
     if (phase === "review") {
       const tick = isSelectable(task) ? this.#tick(task) : mark("read", "warn");
-      return row(task, tick, null, side(task.state), body("review", review(task, tasks, cause)));
+      return row(
+        task,
+        tick,
+        null,
+        side(task.state),
+        body("review", review(task, tasks, cause, this.#supplements.of(task))),
+      );
     }
     if (phase === "parked") {
       const retry = button("Retry", "retry", () => act(issuePath(task.id, "retry")), guarded(task.id));
@@ -91,8 +106,7 @@ export class AttentionLane {
       const actions = !task.landed && h("div.actions", decisions(task, "data-row-key"), tryAgainButton(task));
       return row(task, mark("merge", "bad"), null, side("Landing held", "bad"), body("held", footer(cause, actions)));
     }
-    const isMalformed = task.waiting[0]?.reason === "malformed";
-    return row(task, mark("alert", "bad"), null, side(isMalformed ? "Malformed" : "Held", "bad"), body("fault", cause));
+    return row(task, mark("alert", "bad"), null, side("Held", "bad"), body("fault", cause));
   }
 }
 
@@ -108,29 +122,33 @@ const readButton = (task) =>
 
 /** The work is approved already, and only its own commit is approved again. */
 function tryAgainButton(task) {
-  const { slot, commit } = chosenWork(task) ?? {};
+  const { slot, submitted_commit: commit } = chosenWork(task) ?? {};
   return button("Try again", "retry", () => act(issuePath(task.id, "land"), { slot, commit }), guarded(task.id));
 }
 
-function review(task, tasks, cause) {
+function review(task, tasks, cause, { comment, change }) {
   const isEnsemble = task.slots.length > 1;
-  const isExplained = task.slots.some((work) => work.summary);
-  const work = keptWork(task, tasks);
+  const hasSummary = task.slots.some((work) => work.summary);
+  const work = keptWork(change ? { ...task, slots: [{ ...task.slots[0], change }] } : task, tasks);
   const rounds =
     task.rounds > 0 && h("span.note", { title: "How often it has been sent back" }, plural(task.rounds, "round"));
+  // With no delivery, a person accepts the work by finishing its issue.
+  const move = !app.state.has_delivery && button("Move", "move", askToMove(task), guarded(task.id));
+  const account = hasSummary ? !isEnsemble && summary(task.slots[0]) : comment && gist(comment);
   return [
-    isExplained ? [!isEnsemble && summary(task.slots[0]), cautions(task)] : cause,
+    hasSummary || comment ? [account, cautions(task)] : cause,
     isEnsemble && work,
-    footer([!isEnsemble && work, rounds], h("div.actions", readButton(task), decisions(task, "data-row-key"))),
+    footer([!isEnsemble && work, rounds], h("div.actions", readButton(task), decisions(task, "data-row-key"), move)),
   ];
 }
 
-function question(task, { slot, question: text }) {
+function question(task, { slot, markdown: text }) {
   const isEnsemble = task.slots.length > 1;
   return h(
     "div.question",
     { key: `question ${slot}` },
-    h("p.account", isEnsemble && h("b", `Slot ${slot}: `), withCode(text)),
+    isEnsemble && h("b", `Slot ${slot}`),
+    markdown(text),
     composer(task.id, {
       slot: isEnsemble ? slot : null,
       draft: isEnsemble ? `${task.id} ${slot}` : task.id,

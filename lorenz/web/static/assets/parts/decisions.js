@@ -7,10 +7,10 @@ import { drafted, keepDraft } from "../drafts.js";
 import { plural } from "../format.js";
 import { withBlockers } from "../landing.js";
 import { sortIntoLanes } from "../lanes.js";
-import { forgetComments, lineComments, placeOf, removeComment } from "../review/comments.js";
+import { allComments, forgetComments, lineComments, placeOf, removeComment } from "../review/comments.js";
 import { field, opening } from "./dialogs.js";
-import { tally } from "./diff.js";
-import { button, withCode } from "./widgets.js";
+import { button, choice } from "./widgets.js";
+import { cautions, size, summary } from "./work.js";
 
 /** It names the commits that were on show, so that a later one is not approved unseen. */
 export const askToLand = (choices) => () => {
@@ -21,19 +21,21 @@ export const askToLand = (choices) => () => {
 };
 
 function planLine({ task, work, neededBy }) {
-  const unsent = lineComments(task.id, work.slot).length;
+  const unsent = allComments(task.id).length;
   return h(
     "li",
     h("p.name", h("span.identifier", task.identifier), h("b", task.title)),
     h(
       "p.work",
       task.slots.length > 1 && h("span", `Slot ${work.slot}`),
-      h("code", work.commit.slice(0, 8)),
-      work.change && [h("span.note", plural(work.change.files, "file")), tally([work.change])],
+      h("code", work.submitted_commit.slice(0, 8)),
+      size(work),
     ),
-    work.summary && h("p.gist-of-work", withCode(work.summary)),
+    summary(work),
+    cautions(task),
+    work.has_moved_on && h("p.note.warn", "It was sent back, and what its agent has done since will not land."),
     neededBy && h("p.note.warn", `It lands too, since ${neededBy} builds on it.`),
-    work.conflicts?.length > 0 && h("p.note.warn", "It conflicts with the base, so it will go back to its agent."),
+    work.conflicts?.length > 0 && h("p.note.warn", "It will go back to its agent, to resolve that."),
     work.verdict === "changes" && h("p.note.warn", "This overrules its reviewer, who asked for changes."),
     task.phase === "checking" && h("p.note.warn", "Its reviewer has not given a verdict yet."),
     unsent > 0 && h("p.note.warn", `Your ${plural(unsent, "line comment")} will not be sent.`),
@@ -41,7 +43,7 @@ function planLine({ task, work, neededBy }) {
 }
 
 async function land(plan) {
-  const issues = plan.map(({ task, work }) => ({ issue: task.id, slot: work.slot, commit: work.commit }));
+  const issues = plan.map(({ task, work }) => ({ issue: task.id, slot: work.slot, commit: work.submitted_commit }));
   const results = (await post("land", { issues })).issues;
   const { refused = [], approved = [] } = Object.groupBy(results, (result) =>
     result.outcome === "refused" ? "refused" : "approved",
@@ -55,11 +57,28 @@ async function land(plan) {
   return true;
 }
 
-/** With no slot, an ensemble's work goes back to the chosen slot, or else to all. */
-export function askToRework(task, slot = task.slots.length > 1 ? task.choice : 0) {
+const EVERY_SLOT = "all";
+
+/** `slot` is the one on show. Otherwise it is the one that has comments, or the chosen one, or else all. */
+export const askToRework = (task, slot) => () =>
+  reworkDialog(task, slot ?? (task.slots.length > 1 ? (allComments(task.id)[0]?.slot ?? task.choice) : 0))();
+
+function reworkDialog(task, slot) {
   const isEnsemble = task.slots.length > 1;
   const draft = `rework ${task.id}`;
   const comments = () => lineComments(task.id, slot);
+  const recipients = [
+    ...(task.choice == null ? [[EVERY_SLOT, "Every slot"]] : []),
+    ...task.slots.map((work) => [String(work.slot), `Slot ${work.slot}`]),
+  ];
+  const choose = (value) => (slot = value === EVERY_SLOT ? null : Number(value));
+  const othersNote = () => {
+    const count = allComments(task.id).length - comments().length;
+    return (
+      count > 0 &&
+      h("p.note.warn", `This leaves out ${plural(count, "line comment")}. Each goes only with its own slot.`)
+    );
+  };
   const commentLine = (comment) =>
     h(
       "li",
@@ -73,11 +92,11 @@ export function askToRework(task, slot = task.slots.length > 1 ? task.choice : 0
       ),
     );
   const body = () => [
-    isEnsemble && h("p.note", slot == null ? "It goes back to every slot." : `It goes back to slot ${slot} alone.`),
     field(
       comments().length ? "Anything else?" : "What should change?",
       h("textarea", { name: "text", rows: 5, required: !comments().length, ...drafted(draft) }),
     ),
+    isEnsemble && [choice("Who gets it", recipients, String(slot ?? EVERY_SLOT), choose), othersNote()],
     comments().length > 0 && [
       h("h3", plural(comments().length, "line comment")),
       h("ul.unsent-comments", comments().map(commentLine)),
@@ -86,8 +105,14 @@ export function askToRework(task, slot = task.slots.length > 1 ? task.choice : 0
   return opening(`Send ${task.identifier} back`, body, "Send it back", async ({ text }) => {
     const sent = comments();
     const lines = sent.map(({ path, line, side, commit, code, text }) => ({ path, line, side, commit, code, text }));
-    if (!(await act(issuePath(task.id, "rework"), { text, slot: isEnsemble ? slot : null, comments: lines })))
-      return false;
+    // The daemon refuses it if that submission no longer waits. With no repository there is none to name.
+    const commit = task.slots.find(
+      (work) => work.submitted_commit && [null, work.slot].includes(slot),
+    )?.submitted_commit;
+    if (!commit && !sortIntoLanes(app.state).has(task.id))
+      throw new Error(`${task.identifier} has been finished meanwhile.`);
+    const request = { text, slot: isEnsemble ? slot : null, commit, comments: lines };
+    if (!(await act(issuePath(task.id, "rework"), request))) return false;
     keepDraft(draft, "");
     sent.forEach((comment) => removeComment(task.id, comment));
     return true;

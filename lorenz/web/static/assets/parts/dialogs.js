@@ -12,8 +12,12 @@ const close = () => document.querySelector("dialog")?.close();
  * A handler that opens a dialog. `body` may be a function, which draws it each time.
  * `submit(fields)` returns whether to close it, and may throw a message.
  */
-export const opening = (title, body, verb, submit, tone = "primary") =>
-  changing(() => (app.dialog = { title, body, verb, submit, tone }));
+export function opening(title, body, verb, submit, tone = "primary") {
+  return () => {
+    app.dialog = { title, body, verb, submit, tone };
+    app.draw(); // At once, so that the very next key goes to the dialog.
+  };
+}
 
 export function dialog() {
   const shown = app.dialog;

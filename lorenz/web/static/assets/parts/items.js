@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { clock, duration, explicit, fullTime, plain, sentence } from "../format.js";
 import { diffLines, fileOf, tally } from "./diff.js";
 import { icon } from "./icons.js";
-import { markdown } from "./markdown.js";
+import { INLINE_TAGS, markdown } from "./markdown.js";
 import { pill } from "./widgets.js";
 
 const TOOL_ICONS = {
@@ -23,7 +23,6 @@ const PREVIEW_CHARACTERS = 200;
 const PASSAGE_CHARACTERS = 60;
 const PASSAGE_DEPTH = 4;
 const SHORT_TITLE_CHARACTERS = 40; // A longer one may be cut off in its row.
-const INLINE_TAGS = ["a", "span", "em", "strong", "s", "code"];
 
 const preview = (text = "") =>
   plain(text.trim().slice(0, PREVIEW_CHARACTERS)).replace(/\s+/g, " ") +

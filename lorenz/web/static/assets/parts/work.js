@@ -8,7 +8,8 @@ import { guarded } from "../steadiness.js";
 import { askToLand, askToRework } from "./decisions.js";
 import { tally } from "./diff.js";
 import { icon } from "./icons.js";
-import { button, issueAddress, pill, withCode } from "./widgets.js";
+import { gist } from "./markdown.js";
+import { button, issueAddress, pill } from "./widgets.js";
 
 const VERDICTS = { approve: ["approves", "good"], changes: ["objects", "warn"], none: ["gave no verdict", "warn"] };
 
@@ -17,10 +18,10 @@ export function verdictPill(verdict, reviewer) {
   return pill(reviewer ? `${reviewer} ${words}` : capital(words), tone);
 }
 
-export const size = ({ change }) =>
-  change?.files > 0
-    ? [h("span.note", plural(change.files, "file")), tally([change])]
-    : change && h("span.note", "No change");
+export function size({ change, submitted_commit: commit }) {
+  if (change?.files > 0) return [h("span.note", plural(change.files, "file")), tally([change])];
+  return (change || commit) && h("span.note", "No change");
+}
 
 export const checks = (work) => [
   work.verified != null && (work.verified ? pill("Verified", "good") : pill("Not verified")),
@@ -42,12 +43,11 @@ export function stackNote(task, tasks) {
 
 export function cautions(task) {
   const count = task.undelivered_messages;
-  const unread =
-    count > 0 && `${plural(count, "message")} to its agent ${count > 1 ? "have" : "has"} not been delivered`;
+  const unread = count > 0 && `${plural(count, "message")} ${count > 1 ? "wait" : "waits"} for its agent`;
   return [...task.cautions, unread].map((text) => text && h("p.note.warn", `${capital(text)}.`));
 }
 
-export const summary = (work) => work.summary && h("p.gist-of-work", withCode(work.summary));
+export const summary = (work) => work.summary && !work.question && gist(work.markdown);
 
 /** One line of facts for each slot. An ensemble's lines also have their summaries, and a button unless chosen. */
 export function keptWork(task, tasks) {
@@ -56,7 +56,7 @@ export function keptWork(task, tasks) {
     const branch = !app.state.has_delivery && work.branch && h("code", work.branch);
     return h("p.work", branch, size(work), checks(work), stackNote(task, tasks));
   }
-  const action = (work) => work.can_land && work.slot !== task.choice && landButton(task, work);
+  const action = (work) => mayLandUnread(work) && work.slot !== task.choice && landButton(task, work);
   return [
     h(
       "div.slots",
@@ -88,9 +88,12 @@ export const slotWork = (task, work, action) =>
 
 export const landButton = (task, work, attributes) =>
   button(task.slots.length > 1 ? `Land slot ${work.slot}` : "Land", "merge", askToLand([{ task, work }]), {
-    ...guarded(`${task.id} ${work.slot} ${work.commit}`),
+    ...guarded(`${task.id} ${work.slot} ${work.submitted_commit}`),
     ...attributes,
   });
+
+/** If the agent has gone on since, only the review view shows what would land. */
+const mayLandUnread = (work) => work?.can_land && !work.has_moved_on;
 
 export const mayGoBack = (task) =>
   ["checking", "review", "landing", "parked"].includes(task.phase) && !task.landed && task.slots.some(hasWork);
@@ -100,10 +103,10 @@ const hasWork = (work) => work.verified != null || work.branch || work.change;
 /** The buttons for work that waits for a decision. `keyAttribute` says where their keys apply. */
 export function decisions(task, keyAttribute) {
   const work = chosenWork(task);
-  const tone = task.phase === "review" && "primary";
+  const tone = task.phase === "review" && work?.offered && "primary";
   return [
     (task.phase === "review" || mayGoBack(task)) &&
       button("Send back", "return", askToRework(task), { ...guarded(task.id), [keyAttribute]: "b" }),
-    work?.can_land && landButton(task, work, { class: tone, [keyAttribute]: "l" }),
+    mayLandUnread(work) && landButton(task, work, { class: tone, [keyAttribute]: "l" }),
   ];
 }

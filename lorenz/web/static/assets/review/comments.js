@@ -5,23 +5,23 @@ import { forget, recall, remember } from "../app.js";
 import { ofProject } from "../drafts.js";
 
 const stored = (issueId) => ofProject(`comments ${issueId}`);
-const all = (issueId) => JSON.parse(recall(stored(issueId)) ?? "[]");
+export const allComments = (issueId) => JSON.parse(recall(stored(issueId)) ?? "[]");
 const keep = (issueId, comments) =>
   comments.length ? remember(stored(issueId), JSON.stringify(comments)) : forgetComments(issueId);
 
-export const lineComments = (issueId, slot) => all(issueId).filter((comment) => comment.slot === slot);
+export const lineComments = (issueId, slot) => allComments(issueId).filter((comment) => comment.slot === slot);
 export const forgetComments = (issueId) => forget(stored(issueId));
 
 export function removeComment(issueId, { id }) {
   keep(
     issueId,
-    all(issueId).filter((comment) => comment.id !== id),
+    allComments(issueId).filter((comment) => comment.id !== id),
   );
 }
 
 /** One with no text is not kept. */
 export function saveComment(issueId, comment) {
-  const byId = new Map([...all(issueId), comment].map((each) => [each.id, each]));
+  const byId = new Map([...allComments(issueId), comment].map((each) => [each.id, each]));
   keep(
     issueId,
     [...byId.values()].filter((each) => each.text.trim()),

@@ -1,6 +1,6 @@
 // One changed file: its heading, its lines, and the comments on them.
 
-import { changing, redraw } from "../app.js";
+import { app, changing, redraw } from "../app.js";
 import { Memo, h } from "../dom.js";
 import { explicit, plural } from "../format.js";
 import { tally } from "../parts/diff.js";
@@ -39,11 +39,17 @@ export class FileView {
   /** `review` has `issueId`, `slot`, `commits` by side, `sides` that take comments, `isSplit`, `contents` and `watch`. */
   view(file, saved, review) {
     const { slot, commits, sides, isSplit, contents } = review;
+    const wasSent = this.#editing?.text.trim() && !saved.some((each) => each.id === this.#editing.id);
+    if (wasSent) this.stopEditing();
     const settled = saved.filter((each) => each.id !== this.#editing?.id);
     const own = [this.isOpen, this.#editing, this.#shownLines.size, this.#showsAll, this.#rowLimit, saved.length];
     const given = JSON.stringify([file, slot, commits, sides, isSplit, settled]);
     const causes = [...own, given, contents.of(file), contents.isLoading(file)];
     return this.#memo.of(causes, () => this.#draw(file, saved, review));
+  }
+
+  stopEditing() {
+    this.#editing = null;
   }
 
   #draw(file, comments, review) {
@@ -94,6 +100,7 @@ export class FileView {
     // A comment stays with its line in any version that has the same line there.
     const isOn = (line) => (comment) =>
       comment.side === sideOf(line) && comment.line === numberOf(line) && comment.code === quoted(line);
+    const outdated = comments.filter((comment) => !loaded.lines.some((line) => isOn(line)(comment)));
     const onWhole = changing(() => {
       this.#showsAll = true;
       review.contents.hurry(file, true);
@@ -109,7 +116,7 @@ export class FileView {
       mayComment: (line) => review.sides.includes(sideOf(line)),
       onComment: (line) => {
         this.#editing = comments.find(isOn(line)) ?? newComment(file, line, review);
-        redraw();
+        app.draw(); // At once, so that the very next key goes into the box.
       },
       commentsOn: (line) => comments.filter(isOn(line)).map((comment) => this.#comment(comment, review.issueId)),
     });
@@ -118,14 +125,15 @@ export class FileView {
     return h(
       "div.code-lines",
       { onkeydown: onLineKey },
+      outdated.map((comment) => this.#comment(comment, review.issueId, true)),
       shown.map((draw) => draw()),
       rest > 0 && h("button.rest", { onclick: showMore }, `Show more of the ${plural(rest, "line")} that follow`),
     );
   }
 
-  #comment(comment, issueId) {
+  #comment(comment, issueId, isOutdated = false) {
     const leave = (event) => {
-      event.target.closest(".line-comment").previousElementSibling.querySelector("button.line-number")?.focus();
+      event.target.closest(".line-comment").previousElementSibling?.querySelector("button.line-number")?.focus();
       if (this.#editing?.id === comment.id) this.#editing = null;
       redraw();
     };
@@ -133,7 +141,9 @@ export class FileView {
       removeComment(issueId, comment);
       leave(event);
     };
-    const frame = (...parts) => h("div.line-comment", { key: comment.id }, parts);
+    const place =
+      isOutdated && h("p.note", `On line ${comment.line} of another version: `, h("code", comment.code.trim()));
+    const frame = (...parts) => h("div.line-comment", { key: comment.id }, place, parts);
     const removal = button("Delete", null, remove, { class: "small" });
     if (comment.id !== this.#editing?.id) {
       const edit = button(

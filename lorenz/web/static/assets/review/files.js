@@ -17,6 +17,7 @@ const LETTERS = { added: ["A", "good"], deleted: ["D", "bad"], renamed: ["R", "l
 export class Files {
   #views = new Map(); // By path.
   #near = new Set(); // The elements of the files that are on the screen, or soon may be.
+  #slot = null;
   #filter = "";
   #limit = FILES_AT_ONCE;
   #isListOpen = false; // On a narrow screen.
@@ -88,6 +89,8 @@ export class Files {
 
   /** Call it with each reply of the review route, so that the first lines load while the list is drawn. */
   take(listed) {
+    if (listed.slot !== this.#slot) this.#views.forEach((view) => view.stopEditing());
+    this.#slot = listed.slot;
     this.#contents.use(listed);
     let room = EAGER_LINES;
     for (const file of listed.files.filter(loadsUnasked)) {

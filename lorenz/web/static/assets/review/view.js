@@ -6,6 +6,7 @@ import { h } from "../dom.js";
 import { plural } from "../format.js";
 import { slotOf } from "../lanes.js";
 import { askToRework } from "../parts/decisions.js";
+import { markdown } from "../parts/markdown.js";
 import { tally } from "../parts/diff.js";
 import { banner, button, choice, empty, facts, failure, loading, segments, spentBy } from "../parts/widgets.js";
 import { cautions, checks, landButton, mayGoBack, slotWork, stackNote, summary } from "../parts/work.js";
@@ -39,7 +40,7 @@ export function reviewView(issue, query, onChange) {
     onChange();
   }
 
-  function view({ task, tasks, runs, mark }) {
+  function view({ task, tasks, runs, entries, mark }) {
     const isMoving = task?.running.length > 0 && listing.value?.version === WORKSPACE;
     const listed = listing.use(`${mark} ${requests} ${expiries}`, isMoving ? 5000 : 60000);
     if (listed?.asked !== wanted) {
@@ -55,7 +56,8 @@ export function reviewView(issue, query, onChange) {
     const shown = listed.versions.find((each) => each.id === version);
     const work = task?.slots.find((each) => each.slot === slot);
     // The task's facts are about its latest submission.
-    const current = work?.commit === version && shown.is_current ? work : null;
+    const isEmptySubmission = work?.submitted_commit && !work.change?.files && !listed.files.length && !against;
+    const current = work?.submitted_commit === version || isEmptySubmission ? work : null;
     const settings = {
       issueId: listed.issue_id,
       slot,
@@ -66,20 +68,31 @@ export function reviewView(issue, query, onChange) {
     return h(
       "div.review",
       failure(listing),
-      task?.slots.length > 1 ? ensemble(task, listed, runs) : current && aboutWork(task, current, tasks, listed),
+      task?.slots.length > 1 && ensemble(task, listed, runs),
+      current && aboutWork(task, current, tasks, listed, entries),
       toolbar(listed, task, current),
       notices(listed, shown, task),
       listed.files.length ? files.view(listed, settings) : nothing(listed, runs),
     );
   }
 
-  function aboutWork(task, work, tasks, { slot, version, versions, against }) {
+  function aboutWork(task, work, tasks, { slot, version, versions, against }, entries) {
     const last = versions.filter((each) => each.kind === "submission").at(-2);
     const showNews = changing(() => show({ slot, version, against: last.id }));
     const news =
       last && !against && h("button.more", { onclick: showNews }, "Show what has changed since the last submission");
     const outcome = h("p.work", checks(work), stackNote(task, tasks), news);
-    return h("section.panel.about-work", { "aria-label": "Submission" }, summary(work), outcome, cautions(task));
+    const said = (kind, text) =>
+      entries.findLast((each) => each.kind === kind && each.slot === slot && each.text === text);
+    const [account, notes] = [said("submission", work.summary), said("verdict", work.notes)];
+    return h(
+      "section.panel.about-work",
+      { "aria-label": "Submission" },
+      account ? markdown(account.markdown) : summary(work),
+      outcome,
+      notes?.text && h("div.reviewer-notes", h("b", notes.author), markdown(notes.markdown)),
+      cautions(task),
+    );
   }
 
   function ensemble(task, listed, runs) {
@@ -98,12 +111,7 @@ export function reviewView(issue, query, onChange) {
       );
       return slotWork(task, work, action);
     };
-    return h(
-      "section.panel.about-work",
-      { "aria-label": "Slots" },
-      h("div.slots", task.slots.map(line)),
-      cautions(task),
-    );
+    return h("section.panel.about-work", { "aria-label": "Slots" }, h("div.slots", task.slots.map(line)));
   }
 
   function toolbar(listed, task, current) {
@@ -184,13 +192,13 @@ function comparisons({ slot, version, versions }, task) {
   const submissions = versions.filter((each) => each.kind === "submission");
   const place = submissions.findIndex((each) => each.id === version);
   if (place < 0) return [];
-  const others = task?.slots.filter((work) => work.slot !== slot && work.verified != null && work.commit) ?? [];
+  const others = task?.slots.filter((work) => work.slot !== slot && work.submitted_commit && work.change) ?? [];
   return [
     ...submissions
       .slice(0, place)
       .reverse()
       .map(({ id, number }) => [id, `Since submission ${number}`]),
-    ...others.map((work) => [work.commit, `Against slot ${work.slot}`]),
+    ...others.map((work) => [work.submitted_commit, `Against slot ${work.slot}`]),
   ];
 }
 
