@@ -54,7 +54,7 @@ def test_by_keyboard_only_ready_work_is_selected_and_a_stale_dialog_reopens_noth
     page.tolerated.append("409")
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("alert")).to_contain_text("BOARD-3 has been finished meanwhile")
-    expect(rows).to_have_count(5)
+    expect(row(page, "Finished", "Task 3")).to_be_visible()
     page.keyboard.press("Escape")
     expect(page.locator("dialog")).to_have_count(0)
     page.keyboard.press("j")

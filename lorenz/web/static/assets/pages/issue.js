@@ -165,7 +165,7 @@ export function issuePage(name, query) {
     const to = [recipient, shownSlot].find((each) => each === "all" || slots.includes(each)) ?? "all";
     const options = [["all", "All slots"], ...slots.map((slot) => [slot, `Slot ${slot}`])];
     const asks = live?.slots.some((work) => work.question);
-    const invitation = live?.running.length ? "Tell the agent something…" : "Leave a message for the next run…";
+    const invitation = live?.running.length ? "Tell the agent something…" : "Write to the next run…";
     return composer(issue.id, {
       slot: to === "all" ? null : Number(to),
       recipients: slots.length > 0 && choice("Recipient", options, to, (value) => (recipient = value)),

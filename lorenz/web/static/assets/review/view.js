@@ -81,7 +81,7 @@ export function reviewView(issue, query, onChange) {
     const showNews = changing(() => show({ slot, version, against: last.id }));
     const news =
       last && !against && h("button.more", { onclick: showNews }, "Show what has changed since the last submission");
-    const outcome = h("p.work", checks(work), stackNote(task, tasks), news);
+    const outcome = h("p.work", task.slots.length === 1 && checks(work), stackNote(task, tasks), news);
     const said = (kind, text) =>
       entries.findLast((each) => each.kind === kind && each.slot === slot && each.text === text);
     const [account, notes] = [said("submission", work.summary), said("verdict", work.notes)];
