@@ -98,10 +98,11 @@ class Slot(Struct, frozen=True, kw_only=True):
 
     @property
     def has_moved_on(self) -> bool:
-        """Its agent has changed the work since its last submission."""
-        if not (self.sent_back and self.submission and self.work):
+        """It was sent back, and its agent has changed the work since the commit that would land."""
+        if not (self.sent_back and self.work):
             return False
-        return self.work.has_uncommitted or not self.submission.has_been(self.work.head or "")
+        to_land = (self.submission and self.submission.commit) or self.work.commit
+        return self.work.has_uncommitted or self.work.head != to_land
 
     def earlier_location_on(self, host: str) -> WorkspaceLocation | None:
         """Under another root. A workspace that is still there goes on being used."""

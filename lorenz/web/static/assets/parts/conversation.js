@@ -1,5 +1,6 @@
 // What has been said about an issue, from its description on. It stays at its end until a person scrolls away.
 
+import { app } from "../app.js";
 import { h } from "../dom.js";
 import { markdown } from "./markdown.js";
 import { icon } from "./icons.js";
@@ -25,6 +26,12 @@ const DELIVERIES = {
   dropped: ["Never delivered", "bad"],
 };
 const AUTHORS = new Map(Object.entries({ operator: "You", lorenz: "Lorenz", agent: "The agent" }));
+
+/** Only a board calls its owner that. On another tracker, anyone may have the name. */
+function authorOf({ kind, author }) {
+  const isNamesake = kind === "comment" && author === "operator" && app.state.tracker !== "local";
+  return (!isNamesake && AUTHORS.get(author)) || author;
+}
 
 const prose = (holder) => (holder.shown ??= markdown(holder.markdown));
 
@@ -80,7 +87,7 @@ function entryView(entry, index, issue, isEnsemble) {
     h(
       "header",
       icon(name, tone),
-      h("b", AUTHORS.get(author) ?? author),
+      h("b", authorOf(entry)),
       h("span.note", verb),
       commit && h("a.commit", { href: changes, title: "Show this change" }, h("code", commit.slice(0, 8))),
       isEnsemble && slot != null && pill(`slot ${slot}`),
