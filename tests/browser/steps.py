@@ -2,6 +2,11 @@
 
 from tests.support.stage import unlock
 
+NOTE_PRESS = """() => {
+    window.wasPressed = false;
+    window.onclick = (event) => void (window.wasPressed = Boolean(event.target.closest("button")));
+}"""
+
 
 def show(page, rig, address=""):
     unlock(page, rig)
@@ -17,7 +22,14 @@ def row(page, lane, text):
 
 
 def press(place, name):
-    place.get_by_role("button", name=name, exact=True).click()
+    """A button that moves at that very moment takes no click, so it is clicked again, as a person would."""
+    button = place.get_by_role("button", name=name, exact=True)
+    for _ in range(5):
+        button.page.evaluate(NOTE_PRESS)
+        button.click()
+        if button.page.evaluate("wasPressed"):
+            return
+    raise AssertionError(f"{name} takes no click")
 
 
 def confirm(page, name):

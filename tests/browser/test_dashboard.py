@@ -110,7 +110,7 @@ def test_an_operator_approves_one_request_and_denies_another(page, rig):
     for number, verb in ((1, "Approve"), (2, "Deny")):
         row = region(page, "Needs you").get_by_role("article").filter(has_text=f"BOARD-{number}")
         expect(row).to_contain_text("rm -rf build")
-        row.get_by_role("button", name=verb).click()
+        press(row, verb)
         until("the agent has its answer", lambda name=f"BOARD-{number}": rig.events("permission", name), 60)
     assert (choices(rig, "BOARD-1"), choices(rig, "BOARD-2")) == (["yes"], ["no"])
     expect(region(page, "Needs you")).to_have_count(0)

@@ -114,7 +114,7 @@ def test_the_approve_button_comes_after_the_rule_and_the_end_of_a_long_command(p
     approve.scroll_into_view_if_needed()
     expect(page.locator(".approval .rule")).to_have_text("Rule: approvals.ask: git push")
     expect(page.locator(".approval .rule")).to_be_in_viewport()
-    approve.click()
+    press(page, "Approve")
     expect(page.locator(".toast")).to_contain_text("more characters; see lorenz logs BOARD-1")
     until("the agent goes on", lambda: rig.events("waiting"), 60)
     assert choices(rig, "BOARD-1") == ["yes"]

@@ -78,7 +78,7 @@ function thread({ issue, task, description, entries, comments_error: error }, ru
 }
 
 function entryView(entry, index, issue, isEnsemble) {
-  const { kind, author, slot, commit, outcome, delivery } = entry;
+  const { kind, slot, commit, outcome, delivery } = entry;
   const [name, verb, tone] = KINDS[kind];
   const changes = commit && issueAddress(issue.id, { tab: "changes", slot, version: commit });
   return h(
