@@ -87,6 +87,8 @@ class Intake:
         job.spooled = offset + sum(len(line) + 1 for line in lines[:skipped])
         is_exact = False
         try:
+            if chunk.is_fresh_start:
+                self._keep_earlier_patch(job.record)
             if ISSUE_TRACE_BYTES <= size < FULL_TRACE_BYTES:
                 self._tell_of_limit(job.record)
             if taken:
@@ -112,6 +114,13 @@ class Intake:
         for path, text in files.items():
             make_private_folder(path.parent)
             write_private(path, text.encode())
+
+    def _keep_earlier_patch(self, record: Record) -> None:
+        """A lost job's lines may come late, when the patch is already that of a later run."""
+        traces, slot = self._traces(record), record.slot or 0
+        with suppress(FileNotFoundError):
+            if traces.patch(slot).stat().st_mtime * 1000 < record.made_at:
+                traces.keep_as_earlier(slot)
 
     def _traces(self, record: Record) -> TraceFolder:
         if record.trace_folder:

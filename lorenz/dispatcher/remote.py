@@ -101,6 +101,7 @@ class RemoteJobs:
             slot=None if isinstance(spec, RemovalSpec) else max(spec.slot, 0),
             checkout=packing.public_checkout(spec),
             terms=packing.terms_for(spec),
+            made_at=now_ms(),
             trace_folder=str(self._traces.claim(spec.owner).path),
         )
         record = replace(record, trace_position=self._intake.trace_size(record))

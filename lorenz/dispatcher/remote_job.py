@@ -28,6 +28,7 @@ class Record(Struct, frozen=True, kw_only=True):
     issue_id: str
     slot: int | None  # None: a removal, which deals with all of the issue's slots.
     terms: Terms
+    made_at: int = 0
     checkout: CheckoutSpec | None = None  # Without the credentials of its source.
     trace_folder: str = ""  # Empty: the usual one.
     home: str = ""  # Set before it is first sent.

@@ -80,6 +80,7 @@ class TraceLines(Message, frozen=True):
     job: str
     offset: int  # In the job's spool.
     lines: bytes
+    is_fresh_start: bool = False  # As in a JobDelivery, which a lost job never makes.
 
 
 class TraceStored(Message, frozen=True):

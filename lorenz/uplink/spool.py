@@ -74,7 +74,7 @@ class Spool:
             trace.seek(self.offset)
             data = trace.read(CHUNK_BYTES) + trace.readline()
             if lines := data[: data.rfind(b"\n") + 1]:
-                return TraceLines(self.id, self.offset, lines)
+                return TraceLines(self.id, self.offset, lines, self._fresh_start.exists())
         return None
 
     def result(self) -> JobDelivery:

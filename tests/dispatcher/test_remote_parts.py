@@ -28,6 +28,7 @@ from lorenz.model.settings import (
     Workflow,
     WorkspaceSettings,
 )
+from lorenz.model.time import now_ms
 from lorenz.model.traces import usual_trace_folder
 from lorenz.model.uplink import JobDelivery, Terms, TraceLines
 from lorenz.model.workspaces import KeptWork
@@ -173,6 +174,19 @@ def test_a_fresh_start_keeps_the_patch_before_once_and_only_the_latest_few(tmp_p
             Intake(str(tmp_path), []).store_changes(record, delivery)
     kept = [path.read_text() for path in (*traces.earlier_patches(0), traces.patch(0))]
     assert kept == [f"change {number}\n" for number in range(6, 12)] and not traces.earlier_patches(1)
+
+
+@pytest.mark.parametrize(("job_is_later_by", "is_set_aside"), [(60_000, True), (-60_000, False)])
+def test_the_lines_of_a_fresh_start_set_aside_only_a_patch_from_before_it(tmp_path, job_is_later_by, is_set_aside):
+    traces = usual_trace_folder(tmp_path, "i")
+    traces.path.mkdir()
+    traces.patch(0).write_text("change\n")
+    record = Record(id="r", worker="w", issue_id="i", slot=0, terms=Terms(1, 1), made_at=now_ms() + job_is_later_by)
+    intake, job = Intake(str(tmp_path), []), RemoteJob(tmp_path, record)
+    for text in ("one", "two"):
+        intake.store_lines(job, TraceLines("r", intake.stored(job), line("r", text), is_fresh_start=True))
+    assert [path.read_text() for path in traces.earlier_patches(0)] == ["change\n"] * is_set_aside
+    assert traces.patch(0).exists() != is_set_aside and len(traces.trace.read_text().splitlines()) == 2
 
 
 def test_a_restore_goes_to_its_worker_without_the_driver_s_credentials_and_only_that_worker_answers():

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from lorenz.model.patch import parse_patch
+from lorenz.model.traces import TraceFolder, read_saved_patch
 from tests.support.places import project_on
 from tests.support.projects import as_json, landed, project, reaches, removed, workspace_of
 from tests.support.repos import git
@@ -66,3 +67,25 @@ def test_without_a_repository_the_earlier_change_is_shown_until_there_is_a_new_o
     rig.open_gate("go")
     removed(rig, name)
     assert "+first" in (done := rig.run("diff", name)).stdout and "its earlier change" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_landed_change_is_kept_though_the_reopened_cards_first_run_is_lost_with_its_worker(make_rig):
+    with ExitStack() as stack:
+        config = {"agent": {"orphan_grace_ms": 8000}, "hooks": {"verify": "true"}}
+        rig = project_on("worker agent", make_rig, stack, config)
+        name = rig.issue(1, "sh echo first > one", "submit")
+        rig.serve()
+        landed(rig, name)
+        until("its workspace is removed", lambda: not workspace_of(rig, name).exists(), 40)
+        (saved,) = (path for path in rig.root.rglob("changes-0.patch") if not path.is_relative_to(rig.worker.home))
+        first = saved.read_text()
+        assert "+first" in first
+
+        reopen(rig, name, "wait go", "sh echo second > two", "submit")
+        rig.worker.process.kill()
+        until("its run is given up", lambda: as_json(rig, "why", name)["reason"] == "worker_unreachable", 120)
+        rig.worker.start()
+        rig.open_gate("go")
+        until("the new change is saved", lambda: "+second" in read_saved_patch(saved).text, 90)
+        assert [path.read_text() for path in TraceFolder(saved.parent).earlier_patches(0)] == [first]
