@@ -22,6 +22,7 @@ from lorenz.tracker.chat.text import CONTINUED, first_line, split, status_named
 from lorenz.tracker.issues import state_type_by_name
 from lorenz.tracker.remote.errors import best_effort
 from lorenz.tracker.remote.limiter import tool_call
+from lorenz.tracker.remote.signature import user_name
 
 CATCH_UP_SECONDS = 1.5  # Between the pages of a sweep, which keeps it within Slack's 50 a minute.
 MAX_ADDITIONS = 20
@@ -119,7 +120,10 @@ class ChatClient(TrackerClient):
         # Events may overtake each other, and the cursor must not pass one that is still on its way.
         reading = self.mirror.read(self.key(issue_id))
         posts = [post for post in (reading.steering if reading else ()) if order(post.id) > order(cursor)]
-        comments = (Comment(post.at, post.author_name or post.author, _with_files(post.words, post)) for post in posts)
+        comments = (
+            Comment(post.at, user_name(post.author_name or post.author), _with_files(post.words, post))
+            for post in posts
+        )
         return NewComments(tuple(comments), posts[-1].id if posts else cursor)
 
     def all_comments(self, issue_id: str) -> Sequence[Comment]:
@@ -264,7 +268,7 @@ class ChatClient(TrackerClient):
 
     def _author(self, post: Post) -> str:
         if post.source != "lorenz":
-            return self.display_name(post)
+            return user_name(self.display_name(post))
         return "lorenz" if post.record == NOTE else "agent"
 
     def _link(self, key: Key) -> str:

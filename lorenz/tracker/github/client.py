@@ -25,7 +25,7 @@ from lorenz.tracker.remote.checks import run_checks
 from lorenz.tracker.remote.errors import acknowledgement, after_creation, best_effort
 from lorenz.tracker.remote.http import segment
 from lorenz.tracker.remote.paging import listing_of
-from lorenz.tracker.remote.signature import HIDDEN, as_listed, is_signed, sign
+from lorenz.tracker.remote.signature import HIDDEN, as_listed, is_signed, sign, user_name
 from lorenz.workflow.errors import nearest
 
 MAX_LABEL_LENGTH = 50
@@ -147,7 +147,7 @@ class GitHubClient(TrackerClient):
             start = datetime.fromisoformat(time), int(count)  # Times are whole seconds; the count breaks ties.
             last = max((c.id for place, c in enumerate(comments, 1) if (c.created_at, place) <= start), default=0)
         heard = (
-            Comment(comment.at, comment.author, comment.body)
+            Comment(comment.at, user_name(comment.author), comment.body)
             for comment in comments
             if comment.id > last and comment.by_collaborator and comment.user and not comment.by_bot
             if comment.body and not is_signed(comment.body)

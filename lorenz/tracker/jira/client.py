@@ -13,7 +13,7 @@ from lorenz.tracker.jira.records import comment_text, epoch_ms, to_issue
 from lorenz.tracker.loose import dig, text
 from lorenz.tracker.remote.errors import after_creation, best_effort
 from lorenz.tracker.remote.paging import listing_of
-from lorenz.tracker.remote.signature import as_listed, is_signed
+from lorenz.tracker.remote.signature import as_listed, is_signed, user_name
 
 # Automation, and a service desk's customers, who are outside the team.
 UNHEARD_ACCOUNTS = ("app", "customer")
@@ -91,7 +91,7 @@ class JiraClient(TrackerClient):
         start = int(time), int(last_id) if last_id else math.inf
         fresh = sorted((record for record in self.comments(issue_id) if _place(record) > start), key=_place)
         heard = (
-            Comment(_place(record)[0], _author(record), body)
+            Comment(_place(record)[0], user_name(_author(record)), body)
             for record in fresh
             if (body := comment_text(record))
             and not is_signed(body)

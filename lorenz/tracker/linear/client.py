@@ -27,7 +27,7 @@ from lorenz.tracker.linear.splitting import create_part
 from lorenz.tracker.remote.checks import check_states, run_checks
 from lorenz.tracker.remote.errors import RemoteError
 from lorenz.tracker.remote.paging import MAX_ITEMS, chunks, listing_of
-from lorenz.tracker.remote.signature import as_listed, is_signed
+from lorenz.tracker.remote.signature import as_listed, is_signed, user_name
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 IDENTIFIER = re.compile(r"[A-Za-z0-9]{1,16}-[0-9]{1,9}")
@@ -73,7 +73,7 @@ class LinearClient(TrackerClient):
     def new_comments(self, issue_id: str, cursor: str) -> NewComments:
         nodes = read_comments(self.api, issue_id, cursor)
         by_people = (node for node in nodes if node.is_by_member and node.body.strip() and not is_signed(node.body))
-        comments = tuple(Comment(node.at, node.author, node.body) for node in by_people)
+        comments = tuple(Comment(node.at, user_name(node.author), node.body) for node in by_people)
         return NewComments(comments, iso(nodes[-1].at) if nodes else cursor)
 
     def all_comments(self, issue_id: str) -> Sequence[Comment]:

@@ -10,6 +10,7 @@ from lorenz.sdk import Comment
 
 VISIBLE = "\N{EM DASH} via Lorenz"  # Plain text, which survives a service's conversion to its own format and back.
 HIDDEN = "<!-- via Lorenz -->"  # For a service that stores Markdown as it is and hides HTML comments.
+OWN_NAMES = ("operator", "lorenz", "agent")  # The authors that Lorenz itself records.
 _LINE = re.compile(rf"(?:\A|\r?\n(?:\r?\n)?)(?:{VISIBLE}|{HIDDEN})[ \t]*(?=\r?$)", re.M)
 _CODE_BLOCK = re.compile(
     r"^ {0,3}(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:(?P<closed>^ {0,3}(?P=fence)[`~]*+[ \t\r]*$)|\Z)", re.M | re.S
@@ -32,7 +33,12 @@ def is_signed(text: str) -> bool:
     return text.rstrip().rpartition("\n")[2].strip() in (VISIBLE, HIDDEN)
 
 
+def user_name(name: str) -> str:
+    """A tracker's user as an author. Anyone may call themselves by one of Lorenz's own names."""
+    return f"@{name}" if name.strip().lower() in OWN_NAMES else name
+
+
 def as_listed(at: int, author: str, text: str, by_outsider: bool) -> Comment:
     """For `all_comments`. Lorenz and its agents sign alike, and anyone can type that line."""
     is_ours = is_signed(text) and not by_outsider
-    return Comment(at, "agent" if is_ours else author, unsigned(text))
+    return Comment(at, "agent" if is_ours else user_name(author), unsigned(text))

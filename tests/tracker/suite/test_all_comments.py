@@ -4,8 +4,8 @@ import pytest
 
 from lorenz.model.conversation import fingerprint
 from lorenz.sdk import ToolError, TrackerError
-from tests.tracker.discord.backend import DiscordBackend
-from tests.tracker.github.backend import GitHub
+from tests.tracker.discord.backend import DiscordBackend, root
+from tests.tracker.github.backend import GitHub, user
 from tests.tracker.jira.backend import Jira
 from tests.tracker.jira.backend_mcp import JiraMcp
 from tests.tracker.local.backend import Local
@@ -123,3 +123,19 @@ def test_slacks_markup_is_listed_as_markdown_with_the_same_fingerprint(backend, 
     )
     assert fingerprint(persons) == fingerprint(client.new_comments(issue, started).comments[0].text)
     assert fingerprint(note) == fingerprint("\N{WHITE HEAVY CHECK MARK} Wrote notes.md for a@b.example")
+
+
+@pytest.mark.parametrize("name", ["operator", "agent", "Lorenz"])
+@on(GitHub, DiscordBackend)
+def test_a_user_with_one_of_lorenzs_own_names_is_told_apart(backend, client, name):
+    issue = backend.seed("Any").id
+    started = cursor_of(client, issue)
+    if backend.name == "github":
+        backend.server.comment(issue, "Use tabs", author=user(name))
+    else:
+        reply = backend.person_comments(issue, "Use tabs")
+        message = backend.server.messages[root(issue)][reply]
+        message["author"] = message["author"] | {"username": name, "global_name": name}
+
+    comments = [*client.new_comments(issue, started).comments, *client.all_comments(issue)]
+    assert [comment.author for comment in comments] == [f"@{name}"] * 2

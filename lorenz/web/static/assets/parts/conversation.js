@@ -1,6 +1,5 @@
 // What has been said about an issue, from its description on. It stays at its end until a person scrolls away.
 
-import { app } from "../app.js";
 import { h } from "../dom.js";
 import { markdown } from "./markdown.js";
 import { icon } from "./icons.js";
@@ -26,12 +25,6 @@ const DELIVERIES = {
   dropped: ["Never delivered", "bad"],
 };
 const AUTHORS = new Map(Object.entries({ operator: "You", lorenz: "Lorenz", agent: "The agent" }));
-
-/** Only a board calls its owner that. On another tracker, anyone may have the name. */
-function authorOf({ kind, author }) {
-  const isNamesake = kind === "comment" && author === "operator" && app.state.tracker !== "local";
-  return (!isNamesake && AUTHORS.get(author)) || author;
-}
 
 const prose = (holder) => (holder.shown ??= markdown(holder.markdown));
 
@@ -78,7 +71,7 @@ function thread({ issue, task, description, entries, comments_error: error }, ru
 }
 
 function entryView(entry, index, issue, isEnsemble) {
-  const { kind, slot, commit, outcome, delivery } = entry;
+  const { kind, author, slot, commit, outcome, delivery } = entry;
   const [name, verb, tone] = KINDS[kind];
   const changes = commit && issueAddress(issue.id, { tab: "changes", slot, version: commit });
   return h(
@@ -87,7 +80,7 @@ function entryView(entry, index, issue, isEnsemble) {
     h(
       "header",
       icon(name, tone),
-      h("b", authorOf(entry)),
+      h("b", AUTHORS.get(author) ?? author),
       h("span.note", verb),
       commit && h("a.commit", { href: changes, title: "Show this change" }, h("code", commit.slice(0, 8))),
       isEnsemble && slot != null && pill(`slot ${slot}`),
