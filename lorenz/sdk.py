@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from lorenz.model.forge import ForgeCheck, PullRequest, Review, ReviewComment
 from lorenz.model.issue import Blocker, Comment, Issue, Listing, NewComments, NewIssue
 from lorenz.model.process import Process
 from lorenz.model.runs import Worker
-from lorenz.model.settings import TrackerSettings
+from lorenz.model.settings import ForgeSettings, MergeMethod, TrackerSettings
 
 __all__ = [
     "AgentContext",
@@ -20,13 +21,23 @@ __all__ = [
     "Conversation",
     "DriverContext",
     "Finding",
+    "Forge",
+    "ForgeCheck",
+    "ForgeError",
+    "ForgeProvider",
+    "ForgeSettings",
+    "GitAccess",
     "Issue",
     "Listing",
+    "MergeMethod",
     "Move",
     "NewComments",
     "NewIssue",
     "OptionError",
     "Process",
+    "PullRequest",
+    "Review",
+    "ReviewComment",
     "Starter",
     "Tool",
     "ToolCall",
@@ -52,6 +63,10 @@ class OptionError(Exception):
 
 class TrackerError(Exception):
     """A read failed. It never means that an issue is gone. Name the cause and the fix."""
+
+
+class ForgeError(Exception):
+    """A call to a forge failed. Lorenz concludes nothing from it. Name the cause and the fix."""
 
 
 class ToolError(Exception):
@@ -179,6 +194,100 @@ class TrackerProvider(ABC):
     @abstractmethod
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         """Must not block: the first read does the connecting."""
+
+
+@dataclass(frozen=True)
+class GitAccess:
+    """How git reaches a forge's repository."""
+
+    url: str  # With no credential in it.
+    user: str
+    password: str = field(repr=False)
+
+
+class Forge(ABC):
+    """One repository's pull requests. It decides nothing. Its methods may block, and are called one at a time.
+
+    An answer is whole, or it is a ForgeError: a missing page must not hide a failed check or an objection. No write
+    may be repeated when its outcome is unknown, since Lorenz looks before it tries again.
+    """
+
+    def __init__(self, settings: ForgeSettings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def git_access(self) -> GitAccess:
+        """It is asked before each use, so a token that expires can be renewed here."""
+
+    @abstractmethod
+    def find(self, branch: str) -> int | None:
+        """The open pull request from this branch of the repository itself, or else the latest that was."""
+
+    @abstractmethod
+    def targeting(self, branch: str) -> Sequence[int]:
+        """Everyone's open pull requests whose base is this branch."""
+
+    @abstractmethod
+    def open(self, branch: str, base: str, title: str, body: str) -> int:
+        """Make a pull request that is no draft, and return its number. The texts must stay text, as in `comment`."""
+
+    @abstractmethod
+    def read(self, number: int) -> PullRequest:
+        """As it is now. Lorenz merges on this answer alone."""
+
+    def poll(self, numbers: Sequence[int]) -> Sequence[PullRequest]:
+        """Override it to read many with few requests. What the forge cannot list may be a few polls old.
+
+        Leave out one that the forge no longer has, so that it does not hide the others.
+        """
+        return [self.read(number) for number in numbers]
+
+    def log(self, check: ForgeCheck) -> str | None:
+        """What a failed check printed: a few MiB at most, and then the end. None: it has no log."""
+        return None
+
+    @abstractmethod
+    def comment(self, number: int, markdown: str, thread: str | None = None) -> None:
+        """It may be an agent's text, so the forge must not obey any of it. An HTML comment at its end must survive."""
+
+    @abstractmethod
+    def retarget(self, number: int, base: str) -> None: ...
+
+    @abstractmethod
+    def merge(self, pull: PullRequest, method: MergeMethod, title: str, body: str) -> None:
+        """Merge exactly `pull.head`, or put it in the forge's merge queue. Bypass no rule, even if the token may.
+
+        Lorenz reads the pull request afterwards to learn the outcome, also after a ForgeError. Don't delete the branch.
+        """
+
+    def check(self, base: str | None) -> Sequence[Finding]:
+        """Try the credential: whether it may open a pull request, and read checks. It changes nothing.
+
+        `base` is the branch that work will land on. None: the default one.
+        """
+        return ()
+
+
+class ForgeProvider(ABC):
+    option_keys: Sequence[str] = ()  # In snake_case, beside the keys that every forge has. Any other key is refused.
+    secret_keys: Sequence[str] = ()  # Options in which `$VAR` and `op://` resolve.
+    token_variable: str | None = None  # It is used when `api_key` is not set.
+    public_site: str | None = None  # Such as https://github.com. It is used when `origin` names no host.
+
+    @abstractmethod
+    def endpoint_of(self, site: str) -> str:
+        """The API's address, from one such as https://git.example.com."""
+
+    def configure(self, settings: ForgeSettings) -> dict[str, Any]:
+        """Check the settings, offline, and return `settings.options` as JSON values for `connect`.
+
+        Raise OptionError, or an ExceptionGroup of them.
+        """
+        return settings.options
+
+    @abstractmethod
+    def connect(self, settings: ForgeSettings) -> Forge:
+        """Must not block."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -136,13 +136,28 @@ class Approvals(Struct, frozen=True, kw_only=True):
 
 
 class DeliverySettings(Struct, frozen=True, kw_only=True):
-    via: Literal["merge"] = "merge"
+    via: Literal["merge", "pull_request"] = "merge"
     approval: Literal["person", "checks"] = "person"
     method: MergeMethod = "squash"
     max_rounds: int = 5
     stack: bool = True
     review_state: str = "Review"
     done_state: str = "Done"
+
+
+class ForgeSettings(Struct, frozen=True, kw_only=True):
+    """All that it takes to talk to the forge, and how long to wait for its CI."""
+
+    provider: str
+    endpoint: str  # The API's address, with no slash at its end.
+    repo: str  # Such as owner/name.
+    api_key: str | None = None
+    interval_ms: int = 30_000
+    expect_checks: bool = True  # False: the repository has no CI.
+    checks_start_ms: int = 600_000
+    checks_timeout_ms: int = 7_200_000
+    review_bots: tuple[str, ...] = ()
+    options: dict[str, Any] = {}  # What the provider's `configure` returned.
 
 
 class ReviewSettings(Struct, frozen=True, kw_only=True):
@@ -200,6 +215,7 @@ class Workflow(Struct, frozen=True, kw_only=True):
     budget: Budget = Budget()
     approvals: Approvals = Approvals()
     delivery: DeliverySettings | None = None  # None: Lorenz stops at the kept branch.
+    forge: ForgeSettings | None = None  # Set if, and only if, delivery is by pull request.
     review: ReviewSettings | None = None
     max_concurrent_agents: int = 10
     orphan_grace_ms: int = 600_000
@@ -212,7 +228,7 @@ class Workflow(Struct, frozen=True, kw_only=True):
     log_file: str
     ledger_path: str | None = None  # `claim_store.path`.
     secrets: tuple[str, ...] = ()  # Values to redact.
-    credential_env: tuple[str, ...] = ()  # Variables that hold tracker credentials; agents don't get them.
+    credential_env: tuple[str, ...] = ()  # Variables that hold tracker or forge credentials. No agent gets them.
     deprecations: dict[str, str] = {}  # Old key -> message.
     warnings: tuple[str, ...] = ()
     lines: dict[str, int] = {}  # Where the text of `prompt`, a hook (`hooks.before_run`) or a `server.*` key starts.

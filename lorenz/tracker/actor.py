@@ -30,10 +30,10 @@ from lorenz.model.messages import (
     TrackerChanged,
 )
 from lorenz.model.settings import TrackerSettings
+from lorenz.remote.recent import Recent
 from lorenz.tracker import answers
 from lorenz.tracker.connection import Connection
 from lorenz.tracker.feed import Feed
-from lorenz.tracker.recent import Recent
 
 IDLE_SECONDS = 600
 RECALLED_REQUESTS, RECALLED_RESULTS, RECALLED_BYTES = 10_000, 256, 8 << 20

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from lorenz.model.messages import CallDescribed, CreateIssue, ToolSpec
+from lorenz.remote.limiter import tool_call
+from lorenz.remote.recent import Recent
 from lorenz.sdk import Issue, Listing, NewIssue, Tool, ToolCall, ToolError, TrackerClient, TrackerError, TrackerSettings
 from lorenz.tracker.defaults import with_defaults
-from lorenz.tracker.recent import Recent
-from lorenz.tracker.remote.limiter import tool_call
 from lorenz.workflow import plugins
 
 RECALLED_IDENTIFIERS = 2000

@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
+from lorenz.remote.loose import text
 from lorenz.sdk import Move, Tool, ToolCall, ToolError, TrackerClient
-from lorenz.tracker.loose import text
 
 NAMES_IN_A_RESULT = ("issue.id", "issue.identifier", "issue.key", "id", "identifier", "key", "issueId")
 

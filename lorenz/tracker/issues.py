@@ -6,8 +6,8 @@ from typing import Any, get_args
 import msgspec
 
 from lorenz.model.issue import Blocker, Issue, StateType, state_key
+from lorenz.remote.loose import Json, camel_case, dig, text
 from lorenz.sdk import TrackerError, TrackerSettings
-from lorenz.tracker.loose import Json, camel_case, dig, text
 
 STATE_TYPES: dict[str, StateType] = {name: name for name in get_args(StateType)}
 OPTIONAL_TEXTS = ("description", "url", "branch_name", "created_at", "updated_at", "issue_event_cursor")

@@ -13,11 +13,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
-from lorenz.sdk import AgentExecutor, ToolPack, TrackerProvider, WorkerDriver
+from lorenz.sdk import AgentExecutor, ForgeProvider, ToolPack, TrackerProvider, WorkerDriver
 from lorenz.workflow.errors import did_you_mean
 
 TRACKERS, TOOL_PACKS, WORKER_DRIVERS = "lorenz.trackers", "lorenz.tool_packs", "lorenz.worker_drivers"
-EXECUTORS = "lorenz.agent_executors"
+EXECUTORS, FORGES = "lorenz.agent_executors", "lorenz.forges"
 MANUAL = "docs/plugins.md"
 _JAVASCRIPT = re.compile(r"\.[cm]?[jt]s$|^@[^/]+/|^file:")
 
@@ -39,6 +39,12 @@ def installed(group: str) -> dict[str, EntryPoint]:
 def tracker_provider(kind: str) -> TrackerProvider:
     missing = f"tracker_provider_unavailable: unsupported tracker.kind: {kind} (known kinds: "
     return cast(TrackerProvider, _load(TRACKERS, kind, missing, "tracker_provider", TrackerProvider))
+
+
+@cache
+def forge_provider(name: str) -> ForgeProvider:
+    missing = f"unsupported forge.provider: {name} (known forges: "
+    return cast(ForgeProvider, _load(FORGES, name, missing, "forge_provider", ForgeProvider))
 
 
 @cache

@@ -18,10 +18,10 @@ from actors.link import Link
 from lorenz.hosts.local import LocalHost
 from lorenz.hosts.script import run_script
 from lorenz.model.messages import ToolResult
+from lorenz.remote.errors import RemoteError
+from lorenz.remote.http import HttpClient
 from lorenz.session.acp import wire
 from lorenz.tracker.chat.sockets import Closed, connected
-from lorenz.tracker.remote.errors import RemoteError
-from lorenz.tracker.remote.http import HttpClient
 from lorenz.web.handler import Handler
 from lorenz.web.routes import listen
 from lorenz.workflow.templates import SAMPLE_ISSUE, render_hook

@@ -1,6 +1,6 @@
 import pytest
 
-from lorenz.tracker.remote import limiter
+from lorenz.remote import limiter
 from tests.tracker.discord.backend import DiscordBackend
 from tests.tracker.github.backend import GitHub
 from tests.tracker.jira.backend import Jira

@@ -12,6 +12,9 @@ from typing import Any
 
 from lorenz.model.issue import state_key
 from lorenz.model.time import iso
+from lorenz.remote.errors import best_effort
+from lorenz.remote.limiter import tool_call
+from lorenz.remote.signature import user_name
 from lorenz.sdk import Comment, Issue, Listing, NewComments, NewIssue, ToolError, TrackerClient, TrackerError
 from lorenz.tracker.chat.fold import Reading, discussion, part_text
 from lorenz.tracker.chat.mirror import Mirror
@@ -20,9 +23,6 @@ from lorenz.tracker.chat.rules import Rules
 from lorenz.tracker.chat.source import Source
 from lorenz.tracker.chat.text import CONTINUED, first_line, split, status_named
 from lorenz.tracker.issues import state_type_by_name
-from lorenz.tracker.remote.errors import best_effort
-from lorenz.tracker.remote.limiter import tool_call
-from lorenz.tracker.remote.signature import user_name
 
 CATCH_UP_SECONDS = 1.5  # Between the pages of a sweep, which keeps it within Slack's 50 a minute.
 MAX_ADDITIONS = 20

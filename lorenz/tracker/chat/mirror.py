@@ -15,12 +15,12 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from lorenz.remote.limiter import is_tool_call
 from lorenz.sdk import TrackerError
 from lorenz.tracker.chat.fold import Reading, fold, is_claimed
 from lorenz.tracker.chat.posts import PART, Key, Post, Thread, order, successor
 from lorenz.tracker.chat.rules import Rules
 from lorenz.tracker.chat.source import Source, Unreadable
-from lorenz.tracker.remote.limiter import is_tool_call
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import OptionError, ToolPack, TrackerSettings
-from lorenz.tracker.loose import Json
 from lorenz.tracker.options import Options
 
 KEYS = ("bot_user_id", "channels", "users", "emoji_states", "marker_emoji", "scan_lookback_days")

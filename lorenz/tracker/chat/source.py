@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
+from lorenz.remote.errors import RemoteError
+from lorenz.remote.paging import Page, TooLong, all_pages
 from lorenz.sdk import TrackerError
 from lorenz.tracker.chat.posts import Key, Post, order
-from lorenz.tracker.remote.errors import RemoteError
-from lorenz.tracker.remote.paging import Page, TooLong, all_pages
 
 T = TypeVar("T")
 

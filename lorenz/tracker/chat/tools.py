@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import Move, Tool, ToolCall, ToolError, TrackerClient, TrackerError
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.fold import Reading
 from lorenz.tracker.chat.posts import Key, Post, order
 from lorenz.tracker.chat.text import split, status_named
 from lorenz.tracker.issues import issue_json
-from lorenz.tracker.loose import Json
 from lorenz.tracker.query import Table, is_integer
 from lorenz.tracker.tools import present, schema, skipped, strings, strings_schema
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.chat.options import ID_KEYS, KEYS, ChatOptions, ChatPack
 from lorenz.tracker.discord.starter import STARTER
-from lorenz.tracker.loose import Json
 from lorenz.tracker.tools import in_scope
 
 EMOJI_STATES = {"👀": "In Progress", "✅": "Done", "❌": "Cancelled"}

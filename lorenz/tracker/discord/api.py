@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from lorenz import __version__
+from lorenz.remote.errors import RemoteError
+from lorenz.remote.http import HttpClient, Reply
+from lorenz.remote.limiter import Pacer, Quota, Refusal
+from lorenz.remote.loose import dig
+from lorenz.remote.paging import Page
 from lorenz.tracker.chat.posts import Key, Post, order
 from lorenz.tracker.chat.source import History, Unreadable, history_from, post_from, typed, whole_thread
 from lorenz.tracker.discord.messages import Id, Message, Named, to_post
-from lorenz.tracker.loose import dig
-from lorenz.tracker.remote.errors import RemoteError
-from lorenz.tracker.remote.http import HttpClient, Reply
-from lorenz.tracker.remote.limiter import Pacer, Quota, Refusal
-from lorenz.tracker.remote.paging import Page
 
 T = TypeVar("T")
 PAGE = 100

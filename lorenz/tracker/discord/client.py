@@ -8,6 +8,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from lorenz.remote.checks import run_checks
+from lorenz.remote.errors import RemoteError, outcome_unknown
+from lorenz.remote.http import segment
+from lorenz.remote.loose import dig
 from lorenz.sdk import Finding, ToolError, TrackerError, TrackerSettings
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.posts import WORKPAD, Key, Post
@@ -17,10 +21,6 @@ from lorenz.tracker.discord import workpad
 from lorenz.tracker.discord.api import DiscordApi
 from lorenz.tracker.discord.gateway import CONTENT_INTENT_FIX, Gateway
 from lorenz.tracker.discord.messages import COMPONENTS_ONLY, HUMAN_TYPES, ID, Channel, Id, User
-from lorenz.tracker.loose import dig
-from lorenz.tracker.remote.checks import run_checks
-from lorenz.tracker.remote.errors import RemoteError, outcome_unknown
-from lorenz.tracker.remote.http import segment
 
 NO_PINGS: dict[str, Any] = {"allowed_mentions": {"parse": []}}
 THREAD_EXISTS = 160004

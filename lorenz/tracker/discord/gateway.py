@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
+from lorenz.remote.errors import best_effort
 from lorenz.sdk import TrackerError
 from lorenz.tracker.chat.client import in_background
 from lorenz.tracker.chat.posts import Key
@@ -21,7 +22,6 @@ from lorenz.tracker.chat.sockets import HELLO_SECONDS, Closed, Socket, connected
 from lorenz.tracker.chat.source import Unreadable, typed
 from lorenz.tracker.discord import interactions
 from lorenz.tracker.discord.messages import Emoji, Id
-from lorenz.tracker.remote.errors import best_effort
 
 if TYPE_CHECKING:
     from lorenz.tracker.discord.client import DiscordClient

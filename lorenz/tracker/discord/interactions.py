@@ -5,14 +5,14 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
+from lorenz.remote.http import segment
+from lorenz.remote.limiter import tool_call
 from lorenz.sdk import ToolError, TrackerError
 from lorenz.tracker.chat.posts import Key
 from lorenz.tracker.chat.rules import CANCELLED, DONE, Rules
 from lorenz.tracker.chat.source import typed
 from lorenz.tracker.discord.messages import Channel, Id, User
 from lorenz.tracker.discord.workpad import STATUS_ID, offered
-from lorenz.tracker.remote.http import segment
-from lorenz.tracker.remote.limiter import tool_call
 
 if TYPE_CHECKING:
     from lorenz.tracker.discord.client import DiscordClient

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import ToolCall, ToolError
 from lorenz.tracker.chat.fold import Reading
 from lorenz.tracker.chat.posts import Key, Post
@@ -11,7 +12,6 @@ from lorenz.tracker.chat.tools import ISSUE, ChatTools
 from lorenz.tracker.discord.client import DiscordClient
 from lorenz.tracker.discord.messages import ID, Message, User
 from lorenz.tracker.discord.workpad import Workpad
-from lorenz.tracker.loose import Json
 from lorenz.tracker.tools import present, schema, strings, strings_schema
 
 LISTS = {

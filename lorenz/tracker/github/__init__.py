@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import OptionError, Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.github.starter import STARTER
-from lorenz.tracker.loose import Json
 from lorenz.tracker.options import Options
 from lorenz.tracker.tools import in_scope
 

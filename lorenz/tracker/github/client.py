@@ -5,6 +5,12 @@ from datetime import datetime
 from typing import Any
 
 from lorenz.model.issue import state_key
+from lorenz.remote.checks import run_checks
+from lorenz.remote.errors import acknowledgement, after_creation, best_effort
+from lorenz.remote.github import PAGE_SIZE, Api
+from lorenz.remote.http import segment
+from lorenz.remote.paging import listing_of
+from lorenz.remote.signature import HIDDEN, as_listed, is_signed, sign, user_name
 from lorenz.sdk import (
     Blocker,
     Comment,
@@ -18,14 +24,8 @@ from lorenz.sdk import (
     TrackerSettings,
 )
 from lorenz.tracker.github import records
-from lorenz.tracker.github.api import PAGE_SIZE, Api
 from lorenz.tracker.github.records import STATUS, CommentRecord, Record, issue_number, state_of, to_comment, to_record
 from lorenz.tracker.issues import clean_labels, is_inherited, spelt, workflow_states
-from lorenz.tracker.remote.checks import run_checks
-from lorenz.tracker.remote.errors import acknowledgement, after_creation, best_effort
-from lorenz.tracker.remote.http import segment
-from lorenz.tracker.remote.paging import listing_of
-from lorenz.tracker.remote.signature import HIDDEN, as_listed, is_signed, sign, user_name
 from lorenz.workflow.errors import nearest
 
 MAX_LABEL_LENGTH = 50

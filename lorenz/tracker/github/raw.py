@@ -8,11 +8,11 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lorenz.remote.loose import Json, text
+from lorenz.remote.signature import HIDDEN, sign
 from lorenz.sdk import ToolCall, ToolError
 from lorenz.tracker.github.confinement import confine
 from lorenz.tracker.github.records import STATUS
-from lorenz.tracker.loose import Json, text
-from lorenz.tracker.remote.signature import HIDDEN, sign
 
 METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
 MAX_PATH_LENGTH = 4096

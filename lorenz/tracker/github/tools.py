@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import orjson
 
+from lorenz.remote.errors import acknowledgement
+from lorenz.remote.loose import Json
+from lorenz.remote.signature import HIDDEN, sign, unsigned
 from lorenz.sdk import Listing, Move, Tool, ToolCall, ToolError, TrackerClient
 from lorenz.tracker.github.client import GitHubClient, names_of_new
 from lorenz.tracker.github.raw import METHODS, Request, read_request
 from lorenz.tracker.github.records import CommentRecord, issue_number, to_comment, to_record
+from lorenz.tracker.issue_tools import IssueTools
 from lorenz.tracker.issues import issue_json, spelt, workflow_states
-from lorenz.tracker.loose import Json
-from lorenz.tracker.remote.errors import acknowledgement
-from lorenz.tracker.remote.issue_tools import IssueTools
-from lorenz.tracker.remote.signature import HIDDEN, sign, unsigned
 from lorenz.tracker.tools import schema, strings, strings_schema
 
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.jira.jql import split_order
 from lorenz.tracker.jira.mcp_arguments import TOOLS
 from lorenz.tracker.jira.starter import MCP_STARTER, REST_STARTER
-from lorenz.tracker.loose import Json
 from lorenz.tracker.options import Options
 from lorenz.tracker.tools import in_scope
 

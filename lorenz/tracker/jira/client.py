@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from lorenz.model.issue import state_key
+from lorenz.remote.errors import after_creation, best_effort
+from lorenz.remote.loose import dig, text
+from lorenz.remote.paging import listing_of
+from lorenz.remote.signature import as_listed, is_signed, user_name
 from lorenz.sdk import Comment, Issue, Listing, NewComments, NewIssue, ToolError, TrackerClient, TrackerError
 from lorenz.tracker.issues import is_inherited
 from lorenz.tracker.jira import jql
 from lorenz.tracker.jira.records import comment_text, epoch_ms, to_issue
-from lorenz.tracker.loose import dig, text
-from lorenz.tracker.remote.errors import after_creation, best_effort
-from lorenz.tracker.remote.paging import listing_of
-from lorenz.tracker.remote.signature import as_listed, is_signed, user_name
 
 # Automation, and a service desk's customers, who are outside the team.
 UNHEARD_ACCOUNTS = ("app", "customer")

@@ -6,17 +6,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lorenz.remote.checks import run_checks
+from lorenz.remote.errors import excerpt, outcome_unknown
+from lorenz.remote.loose import dig, text
+from lorenz.remote.paging import Page, all_pages, chunks
+from lorenz.remote.signature import sign
 from lorenz.sdk import Finding, Listing, NewIssue, TrackerError, TrackerSettings
 from lorenz.tracker.jira import jql
 from lorenz.tracker.jira.client import Draft, JiraClient, issue_names
 from lorenz.tracker.jira.mcp_arguments import TOOLS, arguments, spelling
 from lorenz.tracker.jira.mcp_session import McpConnection, McpError
 from lorenz.tracker.jira.records import FIELDS, asked_for
-from lorenz.tracker.loose import dig, text
-from lorenz.tracker.remote.checks import run_checks
-from lorenz.tracker.remote.errors import excerpt, outcome_unknown
-from lorenz.tracker.remote.paging import Page, all_pages, chunks
-from lorenz.tracker.remote.signature import sign
 
 PAGE_SIZE = 50
 READS = ("search", "read_issue", "list_transitions", "list_comments")

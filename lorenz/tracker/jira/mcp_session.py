@@ -10,11 +10,11 @@ from typing import Any
 import orjson
 
 from lorenz import __version__
+from lorenz.remote.errors import RemoteError, excerpt, outcome_unknown
+from lorenz.remote.http import HttpClient, Reply
+from lorenz.remote.loose import dig, text
+from lorenz.remote.paging import Page, all_pages
 from lorenz.sdk import TrackerError
-from lorenz.tracker.loose import dig, text
-from lorenz.tracker.remote.errors import RemoteError, excerpt, outcome_unknown
-from lorenz.tracker.remote.http import HttpClient, Reply
-from lorenz.tracker.remote.paging import Page, all_pages
 
 # The next revision lets a server close a stream before its answer, for the client to resume. This one does not.
 REVISION = "2025-06-18"

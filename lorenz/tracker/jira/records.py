@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import Any
 
 from lorenz.model.issue import StateType
+from lorenz.remote.loose import dig, text
+from lorenz.remote.signature import unsigned
 from lorenz.sdk import Blocker, Issue, Listing, TrackerError
 from lorenz.tracker.issues import clean_labels, from_record, state_type_by_name
 from lorenz.tracker.jira.from_adf import from_adf
-from lorenz.tracker.loose import dig, text
-from lorenz.tracker.remote.signature import unsigned
 
 FIELDS = ("summary", "description", "status", "labels", "issuelinks", "assignee", "priority", "created", "updated")
 PRIORITIES = {"highest": 1, "high": 1, "medium": 2, "low": 3, "lowest": 4}

@@ -6,18 +6,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lorenz.remote.checks import check_states, run_checks
+from lorenz.remote.errors import RemoteError, acknowledgement
+from lorenz.remote.http import HttpClient, Reply, segment
+from lorenz.remote.limiter import Refusal
+from lorenz.remote.loose import dig, text
+from lorenz.remote.paging import Page, all_pages, chunks
+from lorenz.remote.signature import VISIBLE, unsigned
 from lorenz.sdk import Finding, Issue, Listing, TrackerError, TrackerSettings
 from lorenz.tracker.jira import jql
 from lorenz.tracker.jira.client import Draft, JiraClient, issue_names
 from lorenz.tracker.jira.records import FIELDS, asked_for
 from lorenz.tracker.jira.to_adf import to_adf
-from lorenz.tracker.loose import dig, text
-from lorenz.tracker.remote.checks import check_states, run_checks
-from lorenz.tracker.remote.errors import RemoteError, acknowledgement
-from lorenz.tracker.remote.http import HttpClient, Reply, segment
-from lorenz.tracker.remote.limiter import Refusal
-from lorenz.tracker.remote.paging import Page, all_pages, chunks
-from lorenz.tracker.remote.signature import VISIBLE, unsigned
 from lorenz.tracker.tools import present
 
 PAGE_SIZE = 100

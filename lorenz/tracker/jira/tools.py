@@ -1,12 +1,12 @@
 """The `jira_*` tools."""
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import Listing, Move, ToolCall, ToolError, TrackerClient
+from lorenz.tracker.issue_tools import IssueTools
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.jira.client import Draft, JiraClient
 from lorenz.tracker.jira.jql import named_assignee
 from lorenz.tracker.jira.records import to_comment
-from lorenz.tracker.loose import Json
-from lorenz.tracker.remote.issue_tools import IssueTools
 from lorenz.tracker.tools import is_own_issue, strings
 
 

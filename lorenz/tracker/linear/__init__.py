@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.linear.starter import STARTER
-from lorenz.tracker.loose import Json
 from lorenz.tracker.options import Options
 from lorenz.tracker.tools import in_scope, present
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lorenz.remote.errors import RemoteError, excerpt, outcome_unknown
+from lorenz.remote.http import HttpClient, Reply
+from lorenz.remote.limiter import Quota, Refusal
+from lorenz.remote.loose import dig
+from lorenz.remote.paging import Page, all_pages
+from lorenz.remote.signature import sign
 from lorenz.sdk import TrackerError
 from lorenz.tracker.linear import queries
-from lorenz.tracker.loose import dig
-from lorenz.tracker.remote.errors import RemoteError, excerpt, outcome_unknown
-from lorenz.tracker.remote.http import HttpClient, Reply
-from lorenz.tracker.remote.limiter import Quota, Refusal
-from lorenz.tracker.remote.paging import Page, all_pages
-from lorenz.tracker.remote.signature import sign
 
 KEY_FIX = "Make a new key in Linear's settings, under Security & access, and put it in LINEAR_API_KEY or api_key."
 RECHECK_SECONDS = 30  # Linear refills a quota all the time, so it is back long before the reset that it names.

@@ -8,6 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from lorenz.model.time import iso
+from lorenz.remote.checks import check_states, run_checks
+from lorenz.remote.errors import RemoteError
+from lorenz.remote.paging import MAX_ITEMS, chunks, listing_of
+from lorenz.remote.signature import as_listed, is_signed, user_name
 from lorenz.sdk import (
     Comment,
     Finding,
@@ -24,10 +28,6 @@ from lorenz.tracker.linear.api import Api, NotFound
 from lorenz.tracker.linear.moving import move_issue
 from lorenz.tracker.linear.reading import read_comments, read_issue
 from lorenz.tracker.linear.splitting import create_part
-from lorenz.tracker.remote.checks import check_states, run_checks
-from lorenz.tracker.remote.errors import RemoteError
-from lorenz.tracker.remote.paging import MAX_ITEMS, chunks, listing_of
-from lorenz.tracker.remote.signature import as_listed, is_signed, user_name
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 IDENTIFIER = re.compile(r"[A-Za-z0-9]{1,16}-[0-9]{1,9}")

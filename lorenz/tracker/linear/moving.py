@@ -3,10 +3,10 @@
 from typing import Any
 
 from lorenz.model.issue import state_key
+from lorenz.remote.loose import Json
 from lorenz.sdk import ToolError
 from lorenz.tracker.linear import queries
 from lorenz.tracker.linear.api import Api, NotFound
-from lorenz.tracker.loose import Json
 
 
 def find_issue(api: Api, query: str, name: str) -> Any:

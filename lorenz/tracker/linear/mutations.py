@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lorenz.remote.loose import dig, text
 from lorenz.sdk import ToolError
 from lorenz.tracker.linear.raw import Mutation
-from lorenz.tracker.loose import dig, text
 
 # These move no issue, and start or stop none, so they work anywhere.
 HARMLESS = (

@@ -8,9 +8,9 @@ from typing import Any
 import graphql
 from graphql.language import ast
 
+from lorenz.remote.loose import Json, dig
+from lorenz.remote.signature import sign
 from lorenz.sdk import ToolCall, ToolError
-from lorenz.tracker.loose import Json, dig
-from lorenz.tracker.remote.signature import sign
 
 MAX_TOKENS = 20_000
 COMMENT_FIELDS = {"commentCreate": "body", "commentUpdate": "body", "attachmentCreate": "commentBody"}

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from lorenz.remote.errors import RemoteError
 from lorenz.sdk import Issue, TrackerError
 from lorenz.tracker.issues import STATE_TYPES, from_record
 from lorenz.tracker.linear import queries
 from lorenz.tracker.linear.api import Api
-from lorenz.tracker.remote.errors import RemoteError
 
 BEGINNING = "1970-01-01T00:00:00.000Z"  # A comment cursor is the time at which the newest comment was made.
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
+from lorenz.remote.errors import acknowledgement, best_effort
+from lorenz.remote.loose import dig
 from lorenz.sdk import NewIssue
 from lorenz.tracker.issues import is_inherited
 from lorenz.tracker.linear import queries
 from lorenz.tracker.linear.api import Api
 from lorenz.tracker.linear.moving import find_issue, find_state
-from lorenz.tracker.loose import dig
-from lorenz.tracker.remote.errors import acknowledgement, best_effort
 from lorenz.tracker.tools import present
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import orjson
 
 from lorenz.model.time import iso
+from lorenz.remote.errors import RateLimited, RemoteError, excerpt
+from lorenz.remote.signature import is_signed, unsigned
 from lorenz.sdk import Move, Tool, ToolCall, ToolError, TrackerSettings
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.linear import mutations, queries, raw
 from lorenz.tracker.linear.api import Api, NotFound, errors_of
 from lorenz.tracker.linear.moving import find_issue, move_issue
 from lorenz.tracker.linear.reading import read_comments, read_issue
-from lorenz.tracker.remote.errors import RateLimited, RemoteError, excerpt
-from lorenz.tracker.remote.signature import is_signed, unsigned
 from lorenz.tracker.tools import is_own_issue, schema
 
 ISSUE_ID = {"issueId": "The issue's identifier, such as ENG-12, or its id."}

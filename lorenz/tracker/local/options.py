@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Mapping
 
+from lorenz.remote.loose import Json
 from lorenz.tracker.local.board import DEFAULT_PREFIX
-from lorenz.tracker.loose import Json
 from lorenz.tracker.options import REFERENCE, Options
 
 DEFAULTS = {"path": ".lorenz/local", "id_prefix": DEFAULT_PREFIX}

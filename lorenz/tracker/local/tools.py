@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import Issue, Move, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
 from lorenz.tracker.issues import issue_json, spelt, workflow_states
 from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.card import PRIORITIES
 from lorenz.tracker.local.client import LocalClient
 from lorenz.tracker.local.options import DEFAULTS, board_options
-from lorenz.tracker.loose import Json
 from lorenz.tracker.query import Table
 from lorenz.tracker.tools import Arguments, schema, skipped, strings, strings_schema
 

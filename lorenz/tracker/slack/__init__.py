@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.chat.options import KEYS, ChatOptions, ChatPack
-from lorenz.tracker.loose import Json
 from lorenz.tracker.slack.starter import STARTER
 from lorenz.tracker.tools import in_scope
 

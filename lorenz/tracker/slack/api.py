@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from lorenz.remote.errors import RemoteError, outcome_unknown
+from lorenz.remote.http import RETRIES, HttpClient, Reply
+from lorenz.remote.paging import Page
 from lorenz.tracker.chat.posts import Key, Post
 from lorenz.tracker.chat.source import History, Unreadable, history_from, post_from, typed, whole_thread
-from lorenz.tracker.remote.errors import RemoteError, outcome_unknown
-from lorenz.tracker.remote.http import RETRIES, HttpClient, Reply
-from lorenz.tracker.remote.paging import Page
 from lorenz.tracker.slack.messages import Message, Stamp, to_post
 
 PAGE = 200

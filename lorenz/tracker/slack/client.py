@@ -9,14 +9,14 @@ from contextlib import suppress
 from typing import Any
 
 from lorenz.model.time import now_ms
+from lorenz.remote.checks import run_checks
+from lorenz.remote.errors import OutcomeUnknown, acknowledgement
+from lorenz.remote.loose import text as text_at
 from lorenz.sdk import Finding, TrackerError, TrackerSettings
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.fold import Reading, is_claimed
 from lorenz.tracker.chat.posts import NOTE, PART, STATUS, TRACKING, WORKPAD, Key, Post
 from lorenz.tracker.chat.rules import Rules
-from lorenz.tracker.loose import text as text_at
-from lorenz.tracker.remote.checks import run_checks
-from lorenz.tracker.remote.errors import OutcomeUnknown, acknowledgement
 from lorenz.tracker.slack import blocks, mrkdwn
 from lorenz.tracker.slack.api import Refused, SlackApi
 from lorenz.tracker.slack.messages import TS, escaped, without_broadcasts

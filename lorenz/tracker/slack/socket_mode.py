@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from lorenz.remote.limiter import tool_call
 from lorenz.sdk import ToolError, TrackerError
 from lorenz.tracker.chat.client import ChatClient, in_background
 from lorenz.tracker.chat.fold import meaning
@@ -18,7 +19,6 @@ from lorenz.tracker.chat.posts import Key, Post
 from lorenz.tracker.chat.rules import CANCELLED
 from lorenz.tracker.chat.sockets import HELLO_SECONDS, connected, run_until
 from lorenz.tracker.chat.source import Unreadable
-from lorenz.tracker.remote.limiter import tool_call
 from lorenz.tracker.slack import blocks
 from lorenz.tracker.slack.api import SlackApi
 from lorenz.tracker.slack.messages import Ts, escaped

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from lorenz.remote.loose import Json
 from lorenz.sdk import ToolCall
 from lorenz.tracker.chat.fold import Reading
 from lorenz.tracker.chat.posts import Key, Post
 from lorenz.tracker.chat.tools import ISSUE, ChatTools
-from lorenz.tracker.loose import Json
 from lorenz.tracker.slack.api import Refused
 from lorenz.tracker.slack.client import SlackClient
 from lorenz.tracker.tools import present, schema

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from lorenz.tracker.github import api
+from lorenz.remote import github as api
 from tests.tracker.suite import openapi
 from tests.tracker.suite.protocol import Backend, Ref
 from tests.tracker.suite.standin import Response, StandIn

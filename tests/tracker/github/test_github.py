@@ -3,8 +3,8 @@ from email.message import Message
 
 import pytest
 
+from lorenz.remote import github as api
 from lorenz.sdk import Listing, ToolError, TrackerError
-from lorenz.tracker.github import api
 from lorenz.tracker.github.confinement import confine
 from lorenz.workflow.errors import WorkflowError
 from tests.tracker.github.backend import REPO, GitHub, user

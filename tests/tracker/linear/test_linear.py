@@ -3,10 +3,10 @@ import time
 
 import pytest
 
+from lorenz.remote.signature import is_signed, unsigned
 from lorenz.sdk import ToolError, TrackerError
 from lorenz.tracker.linear import client as linear_client
 from lorenz.tracker.linear import pack, provider
-from lorenz.tracker.remote.signature import is_signed, unsigned
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
 from tests.tracker.linear.backend import Linear, validated

@@ -138,7 +138,7 @@ def test_no_fault_stops_a_live_run_or_loses_a_comment(backend, make_rig):
     rig = make_rig(backend.workflow() | {"polling": {"interval_ms": 200}, "agent": {"max_turns": 300}}, prompt)
     # The real waits between retries would cost 15 s and more for each fault.
     (rig.root / "sitecustomize.py").write_text(
-        "from lorenz.tracker.remote.limiter import timing\n"
+        "from lorenz.remote.limiter import timing\n"
         "timing.first_retry, timing.timeout, timing.poll_patience = 0.005, 1.5, 1.5\n"
     )
     rig.env["PYTHONPATH"] = str(rig.root)

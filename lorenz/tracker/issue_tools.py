@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from lorenz.model.issue import state_key
+from lorenz.remote.errors import after_creation
+from lorenz.remote.loose import Json
 from lorenz.sdk import Listing, Move, Tool, ToolCall
 from lorenz.tracker.issues import issue_json
-from lorenz.tracker.loose import Json
 from lorenz.tracker.query import Table
-from lorenz.tracker.remote.errors import after_creation
 from lorenz.tracker.tools import Arguments, present, schema, skipped, strings_schema
 
 SELECTED = ("id", "identifier", "title", "state", "stateType", "labels", "url")

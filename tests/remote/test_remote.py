@@ -6,12 +6,12 @@ from email.utils import formatdate
 
 import pytest
 
+from lorenz.remote import http
+from lorenz.remote.errors import OutcomeUnknown, RateLimited, RemoteError
+from lorenz.remote.limiter import Pacer, Quota, delay, tool_call
+from lorenz.remote.paging import Page, all_pages
+from lorenz.remote.signature import HIDDEN, VISIBLE, is_signed, sign
 from lorenz.sdk import TrackerError
-from lorenz.tracker.remote import http
-from lorenz.tracker.remote.errors import OutcomeUnknown, RateLimited, RemoteError
-from lorenz.tracker.remote.limiter import Pacer, Quota, delay, tool_call
-from lorenz.tracker.remote.paging import Page, all_pages
-from lorenz.tracker.remote.signature import HIDDEN, VISIBLE, is_signed, sign
 from tests.tracker.suite.standin import Response, StandIn
 
 

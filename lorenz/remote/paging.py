@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from lorenz.remote.errors import RemoteError, ServiceError
 from lorenz.sdk import Issue, Listing, TrackerError
-from lorenz.tracker.remote.errors import RemoteError
 
 MAX_PAGES = 100
 MAX_ITEMS = 5000
 
 
-class TooLong(TrackerError):
+class TooLong(ServiceError):
     """The listing has more pages or items than Lorenz reads."""
 
 
@@ -23,9 +23,9 @@ class Page(NamedTuple):
 def all_pages(tracker: str, resource: str, fetch: Callable[[str | None], Page]) -> list[Any]:
     """`fetch` gets None, and then each page's cursor."""
 
-    def faulty(code: str, detail: str) -> TrackerError:
+    def faulty(code: str, detail: str) -> ServiceError:
         fix = "The service sent a faulty page; Lorenz asks again at the next poll."
-        return TrackerError(f"{tracker}_pagination_{code}: {resource} {detail}. {fix}")
+        return ServiceError(f"{tracker}_pagination_{code}: {resource} {detail}. {fix}")
 
     def too_long(unit: str, count: int, most: int) -> TooLong:
         detail = f"{unit}s={count} max_{unit}s={most}. Narrow the tracker's scope or its active states."

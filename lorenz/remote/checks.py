@@ -1,10 +1,10 @@
-"""Findings for `TrackerClient.check`."""
+"""Findings for `TrackerClient.check` and `Forge.check`."""
 
 from collections.abc import Callable, Iterable
 
 from lorenz.model.issue import state_key
-from lorenz.sdk import Finding, TrackerError, TrackerSettings
-from lorenz.tracker.remote.limiter import tool_call
+from lorenz.remote.limiter import tool_call
+from lorenz.sdk import Finding, ForgeError, TrackerError, TrackerSettings
 
 
 def run_checks(**checks: Callable[[], Finding | str]) -> list[Finding]:
@@ -14,7 +14,7 @@ def run_checks(**checks: Callable[[], Finding | str]) -> list[Finding]:
         try:
             with tool_call():
                 found = check()
-        except TrackerError as error:
+        except (TrackerError, ForgeError) as error:
             return [*findings, Finding(name, "error", str(error))]
         findings.append(Finding(name, "ok", found) if isinstance(found, str) else found)
     return findings

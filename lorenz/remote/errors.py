@@ -1,15 +1,19 @@
-"""How a request fails. All are TrackerErrors, so an uncaught one is a poll error or a tool's error."""
+"""How a request fails. An uncaught one is a poll's error, a tool's or a forge's."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lorenz.sdk import ToolError, TrackerError
+from lorenz.sdk import ForgeError, ToolError, TrackerError
 
 log = logging.getLogger(__name__)
 
 
-class RemoteError(TrackerError):
+class ServiceError(TrackerError, ForgeError):
+    """For code that serves both a tracker and a forge."""
+
+
+class RemoteError(ServiceError):
     """`status` is None if no reply came. `body` is the reply's text, with the credential taken out."""
 
     def __init__(self, message: str, status: int | None = None, body: str = "") -> None:

@@ -6,11 +6,11 @@ from urllib.parse import urlencode
 
 import orjson
 
+from lorenz.remote.http import HttpClient, Reply
+from lorenz.remote.limiter import Pacer, Quota, Refusal
+from lorenz.remote.paging import Page, all_pages
+from lorenz.remote.recent import Recent
 from lorenz.sdk import TrackerError, TrackerSettings
-from lorenz.tracker.recent import Recent
-from lorenz.tracker.remote.http import HttpClient, Reply
-from lorenz.tracker.remote.limiter import Pacer, Quota, Refusal
-from lorenz.tracker.remote.paging import Page, all_pages
 
 PAGE_SIZE = 100
 CACHED_REPLIES, CACHE_BYTES = 2000, 48 << 20

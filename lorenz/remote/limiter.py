@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lorenz.tracker.remote.errors import RateLimited
+from lorenz.remote.errors import RateLimited
 
 FREE_ABOVE = 0.5
 KEPT_FOR_TOOLS = 0.2

@@ -1,4 +1,4 @@
-"""The HTTP client of every remote tracker. A provider subclasses it only to read its service's rate limits."""
+"""The HTTP client of every remote tracker and forge. A subclass reads its service's rate limits."""
 
 import math
 import re
@@ -16,8 +16,8 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from lorenz import __version__
-from lorenz.tracker.remote.errors import RateLimited, RemoteError, excerpt, outcome_unknown
-from lorenz.tracker.remote.limiter import Quota, Refusal, deadline, limiter_for, timing
+from lorenz.remote.errors import RateLimited, RemoteError, excerpt, outcome_unknown
+from lorenz.remote.limiter import Quota, Refusal, deadline, limiter_for, timing
 from lorenz.workflow.redaction import Redactor
 
 RETRIES = 4

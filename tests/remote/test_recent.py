@@ -1,4 +1,4 @@
-from lorenz.tracker.recent import Recent
+from lorenz.remote.recent import Recent
 
 
 def kept(recent):
