@@ -1,0 +1,39 @@
+import pytest
+
+from lorenz.remote import limiter
+from tests.support.gitea import gitea, gitea_repo  # noqa: F401
+
+BACKENDS = ()
+
+
+def pytest_generate_tests(metafunc):
+    """A test gets every backend that has the flags it `needs`."""
+    chosen = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
+    if "backend" not in metafunc.fixturenames or any("backend" in names for names in chosen):
+        return
+    flags = [flag for mark in metafunc.definition.iter_markers("needs") for flag in mark.args]
+    kinds = [kind for kind in BACKENDS if all(getattr(kind, flag) for flag in flags)]
+    cases = [pytest.param(kind, id=kind.name, marks=kind.marks) for kind in kinds]
+    metafunc.parametrize("backend", cases, indirect=True)
+
+
+@pytest.fixture
+def backend(request):
+    backend = request.param(request.getfixturevalue(request.param.fixture))
+    yield backend
+    backend.close()
+    assert not backend.server.violations, backend.server.violations[0]
+
+
+@pytest.fixture
+def forge(backend):
+    return backend.connect()
+
+
+@pytest.fixture(autouse=True)
+def timing(monkeypatch):
+    """Short waits between retries, and no memory of an earlier test's server on the same port."""
+    monkeypatch.setattr(limiter.timing, "first_retry", 0.001)
+    monkeypatch.setattr(limiter.timing, "timeout", 30)  # So that a test may set it.
+    monkeypatch.setattr(limiter, "_limiters", {})
+    return limiter.timing
