@@ -25,7 +25,7 @@ from tests.support.rig import free_port, until
 PROGRAM = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lorenz-tests/gitea/bin/gitea"
 NOBODY = 65534  # Gitea refuses to run as root.
 PASSWORD = "scratch-password"
-# `owner` has each repository and plays CI. `bot` is Lorenz. `admin` runs the site, and only makes the other users.
+# `owner` has each repository and plays CI. `bot` is Lorenz. `admin` only makes the other users.
 COLLABORATORS = {"bot": "write", "reviewer": "write", "outsider": "read"}
 BOT_SCOPES = ("write:repository", "write:issue", "read:user")
 PAGE_SIZE = 20  # Less than Lorenz asks for, as on a server whose admin has lowered it.
@@ -162,7 +162,8 @@ class Repo:
             assert reply.ok, reply.text
             rows += reply.json()
             if not reply.json() or len(rows) >= int(reply.headers.get("X-Total-Count", 0)):
-                return rows
+                break
+        return rows
 
     def permit(self, user, permission):
         self.call("PUT", f"/collaborators/{user}", {"permission": permission})
