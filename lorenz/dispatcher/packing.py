@@ -37,7 +37,7 @@ def public_checkout(spec: HostJobSpec) -> CheckoutSpec | None:
 
 
 def pack(spec: HostJobSpec) -> Assignment:
-    """The job as a local one, with no credential of the tracker, driver or repository. Raises WorkspaceError."""
+    """The job as a local one, with no credential of the tracker, forge, driver or source. Raises WorkspaceError."""
     terms = terms_for(spec)
     spec = replace(spec, location=_on_the_worker(spec.location), checkout=public_checkout(spec))
     if isinstance(spec, WorkspaceJobSpec):
@@ -49,7 +49,8 @@ def pack(spec: HostJobSpec) -> Assignment:
     whole = spec.workflow
     tracker = replace(whole.tracker, endpoint=None, api_key=None, options={}, packs={})
     workspace = replace(whole.workspace, repo=whole.workspace.repo and without_credentials(whole.workspace.repo))
-    workflow = replace(whole, source="", tracker=tracker, workspace=workspace, worker=WorkerSettings(), secrets=())
+    workflow = replace(whole, source="", tracker=tracker, forge=None, workspace=workspace)
+    workflow = replace(workflow, worker=WorkerSettings(), secrets=())
     workflow = replace(workflow, secrets=_held_by(workflow, whole.secrets))
     run = replace(spec, workflow=workflow, earlier=spec.earlier and _on_the_worker(spec.earlier))
     return Assignment(terms, run=run, skills=_skills(whole.skills))

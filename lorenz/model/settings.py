@@ -159,6 +159,10 @@ class ForgeSettings(Struct, frozen=True, kw_only=True):
     review_bots: tuple[str, ...] = ()
     options: dict[str, Any] = {}  # What the provider's `configure` returned.
 
+    @property
+    def address(self) -> str:
+        return f"{self.endpoint} {self.repo}".lower()
+
 
 class ReviewSettings(Struct, frozen=True, kw_only=True):
     agent: str

@@ -127,6 +127,8 @@ class Snapshot(Message, frozen=True, kw_only=True):
     last_operation: str | None
     last_checkpoint_at: int | None
     board_url: str | None = None
+    forge: str | None = None  # The provider, if delivery is by pull request.
+    forge_error: str | None = None  # Of its last poll.
     has_delivery: bool = False
     review_state: str | None = None
     active_states: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from lorenz.model.issue import Issue
 from lorenz.model.messages import IssueMessage
+from lorenz.model.pull import ChecksVerdict, Pull
 from lorenz.model.runs import Usage
 from lorenz.model.time import Timer
 from lorenz.model.workspaces import KeptWork, WorkspaceLocation
@@ -28,6 +29,7 @@ class LandingApproval(Struct, frozen=True, kw_only=True):
 
     by: str
     state: str | None = None  # As the first read after it found the issue.
+    waives: ChecksVerdict | None = None  # They had been told that the forge's checks were stuck like this.
 
 
 class Submission(Struct, frozen=True, kw_only=True):
@@ -150,6 +152,7 @@ class Task(Struct, frozen=True, kw_only=True):
     last_round: str = ""  # Why Lorenz last did that.
     returning: tuple[int, ...] = ()  # The slots that work again, once Lorenz has moved the issue to an active state.
     obstacle: str | None = None  # What keeps it from landing, or from being moved afterwards.
+    pull: Pull | None = None  # From just before its first push to a forge.
     landed: Landed | None = None
     unstackable: tuple[str, ...] = ()  # Its blockers' commits, if they conflict with each other.
     attached: Timer | None = None  # While a person has it in hand with `lorenz attach`, who keeps renewing this.
@@ -166,6 +169,21 @@ class Task(Struct, frozen=True, kw_only=True):
         """The submission that would land. An ensemble has none until a slot is chosen."""
         index = 0 if self.size == 1 else self.choice
         return None if index is None else self.slot(index).submission
+
+    @property
+    def forge_approvers(self) -> list[str]:
+        """Those who have approved the chosen commit in a review on the forge."""
+        chosen, reviews = self.chosen, self.pull.reviews if self.pull else ()
+        approvals = (review for review in reviews if review.verdict == "approve")
+        return [review.author for review in approvals if chosen and review.commit and chosen.has_been(review.commit)]
+
+    @property
+    def may_pass_checks(self) -> bool:
+        """The forge's checks of the chosen commit are green, or a person has chosen to go on without them."""
+        chosen, pull = self.chosen, self.pull
+        if not (chosen and pull and pull.is_at(chosen.commit)):
+            return False
+        return pull.is_green or bool(pull.stall and chosen.approval and chosen.approval.waives == pull.verdict)
 
     def folders(self) -> list[WorkspaceLocation]:
         """One for each folder that its slots have worked in, the latest first."""

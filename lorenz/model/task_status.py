@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lorenz.model.issue import Issue, IssueRef
+from lorenz.model.pull import Pull
 from lorenz.model.runs import Usage
 from lorenz.model.task import WAITS_FOR_A_PERSON, Landed, Phase, Submission, Task
 from lorenz.model.workspaces import KeptWork
@@ -42,11 +44,15 @@ class TaskStatus(Struct, frozen=True, kw_only=True):
     queue_stage: QueueStage | None = None
     builds_on: tuple[str, ...] = ()  # The ids of the blockers that must land before it.
     undelivered: tuple[int, ...] = ()  # The numbers of the messages that some slot has yet to get.
+    pull: Pull | None = None  # Once it has a number.
+    forge_approvers: tuple[str, ...] = ()
 
 
 def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
     """From the record alone. A running Coordinator knows more about those that are queued or working."""
     slots = sorted(task.slots.items())
+    if task.phase == "landing" and not task.obstacle and (hindrance := pull_hindrance(task)):
+        task = replace(task, obstacle=hindrance)
     return TaskStatus(
         issue=task.issue.ref,
         phase=task.phase,
@@ -66,7 +72,23 @@ def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
         cautions=tuple(_cautions(task)) if task.phase == "review" else (),
         queue_stage=None if task.phase != "landing" else "finishing" if task.landed else "waiting",
         undelivered=tuple(message.number for message in task.messages),
+        pull=task.pull if task.pull and task.pull.number else None,
+        forge_approvers=tuple(task.forge_approvers),
     )
+
+
+def pull_hindrance(task: Task) -> str | None:
+    """What keeps its pull request from merging until a person acts, with the fix."""
+    pull, land = task.pull, f"`lorenz land {task.issue.identifier}`"
+    if not (pull and task.chosen and pull.is_at(task.chosen.commit)) or pull.is_queued:
+        return None
+    if pull.dropped:
+        return f"the forge's merge queue dropped {pull.name}: {pull.dropped}. {land} puts it back"
+    if pull.stall and pull.verdict == "failed":
+        return f"{pull.stall}. Run them again on the forge, or send the work back"
+    if pull.stall and not task.may_pass_checks:
+        return f"{pull.stall}. Start them on the forge, or run {land} to merge without them"
+    return f"{pull.name} is a draft. Mark it as ready on the forge" if pull.is_draft else None
 
 
 def unpark_advice(issue: Issue) -> str:
@@ -80,6 +102,8 @@ def _detail(task: Task) -> str:
         return task.obstacle
     if task.phase == "asking":
         return f"its agent asks: {' '.join(slot.question for slot in task.slots.values() if slot.question)}"
+    if task.phase in ("checking", "landing") and not task.landed and (on_forge := _pull_progress(task)):
+        return on_forge
     if task.phase == "checking":
         return "it waits for a reviewer"
     if task.phase == "landing":
@@ -95,6 +119,20 @@ def _detail(task: Task) -> str:
     return task.cause
 
 
+def _pull_progress(task: Task) -> str | None:
+    if not (pull := task.pull):
+        return None
+    if pull.state == "merged":
+        return f"{pull.name} has been merged"
+    if pull.is_queued:
+        return f"{pull.name} is in the forge's merge queue"
+    if not (task.chosen and pull.is_open and pull.pushed == task.chosen.commit):
+        return "it is on its way to the forge"
+    if not task.may_pass_checks:
+        return f"it waits for the checks of {pull.name}"
+    return f"{pull.name} must first take in {pull.base}" if pull.mergeability == "behind" else None
+
+
 def _cautions(task: Task) -> Iterator[str]:
     """What a person should know before landing it."""
     if not (submission := task.chosen or task.slot(0).submission):
@@ -107,6 +145,10 @@ def _cautions(task: Task) -> Iterator[str]:
         yield f"it conflicts in {file_list(submission.clashes)} with work that has waited longer"
     if submission.verdict and submission.verdict.verdict == "none":
         yield f"the reviewer gave no verdict: {submission.verdict.notes}"
+    if hindrance := pull_hindrance(task):
+        yield hindrance
+    if task.pull and task.pull.is_open and (objectors := task.pull.objectors):
+        yield f"a request for changes by {' and '.join(objectors)} still stands"
 
 
 def file_list(files: Sequence[str]) -> str:
@@ -116,6 +158,8 @@ def file_list(files: Sequence[str]) -> str:
 
 def _whereabouts(task: Task) -> str:
     branches = kept_branches(task)
+    if task.pull and task.chosen and task.pull.is_at(task.chosen.commit):
+        return f"the work is in {task.pull.name}"
     if _uncommitted(task):
         rest = f"the rest is on {branches}" if branches else "there is no branch"
         return f"its workspace has work that was not committed, and {rest}"
@@ -145,6 +189,9 @@ def _next_step(task: Task, has_delivery: bool) -> str | None:
         return None
     if task.phase == "asking":
         return f"Answer with `lorenz say {name} TEXT`, or with a comment."
+    if task.phase == "review" and task.pull and task.chosen and task.pull.is_at(task.chosen.commit):
+        approve = f"Run {land}" if pull_hindrance(task) else f"Approve it there or run {land}"
+        return f"Read {task.pull.url}. {approve}, or comment there to send it back."
     if task.phase == "review" and has_delivery:
         return f"Read `lorenz diff {name}`. Then run {land}, or `lorenz rework {name} TEXT`."
     if task.phase == "review":
@@ -154,6 +201,8 @@ def _next_step(task: Task, has_delivery: bool) -> str | None:
         return f"It stays approved, and lands once that is mended. `lorenz land {name}` tries again at once."
     if task.phase == "closed" and has_delivery and kept_branches(task):
         return f"It has not landed. {land} still lands it."
+    if task.phase == "parked" and task.pull and task.pull.state == "closed":
+        return f"Reopen it on the forge, run `lorenz retry {name}` for a new one, or cancel the issue."
     if task.phase == "parked" and task.returning and has_delivery:
         return f"Run `lorenz retry {name}` for more rounds, `lorenz rework {name} TEXT`, or {land}."
     return unpark_advice(task.issue) if task.phase == "parked" else None

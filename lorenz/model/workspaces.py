@@ -72,6 +72,9 @@ class CheckoutSpec(Struct, frozen=True, kw_only=True):
     blockers: tuple[FinishedBlocker, ...] = ()  # Those whose work the workspace must have. None was cancelled.
     stack: tuple[Change, ...] = ()  # The open blockers' work, which the slot builds on. Each follows its own blockers.
     shown: tuple[Change, ...] = ()  # For a throw-away checkout, which is at the first of these and sends nothing home.
+    follows_forge: bool = False  # The source's branches are read from the mirror of the forge's.
+    pushed: str | None = None  # What its pull request has of the slot's work.
+    incoming: str | None = None  # What a person has pushed there, and the work lacks.
     run_number: int = 0  # Of the run whose work this is. What an earlier run delivers late replaces nothing.
     state_folder: str  # The project's, on the daemon's machine. The home repository is in it.
     ledger: str

@@ -156,7 +156,7 @@ WORKFLOW = Table({
     }),
     "hooks": HOOKS,
     "delivery": Table({
-        "via": Key(one_of("merge"), "merge", "How work reaches the base. With no `delivery`, it stays on its branch."),
+        "via": Key(one_of("merge", "pull_request"), "merge", "How work reaches the base."),
         "approval": Key(one_of("person", "checks"), "person", "With `checks`, what has passed lands with no person."),
         "method": Key(one_of("squash", "merge", "rebase"), "squash", "The commits that a landing puts on the base."),
         "max_rounds": Key(COUNT0, 5, "How often Lorenz sends work back to its agent before the issue parks."),
@@ -164,6 +164,17 @@ WORKFLOW = Table({
         "review_state": Key(TEXT, "Review", "Where a submitted issue waits."),
         "done_state": Key(TEXT, "Done", "Where a landed issue goes."),
     }),
+    "forge": Table({
+        "provider": Key(TEXT, None, "`github`, `gitlab`, `gitea` or a plug-in. Unset: what `origin` implies."),
+        "endpoint": Key(TEXT, None, "The API's address. Unset: what `origin` implies."),
+        "repo": Key(TEXT, None, "The repository, as owner/name. Unset: what `origin` implies."),
+        "api_key": Key(SECRET, None, "The forge's credential, which also serves git over HTTP."),
+        "interval_ms": Key(MS, 30_000, "How often pull requests and the base are read."),
+        "expect_checks": Key(BOOL, True, "Whether a commit must have a check. Turn it off if there is no CI."),
+        "checks_start_ms": Key(MS, 600_000, "After this long, missing or cancelled checks need a person."),
+        "checks_timeout_ms": Key(MS, 7_200_000, "After this long with no change, running checks need a person."),
+        "review_bots": Key(LIST, (), "Bots whose comments on lines go to the agent."),
+    }, open=True),
     "review": Table({
         "agent": Key(TEXT, None, "The record of `agents` that reads each submission."),
         "prompt": Key(TEXT, None, "A template that replaces the reviewer's built-in prompt."),

@@ -25,6 +25,7 @@ from lorenz.workflow.agents import LEGACY_SECTIONS, read_profiles
 from lorenz.workflow.delivery import names_lorenz_pack, read_delivery, read_review
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.flags import read_ledger_path
+from lorenz.workflow.forge import read_forge
 from lorenz.workflow.guardrails import read_approvals, read_copy, read_repo, read_sandbox
 from lorenz.workflow.keys import WORKFLOW
 from lorenz.workflow.reader import Report, Section, snake_case
@@ -79,6 +80,7 @@ def load_workflow(
     secrets.values.update(_credentials(environ, (base, *by_state.values()), hooks, worker))
     workspace = _workspace(root["workspace"], path, environ, secrets)
     secrets.values.update(user_files.in_copied_files(workspace))
+    forge = read_forge(root, workspace.repo, secrets, path.parent, to_run)
     logs_root = overrides.logs_root and expand_path(overrides.logs_root, environ)
     workflow = Workflow(
         path=str(path),
@@ -95,6 +97,7 @@ def load_workflow(
         budget=Budget(**root["budget"].values()),
         approvals=read_approvals(root["approvals"]),
         delivery=delivery,
+        forge=forge,
         review=review,
         max_concurrent_agents=root["agent"]["max_concurrent_agents"],
         orphan_grace_ms=root["agent"]["orphan_grace_ms"],

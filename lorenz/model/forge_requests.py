@@ -1,0 +1,128 @@
+"""What the Coordinator asks of the Delivery service about the forge: one request at a time, each safe to repeat."""
+
+from msgspec import Struct
+
+from actors.wire import Message
+from lorenz.model.delivery import Proposal
+from lorenz.model.forge import PullRequest
+from lorenz.model.pull import Pull, PullReply
+from lorenz.model.settings import ForgeSettings, MergeMethod
+from lorenz.model.workspaces import KeptWork
+
+
+class ForgeProject(Struct, frozen=True, kw_only=True):
+    """What every request needs."""
+
+    settings: ForgeSettings
+    source: str  # `workspace.repo`.
+    base: str | None
+    state_folder: str
+    secrets: tuple[str, ...]  # None of these may go to the forge, or come from it.
+
+
+class Subject(Struct, frozen=True, kw_only=True):
+    """A pull request, and its slot's latest submission."""
+
+    pull: Pull
+    proposal: Proposal
+    is_waiting: bool = False  # No agent or person has the work in hand.
+
+
+class WatchPulls(Message, frozen=True):
+    """Read these, and bring the mirror up to date."""
+
+    id: str
+    project: ForgeProject
+    subjects: tuple[Subject, ...]
+
+
+class ProposePull(Message, frozen=True):
+    """Push the commit, and open or retarget the pull request."""
+
+    id: str
+    project: ForgeProject
+    subject: Subject
+    stacked_on: str | None  # The blocker's branch to aim it at. None: the base.
+    title: str
+    body: str
+
+
+class CatchUp(Message, frozen=True):
+    """Merge the base into the kept branch. It changes nothing on the forge."""
+
+    id: str
+    project: ForgeProject
+    subject: Subject
+
+
+class PostReply(Message, frozen=True):
+    id: str
+    project: ForgeProject
+    subject: Subject
+    reply: PullReply
+
+
+class MergePull(Message, frozen=True):
+    """Merge the commit, unless a fresh read differs from `Pull.digest`. The answer has a read from afterwards."""
+
+    id: str
+    project: ForgeProject
+    subject: Subject
+    method: MergeMethod
+    title: str
+    body: str
+
+
+class FinishPull(Message, frozen=True):
+    """For one that is merged: put its branches away, here and on the forge."""
+
+    id: str
+    project: ForgeProject
+    subject: Subject
+    dependents: tuple[int, ...]  # Lorenz's pull requests that target its branch.
+
+
+ForgeRequest = WatchPulls | ProposePull | CatchUp | PostReply | MergePull | FinishPull
+
+
+class Excerpt(Struct, frozen=True):
+    """Of a failed check's log."""
+
+    text: str
+    log: str  # The name under which the whole is kept.
+
+
+class Sighting(Struct, frozen=True, kw_only=True):
+    """A pull request as it was just read. Its texts are redacted and bounded."""
+
+    issue_id: str
+    pull: PullRequest | None  # With only the comments that are new, and may steer. None: the forge no longer has it.
+    digest: str = ""
+    excerpts: dict[str, Excerpt] = {}  # By check id.
+    conflicts: tuple[str, ...] = ()  # Files, as git here confirms them.
+    pushed: str | None = None  # The branch, if that has moved to a commit which the work has.
+    edited: KeptWork | None = None  # A person has pushed, and the kept branch now has that.
+    incoming: str | None = None  # A person has pushed, and only the agent can take that in.
+
+
+class Proposed(Struct, frozen=True, kw_only=True):
+    branch: str
+    pushed: str | None = None
+    number: int | None = None
+    url: str = ""
+    base: str = ""
+    incoming: str | None = None  # Nothing was pushed, since that would drop a person's commits.
+    leak: str | None = None  # Nothing was pushed: where the commits hold a secret.
+    rejection: str | None = None  # The forge would not take the commits.
+
+
+class ForgeAnswer(Message, frozen=True):
+    id: str
+    error: str | None = None  # The cause and the fix. A write may have taken effect all the same.
+    has_mirror: bool = False  # Runs can start.
+    sightings: tuple[Sighting, ...] = ()
+    proposed: Proposed | None = None
+    caught_up: KeptWork | None = None
+    refusal: str | None = None  # Of a merge.
+    is_by_rule: bool = False  # That refusal will not pass by itself.
+    landed_as: str | None = None

@@ -1,0 +1,80 @@
+"""A task's pull request: what Lorenz has put on the forge, and what it last saw there."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from lorenz.model.forge import ForgeCheck, Mergeability, PullState, Review
+
+# Of a head's checks together. `none` is also for a required one that has not reported.
+ChecksVerdict = Literal["none", "pending", "passed", "failed", "cancelled"]
+
+
+class PullReply(Struct, frozen=True):
+    """A comment that is still to be posted. The forge gets its key too, so that a repeat can be told."""
+
+    key: str
+    text: str
+    thread: str | None = None
+
+
+class Pull(Struct, frozen=True, kw_only=True):
+    repo: str  # `ForgeSettings.address`. Its number means nothing in another repository.
+    slot: int
+
+    branch: str = ""  # On the forge, from the first push.
+    pushed: str | None = None  # The branch as Lorenz last left or accepted it. A push expects that.
+    pushing: tuple[str, ...] = ()  # Commits that have been sent since, with no answer.
+    incoming: str | None = None  # The branch, if it has a person's commits that the work lacks.
+    stacked_on: str | None = None  # The blocker's branch at which Lorenz aimed it.
+    caught_up: str | None = None  # The commit in which Lorenz merged the base, as the forge's rules wanted.
+
+    number: int | None = None
+    url: str = ""
+    summary: str = ""  # Of the submission that opened it.
+
+    # As last seen.
+    state: PullState = "open"
+    head: str = ""
+    head_since: int = 0
+    base: str = ""
+    merge_commit: str | None = None
+    is_draft: bool = False
+    is_queued: bool = False
+    mergeability: Mergeability = "unknown"
+    reviews: tuple[Review, ...] = ()
+    digest: str = ""  # Of all that a decision to merge rests on.
+
+    verdict: ChecksVerdict = "none"
+    checks: tuple[ForgeCheck, ...] = ()  # The first few, with those that have not passed in front.
+    check_count: int = 0
+    checks_since: int = 0  # When they last changed.
+    is_green: bool = False  # They have passed, and no other has turned up since.
+    stall: str | None = None  # Why waiting for them is of no more use.
+    dropped: str | None = None  # Why the forge's queue let this head go. Only a person puts it back.
+
+    heard: tuple[str, ...] = ()  # The ids of the comments that have been acted on.
+    told: tuple[str, ...] = ()  # The head's failed checks that the agent has had, by id, and `CONFLICT`.
+    unanswered: tuple[str | None, ...] = ()  # For each comment that the agent has yet to answer: its thread.
+    announced: int = 0  # `Submission.at` of the last summary that the forge has, or is about to get.
+    replies: tuple[PullReply, ...] = ()
+
+    @property
+    def is_open(self) -> bool:
+        return self.number is not None and self.state == "open"
+
+    @property
+    def name(self) -> str:
+        return f"pull request #{self.number}"
+
+    @property
+    def objectors(self) -> list[str]:
+        """An objection stands until its author or the forge takes it back, whatever is pushed meanwhile."""
+        return [review.author for review in self.reviews if review.verdict == "changes"]
+
+    def is_at(self, commit: str | None) -> bool:
+        """Whether all that was last seen is about that commit."""
+        return self.is_open and commit == self.pushed == self.head and not self.incoming
+
+
+CONFLICT = "conflict with the base"
