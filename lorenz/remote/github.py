@@ -6,11 +6,12 @@ from urllib.parse import urlencode
 
 import orjson
 
+from lorenz.remote.errors import ServiceError
 from lorenz.remote.http import HttpClient, Reply
 from lorenz.remote.limiter import Pacer, Quota, Refusal
 from lorenz.remote.paging import Page, all_pages
 from lorenz.remote.recent import Recent
-from lorenz.sdk import TrackerError, TrackerSettings
+from lorenz.sdk import ForgeSettings, TrackerSettings
 
 PAGE_SIZE = 100
 CACHED_REPLIES, CACHE_BYTES = 2000, 48 << 20
@@ -19,17 +20,25 @@ REDIRECTS = (301, 302, 303, 307, 308)  # Never followed: they lead out of the re
 
 
 class Api(HttpClient):
-    """A `path` here is below the repository, except in `request`."""
+    """For a tracker or a forge. A `path` here is below the repository, except in `request`."""
 
-    def __init__(self, settings: TrackerSettings) -> None:
+    def __init__(self, settings: TrackerSettings | ForgeSettings) -> None:
+        # The workflow's section, and what it is about, are for the errors.
+        if isinstance(settings, ForgeSettings):
+            self.repo, self._section, self._item = settings.repo, "forge", "pull request"
+            self.interval_key = "forge.interval_ms"
+        else:
+            self.repo, self._section, self._item = settings.options["repo"], "tracker", "issue"
         headers = {
             "Authorization": f"Bearer {(settings.api_key or '').strip()}",
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        fix = "Check that tracker.api_key (GITHUB_TOKEN) is current, and may read and write the repository's issues."
+        fix = (
+            f"Check that {self._section}.api_key (GITHUB_TOKEN) is current, "
+            f"and may read and write the repository's {self._item}s."
+        )
         super().__init__("github", settings.endpoint or "", headers, fix)
-        self.repo = settings.options["repo"]
         self._cache = Recent[tuple[str, bytes, Mapping[str, str]]](CACHED_REPLIES, CACHE_BYTES)  # ETag, body, links.
         self._writes = Pacer("github", 1, WRITE_GAP_SECONDS)
         self._unexplained_refusals = 0
@@ -50,8 +59,9 @@ class Api(HttpClient):
 
     def quotas(self, reply: Reply) -> Iterable[Quota]:
         limit, remaining, reset = (reply.number(f"x-ratelimit-{name}") for name in ("limit", "remaining", "reset"))
-        is_core = reply.headers.get("x-ratelimit-resource", "core") == "core"
-        if is_core and limit and remaining is not None and reset:
+        # Each of these two is a bucket of its own. A search's small quota must not hold up the other requests.
+        is_tracked = reply.headers.get("x-ratelimit-resource", "core") in ("core", "graphql")
+        if is_tracked and limit and remaining is not None and reset:
             yield Quota(limit, remaining, reply.seconds_until(reset))
 
     def get(self, path: str, accept: Collection[int] = (), **params: Any) -> Reply:
@@ -74,9 +84,13 @@ class Api(HttpClient):
         return all_pages("github", path, fetch)
 
     def write(self, method: str, path: str, body: Any = None, accept: Collection[int] = ()) -> Any:
+        return self.send(method, path, body, accept, may_repeat=method != "POST").data
+
+    def send(self, method: str, path: str, body: Any, accept: Collection[int] = (), may_repeat: bool = False) -> Reply:
+        """A write, for a caller that needs the reply's status."""
         self._writes.wait()
-        reply = self.request(method, self._below(path), json=body, accept=(*REDIRECTS, *accept), write=method == "POST")
-        return self._unmoved(reply).data
+        reply = self.request(method, self._below(path), json=body, accept=(*REDIRECTS, *accept), write=not may_repeat)
+        return self._unmoved(reply)
 
     def raw(self, method: str, path: str, params: Mapping[str, Any] | None, body: Any) -> Reply:
         if method != "GET":
@@ -94,9 +108,10 @@ class Api(HttpClient):
         if reply.status in accept:
             return reply
         if reply.status == 404:
-            raise TrackerError(
+            raise ServiceError(
                 f"github api status 404: {url.partition('?')[0]} was not found. "
-                f"Check tracker.repo and tracker.endpoint, and that the token may read the issues of {self.repo}."
+                f"Check {self._section}.repo and {self._section}.endpoint, "
+                f"and that the token may read the {self._item}s of {self.repo}."
             )
         if reply.status == 304 and known:
             etag, content, links = known
@@ -107,8 +122,8 @@ class Api(HttpClient):
 
     def _unmoved(self, reply: Reply) -> Reply:
         if reply.status in REDIRECTS:
-            raise TrackerError(
-                f"github api status {reply.status}: {self.repo}, or this issue of it, has moved. "
-                "If the repository was renamed or transferred, put its new name in tracker.repo."
+            raise ServiceError(
+                f"github api status {reply.status}: {self.repo}, or this {self._item} of it, has moved. "
+                f"If the repository was renamed or transferred, put its new name in {self._section}.repo."
             )
         return reply

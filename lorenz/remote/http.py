@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from http.cookiejar import DefaultCookiePolicy
@@ -65,6 +65,8 @@ class _Session(requests.Session):
 
 class HttpClient:
     """Safe from several threads. Making one does not block."""
+
+    interval_key = "polling.interval_ms"  # The setting that makes this client's requests rarer.
 
     def __init__(self, name: str, base_url: str, headers: Mapping[str, str], credential_fix: str = "") -> None:
         """`name` starts each error, as in `jira api status 502`. `credential_fix` ends that of a 401 or 403."""
@@ -145,6 +147,28 @@ class HttpClient:
                 raise error
             time.sleep(wait)
 
+    def download(self, url: str, subject: str) -> Iterator[bytes]:
+        """The pieces of a file that the service has pointed to. It may be on any host, so no credential is sent.
+
+        No error names the address, which may be signed.
+        """
+        if not url.startswith(("https://", f"{self._origin[0]}://")):
+            raise RemoteError(f"{subject} is at an address that is not HTTPS, so Lorenz does not fetch it.")
+        ends, headers = deadline(), {"Accept": "*/*"}
+        fix = "Check that this machine may reach the service's file storage."
+        try:
+            with self._session.get(
+                url, headers=headers, timeout=timing.timeout, stream=True, allow_redirects=False
+            ) as got:
+                if got.status_code != 200:
+                    raise RemoteError(f"{subject} status {got.status_code}. {fix}", got.status_code)
+                while chunk := got.raw.read1(1 << 16, decode_content=True):
+                    if time.monotonic() > ends:
+                        raise TimeoutError
+                    yield chunk
+        except FAILURES as failure:
+            raise RemoteError(f"{subject} could not be fetched ({type(failure).__name__}). {fix}") from None
+
     def redact(self, text: str) -> str:
         return self._redactor.exact(text)
 
@@ -220,7 +244,7 @@ class HttpClient:
 
     def _rate_limited(self, subject: str, wait: float, reply: Reply | None) -> RateLimited:
         what = f"{subject} status 429: rate limit reached" if reply else f"{subject} rate limit"
-        fix = "If this recurs, raise polling.interval_ms or give Lorenz an account of its own."
+        fix = f"If this recurs, raise {self.interval_key} or give Lorenz an account of its own."
         message = f"{what}; the next request can go in {math.ceil(wait)} s. {fix}"
         return RateLimited(message, reply.status, self.redact(reply.text)) if reply else RateLimited(message)
 
