@@ -234,6 +234,7 @@ class Grant(Message, frozen=True):
     parked: tuple[str, ...] = ()  # The ids of those that only a person may move.
     role: Role = "author"
     delivers: bool = False  # The workflow has `delivery`.
+    has_forge: bool = False  # It delivers by pull request.
 
 
 class FileIssue(Message, frozen=True):

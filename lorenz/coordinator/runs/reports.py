@@ -90,7 +90,8 @@ def on_authorize(draft: Draft, request: Authorize) -> None:
     made = follow_ups.made_by(draft.state, run.issue.id)
     parked = tuple(issue_id for issue_id, task in draft.durable.tasks.items() if task.phase == "parked")
     delivers = workflow.delivery is not None
-    draft.reply(Grant(run.id, run.issue.id, workflow.tracker, workflow.secrets, made, parked, run.role, delivers))
+    grant = Grant(run.id, run.issue.id, workflow.tracker, workflow.secrets, made, parked, run.role, delivers)
+    draft.reply(replace(grant, has_forge=workflow.forge is not None))
 
 
 def on_call_ended(draft: Draft, ended: CallEnded) -> None:
