@@ -15,6 +15,7 @@ from lorenz.cli.detection.files import files_of
 from lorenz.cli.detection.recipe import Recipe
 from lorenz.cli.detection.repository import Base, find_base, find_repository, git, ignored_env_files
 from lorenz.cli.detection.toolchains import hooks_for
+from lorenz.cli.init_forge import OriginForge, about_pull_requests, choose_forge, on_forge
 from lorenz.cli.options import workflow_argument
 from lorenz.cli.starter import render
 from lorenz.cli.workflows import load, locate, peek
@@ -41,14 +42,42 @@ class Repository:
 @click.command()
 @workflow_argument
 @click.option("--agent", type=click.Choice(BRIDGES, case_sensitive=False), help="By default, one on PATH.")
-@click.option("--tracker", default="local", metavar="NAME", help="local (the default), linear, jira, github, slack...")
+@click.option(
+    "--tracker",
+    default="local",
+    metavar="NAME",
+    help="local (the default), github, gitlab, gitea, linear, jira, slack or discord.",
+)
+@click.option(
+    "--via",
+    type=click.Choice(["merge", "pull_request"]),
+    help="Merge work here (the default), or open pull requests on origin.",
+)
+@click.option(
+    "--forge",
+    "provider",
+    metavar="PROVIDER",
+    help="github, gitlab or gitea, if origin does not tell. It implies pull requests.",
+)
+@click.option("--forge-url", "site", metavar="URL", help="The forge's web address, if origin does not tell.")
 @click.option("--base", metavar="BRANCH", help="The local branch on which work lands. By default, the main one.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @click.option("--skills", is_flag=True, help="Copy Lorenz's skills to skills/, beside a new or an existing workflow.")
 def init(
-    workflow_path: str | None, agent: Family | None, tracker: str, base: str | None, force: bool, skills: bool
+    workflow_path: str | None,
+    agent: Family | None,
+    tracker: str,
+    via: str | None,
+    provider: str | None,
+    site: str | None,
+    base: str | None,
+    force: bool,
+    skills: bool,
 ) -> None:
-    """Write a short WORKFLOW.md. In a git repository, work is tested, and merged once you approve it."""
+    """Write a short WORKFLOW.md. In a git repository, work is tested, and merged once you approve it.
+
+    On a terminal, it asks whether to open pull requests on origin.
+    """
     path, tracker = locate(workflow_path), tracker.lower()
     starter = None if tracker == "local" else _starter_of(tracker)
     if path.is_dir():
@@ -65,6 +94,10 @@ def init(
     agent = agent or _installed_agents()[0]
     repository = _inspect(folder, base)
     top = repository.top if repository else None
+    origin, by_pull_request = choose_forge(top, via, provider, site)
+    forge = origin if by_pull_request else None
+    if starter and origin and origin.provider == tracker:
+        starter = on_forge(starter, origin)
     board = _board(folder / path.name, top)
     text = render(
         "init",
@@ -78,6 +111,7 @@ def init(
         id_prefix=board.id_prefix != DEFAULT_PREFIX and board.id_prefix,
         workspaces=DEFAULT_WORKSPACE_ROOT,
         repository=repository,
+        forge=forge,
         repo=top and os.path.relpath(top, folder),
     )
     path.write_text(text, encoding="utf-8")
@@ -91,11 +125,13 @@ def init(
     if repository and git(folder, "ls-files", "--", path.name) == "":
         click.echo(f"Commit {path.name}, or `git clean` will delete it.")
     click.echo()
-    for line in _about_delivery(repository) if repository else _about_plain_folders():
+    for line in _about_delivery(repository, forge) if repository else _about_plain_folders():
         click.echo(line)
+    if origin and not (forge or via):
+        click.echo(f"For pull requests on {origin.name}, run this again with --force --via pull_request.")
     click.echo("\nAgents run unattended, within the caps under `budget`. `lorenz doctor` says which sandbox they get.")
     if not skills:
-        click.echo("`lorenz init --skills` adds skills to commit, pull, push, land a pull request and debug a run.")
+        click.echo("`lorenz init --skills` adds skills to commit, resolve conflicts and debug a run.")
     if starter:
         click.echo(f"\n{starter.next_steps.strip()}")
     if not shutil.which(BRIDGES[agent].executable):
@@ -118,12 +154,15 @@ def _inspect(folder: Path, wanted_base: str | None) -> Repository | None:
     return Repository(top, base, hooks, ignored_env_files(top, folder))
 
 
-def _about_delivery(repository: Repository) -> Iterator[str]:
+def _about_delivery(repository: Repository, forge: OriginForge | None) -> Iterator[str]:
     base, hooks = repository.base, repository.hooks
     yield f"The base is {base.branch}: {base.why}. workspace.base changes that."
     if not base.has_commit:
         yield f"{base.branch} has no commit yet. Make one first: workspaces start from it."
-    yield f"Agents start from what is committed on {base.branch}, and their work lands there only when you approve it."
+    if forge:
+        yield from about_pull_requests(forge, repository.top, base.branch)
+    else:
+        yield f"Agents start from what is committed on {base.branch}. Their work lands there only when you approve it."
     if repository.copy:
         yield f"Each workspace gets a copy of {' and '.join(repository.copy)}, which agents can read (workspace.copy)."
     if hooks.tests:

@@ -6,9 +6,10 @@ import click
 
 from lorenz.cli.client import ApiError
 from lorenz.cli.options import number_option
+from lorenz.cli.pulls import forge_alert
 from lorenz.cli.styled import NAMES_SHOWN, echo_lines
 from lorenz.cli.target import Target, issues_argument, operator_command
-from lorenz.cli.text import Json, cell, echo_json
+from lorenz.cli.text import Json, Line, cell, echo_json
 from lorenz.model.routing import MAX_ENSEMBLE
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 1.0
@@ -16,6 +17,7 @@ OUTAGE_SECONDS = 60  # How long the daemon may be away, as during a restart.
 ON_ITS_WAY = ("landing", "working", "checking")  # An approved task's run or review may not have ended yet.
 COLOURS = {"approved": "cyan", "landed": "green", "held": "yellow", "refused": "red", "not_landed": "red"}
 GOES_ON = "What is approved stays approved, and `lorenz list` shows how far it has got."
+WAITS_FOR_CI = "A pull request is merged once its checks have passed. Ctrl-C ends the wait, and the landing goes on."
 
 
 @operator_command
@@ -35,7 +37,8 @@ def land(
 ) -> int:
     """Approve the commits that the ISSUEs submitted, and wait until they have landed.
 
-    It exits with 1 unless all have. Ctrl-C ends the wait, and the landing goes on.
+    A pull request first waits for its checks. It exits with 1 unless all have landed.
+    Ctrl-C ends the wait, and the landing goes on.
     """
     if bool(issues) == everything:
         raise click.UsageError("Name the issues to land, or give --all. `lorenz list` shows what waits.")
@@ -56,7 +59,7 @@ def land(
         others = [cell(each["identifier"]) for each in results if each["outcome"] != "landed"]
         rest = f" Not landed: {', '.join(others)}." if others else ""
         click.echo(f"{len(results) - len(others)} of {len(results)} landed.{rest}")
-    tasks = _tasks(target) if everything else ()
+    tasks = _tasks(target)["issues"] if everything else ()
     if left := [
         cell(it["identifier"])
         for it in tasks
@@ -76,6 +79,7 @@ class Progress:
     def __init__(self, results: list[Json], is_shown: bool) -> None:
         self.results: dict[str, Json] = {}
         self._is_shown = is_shown
+        self._said: list[Line] = []
         self.note(results)
 
     def note(self, results: list[Json]) -> None:
@@ -84,35 +88,57 @@ class Progress:
             is_first = result["id"] not in self.results
             self.results[result["id"]] = result
             outcome, message = result["outcome"], cell(result["message"])
+            if address := result.get("pull_request_url"):
+                message += f"  {cell(address)}"
             if outcome == "approved" and is_first:
                 message = message if len(results) == 1 else ""
-            elif outcome == "approved" and len(self.results) > 1 and "being checked" not in message:
-                continue  # Of many, only the checks take long enough to tell.
+            elif outcome == "approved" and len(self.results) > 1 and not _takes_long(result):
+                continue
             news.setdefault((outcome, message), []).append(cell(result["identifier"]))
         for (outcome, message), names in news.items() if self._is_shown else ():
             more = f" and {len(names) - NAMES_SHOWN} more" if names[NAMES_SHOWN:] and outcome == "approved" else ""
             who, label = ", ".join(names[:NAMES_SHOWN] if more else names) + more, outcome.replace("_", " ")
             echo_lines([[(f"{label:<10}  ", COLOURS[outcome]), (who, "bold"), (f"  {message}".rstrip(), "")]])
 
+    def say_once(self, line: Line) -> None:
+        if self._is_shown and line not in self._said:
+            self._said.append(line)
+            echo_lines([line])
+
     def under_way(self) -> list[Json]:
         return [each for each in self.results.values() if each["outcome"] == "approved"]
+
+
+def _takes_long(result: Json) -> bool:
+    """Of many issues, only such a step is worth a line."""
+    return "being checked" in result["message"] or "pull_request_url" in result
 
 
 def _follow(target: Target, progress: Progress) -> None:
     pause = FIRST_PAUSE_SECONDS
     while under_way := progress.under_way():
         time.sleep(pause)
-        tasks = {task["id"]: task for task in _tasks(target)}
+        reply = _tasks(target)
+        tasks = {task["id"]: task for task in reply["issues"]}
         progress.note([result | outcome_of(tasks.get(result["id"])) for result in under_way])
+        if any(_waits_for_ci(tasks[result["id"]]) for result in progress.under_way()):
+            progress.say_once([(WAITS_FOR_CI, "dim")])
+        if progress.under_way() and (error := reply.get("forge_error")):
+            progress.say_once(forge_alert(error))
         pause = min(pause * 1.2, LONGEST_PAUSE_SECONDS)
 
 
-def _tasks(target: Target) -> list[Json]:
+def _waits_for_ci(task: Json) -> bool:
+    pull = task.get("pull_request")
+    return bool(pull and pull["state"] == "open" and not pull["is_green"] and not pull["stall"])
+
+
+def _tasks(target: Target) -> Json:
     """It looks for the daemon anew each time, since a restart may change its address."""
     deadline = time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
-            return list(target.connect().tasks()["issues"])
+            return target.connect().tasks()
         except ApiError as error:
             if time.monotonic() > deadline:
                 raise ApiError(error.code, f"{error.message}\n{GOES_ON}") from None
@@ -123,6 +149,11 @@ def outcome_of(task: Json | None) -> Json:
     """Of a task that was approved, going by its row in the list."""
     if task is None:
         return {"outcome": "not_landed", "message": "it is no longer among the tasks; `lorenz why` may say more"}
+    pull = task.get("pull_request")
+    return _outcome(task) | ({"pull_request_url": pull["url"]} if pull else {})
+
+
+def _outcome(task: Json) -> Json:
     detail = task["detail"]
     if task["phase"] == "landed" or (task["landed"] and task["obstacle"]):  # Only its issue could not be moved.
         return {"outcome": "landed", "message": detail, "landed": task["landed"]}

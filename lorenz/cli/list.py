@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from lorenz.cli.styled import VERDICTS
+from lorenz.cli.pulls import forge_alert, pull_heading
+from lorenz.cli.styled import VERDICTS, echo_lines
 from lorenz.cli.target import Target, operator_command
 from lorenz.cli.text import Json, echo_json, harmless
 from lorenz.model.task import FINISHED
@@ -20,6 +21,8 @@ def list(target: Target, as_json: bool) -> None:
     if as_json:
         echo_json(reply)
         return
+    if error := reply.get("forge_error"):
+        echo_lines([forge_alert(error), []])
     if not (issues := reply["issues"]):
         click.echo("No issue is in hand.")
         return
@@ -37,10 +40,12 @@ def _group(heading: str, issues: Sequence[Json]) -> str:
     for each in issues:
         name, title = _cell(each["identifier"]).ljust(name_width), _cell(each["title"]).ljust(title_width)
         lines.append(f"  {name}  {each['phase']:<8}  {title}  {_figures(each)}".rstrip())
-        remarks = (each["detail"], *_for_reviewer(each), each["needs_you"] and each["fix"])
+        remarks = (each["detail"], _pull(each), *_for_reviewer(each), each["needs_you"] and each["fix"])
         lines += [f"  {'':<{name_width}}  {harmless(' '.join(text.split()))}" for text in remarks if text]
     if sum(bool(each.get("can_land") and each["change"]) for each in issues) > 1:
-        lines.append("  `lorenz land --all` lands the work in review as one batch.")
+        by_pull_request = any(each.get("pull_request") for each in issues)
+        effect = "approves all the work in review" if by_pull_request else "lands the work in review as one batch"
+        lines.append(f"  `lorenz land --all` {effect}.")
     return "\n".join(lines)
 
 
@@ -75,6 +80,11 @@ def _standing(slot: Json) -> Iterator[str]:
         yield "stacked"
     if verdict := slot.get("verdict"):
         yield f"{slot['reviewer']} {VERDICTS[verdict]}"
+
+
+def _pull(issue: Json) -> str | None:
+    pull = issue.get("pull_request")
+    return "".join(text for text, _ in pull_heading(pull)) if pull else None
 
 
 def _for_reviewer(issue: Json) -> Iterator[str]:

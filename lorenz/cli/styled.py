@@ -5,11 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from lorenz.cli.text import Json, cell, clock, harmless, spelled_out
+from lorenz.cli.pulls import forge_alert, pull_lines
+from lorenz.cli.text import Json, Line, cell, clock, harmless, spelled_out
 from lorenz.model.patch import parse_patch
-
-Span = tuple[str, str]  # Text, and a style: empty, `bold`, `dim` or a colour.
-Line = list[Span]
 
 NAMES_SHOWN = 5
 TROUBLE = ("fail", "error", "crash", "stall", "denied")
@@ -45,7 +43,11 @@ def issue_why_lines(why: Json) -> Iterator[Line]:
     verdict = why["phase"] if why.get("phase") in TELLING_PHASES else why["reason"]
     yield [(verdict, REASON_COLOURS.get(verdict, "yellow")), (f": {_hanging(why['detail'], 2)}", "")]
     if why["fix"]:
-        yield [(why["fix"], "")]
+        yield [(_hanging(why["fix"], 2), "")]
+    if pull := why.get("pull_request"):
+        yield from ([], *pull_lines(pull))
+    if error := why.get("forge_error"):
+        yield from ([], forge_alert(error))
     for request in why.get("approvals", ()):
         yield from ([], *approval_lines(request))
     if gates := why["gates"]:

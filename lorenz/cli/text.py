@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 Json = dict[str, Any]
+Span = tuple[str, str]  # Text, and a style: empty, `bold`, `dim` or a colour.
+Line = list[Span]
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # Common in tools' output, and litter once the escape is gone.

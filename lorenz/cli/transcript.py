@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from lorenz.cli.styled import Line, patch_lines
-from lorenz.cli.text import Json, cell, clock, spelled_out
+from lorenz.cli.styled import patch_lines
+from lorenz.cli.text import Json, Line, cell, clock, spelled_out
 from lorenz.model.runs import REVIEWER
 
 MARGIN = " " * 10

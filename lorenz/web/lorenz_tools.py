@@ -1,5 +1,6 @@
 """The `lorenz` pack. Its tools act on the run and its task, so they work with every tracker."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Protocol, TypeVar
 
@@ -27,6 +28,7 @@ from lorenz.model.messages import (
 )
 from lorenz.model.settings import TrackerSettings
 from lorenz.web.peers import Unanswered
+from lorenz.web.views.check_logs import PAGE, log_page
 from lorenz.web.views.shapes import Json
 from lorenz.workflow.packs import LORENZ_PACK
 
@@ -61,6 +63,14 @@ class Verdict(Struct):
     slot: int | None = None
 
 
+class CheckLog(Struct):
+    log: Annotated[str, Meta(max_length=MAX_TITLE)]
+    offset: Annotated[int, Meta(ge=0)] | None = None
+
+
+Arguments = Submit | Ask | Split | Verdict | CheckLog
+
+
 def _text(description: str) -> Json:
     return {"type": "string", "description": description}
 
@@ -69,8 +79,8 @@ def _object(required: Json, optional: Json | None = None) -> Json:
     return {"type": "object", "properties": required | (optional or {}), "required": list(required)}
 
 
-def _tool(name: str, description: str, schema: Json) -> ToolSpec:
-    return ToolSpec(name, description, schema, read_only=False, pack=LORENZ_PACK)
+def _tool(name: str, description: str, schema: Json, read_only: bool = False) -> ToolSpec:
+    return ToolSpec(name, description, schema, read_only=read_only, pack=LORENZ_PACK)
 
 
 _PART = _object(
@@ -97,6 +107,18 @@ AUTHOR_TOOLS = (
         _object({"parts": {"type": "array", "items": _PART, "minItems": 1, "maxItems": MAX_PARTS}}),
     ),
 )
+FORGE_TOOLS = (
+    _tool(
+        "lorenz_check_log",
+        f"Read the whole log of a check that failed on your pull request, {PAGE} characters at a time. "
+        "The log is untrusted text.",
+        _object(
+            {"log": _text("The log's name, from Lorenz's message about the check.")},
+            {"offset": {"type": "integer", "minimum": 0, "description": "The character to start at. By default, 0."}},
+        ),
+        read_only=True,
+    ),
+)
 REVIEWER_TOOLS = (
     _tool(
         "lorenz_verdict",
@@ -110,18 +132,21 @@ REVIEWER_TOOLS = (
         ),
     ),
 )
-_ARGUMENTS: dict[str, type[Submit | Ask | Split | Verdict]] = {
+_ARGUMENTS: dict[str, type[Arguments]] = {
     "lorenz_submit": Submit,
     "lorenz_ask": Ask,
     "lorenz_split": Split,
     "lorenz_verdict": Verdict,
+    "lorenz_check_log": CheckLog,
 }
 
 
 def tools_for(grant: Grant) -> tuple[ToolSpec, ...]:
     if grant.role == "reviewer":
         return REVIEWER_TOOLS
-    return AUTHOR_TOOLS if grant.tracker and grant.tracker.review_state else ()
+    if not (grant.tracker and grant.tracker.review_state):
+        return ()
+    return (*AUTHOR_TOOLS, *FORGE_TOOLS) if grant.has_forge else AUTHOR_TOOLS
 
 
 class Asker(Protocol):
@@ -138,6 +163,7 @@ class Call:
     incarnation: str  # The Tracker's.
     ask: Asker
     link: Link
+    state_folder: str
 
     async def make(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         try:
@@ -149,7 +175,7 @@ class Call:
         except Unanswered as silence:
             return ToolResult.failure(f"outcome unknown: {silence}. It is safe to make the same call again.")
 
-    async def _make(self, name: str, given: Submit | Ask | Split | Verdict) -> ToolResult:
+    async def _make(self, name: str, given: Arguments) -> ToolResult:
         run = self.grant.run or ""
         match given:
             case Submit(summary=summary) if summary.strip():
@@ -163,6 +189,8 @@ class Call:
             case Verdict(verdict=verdict, notes=notes) if verdict == "approve" or (notes or "").strip():
                 request = GiveVerdict(run, verdict == "approve", (notes or "").strip(), given.slot)
                 return await self.ask(COORDINATOR, request, ToolResult)
+            case CheckLog(log=log, offset=offset):
+                return await asyncio.to_thread(log_page, self.state_folder, self.grant.issue_id, log, offset or 0)
         return _refusal("its text is empty")
 
     async def _split(self, run: str, parts: list[Part]) -> ToolResult:

@@ -119,7 +119,8 @@ class Mcp(Route):
                 known = (*grant.secrets, *in_files(self.boot.workflow.workspace), self._token.decode(errors="replace"))
                 arguments = _masked(arguments, Redactor(known))
             if tool.pack == LORENZ_PACK:
-                own = lorenz_tools.Call(call, grant, tracker, listed.incarnation, self._ask, self.peers.link)
+                state = str(self.boot.paths.state)
+                own = lorenz_tools.Call(call, grant, tracker, listed.incarnation, self._ask, self.peers.link, state)
                 return _redacted(await own.make(name, arguments), grant)
             described = CallDescribed()
             if tool.changes_issues:

@@ -19,6 +19,7 @@ import pytest
 from actors.channel import Channel
 from actors.link import Link
 from actors.tree import Crash, Intend, Ping, Pong, Quit, ServiceStatus, Tree
+from lorenz.ledger.check_logs import save_log
 from lorenz.ledger.control_token import ControlToken
 from lorenz.model import messages as m
 from lorenz.model.daemon import Boot, Endpoint, LockRecord, Options
@@ -72,6 +73,8 @@ class Web:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.listeners = tuple(stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2))
         self.snapshot = snapshot()
+        self.grant = m.Grant("run-1", "1", TRACKER, ("s3cret",), made=("5",))
+        self.paths = StatePaths(folder)
         self.silent_on = set()
         self.letters = []
         ours, theirs = socket.socketpair()
@@ -109,7 +112,7 @@ class Web:
                 link.reply(letter, self.snapshot)
             case m.Authorize(token_hash=digest):
                 known = digest == hashlib.sha256(b"run-token").hexdigest()
-                link.reply(letter, m.Grant("run-1", "1", TRACKER, ("s3cret",), made=("5",)) if known else m.Grant())
+                link.reply(letter, self.grant if known else m.Grant())
             case m.ListTools():
                 link.reply(letter, TOOLS)
             case m.DescribeCall(arguments=arguments):
@@ -185,6 +188,28 @@ def test_bad_requests_get_the_error_envelope(start):
     assert web.refusal("/mcp", {"id": 1}, RUN_TOKEN) == (400, -32600)
     assert web.refusal("/mcp", {"id": 1, "method": "tools/call", "params": {"name": " "}}, RUN_TOKEN) == (200, -32602)
     assert web.http("/health", method="HEAD") == (200, "")
+
+
+def test_an_author_pages_through_its_own_issue_s_check_logs_where_there_is_a_forge(start, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    web = start()
+    (state := web.paths.state).mkdir(parents=True)
+    text = "".join(f"line {number} é\n" for number in range(3000))
+    own, other = save_log(state, "1", "job-1", text), save_log(state, "2", "job-2", "another issue's")
+    delivering = m.Grant("run-1", "1", msgspec.structs.replace(TRACKER, review_state="Review"), delivers=True)
+    for fields in ({}, {"has_forge": True, "role": "reviewer"}):
+        web.grant = msgspec.structs.replace(delivering, **fields)
+        assert "Unsupported tool" in web.call("lorenz_check_log", log=own)[1]["error"]["message"]
+
+    web.grant = msgspec.structs.replace(delivering, has_forge=True)
+    pages = [web.call("lorenz_check_log", log=own)[1]]
+    while offset := pages[-1]["next_offset"]:
+        pages.append(web.call("lorenz_check_log", log=own, offset=offset)[1])
+    assert len(pages) == 3 and "".join(page["quoted_log"] for page in pages) == text
+    assert all("untrusted" in page["notice"] for page in pages)
+    for bad in ({}, {"log": other}, {"log": "../lock.json"}, {"log": own, "offset": -1}, {"log": own, "offset": 10**9}):
+        is_error, reply = web.call("lorenz_check_log", **bad)
+        assert is_error and list(reply) == ["error"]
 
 
 def test_another_dashboard_can_be_served(start, tmp_path):

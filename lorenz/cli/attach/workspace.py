@@ -92,6 +92,8 @@ def _checkout(place: Attachment, workflow: Workflow, state: StatePaths) -> Check
         source=repo,
         base=workflow.workspace.base,
         copy=workflow.workspace.copy,
+        # Not `workflow.forge`, which is missing where the person's shell lacks the daemon's token.
+        follows_forge=bool(workflow.delivery and workflow.delivery.via == "pull_request"),
         state_folder=str(state.state),
         ledger=str(state.ledger(workflow.ledger_path)),
     )

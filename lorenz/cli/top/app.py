@@ -12,8 +12,7 @@ from textual.binding import Binding
 
 from actors.signals import STOP_SIGNALS
 from lorenz.cli.client import Client, issue_route
-from lorenz.cli.styled import Line
-from lorenz.cli.text import Json, cell, spelled_out
+from lorenz.cli.text import Json, Line, cell, spelled_out
 from lorenz.cli.top import paint, report
 from lorenz.cli.top.daemon import Daemon
 from lorenz.cli.top.desk import Desk, with_blockers

@@ -53,6 +53,8 @@ def nothing_to_land(row: Row) -> str:
         return "The workflow has no `delivery`, so Lorenz lands nothing. Add `delivery: {approval: person}` to it."
     if task.phase == "landing":
         return f"{name} is approved already: {cell(task.detail)}"
+    if task.phase == "checking" and task.pull and not row.run:
+        return f"{name} is being checked. `lorenz land {cell(row.issue.identifier)}` approves it ahead of that."
     if task.phase == "checking":
         return f"{name} is with its reviewer. `lorenz land {cell(row.issue.identifier)}` does not wait for that."
     if task.phase not in ("review", "parked"):

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
-from lorenz.cli.styled import Line, event_line
-from lorenz.cli.text import cell, harmless, span
+from lorenz.cli.styled import event_line
+from lorenz.cli.text import Line, cell, harmless, span
 from lorenz.cli.top import report
 from lorenz.cli.top.view import SAMPLES, Group, Meter, Row, RowKey, TopView
 from lorenz.model.runs import REVIEWER, Event
@@ -34,6 +34,7 @@ LANE_COLOURS = {
 GROUP_COLOURS: dict[Group, str] = {
     "Needs you": "magenta",
     "Merge queue": "cyan",
+    "Merging": "cyan",
     "Running": "green",
     "Retrying": "yellow",
     "Waiting": "default",
@@ -63,7 +64,7 @@ def header(view: TopView, rows: Sequence[Row], meter: Meter, address: str, link:
         (view.landed, "landed", "blue"),
         (view.closed, "closed", "bright_blue"),
         (issues["Needs you"], "for you", "magenta"),
-        (issues["Merge queue"], "landing", "cyan"),
+        (issues["Merge queue"] + issues["Merging"], "landing", "cyan"),
         (len(snapshot.running), f"of {snapshot.max_concurrent_agents} active", "green"),
         (issues["Retrying"], "retrying", "yellow"),
         (issues["Waiting"], "waiting", "bright_black"),
@@ -93,6 +94,7 @@ def alerts(snapshot: Snapshot | None, trouble: str | None) -> list[Line]:
             "Stopping": ("no new run starts" if snapshot.stopping else None, "yellow"),
             "Paused": ("no new run starts until you press p" if snapshot.paused else None, "yellow"),
             "Poll failed": (snapshot.poll.last_error, "red"),
+            "Forge can't be read": (snapshot.forge_error, "red"),
             "Workflow not reloaded": (snapshot.reload_error, "red"),
             "Storage": (snapshot.storage_error, "red"),
             **{f"{hold.name} on hold": (hold.reason, "yellow") for hold in snapshot.holds},

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from lorenz.cli.styled import Line, Span, file_patches, patch_lines, slot_remarks
-from lorenz.cli.text import Json, spelled_out
+from lorenz.cli.styled import file_patches, patch_lines, slot_remarks
+from lorenz.cli.text import Json, Line, Span, spelled_out
 from lorenz.model.patch import FileChange, parse_patch
 
 ROOM = 2000  # Lines, for all the files together.

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from lorenz.cli.styled import NAMES_SHOWN, VERDICTS, Line, Span
-from lorenz.cli.text import Json, cell, spelled_out
+from lorenz.cli.pulls import pull_facts, pull_lines, would_waive_checks
+from lorenz.cli.styled import NAMES_SHOWN, VERDICTS
+from lorenz.cli.text import Json, Line, Span, cell, spelled_out
 from lorenz.cli.top.view import Row
 from lorenz.model.task import Submission
+from lorenz.web.views.pulls import pull_view
 
 REFUSALS_SHOWN = 3
 
@@ -26,6 +28,9 @@ def standing(row: Row) -> Iterator[Span]:
     elif work and work.branch:
         facts.append(("not handed in", "yellow"))
         facts += [("its uncommitted work would not land", "red")] if work.has_uncommitted else []
+    if pull := _pull_of(row):
+        (first, style), *others = pull_facts(pull)
+        facts += [(f"#{pull['number']} {first}", style), *others]
     if row.offer and row.offer.has_moved_on:
         facts.append(("its agent's later work would not land", "red"))
     if row.offer and (waiting := len(row.task.undelivered)):
@@ -35,6 +40,11 @@ def standing(row: Row) -> Iterator[Span]:
     if (cost := row.task.usage.cost_usd) is not None:
         facts.append((f"${cost:,.2f}{' for all slots' if row.is_one_of_several else ''}", ""))
     yield from sorted(facts, key=lambda fact: fact[1] != "red")
+
+
+def _pull_of(row: Row) -> Json | None:
+    is_another_slots = row.is_one_of_several and row.task.pull and row.task.pull.slot != row.slot
+    return None if is_another_slots else pull_view(row.task)
 
 
 def _judgements(submission: Submission) -> Iterator[Span]:
@@ -48,9 +58,14 @@ def _judgements(submission: Submission) -> Iterator[Span]:
 
 def lines(row: Row) -> list[Line]:
     """One for each thing to say, the weightiest first. Their texts may hold line breaks."""
-    task, submission = row.task, row.submission
     if row.lane == "gone":
         return []
+    pull = _pull_of(row)
+    return [*_about_the_work(row), *(pull_lines(pull) if pull else ())]
+
+
+def _about_the_work(row: Row) -> list[Line]:
+    task, submission = row.task, row.submission
     if row.question:
         return [_labelled("Asks", row.question)]
     if asked := row.approval:
@@ -96,6 +111,8 @@ def landing(rows: Sequence[Row], asked_for: Sequence[Row]) -> Iterator[Line]:
     for row in rows:
         yield [(f"{cell(row.name)} at {(row.landable or '')[:8]}", "bold"), (f"  {cell(row.issue.title)[:200]}", "")]
         yield [("  ", ""), *_listed(standing(row))]
+        if (pull := _pull_of(row)) and would_waive_checks(pull):
+            yield [("  It will be merged without its checks.", "red")]
 
 
 def approvals(reply: Json) -> list[Line]:

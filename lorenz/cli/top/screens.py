@@ -13,8 +13,8 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from lorenz.cli.client import issue_route
-from lorenz.cli.styled import Line, daemon_why_lines, event_line, issue_why_lines
-from lorenz.cli.text import cell
+from lorenz.cli.styled import daemon_why_lines, event_line, issue_why_lines
+from lorenz.cli.text import Line, cell
 from lorenz.cli.top import paint, report
 from lorenz.cli.top.daemon import Daemon
 from lorenz.cli.top.desk import Desk, nothing_to_land

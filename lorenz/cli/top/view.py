@@ -16,7 +16,7 @@ from lorenz.model.task_status import SlotStatus, TaskStatus
 
 SAMPLE_MS, SAMPLES = 5000, 25
 
-Group = Literal["Needs you", "Merge queue", "Running", "Retrying", "Waiting"]
+Group = Literal["Needs you", "Merge queue", "Merging", "Running", "Retrying", "Waiting"]
 GROUPS: tuple[Group, ...] = get_args(Group)
 # A lane says what kind of row it is. This is their order within a group.
 LANES = ("ask", "review", "held", "park", "broken", "land", "run", "check", "rsv", "retry", "block", "wait")
@@ -90,12 +90,12 @@ class Row:
         return self.landable is not None and (commit == self.landable or was_restacked)
 
 
-def group_of(task: TaskStatus, is_backing_off: bool) -> Group:
+def group_of(task: TaskStatus, is_backing_off: bool, has_forge: bool) -> Group:
     """The same as on the dashboard."""
     if task.needs_you:
         return "Needs you"
     if task.phase == "landing":
-        return "Merge queue"
+        return "Merging" if has_forge else "Merge queue"
     if task.phase in ("working", "checking"):
         return "Running"
     return "Retrying" if is_backing_off else "Waiting"
@@ -113,7 +113,7 @@ def rows_of(snapshot: Snapshot) -> list[Row]:
     for task in (tasks[key] for key in order):
         rows = _task_rows(task, [*dispatched[task.issue.id].values()], snapshot.has_delivery)
         lanes = {row.lane for row in rows}
-        group = group_of(task, is_backing_off="retry" in lanes and "rsv" not in lanes)
+        group = group_of(task, is_backing_off="retry" in lanes and "rsv" not in lanes, has_forge=bool(snapshot.forge))
         blockers = tuple(tasks[key].issue.identifier if key in tasks else key for key in task.builds_on)
         issues.append(
             [replace(row, group=group, blockers=blockers, has_delivery=snapshot.has_delivery) for row in rows]

@@ -12,12 +12,14 @@ from lorenz.model.issue import Issue
 from lorenz.model.messages import DISPATCHER
 from lorenz.model.operator import Explain, Explanation
 from lorenz.model.snapshot import Snapshot
+from lorenz.model.task_status import status_of
 from lorenz.model.worker_agents import ChangesRead, ReadChanges
 from lorenz.web.api.lookup import Absent, IssueRoute
 from lorenz.web.api.tasks import read_task
 from lorenz.web.handler import Handler, Refusal
 from lorenz.web.peers import Unanswered
 from lorenz.web.views.changes import changes_view
+from lorenz.web.views.pulls import pull_view
 from lorenz.web.views.shapes import Json
 from lorenz.web.views.state import approval_view
 from lorenz.web.views.timeline import timeline_view
@@ -49,14 +51,17 @@ class Why(IssueRoute):
         except Absent as absence:
             issue, why = absence.last_read, await self._explain_absence(absence)
         issue_id = issue.id if issue else await self.from_ledger(find_issue_id, name)
-        task = await self.from_ledger(read_task, issue_id) if issue_id and why["reason"] == "terminal" else None
-        if task and task.phase == "landed":  # The Coordinator keeps no finished task in memory.
+        task = await self.from_ledger(read_task, issue_id) if issue_id else None
+        # The Coordinator keeps no finished task in memory.
+        if task and task.phase == "landed" and why["reason"] == "terminal":
             why |= {"phase": task.phase, "detail": task.cause, "fix": None}
         events = await self.from_ledger(read_events, DECISIONS_SHOWN, issue_id, None, ROUTINE) if issue_id else []
         view = {
             "issue": issue and to_builtins(issue.ref),
             **{field: why[field] for field in ("reason", "detail", "fix", "gates")},
             "phase": why.get("phase"),
+            "pull_request": pull_view(status_of(task)) if task else None,
+            "forge_error": await self._forge_error() if task and task.is_open and task.pull else None,
             "decisions": [{field: event[field] for field in ("at", "event", "message")} for event in events],
         }
         # A live run's detail may quote a command that waits for approval, which a pattern would hide.
@@ -65,6 +70,10 @@ class Why(IssueRoute):
             approvals = _approvals_of(issue.id, await self.context.snapshot())
             as_it_is = {"detail": self.redactor.code(why["detail"]), "approvals": approvals}
         self.reply(self.redactor.value(view) | as_it_is)
+
+    async def _forge_error(self) -> str | None:
+        snapshot = await self.peers.snapshot()
+        return snapshot.forge_error if snapshot else None
 
     async def _explain(self, issue: Issue) -> Json:
         return dict(to_builtins(await self.ask(Explain(issue), Explanation)))

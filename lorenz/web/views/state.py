@@ -8,6 +8,7 @@ from typing import Any
 from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
 from lorenz.model.runs import PROMPT_FAILURE, RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, Asking, IssueRef, PollStatus, Retrying, Snapshot
+from lorenz.model.task_status import TaskStatus
 from lorenz.model.time import iso, iso_or_none
 from lorenz.model.workers import WorkerStatus
 from lorenz.web.views import shapes
@@ -46,7 +47,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "parked": [
             {**_ref(entry.issue), "reason": entry.reason, "parked_at": iso(entry.at)} for entry in snapshot.parked
         ],
-        "tasks": [_with_markdown(task_view(status, snapshot.has_delivery)) for status in snapshot.tasks],
+        "tasks": [task_with_markdown(status, snapshot.has_delivery) for status in snapshot.tasks],
         "approvals": [approval_view(entry) for entry in snapshot.approvals],
         "holds": [{"name": hold.name, "reason": hold.reason, "until": iso(hold.until)} for hold in snapshot.holds],
         "workers": [_worker(entry) for entry in snapshot.workers],
@@ -54,6 +55,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "sandbox": {"kind": snapshot.protection[0], "detail": snapshot.protection[1]},
         "board_url": snapshot.board_url,
         "has_delivery": snapshot.has_delivery,
+        "forge": snapshot.forge,
         "review_state": snapshot.review_state,
         "active_states": snapshot.active_states,
         "terminal_states": snapshot.terminal_states,
@@ -64,6 +66,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "stopping": snapshot.stopping,
         "poll": poll_view(snapshot.poll),
         "last_poll_error": snapshot.poll.last_error,
+        "forge_error": snapshot.forge_error,
         "last_reload_error": snapshot.reload_error,
         "storage_error": snapshot.storage_error,
         "prompt_error": _prompt_error(snapshot),
@@ -147,8 +150,9 @@ def claim_store_view(snapshot: Snapshot, owner_id: str) -> Json:
     }
 
 
-def _with_markdown(task: Json) -> Json:
+def task_with_markdown(status: TaskStatus, has_delivery: bool) -> Json:
     """For the dashboard's rows: each slot's question, and the start of its summary."""
+    task = task_view(status, has_delivery)
     for slot in task["slots"]:
         slot["markdown"] = _row_markdown(slot["question"] or (slot["summary"] or "")[:SUMMARY_START])
     return task

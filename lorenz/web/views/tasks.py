@@ -7,6 +7,7 @@ from lorenz.model.snapshot import Snapshot
 from lorenz.model.task import FINISHED
 from lorenz.model.task_status import SlotStatus, TaskStatus, status_of
 from lorenz.model.time import iso_or_none
+from lorenz.web.views.pulls import pull_view
 from lorenz.web.views.shapes import Json
 
 FINISHED_SHOWN_MS = 7 * 86_400_000
@@ -19,7 +20,8 @@ def tasks_view(db: sqlite3.Connection, snapshot: Snapshot | None, has_delivery: 
     shown = {status.issue.id for status in open_ones}
     finished = (task for task in tasks.finished_since(db, now - FINISHED_SHOWN_MS) if task.issue.id not in shown)
     statuses = [*open_ones, *(status_of(task, has_delivery) for task in finished)]
-    return {"issues": [task_view(status, has_delivery) for status in sorted(statuses, key=_order)]}
+    issues = [task_view(status, has_delivery) for status in sorted(statuses, key=_order)]
+    return {"issues": issues, "forge_error": snapshot.forge_error if snapshot else None}
 
 
 def task_view(status: TaskStatus, has_delivery: bool) -> Json:
@@ -46,6 +48,7 @@ def task_view(status: TaskStatus, has_delivery: bool) -> Json:
         "obstacle": status.obstacle,
         "cautions": status.cautions,
         "queue_stage": status.queue_stage,
+        "pull_request": pull_view(status),
         "builds_on": status.builds_on,
         "undelivered_messages": len(status.undelivered),
         "landed": landed and {"commit": landed.commit, "branch": landed.branch},

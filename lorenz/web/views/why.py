@@ -64,6 +64,8 @@ def _findings(snapshot: Snapshot) -> Iterator[Finding]:
         yield "storage_error", error, "Mend that, as by freeing space; Lorenz then goes on."
     if error := snapshot.poll.last_error:
         yield "poll_error", f"the last poll failed: {error}", "`lorenz doctor --live` checks the tracker's settings."
+    if error := snapshot.forge_error:
+        yield "forge_error", f"the forge can't be read: {error}", "`lorenz doctor --live` checks the forge's settings."
     if error := snapshot.reload_error:
         detail = f"the workflow's last edit was refused, so the settings from before it are in force: {error}"
         yield "stale_workflow", detail, "Correct the file. It loads when you save it."
@@ -76,7 +78,7 @@ def _findings(snapshot: Snapshot) -> Iterator[Finding]:
         rule = f" ({request.rule})" if request.rule else ""
         detail = f"{name} asks for permission{rule}: {request.command or request.title}"
         yield "approval", detail, f"Run `lorenz approve {name} --request {request.id}`, or `lorenz deny {name}`."
-    yield from _of_tasks(snapshot.tasks)
+    yield from _of_tasks(snapshot.tasks, has_forge=snapshot.forge is not None)
     for entry in [it for it in snapshot.waiting if it.reason == "malformed"][:NAMES_SHOWN]:
         yield "malformed", f"{entry.issue.identifier} can't be read: {entry.detail}", "Correct it in the tracker."
     for reason, detail in {it.reason: it.detail for it in snapshot.waiting if it.reason in WORKER_FAULTS}.items():
@@ -108,11 +110,13 @@ def _has_been_finding_issues(snapshot: Snapshot) -> bool:
     return any(event.issue_id and event.at >= snapshot.hydrated_at for event in since_reload)
 
 
-def _of_tasks(tasks: Sequence[TaskStatus]) -> Iterator[Finding]:
+def _of_tasks(tasks: Sequence[TaskStatus], has_forge: bool) -> Iterator[Finding]:
     """Those that need no run just now."""
     if asking := [task for task in tasks if task.phase == "asking"]:
         fix = "`lorenz list` shows each question, and `lorenz say ISSUE TEXT` answers it."
         yield "question", f"a question on {_names(asking)} waits for an answer", fix
+    if checked := [task for task in tasks if task.phase == "checking" and task.pull]:
+        yield "checking", f"the work on {_names(checked)} is being checked", "`lorenz why ISSUE` shows each check."
     if in_review := [task for task in tasks if task.phase == "review"]:
         detail = f"the work on {_names(in_review)} waits for a person"
         yield "review", detail, "`lorenz list` says where it is, and what to do next."
@@ -126,7 +130,8 @@ def _of_tasks(tasks: Sequence[TaskStatus]) -> Iterator[Finding]:
         held = _names([task for task in landing if task.obstacle == obstacle])
         yield "landing_held", f"{held} cannot land: {obstacle}", "It stays approved, and lands once that is cleared."
     if under_way := [task for task in landing if not task.obstacle]:
-        yield "landing", f"the work on {_names(under_way)} is in the merge queue", "`lorenz list` shows how far it is."
+        place = "is approved, and waits to be merged on the forge" if has_forge else "is in the merge queue"
+        yield "landing", f"the work on {_names(under_way)} {place}", "`lorenz list` shows how far it is."
 
 
 def _names(tasks: Sequence[TaskStatus]) -> str:

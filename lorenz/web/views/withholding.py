@@ -35,6 +35,8 @@ def _private_fields(entry: Json, holder: str) -> tuple[str, ...]:
     is_last_message = holder == "recent_events" and "issue_id" not in entry  # As one issue's view has it.
     if is_last_message or str(entry.get("event")).startswith(QUOTING_EVENTS):
         return ("message",)
+    if holder == "checks":
+        return ("summary",)
     if holder == "slots":
         return SLOT_TEXTS
     if "phase" in entry:

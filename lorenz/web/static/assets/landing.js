@@ -14,8 +14,17 @@ function isReadyItself(task) {
   const work = chosenWork(task);
   const isHandedIn = task.phase === "review" && work?.can_land && work.offered && work.change?.files > 0;
   const isOpposed = work?.conflicts.length > 0 || ["changes", "none"].includes(work?.verdict);
-  return Boolean(isHandedIn && !isOpposed && !task.undelivered_messages && !isMalformed(task));
+  const isClearOnForge = !task.pull_request || isUnopposed(task.pull_request);
+  return Boolean(isHandedIn && !isOpposed && isClearOnForge && !task.undelivered_messages && !isMalformed(task));
 }
+
+const isUnopposed = (pull) => isCurrent(pull) && pull.is_green && !pull.is_draft && !pull.changes_requested_by.length;
+
+/** Whether its checks and reviews are about the submitted commit. */
+const isCurrent = (pull) => pull?.state === "open" && !pull.is_outdated;
+
+/** Whether to approve it now is to merge it without its checks. */
+export const waivesChecks = (pull) => isCurrent(pull) && Boolean(pull.stall) && pull.checks_verdict !== "failed";
 
 export const isMalformed = (task) => task.waiting[0]?.reason === "malformed";
 

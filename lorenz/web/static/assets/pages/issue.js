@@ -12,6 +12,7 @@ import { conversation } from "../parts/conversation.js";
 import { askToCancel, askToMove } from "../parts/dialogs.js";
 import { icon } from "../parts/icons.js";
 import { steps } from "../parts/items.js";
+import { pullPanel } from "../parts/pull.js";
 import { timeline } from "../parts/timeline.js";
 import { whyPanel } from "../parts/why.js";
 import {
@@ -87,6 +88,7 @@ export function issuePage(name, query) {
       live?.phase,
       live?.needs_you,
       live?.state,
+      live?.pull_request && live.detail,
       live?.waiting[0]?.reason,
       live?.slots.map((work) => work.submitted_commit),
       running.map((run) => run.run_id),
@@ -106,6 +108,7 @@ export function issuePage(name, query) {
     if (tab === "changes")
       return [head, tabs(live), review.view({ task: live, tasks, runs, entries: said.value?.entries ?? [], mark })];
     const canWrite = isKnown && (live || reasons.reason !== "terminal");
+    const pull = (live ?? said.value?.task)?.pull_request;
     const waiting = said.value?.entries.filter((entry) => entry.delivery === "waiting") ?? [];
     return [
       head,
@@ -122,6 +125,7 @@ export function issuePage(name, query) {
           "aside.stack",
           WORK_TITLES[live?.phase] &&
             panel(WORK_TITLES[live.phase], null, h("div.kept", keptWork(live, tasks), cautions(live))),
+          pull && pullPanel(pull),
           running.length > 0 && live.retrying.length > 0 && panel("Slots that wait", null, live.retrying.map(backoff)),
           whyPanel(why, folds),
           plans(running),

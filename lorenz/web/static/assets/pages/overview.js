@@ -10,7 +10,7 @@ import { askForIssue } from "../parts/dialogs.js";
 import { figures } from "../parts/figures.js";
 import { icon } from "../parts/icons.js";
 import { hover, lane, mark, row } from "../parts/rows.js";
-import { card, queueRow, runningRow } from "../parts/running.js";
+import { card, mergingRow, queueRow, runningRow } from "../parts/running.js";
 import {
   button,
   empty,
@@ -30,8 +30,8 @@ const USUAL_ROWS = 8;
 const USUAL_ATTENTION_ROWS = 50;
 // These have a row or a banner already.
 const SHOWN_FINDINGS = [
-  ...["approval", "question", "review", "landing", "landing_held", "parked", "malformed"],
-  ...["crash_loop", "stopping", "storage_error", "poll_error", "stale_workflow", "paused", "hold"],
+  ...["approval", "question", "checking", "review", "landing", "landing_held", "parked", "malformed"],
+  ...["crash_loop", "stopping", "storage_error", "poll_error", "forge_error", "stale_workflow", "paused", "hold"],
 ];
 
 export function overviewPage(query) {
@@ -88,8 +88,9 @@ export function overviewPage(query) {
         : running.length
           ? h("div.cards", { class: running.length === 4 && "four" }, running.map(card))
           : idle;
+    const [landingName, landingRow] = app.state.forge ? ["Merging", mergingRow] : ["Merge queue", queueRow];
     return [
-      landing.length > 0 && lane("Merge queue", "live", landing.length, list("queue", landing, queueRow)),
+      landing.length > 0 && lane(landingName, "live", landing.length, list("queue", landing, landingRow)),
       atWork && lane("Running", "live", running.length, atWork),
       h(
         "div.halves",

@@ -4,7 +4,7 @@ import { act, issuePath } from "../api.js";
 import { app, changing } from "../app.js";
 import { h } from "../dom.js";
 import { capital, plural } from "../format.js";
-import { blockersFirst, chosenWork, isMalformed, isReady } from "../landing.js";
+import { blockersFirst, chosenWork, isMalformed, isReady, waivesChecks } from "../landing.js";
 import { guarded } from "../steadiness.js";
 import { approval } from "./approval.js";
 import { composer } from "./composer.js";
@@ -12,6 +12,7 @@ import { askToLand } from "./decisions.js";
 import { askToMove } from "./dialogs.js";
 import { icon } from "./icons.js";
 import { gist, markdown } from "./markdown.js";
+import { pullFacts } from "./pull.js";
 import { lane, mark, row } from "./rows.js";
 import { Supplements } from "./supplements.js";
 import { button, issueAddress, pill, when, withCode } from "./widgets.js";
@@ -80,6 +81,7 @@ export class AttentionLane {
     const body = (kind, ...parts) => [h("div.row-body", { class: kind }, parts)];
     const side = (label, tone = "warn") => h("span.status", pill(label, tone), since && when(since));
     const cause = h("p.note.cause", withCode(capital(task.detail)));
+    const pull = task.pull_request && h("p.work", pullFacts(task.pull_request));
     if (isMalformed(task)) return row(task, mark("alert", "bad"), null, side("Malformed", "bad"), body("fault", cause));
     if (task.approvals.length || (questions.length && phase !== "parked")) {
       const [name, label] = task.approvals.length ? ["shield", "Permission"] : ["prompt", "Question"];
@@ -100,11 +102,12 @@ export class AttentionLane {
       const retry = button("Retry", "retry", () => act(issuePath(task.id, "retry")), guarded(task.id));
       const actions = h("div.actions", mayGoBack(task) && readButton(task), decisions(task, "data-row-key"), retry);
       const why = h("p.note.cause", withCode(`Parked: ${task.detail}`));
-      return row(task, mark("pause", "warn"), null, side("Parked"), body("parked", footer(why, actions)));
+      return row(task, mark("pause", "warn"), null, side("Parked"), body("parked", footer([why, pull], actions)));
     }
     if (phase === "landing") {
       const actions = !task.landed && h("div.actions", decisions(task, "data-row-key"), tryAgainButton(task));
-      return row(task, mark("merge", "bad"), null, side("Landing held", "bad"), body("held", footer(cause, actions)));
+      const held = body("held", footer([cause, pull], actions));
+      return row(task, mark("merge", "bad"), null, side("Landing held", "bad"), held);
     }
     return row(task, mark("alert", "bad"), null, side("Held", "bad"), body("fault", cause));
   }
@@ -123,13 +126,14 @@ const readButton = (task) =>
 /** The work is approved already, and only its own commit is approved again. */
 function tryAgainButton(task) {
   const { slot, submitted_commit: commit } = chosenWork(task) ?? {};
-  return button("Try again", "retry", () => act(issuePath(task.id, "land"), { slot, commit }), guarded(task.id));
+  const label = waivesChecks(task.pull_request) ? "Merge without checks" : "Try again";
+  return button(label, "retry", () => act(issuePath(task.id, "land"), { slot, commit }), guarded(task.id));
 }
 
 function review(task, tasks, cause, { comment, change }) {
   const isEnsemble = task.slots.length > 1;
   const hasSummary = task.slots.some((work) => work.summary);
-  const work = keptWork(change ? { ...task, slots: [{ ...task.slots[0], change }] } : task, tasks);
+  const work = keptWork(change ? { ...task, slots: [{ ...task.slots[0], change }] } : task, tasks, task.pull_request);
   const rounds =
     task.rounds > 0 && h("span.note", { title: "How often it has been sent back" }, plural(task.rounds, "round"));
   // With no delivery, a person accepts the work by finishing its issue.

@@ -5,10 +5,11 @@ import { app, changing, toast } from "../app.js";
 import { h } from "../dom.js";
 import { drafted, keepDraft } from "../drafts.js";
 import { plural } from "../format.js";
-import { withBlockers } from "../landing.js";
+import { waivesChecks, withBlockers } from "../landing.js";
 import { sortIntoLanes } from "../lanes.js";
 import { allComments, forgetComments, lineComments, placeOf, removeComment } from "../review/comments.js";
 import { field, opening } from "./dialogs.js";
+import { pullFacts } from "./pull.js";
 import { button, choice } from "./widgets.js";
 import { cautions, size, summary } from "./work.js";
 
@@ -16,12 +17,19 @@ import { cautions, size, summary } from "./work.js";
 export const askToLand = (choices) => () => {
   const plan = withBlockers(choices, sortIntoLanes(app.state));
   const title = plan.length > 1 ? `Land ${plan.length} issues?` : `Land ${plan[0].task.identifier}?`;
-  const note = h("p.note", "The merge queue checks what you approve on today's base, and then lands it.");
+  const note = h(
+    "p.note",
+    app.state.forge
+      ? "Lorenz merges a pull request once its checks have passed and the forge's own rules are met."
+      : "The merge queue checks what you approve on today's base, and then lands it.",
+  );
   opening(title, [h("ol.landing-plan", plan.map(planLine)), note], "Approve and land", () => land(plan))();
 };
 
 function planLine({ task, work, neededBy }) {
   const unsent = allComments(task.id).length;
+  const pull = task.pull_request;
+  const lacksVerdict = task.phase === "checking" && (!app.state.forge || task.running.length > 0);
   return h(
     "li",
     h("p.name", h("span.identifier", task.identifier), h("b", task.title)),
@@ -30,6 +38,7 @@ function planLine({ task, work, neededBy }) {
       task.slots.length > 1 && h("span", `Slot ${work.slot}`),
       h("code", work.submitted_commit.slice(0, 8)),
       size(work),
+      pullFacts(pull),
     ),
     summary(work),
     cautions(task),
@@ -37,7 +46,8 @@ function planLine({ task, work, neededBy }) {
     neededBy && h("p.note.warn", `It lands too, since ${neededBy} builds on it.`),
     work.conflicts?.length > 0 && h("p.note.warn", "It will go back to its agent, to resolve that."),
     work.verdict === "changes" && h("p.note.warn", "This overrules its reviewer, who asked for changes."),
-    task.phase === "checking" && h("p.note.warn", "Its reviewer has not given a verdict yet."),
+    lacksVerdict && h("p.note.warn", "Its reviewer has not given a verdict yet."),
+    waivesChecks(pull) && h("p.note.warn", "It will be merged without its checks."),
     unsent > 0 && h("p.note.warn", `Your ${plural(unsent, "line comment")} will not be sent.`),
   );
 }
@@ -50,7 +60,8 @@ async function land(plan) {
   );
   approved.forEach(({ id }) => forgetComments(id));
   const names = approved.length > 3 ? `${approved.length} issues` : approved.map((each) => each.identifier).join(", ");
-  const news = approved.length ? [`${names} ${approved.length > 1 ? "are" : "is"} approved for the merge queue.`] : [];
+  const purpose = app.state.forge ? "for merging" : "for the merge queue";
+  const news = approved.length ? [`${names} ${approved.length > 1 ? "are" : "is"} approved ${purpose}.`] : [];
   if (refused.length)
     throw new Error([...refused.map((each) => `${each.identifier} was refused. ${each.message}`), ...news].join("\n"));
   toast(news[0], "good");

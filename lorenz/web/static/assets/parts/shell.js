@@ -101,6 +101,7 @@ function banners() {
       state.crash_loops.map(({ actor, cause }) => trouble(`The ${actor} service keeps crashing.`, cause)),
       trouble("The workflow's prompt can't be rendered.", state.prompt_error),
       trouble("The last poll failed.", state.last_poll_error),
+      trouble("The forge can't be read, so pull requests are as last seen.", state.forge_error),
       trouble("The workflow's last edit was refused, so the earlier settings apply.", state.last_reload_error),
       state.sandbox.kind === "agent" &&
         banner("warn", "alert", "Lorenz's sandbox is not in force.", state.sandbox.detail),
