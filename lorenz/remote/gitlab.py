@@ -33,7 +33,8 @@ def without_quick_actions(markdown: str) -> str:
     if GitLab sees the block's ends elsewhere than we do.
     """
     lines, fence = [], ""
-    for line in markdown.replace("\r", "").split("\n"):  # GitLab also drops each \r before it looks.
+    # GitLab also drops each \r before it looks, and its database can't hold a NUL.
+    for line in markdown.replace("\r", "").replace("\0", "").split("\n"):
         if command := _COMMAND.match(line):
             indent = command["indent"]
             if fence:
@@ -131,6 +132,9 @@ class Api(HttpClient):
             level = given if is_active else 0
         self._levels.keep(str(user_id), (level, time.monotonic()))
         return level
+
+    def forget_access_levels(self) -> None:
+        self._levels = Recent(REMEMBERED_USERS)
 
     def is_bot(self, user_id: int) -> bool:
         """Such as a service account, or the user of a project's access token. An account never changes its kind."""
