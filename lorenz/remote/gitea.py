@@ -44,6 +44,21 @@ class Api(HttpClient):
         """
         return self._whole_list(self.below(path), hides_rows, params)
 
+    def get_unpaged(self, path: str) -> list[Json]:
+        """For a route that always sends its whole list, such as that of an issue's comments."""
+        return _rows(self.below(path), self.get(path))
+
+    def get_first(self, path: str, count: int, **params: Any) -> list[Json]:
+        """The pages that hold the first `count` rows of a list, which may be too long to read whole."""
+        rows: list[Json] = []
+        for number in range(1, count + 1):
+            reply = self.get(path, limit=PAGE_SIZE, page=number, **params)
+            page = _rows(self.below(path), reply)
+            rows += page
+            if not page or len(rows) >= min(count, reply.number("X-Total-Count") or count):
+                break
+        return rows
+
     def write(self, method: str, path: str, body: Any = None, accept: Collection[int] = ()) -> Reply:
         """Only a POST is never repeated."""
         return self.request(method, self.below(path), json=body, accept=accept, write=method == "POST")
@@ -156,9 +171,7 @@ class Api(HttpClient):
             number = int(cursor or 1)
             reply = self._get(route, (), params | {"limit": PAGE_SIZE, "page": number})
             total = reply.number("X-Total-Count")
-            rows = [] if reply.content.strip() == b"null" else reply.data  # Go's way to write some empty lists.
-            if not isinstance(rows, list) or not all(text(row, "id") for row in rows):
-                raise RemoteError(f"gitea api: {route} did not come as a list of records. Check the endpoint.")
+            rows = _rows(route, reply)
             new = [row for row in rows if text(row, "id") not in seen]
             seen.update(text(row, "id") for row in new)
             totals.add(total)
@@ -175,6 +188,13 @@ class Api(HttpClient):
             return Page(new, has_more, str(number + 1))
 
         return all_pages("gitea", route, fetch)
+
+
+def _rows(route: str, reply: Reply) -> list[Json]:
+    rows = [] if reply.content.strip() == b"null" else reply.data  # Go's way to write some empty lists.
+    if not isinstance(rows, list) or not all(text(row, "id") for row in rows):
+        raise RemoteError(f"gitea api: {route} did not come as a list of records. Check the endpoint.")
+    return rows
 
 
 def _logins(users: list[Json]) -> set[str]:

@@ -46,6 +46,9 @@ PASSWORD_HASH_ALGO = pbkdf2$2$32
 [api]
 MAX_RESPONSE_ITEMS = {page_size}
 DEFAULT_PAGING_NUM = 10
+[queue]
+TYPE = channel
+BATCH_LENGTH = 1
 [log]
 LEVEL = Warn
 [cron.update_checker]
