@@ -1,4 +1,4 @@
-"""The seven tools that Jira and GitHub both have. A provider says only how each job is done."""
+"""The seven tools that Jira, GitHub, GitLab and Gitea all have. A provider says only how each job is done."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Keeps `github_api` inside one repository. Pure."""
+"""Keeps a raw API call inside one repository. Pure."""
 
 import re
 from urllib.parse import quote, unquote
@@ -6,19 +6,20 @@ from urllib.parse import quote, unquote
 from lorenz.sdk import ToolError
 
 
-def confine(repo: str, target: str) -> tuple[str, list[str]]:
-    """The path to send, with its query, and its segments below the repository.
+def confine(root: str, target: str) -> tuple[str, list[str]]:
+    """The path to send, with its query, and its segments below `root`, which is the repository's path in the API.
 
-    The path is rebuilt from decoded segments, so that what was checked is what GitHub gets.
+    The path is rebuilt from decoded segments, so that what was checked is what the service gets.
     """
     path, _, query = target.strip().partition("?")
     segments = [unquote(part) for part in path.removeprefix("/").removesuffix("/").split("/")]
-    if [segment.lower() for segment in segments[:3]] != ["repos", *repo.lower().split("/")]:
-        raise ToolError(f"'path' must be /repos/{repo} or below it")
-    below = segments[3:]
+    start = [unquote(part).lower() for part in root.split("/")]
+    if [segment.lower() for segment in segments[: len(start)]] != start:
+        raise ToolError(f"'path' must be /{root} or below it")
+    below = segments[len(start) :]
     if "#" in target or re.search(r"[\x00-\x1f\x7f]", target.strip()) or not all(map(_is_name, below)):
         raise ToolError("'path' must not hold '.', '..' or empty segments, '#', backslashes or control characters")
-    rebuilt = "/".join(["repos", repo, *(quote(segment, safe=":@,") for segment in below)])
+    rebuilt = "/".join([root, *(quote(segment, safe=":@,") for segment in below)])
     return rebuilt + (f"?{query}" if query else ""), below
 
 

@@ -1,0 +1,33 @@
+"""The issues of Gitea and Forgejo."""
+
+from pathlib import Path
+
+from lorenz.sdk import TrackerClient, TrackerSettings
+from lorenz.tracker.gitea.starter import STARTER
+from lorenz.tracker.options import Options
+from lorenz.tracker.repository.provider import RepositoryPack, RepositoryProvider
+from lorenz.tracker.repository.service import Service
+
+GITEA = Service("Gitea", "GT")
+API_PATH = "/api/v1"
+
+
+class GiteaProvider(RepositoryProvider):
+    starter = STARTER
+
+    def check_endpoint(self, endpoint: str, repo: str, options: Options) -> None:
+        options.require("endpoint", endpoint, f". Write it as https://HOST{API_PATH}.")
+        if not endpoint.rstrip("/").endswith(API_PATH):
+            options.fail("endpoint", f"tracker.endpoint must end in {API_PATH}, as in https://HOST{API_PATH}")
+
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        site = (settings.endpoint or "").rstrip("/").removesuffix(API_PATH)
+        return f"{site}/{settings.options['repo']}/issues"
+
+    def connect(self, settings: TrackerSettings) -> TrackerClient:
+        from lorenz.tracker.gitea.client import GiteaClient
+
+        return GiteaClient(settings)
+
+
+provider, pack = GiteaProvider(GITEA), RepositoryPack(GITEA, Path(__file__).with_name("lorenz-gitea"))

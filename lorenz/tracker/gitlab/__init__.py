@@ -1,0 +1,43 @@
+"""GitLab's issues."""
+
+import re
+from pathlib import Path
+
+from lorenz.sdk import TrackerClient, TrackerSettings
+from lorenz.tracker.gitlab.starter import STARTER
+from lorenz.tracker.options import Options
+from lorenz.tracker.repository.provider import ADDRESS, RepositoryPack, RepositoryProvider
+from lorenz.tracker.repository.service import Service
+
+GITLAB = Service("GitLab", "GL")
+API_PATH = "/api/v4"
+
+
+def site_of(settings: TrackerSettings) -> str:
+    return (settings.endpoint or "").rstrip("/").removesuffix(API_PATH)
+
+
+class GitLabProvider(RepositoryProvider):
+    default_endpoint = f"https://gitlab.com{API_PATH}"
+    starter = STARTER
+    repo_pattern = re.compile(rf"{ADDRESS}(\w[\w.+-]*(?:/[.+-]*\w[\w.+-]*?)+?)(?:\.git)?(?:/|/-/.*)?", re.ASCII)
+    repo_form = "group/name"
+
+    def check_endpoint(self, endpoint: str, repo: str, options: Options) -> None:
+        if not endpoint.rstrip("/").endswith(API_PATH):  # GraphQL and the issues' pages are found beside it.
+            options.fail("endpoint", f"tracker.endpoint must end in {API_PATH}, as in {self.default_endpoint}")
+        is_elsewhere = ":" in repo and not re.match(r"https?://gitlab\.com/|git@gitlab\.com:", repo)
+        if is_elsewhere and endpoint == self.default_endpoint:
+            fix = f"Set tracker.endpoint to https://HOST{API_PATH}"
+            options.fail("repo", f"tracker.repo is not on gitlab.com, which is where the token would go. {fix}")
+
+    def board_url(self, settings: TrackerSettings) -> str | None:
+        return f"{site_of(settings)}/{settings.options['repo']}/-/issues"
+
+    def connect(self, settings: TrackerSettings) -> TrackerClient:
+        from lorenz.tracker.gitlab.client import GitLabClient
+
+        return GitLabClient(settings)
+
+
+provider, pack = GitLabProvider(GITLAB), RepositoryPack(GITLAB, Path(__file__).with_name("lorenz-gitlab"))

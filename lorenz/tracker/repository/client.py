@@ -1,0 +1,347 @@
+"""The labelled issues of one repository. A subclass makes its service's requests.
+
+`raw` is an issue or a comment as the service sent it.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any, Literal
+
+from lorenz.model.issue import state_key
+from lorenz.remote.checks import run_checks
+from lorenz.remote.errors import acknowledgement, after_creation, best_effort
+from lorenz.remote.http import HttpClient, Reply
+from lorenz.remote.loose import Json, dig
+from lorenz.remote.paging import listing_of
+from lorenz.remote.signature import HIDDEN, as_listed, is_signed, sign, user_name
+from lorenz.sdk import (
+    Blocker,
+    Comment,
+    Finding,
+    Issue,
+    Listing,
+    NewComments,
+    NewIssue,
+    TrackerClient,
+    TrackerError,
+    TrackerSettings,
+)
+from lorenz.tracker.issues import is_inherited, workflow_states
+from lorenz.tracker.repository.raw import Request, Rules
+from lorenz.tracker.repository.records import STATUS, CommentRecord, NewRecord, Record, User, convert
+from lorenz.tracker.repository.service import Service
+from lorenz.tracker.repository.states import HIDDEN_BLOCKER, Change, change_to, state_of, to_blocker, to_issue
+from lorenz.workflow.errors import nearest
+
+Standing = Literal["writer", "bot", "outsider"]  # Only a writer, who may push, steers an agent.
+BlockerReader = Callable[[Record], tuple[Blocker, ...]]
+Made = Callable[[str, str], None]  # Takes a new issue's id and identifier.
+
+
+class RepositoryClient(TrackerClient):
+    service: Service
+    rules: Rules
+    api: HttpClient
+    page_size: int
+    max_label_length: int
+    number_field = "number"
+    non_issue = "a pull request"  # What else may have an issue's number.
+    keeps_reason = False  # The service remembers why an issue was closed.
+    finds_comment_by_id = True
+    update_lag = timedelta()  # How far an issue's `updated_at` may be behind its last comment.
+
+    def __init__(self, settings: TrackerSettings) -> None:
+        super().__init__(settings)
+        self.repo: str = settings.options["repo"]
+        self.label: str = settings.options["label"]
+        self._open_pages = 1
+        self._login: str | None = None
+        self._blockers: dict[int, tuple[object, tuple[Blocker, ...]]] = {}
+
+    @abstractmethod
+    def fields_of(self, raw: Json) -> Json:
+        """Those of a `Record`."""
+
+    @abstractmethod
+    def list_labelled(self, only_open: bool) -> list[Any]:
+        """Oldest first. It may hold more: the label and the kind of each are checked afterwards."""
+
+    @abstractmethod
+    def first_page(self, labelled: bool) -> Any:
+        """Of a list of issues, open or not. It raises if the repository or its issues can't be read."""
+
+    @abstractmethod
+    def issue_or_none(self, number: int) -> Any:
+        """None: the service says that it has no such number."""
+
+    @abstractmethod
+    def blocker_reader(self, found: Sequence[Any]) -> BlockerReader:
+        """For the issues of one listing, so that it may ask about all of them at once."""
+
+    @abstractmethod
+    def apply(self, record: Record, change: Change) -> None:
+        """Labels go on and off by name: replacing the set would undo what someone adds meanwhile."""
+
+    @abstractmethod
+    def create(self, new: NewRecord, made: Made) -> Any: ...
+
+    @abstractmethod
+    def link_parent(self, part: Record, parent: Record) -> None: ...
+
+    @abstractmethod
+    def link_blocker(self, part: Record, blocker: Record) -> None: ...
+
+    @abstractmethod
+    def comments(self, number: int) -> list[CommentRecord]:
+        """Oldest first."""
+
+    @abstractmethod
+    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> CommentRecord:
+        """Add a comment, or replace the text of one."""
+
+    @abstractmethod
+    def standing(self, user: User) -> Standing:
+        """It raises if the service won't say."""
+
+    @abstractmethod
+    def check_writers(self) -> Finding | str:
+        """Whether the token may learn who can write to the repository."""
+
+    @property
+    def api_root(self) -> str:
+        """The repository's path in the API."""
+        return f"repos/{self.repo}"
+
+    def label_name(self, number: int, segment: str) -> str:
+        """Of the label that a raw call's path would take off this issue."""
+        return segment
+
+    def send_raw(self, request: Request) -> Reply:
+        """It follows no redirect, and returns a refusal as a reply."""
+        options: Json = {"params": request.query, "json": request.body, "accept": range(300, 500)}
+        return self.api.request(request.method, request.path, expect_json=False, **options)
+
+    def by_states(self, states: Sequence[str]) -> Listing:
+        wanted, settings = set(map(state_key, states)), self.settings
+        found = self._labelled(only_open=not any(map(settings.is_terminal, states))) if states else []
+        return self.listing(found, lambda each: self.has_label(each) and state_key(state_of(each, settings)) in wanted)
+
+    def by_ids(self, ids: Sequence[str]) -> Listing:
+        def counts(record: Record) -> bool:  # A finished issue needs no label for its workspace to go.
+            return self.has_label(record) or self.settings.is_terminal(state_of(record, self.settings))
+
+        listing = self.listing(self.look_up(ids), counts)
+        faults = {name: listing.unreadable.get(str(self.service.number(name))) for name in ids}
+        return Listing(listing.issues, {name: fault for name, fault in faults.items() if fault})
+
+    def has_label(self, record: Record) -> bool:
+        """The service's own filter can't be the gate: Gitea drops one that names no label of the repository."""
+        return any(label.name.strip().lower() == self.label.lower() for label in record.labels)
+
+    def look_up(self, names: Sequence[str]) -> list[Any]:
+        numbers = list(dict.fromkeys(filter(None, map(self.service.number, names))))
+        found = self.issues_or_none(numbers)
+        if None in found:
+            self.confirm_repository()
+        return [raw for raw in found if raw]
+
+    def issues_or_none(self, numbers: Sequence[int]) -> list[Any]:
+        """From the list of open issues if that takes fewer requests. What it lacks is asked for by number."""
+        listed = self._labelled(only_open=True) if len(numbers) > self._open_pages else []
+        known = {dig(raw, self.number_field): raw for raw in listed}
+        return [known.get(number) or self.issue_or_none(number) for number in numbers]
+
+    def confirm_repository(self) -> None:
+        """Every issue is "not found" when the repository is hidden or renamed, and that does not mean gone."""
+        self._first_page(labelled=False)
+
+    def listing(self, found: Sequence[Any], counts: Callable[[Record], bool] = lambda _: True) -> Listing:
+        blockers_of = self.blocker_reader(found)
+
+        def read(raw: Any) -> Issue | None:
+            if not self.is_issue(raw) or not counts(record := self.record(raw)):
+                return None
+            return to_issue(record, self.service, self.settings, self.assignee(), blockers_of(record))
+
+        return listing_of(found, lambda raw: raw.get(self.number_field), read)
+
+    def issue(self, raw: Any) -> Issue:
+        record = self.record(raw)
+        return to_issue(record, self.service, self.settings, self.assignee(), self.blocker_reader([raw])(record))
+
+    def record(self, raw: Any) -> Record:
+        number = dig(raw, self.number_field)
+        what = f"{self.service.name}'s record of {self.service.identifier(number) if number else 'an issue'}"
+        return convert(self.fields_of(raw) if isinstance(raw, dict) else raw, Record, what)
+
+    def comment_record(self, fields: Any) -> CommentRecord:
+        return convert(fields, CommentRecord, f"{self.service.name}'s record of a comment")
+
+    def is_issue(self, raw: Any) -> bool:
+        return dig(raw, "pull_request") is None
+
+    def is_pull_request(self, number: int) -> bool:
+        return not self.is_issue(self.issue_or_none(number))
+
+    def read(self, number: int) -> Any:
+        raw = self.issue_or_none(number)
+        if raw is None or not self.is_issue(raw):
+            self.confirm_repository()
+            fault = f"is {self.non_issue}" if raw else "was not found"
+            raise TrackerError(f"{self.service.identifier(number)} {fault} in {self.repo}")
+        return raw
+
+    def issue_in(self, reply: Reply, number: int) -> Any:
+        """For `issue_or_none`."""
+        if not isinstance(reply.data, dict) or (reply.status == 200 and reply.data.get(self.number_field) != number):
+            what = f"{self.service.pack} api status {reply.status}"
+            raise TrackerError(f"{what}: the reply is not {self.service.identifier(number)}. Check tracker.endpoint.")
+        return reply.data if reply.status == 200 else None
+
+    def counted_blockers(
+        self, record: Record, still_open: int, fetch: Callable[[], Sequence[Any]]
+    ) -> tuple[Blocker, ...]:
+        """For a service that counts the open ones. They are fetched again only when the issue or a count changes."""
+        if not still_open:
+            self._blockers.pop(record.number, None)
+            return ()
+        version = record.updated_at, record.issue_dependencies_summary, still_open
+        known, blockers = self._blockers.get(record.number, (None, ()))
+        if known != version:
+            found = list(map(self.record, fetch()))
+            blockers = tuple(to_blocker(other, self.service, self.settings) for other in found)
+            blockers += (HIDDEN_BLOCKER,) * (still_open - sum(other.is_open for other in found))
+            self._blockers[record.number] = version, blockers
+        return blockers
+
+    def move(self, issue_id: str, state: str) -> None:
+        if not (number := self.service.number(issue_id)):
+            raise TrackerError(f"{issue_id} is not an issue's number, such as {self.service.identifier(12)} or 12")
+        record = self.record(self.read(number))
+        self.apply(record, change_to(state, record, self.settings, self.keeps_reason))
+
+    def report_new(self, raw: Any, made: Made) -> int:
+        """Tell `made` of the issue in the reply to a creation, and return its number."""
+        with acknowledgement():
+            number: int = raw[self.number_field]
+        made(str(number), self.service.identifier(number))
+        return number
+
+    def create_issue(self, new: NewIssue, made: Made) -> None:
+        parent = self.record(self.read(int(new.parent.id)))
+        labels = tuple(label for label in parent.labels if is_inherited(label.name) and label not in parent.statuses)
+        raw = self.create(NewRecord(new.title, new.body, labels, parent.assignees or (), parent), made)
+        identifier = self.service.identifier(raw[self.number_field])
+        with after_creation(identifier):
+            part = self.record(raw)
+            with best_effort(f"linking {identifier} to its parent {new.parent.identifier}"):
+                self.link_parent(part, parent)
+            for blocker in new.blockers:
+                with best_effort(f"marking {identifier} as blocked by {self.service.identifier(blocker)}"):
+                    self.link_blocker(part, self.record(self.read(int(blocker))))
+            as_issue = to_issue(part, self.service, self.settings, self.assignee(), ())
+            if not (self.has_label(part) and as_issue.assigned_to_worker):
+                raise TrackerError(
+                    f"{self.service.name} dropped its labels or assignees, as it does for a token without push access, "
+                    f"so it won't run. A person must give it those of {new.parent.identifier}."
+                )
+
+    def write_comment(self, number: int | None, markdown: str, comment_id: int | None = None) -> CommentRecord:
+        return self.send_comment(number, sign(markdown, HIDDEN), comment_id)
+
+    def comment(self, issue_id: str, markdown: str) -> bool:
+        self.write_comment(int(issue_id), markdown)
+        return True
+
+    def standings(self) -> Callable[[CommentRecord], Standing]:
+        """The standing of a comment's author. It asks about each user once."""
+        of_user = cache(self.standing)
+        return lambda comment: of_user(comment.user) if comment.user else "outsider"
+
+    def new_comments(self, issue_id: str, cursor: str) -> NewComments:
+        """A cursor is the id of the last comment seen, or at first the issue's last change and count of comments."""
+        comments, standing = self.comments(int(issue_id)), self.standings()
+        last = int(cursor) if cursor.isdecimal() else self._last_before(cursor, comments)
+        heard = (
+            Comment(comment.at, user_name(comment.author), comment.body)
+            for comment in comments
+            if comment.id > last and comment.body and not is_signed(comment.body) and standing(comment) == "writer"
+        )
+        return NewComments(tuple(heard), str(max([last, *(comment.id for comment in comments)])))
+
+    def all_comments(self, issue_id: str) -> Sequence[Comment]:
+        standing = self.standings()
+        return [
+            as_listed(each.at, each.author, each.body, is_signed(each.body) and standing(each) == "outsider")
+            for each in self.comments(int(issue_id))
+            if each.body
+        ]
+
+    def assignee(self) -> str | None:
+        name = (self.settings.assignee or "").strip().removeprefix("@")
+        if name.lower() != "me":
+            return name or None
+        self._login = self._login or self.own_login()
+        return self._login
+
+    def own_login(self) -> str:
+        if not (login := dig(self.api.request("GET", "user").data, "login", "username")):
+            raise TrackerError(f"{self.service.name}'s reply does not name the token's user. Check tracker.endpoint.")
+        return str(login)
+
+    def check(self) -> Sequence[Finding]:
+        return run_checks(
+            credential=self.check_credential,
+            scope=self.check_scope,
+            writers=self.check_writers,
+            states=self._check_states,
+        )
+
+    def check_credential(self) -> str:
+        return f"signed in to {self.service.name} as {self.own_login()}"
+
+    def check_scope(self) -> Finding | str:
+        def any_labelled(found: Sequence[Any]) -> bool:
+            return any(self.has_label(self.record(raw)) for raw in found)
+
+        if any_labelled(self._first_page(labelled=True)) or any_labelled(self._labelled(only_open=True)):
+            return f"{self.repo} has issues with the label {self.label}"
+        return Finding("scope", "warning", f"no issue of {self.repo} has the label {self.label} yet")
+
+    def _check_states(self) -> Finding | str:
+        """Any name can be a state, since its label is made at first use. What can go wrong is its spelling."""
+        known, most = workflow_states(self.settings), self.max_label_length
+        if long := [state for state in known if len(STATUS + state) > most]:
+            return Finding("states", "error", f"{STATUS}{long[0]} is over a label's {most} characters")
+        issues = self.listing(self._labelled(only_open=True), self.has_label).issues
+        in_use = {state_key(issue.state) for issue in issues}
+        for state in known:
+            if state_key(state) not in in_use and (near := nearest(state, in_use - set(map(state_key, known)))):
+                return Finding(
+                    "states", "warning", f'the workflow has "{state}", but issues are labelled {STATUS}{near}'
+                )
+        return f"each state is a {STATUS} label, which is made at its first use"
+
+    def _last_before(self, cursor: str, comments: Sequence[CommentRecord]) -> int:
+        """The id of the last comment that the issue had then. Times are coarse, so the count breaks ties."""
+        time, count = cursor.split()
+        changed = datetime.fromisoformat(time)
+
+        def was_there(place: int, comment: CommentRecord) -> bool:
+            is_counted = place <= int(count) and comment.created_at <= changed + self.update_lag
+            return comment.created_at < changed or is_counted
+
+        return max((each.id for place, each in enumerate(comments, 1) if was_there(place, each)), default=0)
+
+    def _labelled(self, only_open: bool) -> list[Any]:
+        found = self.list_labelled(only_open)
+        if only_open:
+            self._open_pages = len(found) // self.page_size + 1
+        return found
+
+    def _first_page(self, labelled: bool) -> list[Any]:
+        if not isinstance(found := self.first_page(labelled), list):
+            raise TrackerError(f"{self.service.name}'s reply has no list of issues. Check tracker.endpoint.")
+        return found

@@ -1,0 +1,74 @@
+"""The options, the pack and the starter's common parts."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from lorenz.remote.loose import Json
+from lorenz.sdk import OptionError, Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
+from lorenz.tracker.instructions import instructions
+from lorenz.tracker.options import Options
+from lorenz.tracker.repository.service import Service
+from lorenz.tracker.tools import in_scope
+
+ADDRESS = r"(?:https?://[^/]+/|git@[^:]+:)?"  # As a browser or `git remote` shows it before the repository's name.
+STARTER_STATES = """\
+label: agent  # Only issues with this label count.
+# An open issue is in the first of these states, until a label such as `status:In Progress` says otherwise.
+active_states: [Todo, In Progress]
+terminal_states: [Done, Cancelled]
+"""
+
+
+def starter_instructions(pack: str) -> str:
+    return instructions(
+        f"Call `{pack}_list_comments` with issueId `{{{{ issue.identifier }}}}`: a collaborator's may add to the task.",
+        f"Move the issue to `In Progress` with `{pack}_update_status`.",
+    )
+
+
+class RepositoryProvider(TrackerProvider):
+    option_keys = ("repo", "label")
+    repo_pattern = re.compile(rf"{ADDRESS}([\w-][\w.-]*/(?!\.+(?:git)?/?$)[\w.-]+?)(?:\.git)?/?", re.ASCII)
+    repo_form = "owner/name"
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.fallback_env = {"api_key": service.token_variable, "repo": f"{service.name.upper()}_REPO"}
+
+    def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> Json:
+        options, service = Options(settings.options, environ), self.service
+        repo, label = options.text("repo"), options.text("label") or "agent"
+        options.require("repo", repo, f". Write it as {self.repo_form}.")
+        options.require("api_key", settings.api_key, f". Set it, or export {service.token_variable}.")
+        options.url("endpoint", settings.endpoint)
+        self.check_endpoint(settings.endpoint or "", repo or "", options)
+        if not (found := self.repo_pattern.fullmatch(repo or "")):
+            options.fail("repo", f"tracker.repo must be {self.repo_form}")
+        if "," in label:
+            options.fail(
+                "label", f"tracker.label must not hold a comma, which {service.name} reads as a list of labels"
+            )
+        return options.finish({"repo": found and found[1], "label": label})
+
+    def check_endpoint(self, endpoint: str, repo: str, options: Options) -> None:
+        """Override it to ask more of the endpoint than that it is a URL. `repo` is as it was typed."""
+
+
+class RepositoryPack(ToolPack):
+    option_keys = ("scope",)
+
+    def __init__(self, service: Service, skill: Path) -> None:
+        self._name, self.skills = service.pack, (skill,)
+
+    def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
+        name = self._name
+        if tracker.provider != name:
+            raise OptionError(name, f"tools.{name} needs a {name} tracker, whose repository and token it uses")
+        given = Options(options, environ, f"tools.{name}")
+        return given.finish({"scope": given.scope()})
+
+    def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
+        from lorenz.tracker.repository.tools import RepositoryTools
+
+        return in_scope(RepositoryTools(client).tools(), options, client)
