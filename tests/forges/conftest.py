@@ -1,9 +1,11 @@
 import pytest
 
 from lorenz.remote import limiter
+from tests.forges.github.backend import GitHub
+from tests.forges.gitlab.backend import GitLab
 from tests.support.gitea import gitea, gitea_repo  # noqa: F401
 
-BACKENDS = ()
+BACKENDS = (GitHub, GitLab)
 
 
 def pytest_generate_tests(metafunc):

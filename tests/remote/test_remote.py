@@ -159,3 +159,23 @@ def test_a_signature_is_always_the_last_line_and_outside_code():
     assert sign("````\n```\n````") == f"````\n```\n````\n\n{VISIBLE}"
     assert is_signed(sign("Plan").replace("\n", "\r\n") + "\r\n")
     assert not is_signed(f"Why?\n\n> Plan\n> {VISIBLE}")
+
+
+def test_a_download_from_another_host_carries_no_credential_and_follows_no_redirect(server, elsewhere):
+    elsewhere.script = [Response(b"a log"), Response(None, 302, {"Location": server.url})]
+
+    assert b"".join(server.client().download(f"{elsewhere.url}/file?sig=signed", "the log")) == b"a log"
+    with pytest.raises(RemoteError, match="the log status 302"):
+        list(server.client().download(f"{elsewhere.url}/file?sig=signed", "the log"))
+
+    assert [request.headers["Authorization"] for request in elsewhere.requests] == [None, None]
+    assert not server.requests
+
+
+def test_a_service_on_https_cannot_point_to_a_download_in_the_clear(server):
+    client = http.HttpClient("demo", server.url.replace("http:", "https:"), {})
+
+    with pytest.raises(RemoteError, match="not HTTPS"):
+        list(client.download(f"{server.url}/file", "the log"))
+
+    assert not server.requests

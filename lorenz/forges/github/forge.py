@@ -1,0 +1,80 @@
+"""The `Forge` of one GitHub repository."""
+
+from collections.abc import Sequence
+
+from lorenz.forges.github import logs, merging
+from lorenz.forges.github.api import ForgeApi, whole
+from lorenz.forges.github.doctor import Doctor
+from lorenz.forges.github.reader import Reader
+from lorenz.forges.github.texts import MAX_TITLE, fitted, without_closing
+from lorenz.remote.errors import outcome_unknown
+from lorenz.remote.http import segment
+from lorenz.remote.loose import dig
+from lorenz.sdk import Finding, Forge, ForgeCheck, ForgeError, ForgeSettings, GitAccess, MergeMethod, PullRequest
+
+
+class GitHubForge(Forge):
+    def __init__(self, settings: ForgeSettings) -> None:
+        super().__init__(settings)
+        self._api = ForgeApi(settings)
+        self._reader = Reader(self._api)
+
+    @whole()
+    def git_access(self) -> GitAccess:
+        return self._api.git_access()
+
+    @whole()
+    def find(self, branch: str) -> int | None:
+        listed = self._api.get_all("pulls", head=f"{self._api.owner}:{branch}", state="all")
+        # The filter names only the owner, who may also have a fork with such a branch.
+        own = [
+            (pull["state"] == "open", int(pull["number"]))
+            for pull in listed
+            if pull["head"]["ref"] == branch and dig(pull, "head.repo.id") == pull["base"]["repo"]["id"]
+        ]
+        return max(own)[1] if own else None
+
+    @whole()
+    def targeting(self, branch: str) -> Sequence[int]:
+        return sorted(pull["number"] for pull in self._api.get_all("pulls", base=branch, state="open"))
+
+    @whole()
+    def open(self, branch: str, base: str, title: str, body: str) -> int:
+        title, body = without_closing(title)[:MAX_TITLE], fitted(without_closing(body))
+        new = {"head": branch, "base": base, "title": title, "body": body, "draft": False}
+        reply = self._api.send("POST", "pulls", new, accept=(422,))
+        if reply.status == 422:
+            errors = reply.data.get("errors") or [reply.data]
+            said = "; ".join(str(dig(each, "message") or each) for each in errors)
+            raise ForgeError(f"github opened no pull request from {branch} to {base}: {self._api.redact(said)}")
+        return int(reply.data["number"])
+
+    @whole()
+    def read(self, number: int) -> PullRequest:
+        return self._reader.read(number)
+
+    @whole()
+    def poll(self, numbers: Sequence[int]) -> Sequence[PullRequest]:
+        return self._reader.poll(numbers)
+
+    @whole()
+    def log(self, check: ForgeCheck) -> str | None:
+        return logs.output_of(self._api, check)
+
+    @whole()
+    def comment(self, number: int, markdown: str, thread: str | None = None) -> None:
+        path = f"pulls/{number}/comments/{segment(thread)}/replies" if thread else f"issues/{number}/comments"
+        if not dig(self._api.write("POST", path, {"body": fitted(markdown)}), "id"):
+            raise outcome_unknown(f"github did not confirm the comment on pull request {number}")
+
+    @whole()
+    def retarget(self, number: int, base: str) -> None:
+        if dig(self._api.send("PATCH", f"pulls/{number}", {"base": base}).data, "base.ref") != base:
+            raise outcome_unknown(f"github did not confirm that pull request {number} now targets {base}")
+
+    @whole()
+    def merge(self, pull: PullRequest, method: MergeMethod, title: str, body: str) -> None:
+        merging.merge(self._api, self._reader, pull, method, without_closing(title), without_closing(body))
+
+    def check(self, base: str | None) -> Sequence[Finding]:
+        return Doctor(self._api, base).findings()

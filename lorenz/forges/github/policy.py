@@ -1,0 +1,73 @@
+"""Who may write to the repository, and which checks a branch requires. Each answer is kept for a short while."""
+
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from lorenz.forges.github.api import ForgeApi
+from lorenz.remote.errors import RemoteError
+from lorenz.remote.github import PAGE_SIZE
+from lorenz.remote.http import segment
+from lorenz.remote.loose import Json, dig
+from lorenz.remote.recent import Recent
+from lorenz.sdk import ForgeError
+
+KEEP_SECONDS = 300
+T = TypeVar("T")
+
+
+class Remembered(Generic[T]):
+    """The answers of a function of one name."""
+
+    def __init__(self, ask: Callable[[str], T]) -> None:
+        self._ask = ask
+        self._answers = Recent[tuple[float, T]](5000)
+
+    def __call__(self, name: str) -> T:
+        known = self._answers.get(name)
+        return known[1] if known and time.monotonic() - known[0] < KEEP_SECONDS else self.afresh(name)
+
+    def afresh(self, name: str) -> T:
+        answer = self._ask(name)
+        self._answers.keep(name, (time.monotonic(), answer))
+        return answer
+
+
+def may_write(api: ForgeApi, login: str) -> bool:
+    """A comment's `author_association` does not tell: a member may have no access, or keep the membership private."""
+    reply = api.get(f"collaborators/{segment(login)}/permission", accept=(404,))
+    if reply.status != 404:
+        return reply.data["permission"] in ("admin", "maintain", "write")
+    if "is not a user" in reply.text:
+        return False
+    raise ForgeError(f"github api status 404: the permission of {login} on {api.repo} is hidden. {api.credential_fix}")
+
+
+def required_checks(api: ForgeApi, branch: str) -> frozenset[str]:
+    """Rulesets and classic protection apply together, and neither's route shows the other's rules."""
+    names = {
+        check["context"]
+        for rule in _rules(api, branch)
+        if rule["type"] == "required_status_checks"
+        for check in rule["parameters"]["required_status_checks"]
+    }
+    # The protection's own route is for admins, but the branch has a summary. A stack's base may be gone or renamed.
+    reply = api.get(f"branches/{segment(branch)}", accept=(301, 404))
+    classic = dig(reply.data["protection"], "required_status_checks") if reply.status == 200 else None
+    if classic and classic.get("enforcement_level") != "off":
+        names.update(classic["contexts"], (check["context"] for check in classic.get("checks", ())))
+    return frozenset(names)
+
+
+def _rules(api: ForgeApi, branch: str) -> list[Json]:
+    path = f"rules/branches/{segment(branch)}"
+    try:
+        first_page = api.get(path, accept=(404,), per_page=PAGE_SIZE)
+    except RemoteError as error:
+        if error.status == 403 and "upgrade to github" in error.body.lower():
+            return []  # A private repository on the free plan can have no rules.
+        raise
+    if first_page.status == 404:
+        return []  # An Enterprise Server that has no rulesets.
+    is_whole = isinstance(first_page.data, list) and len(first_page.data) < PAGE_SIZE and not first_page.links
+    return first_page.data if is_whole else api.get_all(path)
