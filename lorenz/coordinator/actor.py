@@ -109,8 +109,8 @@ class Coordinator(Actor):
                     self.link.reply(letter, effect.message)
                 case Log() if effect.event.type == "dry_run":
                     self._print_plan()
-                case Log() if effect.event.type == "poll_error" and (options.once or options.dry_run):
-                    say(f"poll_error: {effect.event.message}")
+                case Log() if effect.event.type in ("poll_error", "forge_error") and (options.once or options.dry_run):
+                    say(f"{effect.event.type}: {effect.event.message}")
         if journal.ledger_error != self._state.storage_error:
             self._step_own(StorageChanged(journal.ledger_error))
         if journal.log_error and not log_error:

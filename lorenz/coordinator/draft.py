@@ -79,6 +79,11 @@ class Draft:
         task = self.durable.tasks[issue_id]
         return self.change_task(issue_id, slots=task.slots | {index: replace(task.slot(index), **changes)})
 
+    def change_pull(self, issue_id: str, **changes: Any) -> Task:
+        pull = self.durable.tasks[issue_id].pull
+        assert pull
+        return self.change_task(issue_id, pull=replace(pull, **changes))
+
     def add_job(self, job: Job) -> None:
         self.change_totals(jobs=self.durable.totals.jobs + 1)
         self.put_job(f"job-{self.durable.totals.jobs}", job)
@@ -96,6 +101,12 @@ class Draft:
 
     def change_queue(self, **changes: Any) -> None:
         self.state.queue = replace(self.state.queue, **changes)
+
+    def change_forge(self, **changes: Any) -> None:
+        self.state.forge = replace(self.state.forge, **changes)
+
+    def watch_soon(self) -> None:
+        self.change_forge(next=Timer())
 
     def poll_soon(self) -> None:
         self.change_polling(next=Timer())

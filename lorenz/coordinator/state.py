@@ -11,6 +11,7 @@ from lorenz.model.daemon import Options
 from lorenz.model.delivery import Merge
 from lorenz.model.issue import Issue, StateType
 from lorenz.model.messages import IssueMessage, MadeIssue, Report, Stop, ToolResult
+from lorenz.model.pull import Pull
 from lorenz.model.routing import ensemble_size
 from lorenz.model.runs import REVIEWER, Event, Progress, Role, Usage, Worker
 from lorenz.model.settings import Workflow
@@ -21,7 +22,7 @@ from lorenz.model.workspaces import Change, OwnedFolder, Owner, WorkspaceLocatio
 
 FIRST_BACKOFF_MS = 10_000
 READ_AGAIN_MS = 2000
-POLL, LOOKUP = "poll", "lookup"  # Topics of questions.
+POLL, LOOKUP, FORGE = "poll", "lookup", "forge"  # Topics of questions.
 BATCH = "current"
 
 Reading = Issue | str | None  # An issue as the tracker gave it, or why it could not, or None if it is gone.
@@ -163,6 +164,7 @@ class Batch(Struct, frozen=True, kw_only=True):
     stage: Literal["checking", "checking base", "passed", "publishing"] = "checking"
     failure: str = ""  # Of its only member, while the base is checked.
     tries: int = 0  # Checks that came to no result.
+    is_pull: bool = False  # Its only member is a pull request, which the forge merges in the merge's place.
 
 
 class RedBase(Struct, frozen=True):
@@ -186,6 +188,23 @@ class Queue(Struct, frozen=True, kw_only=True):
     retry: Timer = Timer()
     end_again: Timer = Timer()  # For a check that is no longer wanted.
     move_again: Timer = Timer()  # For landed issues that the tracker would not move.
+
+
+class ForgeWatch(Struct, frozen=True, kw_only=True):
+    """The polls of the forge."""
+
+    next: Timer = Timer()
+    count: int = 0
+    began_at: int = 0  # The latest.
+    read_from: int = 0  # When the latest good one began.
+    has_mirror: bool = False
+    error: str | None = None
+    failures: int = 0  # In a row.
+
+
+class Retry(Struct, frozen=True):
+    timer: Timer = Timer()
+    strikes: int = 0
 
 
 class AccountBackoff(Struct, frozen=True, kw_only=True):
@@ -328,6 +347,9 @@ class State(Struct, kw_only=True):
     launches: dict[str, Timer] = {}
     sessions: dict[str, SessionStatus] = {}
     queue: Queue = Queue()
+    forge: ForgeWatch = ForgeWatch()
+    forge_retries: dict[tuple[str, str], Retry] = {}  # By what has failed, and the issue's id.
+    closing_pulls: dict[str, int] = {}  # Issues with an open pull request -> since when they are known to be finished.
     next_survey: Timer = Timer()
     review_retries: dict[str, Timer] = {}  # By issue id: when its next reviewer may start.
     announced_due: frozenset[str] = frozenset()
@@ -351,6 +373,11 @@ class State(Struct, kw_only=True):
 
     def owner_of(self, task: Task) -> Owner:
         return Owner(self.project.id, task.issue.id, task.generation)
+
+    def pull_of(self, task: Task) -> Pull | None:
+        """If it is on the workflow's forge."""
+        forge = self.workflow.forge
+        return task.pull if forge and task.pull and task.pull.repo == forge.address else None
 
     def open_tasks(self) -> list[Task]:
         return [task for task in self.durable.tasks.values() if task.is_open]
@@ -415,6 +442,7 @@ class State(Struct, kw_only=True):
             or self.questions
             or self.polling.next.is_due(then)
             or self.ready_jobs()
+            or (self.workflow.forge and self.forge.next.is_due(then))
         ):
             return False
         return not any(slot.retry for task in self.durable.tasks.values() for slot in task.slots.values())

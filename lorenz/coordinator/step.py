@@ -16,6 +16,7 @@ from lorenz.coordinator.events import (
     WorkflowSaved,
     WorkflowsRestored,
 )
+from lorenz.coordinator.forge import answers
 from lorenz.coordinator.jobs import launching, sweeping
 from lorenz.coordinator.runs import handoffs, orders, reports
 from lorenz.coordinator.state import State
@@ -23,6 +24,7 @@ from lorenz.coordinator.tasks import announcements, commands, comments, follow_u
 from lorenz.coordinator.workflow import reloading
 from lorenz.ledger.event_log import crash_event
 from lorenz.model import delivery, messages, workers
+from lorenz.model.forge_requests import ForgeAnswer
 from lorenz.model.operator import Command, Land
 
 
@@ -76,6 +78,8 @@ def _handle(draft: Draft, event: Message) -> None:
             queue.on_merged(draft, event)
         case delivery.Published():
             queue.on_published(draft, event)
+        case ForgeAnswer():
+            answers.on_answer(draft, event)
         case TasksRecalled():
             lifecycle.on_recalled(draft, event)
         case workers.PoolChanged():
@@ -138,9 +142,8 @@ def _advance(draft: Draft) -> None:
         launching.advance(draft)
     if state.closing and (state.pool_closed or state.options.dry_run) and not state.finished:
         state.finished = True
-        draft.send(
-            SUPERVISOR, Finished(int(state.intent == "run" and bool(state.polling.error or state.storage_error)))
-        )
+        has_failed = bool(state.polling.error or state.storage_error or state.forge.error)
+        draft.send(SUPERVISOR, Finished(int(state.intent == "run" and has_failed)))
 
 
 def _is_finished(state: State, now: int) -> bool:

@@ -10,8 +10,10 @@ from actors.wire import Letter, Message
 from lorenz.delivery import user_repository
 from lorenz.delivery.batches import merge_batch
 from lorenz.delivery.publishing import publish
+from lorenz.delivery.pulls.service import ForgeService
 from lorenz.delivery.surveying import Surveyor
 from lorenz.model.delivery import MergeBatch, Publish, Survey
+from lorenz.model.forge_requests import ForgeRequest
 
 REMEMBERED_ANSWERS = 20
 
@@ -28,9 +30,9 @@ class Delivery(Actor):
         """`state_folder` is None in a dry run."""
         super().__init__(link)
         self._state_folder = state_folder
-        self._surveyor = Surveyor()
-        # A survey may be long, and must not hold up a landing.
-        self._landing, self._surveying = threading.Lock(), threading.Lock()
+        self._surveyor, self._forge = Surveyor(), ForgeService()
+        # A survey may be long, and the forge may hang. Neither must hold up a landing.
+        self._landing, self._surveying, self._calling = threading.Lock(), threading.Lock(), threading.Lock()
         self._waiting: dict[str, Letter] = {}
         self._answers: dict[str, Message] = {}  # A repeat that comes late must not land what was reported as held.
 
@@ -40,8 +42,6 @@ class Delivery(Actor):
 
     def receive(self, letter: Letter) -> None:
         match message := letter.message:
-            case Survey() | MergeBatch() | Publish() if answer := self._answers.get(message.id):
-                self.link.reply(letter, answer)
             case Survey():
                 self._start(letter, message.id, self._surveying, partial(self._surveyor.survey, message))
             case MergeBatch():
@@ -53,12 +53,17 @@ class Delivery(Actor):
                 if len(self._answers) > REMEMBERED_ANSWERS:
                     del self._answers[next(iter(self._answers))]
                 self.link.reply(self._waiting.pop(message.id), message.answer)
+            case _ if isinstance(message, ForgeRequest):
+                self._start(letter, message.id, self._calling, partial(self._forge.serve, message))
 
     def _start(self, letter: Letter, key: str, turn: threading.Lock, work: Callable[[], Message]) -> None:
         def in_turn() -> DeliveryWorkDone:
             with turn:
                 return DeliveryWorkDone(key, work())
 
+        if answer := self._answers.get(key):
+            self.link.reply(letter, answer)
+            return
         if key not in self._waiting:
             self.in_background(in_turn)
         self._waiting[key] = letter

@@ -1,13 +1,14 @@
 """Merging a batch of approved submissions onto today's base, in the home repository."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from lorenz.delivery.desk import Desk, Fault, blank, current_commit, readable
 from lorenz.delivery.user_repository import BaseCheckout, recover
 from lorenz.git.blockers import unmerged_work
-from lorenz.git.merging import Conflict, commit_as_user
+from lorenz.git.merging import Conflict, commit_as_user, has_change_of
 from lorenz.git.replaying import applied, replayed
 from lorenz.git.slots import Slot
 from lorenz.git.source import Base
@@ -61,8 +62,10 @@ class _Batch:
         commit, tip = current_commit(slot, proposal), self.merge.tip
         if edited := self._desk.edited_work(slot, commit):
             return replace(result, edited=edited)
-        _require_blockers(slot, proposal)
+        require_blockers(slot, proposal)
         foundation = slot.foundation_of(commit)
+        if slot.spec.follows_forge:
+            require_own_change(slot, foundation, base.target)
         tree = self.merge.tree if home.holds(tip, commit) else applied(home, foundation, commit, tip)
         if isinstance(tree, Conflict):
             # What it conflicts with may yet fail its check, and is not in the base for its agent to merge.
@@ -72,7 +75,8 @@ class _Batch:
             if self._checkout:
                 if path := self._checkout.first_changed(home.git, self.merge.tree, tree, proposal.protected):
                     return replace(result, protected=readable(path))
-                self._checkout.require_room(home.git, self.merge.tree, tree)
+                if not slot.spec.follows_forge:
+                    self._checkout.require_room(home.git, self.merge.tree, tree)
             tip = self._commit(slot, proposal, foundation, commit, tree)
             home.pin(tip)
             self.merge = replace(self.merge, tip=tip, tree=tree)
@@ -83,13 +87,21 @@ class _Batch:
 
     def _begin(self, slot: Slot, base: Base) -> None:
         branch = _branch_to_land_on(slot, base)
-        self._checkout = None if slot.source.is_url else BaseCheckout.find(slot.source, branch)
+        if slot.source.is_url:
+            self._checkout = None
+        elif slot.spec.follows_forge:  # Nothing is written there, but the next pull brings what has merged.
+            folder = Path(slot.source.name)
+            self._checkout = BaseCheckout(folder) if (folder / ".git").exists() else None
+        else:
+            self._checkout = BaseCheckout.find(slot.source, branch)
         self._target = slot.source.name, base
         self.merge = Merge(branch=branch, base=base.target, tip=base.target, tree=self._home.tree(base.target))
 
     def _commit(self, slot: Slot, proposal: Proposal, foundation: str, commit: str, tree: str) -> str:
         assert self.merge
         home, settings, tip, message = self._home, slot.settings, self.merge.tip, proposal.message
+        if slot.spec.follows_forge:  # It is only for the check, so nobody signs it.
+            return home.commit_state(tree, slot.spec.identifier, tip)
         if self._method == "squash":
             return commit_as_user(home, settings, tree, [tip], message)
         # An agent's commits are not signed, and their history must bring nothing that the base lacks but them.
@@ -104,7 +116,7 @@ class _Batch:
 
 def _branch_to_land_on(slot: Slot, base: Base) -> str:
     named, ref = slot.spec.base, f"refs/heads/{base.name}"
-    is_remote_branch = not slot.source.is_url and named not in (None, "HEAD", base.name, ref)
+    is_remote_branch = not slot.source.is_remote and named not in (None, "HEAD", base.name, ref)
     if not base.name or is_remote_branch or ref not in slot.listing.refs:
         raise WorkspaceError(
             f"the base, {named or 'HEAD'}, is no branch of {slot.source.name}, so nothing can land on it. "
@@ -113,7 +125,16 @@ def _branch_to_land_on(slot: Slot, base: Base) -> str:
     return base.name
 
 
-def _require_blockers(slot: Slot, proposal: Proposal) -> None:
+def require_own_change(slot: Slot, foundation: str, allowed: str) -> None:
+    """A forge merges a commit's whole history, and not only what it adds to its foundation."""
+    if not has_change_of(slot.home, allowed, foundation):
+        raise WorkspaceError(
+            f"it builds on commit {foundation[:8]}, which its base on the forge lacks, and which would be merged with "
+            f"it. Push that to the base, or run `lorenz rework {slot.spec.identifier} TEXT` to have it rebased."
+        )
+
+
+def require_blockers(slot: Slot, proposal: Proposal) -> None:
     for blocker in (each for each in slot.spec.blockers if each.issue_id not in proposal.needs):
         if branches := ", ".join(unmerged_work(slot, blocker)):
             raise WorkspaceError(

@@ -20,7 +20,7 @@ Fault = (WorkspaceError, OSError)
 class Desk:
     def __init__(self, first: Proposal) -> None:
         self.home = HomeRepository(first.checkout.state_folder)
-        self._source = Source(first.checkout.source)
+        self._source = Source.of(first.checkout)
         self._bases: dict[tuple[str, Base], Base] = {}
         self._tips: dict[str, dict[str, str]] = {}
         if self._source.is_url:

@@ -4,11 +4,12 @@ from contextlib import suppress
 
 from lorenz.delivery import user_repository
 from lorenz.delivery.desk import Desk, Fault, current_commit, readable
+from lorenz.git import large_files
 from lorenz.git.keeping import put_away
 from lorenz.git.repository import FROM_SOURCE
 from lorenz.git.slots import Slot
 from lorenz.hosts.workspace import WorkspaceError
-from lorenz.model.delivery import Merge, Publish, Published
+from lorenz.model.delivery import Merge, Proposal, Publish, Published
 
 PUSH_SECONDS = 600
 PUT_AWAY_TRIES = 2
@@ -20,7 +21,7 @@ def publish(request: Publish) -> Published:
     try:
         with (desk := Desk(first)).slot(first) as slot:
             now_at = _fetch_base(slot, merge)
-        if now_at == merge.base != merge.tip:
+        if now_at == merge.base != merge.tip and not first.checkout.follows_forge:  # There only the forge merges.
             try:
                 _push(slot, merge) if slot.source.is_url else user_repository.fast_forward(slot, merge)
             except Fault as error:
@@ -33,11 +34,16 @@ def publish(request: Publish) -> Published:
     if not (now_at and desk.home.holds(now_at, merge.tip)):
         return Published(request.id, obstacle=refusal if now_at == merge.base else None)
     for proposal in request.proposals:
-        for _ in range(PUT_AWAY_TRIES):
-            with suppress(*Fault), desk.slot(proposal) as slot:  # A branch that stays does no harm.
-                _put_away(desk, slot, current_commit(slot, proposal), proposal.landed_as or merge.tip)
-                break
+        put_away_branches(desk, proposal, proposal.landed_as or merge.tip)
     return Published(request.id, has_landed=True)
+
+
+def put_away_branches(desk: Desk, proposal: Proposal, landed_as: str, merged: str | None = None) -> None:
+    """`merged` is the commit that landed, if that may not be the proposal's."""
+    for _ in range(PUT_AWAY_TRIES):
+        with suppress(*Fault), desk.slot(proposal) as slot:  # A branch that stays does no harm.
+            _put_away(desk, slot, merged or current_commit(slot, proposal), landed_as)
+            break
 
 
 def _fetch_base(slot: Slot, merge: Merge) -> str | None:
@@ -48,10 +54,9 @@ def _fetch_base(slot: Slot, merge: Merge) -> str | None:
 
 def _push(slot: Slot, merge: Merge) -> None:
     source = slot.source
-    git = source.logged_in(slot.home.git).using(f"remote.origin.url={source.name}").within(PUSH_SECONDS)
+    git = source.logged_in(slot.home.git).within(PUSH_SECONDS)
     try:
-        if (slot.store.large_files / "objects").is_dir():
-            git.using("lfs.allowincompletepush=true")("lfs", "push", "origin", merge.tip)
+        large_files.push(slot.store, source, merge.tip)
         git("push", "-q", "--no-follow-tags", "--", source.name, f"{merge.tip}:refs/heads/{merge.branch}")
     except WorkspaceError as error:
         raise WorkspaceError(

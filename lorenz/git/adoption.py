@@ -35,7 +35,7 @@ def slots_run(ledger: str, issue_id: str) -> list[tuple[int, int]]:
 
 def former_branch(store: BranchStore, branch: str, listing: Listing) -> FormerBranch | None:
     """The home repository then has its commits."""
-    places = [(store.source, listing.refs)]
+    places = [(store.source, listing.refs if store.source.is_url else store.git.refs("refs/heads"))]
     if store.source.is_url and (cache := _former_cache(store.source.name)).is_dir():
         places.append((kept := Source(str(cache)), kept.git.refs("refs/heads")))
     tips: dict[str, str] = {}

@@ -31,6 +31,8 @@ def advance(slot: Slot, position: Position, upload: Upload | None) -> Target:
             remarks += [f"What it held is at commit {upload.work.tip}, and saved as {ref}." for ref in saved[-1:]]
     is_midway = is_current and upload is not None and upload.is_midway
     work, to_merge = _with_people_s_commits(slot, work, is_midway, remarks)
+    if slot.spec.incoming and not to_merge:
+        work, to_merge = _with_incoming(slot, slot.spec.incoming, work, is_midway, remarks)
     refs = {TO_MERGE: to_merge} if to_merge else {}
     if needs_restack(slot, work):
         work = _restacked(slot, work, is_midway, remarks, refs)
@@ -85,7 +87,11 @@ def _restacked(slot: Slot, work: Work, is_midway: bool, remarks: list[str], refs
 def _latest_work(slot: Slot, remarks: list[str]) -> Work:
     record = slot.record
     work = record.work
-    if work and record.commit == work.head and _is_finished_with(slot, work.head):
+    if pushed := slot.spec.pushed:  # Its pull request is open, so a new start would be pushed over that.
+        if not slot.home.present([pushed]):
+            raise WorkspaceError(f"commit {pushed[:8]} of its pull request has not been fetched from the forge yet")
+        work = work or Work(pushed)
+    elif work and record.commit == work.head and _is_finished_with(slot, work.head):
         if work.uncommitted:
             save_work(slot, work)
         work = None
@@ -121,9 +127,26 @@ def _with_people_s_commits(slot: Slot, work: Work, is_midway: bool, remarks: lis
     has_nothing_newer = seen is not None and tip != seen and home.holds(seen, work.head)
     if home.holds(work.head, tip) and not has_nothing_newer:
         return work, None
+    return _with_commit(slot, tip, work, is_midway, remarks, replaces=has_nothing_newer)
+
+
+def _with_incoming(slot: Slot, tip: str, work: Work, is_midway: bool, remarks: list[str]) -> tuple[Work, str | None]:
+    """The same for what a person has pushed to the pull request."""
+    home, record, pushed = slot.home, slot.record, slot.spec.pushed
+    if not home.present([tip]) or home.holds(work.head, tip):
+        return work, None
+    record.by_people += home.commits(tip, "--no-merges", without=[pushed, work.head, record.base])
+    return _with_commit(slot, tip, work, is_midway, remarks, replaces=pushed == work.head)
+
+
+def _with_commit(
+    slot: Slot, tip: str, work: Work, is_midway: bool, remarks: list[str], replaces: bool
+) -> tuple[Work, str | None]:
+    """`replaces`: the work has nothing that the person had not seen, so theirs is taken as it is."""
+    home, record = slot.home, slot.record
     moved: Work | Conflict | None = None
     if not is_midway:
-        head = tip if has_nothing_newer else merge(home, work.head, tip, f"Merge {record.branch}", slot.settings)
+        head = tip if replaces else merge(home, work.head, tip, f"Merge {record.branch}", slot.settings)
         moved = head if isinstance(head, Conflict) else moved_onto(home, work, head)
     if not isinstance(moved, Work):
         cause = f", since they conflict in {moved}" if moved else ""
@@ -138,7 +161,7 @@ def _with_people_s_commits(slot: Slot, work: Work, is_midway: bool, remarks: lis
 def _reviewed_tip(slot: Slot) -> str | None:
     """With a URL, a person may have added to the branch that the agent pushed there."""
     tip = branch_tip(slot)
-    if not (tip and slot.source.is_url):
+    if not (tip and slot.source.is_url) or slot.spec.follows_forge:
         return tip
     try:
         pushed = slot.listing.refs.get(f"refs/heads/{slot.record.branch}", tip)

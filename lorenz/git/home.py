@@ -43,7 +43,7 @@ def serve(
 ) -> bytes:
     """The request may come from a worker. It can be about this spec's issue alone. Raises WorkspaceError."""
     message = _decode(spec, request)
-    source = Source(spec.source, cancel)
+    source = Source.of(spec, cancel)
     if source.is_url and isinstance(message, Describe | Deliver):
         source.read_ahead()
     try:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from lorenz.git.command import Git
 from lorenz.git.source import Source, local_path
 from lorenz.git.store import BranchStore
 from lorenz.hosts.workspace import WorkspaceError
@@ -33,10 +34,24 @@ def needed_by(store: BranchStore, commit: str) -> dict[str, Path]:
     if lacking and store.source.is_url and (folder := local_path(store.source.name)):
         paths |= {each: Source(folder).common_folder / "lfs" / stored_at(each) for each in lacking}
     elif lacking and store.source.is_url:
-        store.source.logged_in(git).using(f"remote.origin.url={store.source.name}").ask(
-            "lfs", "fetch", "origin", commit
-        )
+        _lfs(store, store.source).ask("lfs", "fetch", "origin", commit)
     return {identifier: path for identifier, path in paths.items() if path.exists()}
+
+
+def fetch(store: BranchStore, remote: Source, commit: str) -> None:
+    """From the forge. What cannot be had shows in a workspace as its pointer."""
+    if "filter=lfs" in (store.home.git.ask("cat-file", "blob", f"{commit}:.gitattributes") or ""):
+        _lfs(store, remote).ask("lfs", "fetch", "origin", commit)
+
+
+def push(store: BranchStore, remote: Source, commit: str) -> None:
+    if (store.large_files / "objects").is_dir():
+        _lfs(store, remote).using("lfs.allowincompletepush=true")("lfs", "push", "origin", commit)
+
+
+def _lfs(store: BranchStore, remote: Source) -> Git:
+    git = remote.logged_in(store.home.git)
+    return git.using(f"remote.origin.url={remote.name}", f"lfs.storage={store.large_files}")
 
 
 def receive(store: BranchStore, identifier: str, content: Iterable[bytes]) -> None:

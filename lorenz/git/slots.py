@@ -86,7 +86,7 @@ class Slot:
 
     def current_base(self) -> Base:
         base = self.named_base()
-        is_object = not self.source.is_url or base.target in self.listing.refs.values()
+        is_object = not self.source.is_remote or base.target in self.listing.refs.values()
         if not (sample := base.target if is_object else next(iter(self.listing.refs.values()), None)):
             raise self.source.no_base(base.target)
         self.home.create_for(sample)

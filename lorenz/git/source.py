@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+import msgspec
+
 from lorenz.git.command import Git
 from lorenz.git.errors import GitError
 from lorenz.hosts.workspace import WorkspaceError
-from lorenz.model.repos import credentials_of, is_url, without_credentials
+from lorenz.model.repos import Login, credentials_of, is_url, without_credentials
+from lorenz.model.workspaces import CheckoutSpec
 
 LISTING_SECONDS = 120
+SILENT_SECONDS = 120  # A transfer over HTTP that stands still for so long has failed.
 
 _HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$LORENZ_GIT_USER" "$LORENZ_GIT_PASSWORD"; }; f"""
 
@@ -30,12 +34,20 @@ class Base(NamedTuple):
 
 
 class Source:
-    def __init__(self, repo: str, cancel: threading.Event | None = None) -> None:
+    def __init__(
+        self, repo: str, cancel: threading.Event | None = None, login: Login | None = None, mirror: Path | None = None
+    ) -> None:
+        """With a `mirror`, its branches and tags are the forge's, as that file lists them."""
         self.is_url = is_url(repo)
+        self.is_remote = self.is_url or mirror is not None  # Its listing is of another machine's repository.
         self.name = without_credentials(repo) if self.is_url else os.path.abspath(os.path.expanduser(repo))
-        self._login = credentials_of(repo)
-        self._cancel = cancel
+        self._login = login or credentials_of(repo)
+        self._cancel, self._mirror = cancel, mirror
         self._listing: Listing | WorkspaceError | None = None
+
+    @classmethod
+    def of(cls, spec: CheckoutSpec, cancel: threading.Event | None = None) -> "Source":
+        return cls(spec.source, cancel, mirror=mirror_path(spec.state_folder) if spec.follows_forge else None)
 
     @cached_property
     def _opened(self) -> tuple[Git, Path]:
@@ -76,6 +88,8 @@ class Source:
         return git.using(
             "credential.helper=",
             f"credential.helper={_HELPER}",
+            "http.lowSpeedLimit=1",
+            f"http.lowSpeedTime={SILENT_SECONDS}",
             LORENZ_GIT_USER=self._login.user,
             LORENZ_GIT_PASSWORD=self._login.password,
         )
@@ -95,6 +109,10 @@ class Source:
         return self._listing
 
     def _list(self) -> Listing:
+        if self._mirror:
+            if not (mirrored := read_mirror(self._mirror)):
+                raise WorkspaceError("Lorenz has not read the forge's branches yet. `lorenz doctor --live` tries that.")
+            return mirrored
         if not self.is_url:
             lines = self.git.lines(
                 "for-each-ref", "--format=%(HEAD)%(refname) %(objectname)", "refs/heads", "refs/tags"
@@ -119,17 +137,17 @@ class Source:
 
     def find_base(self, base: str | None, listing: Listing) -> Base:
         refs = listing.refs
-        if base in (None, "HEAD") or (self.is_url and base == "origin/HEAD"):
+        if base in (None, "HEAD") or (self.is_remote and base == "origin/HEAD"):
             if "HEAD" not in refs:
                 raise WorkspaceError(f"{self.name} has no commit at HEAD. Make a commit there, or set workspace.base.")
             return Base(listing.head, refs["HEAD"])
         assert base is not None
-        if self.is_url:
+        if self.is_remote:
             base = re.sub(r"^(refs/remotes/)?origin/", "", base)
         for name in (base, f"refs/heads/{base}", f"refs/tags/{base}"):
             if name in refs:
                 return Base(name.split("/", 2)[2], refs[name])
-        if self.is_url:
+        if self.is_remote:
             return Base(None, base)
         if not (commit := self.git.commit(base)):
             raise self.no_base(base)
@@ -138,7 +156,8 @@ class Source:
         return Base(remote_branch[1] if remote_branch else None, commit)
 
     def no_base(self, base: str) -> WorkspaceError:
-        return WorkspaceError(f"{self.name} has no branch, tag or commit named {base}. Correct workspace.base.")
+        place = "the forge's repository" if self._mirror else self.name
+        return WorkspaceError(f"{place} has no branch, tag or commit named {base}. Correct workspace.base.")
 
     def promisors(self) -> list[str]:
         """Of a partial clone: the URLs that have the objects which it lacks."""
@@ -153,6 +172,14 @@ class Source:
             return None
         url = self.git("remote", "get-url", *options, "--", remote)
         return url if is_url(url) else os.path.normpath(os.path.join(self.name, os.path.expanduser(url)))
+
+
+def mirror_path(state_folder: str) -> Path:
+    return Path(state_folder, "home.git", "lorenz", "forge.json")  # It goes with the objects that it names.
+
+
+def read_mirror(path: Path) -> Listing | None:
+    return msgspec.json.decode(path.read_bytes(), type=Listing) if path.exists() else None
 
 
 def local_path(url: str) -> str | None:

@@ -73,6 +73,8 @@ def _wanted(slot: Slot) -> dict[str, str]:
 def _foundation(slot: Slot) -> str:
     slot.record.blockers = {}
     ground, _ = with_blockers(slot, Work(slot.record.base), is_midway=False)
+    if slot.spec.follows_forge and slot.spec.stack and (own := _blockers_own_commit(slot, ground.head)):
+        return own
     if isinstance(result := stacked(slot, ground.head), str):
         return result
     # The base may have moved against a blocker, which is for that one's agent to mend.
@@ -85,6 +87,17 @@ def _foundation(slot: Slot) -> str:
         )
     slot.record.blockers = {}
     return result
+
+
+def _blockers_own_commit(slot: Slot, ground: str) -> str | None:
+    """A pull request targets its blocker's branch, and shows its own change alone only if it starts from that."""
+    first = slot.spec.stack[0]
+    result = stacked(slot, slot.of_change(first).foundation_of(first.commit))
+    if result != slot.spec.stack[-1].commit or not isinstance(result, str):
+        return None
+    finished = (record for each in slot.spec.blockers for record in slot.records.of_issue(each.issue_id))
+    landings = [record.landed or ground for record in finished] or [ground] * len(slot.spec.blockers)
+    return result if all(slot.home.holds(result, each) for each in landings) else None
 
 
 def _moved(slot: Slot, work: Work, old: str, new: str) -> Work | Conflict:

@@ -6,7 +6,7 @@ from actors.wire import Message
 from lorenz.model.delivery import Proposal
 from lorenz.model.forge import PullRequest
 from lorenz.model.pull import Pull, PullReply
-from lorenz.model.settings import ForgeSettings, MergeMethod
+from lorenz.model.settings import ForgeSettings, MergeMethod, WorkspaceSettings
 from lorenz.model.workspaces import KeptWork
 
 
@@ -14,8 +14,7 @@ class ForgeProject(Struct, frozen=True, kw_only=True):
     """What every request needs."""
 
     settings: ForgeSettings
-    source: str  # `workspace.repo`.
-    base: str | None
+    workspace: WorkspaceSettings
     state_folder: str
     secrets: tuple[str, ...]  # None of these may go to the forge, or come from it.
 
@@ -80,6 +79,7 @@ class FinishPull(Message, frozen=True):
     project: ForgeProject
     subject: Subject
     dependents: tuple[int, ...]  # Lorenz's pull requests that target its branch.
+    is_patient: bool = True  # False: go on even if git does not show the merge.
 
 
 ForgeRequest = WatchPulls | ProposePull | CatchUp | PostReply | MergePull | FinishPull
@@ -89,7 +89,7 @@ class Excerpt(Struct, frozen=True):
     """Of a failed check's log."""
 
     text: str
-    log: str  # The name under which the whole is kept.
+    log: str | None = None  # The name under which the whole is kept. None: the text says why it could not be read.
 
 
 class Sighting(Struct, frozen=True, kw_only=True):
@@ -98,7 +98,7 @@ class Sighting(Struct, frozen=True, kw_only=True):
     issue_id: str
     pull: PullRequest | None  # With only the comments that are new, and may steer. None: the forge no longer has it.
     digest: str = ""
-    excerpts: dict[str, Excerpt] = {}  # By check id.
+    excerpts: dict[str, Excerpt] = {}  # By check name.
     conflicts: tuple[str, ...] = ()  # Files, as git here confirms them.
     pushed: str | None = None  # The branch, if that has moved to a commit which the work has.
     edited: KeptWork | None = None  # A person has pushed, and the kept branch now has that.
@@ -123,6 +123,7 @@ class ForgeAnswer(Message, frozen=True):
     sightings: tuple[Sighting, ...] = ()
     proposed: Proposed | None = None
     caught_up: KeptWork | None = None
+    conflicts: tuple[str, ...] = ()  # Files that kept it from catching up.
     refusal: str | None = None  # Of a merge.
     is_by_rule: bool = False  # That refusal will not pass by itself.
     landed_as: str | None = None

@@ -27,6 +27,7 @@ class Pull(Struct, frozen=True, kw_only=True):
     pushing: tuple[str, ...] = ()  # Commits that have been sent since, with no answer.
     incoming: str | None = None  # The branch, if it has a person's commits that the work lacks.
     stacked_on: str | None = None  # The blocker's branch at which Lorenz aimed it.
+    blocker_branches: tuple[str, ...] = ()  # All that it has been aimed at. A merge into one of them lands nothing.
     caught_up: str | None = None  # The commit in which Lorenz merged the base, as the forge's rules wanted.
 
     number: int | None = None
@@ -36,7 +37,6 @@ class Pull(Struct, frozen=True, kw_only=True):
     # As last seen.
     state: PullState = "open"
     head: str = ""
-    head_since: int = 0
     base: str = ""
     merge_commit: str | None = None
     is_draft: bool = False
@@ -54,9 +54,10 @@ class Pull(Struct, frozen=True, kw_only=True):
     dropped: str | None = None  # Why the forge's queue let this head go. Only a person puts it back.
 
     heard: tuple[str, ...] = ()  # The ids of the comments that have been acted on.
-    told: tuple[str, ...] = ()  # The head's failed checks that the agent has had, by id, and `CONFLICT`.
+    told: tuple[str, ...] = ()  # The head's failed checks that the agent has had, by name, and `CONFLICT`.
     unanswered: tuple[str | None, ...] = ()  # For each comment that the agent has yet to answer: its thread.
     announced: int = 0  # `Submission.at` of the last summary that the forge has, or is about to get.
+    shown_at: int = 0  # When that submission reached the forge.
     replies: tuple[PullReply, ...] = ()
 
     @property
@@ -71,6 +72,12 @@ class Pull(Struct, frozen=True, kw_only=True):
     def objectors(self) -> list[str]:
         """An objection stands until its author or the forge takes it back, whatever is pushed meanwhile."""
         return [review.author for review in self.reviews if review.verdict == "changes"]
+
+    @property
+    def own_base(self) -> str | None:
+        """The branch that it lands on, which a person may have changed. None while it is stacked."""
+        is_stacked = self.stacked_on or self.base in self.blocker_branches
+        return None if is_stacked else self.base or None
 
     def is_at(self, commit: str | None) -> bool:
         """Whether all that was last seen is about that commit."""

@@ -85,12 +85,16 @@ class Redactor:
         """Masks known secrets, and changes nothing else."""
         return _masked(text, occurrences(self._known.spellings, text))
 
+    def known_in(self, text: str) -> list[str]:
+        """The known secrets that it holds, as it spells them."""
+        return [secret for secret in self._known.lines if secret in text]
+
     def code(self, text: str) -> str:
         """Masks known secrets only, since the patterns of `text` would hide code such as `token = next()`.
 
         In a patch, a masked line starts with `!`. So git refuses the patch, and writes no mask into a file.
         """
-        if not (found := [secret for secret in self._known.lines if secret in text]):
+        if not (found := self.known_in(text)):
             return text
         is_patch = _PATCH.search(text) is not None
         lines = text.split("\n")

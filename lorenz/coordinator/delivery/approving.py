@@ -5,12 +5,14 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.delivery import readiness, stacks
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.forge import retries
 from lorenz.coordinator.runs.approvals import CLOCK_SLACK_MS
 from lorenz.coordinator.runs.orders import stop_reviewers
 from lorenz.coordinator.state import Queue, State
 from lorenz.coordinator.tasks import announcements, commands, conversation, lifecycle, parking, phases
 from lorenz.model.issue import Comment
 from lorenz.model.operator import Land, LandAnswer, LandChoice, LandResult
+from lorenz.model.pull import ChecksVerdict
 from lorenz.model.task import LandingApproval, Submission, Task
 
 NO_DELIVERY = "The workflow has no `delivery`, so Lorenz lands nothing. Add `delivery: {approval: person}` to it."
@@ -31,20 +33,20 @@ def on_land(draft: Draft, request: Land) -> None:
 
 
 def on_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> None:
-    """Nobody approves what had not been submitted yet."""
-    if any(each.at > comment.at + CLOCK_SLACK_MS for each in readiness.submissions(task)):
-        refusal = "its agent has submitted other work since that comment. Read that, and reply `!land` again."
-    elif task.phase != "parked" and task.handed_back and not readiness.is_where_it_was_put(task):
-        name = task.issue.identifier
-        refusal = (
-            f"the issue has been moved to {task.issue.state}, perhaps since that comment. Run `lorenz land {name}`."
-        )
-    else:
-        (result,) = land(draft, Land(id="", issue_ids=(task.issue.id,), choice=LandChoice(slot), author=comment.author))
-        refusal = "" if result.ok else result.message
-    if refusal:
+    if refusal := by_comment(draft, task, comment, slot):
         draft.log("landing_refused", f"{task.issue.identifier} {comment.author}: {refusal}", task.issue.id)
         announcements.post(draft, task.issue, f"Lorenz did not land this: {refusal}")
+
+
+def by_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> str:
+    """Returns the refusal, if any. Nobody approves what had not been submitted yet."""
+    if any(each.at > comment.at + CLOCK_SLACK_MS for each in readiness.submissions(task)):
+        return "its agent has submitted other work since that comment. Read that, and reply `!land` again."
+    if task.phase != "parked" and task.handed_back and not readiness.is_where_it_was_put(task):
+        name = task.issue.identifier
+        return f"the issue has been moved to {task.issue.state}, perhaps since that comment. Run `lorenz land {name}`."
+    (result,) = land(draft, Land(id="", issue_ids=(task.issue.id,), choice=LandChoice(slot), author=comment.author))
+    return "" if result.ok else result.message
 
 
 def land(draft: Draft, request: Land) -> tuple[LandResult, ...]:
@@ -69,7 +71,7 @@ def land(draft: Draft, request: Land) -> tuple[LandResult, ...]:
         if isinstance(submission, Submission) and issue.id not in ordered:
             submission = _blocked(state, _as_known(state, task), ordered)
         if isinstance(submission, Submission):
-            _approve(draft, task, submission, request.author)
+            _approve(draft, task, submission, request.author, is_named=request.issue_ids is not None)
             message = f"Commit {(submission.commit or '')[:8]} is approved."
         else:
             message = submission or ("It has landed already." if task.landed else "It is landing.")
@@ -150,12 +152,17 @@ def _blocked(state: State, task: Task, landing: set[str]) -> str:
     )
 
 
-def _approve(draft: Draft, task: Task, submission: Submission, author: str) -> None:
+def _approve(draft: Draft, task: Task, submission: Submission, author: str, is_named: bool) -> None:
     issue, cause = task.issue, f"it was approved by {author}"
     lifecycle.withdraw_approvals(draft, issue.id)
     for index in task.slots:
         draft.change_slot(issue.id, index, question=None, waited_for=None)
-    approved = replace(submission, approval=LandingApproval(by=author))
+    waived_before = submission.approval.waives if submission.approval else None
+    waives = (_waived(task, submission) if is_named else None) or waived_before
+    approved = replace(submission, approval=LandingApproval(by=author, waives=waives))
+    if task.pull:
+        draft.change_pull(issue.id, dropped=None)
+        retries.forget(draft, issue.id)
     draft.change_slot(issue.id, submission.slot, submission=approved, returned=None)
     choice = submission.slot if task.size > 1 else None
     draft.change_task(issue.id, choice=choice, handed_back=True, returning=(), obstacle=None)
@@ -169,3 +176,10 @@ def _approve(draft: Draft, task: Task, submission: Submission, author: str) -> N
         parking.unpark(draft, issue.id, cause)
     phases.settle(draft, issue.id, cause)
     draft.confirm(issue.id)
+
+
+def _waived(task: Task, submission: Submission) -> ChecksVerdict | None:
+    """Checks that are known to be stuck. A red one is never passed over."""
+    pull = task.pull
+    is_stuck = pull and pull.is_at(submission.commit) and pull.stall and pull.verdict != "failed"
+    return pull.verdict if pull and is_stuck else None

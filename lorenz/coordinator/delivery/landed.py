@@ -8,8 +8,10 @@ from lorenz.coordinator.state import Batch, State
 from lorenz.coordinator.tasks import announcements, conversation, lifecycle
 from lorenz.model.issue import is_cancellation
 from lorenz.model.messages import TRACKER, IssueMoved, MoveIssue
+from lorenz.model.pull import Pull
 from lorenz.model.settings import DeliverySettings
 from lorenz.model.task import Landed, Task
+from lorenz.model.time import Timer
 
 TOPIC = "finish of "
 MOVES_AT_ONCE = 4
@@ -22,14 +24,27 @@ def on_landed(draft: Draft, batch: Batch) -> None:
         submission = draft.durable.tasks[issue_id].slot(member.slot).submission
         is_empty = submission is not None and submission.is_empty
         landed = Landed(slot=member.slot, commit=member.merged, branch=branch, is_empty=is_empty)
-        task = draft.change_task(issue_id, landed=landed, obstacle=None)
-        for index, slot in task.slots.items():
-            draft.change_slot(issue_id, index, work=slot.work and replace(slot.work, branch=None))
-        issue, where = task.issue, landed.place
-        draft.log("issue_landed", f"{issue.identifier} on {where}", issue_id)
-        conversation.record(draft, issue_id, "landing", conversation.LORENZ, f"On {where}.", slot=member.slot)
-        announcements.post_copy(draft, issue, f"Lorenz has landed this on {where}.")
-        announcements.notify(draft, "issue_landed", issue, f"landed on {where}", branch=branch, commit=member.merged)
+        _record(draft, issue_id, landed, f"Lorenz has landed this on {landed.place}.")
+
+
+def on_pull_merged(draft: Draft, task: Task, pull: Pull, commit: str) -> None:
+    landed, slot = Landed(slot=pull.slot, commit=commit, branch=pull.base), task.slot(pull.slot)
+    news = f"This has landed on {landed.place}, through {pull.name}."
+    if slot.has_moved_on or (slot.submission and not slot.submission.has_been(pull.pushed or "")):
+        news += " Its agent had later work, which was not merged. That is saved under `refs/lorenz/saved/`."
+    _record(draft, task.issue.id, landed, news)
+    draft.state.next_survey = Timer()  # For those that build on it.
+
+
+def _record(draft: Draft, issue_id: str, landed: Landed, news: str) -> None:
+    task = draft.change_task(issue_id, landed=landed, obstacle=None)
+    for index, slot in task.slots.items():
+        draft.change_slot(issue_id, index, work=slot.work and replace(slot.work, branch=None))
+    issue, where = task.issue, landed.place
+    draft.log("issue_landed", f"{issue.identifier} on {where}", issue_id)
+    conversation.record(draft, issue_id, "landing", conversation.LORENZ, f"On {where}.", slot=landed.slot)
+    announcements.post_copy(draft, issue, news)
+    announcements.notify(draft, "issue_landed", issue, f"landed on {where}", branch=landed.branch, commit=landed.commit)
     draft.poll_soon()
 
 

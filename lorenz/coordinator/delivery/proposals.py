@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from lorenz.coordinator.delivery import readiness
+from lorenz.coordinator.delivery import readiness, stacks
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.jobs.specs import checkout_spec
 from lorenz.coordinator.state import State
@@ -14,6 +14,8 @@ from lorenz.model.settings import Workflow
 from lorenz.model.task import Submission, Task
 from lorenz.model.workspaces import KeptWork
 
+REMEMBERED_RESTACKS = 50
+
 
 def proposal(draft: Draft, task: Task, submission: Submission, earlier: Collection[str] = ()) -> Proposal:
     """`earlier` are the ids of the other issues in its batch."""
@@ -21,6 +23,8 @@ def proposal(draft: Draft, task: Task, submission: Submission, earlier: Collecti
     owner, slot = state.owner_of(task), submission.slot
     checkout = checkout_spec(state, state.workflow, issue, owner, slot, task.size, submission.run_number)
     assert checkout and submission.commit
+    pull = state.pull_of(task)
+    has_passed_ci = pull is not None and pull.is_at(submission.commit) and pull.verdict == "passed"
     title = " ".join(draft.redactor().code(issue.title).split())
     return Proposal(
         checkout=checkout,
@@ -28,8 +32,13 @@ def proposal(draft: Draft, task: Task, submission: Submission, earlier: Collecti
         message=f"{issue.identifier}: {title}\n\n{submission.summary}",
         needs=tuple(each.id for each in issue.blockers if each.id and each.id in earlier),
         protected=() if submission.approval else _own_files(state.workflow),
-        has_passed=submission.passed_hooks == readiness.hooks_digest(state.workflow.hooks),
+        has_passed=has_passed_ci or submission.passed_hooks == readiness.hooks_digest(state.workflow.hooks),
     )
+
+
+def proposal_with_stack(draft: Draft, task: Task, submission: Submission) -> Proposal:
+    alone = proposal(draft, task, submission)
+    return replace(alone, checkout=replace(alone.checkout, stack=stacks.stack_of(draft.state, task.issue)))
 
 
 def _own_files(workflow: Workflow) -> tuple[str, ...]:
@@ -41,10 +50,19 @@ def _own_files(workflow: Workflow) -> tuple[str, ...]:
 def subject_of(state: State, assessment: Assessment) -> tuple[Task, Submission] | None:
     """Unless a run or a person has taken the work up since."""
     task = state.durable.tasks.get(assessment.issue_id)
-    if not task or task.phase not in ("checking", "review", "landing") or readiness.is_past_recall(state, task):
+    if not task or task.phase not in readiness.HANDED_IN or readiness.is_past_recall(state, task):
         return None
     submission = task.slot(assessment.slot).submission
     return (task, submission) if submission and submission.has_been(assessment.commit) else None
+
+
+def take_restack(draft: Draft, task: Task, submission: Submission, work: KeptWork) -> Submission:
+    """Lorenz has put the same change on other ground, so its verdict and its approval stay."""
+    earlier = (*submission.restacked_from, submission.commit or "")[-REMEMBERED_RESTACKS:]
+    submission = replace(submission, commit=work.commit, restacked_from=earlier, passed_hooks=None)
+    draft.change_slot(task.issue.id, submission.slot, submission=submission, work=work)
+    draft.log("work_restacked", f"{task.issue.identifier} is now {(work.commit or '')[:12]}", task.issue.id)
+    return submission
 
 
 def take_edit(draft: Draft, task: Task, submission: Submission, work: KeptWork) -> None:

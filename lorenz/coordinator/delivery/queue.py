@@ -1,6 +1,7 @@
 """The merge queue. It has one batch at a time, which is merged, checked, confirmed with the tracker and published.
 
 A batch that fails is halved until one change fails alone. That goes back to its agent, unless the base fails too.
+A pull request is a batch by itself, and the forge's merge takes the place of its publishing.
 """
 
 from collections.abc import Iterable
@@ -11,14 +12,17 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import landed, proposals, readiness, rounds, stacks
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import SendOnceRecorded
-from lorenz.coordinator.state import BATCH, READ_AGAIN_MS, Batch, Member, RedBase, State
+from lorenz.coordinator.forge import duties, retries
+from lorenz.coordinator.state import BATCH, FORGE, READ_AGAIN_MS, Batch, Member, RedBase, State
 from lorenz.coordinator.tasks import announcements, phases
 from lorenz.model.delivery import Assessment, BatchMerged, MergeBatch, Publish, Published
+from lorenz.model.forge_requests import MergePull
 from lorenz.model.messages import DELIVERY
 from lorenz.model.task import Task
 from lorenz.model.time import Timer
 
 LANDING = "landing"  # The topic of its questions.
+MERGE = "merge"  # Among a pull request's retries.
 GATHER_MS = 3000  # The longest that a batch waits for runs.
 FIRST_RETRY_MS, LONGEST_RETRY_MS = 1000, 20_000
 RED_BASE_MS = 900_000  # Then the same base is checked again, in case the cause lay outside it.
@@ -27,16 +31,17 @@ REMEMBERED_PASSES = 20
 
 def advance(draft: Draft) -> None:
     state, batch = draft.state, draft.durable.batch
-    if batch and batch.stage != "publishing" and not _is_wanted(state, batch):
-        _drop(draft)
+    if batch and _may_be_dropped(state, batch) and not _is_wanted(state, batch):
+        drop(draft)
     if LANDING in state.questions or state.storage_error or state.workflow.workspace.repo is None:
         return
     batch = draft.durable.batch
     if batch is None and state.intent in ("run", "drain"):
-        _merge_next(draft)
+        _merge_next_pull(draft) if state.workflow.forge else _merge_next(draft)
     elif batch and batch.stage == "passed":
         _confirm(draft, batch)
-    if (batch := draft.durable.batch) and batch.stage == "publishing" and state.queue.retry.is_due(draft.now):
+    batch = draft.durable.batch
+    if batch and batch.stage == "publishing" and not batch.is_pull and state.queue.retry.is_due(draft.now):
         _publish(draft, batch)
 
 
@@ -44,7 +49,17 @@ def ready(state: State) -> list[Task]:
     """What can land now, in order."""
     waiting = (task for task in state.durable.tasks.values() if task.phase == "landing" and not task.landed)
     approved = [task for task in waiting if not task.attached and readiness.approved(state, task)]
+    if state.workflow.forge:
+        approved = [task for task in approved if _may_merge_on_forge(state, task)]
     return stacks.in_landing_order(state, sorted(approved, key=lambda task: task.since)) if approved else []
+
+
+def _may_merge_on_forge(state: State, task: Task) -> bool:
+    if not (state.forge.count and task.chosen) or state.forge.error:
+        return False
+    if task.chosen.is_empty:  # It has no pull request, and moves no branch.
+        return not stacks.open_blockers(state, task.issue)
+    return duties.is_ready(state, task) and task.pull is not None and task.pull.mergeability != "behind"
 
 
 def is_busy(state: State) -> bool:
@@ -56,12 +71,20 @@ def is_busy(state: State) -> bool:
     return any(not (task.obstacle or stacks.open_blockers(state, task.issue)) for task in ready(state))
 
 
+def _may_be_dropped(state: State, batch: Batch) -> bool:
+    """If the forge has merged it after all, the next poll shows that."""
+    is_being_merged = FORGE in state.questions and isinstance(state.questions[FORGE].message, MergePull)
+    return batch.stage != "publishing" or (batch.is_pull and not is_being_merged)
+
+
 def _is_wanted(state: State, batch: Batch) -> bool:
     still = {task.issue.id: task for task in ready(state)}
     earlier: set[str | None] = set()
     for issue_id, member in batch.members.items():
         chosen = still[issue_id].chosen if issue_id in still else None
         if not (chosen and chosen.slot == member.slot and chosen.has_been(member.commit)):
+            return False
+        if batch.is_pull != (readiness.for_forge(state, still[issue_id]) is not None):  # `delivery.via` has changed.
             return False
         if not earlier.issuperset(each.id for each in stacks.open_blockers(state, still[issue_id].issue)):
             return False
@@ -90,6 +113,20 @@ def _merge_next(draft: Draft) -> None:
     draft.ask(LANDING, DELIVERY, lambda id: MergeBatch(id, proposed, delivery.method, unless_base))
 
 
+def _merge_next_pull(draft: Draft) -> None:
+    """Each has its own backoff, since the forge refuses them one by one."""
+    state, queue, delivery = draft.state, draft.state.queue, draft.state.workflow.delivery
+    task = next((task for task in ready(state) if retries.is_due(draft, MERGE, task.issue.id)), None)
+    if not (delivery and task and task.chosen):
+        return
+    retries.strike(draft, MERGE, task.issue.id)  # A landing ends the count.
+    red_base = queue.red_base if queue.red_base and not queue.red_base.recheck.is_due(draft.now) else None
+    unless_base = red_base.commit if red_base and task.chosen.commit in queue.tried else None
+    draft.change_queue(tried=(queue.tried if red_base else frozenset()) | {task.chosen.commit}, sound_base=None)
+    proposed = (proposals.proposal(draft, task, task.chosen),)
+    draft.ask(LANDING, DELIVERY, lambda id: MergeBatch(id, proposed, delivery.method, unless_base))
+
+
 def _is_gathering(draft: Draft, tasks: list[Task]) -> bool:
     """Work that is being handed in may join the batch. Runs that are starting need the home repository first."""
     state, delivery = draft.state, draft.state.workflow.delivery
@@ -111,7 +148,9 @@ def on_merged(draft: Draft, answer: BatchMerged) -> None:
         _wait(draft)
         return
     members = {each.issue_id: Member(each.slot, each.commit, each.merged) for each in answer.assessments if each.merged}
-    batch = Batch(members=members, merge=merge, hooks=readiness.hooks_digest(state.workflow.hooks))
+    tasks = (task for task in draft.durable.tasks.values() if task.issue.id in members)
+    is_pull = any(readiness.for_forge(state, task) for task in tasks)
+    batch = Batch(members=members, merge=merge, hooks=readiness.hooks_digest(state.workflow.hooks), is_pull=is_pull)
     has_passed = answer.has_passed or _pass_key(batch) in state.queue.passed
     needs_check = "verify" in state.workflow.hooks.scripts and merge.tip != merge.base and not has_passed
     draft.durable.batches[BATCH] = batch
@@ -151,7 +190,7 @@ def on_checked(draft: Draft, batch: Batch, failure: str | None) -> None:
         draft.change_queue(passed=passed, sound_base=merge.tip)
         _enter(draft, "passed")
     elif len(batch.members) > 1:
-        _drop(draft)
+        drop(draft)
         draft.change_queue(suspects=tuple(batch.members))
     elif draft.state.queue.sound_base == merge.base:
         _blame(draft, batch, failure)
@@ -162,7 +201,7 @@ def on_checked(draft: Draft, batch: Batch, failure: str | None) -> None:
 def _blame(draft: Draft, batch: Batch, failure: str) -> None:
     (task,) = (draft.durable.tasks[issue_id] for issue_id in batch.members)
     assert task.chosen
-    _drop(draft)
+    drop(draft)
     draft.change_queue(suspects=(), tried=frozenset())
     rounds.for_check(draft, task, task.chosen, batch.merge.branch, failure)
 
@@ -196,7 +235,7 @@ def on_published(draft: Draft, answer: Published) -> None:
     else:
         draft.change_queue(tried=frozenset(), strikes=0)
     if not answer.is_unknown:
-        _drop(draft)
+        drop(draft)
     if answer.has_landed:
         landed.on_landed(draft, batch)
 
@@ -214,7 +253,7 @@ def hold(draft: Draft, issue_ids: Iterable[str], obstacle: str) -> None:
 
 def give_up(draft: Draft) -> None:
     """On this batch, for now."""
-    _drop(draft)
+    drop(draft)
     _wait(draft)
 
 
@@ -231,7 +270,7 @@ def _enter(draft: Draft, stage: str, **changes: Any) -> None:
         draft.state.to_confirm |= {*draft.durable.batches[BATCH].members}
 
 
-def _drop(draft: Draft) -> None:
+def drop(draft: Draft) -> None:
     draft.durable.batches.pop(BATCH, None)
 
 

@@ -5,7 +5,9 @@ import hashlib
 from lorenz.coordinator.state import State
 from lorenz.model.issue import state_key
 from lorenz.model.settings import HookName, Hooks
-from lorenz.model.task import Submission, Task
+from lorenz.model.task import Phase, Submission, Task
+
+HANDED_IN: tuple[Phase, ...] = ("checking", "review", "landing")
 
 
 def hooks_digest(hooks: Hooks) -> str:
@@ -54,8 +56,29 @@ def approved(state: State, task: Task) -> Submission | None:
     delivery = state.workflow.delivery
     if delivery is None or task.missing or task.returning:
         return None
-    is_automatic = delivery.approval == "checks" and not needs_a_person(state, task)
-    return task.chosen if has_approval(task) or is_automatic else None
+    is_automatic = delivery.approval == "checks" and not needs_a_person(state, task) and not awaits_forge(state, task)
+    return task.chosen if has_approval(task) or is_automatic or _has_forge_s_approval(state, task) else None
+
+
+def _has_forge_s_approval(state: State, task: Task) -> bool:
+    pull = state.pull_of(task)
+    return bool(pull and pull.is_open and task.forge_approvers and not pull.objectors and task.chosen in offered(task))
+
+
+def for_forge(state: State, task: Task) -> Submission | None:
+    """The submission that its pull request should have."""
+    chosen = task.chosen
+    if not (state.workflow.forge and chosen and chosen.commit) or chosen.is_empty or task.returning or task.missing:
+        return None
+    return chosen if has_approval(task) or (chosen in offered(task) and not to_review(state, task)) else None
+
+
+def awaits_forge(state: State, task: Task) -> bool:
+    """Its push or its checks are still to come."""
+    if not (submission := for_forge(state, task)):
+        return False
+    pull = state.pull_of(task)
+    return not (pull and pull.is_at(submission.commit) and (pull.is_green or pull.stall))
 
 
 def needs_a_person(state: State, task: Task) -> str | None:
@@ -79,10 +102,16 @@ def needs_a_person(state: State, task: Task) -> str | None:
         return "hooks.verify has not run on it"
     if workflow.review and not (chosen.verdict and chosen.verdict.verdict == "approve"):
         return "the reviewer has not approved it"
+    if (pull := state.pull_of(task)) and pull.is_open and pull.objectors:
+        return "a request for changes still stands"
+    if pull and pull.is_at(chosen.commit) and pull.stall:
+        return "its checks have not passed"
     return None
 
 
 def is_past_recall(state: State, task: Task) -> bool:
     """It has landed, or may have."""
-    batch = state.durable.batch
+    batch, pull = state.durable.batch, state.pull_of(task)
+    if pull and (pull.is_queued or pull.state == "merged"):
+        return True
     return task.landed is not None or bool(batch and batch.stage == "publishing" and task.issue.id in batch.members)

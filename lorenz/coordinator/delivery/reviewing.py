@@ -20,8 +20,8 @@ MAX_FAILURES = 3  # Runs in a row. One that ends well with no verdict has had a 
 def advance(draft: Draft) -> None:
     """Reviewers are reserved as soon as they are due, and so before the next poll fills the free places."""
     state = draft.state
-    due = [task for task in draft.durable.tasks.values() if task.phase == "checking" and _is_due(draft, task)]
-    if not due:
+    checking = (task for task in draft.durable.tasks.values() if task.phase == "checking")
+    if not (due := [task for task in checking if _is_due(draft, task) and readiness.to_review(state, task)]):
         return
     occupancy = Occupancy(state, draft.now)
     for task in sorted(due, key=lambda task: task.since):

@@ -19,11 +19,31 @@ AGAIN = "Then call lorenz_submit again. If you cannot go on, call lorenz_ask."
 
 
 def for_conflict(draft: Draft, task: Task, submission: Submission, branch: str, files: Sequence[str]) -> None:
-    text = (
-        f"Your work could not land: it conflicts with {branch}, which has moved on, in these files:\n{_lines(files)}\n"
-        f"Run `git merge origin/{branch}`, and resolve the conflicts so that both changes still work. {AGAIN}"
+    text = f"Your work could not land: it {about_conflict(branch, files)} {AGAIN}"
+    begin(draft, task, submission, f"it conflicts with {branch} in {file_list(files)}", text)
+
+
+def about_conflict(branch: str, files: Sequence[str]) -> str:
+    return (
+        f"conflicts with {branch}, which has moved on, in these files:\n{_lines(files)}\n"
+        f"Run `git merge origin/{branch}`, and resolve the conflicts so that both changes still work."
     )
-    _begin(draft, task, submission, f"it conflicts with {branch} in {file_list(files)}", text)
+
+
+def for_push(draft: Draft, task: Task, submission: Submission) -> None:
+    text = (
+        "A person has pushed to your pull request, and your commit lacks that. The note above says whether it is "
+        f"merged here. Keep their commits as they are, and check that both changes still work. {AGAIN}"
+    )
+    begin(draft, task, submission, "a person has pushed to its pull request", text)
+
+
+def for_leak(draft: Draft, task: Task, submission: Submission, place: str) -> None:
+    text = (
+        f"Your work was not pushed, since it holds one of the user's secrets: {place}. Rewrite your commits so that "
+        f"none of them has it, since a commit that takes it out leaves it in the history. {AGAIN}"
+    )
+    begin(draft, task, submission, f"it holds a secret, and was not pushed: {place}", text)
 
 
 def for_restack(draft: Draft, task: Task, submission: Submission, files: Sequence[str]) -> None:
@@ -31,7 +51,7 @@ def for_restack(draft: Draft, task: Task, submission: Submission, files: Sequenc
         f"The work that yours builds on has changed, and now conflicts with it in these files:\n{_lines(files)}\n"
         f"Merge it as the note above says, and resolve the conflicts. {AGAIN}"
     )
-    _begin(draft, task, submission, f"it conflicts with its blockers' work, or the base, in {file_list(files)}", text)
+    begin(draft, task, submission, f"it conflicts with its blockers' work, or the base, in {file_list(files)}", text)
 
 
 def for_check(draft: Draft, task: Task, submission: Submission, branch: str, failure: str) -> None:
@@ -40,12 +60,12 @@ def for_check(draft: Draft, task: Task, submission: Submission, branch: str, fai
         f"passes. Run `git merge origin/{branch}` to see the same. If it passes here, it may depend on a file that git "
         f"ignores, or on something that you installed by hand. Mend it. {AGAIN}\n\n{failure}"
     )
-    _begin(draft, task, submission, f"it fails the check once merged onto {branch}: {end_of(failure)}", text)
+    begin(draft, task, submission, f"it fails the check once merged onto {branch}: {end_of(failure)}", text)
 
 
 def for_verdict(draft: Draft, task: Task, submission: Submission, notes: str) -> None:
     text = f"A reviewer asks for changes before your work lands. Make them. {AGAIN}\n\n{notes}"
-    _begin(draft, task, submission, f"the reviewer asks for changes: {notes[:KEPT_OUTPUT]}", text)
+    begin(draft, task, submission, f"the reviewer asks for changes: {notes[:KEPT_OUTPUT]}", text)
 
 
 def rework(draft: Draft, task: Task, comment: Comment, slot: int | None) -> None:
@@ -71,6 +91,9 @@ def on_run_ended(draft: Draft, run: Run, ending: Ending) -> None:
         return
     if has_submitted:
         is_unchanged = slot.submission is not None and slot.submission.commit == slot.returned
+        pull = draft.durable.tasks[run.issue.id].pull
+        has_replied = bool(pull and pull.unanswered and slot.submission and slot.submission.summary)
+        is_unchanged &= not has_replied  # A reviewer's question needs no commit.
     else:
         is_unchanged = slot.work is not None and slot.work.head == slot.returned and not slot.work.has_uncommitted
     if has_submitted or is_unchanged:
@@ -86,7 +109,7 @@ def end_of(output: str) -> str:
     return text if len(text) <= KEPT_OUTPUT else f"…{text[-KEPT_OUTPUT:]}"
 
 
-def _begin(draft: Draft, task: Task, submission: Submission, cause: str, text: str) -> None:
+def begin(draft: Draft, task: Task, submission: Submission, cause: str, text: str) -> None:
     issue, delivery, cause = task.issue, draft.state.workflow.delivery, draft.redact(cause)
     messages.post(draft, issue.id, Comment(draft.now, conversation.LORENZ, text), submission.slot, is_rework=True)
     lifecycle.withdraw_approvals(draft, issue.id)

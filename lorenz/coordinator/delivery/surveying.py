@@ -12,12 +12,13 @@ from lorenz.model.time import Timer
 
 SURVEY = "survey"
 SURVEY_MS = 30_000  # For what people do to the base and the branches. A change of phase brings one at once.
-REMEMBERED_RESTACKS = 50
 
 
 def advance(draft: Draft) -> None:
     state = draft.state
     if not state.workflow.delivery or SURVEY in state.questions or not state.next_survey.is_due(draft.now):
+        return
+    if state.workflow.forge and not state.forge.has_mirror:
         return
     state.next_survey = draft.timer(SURVEY_MS)
     is_ready = {task.issue.id for task in queue.ready(state)}  # Their landing finds out the same.
@@ -41,7 +42,7 @@ def advance(draft: Draft) -> None:
 
 def _waits(state: State, task: Task) -> bool:
     is_in_hand = task.attached or task.missing or readiness.is_past_recall(state, task)
-    return task.phase in ("review", "landing") and not is_in_hand
+    return task.phase in readiness.HANDED_IN and not is_in_hand and not readiness.to_review(state, task)
 
 
 def _is_stale(state: State, task: Task, stack: tuple[str, ...]) -> bool:
@@ -66,10 +67,7 @@ def _take_in(draft: Draft, task: Task, submission: Submission, found: Assessment
         submission = replace(submission, stacked_on=found.stacked_on)
         draft.state.next_survey = Timer()  # For those that build on this one.
     if found.restacked and found.restacked.commit != submission.commit:
-        earlier = (*submission.restacked_from, submission.commit or "")[-REMEMBERED_RESTACKS:]
-        submission = replace(submission, commit=found.restacked.commit, restacked_from=earlier, passed_hooks=None)
-        draft.change_slot(issue.id, slot, work=found.restacked)
-        draft.log("work_restacked", f"{issue.identifier} is now {(submission.commit or '')[:12]}", issue.id)
+        submission = proposals.take_restack(draft, task, submission, found.restacked)
     submission = replace(submission, conflicts=found.conflicts, clashes=found.clashes)
     task = draft.change_slot(issue.id, slot, submission=submission)
     if found.edited:

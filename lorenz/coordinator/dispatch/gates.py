@@ -218,6 +218,10 @@ def _workspace(issue: Issue, occupancy: Occupancy) -> Refusal | None:
         return Refusal("workspace_busy", "its last run's workspace is being cleaned up")
     if task and task.is_open and task.missing:
         return Refusal("workspace_busy", "it was gone for a time, and is being read again")
+    state = occupancy.state
+    if state.workflow.forge and not (state.forge.has_mirror or state.options.dry_run):
+        cause = f": {state.forge.error}" if state.forge.error else " yet"
+        return Refusal("workspace_busy", f"the forge's branches have not been read{cause}")
     if unknown := occupancy.unknown_jobs:
         return Refusal("workspace_busy", f"{', '.join(sorted(unknown))}, unknown to the ledger, must end first")
     return None

@@ -21,6 +21,7 @@ IDLE_READ_MS_PER_TASK = 100  # However often the tracker pushes a change.
 def on_refresh(draft: Draft) -> None:
     draft.reply(Refreshing(coalesced=POLL in draft.state.questions))
     draft.state.next_idle_read = Timer()
+    draft.watch_soon()
     draft.poll_soon()
 
 
@@ -63,9 +64,12 @@ def advance(draft: Draft) -> None:
 
 
 def _is_too_early(state: State) -> bool:
-    """The only poll of `--once` waits for the jobs that hold workspaces, or it could not start their issues."""
+    """The only poll of `--once` waits for the forge and the jobs that hold workspaces, which keep issues back."""
     options = state.options
-    return options.once and not (state.polling.count or options.dry_run) and bool(state.busy_workspaces())
+    awaits_forge = state.workflow.forge is not None and not state.forge.count and state.intent == "run"
+    return (
+        options.once and not (state.polling.count or options.dry_run) and bool(state.busy_workspaces() or awaits_forge)
+    )
 
 
 def on_fetched(draft: Draft, answer: Fetched) -> None:

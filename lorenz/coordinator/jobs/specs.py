@@ -109,13 +109,20 @@ def checkout_spec(
     settings = workflow.workspace
     if settings.repo is None:
         return None
+    task = state.durable.tasks.get(issue.id)
+    pull = state.pull_of(task) if task and state.owner_of(task) == owner else None
+    open_pull = pull if pull and pull.is_open else None
+    own_pull = open_pull if open_pull and open_pull.slot == slot else None
     return CheckoutSpec(
         owner=owner,
         identifier=issue.identifier,
         slot=slot,
         ensemble_size=size,
         source=settings.repo,
-        base=settings.base,
+        base=(open_pull and open_pull.own_base) or settings.base,
+        follows_forge=workflow.forge is not None,
+        pushed=own_pull.pushed if own_pull else None,
+        incoming=pull.incoming if pull and pull.slot == slot else None,
         copy=settings.copy,
         blockers=_finished_blockers(state, issue, workflow),
         run_number=run_number,

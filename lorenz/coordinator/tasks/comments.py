@@ -15,8 +15,8 @@ from lorenz.model.task import CommentCursor, Task
 
 COMMENTS = "comments"
 _DECISION = re.compile(r"\s*!(approve|deny)\b[ \t.!]*(.*)", re.IGNORECASE | re.DOTALL)
-_LAND = re.compile(r"\s*!land\b(?:[ \t]+(?:(?:--)?slot[ \t=]*)?([0-9]{1,3})\b)?", re.IGNORECASE)
-_REWORK = re.compile(r"\s*!rework\b[\s:,.!]*(.*)", re.IGNORECASE | re.DOTALL)
+LAND = re.compile(r"\s*!land\b(?:[ \t]+(?:(?:--)?slot[ \t=]*)?([0-9]{1,3})\b)?", re.IGNORECASE)
+REWORK = re.compile(r"\s*!rework\b[\s:,.!]*(.*)", re.IGNORECASE | re.DOTALL)
 
 
 def check_for_new(draft: Draft, issue: Issue) -> None:
@@ -68,8 +68,8 @@ def _on_comment(draft: Draft, task: Task, comment: Comment) -> None:
         approvals.decide_by_comment(draft, issue, decision[1].lower() == "approve", comment)
         if not decision[2].strip():
             return
-    rework = _REWORK.match(comment.text)
-    if (land := _LAND.match(comment.text)) and draft.state.workflow.delivery:
+    rework = REWORK.match(comment.text)
+    if (land := LAND.match(comment.text)) and draft.state.workflow.delivery:
         approving.on_comment(draft, task, comment, int(land[1]) if land[1] else None)
     elif rework and readiness.is_past_recall(draft.state, task):
         announcements.post(draft, issue, "Lorenz did not send this back, since it has just landed. Reopen it to go on.")

@@ -95,7 +95,7 @@ def open_task(draft: Draft, issue: Issue) -> Task:
     elif not task.is_open:
         if task.landed:  # What it submitted is in the base now.
             slots = {index: replace(slot, submission=None) for index, slot in task.slots.items()}
-            draft.change_task(issue.id, slots=slots, landed=None, builds_on=())
+            draft.change_task(issue.id, slots=slots, landed=None, builds_on=(), pull=None)
         draft.change_task(issue.id, issue=issue, missing=None, parked_for=None, choice=None)
         phases.enter(draft, issue.id, "queued", "it was reopened")
         if task.parked_for is not None and state_key(issue.state) == state_key(task.issue.state):

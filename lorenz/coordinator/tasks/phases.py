@@ -60,7 +60,7 @@ def phase_by_facts(state: State, task: Task) -> Phase:
         return "checking"
     if readiness.is_past_recall(state, task) or readiness.approved(state, task):
         return "landing"
-    if readiness.to_review(state, task):
+    if readiness.to_review(state, task) or readiness.awaits_forge(state, task):
         return "checking"
     if tracker.is_active(task.issue.state) and any(slot.question for slot in task.slots.values()):
         return "asking"

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import readiness
 from lorenz.coordinator.dispatch.gates import unwanted
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.forge import endings
 from lorenz.coordinator.runs import watching
 from lorenz.coordinator.state import Reading
 from lorenz.coordinator.tasks import announcements, comments, follow_ups, lifecycle, moving, parking, phases
@@ -69,7 +70,7 @@ def _reconcile_open(draft: Draft, task: Task, reading: Reading, tracker: Tracker
     if not applies or isinstance(reading, str):
         return
     if reading is None and task.missing is None:
-        is_handed_in = task.phase in ("checking", "review", "landing")
+        is_handed_in = task.phase in readiness.HANDED_IN
         draft.change_task(issue_id, missing=draft.timer(MISSING_IN_REVIEW_MS if is_handed_in else MISSING_MS))
     task = draft.durable.tasks[issue_id]
     if not (runs or state.is_wrapping_up(issue_id) or readiness.is_past_recall(state, task)):
@@ -130,7 +131,8 @@ def _reconcile_idle(draft: Draft, task: Task, issue: Issue | None, is_replaced: 
     task = draft.change_task(issue_id, just_succeeded=False)
     is_in_hand = task.attached or task.returning or (task.phase == "landing" and readiness.has_approval(task))
     if issue and tracker.is_terminal(issue.state) and not is_in_hand:
-        lifecycle.close_finished(draft, task)
+        if not endings.must_read_first(draft, task):
+            lifecycle.close_finished(draft, task)
     elif task.missing and (is_replaced or task.missing.is_due(draft.now)):
         lifecycle.close_missing(draft, task)
     else:

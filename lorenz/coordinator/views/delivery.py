@@ -4,9 +4,10 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.delivery import readiness, stacks
 from lorenz.coordinator.dispatch.gates import Occupancy, reviewer_refusal
+from lorenz.coordinator.forge import duties
 from lorenz.coordinator.state import Batch, State
 from lorenz.model.task import Task
-from lorenz.model.task_status import QueueStage, TaskStatus
+from lorenz.model.task_status import QueueStage, TaskStatus, pull_hindrance
 
 
 def with_progress(state: State, task: Task, status: TaskStatus, now: int) -> TaskStatus:
@@ -14,6 +15,12 @@ def with_progress(state: State, task: Task, status: TaskStatus, now: int) -> Tas
     if task.missing or delivery is None:
         return status
     status = replace(status, builds_on=tuple(each.id for each in stacks.open_blockers(state, task.issue) if each.id))
+    if (
+        unpushed := duties.unpushed_blockers(state, task) if readiness.awaits_forge(state, task) else []
+    ) and not task.obstacle:
+        return replace(status, detail=f"it goes to the forge after {unpushed[0].issue.identifier}, on which it builds")
+    if task.phase == "checking" and not readiness.to_review(state, task):
+        return status if task.pull or task.obstacle else replace(status, detail="it is on its way to the forge")
     if task.phase == "checking":
         refusal = reviewer_refusal(task.issue, Occupancy(state, now))
         return replace(status, detail=f"it waits for a reviewer: {refusal.detail}") if refusal else status
@@ -39,8 +46,14 @@ def _stage(state: State, batch: Batch) -> str:
         "checking": f"it is being checked on {branch}{company}{search}",
         "checking base": f"it failed the check, and {branch} is being checked by itself",
         "passed": "it has passed, and its issue is being read once more",
-        "publishing": f"it is being put on {branch}",
+        "publishing": f"the forge is merging it into {branch}" if batch.is_pull else f"it is being put on {branch}",
     }[batch.stage]
+
+
+def _is_on_its_way(state: State, task: Task) -> bool:
+    has_no_hindrance = not task.obstacle and not pull_hindrance(task) and task.phase != "parked"
+    is_ahead = readiness.is_past_recall(state, task) or readiness.awaits_forge(state, task)
+    return has_no_hindrance and (is_ahead or readiness.approved(state, task) is not None)
 
 
 def _stuck_blocker(state: State, task: Task) -> str | None:
@@ -52,7 +65,7 @@ def _stuck_blocker(state: State, task: Task) -> str | None:
             continue  # The next read shows that.
         if other is None and state.is_looking_up:
             continue
-        if other is None or other.obstacle or not readiness.approved(state, other) or other is task:
+        if other is None or other is task or not _is_on_its_way(state, other):
             return stacks.name_of(blocker)
         if other.issue.id not in seen:
             seen.add(other.issue.id)

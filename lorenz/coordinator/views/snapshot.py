@@ -46,6 +46,7 @@ def snapshot(state: State, now: int, storage: Storage) -> Snapshot:
         board_url=workflow.board_url,
         has_delivery=workflow.delivery is not None,
         forge=workflow.forge.provider.rpartition("#")[2] if workflow.forge else None,
+        forge_error=state.forge.error,
         agent_kind=workflow.base.kind,
         max_concurrent_agents=workflow.max_concurrent_agents,
         log_file=workflow.log_file,

@@ -2,7 +2,7 @@
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.events import WorkflowLoaded, WorkflowRejected, WorkflowsRestored
-from lorenz.coordinator.state import LOOKUP, POLL
+from lorenz.coordinator.state import LOOKUP, POLL, ForgeWatch
 from lorenz.coordinator.workflow.sources import masked
 from lorenz.model.settings import Workflow
 
@@ -43,6 +43,8 @@ def _enforce(draft: Draft, workflow: Workflow) -> None:
         state.questions.pop(POLL, None)  # The old tracker may never answer.
         if lookup := state.questions.pop(LOOKUP, None):
             state.to_confirm = state.to_confirm.union(getattr(lookup.message, "ids", ()))
+    if workflow.forge != state.workflow.forge or workflow.workspace != state.workflow.workspace:
+        state.forge, state.forge_retries = ForgeWatch(), {}
     state.workflow, state.loading, state.demand_changed = workflow, False, True
     state.older_workflows = {digest: known[digest] for digest in kept & known.keys()}
     durable.sources = {each.digest: masked(each) for each in (workflow, *state.older_workflows.values())}

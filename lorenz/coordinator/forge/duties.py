@@ -1,0 +1,80 @@
+"""What a task needs of the forge now, going by the state alone."""
+
+from typing import Literal
+
+from lorenz.coordinator.delivery import readiness, stacks
+from lorenz.coordinator.state import State
+from lorenz.model.task import Task
+from lorenz.model.task_status import pull_hindrance
+
+Duty = Literal["reply", "finish", "propose", "catch up"]
+
+
+def duties_of(state: State, task: Task) -> list[Duty]:
+    pull, issue_id = task.pull, task.issue.id
+    if task.landed or (pull and not state.pull_of(task)):
+        return []
+    if pull and pull.state == "merged":
+        return [] if state.runs_of(issue_id) or state.is_wrapping_up(issue_id) else ["finish"]
+    duties: list[Duty] = ["reply"] if pull and pull.is_open and pull.replies else []
+    if _needs_proposing(state, task):
+        duties.append("propose")
+    elif is_ready(state, task) and pull and pull.mergeability == "behind" and not _is_catching_up(state):
+        duties.append("catch up")
+    return duties
+
+
+def is_ready(state: State, task: Task) -> bool:
+    """Whether nothing that Lorenz knows of stands between its pull request and the base, but being behind that."""
+    pull, chosen = state.pull_of(task), task.chosen
+    if not (pull and chosen and task.phase == "landing" and not task.attached and readiness.approved(state, task)):
+        return False
+    stands_alone = pull.own_base and not chosen.stacked_on and not stacks.open_blockers(state, task.issue)
+    return bool(stands_alone and task.may_pass_checks and not pull.is_queued and not pull_hindrance(task))
+
+
+def unpushed_blockers(state: State, task: Task) -> list[Task]:
+    """Its push would publish their code too."""
+    return [
+        blocker
+        for blocker in _blockers_with_code(state, task)
+        if not (
+            blocker.pull and blocker.pull.is_open and blocker.chosen and blocker.pull.pushed == blocker.chosen.commit
+        )
+    ]
+
+
+def branch_to_stack_on(state: State, task: Task) -> str | None:
+    blockers = _blockers_with_code(state, task)
+    return blockers[-1].pull.branch if blockers and blockers[-1].pull else None
+
+
+def _blockers_with_code(state: State, task: Task) -> list[Task]:
+    blockers = (state.durable.tasks[change.owner.issue_id] for change in stacks.stack_of(state, task.issue))
+    return [blocker for blocker in blockers if blocker.chosen and not blocker.chosen.is_empty]
+
+
+def _needs_proposing(state: State, task: Task) -> bool:
+    if task.phase not in readiness.HANDED_IN or task.attached or state.runs_of(task.issue.id):
+        return False
+    pull, submission = task.pull, readiness.for_forge(state, task)
+    if submission is None or readiness.is_past_recall(state, task):
+        return False
+    is_pushed = pull and pull.is_open and pull.pushed == submission.commit and not pull.incoming
+    if pull and is_pushed and pull.stacked_on == branch_to_stack_on(state, task):
+        return False
+    is_restacked = submission.stacked_on == stacks.commits_of(stacks.stack_of(state, task.issue))
+    return is_restacked and not unpushed_blockers(state, task)
+
+
+def _is_catching_up(state: State) -> bool:
+    """One does at a time. Its merge puts the others behind again, and each try costs a run of CI."""
+
+    def is_on_its_way(task: Task) -> bool:
+        pull, chosen = task.pull, task.chosen
+        if not (pull and chosen and pull.caught_up == chosen.commit and task.phase in ("checking", "landing")):
+            return False
+        is_behind_again = pull.is_at(chosen.commit) and pull.mergeability == "behind"
+        return not (task.obstacle or pull_hindrance(task) or is_behind_again)
+
+    return any(map(is_on_its_way, state.durable.tasks.values()))

@@ -1,0 +1,62 @@
+"""A pull request that is no longer open. People merge and close them too, whatever the task is doing."""
+
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.runs.orders import stop
+from lorenz.coordinator.tasks import parking, phases
+from lorenz.model.forge_requests import Sighting
+from lorenz.model.messages import Stop
+from lorenz.model.task import Task
+
+CLOSED = "on the forge, and has not landed"  # How the cause of the park ends.
+
+
+def advance(draft: Draft) -> None:
+    state = draft.state
+    has_new_address = state.workflow.forge and state.forge.count and not state.forge.error
+    lands_here = state.workflow.delivery is not None and state.workflow.forge is None
+    for task in [task for task in draft.durable.tasks.values() if task.pull and task.is_open and not task.landed]:
+        if not (pull := state.pull_of(task)) and (has_new_address or lands_here):
+            draft.change_task(task.issue.id, pull=None)
+            draft.log("pull_dropped", f"{task.issue.identifier} the workflow no longer names its forge", task.issue.id)
+            phases.settle(draft, task.issue.id, "the workflow no longer names the forge of its pull request")
+        elif pull and pull.state == "merged":
+            _wind_up(draft, task, f"{pull.name} has been merged")
+
+
+def _wind_up(draft: Draft, task: Task, cause: str) -> None:
+    issue_id, runs = task.issue.id, draft.state.runs_of(task.issue.id)
+    draft.change_task(issue_id, returning=())
+    for run in runs:
+        stop(draft, run, Stop(cause))
+    if not (runs or draft.state.is_wrapping_up(issue_id)):
+        phases.enter(draft, issue_id, "landing", cause)
+
+
+def on_closed(draft: Draft, task: Task, sighting: Sighting) -> None:
+    pull = task.pull
+    assert pull
+    what = "is no longer"
+    if seen := sighting.pull:
+        what = "was closed" if seen.state == "closed" else f"was merged into its blocker's branch {seen.base}"
+    for run in draft.state.runs_of(task.issue.id):
+        stop(draft, run, Stop(f"{pull.name} was closed"))
+    parking.park(draft, task.issue.id, f"{pull.name} {what} {CLOSED}")
+
+
+def on_reopened(draft: Draft, task: Task) -> None:
+    if task.pull and task.phase == "parked" and task.cause.endswith(CLOSED):
+        parking.unpark(draft, task.issue.id, f"{task.pull.name} was reopened")
+
+
+def must_read_first(draft: Draft, task: Task) -> bool:
+    """For an issue that is finished in the tracker. A merge often does that, and then the work has landed."""
+    state, pull = draft.state, draft.state.pull_of(task)
+    if not (pull and pull.is_open):
+        return False
+    if task.issue.id not in state.closing_pulls:
+        state.closing_pulls[task.issue.id] = draft.now
+        draft.watch_soon()
+    if state.forge.read_from <= state.closing_pulls[task.issue.id] <= draft.now:
+        return True
+    del state.closing_pulls[task.issue.id]
+    return False

@@ -1,0 +1,108 @@
+"""Taking comments, red checks and a conflict to the agent: together, and each once."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from lorenz.coordinator.delivery import approving, readiness, rounds
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.forge import texts
+from lorenz.coordinator.runs.approvals import CLOCK_SLACK_MS
+from lorenz.coordinator.tasks import comments, messages
+from lorenz.model.forge import ForgeCheck, ReviewComment
+from lorenz.model.forge_requests import Sighting
+from lorenz.model.issue import Comment
+from lorenz.model.pull import CONFLICT, Pull, PullReply
+from lorenz.model.task import Task
+from lorenz.model.task_status import file_list
+
+OTHER_CHECKS_MS = 120_000  # How long a red check waits for those that still run, so that one round has them all.
+
+
+def take_in(draft: Draft, task: Task, sighting: Sighting) -> None:
+    """For a pull request that is open."""
+    state, pull, seen = draft.state, task.pull, sighting.pull
+    assert pull and seen
+    if readiness.is_past_recall(state, task) or task.attached:
+        return
+    submission = readiness.for_forge(state, task)
+    waits_there = task.phase in readiness.HANDED_IN and submission is not None and pull.is_at(submission.commit)
+    has_agent = bool(task.returning) or not (task.handed_back or task.slot(pull.slot).finished)
+    has_nothing_to_push = task.phase == "parked" or (task.phase == "review" and submission is None)
+    if not (waits_there or has_agent or has_nothing_to_push):
+        return  # They stay on the forge until it has the latest commit.
+    authors = _hear(draft, task.issue.id, seen.comments)
+    task = draft.durable.tasks[task.issue.id]
+    if waits_there and not task.returning:
+        _send_back_if_needed(draft, task, sighting, authors)
+
+
+def _hear(draft: Draft, issue_id: str, new: Sequence[ReviewComment]) -> list[str]:
+    """Returns the authors of those that are now messages."""
+    authors = []
+    for comment in new:
+        task = draft.durable.tasks[issue_id]
+        pull = task.pull
+        assert pull
+        if comment.id in pull.heard:
+            continue
+        may_command = comment.standing == "writer"
+        rework = may_command and comments.REWORK.match(comment.text)
+        text = (rework[1].strip() or "Rework this.") if rework else comment.text
+        text = texts.comment_for_agent(pull, replace(comment, text=text), len(pull.unanswered) + 1)
+        if may_command and comments.LAND.match(comment.text):
+            draft.change_pull(issue_id, heard=(*pull.heard, comment.id))
+            _land(draft, draft.durable.tasks[issue_id], comment)
+        elif not messages.has_room(draft.state, task, text):
+            break  # The rest come again, once the agent has read some.
+        else:
+            draft.change_pull(issue_id, heard=(*pull.heard, comment.id), unanswered=(*pull.unanswered, comment.thread))
+            if rework:
+                rounds.rework(
+                    draft, draft.durable.tasks[issue_id], Comment(comment.at, comment.author, text), pull.slot
+                )
+            else:
+                messages.post(draft, issue_id, Comment(comment.at, comment.author, text), pull.slot)
+            authors.append(comment.author)
+    return list(dict.fromkeys(authors))
+
+
+def _land(draft: Draft, task: Task, comment: ReviewComment) -> None:
+    pull = task.pull
+    assert pull
+    has_seen_it = task.chosen and pull.is_at(task.chosen.commit) and pull.shown_at <= comment.at + CLOCK_SLACK_MS
+    refusal = "its agent has other work than that comment was about. Read that, and reply `!land` again."
+    if has_seen_it:
+        refusal = approving.by_comment(draft, task, Comment(comment.at, comment.author, comment.text), pull.slot)
+    if refusal:
+        draft.log("landing_refused", f"{task.issue.identifier} {comment.author}: {refusal}", task.issue.id)
+        reply = PullReply(f"{draft.now}-{len(pull.heard)}", f"Lorenz did not land this: {refusal}", comment.thread)
+        draft.change_pull(task.issue.id, replies=(*pull.replies, reply))
+
+
+def _send_back_if_needed(draft: Draft, task: Task, sighting: Sighting, authors: list[str]) -> None:
+    pull, seen, submission = task.pull, sighting.pull, task.chosen
+    assert pull and seen and submission
+    failed = [check for check in seen.checks if check.state == "failed" and check.name not in pull.told]
+    conflicts = sighting.conflicts if CONFLICT not in pull.told else ()
+    if not (authors or conflicts or (failed and _have_all_reported(pull, seen.checks, draft.now))):
+        return
+    causes, parts = [], []
+    if failed:
+        causes.append(f"fails {file_list([check.name for check in failed])}")
+        parts.append(texts.checks_for_agent(failed, sighting.excerpts))
+    if authors:
+        causes.append(f"has comments by {file_list(authors)}")
+        parts.append("It has the comments above. Make each change that is right, and say why where you make none.")
+    if conflicts:
+        causes.append(f"conflicts with {pull.base} in {file_list(conflicts)}")
+        parts.append(f"It {rounds.about_conflict(pull.base, conflicts)}")
+    told = (*pull.told, *(check.name for check in failed), *[CONFLICT] * bool(conflicts))
+    task = draft.change_pull(task.issue.id, told=told)
+    lead = f"Your work is in {pull.name}, which cannot be merged yet."
+    text = "\n\n".join([lead, *parts, f"Leave the pushing to Lorenz. {rounds.AGAIN}"])
+    rounds.begin(draft, task, submission, f"{pull.name} {', and '.join(causes)}", text)
+
+
+def _have_all_reported(pull: Pull, checks: Sequence[ForgeCheck], now: int) -> bool:
+    return all(check.state != "pending" for check in checks) or now - pull.checks_since >= OTHER_CHECKS_MS

@@ -1,0 +1,129 @@
+"""Asking the Delivery service about the forge. One request is out at a time, so answers come in the order of events."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from lorenz.coordinator.delivery import proposals, readiness, surveying
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.effects import SendOnceRecorded
+from lorenz.coordinator.forge import duties, retries, texts
+from lorenz.coordinator.forge.duties import Duty
+from lorenz.coordinator.state import FORGE, State
+from lorenz.model.forge_requests import (
+    CatchUp,
+    FinishPull,
+    ForgeProject,
+    ForgeRequest,
+    MergePull,
+    PostReply,
+    ProposePull,
+    Subject,
+    WatchPulls,
+)
+from lorenz.model.messages import DELIVERY
+from lorenz.model.pull import Pull
+from lorenz.model.task import Task
+
+
+def advance(draft: Draft) -> None:
+    state, batch = draft.state, draft.durable.batch
+    if not state.workflow.forge or FORGE in state.questions or state.storage_error or state.intent == "stop":
+        return
+    if batch and batch.is_pull and batch.stage == "publishing":
+        (issue_id,) = batch.members
+        _ask(draft, _merge(draft, draft.durable.tasks[issue_id]))
+    elif state.forge.next.is_due(draft.now):
+        watched = (task for task in state.open_tasks() if _is_watched(state, task))
+        draft.change_forge(next=draft.timer(state.workflow.forge.interval_ms), began_at=draft.now)
+        _ask(draft, WatchPulls("", _project(state), tuple(_subject(draft, task) for task in watched)))
+    else:
+        for task, duty in _duties(state):
+            if retries.is_due(draft, duty, task.issue.id):
+                _ask(draft, _request(draft, task, duty))
+                return
+
+
+def is_busy(state: State) -> bool:
+    """Whether there is something to do at once. CI and reviewers are not waited for."""
+    if not state.workflow.forge:
+        return False
+    if FORGE in state.questions or not state.forge.count or surveying.SURVEY in state.questions:
+        return True
+    return any(
+        not task.obstacle and not retries.is_given_up(state, duty, task.issue.id) for task, duty in _duties(state)
+    )
+
+
+def _duties(state: State) -> Iterator[tuple[Task, Duty]]:
+    if state.forge.count and not state.forge.error:  # While the forge is out, only the watch tries it.
+        for task in sorted(state.open_tasks(), key=lambda task: task.since):
+            yield from ((task, duty) for duty in duties.duties_of(state, task))
+
+
+def _is_watched(state: State, task: Task) -> bool:
+    """A closed one is too, since a person may reopen it."""
+    pull = state.pull_of(task)
+    return bool(pull and pull.number and pull.state != "merged" and not task.landed)
+
+
+def _ask(draft: Draft, request: ForgeRequest) -> None:
+    draft.ask(FORGE, DELIVERY, lambda id: replace(request, id=id), SendOnceRecorded)
+
+
+def _request(draft: Draft, task: Task, duty: Duty) -> ForgeRequest:
+    if duty == "propose":
+        return _propose(draft, task)
+    state, subject = draft.state, _subject(draft, task)
+    if duty == "reply":
+        return PostReply("", _project(state), subject, subject.pull.replies[0])
+    if duty == "catch up":
+        return CatchUp("", _project(state), subject)
+    others = (each.pull for each in state.open_tasks() if each.pull and each.pull.is_open)
+    dependents = tuple(each.number for each in others if each.number and subject.pull.branch in each.blocker_branches)
+    return FinishPull("", _project(state), subject, dependents, not retries.is_given_up(state, duty, task.issue.id))
+
+
+def _propose(draft: Draft, task: Task) -> ProposePull:
+    state, submission, forge = draft.state, task.chosen, draft.state.workflow.forge
+    assert forge and submission and submission.commit
+    pull, stacked_on = (
+        task.pull or Pull(repo=forge.address, slot=submission.slot),
+        duties.branch_to_stack_on(state, task),
+    )
+    pull = replace(
+        pull,
+        slot=submission.slot,
+        pushing=tuple(dict.fromkeys([*pull.pushing, submission.commit])),
+        blocker_branches=tuple(dict.fromkeys(filter(None, [*pull.blocker_branches, stacked_on]))),
+    )
+    subject = _subject(draft, draft.change_task(task.issue.id, pull=pull))
+    title, body = texts.title_of(task.issue), texts.body_of(task.issue, pull.summary or submission.summary)
+    return ProposePull("", _project(state), subject, stacked_on, title, body)
+
+
+def _merge(draft: Draft, task: Task) -> MergePull:
+    subject, delivery = _subject(draft, task), draft.state.workflow.delivery
+    assert delivery
+    title = texts.title_of(task.issue)
+    return MergePull("", _project(draft.state), subject, delivery.method, title, subject.pull.summary)
+
+
+def _project(state: State) -> ForgeProject:
+    workflow = state.workflow
+    assert workflow.forge
+    secrets = (secret for each in (workflow, *state.older_workflows.values()) for secret in each.secrets)
+    return ForgeProject(
+        settings=workflow.forge,
+        workspace=workflow.workspace,
+        state_folder=state.project.state_folder,
+        secrets=tuple(dict.fromkeys(secrets)),
+    )
+
+
+def _subject(draft: Draft, task: Task) -> Subject:
+    pull, submission = task.pull, task.pull and task.slot(task.pull.slot).submission
+    assert pull and submission
+    is_waiting = task.phase in readiness.HANDED_IN and not task.attached and not task.returning
+    proposal = proposals.proposal_with_stack(draft, task, submission)
+    return Subject(pull=pull, proposal=replace(proposal, message=""), is_waiting=is_waiting)

@@ -1,0 +1,35 @@
+"""When what has failed for one pull request is tried again. The others go on meanwhile."""
+
+from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.state import Retry, State
+
+FIRST_MS, LONGEST_MS = 1000, 300_000
+PATIENCE = 4  # Failures in a row, after which a person is told.
+
+
+def is_due(draft: Draft, what: str, issue_id: str) -> bool:
+    return draft.state.forge_retries.get((what, issue_id), Retry()).timer.is_due(draft.now)
+
+
+def strikes(state: State, what: str, issue_id: str) -> int:
+    return state.forge_retries.get((what, issue_id), Retry()).strikes
+
+
+def is_given_up(state: State, what: str, issue_id: str) -> bool:
+    """It is still tried, but nothing waits for it."""
+    return strikes(state, what, issue_id) >= PATIENCE
+
+
+def strike(draft: Draft, what: str, issue_id: str, is_lasting: bool = False) -> None:
+    count = strikes(draft.state, what, issue_id)
+    wait = LONGEST_MS if is_lasting else min(FIRST_MS << min(count, 20), LONGEST_MS)
+    draft.state.forge_retries[what, issue_id] = Retry(draft.timer(wait), count + 1)
+
+
+def forget(draft: Draft, issue_id: str, what: str | None = None) -> None:
+    for key in [key for key in draft.state.forge_retries if key[1] == issue_id and what in (None, key[0])]:
+        del draft.state.forge_retries[key]
+
+
+def is_waiting_for_a_rule(draft: Draft, what: str, issue_id: str) -> bool:
+    return draft.state.forge_retries.get((what, issue_id), Retry()).timer.wait == LONGEST_MS

@@ -1,0 +1,1 @@
+"""The calls to the forge, and the git work that goes with them."""

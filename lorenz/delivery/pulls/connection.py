@@ -1,0 +1,50 @@
+"""What one request has of the forge: its API, its repository, and the secrets that must not pass between them."""
+
+from functools import cached_property
+
+from lorenz.delivery.desk import Desk
+from lorenz.delivery.pulls.logs import Logs
+from lorenz.git import mirror
+from lorenz.git.repository import FROM_RUNS, HomeRepository
+from lorenz.git.source import Source
+from lorenz.model.delivery import Proposal
+from lorenz.model.forge_requests import ForgeProject
+from lorenz.sdk import Forge
+from lorenz.workflow.redaction import Redactor
+from lorenz.workflow.user_files import in_files
+
+
+class Connection:
+    def __init__(self, project: ForgeProject, forge: Forge, logs: Logs) -> None:
+        self.project, self.forge, self.logs = project, forge, logs
+        self.home = HomeRepository(project.state_folder)
+        self.redactor = Redactor(project.secrets)
+        self._desk: Desk | None = None
+
+    @cached_property
+    def remote(self) -> Source:
+        """It lists the forge's branches once, when they are first needed."""
+        self.redactor.learn(self.forge.git_access().password)  # An app's token is in no workflow.
+        return mirror.remote_of(self.forge)
+
+    @cached_property
+    def guard(self) -> Redactor:
+        """For what an agent wrote, and for logs. It also knows the secrets in the files that agents can read."""
+        return Redactor([*self.project.secrets, *in_files(self.project.workspace), self.forge.git_access().password])
+
+    def desk(self, proposal: Proposal) -> Desk:
+        self._desk = self._desk or Desk(proposal)
+        return self._desk
+
+    def tip(self, branch: str) -> str | None:
+        return self.remote.listing().refs.get(f"refs/heads/{branch}")
+
+    def download(self, commit: str) -> None:
+        mirror.download(self.home, self.remote, [commit], FROM_RUNS)
+
+    def refresh_mirror(self, *other_bases: str | None) -> None:
+        workspace = self.project.workspace
+        assert workspace.repo
+        bases = [workspace.base, *sorted({*filter(None, other_bases)})]
+        mirror.refresh(self.project.state_folder, Source(workspace.repo), self.remote, bases)
+        self._desk = None  # It had read the mirror.

@@ -1,0 +1,102 @@
+"""A pull request's last steps: taking in its base, the merge, and the clean-up after that."""
+
+from contextlib import suppress
+
+from lorenz.delivery.desk import Fault, current_commit, readable
+from lorenz.delivery.publishing import PUSH_SECONDS, put_away_branches
+from lorenz.delivery.pulls.connection import Connection
+from lorenz.delivery.pulls.replying import outgoing
+from lorenz.delivery.pulls.watching import sight
+from lorenz.git import merging
+from lorenz.git.delivering import report
+from lorenz.git.keeping import branch_tip, publish
+from lorenz.git.messages import Work
+from lorenz.git.records import Footing
+from lorenz.git.slots import Slot
+from lorenz.hosts.workspace import WorkspaceError
+from lorenz.model.forge_requests import CatchUp, FinishPull, ForgeAnswer, MergePull
+from lorenz.sdk import ForgeError
+
+
+def catch_up(connection: Connection, request: CatchUp) -> ForgeAnswer:
+    proposal = request.subject.proposal
+    connection.refresh_mirror(request.subject.pull.own_base)
+    with (desk := connection.desk(proposal)).slot(proposal) as slot:
+        record, base, commit = slot.record, desk.base(slot), current_commit(slot, proposal)
+        is_in_place = branch_tip(slot) in (proposal.commit, commit) and record.run_number <= slot.spec.run_number
+        if not is_in_place or record.beside or slot.store.is_checked_out(record.branch):
+            raise WorkspaceError(
+                f"the forge wants {base.name} merged into it, and {record.branch} in {slot.store.name} is checked out "
+                "or has been changed. Switch away from that branch, or update the pull request on the forge."
+            )
+        head = merging.merge(slot.home, commit, base.target, f"Merge {base.name}", slot.settings)
+        if isinstance(head, merging.Conflict):
+            return ForgeAnswer(request.id, conflicts=tuple(map(readable, head.files)))
+        if head != proposal.commit:
+            _put_on_branch(slot, proposal.commit, head)
+        return ForgeAnswer(request.id, caught_up=report(slot) if head != proposal.commit else None)
+
+
+def _put_on_branch(slot: Slot, submitted: str, head: str) -> None:
+    """As after a restack, the workspace is brought up to it when the next run starts."""
+    record = slot.record
+    slot.home.pin(head)
+    if work := record.work:
+        before = Footing(work, record.blockers, record.stack, record.foundations, record.unlanded)
+        record.before_restack = record.before_restack or before
+    if work and work.head == submitted and isinstance(moved := merging.moved_onto(slot.home, work, head), Work):
+        slot.home.pin(moved.tip)
+        record.change_work(moved, None)
+    record.restacks = {submitted: head}
+    slot.save()
+    publish(slot, head, slot.foundation_of(head), is_hand_off=True)
+
+
+def merge(connection: Connection, request: MergePull) -> ForgeAnswer:
+    subject, forge, number = request.subject, connection.forge, request.subject.pull.number
+    assert number
+    pull = forge.read(number)
+    connection.refresh_mirror(pull.base)
+    before = sight(connection, subject, pull)
+    assert before.pull
+    is_as_judged = before.digest == subject.pull.digest and before.pushed == pull.head == subject.proposal.commit
+    if pull.state != "open" or pull.is_queued or before.pull.comments or not is_as_judged:
+        return ForgeAnswer(request.id, sightings=(before,))
+    refusal = "the forge has neither merged nor queued it"
+    try:
+        forge.merge(pull, request.method, outgoing(connection, request.title), outgoing(connection, request.body))
+    except ForgeError as error:
+        refusal = readable(connection.redactor.text(str(error)))
+    # Only a read can tell: a person may have merged first, or the reply may have been lost.
+    after = sight(connection, subject, forge.read(number))
+    assert after.pull
+    if after.pull.state != "open" or after.pull.is_queued or after.digest != before.digest:
+        return ForgeAnswer(request.id, sightings=(after,))
+    is_by_rule = after.pull.mergeability == "blocked"
+    refusal = after.pull.blocked_by if is_by_rule and after.pull.blocked_by else refusal
+    return ForgeAnswer(request.id, sightings=(after,), refusal=refusal, is_by_rule=is_by_rule)
+
+
+def finish(connection: Connection, request: FinishPull) -> ForgeAnswer:
+    pull, proposal = request.subject.pull, request.subject.proposal
+    connection.refresh_mirror(pull.base)
+    base = connection.tip(pull.base)
+    is_shown = base is not None and connection.home.holds(base, pull.merge_commit or base)
+    if not is_shown and request.is_patient:  # What builds on it must not start from a base that lacks it.
+        raise WorkspaceError(f"{pull.name} is merged, but git does not show that on {pull.base} yet")
+    landed_as = (pull.merge_commit if is_shown else None) or base or pull.head
+    put_away_branches(connection.desk(proposal), proposal, landed_as, merged=pull.head)
+    with suppress(ForgeError, *Fault):  # A branch that stays does no harm.
+        _delete_branch(connection, request)
+    return ForgeAnswer(request.id, landed_as=landed_as)
+
+
+def _delete_branch(connection: Connection, request: FinishPull) -> None:
+    """A forge closes the pull requests that target a branch when that is deleted."""
+    pull, forge, remote = request.subject.pull, connection.forge, connection.remote
+    targeting = {*forge.targeting(pull.branch)}
+    for number in sorted(targeting.intersection(request.dependents)):
+        forge.retarget(number, pull.base)
+    if connection.tip(pull.branch) == pull.head and targeting.issubset(request.dependents):
+        ref, git = f"refs/heads/{pull.branch}", remote.logged_in(connection.home.git).within(PUSH_SECONDS)
+        git("push", "-q", f"--force-with-lease={ref}:{pull.head}", "--", remote.name, f":{ref}")

@@ -1,0 +1,112 @@
+"""Pushing a submission, and seeing to it that one pull request has it."""
+
+from msgspec.structs import replace
+
+from lorenz.delivery.batches import require_blockers, require_own_change
+from lorenz.delivery.desk import readable
+from lorenz.delivery.publishing import PUSH_SECONDS
+from lorenz.delivery.pulls.connection import Connection
+from lorenz.delivery.pulls.replying import outgoing
+from lorenz.delivery.pulls.watching import sight
+from lorenz.git import large_files
+from lorenz.git.errors import GitError
+from lorenz.git.leaks import find_leak
+from lorenz.git.merging import unmatched
+from lorenz.git.names import candidates, clashes
+from lorenz.git.slots import Slot
+from lorenz.git.stacking import stacked
+from lorenz.hosts.workspace import WorkspaceError
+from lorenz.model.forge import PullRequest
+from lorenz.model.forge_requests import ForgeAnswer, Proposed, ProposePull, Subject
+
+
+def propose(connection: Connection, request: ProposePull) -> ForgeAnswer:
+    subject, forge = request.subject, connection.forge
+    known, commit = subject.pull, subject.proposal.commit
+    pull = forge.read(known.number) if known.number and known.is_open else None
+    if pull and pull.state != "open":  # A push would bring back the branch of one that a person has just finished.
+        return ForgeAnswer(request.id, sightings=(sight(connection, subject, pull),))
+    connection.refresh_mirror(known.own_base)
+    slot, base = _checked(connection, request)
+    branch = known.branch or _free_branch(connection, subject, slot)
+    pull = pull or _opened_unheard(connection, subject, branch)
+    proposed = Proposed(branch=branch)
+    if not pull or pull.state == "open":
+        proposed = _push(connection, subject, slot, branch)
+        if proposed.pushed is None:
+            return ForgeAnswer(request.id, proposed=proposed)
+    target = request.stacked_on or base
+    if pull is None:
+        title, body = outgoing(connection, request.title), outgoing(connection, request.body)
+        pull = forge.read(forge.open(branch, target, title, body))
+    elif pull.state == "open" and pull.base != target and request.stacked_on != known.stacked_on:
+        forge.retarget(pull.number, target)
+        pull = replace(pull, base=target)
+    proposed = replace(proposed, pushed=commit, number=pull.number, url=pull.url, base=pull.base)
+    return ForgeAnswer(request.id, proposed=proposed)
+
+
+def _checked(connection: Connection, request: ProposePull) -> tuple[Slot, str]:
+    """The slot and its base's name. Raises WorkspaceError if the commit would bring code that is not its own."""
+    proposal = request.subject.proposal
+    with (desk := connection.desk(proposal)).slot(proposal) as slot:
+        base = desk.base(slot)
+        if not base.name or not connection.tip(base.name):
+            raise WorkspaceError(f"the base, {slot.spec.base}, is no branch on the forge. Correct workspace.base.")
+        require_blockers(slot, proposal)
+        allowed = stacked(slot, base.target)
+        foundation = slot.foundation_of(proposal.commit)
+        if not any(slot.home.holds(change.commit, foundation) for change in slot.spec.stack):
+            require_own_change(slot, foundation, allowed if isinstance(allowed, str) else base.target)
+    return slot, base.name
+
+
+def _free_branch(connection: Connection, subject: Subject, slot: Slot) -> str:
+    """Another person's Lorenz may have the usual name. One with a commit of ours is from a push that got no answer."""
+    refs = connection.remote.listing().refs
+    return next(
+        name
+        for name in candidates(slot.record.branch, slot.spec.owner)
+        if connection.tip(name) in subject.pull.pushing or not clashes(name, refs)
+    )
+
+
+def _opened_unheard(connection: Connection, subject: Subject, branch: str) -> PullRequest | None:
+    """One that an earlier try has opened, or that a person has opened or reopened."""
+    if not (number := connection.forge.find(branch)):
+        return None
+    pull = connection.forge.read(number)
+    is_of_an_earlier_try = number != subject.pull.number and pull.head in subject.pull.pushing
+    return pull if pull.state == "open" or is_of_an_earlier_try else None
+
+
+def _push(connection: Connection, subject: Subject, slot: Slot, branch: str) -> Proposed:
+    remote, commit, tip = connection.remote, subject.proposal.commit, connection.tip(branch)
+    if tip == commit:
+        return Proposed(branch=branch, pushed=commit)
+    if tip:
+        connection.download(tip)
+        if _would_drop_a_person_s_work(subject, slot, tip):
+            return Proposed(branch=branch, incoming=tip)
+    if leak := find_leak(slot.home, commit, [slot.record.base, *filter(None, [tip])], connection.guard):
+        return Proposed(branch=branch, leak=readable(leak))
+    ref, git = f"refs/heads/{branch}", remote.logged_in(slot.home.git).within(PUSH_SECONDS)
+    try:
+        large_files.push(slot.store, remote, commit)
+        lease = f"--force-with-lease={ref}:{tip or ''}"
+        git.using(LC_ALL="C")("push", "-q", "--no-follow-tags", lease, "--", remote.name, f"{commit}:{ref}")
+    except GitError as error:
+        if "[remote rejected]" not in str(error):  # Git's own word for a refusal, whatever the forge's is.
+            raise WorkspaceError(f"the push to {branch} failed: {error} Check that the token may push.") from None
+        return Proposed(branch=branch, rejection=readable(connection.redactor.text(str(error))))
+    return Proposed(branch=branch, pushed=commit)
+
+
+def _would_drop_a_person_s_work(subject: Subject, slot: Slot, tip: str) -> bool:
+    known, commit, owner = subject.pull, subject.proposal.commit, slot.spec.owner
+    if slot.home.holds(commit, tip):
+        return False
+    if tip not in (known.pushed, *known.pushing):
+        return True
+    theirs = {each for record in slot.records.of_issue(owner.issue_id, owner.generation) for each in record.by_people}
+    return known.is_open and not theirs.isdisjoint(unmatched(slot.home, tip, commit))

@@ -1,0 +1,51 @@
+"""What of a pull request reaches the Coordinator. It is the forge's text, so it is filtered, redacted and bounded."""
+
+import hashlib
+from collections.abc import Collection, Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from lorenz.model.forge import ForgeCheck, PullRequest, ReviewComment
+from lorenz.remote.signature import is_signed, user_name
+from lorenz.workflow.redaction import Redactor
+
+MAX_COMMENT = 8000  # Characters.
+MAX_COMMENTS = 40_000  # Characters in one sighting. The others come with the next.
+MAX_NAME, MAX_LINE = 200, 500
+
+
+def digest_of(pull: PullRequest) -> str:
+    checks = sorted((check.name, check.state) for check in pull.checks)
+    reviews = sorted((review.author, review.verdict, review.commit or "") for review in pull.reviews)
+    facts = msgspec.json.encode([pull.state, pull.head, pull.base, pull.is_draft, checks, reviews])
+    return hashlib.sha256(facts).hexdigest()[:16]
+
+
+def cleaned(pull: PullRequest, heard: Collection[str], bots: Collection[str], redactor: Redactor) -> PullRequest:
+    def line(text: str, limit: int = MAX_LINE) -> str:
+        return " ".join(redactor.text(text[: limit * 10]).split())[:limit]
+
+    def check(it: ForgeCheck) -> ForgeCheck:
+        return replace(it, name=line(it.name, MAX_NAME), summary=line(it.summary), url=it.url and line(it.url))
+
+    def comments() -> Iterator[ReviewComment]:
+        room = MAX_COMMENTS
+        for each in (each for each in pull.comments if each.id not in heard and may_steer(each, bots)):
+            text = redactor.code(each.text)
+            if len(text) > MAX_COMMENT:
+                text = f"{text[:MAX_COMMENT]}\n[{len(text) - MAX_COMMENT} more characters are left out]"
+            author = user_name(line(each.author, MAX_NAME))
+            yield replace(each, text=text, author=author, path=each.path and line(each.path))
+            if (room := room - len(text) - MAX_LINE) <= 0:
+                return
+
+    checks = tuple(map(check, pull.checks))
+    return replace(pull, checks=checks, comments=tuple(comments()), blocked_by=line(pull.blocked_by))
+
+
+def may_steer(comment: ReviewComment, bots: Collection[str]) -> bool:
+    """Of a listed bot only the remarks on lines count. Its other comments are summaries and reports."""
+    is_listed_bot = comment.author.lower().removesuffix("[bot]") in bots
+    has_a_say = comment.path is not None if is_listed_bot else comment.standing == "writer"
+    return has_a_say and bool(comment.text.strip()) and not (comment.is_settled or is_signed(comment.text))

@@ -1,0 +1,92 @@
+"""Reading pull requests, with what git and the logs add to that."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from lorenz.delivery.desk import Fault, readable
+from lorenz.delivery.pulls import steering
+from lorenz.delivery.pulls.connection import Connection
+from lorenz.git.delivering import measured, report
+from lorenz.git.merging import Conflict, merged_tree
+from lorenz.model.forge import PullRequest
+from lorenz.model.forge_requests import Excerpt, ForgeAnswer, Sighting, Subject, WatchPulls
+from lorenz.model.pull import CONFLICT
+from lorenz.model.workspaces import KeptWork
+
+MAX_EXCERPTS = 5  # Of one pull request.
+
+
+def watch(connection: Connection, request: WatchPulls) -> ForgeAnswer:
+    numbers = [subject.pull.number for subject in request.subjects if subject.pull.number]
+    found = {pull.number: pull for pull in connection.forge.poll(numbers)} if numbers else {}
+    # The branches are listed after that, so the mirror has every base that a verdict is about.
+    connection.refresh_mirror(*(pull.base for pull in found.values()))
+    sightings = (sight(connection, subject, found.get(subject.pull.number or 0)) for subject in request.subjects)
+    return ForgeAnswer(request.id, sightings=tuple(sightings))
+
+
+def sight(connection: Connection, subject: Subject, pull: PullRequest | None) -> Sighting:
+    known, issue_id = subject.pull, subject.proposal.issue_id
+    if pull is None:
+        return Sighting(issue_id=issue_id, pull=None)
+    shown = steering.cleaned(pull, {*known.heard}, connection.project.settings.review_bots, connection.redactor)
+    sighting = Sighting(issue_id=issue_id, pull=shown, digest=steering.digest_of(pull))
+    if pull.state != "open" or not (tip := connection.tip(known.branch)):
+        return sighting
+    connection.download(tip)
+    if tip != known.pushed:
+        return _with_new_tip(connection, subject, tip, sighting)
+    sighting = replace(sighting, pushed=tip)
+    if not (subject.is_waiting and pull.head == tip == subject.proposal.commit):
+        return sighting
+    told = known.told if known.head == pull.head else ()
+    conflicts = _conflicts(connection, subject, pull) if CONFLICT not in told else ()
+    return replace(sighting, excerpts=_excerpts(connection, issue_id, pull, shown, told), conflicts=conflicts)
+
+
+def _with_new_tip(connection: Connection, subject: Subject, tip: str, sighting: Sighting) -> Sighting:
+    if tip in (*subject.pull.pushing, subject.proposal.commit):
+        return replace(sighting, pushed=tip)
+    if subject.is_waiting and subject.proposal.commit == subject.pull.pushed:
+        with suppress(*Fault):
+            if edited := _keep(connection, subject, tip):
+                return replace(sighting, pushed=tip, edited=edited)
+    return replace(sighting, incoming=tip)
+
+
+def _keep(connection: Connection, subject: Subject, tip: str) -> KeptWork | None:
+    """Put a person's push on the kept branch, as if they had made it there."""
+    pushed = subject.pull.pushed
+    with (desk := connection.desk(subject.proposal)).slot(subject.proposal) as slot:
+        record, kept = slot.record, slot.store.tip(slot.record.branch)
+        if not kept or kept not in (pushed, tip) or record.beside or slot.store.is_checked_out(record.branch):
+            return None
+        theirs = slot.home.commits(tip, "--no-merges", without=[pushed, desk.base(slot).target])
+        record.by_people = list(dict.fromkeys([*record.by_people, *theirs]))
+        slot.save()
+        if not slot.home.holds(tip, kept):
+            slot.store.save(record.branch, "commits", kept)
+        slot.store.move(record.branch, tip, kept)
+        return measured(slot, replace(report(slot), branch=record.branch), tip)
+
+
+def _conflicts(connection: Connection, subject: Subject, pull: PullRequest) -> tuple[str, ...]:
+    """A forge may say so while it is still finding out. A stacked one's conflicts show when it is restacked."""
+    if pull.mergeability != "conflict" or pull.base != subject.pull.own_base or not (base := connection.tip(pull.base)):
+        return ()
+    with connection.home.opened():
+        merged = merged_tree(connection.home, base, pull.head)
+    return tuple(map(readable, merged.files)) if isinstance(merged, Conflict) else ()
+
+
+def _excerpts(
+    connection: Connection, issue_id: str, pull: PullRequest, shown: PullRequest, told: tuple[str, ...]
+) -> dict[str, Excerpt]:
+    checks = zip(pull.checks, (each.name for each in shown.checks), strict=True)
+    failed = [(check, name) for check, name in checks if check.state == "failed" and name not in told]
+    forge, folder = connection.forge, connection.project.state_folder
+    return {
+        name: connection.logs.excerpt(forge, connection.guard, folder, issue_id, check)
+        for check, name in failed[:MAX_EXCERPTS]
+    }
