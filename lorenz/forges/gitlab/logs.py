@@ -23,9 +23,9 @@ def log_of(api: Api, check: ForgeCheck) -> str | None:
     if reply.status == 404 or not reply.content:
         return None
     if not reply.headers.get("Content-Type", "").startswith("text/plain"):
-        cause = f"gitlab api did not send the log of job {job} as plain text"
+        cause = f"gitlab api did not send the log of job {job} as text"
         raise ForgeError(f"{cause}. Check whether a proxy or a sign-in page answers in its place.")
-    return _end_of(_without_marks(reply.content)).decode(errors="replace")
+    return api.redact(_end_of(_without_marks(reply.content)).decode(errors="replace"))
 
 
 def _without_marks(trace: bytes) -> bytes:

@@ -170,5 +170,5 @@ def test_a_long_log_is_cut_between_whole_lines(project, forge, mr, monkeypatch):
 
 def test_a_sign_in_page_is_not_a_log(backend, project, forge, mr):
     backend.server.inject("sign_in_page", when=lambda request: request.path.endswith("/trace"))
-    with pytest.raises(ForgeError, match="plain text"):
+    with pytest.raises(ForgeError, match="as text"):
         log_of(project, forge, mr, b"1 failed\n")
