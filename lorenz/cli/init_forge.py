@@ -95,12 +95,11 @@ def _describe(origin: Origin, name: str, site: str) -> OriginForge:
 def on_forge(starter: Starter, forge: OriginForge) -> Starter:
     """For the forge's own issues: the tracker's repository is origin's."""
     place = f"repo: {json.dumps(forge.repo)}\nendpoint: {json.dumps(forge.endpoint)}\n"
-    filled_in = f"The tracker's repo and endpoint are filled in from origin, so only ${forge.token_variable} is needed."
-    return replace(
-        starter,
-        settings=place + _PLACE_KEYS.sub("", starter.settings),
-        next_steps=f"{starter.next_steps.strip()}\n{filled_in}",
+    next_steps = (
+        f"The issues are those of {forge.name} that have the label `agent`. "
+        f"The token in {forge.token_variable} must be able to read and write them."
     )
+    return replace(starter, settings=place + _PLACE_KEYS.sub("", starter.settings), next_steps=next_steps)
 
 
 def about_pull_requests(forge: OriginForge, top: Path, base: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lorenz.cli.doctor import forge
 from lorenz.cli.doctor.check import Check, Status
 from lorenz.git.source import Source
 from lorenz.hosts.workspace import WorkspaceError
@@ -12,7 +13,10 @@ from lorenz.tracker.connection import Connection, describe
 
 def checks(workflow: Workflow, live: bool) -> Iterator[Check]:
     if workflow.delivery and workflow.workspace.repo:
-        yield from _base(Source(workflow.workspace.repo), workflow.workspace.base, live)
+        if workflow.forge:
+            yield forge.offline(workflow.forge)
+        else:
+            yield from _base(Source(workflow.workspace.repo), workflow.workspace.base, live)
         yield _moves(workflow, workflow.delivery)
 
 

@@ -26,12 +26,14 @@ def checks(workflow: Workflow, records: dict[str, AgentRecord]) -> Iterator[Chec
             fix = f"Set agents.{record.kind}.prices, or cap tokens instead."
             yield Check("warning", check_id("budget_cost", name), f"{message} {fix}")
     if workflow.workspace.repo:
-        yield _repository(workflow.workspace.repo, workflow.workspace.base)
+        yield _repository(workflow.workspace.repo, workflow.workspace.base, workflow.forge is not None)
 
 
-def _repository(repo: str, base: str | None) -> Check:
-    if cause := refusal(repo, base):
+def _repository(repo: str, base: str | None, has_forge: bool) -> Check:
+    if cause := refusal(repo, None if has_forge else base):
         return Check("error", "workspace_repo", cause)
+    if has_forge:
+        return Check("ok", "workspace_repo", f"Workspaces start from the forge's {base or 'default branch'}.")
     if is_url(repo):
         return Check("ok", "workspace_repo", "It is a URL, which the first run will fetch.")
     return Check("ok", "workspace_repo", f"Workspaces start from {base or 'HEAD'} of {os.path.expanduser(repo)}.")

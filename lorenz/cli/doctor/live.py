@@ -8,8 +8,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lorenz.cli.doctor import hosts, workspace
+from lorenz.cli.doctor import forge, hosts, workspace
 from lorenz.cli.doctor.check import Check
+from lorenz.git.source import Source
 from lorenz.hosts.host import Host
 from lorenz.model.issue import Issue
 from lorenz.model.settings import AgentRecord, Protection, Workflow
@@ -27,9 +28,11 @@ NO_ISSUE = Issue(id="doctor", identifier="doctor", title="lorenz doctor", state=
 
 def checks(workflow: Workflow, records: dict[str, AgentRecord]) -> Iterator[Check]:
     yield from _tracker(workflow)
+    of_the_forge, remote = forge.live(workflow.forge, workflow.workspace.base) if workflow.forge else ([], None)
+    yield from of_the_forge
     with _nowhere() as url:
         if workflow.worker.driver == "local":
-            yield from _this_machine(workflow, records, url)
+            yield from _this_machine(workflow, records, url, remote)
 
         def try_agent(name: str, record: AgentRecord, host: Host, cwd: str) -> Iterator[Check]:
             protection: Protection = "machine" if workflow.sandbox.enabled else "off"
@@ -39,9 +42,12 @@ def checks(workflow: Workflow, records: dict[str, AgentRecord]) -> Iterator[Chec
         yield from hosts.checks(workflow, records, try_agent)
 
 
-def _this_machine(workflow: Workflow, records: dict[str, AgentRecord], url: str) -> Iterator[Check]:
-    with workspace.scratch_workspace(workflow, NO_ISSUE, _transcript(workflow)) as fresh:
-        yield (prepared := workspace.prepare(fresh))
+def _this_machine(
+    workflow: Workflow, records: dict[str, AgentRecord], url: str, remote: Source | None
+) -> Iterator[Check]:
+    """Without the forge's repository, `remote`, the workspace starts from `workspace.repo`."""
+    with workspace.scratch_workspace(workflow, NO_ISSUE, _transcript(workflow), remote is not None) as (fresh, spec):
+        yield (prepared := workspace.prepare(fresh, spec, remote))
         os.makedirs(fresh.path, exist_ok=True)  # The agents are worth trying in any case.
         for name, record in records.items():
             yield from _agent(workflow, url, f"live_agent_{name}", record, fresh.sandbox, fresh.path)

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from lorenz.cli.doctor.check import Check
+from lorenz.git import mirror
 from lorenz.git.home import DirectLink
 from lorenz.git.names import Claims
 from lorenz.git.notes import read_note
@@ -32,7 +33,9 @@ NOT_FOUND = 127
 
 
 @contextmanager
-def scratch_workspace(workflow: Workflow, issue: Issue, transcript: Transcript) -> Iterator[Workspace]:
+def scratch_workspace(
+    workflow: Workflow, issue: Issue, transcript: Transcript, follows_forge: bool
+) -> Iterator[tuple[Workspace, CheckoutSpec | None]]:
     """Not yet prepared. It has a home repository of its own, so the project's state stays as it is."""
     with tempfile.TemporaryDirectory(prefix="lorenz-doctor-") as folder:
         scratch, settings = Path(os.path.realpath(folder)), workflow.workspace
@@ -44,6 +47,7 @@ def scratch_workspace(workflow: Workflow, issue: Issue, transcript: Transcript) 
             source=settings.repo,
             base=settings.base,
             copy=settings.copy,
+            follows_forge=follows_forge,
             state_folder=str(scratch / "state"),
             ledger=str(scratch / "ledger"),
         )
@@ -62,13 +66,15 @@ def scratch_workspace(workflow: Workflow, issue: Issue, transcript: Transcript) 
         with closing(Workspace(context, issue, WorkspacePaths(root, path, path), 0, checkout or None)) as workspace:
             os.makedirs(root)
             workspace.confines_set_up = workflow.delivery is not None  # As the merge queue's check does.
-            yield workspace
+            yield workspace, checkout or None
         if checkout and not is_url(checkout.source) and (note := read_note(LocalHost(), root, path)):
             Claims(Source(checkout.source).common_folder).release(note.branch)  # No branch was made under that name.
 
 
-def prepare(workspace: Workspace) -> Check:
+def prepare(workspace: Workspace, spec: CheckoutSpec | None, remote: Source | None) -> Check:
     try:
+        if spec and remote:
+            mirror.refresh(spec.state_folder, Source(spec.source), remote, [spec.base])
         workspace.prepare(threading.Event())
         workspace.run_hook("before_run")
     except (HookError, WorkspaceError) as error:

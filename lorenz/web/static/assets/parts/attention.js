@@ -12,7 +12,7 @@ import { askToLand } from "./decisions.js";
 import { askToMove } from "./dialogs.js";
 import { icon } from "./icons.js";
 import { gist, markdown } from "./markdown.js";
-import { pullFacts } from "./pull.js";
+import { pullLine } from "./pull.js";
 import { lane, mark, row } from "./rows.js";
 import { Supplements } from "./supplements.js";
 import { button, issueAddress, pill, when, withCode } from "./widgets.js";
@@ -81,7 +81,7 @@ export class AttentionLane {
     const body = (kind, ...parts) => [h("div.row-body", { class: kind }, parts)];
     const side = (label, tone = "warn") => h("span.status", pill(label, tone), since && when(since));
     const cause = h("p.note.cause", withCode(capital(task.detail)));
-    const pull = task.pull_request && h("p.work", pullFacts(task.pull_request));
+    const pull = pullLine(task.pull_request);
     if (isMalformed(task)) return row(task, mark("alert", "bad"), null, side("Malformed", "bad"), body("fault", cause));
     if (task.approvals.length || (questions.length && phase !== "parked")) {
       const [name, label] = task.approvals.length ? ["shield", "Permission"] : ["prompt", "Question"];
@@ -133,7 +133,7 @@ function tryAgainButton(task) {
 function review(task, tasks, cause, { comment, change }) {
   const isEnsemble = task.slots.length > 1;
   const hasSummary = task.slots.some((work) => work.summary);
-  const work = keptWork(change ? { ...task, slots: [{ ...task.slots[0], change }] } : task, tasks, task.pull_request);
+  const work = keptWork(change ? { ...task, slots: [{ ...task.slots[0], change }] } : task, tasks);
   const rounds =
     task.rounds > 0 && h("span.note", { title: "How often it has been sent back" }, plural(task.rounds, "round"));
   // With no delivery, a person accepts the work by finishing its issue.
@@ -141,6 +141,7 @@ function review(task, tasks, cause, { comment, change }) {
   const account = hasSummary ? !isEnsemble && summary(task.slots[0]) : comment && gist(comment);
   return [
     hasSummary || comment ? [account, cautions(task)] : cause,
+    pullLine(task.pull_request),
     isEnsemble && work,
     footer([!isEnsemble && work, rounds], h("div.actions", readButton(task), decisions(task, "data-row-key"), move)),
   ];

@@ -9,7 +9,7 @@ import { waivesChecks, withBlockers } from "../landing.js";
 import { sortIntoLanes } from "../lanes.js";
 import { allComments, forgetComments, lineComments, placeOf, removeComment } from "../review/comments.js";
 import { field, opening } from "./dialogs.js";
-import { pullFacts } from "./pull.js";
+import { pullLine } from "./pull.js";
 import { button, choice } from "./widgets.js";
 import { cautions, size, summary } from "./work.js";
 
@@ -38,8 +38,8 @@ function planLine({ task, work, neededBy }) {
       task.slots.length > 1 && h("span", `Slot ${work.slot}`),
       h("code", work.submitted_commit.slice(0, 8)),
       size(work),
-      pullFacts(pull),
     ),
+    pullLine(pull),
     summary(work),
     cautions(task),
     work.has_moved_on && h("p.note.warn", "It was sent back, and what its agent has done since will not land."),

@@ -21,13 +21,12 @@ const CHECKS = {
   cancelled: ["Cancelled", "stopped", "warn"],
 };
 
-export function pullLink(pull) {
+function pullLink(pull) {
   const name = `Pull request #${pull.number}`;
   return outsideLink(pull.url, { class: "pull-link" }, name, icon("external")) ?? h("span", name);
 }
 
-/** For one line of facts. */
-export const pullFacts = (pull) => pull && [pullLink(pull), pills(pull)];
+export const pullLine = (pull) => pull && h("p.work.pull-line", pullLink(pull), pills(pull));
 
 function pills(pull) {
   if (pull.state !== "open") return pull.state === "merged" ? pill("Merged", "good") : pill("Closed", "bad");
@@ -52,7 +51,7 @@ export const pullPanel = (pull) =>
     null,
     h(
       "div.kept",
-      h("p.work", pullFacts(pull)),
+      pullLine(pull),
       h("p.note", h("code", pull.branch), pull.base && [" into ", h("code", pull.base)]),
       pullResults(pull),
     ),

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { capital, due, duration, elapsed } from "../format.js";
 import { seatOf } from "../lanes.js";
 import { icon } from "./icons.js";
-import { pullFacts } from "./pull.js";
+import { pullLine } from "./pull.js";
 import { hover, mark, row, title } from "./rows.js";
 import { facts, outcomeIcon, pill, spentBy } from "./widgets.js";
 
@@ -14,17 +14,15 @@ const QUEUE_STAGES = Object.entries({ waiting: "Queued", checking: "Check", merg
 
 const doing = (run) => run.last_message ?? "Starting…";
 
-const pullLine = ({ pull_request: pull }) => pull && h("p.work.pull-line", pullFacts(pull));
-
 export function runningRow(issue) {
   const [run] = issue.running;
   const detail = run ? doing(run) : capital(issue.detail);
-  return row(issue, outcomeIcon("running"), detail, run && elapsed(run.started_at), pullLine(issue));
+  return row(issue, outcomeIcon("running"), detail, run && elapsed(run.started_at), pullLine(issue.pull_request));
 }
 
 /** Of approved work that a forge is to merge. */
 export const mergingRow = (issue) =>
-  row(issue, outcomeIcon("running"), hover(capital(issue.detail)), elapsed(issue.since), pullLine(issue));
+  row(issue, outcomeIcon("running"), hover(capital(issue.detail)), elapsed(issue.since), pullLine(issue.pull_request));
 
 export function queueRow(issue) {
   const reached = QUEUE_STAGES.findIndex(([name]) => name === issue.queue_stage);
@@ -80,7 +78,7 @@ export function card(issue) {
         ? [runs.map((run) => activity(run, isCrowded)), retrying.map(backoff)]
         : h("p.activity", icon("spinner", "live"), h("span", capital(issue.detail))),
     ),
-    pullLine(issue),
+    pullLine(issue.pull_request),
     first && h("footer", facts(first.agent_kind, first.worker_host, attempt), facts(spentBy(runs))),
   );
 }

@@ -9,7 +9,6 @@ import { askToLand, askToRework } from "./decisions.js";
 import { tally } from "./diff.js";
 import { icon } from "./icons.js";
 import { gist } from "./markdown.js";
-import { pullFacts } from "./pull.js";
 import { button, issueAddress, pill } from "./widgets.js";
 
 const VERDICTS = { approve: ["approves", "good"], changes: ["objects", "warn"], none: ["gave no verdict", "warn"] };
@@ -51,11 +50,11 @@ export function cautions(task) {
 export const summary = (work) => work.summary && !work.question && gist(work.markdown);
 
 /** One line of facts for each slot. An ensemble's lines also have their summaries, and a button unless chosen. */
-export function keptWork(task, tasks, pull) {
+export function keptWork(task, tasks) {
   if (task.slots.length === 1) {
     const [work] = task.slots;
     const branch = !app.state.has_delivery && work.branch && h("code", work.branch);
-    return h("p.work", branch, size(work), checks(work), pullFacts(pull), stackNote(task, tasks));
+    return h("p.work", branch, size(work), checks(work), stackNote(task, tasks));
   }
   const action = (work) => mayLandUnread(work) && work.slot !== task.choice && landButton(task, work);
   return [
@@ -63,7 +62,6 @@ export function keptWork(task, tasks, pull) {
       "div.slots",
       task.slots.map((work) => slotWork(task, work, action(work))),
     ),
-    pull && h("p.work", pullFacts(pull)),
     stackNote(task, tasks),
   ];
 }

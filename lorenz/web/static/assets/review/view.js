@@ -7,7 +7,7 @@ import { plural } from "../format.js";
 import { slotOf } from "../lanes.js";
 import { askToRework } from "../parts/decisions.js";
 import { markdown } from "../parts/markdown.js";
-import { pullFacts, pullResults } from "../parts/pull.js";
+import { pullLine, pullResults } from "../parts/pull.js";
 import { tally } from "../parts/diff.js";
 import { banner, button, choice, empty, facts, failure, loading, segments, spentBy } from "../parts/widgets.js";
 import { cautions, checks, landButton, mayGoBack, slotWork, stackNote, summary } from "../parts/work.js";
@@ -84,7 +84,7 @@ export function reviewView(issue, query, onChange) {
       last && !against && h("button.more", { onclick: showNews }, "Show what has changed since the last submission");
     const isAlone = task.slots.length === 1;
     const pull = (isAlone || slot === task.choice) && task.pull_request;
-    const outcome = h("p.work", isAlone && checks(work), pullFacts(pull), stackNote(task, tasks), news);
+    const outcome = h("p.work", isAlone && checks(work), stackNote(task, tasks), news);
     const said = (kind, text) =>
       entries.findLast((each) => each.kind === kind && each.slot === slot && each.text === text);
     const [account, notes] = [said("submission", work.summary), said("verdict", work.notes)];
@@ -93,7 +93,7 @@ export function reviewView(issue, query, onChange) {
       { "aria-label": "Submission" },
       account ? markdown(account.markdown) : summary(work),
       outcome,
-      pull && pullResults(pull),
+      pull && [pullLine(pull), pullResults(pull)],
       notes?.text && h("div.reviewer-notes", h("b", notes.author), markdown(notes.markdown)),
       cautions(task),
     );
