@@ -160,8 +160,12 @@ class HttpClient:
             with self._session.get(
                 url, headers=headers, timeout=timing.timeout, stream=True, allow_redirects=False
             ) as got:
+                if got.status_code == 429:
+                    raise RateLimited(f"{subject} status 429: rate limit reached. Try again later.", 429)
                 if got.status_code != 200:
                     raise RemoteError(f"{subject} status {got.status_code}. {fix}", got.status_code)
+                if got.headers.get("Content-Type", "").startswith("text/html"):
+                    raise RemoteError(f"{subject} came as an HTML page, such as a proxy's sign-in page. {fix}")
                 while chunk := got.raw.read1(1 << 16, decode_content=True):
                     if time.monotonic() > ends:
                         raise TimeoutError

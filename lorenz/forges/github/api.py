@@ -136,7 +136,7 @@ class ForgeApi(Api):
             raise Forbidden(f"{what} {self.credential_fix}")
         if "NOT_FOUND" in kinds:
             raise ForgeError(f"{what} Check forge.repo and forge.endpoint, and that the token may read {self.repo}.")
-        raise ForgeError(what)
+        raise ForgeError(f"{what} If this lasts, check forge.endpoint and GitHub's status page.")
 
 
 def _errors(reply: Reply) -> list[Json]:

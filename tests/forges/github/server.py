@@ -34,7 +34,7 @@ def invalid(message):
 class GitHubServer(StandIn):
     is_archived = False
     has_async_merge = True
-    merge_polls = 1  # How often the result of a merge is asked for before it is there.
+    holds_merges = False  # Otherwise an asynchronous merge is over by the next request.
     rules_refusal = None  # The arguments of a `Refused`.
     app_key = None  # The public key of the App, if it is installed.
 
@@ -43,11 +43,15 @@ class GitHubServer(StandIn):
         self.tokens = {secret: float("inf")}  # Each with its end.
         self.lacks = set()  # The permissions that the tokens don't have.
         self.graph, self._record = Graph(self, specs), partial(completed, specs)
-        self._api, self._merge_requests = openapi.load(specs / "github.openapi.json"), {}
+        self._api = openapi.load(specs / "github.openapi.json")
+        self._running_merges, self._merge_results = {}, {}  # By the pull request's number.
         self.spent = 0  # Of the REST quota.
         super().__init__()
 
     def handle(self, request):
+        while self._running_merges and not self.holds_merges:
+            number, asked = self._running_merges.popitem()
+            self._merge_results[number] = self._finish_merge(self._pull(number), asked)
         if request.path.startswith(STORAGE):
             return self._stored_log(request)
         if request.path == f"/{self.name}.git/info/refs":
@@ -252,23 +256,20 @@ class GitHubServer(StandIn):
             return Response(self._merge_result(pull))
         if pull.state == "CLOSED" or pull.is_draft:
             return Response({"status": "failed", "details": {"message": "Pull request is closed or a draft"}}, 400)
-        if running := self._merge_requests.get(pull.number):
-            return Response(running["reply"], 409)
+        if number in self._running_merges:
+            return Response(self._merge_results[number], 409)
         details = {"message": "Accepted", "uuid": f"uuid-{number}", "expected_head_sha": asked.get("sha", pull.head)}
         details |= {key: asked.get(key, "default") for key in ("merge_method", "merge_action")}
-        reply = {"status": "pending", "details": details}
-        self._merge_requests[pull.number] = {"reply": reply, "asked": asked, "polls": 0}
-        return Response(reply, 202)
+        self._running_merges[number], self._merge_results[number] = asked, {"status": "pending", "details": details}
+        return Response(self._merge_results[number], 202)
 
     def pulls_get_merge_async_result(self, request, number, uuid):
-        running = self._merge_requests[int(number)]
-        assert uuid == running["reply"]["details"]["uuid"]
-        running["polls"] += 1
-        return Response(running["reply"] if running["polls"] < self.merge_polls else self.finish_merge(int(number)))
+        assert uuid == f"uuid-{number}"
+        return Response(self._merge_results[number])
 
-    def finish_merge(self, number):
+    def _finish_merge(self, pull, asked):
         """The background work, which is where the rules are checked."""
-        pull, repo, asked = self._pull(number), self.repository, self._merge_requests.pop(number)["asked"]
+        repo = self.repository
         if objection := repo.objection(pull, asked.get("sha"), asked.get("bypass_rules", False)):
             return {"status": "failed", "details": {"message": objection}}
         if repo.rules_of(pull.base).queue:
@@ -337,6 +338,8 @@ class GitHubServer(StandIn):
         return super().fault_partial_page(request)
 
     def fault_rate_limit(self, request):
+        if request.path.startswith(STORAGE):
+            return super().fault_rate_limit(request)
         if request.path == GRAPHQL:
             errors = [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]
             return Response({"errors": errors}, 200, {"Retry-After": "0"})
@@ -350,9 +353,8 @@ class GitHubServer(StandIn):
         """GraphQL gives what it has, and names the rest in `errors`."""
         if request.path != GRAPHQL:
             return self.fault_server_error(request)
-        response = self.serve(request)
-        response.body["errors"] = [{"message": "Something went wrong while executing your query."}]
-        return response
+        errors = [{"message": "Something went wrong while executing your query."}]
+        return Response(self.serve(request).body | {"errors": errors})
 
 
 def _rest_progress(result):

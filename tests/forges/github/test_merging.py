@@ -78,17 +78,22 @@ def test_the_classic_merge_waits_to_hear_that_the_rules_are_met(backend, forge, 
 
 
 def test_a_slow_merge_is_an_error_and_the_next_try_joins_it(backend, forge, repo, pull):
-    backend.server.merge_polls = 12
+    backend.server.holds_merges = True
     with pytest.raises(ForgeError, match="still merging"):
         merge(forge, pull)
     assert forge.read(pull.number).state == "open"
 
+    def finish_at_the_first_look(request):
+        backend.server.holds_merges = "/merge-async/" not in request.path
+        return False
+
+    backend.server.inject("server_error", when=finish_at_the_first_look)
     merge(forge, pull)
     assert (pull.state, len(repo.merges)) == ("MERGED", 1)
 
 
 def test_a_running_merge_of_another_commit_is_not_taken_for_this_one(backend, forge, pull):
-    backend.server.merge_polls = 12
+    backend.server.holds_merges = True
     with pytest.raises(ForgeError, match="still merging"):
         merge(forge, pull)
     backend.push("work")
