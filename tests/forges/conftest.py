@@ -1,11 +1,12 @@
 import pytest
 
 from lorenz.remote import limiter
+from tests.forges.gitea.backend import Gitea
 from tests.forges.github.backend import GitHub
 from tests.forges.gitlab.backend import GitLab
 from tests.support.gitea import gitea, gitea_repo  # noqa: F401
 
-BACKENDS = (GitHub, GitLab)
+BACKENDS = (Gitea, GitHub, GitLab)
 
 
 def pytest_generate_tests(metafunc):

@@ -49,6 +49,8 @@ DEFAULT_PAGING_NUM = 10
 [queue]
 TYPE = channel
 BATCH_LENGTH = 1
+[git.config]
+core.hooksPath = {hooks}
 [log]
 LEVEL = Warn
 [cron.update_checker]
@@ -60,6 +62,12 @@ ENABLE_FEDERATED_AVATAR = false
 ENABLED = false
 [repository]
 DISABLE_MIGRATIONS = true
+"""
+# Each of Gitea's hooks starts the whole program, mostly to find that it has nothing to do: `update` never has, nor has
+# any hook for a push of Gitea's own. Leaving those starts out about halves the time of a test.
+HOOK = """#!/bin/sh
+[ "$GITEA_INTERNAL_PUSH" = true ] || exec "$GIT_DIR/hooks/{name}"
+cat > /dev/null
 """
 
 
@@ -91,7 +99,11 @@ class Gitea:
     def _start(self, stack):
         settings = self.home / "custom/conf/app.ini"
         settings.parent.mkdir(parents=True)
-        settings.write_text(SETTINGS.format(port=self.url.rpartition(":")[2], page_size=PAGE_SIZE))
+        (hooks := self.home / "hooks").mkdir()
+        for name in ("pre-receive", "post-receive"):
+            (hooks / name).write_text(HOOK.format(name=name))
+            (hooks / name).chmod(0o755)
+        settings.write_text(SETTINGS.format(port=self.url.rpartition(":")[2], page_size=PAGE_SIZE, hooks=hooks))
         log = stack.enter_context((self.home / "log.txt").open("w"))
         env = {"HOME": str(self.home), "GITEA_WORK_DIR": str(self.home), "PATH": "/usr/bin:/bin"}
         how = {"cwd": self.home, "env": env, "stdout": log, "stderr": log}

@@ -39,6 +39,7 @@ class Backend:
     repo = "acme/shop"
     secret = "stand-in-secret-0123"  # The token of `bot`: no error may show it.
     page_size = 100  # The most rows that Lorenz gets on a page of checks, comments or pull requests.
+    many = 100  # Pull requests, in the test of a quiet poll's cost.
 
     faults: tuple[str, ...] = FAULTS
     threads = True  # A comment on a line has a `thread`, in which Lorenz can answer.
