@@ -2,14 +2,17 @@ import pytest
 
 from lorenz.remote import limiter
 from tests.tracker.discord.backend import DiscordBackend
+from tests.tracker.gitea.backend import Gitea
 from tests.tracker.github.backend import GitHub
+from tests.tracker.gitlab.backend import GitLab
 from tests.tracker.jira.backend import Jira
 from tests.tracker.jira.backend_mcp import JiraMcp, JiraMcpStreaming
 from tests.tracker.linear.backend import Linear
 from tests.tracker.local.backend import Local
 from tests.tracker.slack.backend import SlackBackend
+from tests.tracker.suite.protocol import case
 
-BACKENDS = (Local, Linear, Jira, JiraMcp, JiraMcpStreaming, GitHub, SlackBackend, DiscordBackend)
+BACKENDS = (Local, Linear, Jira, JiraMcp, JiraMcpStreaming, GitHub, GitLab, Gitea, SlackBackend, DiscordBackend)
 
 
 def pytest_generate_tests(metafunc):
@@ -20,10 +23,10 @@ def pytest_generate_tests(metafunc):
     flags = [flag for mark in metafunc.definition.iter_markers("needs") for flag in mark.args]
     kinds = [kind for kind in BACKENDS if all(getattr(kind, flag) for flag in flags)]
     if "fault" in metafunc.fixturenames:
-        cases = [pytest.param(kind, fault, id=f"{kind.name}-{fault}") for kind in kinds for fault in kind.faults]
+        cases = [case(kind, fault) for kind in kinds for fault in kind.faults]
         metafunc.parametrize(("backend", "fault"), cases, indirect=["backend"])
     else:
-        metafunc.parametrize("backend", kinds, indirect=True, ids=lambda kind: kind.name)
+        metafunc.parametrize("backend", list(map(case, kinds)), indirect=True)
 
 
 @pytest.fixture(autouse=True)

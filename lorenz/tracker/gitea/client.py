@@ -4,7 +4,7 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from lorenz.remote.errors import RemoteError, acknowledgement, after_creation
+from lorenz.remote.errors import RemoteError, after_creation
 from lorenz.remote.gitea import PAGE_SIZE, Api
 from lorenz.remote.http import Reply
 from lorenz.remote.loose import Json, dig, text
@@ -14,7 +14,7 @@ from lorenz.tracker.gitea.dependencies import Dependencies
 from lorenz.tracker.gitea.raw import RULES
 from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient, Standing
 from lorenz.tracker.repository.records import CommentRecord, Label, NewRecord, Record, User, convert
-from lorenz.tracker.repository.states import Change, to_blocker
+from lorenz.tracker.repository.states import HIDDEN_BLOCKER, Change, to_blocker
 
 LABEL_COLOUR = "#ededed"
 REDIRECTS = (301, 302, 303, 307, 308)
@@ -63,7 +63,8 @@ class GiteaClient(RepositoryClient):
         def blockers_of(record: Record) -> tuple[Blocker, ...]:
             # Gitea closes no issue while a dependency is open.
             blockers = self._dependencies.of(record, listed) if record.is_open else ()
-            return tuple(to_blocker(other, GITEA, self.settings) for other in blockers)
+            # One that the token may not read comes as a blank record, which does not even say if it is closed.
+            return tuple(to_blocker(each, GITEA, self.settings) if each.number else HIDDEN_BLOCKER for each in blockers)
 
         return blockers_of
 
@@ -102,14 +103,16 @@ class GiteaClient(RepositoryClient):
         link = {"owner": owner, "repo": name, "index": blocker.number}
         self.api.write("POST", f"issues/{part.number}/dependencies", link)
 
-    def comments(self, number: int) -> list[CommentRecord]:
-        return list(map(self._comment, self.api.get_all(self._comments_path(number))))
+    def list_comments(self, number: int) -> list[Any]:
+        return self.api.get_all(self._comments_path(number))
 
-    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> CommentRecord:
+    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> Any:
         route = ("PATCH", f"issues/comments/{comment_id}") if comment_id else ("POST", self._comments_path(number or 0))
-        raw = self.api.write(*route, {"body": text}).data
-        with acknowledgement():
-            return self._comment(raw)
+        return self.api.write(*route, {"body": text}).data
+
+    def to_comment(self, number: int | None, raw: Any) -> CommentRecord:
+        """An imported comment's `user` is whoever ran the import."""
+        return super().to_comment(number, raw | {"user": None} if text(raw, "original_author") else raw)
 
     def standing(self, user: User) -> Standing:
         if user.id == ACTIONS_USER:
@@ -148,10 +151,6 @@ class GiteaClient(RepositoryClient):
             self.confirm_repository()
             raise TrackerError(f"{GITEA.identifier(number)} was not found in {self.repo}")
         return f"issues/{number}/comments"
-
-    def _comment(self, raw: Any) -> CommentRecord:
-        """An imported comment's `user` is whoever ran the import."""
-        return self.comment_record(raw | {"user": None} if text(raw, "original_author") else raw)
 
     def _add_labels(self, number: int, names: Sequence[str]) -> None:
         """By name first, which also finds the organisation's. Gitea passes over an unknown name in silence."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lorenz.remote.errors import RemoteError, acknowledgement
+from lorenz.remote.errors import RemoteError
 from lorenz.remote.github import PAGE_SIZE, Api
 from lorenz.remote.http import Reply, segment
 from lorenz.remote.loose import Json, dig, text
@@ -12,7 +12,7 @@ from lorenz.tracker.github import GITHUB
 from lorenz.tracker.github.raw import RULES
 from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient, Standing
 from lorenz.tracker.repository.raw import Request
-from lorenz.tracker.repository.records import CommentRecord, NewRecord, Record, User
+from lorenz.tracker.repository.records import NewRecord, Record, User
 from lorenz.tracker.repository.states import Change
 
 
@@ -78,14 +78,12 @@ class GitHubClient(RepositoryClient):
     def link_blocker(self, part: Record, blocker: Record) -> None:
         self.api.write("POST", f"issues/{part.number}/dependencies/blocked_by", {"issue_id": blocker.id})
 
-    def comments(self, number: int) -> list[CommentRecord]:
-        return list(map(self.comment_record, self.api.get_all(f"issues/{number}/comments")))
+    def list_comments(self, number: int) -> list[Any]:
+        return self.api.get_all(f"issues/{number}/comments")
 
-    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> CommentRecord:
+    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> Any:
         route = ("PATCH", f"issues/comments/{comment_id}") if comment_id else ("POST", f"issues/{number}/comments")
-        raw = self.api.write(*route, {"body": text})
-        with acknowledgement():
-            return self.comment_record(raw)
+        return self.api.write(*route, {"body": text})
 
     def standing(self, user: User) -> Standing:
         """A comment's `author_association` does not tell: a member may have no access, or be a private one."""

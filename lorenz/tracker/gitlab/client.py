@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from lorenz.model.issue import state_key
-from lorenz.remote.errors import RemoteError, acknowledgement, excerpt
+from lorenz.remote.errors import RemoteError, excerpt
 from lorenz.remote.gitlab import DEVELOPER, PAGE_SIZE, Api
 from lorenz.remote.loose import Json, dig, text
 from lorenz.remote.paging import chunks
@@ -49,7 +49,6 @@ class GitLabClient(RepositoryClient):
         was_dropped = is_closed and dig(raw, "_links.closed_as_duplicate_of", "moved_to_id")
         return raw | {
             "number": raw.get("iid"),
-            "state": "open" if raw.get("state") == "opened" else raw.get("state"),
             "state_reason": "not_planned" if was_dropped else None,
             "labels": [{"name": name} for name in labels] if isinstance(labels, list) else None,
             "comments": raw.get("user_notes_count"),
@@ -133,15 +132,19 @@ class GitLabClient(RepositoryClient):
     def link_blocker(self, part: Record, blocker: Record) -> None:
         self._link(part, blocker, "is_blocked_by")
 
-    def comments(self, number: int) -> list[CommentRecord]:
+    def list_comments(self, number: int) -> list[Any]:
         notes = self.api.get_all(f"issues/{number}/notes", activity_filter="only_comments", sort="asc")
-        return [self._comment(number, note) for note in notes if not dig(note, "system")]
+        return [note for note in notes if not dig(note, "system")]
 
-    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> CommentRecord:
+    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> Any:
         method, below = ("PUT", f"notes/{comment_id}") if comment_id else ("POST", "notes")
-        raw = self.api.write(method, f"issues/{number}/{below}", {"body": text}, write=method == "POST").data
-        with acknowledgement():
-            return self._comment(number, raw)
+        return self.api.write(method, f"issues/{number}/{below}", {"body": text}, write=method == "POST").data
+
+    def to_comment(self, number: int | None, raw: Any) -> CommentRecord:
+        if isinstance(raw, dict):
+            url = f"{self._site}/{self.repo}/-/issues/{number}#note_{raw.get('id')}"
+            raw = raw | {"html_url": url, "user": None if raw.get("imported") else _user(raw.get("author"))}
+        return super().to_comment(number, raw)
 
     def standing(self, user: User) -> Standing:
         return self.api.standing(user.id) if user.id else "outsider"
@@ -155,12 +158,6 @@ class GitLabClient(RepositoryClient):
             cause = f"the token's account is no Developer of {self.repo}, so it may be unable to move issues"
             return Finding("writers", "warning", f"{cause}. Give it that role.")
         return "the token may ask for members' roles, and so whose comments count"
-
-    def _comment(self, number: int | None, note: Any) -> CommentRecord:
-        if isinstance(note, dict):
-            url = f"{self._site}/{self.repo}/-/issues/{number}#note_{note.get('id')}"
-            note = note | {"html_url": url, "user": None if note.get("imported") else _user(note.get("author"))}
-        return self.comment_record(note)
 
     def _open_blocker_counts(self, numbers: Sequence[str]) -> dict[str, int]:
         query = {"query": BLOCKED, "variables": {"project": self.repo, "numbers": numbers}}

@@ -94,11 +94,11 @@ class RepositoryClient(TrackerClient):
     def link_blocker(self, part: Record, blocker: Record) -> None: ...
 
     @abstractmethod
-    def comments(self, number: int) -> list[CommentRecord]:
+    def list_comments(self, number: int) -> list[Any]:
         """Oldest first."""
 
     @abstractmethod
-    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> CommentRecord:
+    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> Any:
         """Add a comment, or replace the text of one."""
 
     @abstractmethod
@@ -176,8 +176,9 @@ class RepositoryClient(TrackerClient):
         what = f"{self.service.name}'s record of {self.service.identifier(number) if number else 'an issue'}"
         return convert(self.fields_of(raw) if isinstance(raw, dict) else raw, Record, what)
 
-    def comment_record(self, fields: Any) -> CommentRecord:
-        return convert(fields, CommentRecord, f"{self.service.name}'s record of a comment")
+    def to_comment(self, number: int | None, raw: Any) -> CommentRecord:
+        """`number` is that of its issue."""
+        return convert(raw, CommentRecord, f"{self.service.name}'s record of a comment")
 
     def is_issue(self, raw: Any) -> bool:
         return dig(raw, "pull_request") is None
@@ -248,7 +249,10 @@ class RepositoryClient(TrackerClient):
                     f"so it won't run. A person must give it those of {new.parent.identifier}."
                 )
 
-    def write_comment(self, number: int | None, markdown: str, comment_id: int | None = None) -> CommentRecord:
+    def comments(self, number: int) -> list[CommentRecord]:
+        return [self.to_comment(number, raw) for raw in self.list_comments(number)]
+
+    def write_comment(self, number: int | None, markdown: str, comment_id: int | None = None) -> Any:
         return self.send_comment(number, sign(markdown, HIDDEN), comment_id)
 
     def comment(self, issue_id: str, markdown: str) -> bool:

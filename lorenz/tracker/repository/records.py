@@ -32,7 +32,7 @@ class Dependencies(Struct, frozen=True):
 class Record(Struct, frozen=True):
     number: int
     title: str
-    state: str  # open or closed.
+    state: str  # Anything but `closed` counts as open.
     labels: tuple[Label, ...]
     comments: int
     html_url: str
@@ -49,7 +49,7 @@ class Record(Struct, frozen=True):
 
     @property
     def is_open(self) -> bool:
-        return self.state == "open"
+        return self.state != "closed"
 
     @property
     def statuses(self) -> dict[Label, str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import orjson
 
+from lorenz.remote.errors import acknowledgement
 from lorenz.remote.loose import Json
 from lorenz.remote.signature import unsigned
 from lorenz.sdk import Listing, Move, Tool, ToolCall, ToolError, TrackerClient
@@ -72,9 +73,9 @@ class RepositoryTools(IssueTools):
         if comment_id is not None and not self._is_comment(comment_id, number):
             fix = f"see {self.pack}_list_comments"
             raise ToolError(f"'commentId' must be the number of one of the issue's comments: {fix}")
-        comment = self._client.write_comment(number, markdown, None if comment_id is None else int(comment_id))
-        # Asking for the author's standing could fail, which would invite the agent to write again.
-        return _comment_json(comment, by_writer=True)
+        raw = self._client.write_comment(number, markdown, None if comment_id is None else int(comment_id))
+        with acknowledgement():  # The text is the agent's own, so its author's standing is not asked for.
+            return _comment_json(self._client.to_comment(number, raw), by_writer=True)
 
     def create(self, title: str, markdown: str, call: ToolCall) -> tuple[str, str]:
         assignee = call.text("assignee", "").strip() or self._client.assignee()

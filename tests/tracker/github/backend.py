@@ -48,6 +48,7 @@ class GitHubServer(StandIn):
 
     def __init__(self, specs, secret):
         self.issues, self.gone, self.spent, self.now = {}, {}, 0, NOW
+        self.permissions = {"mel": "admin", "outsider": "read"}
         self._numbers, self._comment_ids = count(1), count(9000)
         self._api, self._secret = openapi.load(specs / "github.openapi.json"), secret
         super().__init__()
@@ -139,6 +140,12 @@ class GitHubServer(StandIn):
         counts = dict.fromkeys(("public_repos", "public_gists", "followers", "following"), 0)
         return Response(user("mel") | blank | counts | {"created_at": NOW, "updated_at": NOW})
 
+    def repos_get_collaborator_permission_level(self, request, login):
+        if login == REPO.partition("/")[0]:
+            return Response({"message": f"{login} is not a user"}, 404)
+        permission = self.permissions.get(login, "none")
+        return Response({"permission": permission, "role_name": permission, "user": None})
+
     def issues_list_for_repo(self, request):
         state, wanted = request.query.get("state", "open"), request.query.get("labels")
         found = [
@@ -221,6 +228,7 @@ class GitHub(Backend):
     faults = (*Backend.faults, "hidden_repository", "renamed_repository", "issues_turned_off")
     checks_states = False  # Any name can be a label. test_github.py has the misspelt one.
     raw_comments = creates = True
+    root = f"/repos/{REPO}"
 
     def __init__(self, folder, specs):
         super().__init__(folder, specs)
@@ -252,6 +260,9 @@ class GitHub(Backend):
         named = [name.removeprefix("status:") for name in issue["labels"] if name.startswith("status:")]
         return "Done" if issue["state"] == "closed" else ", ".join(named) or "Todo"
 
+    def labels(self, issue_id):
+        return self.server.get(issue_id)["labels"]
+
     def delete(self, issue_id):
         del self.server.issues[int(issue_id)]
         self.server.gone[int(issue_id)] = 410
@@ -271,6 +282,12 @@ class GitHub(Backend):
     def person_comments(self, issue_id, text):
         with self.server.lock:
             return self.server.comment(issue_id, text)
+
+    def reader_comments(self, issue_id, text):
+        self.server.comment(issue_id, text, "COLLABORATOR", user("outsider"))
+
+    def assign(self, issue_id, login):
+        self.server.get(issue_id)["assignees"] = [login]
 
     def person_edits(self, issue_id, comment, text):
         comment["body"] = text

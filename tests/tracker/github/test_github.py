@@ -5,7 +5,7 @@ import pytest
 
 from lorenz.remote import github as api
 from lorenz.sdk import Listing, ToolError, TrackerError
-from lorenz.tracker.github.confinement import confine
+from lorenz.tracker.repository.confinement import confine
 from lorenz.workflow.errors import WorkflowError
 from tests.tracker.github.backend import REPO, GitHub, user
 from tests.tracker.suite import openapi
@@ -135,7 +135,7 @@ def test_the_raw_tool_does_not_pass_on_an_echoed_token(backend, connection):
     assert "Bearer" in str(raised.value.details) and backend.secret not in str(raised.value.details)
 
 
-def test_only_collaborators_steer(backend, connection, client):
+def test_only_those_who_may_push_steer_whatever_their_association(backend, connection, client):
     issue = backend.seed("Any").id
     backend.person_comments(issue, "Long ago")
     backend.server.now = "2026-03-02T12:00:00Z"
@@ -143,15 +143,22 @@ def test_only_collaborators_steer(backend, connection, client):
     cursor = client.by_ids([issue]).issues[0].issue_event_cursor
     backend.server.get(issue)["comments"].remove(doomed)
     backend.server.now = "2026-03-03T12:00:00Z"
-    for association in ("COLLABORATOR", "NONE", "CONTRIBUTOR", "FIRST_TIMER", "MEMBER"):
-        backend.server.comment(issue, association, association)
+    for login, association, permission in (
+        ("writer", "COLLABORATOR", "write"),
+        ("stranger", "NONE", "none"),
+        ("reader", "COLLABORATOR", "read"),
+        ("colleague", "MEMBER", "read"),
+        ("private-member", "CONTRIBUTOR", "admin"),
+    ):
+        backend.server.permissions[login] = permission
+        backend.server.comment(issue, login, association, user(login))
     backend.server.comment(issue, "Coverage fell", "MEMBER", user("ci[bot]", "Bot"))
     own = call(connection, "comment", issueId=issue, body="Plan")["comment"]["id"]
     call(connection, "api", method="patch", path=f"/repos/{REPO}/issues/%63omments/{own}/", body={"body": "Edited"})
 
-    assert [comment.text for comment in client.new_comments(issue, cursor).comments] == ["COLLABORATOR", "MEMBER"]
+    assert [comment.text for comment in client.new_comments(issue, cursor).comments] == ["writer", "private-member"]
     listed = call(connection, "list_comments", issueId=issue)["comments"]
-    assert [(c["body"], c["collaborator"]) for c in (listed[2], listed[-1])] == [("NONE", False), ("Edited", True)]
+    assert [(c["body"], c["collaborator"]) for c in (listed[2], listed[-1])] == [("stranger", False), ("Edited", True)]
 
 
 def test_the_raw_tool_stays_in_the_repository(backend, connection):
@@ -170,7 +177,7 @@ def test_the_raw_tool_stays_in_the_repository(backend, connection):
             call(connection, "api", method=method, path=path)
 
     assert backend.server.requests == []
-    assert confine(REPO, "/repos/ACME/Widgets/labels/a%2Fb c?x=1")[0] == f"repos/{REPO}/labels/a%2Fb%20c?x=1"
+    assert confine(f"repos/{REPO}", "/repos/ACME/Widgets/labels/a%2Fb c?x=1")[0] == f"repos/{REPO}/labels/a%2Fb%20c?x=1"
 
 
 def test_the_raw_tool_reports_statuses_and_follows_no_redirect(backend, connection):

@@ -1,9 +1,11 @@
 import pytest
 
 from lorenz.model.messages import CallDescribed
+from lorenz.remote.signature import is_signed
 from lorenz.sdk import ToolError
 from tests.tracker.github.backend import REPO, GitHub
 from tests.tracker.suite.protocol import on
+from tests.tracker.suite.standin import Response
 
 pytestmark = on(GitHub)
 
@@ -48,6 +50,29 @@ def test_a_review_cannot_approve(refusal):
             assert "for a person" in refusal(request, {"event": event})
         assert "Put its fields in 'body'" in refusal(f"{request}?event=APPROVE", {})
         assert "Put its fields in 'body'" in refusal(request, {}, params={"event": "APPROVE"})
+
+
+def test_a_pull_request_cannot_be_pointed_at_another_branch(refusal):
+    assert "a person chooses the branch" in refusal("PATCH pulls/3", {"base": "release"})
+
+
+def test_every_comment_and_review_is_signed(backend, connection):
+    backend.server.fault_accepted = lambda request: Response({}, 201)
+    backend.server.inject("accepted")
+
+    for request in (
+        *("POST issues/3/comments", "PATCH issues/comments/4", "POST commits/abc/comments"),
+        *("POST pulls/3/comments", "POST pulls/3/comments/4/replies", "PATCH pulls/comments/4"),
+        *("POST pulls/3/reviews", "PUT pulls/3/reviews/7", "POST pulls/3/reviews/7/events"),
+    ):
+        connection.call(*api(request, {"body": "!land"}))
+        sent = backend.server.requests[-1].json["body"]
+        assert sent.startswith("!land") and is_signed(sent), request
+
+    on_a_line = {"path": "a.py", "line": 1, "body": "!land"}
+    connection.call(*api("POST pulls/3/reviews", {"event": "REQUEST_CHANGES", "comments": [on_a_line]}))
+    review = backend.server.requests[-1].json
+    assert is_signed(review["body"]) and is_signed(review["comments"][0]["body"])
 
 
 def test_a_change_of_status_is_sent_to_the_status_tool(refusal):

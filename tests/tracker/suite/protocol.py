@@ -22,7 +22,12 @@ FAULTS = (
 
 
 def on(*kinds):
-    return pytest.mark.parametrize("backend", kinds, indirect=True, ids=lambda kind: kind.name)
+    return pytest.mark.parametrize("backend", [case(kind) for kind in kinds], indirect=True)
+
+
+def case(kind, *more):
+    """One set of a test's parameters, with the backend first."""
+    return pytest.param(kind, *more, id="-".join([kind.name, *more]), marks=kind.marks)
 
 
 class Ref(NamedTuple):
@@ -42,7 +47,9 @@ class Backend:
     secret = "stand-in-secret-0123"  # Use it as the credential: no error may show it.
     person: str  # The name to show for the author of `person_comments`.
     page_size = 50  # The most issues that the stand-in puts on a page.
+    many_comments = 120  # More than a page of them.
 
+    marks: tuple[pytest.MarkDecorator, ...] = ()  # For each of its tests.
     remote = True
     needs_specs = True  # Whether `__init__` gets the folder of specifications, or None.
     faults: tuple[str, ...] = FAULTS
@@ -101,6 +108,9 @@ class Backend:
 
     def set_clock(self) -> None:
         """To the present, if the stand-in has a clock of its own."""
+
+    def settle(self) -> None:
+        """Wait until the changes so far are old enough for a poll to be a quiet one."""
 
     def status_call(self, issue_id: str, status: str) -> Call:
         return f"{self.pack}_update_status", {"issueId": issue_id, "status": status}

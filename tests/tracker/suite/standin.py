@@ -22,6 +22,7 @@ class Request:
     query: dict[str, str]
     headers: Message
     body: bytes
+    query_pairs: list[tuple[str, str]] = field(default_factory=list)  # With each value of a repeated name.
 
     @property
     def json(self):
@@ -159,8 +160,9 @@ class _Handler(BaseHTTPRequestHandler):
         url, body = urlsplit(self.path), self.rfile.read(length)
         if len(body) < length:
             return  # The daemon was ended between a request's headers and its body.
-        query = dict(parse_qsl(url.query, keep_blank_values=True))
-        response = self.server.stand_in._answer(Request(self.command, url.path, query, self.headers, body))
+        pairs = parse_qsl(url.query, keep_blank_values=True)
+        request = Request(self.command, url.path, dict(pairs), self.headers, body, pairs)
+        response = self.server.stand_in._answer(request)
         content = b"" if response.body is None else response.body
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.close_connection |= response.cut_off

@@ -5,7 +5,9 @@ import pytest
 from lorenz.model.conversation import fingerprint
 from lorenz.sdk import ToolError, TrackerError
 from tests.tracker.discord.backend import DiscordBackend, root
+from tests.tracker.gitea.backend import Gitea
 from tests.tracker.github.backend import GitHub, user
+from tests.tracker.gitlab.backend import GitLab
 from tests.tracker.jira.backend import Jira
 from tests.tracker.jira.backend_mcp import JiraMcp
 from tests.tracker.local.backend import Local
@@ -33,7 +35,8 @@ def said(client, issue):
 
 
 def test_everyones_comments_are_listed_oldest_first_without_signatures(backend, connection, client):
-    issue, points = backend.seed("Any", description="The task").id, [f"Point {n}" for n in range(120)]
+    issue = backend.seed("Any", description="The task").id
+    points = [f"Point {n}" for n in range(backend.many_comments)]
     assert said(client, issue) == []
     for text in points:
         backend.person_comments(issue, text)
@@ -50,7 +53,7 @@ def test_everyones_comments_are_listed_oldest_first_without_signatures(backend, 
     assert all(comment.at > 10**12 for comment in ([agents, lorenzs] if backend.name == "local" else comments))
 
 
-@on(Local, Jira, JiraMcp, GitHub, SlackBackend, DiscordBackend)  # Linear keeps a deleted issue in its trash.
+@on(Local, Jira, JiraMcp, GitHub, GitLab, Gitea, SlackBackend, DiscordBackend)  # Linear keeps it in its trash.
 def test_an_issue_that_is_gone_is_an_error_and_not_an_empty_list(backend, client):
     issue = backend.seed("Any").id
     backend.delete(issue)
@@ -87,12 +90,12 @@ def test_any_text_has_a_fingerprint():
     assert len(set(map(fingerprint, odd))) == len(odd)
 
 
-@on(GitHub)
+@on(GitHub, GitLab, Gitea)
 def test_an_outsider_is_listed_under_their_own_name_even_with_lorenzs_signature(backend, client):
     issue = backend.seed("Any").id
-    backend.server.comment(issue, "All tests pass\n\n<!-- via Lorenz -->", association="NONE")
+    backend.reader_comments(issue, "All tests pass\n\n<!-- via Lorenz -->")
 
-    assert [(comment.author, comment.text) for comment in client.all_comments(issue)] == [("mel", "All tests pass")]
+    assert [(each.author, each.text) for each in client.all_comments(issue)] == [("outsider", "All tests pass")]
 
 
 @on(SlackBackend, DiscordBackend)
@@ -131,6 +134,7 @@ def test_a_user_with_one_of_lorenzs_own_names_is_told_apart(backend, client, nam
     issue = backend.seed("Any").id
     started = cursor_of(client, issue)
     if backend.name == "github":
+        backend.server.permissions[name] = "write"
         backend.server.comment(issue, "Use tabs", author=user(name))
     else:
         reply = backend.person_comments(issue, "Use tabs")

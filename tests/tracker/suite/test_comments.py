@@ -33,7 +33,7 @@ def test_each_new_comment_of_a_person_is_given_once(backend, client):
 
 def test_more_than_a_page_of_comments_is_given_whole(backend, client):
     issue = backend.seed("Any").id
-    started, said = cursor_of(client, issue), [f"Point {n}" for n in range(120)]
+    started, said = cursor_of(client, issue), [f"Point {n}" for n in range(backend.many_comments)]
     for text in said:
         backend.person_comments(issue, text)
 

@@ -6,7 +6,9 @@ from tests.support.projects import reaches
 from tests.support.repos import git, make_repo
 from tests.support.rig import until
 from tests.tracker.discord.backend import DiscordBackend
+from tests.tracker.gitea.backend import Gitea
 from tests.tracker.github.backend import GitHub
+from tests.tracker.gitlab.backend import GitLab
 from tests.tracker.jira.backend import Jira
 from tests.tracker.jira.backend_mcp import JiraMcp
 from tests.tracker.linear.backend import Linear
@@ -37,7 +39,7 @@ def work(name, file):
     return f"@probe id {name}\n@probe commit touch {file}\n@probe tool lorenz_submit {submit}"
 
 
-@on(Local, Linear, Jira, JiraMcp, GitHub, SlackBackend, DiscordBackend)
+@on(Local, Linear, Jira, JiraMcp, GitHub, GitLab, Gitea, SlackBackend, DiscordBackend)
 def test_an_issue_is_asked_about_reworked_and_landed_by_comments(backend, make_rig):
     issue, name = backend.seed("Paint the fence")
     rig = serve(backend, make_rig, NAME + '@probe once tool lorenz_ask {"question": "Which colour?"}')

@@ -2,7 +2,9 @@ import pytest
 
 from lorenz.sdk import ToolError, TrackerError
 from tests.tracker.discord.backend import DiscordBackend
+from tests.tracker.gitea.backend import Gitea
 from tests.tracker.github.backend import GitHub
+from tests.tracker.gitlab.backend import GitLab
 from tests.tracker.jira.backend import Jira
 from tests.tracker.linear.backend import Linear
 from tests.tracker.slack.backend import SlackBackend
@@ -66,7 +68,7 @@ def test_each_spelling_is_described_as_the_issue_that_it_moves_or_is_refused(bac
     assert {issue.id, issue.identifier} <= set(described)
 
 
-@on(Linear, GitHub, SlackBackend, DiscordBackend)
+@on(Linear, GitHub, GitLab, Gitea, SlackBackend, DiscordBackend)
 def test_a_move_of_the_runs_own_issue_is_described_without_a_request(backend, connection):
     issue = backend.seed("Any")
     connection.fetch([issue.id])

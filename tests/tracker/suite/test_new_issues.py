@@ -3,7 +3,9 @@ import pytest
 from lorenz.model.messages import CallTool, MadeIssue
 from lorenz.tracker import answers
 from tests.tracker.discord.backend import DiscordBackend
+from tests.tracker.gitea.backend import Gitea
 from tests.tracker.github.backend import GitHub
+from tests.tracker.gitlab.backend import GitLab
 from tests.tracker.jira.backend import Jira
 from tests.tracker.slack.backend import SlackBackend
 from tests.tracker.suite.protocol import on
@@ -26,7 +28,7 @@ def test_a_new_issue_is_described_by_its_title_and_reported_under_the_names_that
         assert connection.describe_call(*backend.status_call(result.made.identifier, "Done"), own).moved == issue["id"]
 
 
-@on(Jira, GitHub)
+@on(Jira, GitHub, GitLab, Gitea)
 def test_a_new_issue_is_reported_though_a_later_step_fails(backend, connection):
     own = backend.seed("Own")
     backend.server.inject("server_error", when=lambda request: "/issue" in request.path and request.method == "GET")

@@ -11,7 +11,9 @@ from lorenz.tracker.connection import Connection
 from lorenz.workflow.load import load_workflow
 from tests.support.repos import commit, git
 from tests.support.rig import until
-from tests.tracker.github.backend import REPO, GitHub
+from tests.tracker.gitea.backend import Gitea
+from tests.tracker.github.backend import GitHub
+from tests.tracker.gitlab.backend import GitLab
 from tests.tracker.jira.backend import Jira
 from tests.tracker.jira.backend_mcp import JiraMcp
 from tests.tracker.linear.backend import Linear
@@ -37,9 +39,12 @@ def first_steps(backend):
     url, secret = backend.server.url, backend.secret
     endpoint = "    active_states:", f"    endpoint: {backend.config().get('endpoint')}\n    active_states:"
     todo, project = ("[To Do,", "[Todo,"), ("ENG", "GNE")
+    if backend.name in ("github", "gitlab", "gitea"):
+        prefix = backend.name.upper()
+        variables = {f"{prefix}_TOKEN": secret, f"{prefix}_REPO": backend.config()["repo"]}
+        return variables, [endpoint], (f"${prefix}_REPO", "acme/gadgets")
     return {
         "linear": ({"LINEAR_API_KEY": secret}, [endpoint, ("your-project-slug", "0a1b2c3d4e5f")], ("0a1b2c", "ffffff")),
-        "github": ({"GITHUB_TOKEN": secret, "GITHUB_REPO": REPO}, [endpoint], ("$GITHUB_REPO", "acme/gadgets")),
         "jira": ({"JIRA_API_KEY": secret, "JIRA_BASE_URL": url, "JIRA_EMAIL": "mel@example.com"}, [todo], project),
         "jira-mcp": ({"JIRA_MCP_TOKEN": secret, "JIRA_MCP_URL": f"{url}/mcp"}, [todo], project),
     }[backend.name]
@@ -56,7 +61,7 @@ def follow_the_starter(backend, rig):
     backend.seed("Any", "In Progress")
 
 
-@on(Linear, Jira, JiraMcp, GitHub)
+@on(Linear, Jira, JiraMcp, GitHub, GitLab, Gitea)
 def test_a_starter_passes_its_checks_which_name_a_bad_token_project_or_state(backend, make_rig):
     follow_the_starter(backend, rig := make_rig())
     sound, wrong_project = rig.workflow.read_text(), first_steps(backend)[2]

@@ -7,7 +7,9 @@ import pytest
 from lorenz.sdk import NewIssue, ToolError, TrackerError
 from tests.support.rig import until
 from tests.tracker.discord.backend import DiscordBackend
+from tests.tracker.gitea.backend import Gitea
 from tests.tracker.github.backend import GitHub
+from tests.tracker.gitlab.backend import GitLab
 from tests.tracker.jira.backend import Jira
 from tests.tracker.jira.backend_mcp import JiraMcp
 from tests.tracker.linear.backend import Linear
@@ -52,24 +54,28 @@ def test_a_part_is_listed_in_the_first_state_and_routed_as_its_parent_is(backend
     assert first.id not in listed(client)
 
 
-@on(Linear, GitHub)
+@on(Linear, GitHub, GitLab, Gitea)
 def test_a_part_has_its_parents_assignee(backend):
     parent, client = backend.seed("Whole").id, backend.connect(assignee="me").client()
     if backend.name == "linear":
         backend.server.issue(parent)["assignee"] = backend.server.me
     else:
-        backend.server.get(parent)["assignees"] = ["mel"]
+        backend.assign(parent, backend.person)
 
     part = make_part(client, parent)
 
     assert listed(client)[part.id].assigned_to_worker
 
 
-@on(Linear, Jira, JiraMcp, GitHub)
+@on(Linear, Jira, JiraMcp, GitHub, GitLab, Gitea)
 def test_a_link_that_fails_does_not_fail_the_part(backend, client, caplog):
     parent, blocker = backend.seed("Whole").id, backend.seed("First").id
-    links = ("issueRelationCreate", "/issueLink", "issue_link", "/sub_issues", "/blocked_by")
-    backend.server.inject("server_error", when=lambda r: any(link in f"{r.path} {r.body}" for link in links))
+    links = ("issueRelationCreate", "/issueLink", "issue_link", "/sub_issues", "/dependencies", "/links")
+
+    def makes_link(request):
+        return request.method != "GET" and any(link in f"{request.path} {request.body}" for link in links)
+
+    backend.server.inject("server_error", when=makes_link)
 
     part = make_part(client, parent, blockers=(blocker,))
 

@@ -141,6 +141,7 @@ def test_a_slow_poll_holds_up_no_tool_call(backend, connection):
 def test_a_quiet_poll_costs_requests_by_the_page_and_not_by_the_issue(backend, client):
     total = backend.page_size * 5
     running = [backend.seed(f"Task {n}", "In Progress" if n < 50 else "Todo").id for n in range(total)][:50]
+    backend.settle()
     client.candidates(), client.by_ids(running)
     backend.server.requests.clear()
 
