@@ -17,7 +17,7 @@ from lorenz.workflow.secrets import Secrets
 from lorenz.workflow.values import VARIABLE
 
 _REPO = re.compile(r"(?!\.+/)[\w.+-]+(/(?!\.+(/|$))[\w.+-]+)+", re.ASCII)
-_ENDPOINT = re.compile(r"https?://[^\s/@?#]+[^\s?#]*", re.IGNORECASE)
+_ENDPOINT = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?", re.IGNORECASE)
 
 
 def read_forge(root: Section, source: str | None, secrets: Secrets, folder: Path, to_run: bool) -> ForgeSettings | None:
@@ -59,7 +59,7 @@ class _ForgeReader:
         if not (endpoint and repo) or self._secrets.failed:
             return None
         timing = {key: section[key] for key in ("interval_ms", "expect_checks", "checks_start_ms", "checks_timeout_ms")}
-        bots = tuple(bot.strip().lower().removeprefix("@").removesuffix("[bot]") for bot in section["review_bots"])
+        bots = tuple(bot.strip().lower().removeprefix("@") for bot in section["review_bots"])
         settings = ForgeSettings(provider=name, endpoint=endpoint, repo=repo, api_key=api_key, review_bots=bots)
         return self._configured(provider, replace(settings, **timing))
 

@@ -60,7 +60,8 @@ def in_copied_files(workspace: WorkspaceSettings) -> Iterator[str]:
     names = (name for each in workspace.copy for name in {each, *glob.glob(each, root_dir=source, recursive=True)})
     paths = (path for name in names for path in (source / name, *islice((source / name).rglob("*"), MAX_COPIED)))
     for text in map(read_text, islice(paths, MAX_COPIED)):
-        found = _ONE_TOKEN.findall(text) if _ONE_TOKEN.fullmatch(text) else credentials.in_text(text)
+        alone = _ONE_TOKEN.findall(text) if _ONE_TOKEN.fullmatch(text) else []  # A single `NAME=value` looks so too.
+        found = [*alone, *credentials.in_text(text)]
         yield from (value for value in found if not _PLAIN_WORDS.fullmatch(value))
 
 

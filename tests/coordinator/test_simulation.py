@@ -3,11 +3,13 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.delivery import landed, queue, readiness, rounds, stacks
 from lorenz.coordinator.dispatch import gates
+from lorenz.coordinator.forge import verdicts
 from lorenz.coordinator.runs import endings, watching
 from lorenz.coordinator.tasks import messages, phases
 from lorenz.model.messages import EndedJob
 from lorenz.model.runs import Progress
 from tests.support.landing_simulation import LandingStorm
+from tests.support.pull_simulation import PullStorm
 from tests.support.simulation import simulate
 
 SEEDS = [*range(40), 154, 841, 1532]  # The last three each reach a rare order of events.
@@ -25,6 +27,20 @@ def test_the_invariants_hold_through_a_storm(seed):
 )
 def test_the_invariants_of_landing_hold_through_a_storm(seed):
     simulate(seed, LandingStorm)
+
+
+# In 28 a person approves stacked work that had been sent back.
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (*range(2, 10), 28))])
+def test_the_invariants_of_pull_requests_hold_through_a_storm(seed):
+    simulate(seed, PullStorm)
+
+
+@pytest.mark.slow
+def test_a_merge_with_no_green_checks_is_caught(monkeypatch):
+    monkeypatch.setattr(verdicts, "verdict_of", lambda checks: "passed")
+    with pytest.raises(AssertionError, match="was merged with checks"):
+        for seed in range(12):
+            simulate(seed, PullStorm)
 
 
 def free_the_slot_as_soon_as_the_run_is_told_to_stop(monkeypatch):

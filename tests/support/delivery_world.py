@@ -4,6 +4,7 @@ from lorenz.model import messages as m
 from lorenz.model.delivery import Assessment, BatchMerged, Merge, MergeBatch, Publish, Published, Survey, Surveyed
 from lorenz.model.jobs import CheckResult
 from lorenz.model.workspaces import KeptWork
+from tests.support.forge_world import ForgeWorld
 
 
 class DeliveryWorld:
@@ -19,6 +20,7 @@ class DeliveryWorld:
         self.checked, self.passed, self.restacks = [], set(), {}
         self.answers = {}
         self.before_landing = lambda request: None
+        self.forge = ForgeWorld(self)
 
     @property
     def base(self):
@@ -36,8 +38,8 @@ class DeliveryWorld:
 
     def receive(self, request):
         if request.id not in self.answers:
-            serve = {Survey: self.survey, MergeBatch: self.merge, Publish: self.publish}[type(request)]
-            self.answers[request.id] = serve(request)
+            serve = {Survey: self.survey, MergeBatch: self.merge, Publish: self.publish}
+            self.answers[request.id] = serve.get(type(request), self.forge.serve)(request)
         self.world.post(m.DELIVERY, m.COORDINATOR, self.answers[request.id])
 
     def check(self, spec):
@@ -73,7 +75,8 @@ class DeliveryWorld:
         for proposal in request.proposals:
             about = {"issue_id": proposal.issue_id, "slot": proposal.checkout.slot, "commit": proposal.commit}
             commit = self.first_form(proposal.commit)
-            assert commit not in self.trees[self.base], f"{proposal.issue_id} was to land twice"
+            is_new = commit not in self.trees[self.base]
+            assert is_new or proposal.checkout.follows_forge, f"{proposal.issue_id} was to land twice"
             if not merged.issuperset(proposal.needs):
                 pass
             elif proposal.issue_id in self.held:

@@ -1,6 +1,5 @@
-"""The storm, with `delivery`. `scripts/simulate [COUNT [FIRST_SEED]]` runs many of both kinds."""
+"""The storm, with `delivery`."""
 
-import sys
 from collections import Counter
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from lorenz.model.issue import Blocker
 from lorenz.model.operator import Land
 from lorenz.model.settings import DeliverySettings, Hooks, ReviewSettings, WorkspaceSettings
 from tests.support import samples
-from tests.support.simulation import Storm, simulate
+from tests.support.simulation import Storm
 
 
 class LandingStorm(Storm):
@@ -152,13 +151,16 @@ class LandingStorm(Storm):
                 f"{name} began a round past the limit"
             )
             if task.landed and old and not old.landed:
-                commit = self.world.delivery.first_form(task.chosen.commit)
-                assert self.is_in_base({commit}), f"{name} counts as landed, and is not in the base"
+                self.check_landed(name, task)
         for run in (run for run in after.durable.runs.values() if run.id not in before.durable.runs):
             has_code = {change.owner.issue_id for change in run.stack}
             for blocker in run.issue.blockers if run.role == "author" and run.issue.state == "Todo" else ():
                 has_landed = blocker.id in after.durable.tasks and after.durable.tasks[blocker.id].landed
                 assert blocker.state == "Done" or has_landed or blocker.id in has_code, "it lacks a blocker's code"
+
+    def check_landed(self, name, task):
+        commit = self.world.delivery.first_form(task.chosen.commit)
+        assert self.is_in_base({commit}), f"{name} counts as landed, and is not in the base"
 
     def unsettled(self):
         unfinished = [name for name, issue in self.world.issues.items() if issue.state != "Done"]
@@ -169,17 +171,13 @@ class LandingStorm(Storm):
         unfinished = [(name, world.why(name).detail) for name, it in world.issues.items() if it.state != "Done"]
         assert not unfinished, f"a round never ended: {unfinished}"
         super().check_the_end()
+        self.check_landings()
+
+    def check_landings(self):
+        world = self.world
         landings = Counter(world.delivery.landings)
         announced = Counter(message.split()[0] for message in world.logged("issue_landed"))
         assert announced == landings, (
             f"landings and their records differ in {(announced - landings) + (landings - announced)}"
         )
         assert {name for name, state in world.moves if state == "Done"} <= {*landings}, "finished without landing"
-
-
-if __name__ == "__main__":
-    count, first = map(int, [*sys.argv[1:], *["2000", "0"][len(sys.argv) - 1 :]])
-    for seed in range(first, first + count):
-        simulate(seed)
-        simulate(seed, LandingStorm)
-    print(f"{count} storms of each kind, from seed {first}: every invariant held")

@@ -30,7 +30,7 @@ def advance(draft: Draft) -> None:
     for task in sorted(tasks, key=lambda task: len(stack[task.issue.id])):
         own = stack[task.issue.id]
         wants_restack = task.issue.id in stale and stale.isdisjoint(change.owner.issue_id for change in own)
-        for submission in readiness.submissions(task):
+        for submission in _submissions(state, task):
             it, is_chosen = proposals.proposal(draft, task, submission), submission == task.chosen
             checkout = replace(it.checkout, stack=own)
             proposed.append(
@@ -50,7 +50,13 @@ def _is_stale(state: State, task: Task, stack: tuple[str, ...]) -> bool:
     built_on = (each for each in stacks.open_blockers(state, task.issue) if each.id in task.builds_on)
     if not all(stacks.latest_change(state, each) for each in built_on):
         return False
-    return any(each.stacked_on != stack for each in readiness.submissions(task))
+    return any(each.stacked_on != stack for each in _submissions(state, task))
+
+
+def _submissions(state: State, task: Task) -> list[Submission]:
+    """A person may approve one that had been sent back. A pull request must be restacked before it can merge."""
+    waiting, for_forge = readiness.submissions(task), readiness.for_forge(state, task)
+    return [*waiting, for_forge] if for_forge and for_forge not in waiting else waiting
 
 
 def on_surveyed(draft: Draft, answer: Surveyed) -> None:

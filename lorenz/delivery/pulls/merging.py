@@ -5,7 +5,7 @@ from contextlib import suppress
 from lorenz.delivery.desk import Fault, current_commit, readable
 from lorenz.delivery.publishing import PUSH_SECONDS, put_away_branches
 from lorenz.delivery.pulls.connection import Connection
-from lorenz.delivery.pulls.replying import outgoing
+from lorenz.delivery.pulls.outgoing import outgoing
 from lorenz.delivery.pulls.watching import sight
 from lorenz.git import merging
 from lorenz.git.delivering import report
@@ -64,7 +64,9 @@ def merge(connection: Connection, request: MergePull) -> ForgeAnswer:
         return ForgeAnswer(request.id, sightings=(before,))
     refusal = "the forge has neither merged nor queued it"
     try:
-        forge.merge(pull, request.method, outgoing(connection, request.title), outgoing(connection, request.body))
+        forge.merge(
+            pull, request.method, outgoing(connection.guard, request.title), outgoing(connection.guard, request.body)
+        )
     except ForgeError as error:
         refusal = readable(connection.redactor.text(str(error)))
     # Only a read can tell: a person may have merged first, or the reply may have been lost.

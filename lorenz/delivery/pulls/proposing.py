@@ -6,7 +6,7 @@ from lorenz.delivery.batches import require_blockers, require_own_change
 from lorenz.delivery.desk import readable
 from lorenz.delivery.publishing import PUSH_SECONDS
 from lorenz.delivery.pulls.connection import Connection
-from lorenz.delivery.pulls.replying import outgoing
+from lorenz.delivery.pulls.outgoing import outgoing
 from lorenz.delivery.pulls.watching import sight
 from lorenz.git import large_files
 from lorenz.git.errors import GitError
@@ -36,10 +36,11 @@ def propose(connection: Connection, request: ProposePull) -> ForgeAnswer:
         if proposed.pushed is None:
             return ForgeAnswer(request.id, proposed=proposed)
     target = request.stacked_on or base
+    is_aimed_already = pull and (pull.number, request.stacked_on) == (known.number, known.stacked_on)
     if pull is None:
-        title, body = outgoing(connection, request.title), outgoing(connection, request.body)
+        title, body = outgoing(connection.guard, request.title), outgoing(connection.guard, request.body)
         pull = forge.read(forge.open(branch, target, title, body))
-    elif pull.state == "open" and pull.base != target and request.stacked_on != known.stacked_on:
+    elif pull.state == "open" and pull.base != target and not is_aimed_already:  # Else a person has changed it.
         forge.retarget(pull.number, target)
         pull = replace(pull, base=target)
     proposed = replace(proposed, pushed=commit, number=pull.number, url=pull.url, base=pull.base)

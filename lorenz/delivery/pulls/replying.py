@@ -1,10 +1,9 @@
 """Posting a comment once, however often that is asked for."""
 
 from lorenz.delivery.pulls.connection import Connection
+from lorenz.delivery.pulls.outgoing import outgoing
 from lorenz.model.forge_requests import ForgeAnswer, PostReply
 from lorenz.remote.signature import HIDDEN, sign
-
-MAX_TEXT = 30_000  # Characters, which every forge takes.
 
 
 def post(connection: Connection, request: PostReply) -> ForgeAnswer:
@@ -13,10 +12,5 @@ def post(connection: Connection, request: PostReply) -> ForgeAnswer:
     mark, pull = f"<!-- lorenz:{reply.key} -->", forge.read(number)
     # One that is no longer open lists no comments, so an earlier try could not be told.
     if pull.state == "open" and not any(mark in comment.text for comment in pull.comments):
-        forge.comment(number, sign(outgoing(connection, reply.text), f"{mark}\n{HIDDEN}"), reply.thread)
+        forge.comment(number, sign(outgoing(connection.guard, reply.text), f"{mark}\n{HIDDEN}"), reply.thread)
     return ForgeAnswer(request.id)
-
-
-def outgoing(connection: Connection, text: str) -> str:
-    text = connection.guard.code(text)
-    return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"

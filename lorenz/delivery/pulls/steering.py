@@ -36,16 +36,23 @@ def cleaned(pull: PullRequest, heard: Collection[str], bots: Collection[str], re
             if len(text) > MAX_COMMENT:
                 text = f"{text[:MAX_COMMENT]}\n[{len(text) - MAX_COMMENT} more characters are left out]"
             author = user_name(line(each.author, MAX_NAME))
-            yield replace(each, text=text, author=author, path=each.path and line(each.path))
+            standing = "bot" if _is_listed(each, bots) else each.standing
+            yield replace(each, text=text, author=author, standing=standing, path=each.path and line(each.path))
             if (room := room - len(text) - MAX_LINE) <= 0:
                 return
 
     checks = tuple(map(check, pull.checks))
-    return replace(pull, checks=checks, comments=tuple(comments()), blocked_by=line(pull.blocked_by))
+    reviews = tuple(review for review in pull.reviews if review.author.lower() not in bots)
+    return replace(pull, checks=checks, reviews=reviews, comments=tuple(comments()), blocked_by=line(pull.blocked_by))
 
 
 def may_steer(comment: ReviewComment, bots: Collection[str]) -> bool:
     """Of a listed bot only the remarks on lines count. Its other comments are summaries and reports."""
-    is_listed_bot = comment.author.lower().removesuffix("[bot]") in bots
-    has_a_say = comment.path is not None if is_listed_bot else comment.standing == "writer"
+    has_a_say = comment.path is not None if _is_listed(comment, bots) else comment.standing == "writer"
     return has_a_say and bool(comment.text.strip()) and not (comment.is_settled or is_signed(comment.text))
+
+
+def _is_listed(comment: ReviewComment, bots: Collection[str]) -> bool:
+    """`name[bot]` names an app, and never a person who has taken that name."""
+    name = comment.author.lower().removesuffix("[bot]")
+    return name in bots or (comment.standing == "bot" and f"{name}[bot]" in bots)

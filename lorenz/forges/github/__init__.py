@@ -1,7 +1,6 @@
 """Pull requests on github.com, on a ghe.com site, or on GitHub Enterprise Server."""
 
 import re
-from pathlib import Path
 
 from lorenz.forges.github.addresses import api_of
 from lorenz.remote.loose import Json
@@ -11,7 +10,7 @@ REPO = re.compile(r"[\w-]+/(?!\.+$)[\w.-]+", re.ASCII)
 
 
 class GitHubProvider(ForgeProvider):
-    option_keys = ("app_id", "private_key", "private_key_file")
+    option_keys = ("app_id", "private_key")
     secret_keys = ("private_key",)
     token_variable = "GITHUB_TOKEN"
     public_site = "https://github.com"
@@ -39,15 +38,12 @@ class GitHubProvider(ForgeProvider):
 
 def _app_problems(given: dict[str, str]) -> list[OptionError]:
     problems = {}
-    key, file = given.get("private_key"), given.get("private_key_file")
     if not re.fullmatch(r"[\w.]+", given.get("app_id", ""), re.ASCII):
         problems["app_id"] = "must be the App ID or the client ID that the GitHub App's settings show"
-    if bool(key) == bool(file):
-        problems["private_key"] = "or forge.private_key_file, but not both, is required with forge.app_id"
-    elif key and "PRIVATE KEY-----" not in key:
-        problems["private_key"] = "must be the text of the App's .pem file. For its path, use forge.private_key_file"
-    elif file and not (file.startswith("~/") or Path(file).is_absolute()):
-        problems["private_key_file"] = "must start with / or ~/. Keep the key outside the repository"
+    if "PRIVATE KEY-----" not in given.get("private_key", ""):
+        problems["private_key"] = (
+            'must be the text of the App\'s .pem file. Name a variable that holds "$(cat app.pem)"'
+        )
     return [OptionError(name, f"forge.{name} {problem}") for name, problem in problems.items()]
 
 

@@ -2,7 +2,6 @@
 
 import time
 from datetime import datetime
-from pathlib import Path
 
 import jwt
 
@@ -56,20 +55,13 @@ class App(Api):
         now = int(time.time())
         # GitHub allows ten minutes. A minute is left at each end, for a clock that is off.
         claims = {"iss": self._options["app_id"], "iat": now - 60, "exp": now + 540}
+        key = str(self._options["private_key"]).replace("\\n", "\n")  # A variable often holds it on one line.
         try:
-            proof = jwt.encode(claims, self._private_key(), "RS256")
+            proof = jwt.encode(claims, key, "RS256")
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
             raise ForgeError(
                 "the GitHub App's private key is not an RSA key in PEM form with no passphrase. "
-                "Give forge.private_key or forge.private_key_file the .pem file from the App's settings."
+                "Give forge.private_key the text of the .pem file from the App's settings."
             ) from None
         self._redactor.learn(proof)
         return proof
-
-    def _private_key(self) -> str:
-        if "private_key" in self._options:
-            return str(self._options["private_key"]).replace("\\n", "\n")  # A variable often holds it on one line.
-        try:
-            return Path(self._options["private_key_file"]).expanduser().read_text()
-        except OSError as error:
-            raise ForgeError(f"forge.private_key_file can't be read: {error}. Check the path and its mode.") from None

@@ -6,7 +6,7 @@ from lorenz.forges.github import logs, merging
 from lorenz.forges.github.api import ForgeApi, whole
 from lorenz.forges.github.doctor import Doctor
 from lorenz.forges.github.reader import Reader
-from lorenz.forges.github.texts import MAX_TITLE, fitted, without_closing
+from lorenz.forges.github.texts import MAX_TITLE, fitted
 from lorenz.remote.errors import outcome_unknown
 from lorenz.remote.http import segment
 from lorenz.remote.loose import dig
@@ -40,7 +40,7 @@ class GitHubForge(Forge):
 
     @whole()
     def open(self, branch: str, base: str, title: str, body: str) -> int:
-        title, body = without_closing(title)[:MAX_TITLE], fitted(without_closing(body))
+        title, body = title[:MAX_TITLE], fitted(body)
         new = {"head": branch, "base": base, "title": title, "body": body, "draft": False}
         reply = self._api.send("POST", "pulls", new, accept=(422,))
         if reply.status == 422:
@@ -74,7 +74,7 @@ class GitHubForge(Forge):
 
     @whole()
     def merge(self, pull: PullRequest, method: MergeMethod, title: str, body: str) -> None:
-        merging.merge(self._api, self._reader, pull, method, without_closing(title), without_closing(body))
+        merging.merge(self._api, self._reader, pull, method, title, body)
 
     def check(self, base: str | None) -> Sequence[Finding]:
         return Doctor(self._api, base).findings()

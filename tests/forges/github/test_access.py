@@ -31,9 +31,8 @@ def as_app(backend, **options):
     return backend.connect(options={"app_id": int(APP_ID)} | (options or {"private_key": pem()}))
 
 
-def test_an_app_uses_one_token_for_the_api_and_for_git(backend, pull, tmp_path):
-    (tmp_path / "app.pem").write_text(pem())
-    forge = as_app(backend, private_key_file=str(tmp_path / "app.pem"))
+def test_an_app_uses_one_token_for_the_api_and_for_git(backend, pull):
+    forge = as_app(backend)
 
     assert forge.read(pull.number).state == "open"
     access = forge.git_access()
@@ -97,7 +96,6 @@ def test_a_log_does_not_show_the_apps_token(backend, pull):
     [
         (lambda: {"private_key": pem("another")}, "that the private key is that App's"),
         (lambda: {"private_key": pem()[:200]}, "is not an RSA key in PEM form"),
-        (lambda: {"private_key_file": "/nowhere/app.pem"}, "forge.private_key_file can't be read"),
     ],
 )
 def test_a_wrong_key_is_named_and_not_shown(backend, options, cause):

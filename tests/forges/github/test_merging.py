@@ -165,12 +165,3 @@ def test_mistake_11_a_merge_commit_does_not_make_a_closed_one_merged(backend, fo
     seen = forge.read(pull.number)
 
     assert (seen.state, seen.merge_commit) == ("closed", None)
-
-
-def test_a_merge_closes_no_issue_that_an_agents_text_names(backend, forge, repo):
-    backend.push("work")
-    number = forge.open("work", "main", "Fix #3", "This does not fix #12.")
-    forge.merge(forge.read(number), "squash", "Fix #3", "This does not fix #12.")
-
-    texts = "Fix issue #3", "This does not fix issue #12."
-    assert backend.texts(number) == (repo.merges[0]["commit_title"], repo.merges[0]["commit_message"]) == texts

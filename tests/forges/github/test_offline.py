@@ -4,7 +4,6 @@ import pytest
 
 from lorenz.forges.github import logs, provider
 from lorenz.forges.github.addresses import graphql_of
-from lorenz.forges.github.texts import without_closing
 from lorenz.sdk import ForgeSettings, OptionError
 
 KEY = "-----BEGIN RSA PRIVATE KEY-----"
@@ -36,10 +35,8 @@ def test_each_kind_of_site_has_its_addresses(site, rest, graphql):
         ({"repo": "acme/.."}, "forge.repo must be owner/name"),
         ({"repo": "acme/shop/pulls"}, "forge.repo must be owner/name"),
         ({"options": {"private_key": KEY}}, "forge.app_id must be"),
-        ({"options": {"app_id": 1}}, "forge.private_key or forge.private_key_file"),
-        ({"options": {"app_id": 1, "private_key": KEY, "private_key_file": "/app.pem"}}, "but not both"),
-        ({"options": {"app_id": 1, "private_key": "~/app.pem"}}, "For its path, use forge.private_key_file"),
-        ({"options": {"app_id": 1, "private_key_file": "app.pem"}}, "must start with / or ~/"),
+        ({"options": {"app_id": 1}}, "forge.private_key must be the text"),
+        ({"options": {"app_id": 1, "private_key": "~/app.pem"}}, "forge.private_key must be the text"),
     ],
 )
 def test_a_wrong_setting_is_named(fields, problem):
@@ -48,20 +45,9 @@ def test_a_wrong_setting_is_named(fields, problem):
 
 
 def test_an_app_needs_no_token():
-    options = {"app_id": "Iv23liExample", "private_key_file": "~/app.pem"}
+    options = {"app_id": "Iv23liExample", "private_key": KEY}
 
     assert provider.configure(settings(api_key=None, options=options)) == options
-
-
-@pytest.mark.parametrize("keyword", ["Closes ", "CLOSED: ", "fix:", "_fixed ", "resolves\n"])
-def test_no_keyword_closes_an_issue(keyword):
-    for reference in ("#1", "GH-1", "acme/shop#1", "https://github.example/acme/shop/issues/1"):
-        assert without_closing(keyword + reference) == f"{keyword}issue {reference}"
-
-
-@pytest.mark.parametrize("text", ["See #1", "The prefix #1", "Fixes the cart (#1)", "fix #fff", "Fixes issue #1"])
-def test_other_text_is_left_alone(text):
-    assert without_closing(text) == text
 
 
 @pytest.mark.parametrize("chunk", [1, 7, 64, 10_000])

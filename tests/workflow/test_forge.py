@@ -1,0 +1,52 @@
+"""The `forge` section, and what `origin` implies."""
+
+import pytest
+
+from lorenz.workflow.origin import parse_origin
+
+TOKEN = "token-0123456789"
+
+
+def front(repo="git@github.com:acme/shop.git", forge="{}", delivery="{via: pull_request}"):
+    return f"workspace: {{repo: '{repo}'}}\ndelivery: {delivery}\nforge: {forge}"
+
+
+@pytest.mark.parametrize(
+    ("url", "site", "repo", "provider"),
+    [
+        ("git@github.com:acme/shop.git", "https://github.com", "acme/shop", "github"),
+        ("ssh://git@ssh.github.com:443/acme/shop", "https://github.com", "acme/shop", "github"),
+        (
+            "https://me:pw@GitLab.example.com/acme/web/shop.git/",
+            "https://gitlab.example.com",
+            "acme/web/shop",
+            "gitlab",
+        ),
+        ("http://127.0.0.1:3000/acme/shop.git", "http://127.0.0.1:3000", "acme/shop", None),
+        ("git@github.com-work:acme/shop.git", None, "acme/shop", "github"),
+    ],
+)
+def test_what_origin_implies(url, site, repo, provider):
+    origin = parse_origin(url)
+    assert (origin.site, origin.repo, origin.provider) == (site, repo, provider) and "pw" not in origin.url
+
+
+def test_the_token_is_a_secret_that_no_agent_gets(load):
+    workflow = load(front(), GITHUB_TOKEN=TOKEN)
+    assert (workflow.forge.endpoint, workflow.forge.repo) == ("https://api.github.com", "acme/shop")
+    assert TOKEN in workflow.secrets and "GITHUB_TOKEN" in workflow.credential_env
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"repo": "git@git.example.com:acme/shop.git"}, "forge.provider is required"),
+        ({"repo": "git@github.com-work:acme/shop.git"}, "forge.endpoint is required"),
+        ({"forge": "{endpoint: 'https://me:pw@git.example.com/api'}"}, "no login"),
+        ({"forge": "{repo: ../other}"}, "forge.repo is no repository"),
+        ({"forge": "{ap_id: 1}"}, "app_id"),
+        ({"forge": "{expect_checks: false}", "delivery": "{via: pull_request, approval: checks}"}, "approval"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused(refused, settings, cause):
+    assert cause in str(refused(front(**settings), GITHUB_TOKEN=TOKEN))
