@@ -42,7 +42,7 @@ def _group(heading: str, issues: Sequence[Json]) -> str:
         lines.append(f"  {name}  {each['phase']:<8}  {title}  {_figures(each)}".rstrip())
         remarks = (each["detail"], _pull(each), *_for_reviewer(each), each["needs_you"] and each["fix"])
         lines += [f"  {'':<{name_width}}  {harmless(' '.join(text.split()))}" for text in remarks if text]
-    if sum(bool(each.get("can_land") and each["change"]) for each in issues) > 1:
+    if sum(bool(each.get("can_land") and each["change"]) for each in issues if each["phase"] == "review") > 1:
         by_pull_request = any(each.get("pull_request") for each in issues)
         effect = "approves all the work in review" if by_pull_request else "lands the work in review as one batch"
         lines.append(f"  `lorenz land --all` {effect}.")

@@ -40,6 +40,9 @@ class Surveyor:
         base, commit = desk.base(slot).target, current_commit(slot, proposal)
         if edited := desk.edited_work(slot, commit):
             result, commit = replace(result, edited=edited), edited.commit or commit
+        elif proposal.wants_restack and slot.spec.follows_forge and slot.store.is_checked_out(slot.record.branch):
+            where = f"{slot.record.branch} is checked out in {slot.store.name}"
+            return replace(result, stacked_on=None, obstacle=f"it must be restacked, and {where}. Switch away from it.")
         elif proposal.wants_restack:
             if conflict := _restack(slot, proposal):
                 return replace(result, restack_conflicts=tuple(map(readable, conflict.files)))

@@ -2,8 +2,9 @@
 
 from lorenz.git.blockers import with_blockers
 from lorenz.git.keeping import branch_tip, drops_a_person_s_commit, save_work
-from lorenz.git.merging import Conflict, has_change_of, merge, moved_onto
+from lorenz.git.merging import Conflict, has_change_of, has_taken_in, merge, moved_onto
 from lorenz.git.messages import Position, Target, Upload, Work
+from lorenz.git.replaying import replayed
 from lorenz.git.repository import FROM_RUNS
 from lorenz.git.slots import Slot
 from lorenz.git.stacking import BLOCKERS, TO_RESTACK, needs_restack, restack
@@ -133,16 +134,23 @@ def _with_people_s_commits(slot: Slot, work: Work, is_midway: bool, remarks: lis
 def _with_incoming(slot: Slot, tip: str, work: Work, is_midway: bool, remarks: list[str]) -> tuple[Work, str | None]:
     """The same for what a person has pushed to the pull request."""
     home, record, pushed = slot.home, slot.record, slot.spec.pushed
-    if not home.present([tip]) or home.holds(work.head, tip):
+    if not home.present([tip]) or has_taken_in(home, work.head, pushed, tip):
         return work, None
     record.by_people += home.commits(tip, "--no-merges", without=[pushed, work.head, record.base])
-    return _with_commit(slot, tip, work, is_midway, remarks, replaces=pushed == work.head)
+    if not pushed or home.holds(tip, pushed):
+        return _with_commit(slot, tip, work, is_midway, remarks, replaces=False)
+    # They have rewritten it, and a merge would bring back what they took out.
+    head = Conflict([]) if is_midway else replayed(home, slot.settings, pushed, work.head, tip, slot.spec.identifier)
+    if isinstance(head, str) and isinstance(moved_onto(home, work, head), Work):
+        return _with_commit(slot, head, work, is_midway, remarks, replaces=True)
+    remarks.append(f"A person has rewritten the pull request. Run `git rebase --onto {TO_MERGE} {pushed}`.")
+    return work, tip
 
 
 def _with_commit(
     slot: Slot, tip: str, work: Work, is_midway: bool, remarks: list[str], replaces: bool
 ) -> tuple[Work, str | None]:
-    """`replaces`: the work has nothing that the person had not seen, so theirs is taken as it is."""
+    """`replaces`: `tip` has all of the work that is still wanted."""
     home, record = slot.home, slot.record
     moved: Work | Conflict | None = None
     if not is_midway:

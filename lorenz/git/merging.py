@@ -102,6 +102,12 @@ def has_change_of(home: HomeRepository, tip: str, commit: str) -> bool:
     return merged_tree(home, tip, commit) == home.tree(tip)
 
 
+def has_taken_in(home: HomeRepository, commit: str, before: str | None, tip: str) -> bool:
+    """A person has moved a branch from `before` to `tip`. Whether `commit` has that, and nothing that they dropped."""
+    dropped = home.commits(before, without=[tip]) if before and home.present([before]) else []
+    return home.holds(commit, tip) and {*dropped}.isdisjoint(home.commits(commit, without=[tip]))
+
+
 def unmatched(home: HomeRepository, commit: str, tip: str) -> list[str]:
     """The commits up to `commit` that `tip` lacks, even in a rebased form."""
     return home.git.lines("rev-list", "--cherry-pick", "--right-only", "--no-merges", f"{tip}...{commit}")

@@ -129,7 +129,7 @@ class Source:
             text = git("ls-remote", "--symref", "--", self.name, "HEAD", "refs/heads/*", "refs/tags/*")
         except GitError as error:
             raise WorkspaceError(
-                f"{error} Check that workspace.repo is a git repository, and that the daemon's machine may read it."
+                f"{error} Check that {self.name} is a git repository, and that the daemon's machine may read it."
             ) from None
         found = re.findall(r"^([0-9a-f]+)\t(HEAD|refs/(?:heads|tags)/[^^\n]+)$", text, re.MULTILINE)
         symref = re.search(r"^ref: refs/heads/(.+)\tHEAD$", text, re.MULTILINE)

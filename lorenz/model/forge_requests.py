@@ -70,6 +70,7 @@ class MergePull(Message, frozen=True):
     method: MergeMethod
     title: str
     body: str
+    checked_base: str | None = None  # The base must still be at this commit.
 
 
 class FinishPull(Message, frozen=True):
@@ -126,4 +127,6 @@ class ForgeAnswer(Message, frozen=True):
     conflicts: tuple[str, ...] = ()  # Files that kept it from catching up.
     refusal: str | None = None  # Of a merge.
     is_by_rule: bool = False  # That refusal will not pass by itself.
+    may_be_behind: bool = False  # The head lacks the base, and the forge does not say what its rules are.
+    has_base_moved: bool = False  # So no merge was tried.
     landed_as: str | None = None

@@ -29,10 +29,11 @@ class Pull(Struct, frozen=True, kw_only=True):
     stacked_on: str | None = None  # The blocker's branch at which Lorenz aimed it.
     blocker_branches: tuple[str, ...] = ()  # All that it has been aimed at. A merge into one of them lands nothing.
     caught_up: str | None = None  # The commit in which Lorenz merged the base, as the forge's rules wanted.
+    catch_ups: int = 0  # For this submission, since a person last approved it by name.
 
     number: int | None = None
     url: str = ""
-    summary: str = ""  # Of the submission that opened it.
+    summary: str = ""  # The slot's first. Later ones describe only a round.
 
     # As last seen.
     state: PullState = "open"
@@ -43,6 +44,8 @@ class Pull(Struct, frozen=True, kw_only=True):
     is_queued: bool = False
     mergeability: Mergeability = "unknown"
     reviews: tuple[Review, ...] = ()
+    lapsed: tuple[Review, ...] = ()  # Approvals after which a person has objected or sent the work back.
+    seems_behind: bool = False  # The forge keeps refusing this head, which lacks the base.
     digest: str = ""  # Of all that a decision to merge rests on.
 
     verdict: ChecksVerdict = "none"
@@ -74,6 +77,14 @@ class Pull(Struct, frozen=True, kw_only=True):
         return [review.author for review in self.reviews if review.verdict == "changes"]
 
     @property
+    def is_behind(self) -> bool:
+        return self.mergeability == "behind" or self.seems_behind
+
+    @property
+    def approvals(self) -> list[Review]:
+        return [review for review in self.reviews if review.verdict == "approve" and review not in self.lapsed]
+
+    @property
     def own_base(self) -> str | None:
         """The branch that it lands on, which a person may have changed. None while it is stacked."""
         is_stacked = self.stacked_on or self.base in self.blocker_branches
@@ -85,3 +96,4 @@ class Pull(Struct, frozen=True, kw_only=True):
 
 
 CONFLICT = "conflict with the base"
+MAX_CATCH_UPS = 5

@@ -173,8 +173,7 @@ class Task(Struct, frozen=True, kw_only=True):
     @property
     def forge_approvers(self) -> list[str]:
         """Those who have approved the chosen commit in a review on the forge."""
-        chosen, reviews = self.chosen, self.pull.reviews if self.pull else ()
-        approvals = (review for review in reviews if review.verdict == "approve")
+        chosen, approvals = self.chosen, self.pull.approvals if self.pull else ()
         return [review.author for review in approvals if chosen and review.commit and chosen.has_been(review.commit)]
 
     @property

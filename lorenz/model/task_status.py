@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lorenz.model.issue import Issue, IssueRef
-from lorenz.model.pull import Pull
+from lorenz.model.issue import Issue, IssueRef, state_key
+from lorenz.model.pull import MAX_CATCH_UPS, Pull
 from lorenz.model.runs import Usage
 from lorenz.model.task import WAITS_FOR_A_PERSON, Landed, Phase, Submission, Task
 from lorenz.model.workspaces import KeptWork
@@ -83,11 +83,13 @@ def pull_hindrance(task: Task) -> str | None:
     if not (pull and task.chosen and pull.is_at(task.chosen.commit)) or pull.is_queued:
         return None
     if pull.dropped:
-        return f"the forge's merge queue dropped {pull.name}: {pull.dropped}. {land} puts it back"
+        return f"{pull.name} has left the forge's queue unmerged: {pull.dropped}. {land} puts it back"
     if pull.stall and pull.verdict == "failed":
         return f"{pull.stall}. Run them again on the forge, or send the work back"
     if pull.stall and not task.may_pass_checks:
         return f"{pull.stall}. Start them on the forge, or run {land} to merge without them"
+    if pull.is_behind and pull.catch_ups >= MAX_CATCH_UPS:
+        return f"{pull.base} has moved on {pull.catch_ups} times before {pull.name} could merge. {land} tries again"
     return f"{pull.name} is a draft. Mark it as ready on the forge" if pull.is_draft else None
 
 
@@ -130,7 +132,7 @@ def _pull_progress(task: Task) -> str | None:
         return "it is on its way to the forge"
     if not task.may_pass_checks:
         return f"it waits for the checks of {pull.name}"
-    return f"{pull.name} must first take in {pull.base}" if pull.mergeability == "behind" else None
+    return f"{pull.name} must first take in {pull.base}" if pull.is_behind else None
 
 
 def _cautions(task: Task) -> Iterator[str]:
@@ -149,6 +151,11 @@ def _cautions(task: Task) -> Iterator[str]:
         yield hindrance
     if task.pull and task.pull.is_open and (objectors := task.pull.objectors):
         yield f"a request for changes by {' and '.join(objectors)} still stands"
+    if task.pull and task.pull.is_open and submission.is_empty:
+        yield f"its agent has taken the whole change back, so close {task.pull.name}"
+    lapsed = [each.author for each in task.pull.lapsed if submission.has_been(each.commit or "")] if task.pull else []
+    if lapsed:
+        yield f"the approval by {' and '.join(lapsed)} has lapsed, and the comment `!land` renews it"
 
 
 def file_list(files: Sequence[str]) -> str:
@@ -182,6 +189,14 @@ def kept_branches(task: Task) -> str:
     return f"the branch{'es' if kept[1:] else ''} {names} in {kept[0].repository}" if kept else ""
 
 
+def _waits_on_the_forge(task: Task) -> bool:
+    """Reviews and comments count only while the issue is where its agent put it."""
+    chosen, pull = task.chosen, task.pull
+    if not (chosen and pull and pull.is_at(chosen.commit)) or task.slot(chosen.slot).sent_back:
+        return False
+    return chosen.is_offered and state_key(chosen.state) == state_key(task.issue.state)
+
+
 def _next_step(task: Task, has_delivery: bool) -> str | None:
     name = task.issue.identifier
     land = f"`lorenz land {name}{' --slot N' if task.size > 1 and task.choice is None else ''}`"
@@ -189,7 +204,7 @@ def _next_step(task: Task, has_delivery: bool) -> str | None:
         return None
     if task.phase == "asking":
         return f"Answer with `lorenz say {name} TEXT`, or with a comment."
-    if task.phase == "review" and task.pull and task.chosen and task.pull.is_at(task.chosen.commit):
+    if task.phase == "review" and task.pull and _waits_on_the_forge(task):
         approve = f"Run {land}" if pull_hindrance(task) else f"Approve it there or run {land}"
         return f"Read {task.pull.url}. {approve}, or comment there to send it back."
     if task.phase == "review" and has_delivery:

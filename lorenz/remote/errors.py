@@ -30,7 +30,7 @@ class OutcomeUnknown(RemoteError):
 
 
 def outcome_unknown(what: str, status: int | None = None, body: str = "") -> OutcomeUnknown:
-    fix = "It may or may not have taken effect. Read the issue before you repeat it."
+    fix = "It may or may not have taken effect. Read the issue or pull request before you repeat it."
     return OutcomeUnknown(f"outcome unknown: {what}. {fix}", status, body)
 
 

@@ -6,9 +6,10 @@ from urllib.parse import urlencode
 
 import orjson
 
-from lorenz.remote.errors import ServiceError
-from lorenz.remote.http import HttpClient, Reply
+from lorenz.remote.errors import RemoteError, ServiceError
+from lorenz.remote.http import HttpClient, Reply, segment
 from lorenz.remote.limiter import Pacer, Quota, Refusal
+from lorenz.remote.loose import dig
 from lorenz.remote.paging import Page, all_pages
 from lorenz.remote.recent import Recent
 from lorenz.sdk import ForgeSettings, TrackerSettings
@@ -82,6 +83,16 @@ class Api(HttpClient):
             return Page(reply.data, following is not None, following)
 
         return all_pages("github", path, fetch)
+
+    def may_write(self, login: str) -> bool:
+        """A comment's `author_association` does not tell: a member may have no access, or be a private one."""
+        reply = self.get(f"collaborators/{segment(login)}/permission", accept=(404,))
+        if reply.status == 404 and "is not a user" in reply.text:
+            return False
+        if not (permission := dig(reply.data, "permission")):
+            cause = f"github api status {reply.status}: the reply does not say whether {login} may push"
+            raise RemoteError(f"{cause} to {self.repo}. {self.credential_fix}", reply.status)
+        return permission in ("write", "maintain", "admin")
 
     def write(self, method: str, path: str, body: Any = None, accept: Collection[int] = ()) -> Any:
         return self.send(method, path, body, accept, may_repeat=method != "POST").data

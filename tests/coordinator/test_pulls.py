@@ -472,3 +472,134 @@ def test_a_misspelt_repository_in_the_workflow_loses_no_pull_request():
     world.reload(workflow())
     ci(world, "A-1")
     assert world.status("A-1").pull.number == 1 and len(forge.pushes) == 1 and world.phase("A-1") == "review"
+
+
+def test_a_base_that_moves_after_the_check_is_checked_again_but_not_for_ever():
+    world, forge = proposed(approval="checks")
+    check = world.delivery.check
+
+    def check_while_others_merge(spec):
+        world.delivery.person_commits(f"theirs-{len(world.delivery.checked)}")
+        return check(spec)
+
+    world.delivery.check = check_while_others_merge
+    ci(world, "A-1")
+    world.advance(15)
+    assert world.phase("A-1") == "landed" and len(world.delivery.checked) == 5 and forge.merge_calls == ["A-1"]
+
+
+def test_a_comment_approves_and_waives_no_checks():
+    world, forge = proposed()
+    ci(world, "A-1", "cancelled")
+    world.advance(WAIT)
+    forge.comment("A-1", "!land")
+    world.advance(10)
+    assert not forge.merge_calls and "were cancelled" in [*forge.of("A-1").replies.values()][-1].text
+    ci(world, "A-1")
+    world.advance(5)
+    assert world.phase("A-1") == "landed"
+
+
+@pytest.mark.parametrize("aside", ["parked", "moved"])
+def test_a_comment_on_work_that_is_put_aside_reaches_the_agent_afterwards(aside):
+    world, forge = proposed()
+    ci(world, "A-1")
+    world.command("cancel", "A-1") if aside == "parked" else world.person_moves("A-1", "QA")
+    world.advance(2)
+    forge.comment("A-1", "This drops the table.", author="bo")
+    world.advance(5)
+    assert "Approve it there" not in world.status("A-1").fix
+    forge.review("A-1")
+    world.command("retry", "A-1") if aside == "parked" else world.person_moves("A-1", "Review")
+    world.advance(5)
+    assert not forge.merge_calls and "drops the table" in submit(world, "A-1")
+
+
+@pytest.mark.parametrize("how", ["rework", "comment", "move", "cancel", "say"])
+def test_second_thoughts_stop_a_review_s_approval_from_merging_the_same_commit(how):
+    world, forge = proposed()
+    forge.review("A-1")
+    world.advance(2)
+    if how == "comment":
+        forge.comment("A-1", "I was wrong.")
+    elif how == "move":
+        world.person_moves("A-1", "Todo")
+    else:
+        world.command(how, "A-1", "I was wrong.")
+    if how == "cancel":
+        world.command("retry", "A-1")
+    elif how != "say":
+        submit(world, "A-1", "[1] I disagree.", commit=forge.of("A-1").head)
+    ci(world, "A-1")
+    assert world.phase("A-1") == "review" and not forge.merge_calls
+    forge.comment("A-1", "!land")
+    world.advance(8)
+    assert world.phase("A-1") == "landed"
+
+
+def test_a_review_may_approve_a_change_to_the_workflow():
+    world, forge = proposed()
+    merge, asked = world.delivery.merge, []
+    world.delivery.merge = lambda request: asked.append(request.proposals[0].protected) or merge(request)
+    forge.review("A-1")
+    ci(world, "A-1")
+    assert asked == [()]
+
+
+def test_a_pull_request_that_never_shows_the_push_needs_a_person():
+    world, forge = proposed()
+    sight = forge.sight
+    forge.sight = lambda subject: replace(seen := sight(subject), pull=replace(seen.pull, head="of-another-branch"))
+    world.advance(WAIT + 5)
+    assert world.phase("A-1") == "parked" and "renamed" in world.status("A-1").detail
+
+
+def test_a_merge_leaves_the_workspace_to_a_person_who_is_attached():
+    world, forge = proposed()
+    world.command("attach", "A-1")
+    forge.merge("A-1")
+    for _ in range(3):
+        world.advance(20)
+        assert world.command("attach", "A-1").ok and "A-1" in world.workspaces
+    world.command("detach", "A-1")
+    world.advance(5)
+    assert world.phase("A-1") == "landed"
+
+
+def test_mistake_9_catching_up_with_a_base_that_keeps_moving_comes_to_an_end():
+    world, forge = proposed(approval="checks")
+    for _ in range(10):
+        forge.of("A-1").mergeability = "behind"
+        ci(world, "A-1")
+    assert len(forge.pushes) == 6 and world.status("A-1").needs_you and "5 times" in world.status("A-1").detail
+
+
+def test_a_forge_that_keeps_refusing_a_head_which_lacks_the_base_gets_one_that_has_it():
+    world, forge = proposed(approval="checks")
+    try_merge, first = forge.try_merge, forge.of("A-1").head
+    refusal = {"refusal": "status 405", "may_be_behind": True}
+    forge.try_merge = lambda request: refusal if forge.of("A-1").head == first else try_merge(request)
+    ci(world, "A-1")
+    world.advance(10)
+    ci(world, "A-1")
+    assert world.phase("A-1") == "landed" and len(forge.pushes) == 2
+
+
+def test_an_agent_that_takes_its_whole_change_back_says_so_there():
+    world, forge = proposed()
+    forge.comment("A-1", "Not needed.")
+    world.advance(2)
+    world.agent_on("A-1").files = 0
+    submit(world, "A-1", "[1] Reverted.")
+    (reply,) = forge.of("A-1").replies.values()
+    assert "can be closed" in reply.text and "Reverted." in reply.text
+    assert len(forge.pushes) == 1 and "close pull request #1" in world.status("A-1").detail
+
+
+def test_work_that_was_handed_off_with_no_repository_lets_go_of_its_pull_request():
+    world, _ = proposed()
+    task = world.durable.tasks["A-1"]
+    slot = replace(task.slot(0), submission=replace(task.chosen, commit=None))
+    world.durable.tasks["A-1"] = replace(task, slots={0: slot})
+    world.start().advance(3)
+    assert world.phase("A-1") == "review" and world.logged("pull_dropped")

@@ -153,6 +153,14 @@ def test_a_secret_anywhere_in_the_commits_keeps_them_off_the_forge(desk, project
     assert desk.propose(desk.finish("A-1", script)).leak.endswith(place) and not desk.repo.tip(BRANCH)
 
 
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="install git-lfs")
+def test_so_does_one_in_a_file_of_git_lfs(desk, project):
+    project.sh("git lfs install --local --skip-repo")
+    workspace = desk.finish("A-1", f"git lfs track '*.ipynb'; echo {SECRET} > book.ipynb")
+    assert SECRET not in project.sh(f"git show {BRANCH}:book.ipynb")
+    assert desk.propose(workspace).leak.endswith("in book.ipynb")
+
+
 def test_a_value_that_the_base_has_already_is_no_leak(desk):
     desk.repo.commit("main", "example", SECRET)
     assert desk.propose(desk.finish("A-1", "cp example copy")).number
@@ -192,6 +200,25 @@ def test_mistake_8_a_person_s_push_is_never_overwritten_and_reaches_the_workspac
     workspace.sh(f"git reset -q --hard {pushed}; echo c > c")
     workspace.hand_off()
     assert desk.propose(workspace).incoming
+
+
+@pytest.mark.parametrize(
+    "rewrite", ["reset -q --hard HEAD^", "rm -q private; git commit -q --amend --allow-empty -m x"]
+)
+def test_what_a_person_drops_with_a_forced_push_stays_dropped(desk, project, rewrite):
+    workspace = desk.finish("A-1", "echo a > a; git add a; git commit -qm one; echo 1 > private")
+    pushed = desk.propose(workspace).pushed
+    theirs = project.sh(f"git checkout -q {pushed}; git {rewrite}; git rev-parse HEAD; git checkout -q main")
+    desk.repo.git(project.repo, "push", "-qf", "origin", f"{theirs}:refs/heads/{BRANCH}")
+    workspace.sh("echo b > b")
+    workspace.hand_off()
+    assert desk.propose(workspace).incoming == theirs
+
+    workspace.spec = replace(workspace.spec, pushed=pushed, incoming=theirs)
+    workspace.start()
+    workspace.hand_off()
+    assert desk.propose(workspace).pushed and project.files() == {"a", "b"}
+    assert not workspace.sh("git log --oneline -- private")
 
 
 def test_mistake_8_a_push_expects_the_commit_that_was_last_seen(desk, monkeypatch):
@@ -240,6 +267,9 @@ def test_mistake_10_the_merge_is_for_what_was_judged_and_a_read_tells_its_outcom
     request = (r.MergePull, desk.subject(workspace), "squash", "A title", "")
     assert desk.ask(*request).sightings[0].pull.state == "open"
 
+    desk.watch(workspace)
+    assert desk.ask(r.MergePull, desk.subject(workspace), "squash", "A title", "", "an older base").has_base_moved
+
     def a_person_is_first(*_):
         desk.repo.merge(1)
         raise ForgeError("Please try again later")
@@ -286,6 +316,10 @@ def test_mistake_13_a_stacked_pull_request_shows_its_own_change_and_outlasts_its
 
     second.spec = replace(second.spec, stack=(), blockers=(FinishedBlocker("id-A-1", "A-1"),))
     proposal = replace(desk.subject(second).proposal, wants_restack=True)
+    desk.project.sh("git checkout -q lorenz/A-2")
+    (held,) = Surveyor().survey(Survey("s", (proposal,))).assessments
+    assert held.stacked_on is None and "is checked out" in held.obstacle
+    desk.project.sh("git checkout -q main")
     restacked = Surveyor().survey(Survey("s", (proposal,))).assessments[0].restacked.commit
     assert desk.propose(second, commit=restacked).base == "main"
     assert git(desk.project.repo, "rev-parse", f"{restacked}^") == desk.repo.tip("main")

@@ -138,7 +138,7 @@ def test_an_executor_can_neither_spend_a_negative_cost_nor_start_a_process_after
     host.spawn.assert_not_called()
 
 
-@pytest.mark.parametrize("tracker", ["linear", "jira", "jira-mcp", "github", "slack", "discord"])
+@pytest.mark.parametrize("tracker", ["linear", "jira", "jira-mcp", "github", "gitlab", "gitea", "slack", "discord"])
 def test_init_writes_a_workflow_for_each_tracker_whose_prompt_renders(make_rig, tracker):
     rig = make_rig()
     result = rig.run("init", "--force", "--tracker", tracker)

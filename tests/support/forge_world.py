@@ -144,6 +144,8 @@ class ForgeWorld:
         before = self.sight(subject)
         if before.digest != subject.pull.digest or before.pull.comments or pull.state != "open" or pull.is_queued:
             return {"sightings": (before,)}
+        if request.checked_base not in (None, self.delivery.base):
+            return {"sightings": (before,), "has_base_moved": True}
         self.merge_calls.append(pull.issue)
         self.before_merge(pull)
         if pull.state == "open" and pull.mergeability == "blocked":

@@ -6,6 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from lorenz.model.settings import ForgeSettings
+from lorenz.model.task_status import pull_hindrance
 from tests.support.landing_simulation import LandingStorm
 from tests.support.simulation import Storm, simulate
 
@@ -66,7 +67,7 @@ class PullStorm(LandingStorm):
                 self.forge.merge(pull.issue)
 
     def see_to(self, name, task):
-        if task.phase == "landing" and task.pull and task.pull.dropped:
+        if task.phase == "landing" and pull_hindrance(task):
             self.world.land(name)
         else:
             super().see_to(name, task)

@@ -27,7 +27,7 @@ def on_land(draft: Draft, request: Land) -> None:
     elif state.workflow.delivery is None or state.storage_error:
         draft.reply(LandAnswer((), state.storage_error or NO_DELIVERY))
     else:
-        answer = LandAnswer(land(draft, request))
+        answer = LandAnswer(land(draft, request, may_waive=request.issue_ids is not None))
         commands.remember(draft, request.id, msgspec.json.encode(answer).decode())
         draft.reply(answer)
 
@@ -41,7 +41,7 @@ def on_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> 
 def by_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> str:
     """Returns the refusal, if any. Nobody approves what had not been submitted yet."""
     if any(each.at > comment.at + CLOCK_SLACK_MS for each in readiness.submissions(task)):
-        return "its agent has submitted other work since that comment. Read that, and reply `!land` again."
+        return "other work has been submitted since that comment. Read that, and reply `!land` again."
     if task.phase != "parked" and task.handed_back and not readiness.is_where_it_was_put(task):
         name = task.issue.identifier
         return f"the issue has been moved to {task.issue.state}, perhaps since that comment. Run `lorenz land {name}`."
@@ -49,7 +49,8 @@ def by_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> 
     return "" if result.ok else result.message
 
 
-def land(draft: Draft, request: Land) -> tuple[LandResult, ...]:
+def land(draft: Draft, request: Land, may_waive: bool = False) -> tuple[LandResult, ...]:
+    """`may_waive`: it names issues where their stuck checks are shown. A comment may be older than that news."""
     state, tasks = draft.state, draft.durable.tasks
     if request.issue_ids is None:
         named = [task for task in tasks.values() if _waits_to_land(state, task)]
@@ -71,7 +72,7 @@ def land(draft: Draft, request: Land) -> tuple[LandResult, ...]:
         if isinstance(submission, Submission) and issue.id not in ordered:
             submission = _blocked(state, _as_known(state, task), ordered)
         if isinstance(submission, Submission):
-            _approve(draft, task, submission, request.author, is_named=request.issue_ids is not None)
+            _approve(draft, task, submission, request.author, may_waive)
             message = f"Commit {(submission.commit or '')[:8]} is approved."
         else:
             message = submission or ("It has landed already." if task.landed else "It is landing.")
@@ -152,16 +153,16 @@ def _blocked(state: State, task: Task, landing: set[str]) -> str:
     )
 
 
-def _approve(draft: Draft, task: Task, submission: Submission, author: str, is_named: bool) -> None:
+def _approve(draft: Draft, task: Task, submission: Submission, author: str, may_waive: bool) -> None:
     issue, cause = task.issue, f"it was approved by {author}"
     lifecycle.withdraw_approvals(draft, issue.id)
     for index in task.slots:
         draft.change_slot(issue.id, index, question=None, waited_for=None)
     waived_before = submission.approval.waives if submission.approval else None
-    waives = (_waived(task, submission) if is_named else None) or waived_before
+    waives = (_waived(task, submission) if may_waive else None) or waived_before
     approved = replace(submission, approval=LandingApproval(by=author, waives=waives))
     if task.pull:
-        draft.change_pull(issue.id, dropped=None)
+        draft.change_pull(issue.id, dropped=None, catch_ups=0)
         retries.forget(draft, issue.id)
     draft.change_slot(issue.id, submission.slot, submission=approved, returned=None)
     choice = submission.slot if task.size > 1 else None

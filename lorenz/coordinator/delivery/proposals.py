@@ -31,7 +31,7 @@ def proposal(draft: Draft, task: Task, submission: Submission, earlier: Collecti
         commit=submission.commit,
         message=f"{issue.identifier}: {title}\n\n{submission.summary}",
         needs=tuple(each.id for each in issue.blockers if each.id and each.id in earlier),
-        protected=() if submission.approval else _own_files(state.workflow),
+        protected=() if submission.approval or (pull and task.forge_approvers) else _own_files(state.workflow),
         has_passed=has_passed_ci or submission.passed_hooks == readiness.hooks_digest(state.workflow.hooks),
     )
 

@@ -59,7 +59,7 @@ def _may_merge_on_forge(state: State, task: Task) -> bool:
         return False
     if task.chosen.is_empty:  # It has no pull request, and moves no branch.
         return not stacks.open_blockers(state, task.issue)
-    return duties.is_ready(state, task) and task.pull is not None and task.pull.mergeability != "behind"
+    return duties.is_ready(state, task) and task.pull is not None and not task.pull.is_behind
 
 
 def is_busy(state: State) -> bool:

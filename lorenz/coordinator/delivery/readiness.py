@@ -62,7 +62,9 @@ def approved(state: State, task: Task) -> Submission | None:
 
 def _has_forge_s_approval(state: State, task: Task) -> bool:
     pull = state.pull_of(task)
-    return bool(pull and pull.is_open and task.forge_approvers and not pull.objectors and task.chosen in offered(task))
+    if not (pull and pull.is_open and task.forge_approvers) or pull.objectors:
+        return False
+    return task.chosen in offered(task) and not state.unheard(task, pull.slot)
 
 
 def for_forge(state: State, task: Task) -> Submission | None:

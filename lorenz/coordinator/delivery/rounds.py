@@ -32,8 +32,8 @@ def about_conflict(branch: str, files: Sequence[str]) -> str:
 
 def for_push(draft: Draft, task: Task, submission: Submission) -> None:
     text = (
-        "A person has pushed to your pull request, and your commit lacks that. The note above says whether it is "
-        f"merged here. Keep their commits as they are, and check that both changes still work. {AGAIN}"
+        "A person has pushed to your pull request. The note above says that the workspace has their version, or what "
+        f"you must run to get it. Keep their commits as they are, and check that both changes still work. {AGAIN}"
     )
     begin(draft, task, submission, "a person has pushed to its pull request", text)
 
@@ -72,6 +72,7 @@ def rework(draft: Draft, task: Task, comment: Comment, slot: int | None) -> None
     """A person's. With no slot it is for the chosen one, or else for all."""
     issue, slot = task.issue, task.choice if slot is None else slot
     lifecycle.withdraw_approvals(draft, issue.id)
+    lifecycle.lapse_forge_approvals(draft, issue.id)
     choice = task.choice if slot == task.choice else None
     draft.change_task(issue.id, spend=replace(task.spend, rounds=0), choice=choice)
     messages.post(draft, issue.id, comment, slot, is_rework=True)

@@ -78,6 +78,9 @@ def _take_in(draft: Draft, task: Task, submission: Submission, found: Assessment
     task = draft.change_slot(issue.id, slot, submission=submission)
     if found.edited:
         proposals.take_edit(draft, task, submission, found.edited)
+    elif found.obstacle and submission.stacked_on != stacks.commits_of(stacks.stack_of(draft.state, issue)):
+        if readiness.for_forge(draft.state, task):  # It is not pushed until it has been restacked.
+            queue.hold(draft, [issue.id], found.obstacle)
     elif found.restack_conflicts and submission == task.chosen and submission.is_offered:
         rounds.for_restack(draft, task, submission, found.restack_conflicts)
     elif found.restack_conflicts:

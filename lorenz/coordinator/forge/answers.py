@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import landed, proposals, queue, readiness, rounds
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.forge import endings, feedback, retries, texts, verdicts
+from lorenz.coordinator.forge.requests import BASE_MOVED
 from lorenz.coordinator.tasks import announcements, parking, phases
 from lorenz.model.forge_requests import (
     CatchUp,
@@ -117,7 +118,8 @@ def _on_sighting(draft: Draft, task: Task, subject: Subject, sighting: Sighting)
     if sighting.edited and (submission := _still_waiting(draft, task, subject)):
         proposals.take_edit(draft, task, submission, sighting.edited)
     _announce(draft, draft.durable.tasks[issue.id])
-    feedback.take_in(draft, draft.durable.tasks[issue.id], sighting)
+    feedback.take_in(draft, draft.durable.tasks[issue.id], sighting, before.approvals)
+    endings.park_if_astray(draft, draft.durable.tasks[issue.id], forge.checks_start_ms)
     if draft.durable.tasks[issue.id].phase in readiness.HANDED_IN:
         phases.settle(draft, issue.id, _news(draft.durable.tasks[issue.id], pull))
 
@@ -159,15 +161,15 @@ def _on_pushed(draft: Draft, task: Task, request: ProposePull, proposed: Propose
     issue, pull, submission = task.issue, task.pull, task.slot(request.subject.pull.slot).submission
     assert pull and submission
     if proposed.number != pull.number:
-        summary = pull.summary or submission.summary
-        pull = Pull(repo=pull.repo, slot=pull.slot, blocker_branches=pull.blocker_branches, summary=summary)
-        pull = replace(pull, number=proposed.number, url=proposed.url, announced=submission.at, shown_at=draft.now)
+        pull = Pull(repo=pull.repo, slot=pull.slot, blocker_branches=pull.blocker_branches, summary=pull.summary)
+        announced = submission.at if submission.summary == pull.summary else 0  # The description has that one.
+        pull = replace(pull, number=proposed.number, url=proposed.url, announced=announced, shown_at=draft.now)
         draft.log("pull_opened", f"{issue.identifier} {proposed.url}", issue.id)
         announcements.post(draft, issue, f"Lorenz has opened {pull.name} for this: {proposed.url}")
     # Nothing that was seen counts until it has been read again.
     pull = replace(pull, state="open", branch=proposed.branch, base=proposed.base, stacked_on=request.stacked_on)
     pull = replace(pull, pushed=proposed.pushed, pushing=(), incoming=None, is_green=False, checks_since=draft.now)
-    retries.forget(draft, issue.id, queue.MERGE)
+    retries.forget(draft, issue.id)
     _announce(draft, draft.change_task(issue.id, pull=replace(pull, stall=None)))
 
 
@@ -176,13 +178,16 @@ def _announce(draft: Draft, task: Task) -> None:
     pull = task.pull
     assert pull
     submission = task.slot(pull.slot).submission
-    if not (submission and submission.at != pull.announced and submission.commit == pull.pushed):
+    if not submission or submission.at == pull.announced:
+        return
+    if submission.commit != pull.pushed and not submission.is_empty:  # An empty one is never pushed.
         return
     if submission.is_edited:
         draft.change_pull(task.issue.id, announced=submission.at)
     elif task.phase in readiness.HANDED_IN:
         replies = (*pull.replies, *texts.replies_of(pull, submission))
-        draft.change_pull(task.issue.id, announced=submission.at, shown_at=draft.now, replies=replies, unanswered=())
+        draft.change_pull(task.issue.id, announced=submission.at, shown_at=draft.now, replies=replies)
+        draft.change_pull(task.issue.id, unanswered=(), catch_ups=0)
 
 
 def _on_replied(draft: Draft, task: Task, error: str | None) -> None:
@@ -211,7 +216,7 @@ def _on_caught_up(draft: Draft, task: Task, subject: Subject, answer: ForgeAnswe
         rounds.for_conflict(draft, task, submission, base, answer.conflicts)
     elif work:
         proposals.take_restack(draft, task, submission, work)
-        draft.change_pull(task.issue.id, caught_up=work.commit)
+        draft.change_pull(task.issue.id, caught_up=work.commit, catch_ups=subject.pull.catch_ups + 1)
 
 
 def _on_merge_tried(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
@@ -226,9 +231,15 @@ def _on_merge_tried(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
         retries.forget(draft, issue_id, queue.MERGE)
     if not (pull.is_open and not pull.is_queued and task.phase == "landing"):
         return
+    is_given_up = retries.is_given_up(draft.state, queue.MERGE, issue_id)
     if answer.is_by_rule:
         retries.strike(draft, queue.MERGE, issue_id, is_lasting=True)
-    if answer.is_by_rule or retries.is_given_up(draft.state, queue.MERGE, issue_id):
+    if answer.has_base_moved:
+        retries.strike(draft, BASE_MOVED, issue_id)
+        retries.forget(draft, issue_id, queue.MERGE)
+    elif is_given_up and answer.may_be_behind:
+        draft.change_pull(issue_id, seems_behind=True)
+    elif is_given_up or answer.is_by_rule:
         cause = refusal or "it keeps changing, or has comments for which its agent has no room"
         queue.hold(draft, [issue_id], f"the forge does not merge {pull.name}: {cause}")
 

@@ -15,11 +15,12 @@ def duties_of(state: State, task: Task) -> list[Duty]:
     if task.landed or (pull and not state.pull_of(task)):
         return []
     if pull and pull.state == "merged":
-        return [] if state.runs_of(issue_id) or state.is_wrapping_up(issue_id) else ["finish"]
+        is_in_use = task.attached or state.runs_of(issue_id) or state.is_wrapping_up(issue_id)
+        return [] if is_in_use else ["finish"]
     duties: list[Duty] = ["reply"] if pull and pull.is_open and pull.replies else []
     if _needs_proposing(state, task):
         duties.append("propose")
-    elif is_ready(state, task) and pull and pull.mergeability == "behind" and not _is_catching_up(state):
+    elif is_ready(state, task) and pull and pull.is_behind and not _is_catching_up(state):
         duties.append("catch up")
     return duties
 
@@ -74,7 +75,7 @@ def _is_catching_up(state: State) -> bool:
         pull, chosen = task.pull, task.chosen
         if not (pull and chosen and pull.caught_up == chosen.commit and task.phase in ("checking", "landing")):
             return False
-        is_behind_again = pull.is_at(chosen.commit) and pull.mergeability == "behind"
+        is_behind_again = pull.is_at(chosen.commit) and pull.is_behind
         return not (task.obstacle or pull_hindrance(task) or is_behind_again)
 
     return any(map(is_on_its_way, state.durable.tasks.values()))

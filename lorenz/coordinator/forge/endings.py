@@ -15,12 +15,19 @@ def advance(draft: Draft) -> None:
     has_new_address = state.workflow.forge and state.forge.count and not state.forge.error
     lands_here = state.workflow.delivery is not None and state.workflow.forge is None
     for task in [task for task in draft.durable.tasks.values() if task.pull and task.is_open and not task.landed]:
-        if not (pull := state.pull_of(task)) and (has_new_address or lands_here):
-            draft.change_task(task.issue.id, pull=None)
-            draft.log("pull_dropped", f"{task.issue.identifier} the workflow no longer names its forge", task.issue.id)
-            phases.settle(draft, task.issue.id, "the workflow no longer names the forge of its pull request")
-        elif pull and pull.state == "merged":
+        if not (pull := state.pull_of(task)):
+            if has_new_address or lands_here:
+                _drop(draft, task, "the workflow no longer names the forge of its pull request")
+        elif not ((submission := task.slot(pull.slot).submission) and submission.commit):
+            _drop(draft, task, "its latest work was done with no repository, so its pull request lacks that")
+        elif pull.state == "merged":
             _wind_up(draft, task, f"{pull.name} has been merged")
+
+
+def _drop(draft: Draft, task: Task, cause: str) -> None:
+    draft.change_task(task.issue.id, pull=None)
+    draft.log("pull_dropped", f"{task.issue.identifier} {cause}", task.issue.id)
+    phases.settle(draft, task.issue.id, cause)
 
 
 def _wind_up(draft: Draft, task: Task, cause: str) -> None:
@@ -41,6 +48,15 @@ def on_closed(draft: Draft, task: Task, sighting: Sighting) -> None:
     for run in draft.state.runs_of(task.issue.id):
         stop(draft, run, Stop(f"{pull.name} was closed"))
     parking.park(draft, task.issue.id, f"{pull.name} {what} {CLOSED}")
+
+
+def park_if_astray(draft: Draft, task: Task, wait: int) -> None:
+    """A forge takes a moment to show a push. It never does if the pull request is now from another branch."""
+    pull = task.pull
+    is_awaited = pull and task.chosen and task.chosen.commit == pull.pushed and task.phase in ("checking", "landing")
+    if pull and is_awaited and pull.head != pull.pushed and not pull.incoming and draft.now - pull.checks_since >= wait:
+        cause = f"{pull.name} does not show what was pushed to {pull.branch}, as when that has been renamed"
+        parking.park(draft, task.issue.id, f"{cause}. Close it, and a retry opens another")
 
 
 def on_reopened(draft: Draft, task: Task) -> None:

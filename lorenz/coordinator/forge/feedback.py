@@ -9,32 +9,42 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.forge import texts
 from lorenz.coordinator.runs.approvals import CLOCK_SLACK_MS
 from lorenz.coordinator.tasks import comments, messages
-from lorenz.model.forge import ForgeCheck, ReviewComment
+from lorenz.model.forge import ForgeCheck, Review, ReviewComment
 from lorenz.model.forge_requests import Sighting
 from lorenz.model.issue import Comment
 from lorenz.model.pull import CONFLICT, Pull, PullReply
 from lorenz.model.task import Task
-from lorenz.model.task_status import file_list
+from lorenz.model.task_status import file_list, pull_hindrance
 
 OTHER_CHECKS_MS = 120_000  # How long a red check waits for those that still run, so that one round has them all.
 
 
-def take_in(draft: Draft, task: Task, sighting: Sighting) -> None:
-    """For a pull request that is open."""
+def take_in(draft: Draft, task: Task, sighting: Sighting, earlier: Sequence[Review]) -> None:
+    """For a pull request that is open. `earlier` are the approvals that it had at the read before."""
     state, pull, seen = draft.state, task.pull, sighting.pull
     assert pull and seen
     if readiness.is_past_recall(state, task) or task.attached:
         return
     submission = readiness.for_forge(state, task)
     waits_there = task.phase in readiness.HANDED_IN and submission is not None and pull.is_at(submission.commit)
-    has_agent = bool(task.returning) or not (task.handed_back or task.slot(pull.slot).finished)
-    has_nothing_to_push = task.phase == "parked" or (task.phase == "review" and submission is None)
-    if not (waits_there or has_agent or has_nothing_to_push):
-        return  # They stay on the forge until it has the latest commit.
-    authors = _hear(draft, task.issue.id, seen.comments)
+    is_with_agent = bool(task.returning) or not (task.handed_back or task.slot(pull.slot).finished)
+    # A comment stays on the forge until an agent is sure to get it.
+    if waits_there or (is_with_agent and task.phase in ("queued", "working", "asking")):
+        new = seen.comments
+    elif task.phase == "parked" or (task.phase == "review" and submission is None):
+        new = tuple(filter(_is_command, seen.comments))
+    else:
+        return
+    authors = _hear(draft, task.issue.id, new)
     task = draft.durable.tasks[task.issue.id]
+    if task.pull and (second_thoughts := [review for review in earlier if review.author in authors]):
+        task = draft.change_pull(task.issue.id, lapsed=tuple(dict.fromkeys([*task.pull.lapsed, *second_thoughts])))
     if waits_there and not task.returning:
         _send_back_if_needed(draft, task, sighting, authors)
+
+
+def _is_command(comment: ReviewComment) -> bool:
+    return comment.standing == "writer" and any(each.match(comment.text) for each in (comments.LAND, comments.REWORK))
 
 
 def _hear(draft: Draft, issue_id: str, new: Sequence[ReviewComment]) -> list[str]:
@@ -71,12 +81,13 @@ def _land(draft: Draft, task: Task, comment: ReviewComment) -> None:
     pull = task.pull
     assert pull
     has_seen_it = task.chosen and pull.is_at(task.chosen.commit) and pull.shown_at <= comment.at + CLOCK_SLACK_MS
-    refusal = "its agent has other work than that comment was about. Read that, and reply `!land` again."
+    refusal = "other work has been submitted since that comment. Read that, and reply `!land` again."
     if has_seen_it:
         refusal = approving.by_comment(draft, task, Comment(comment.at, comment.author, comment.text), pull.slot)
     if refusal:
         draft.log("landing_refused", f"{task.issue.identifier} {comment.author}: {refusal}", task.issue.id)
-        reply = PullReply(f"{draft.now}-{len(pull.heard)}", f"Lorenz did not land this: {refusal}", comment.thread)
+    if cause := refusal or pull_hindrance(draft.durable.tasks[task.issue.id]):
+        reply = PullReply(f"{draft.now}-{len(pull.heard)}", f"Lorenz did not land this: {cause}", comment.thread)
         draft.change_pull(task.issue.id, replies=(*pull.replies, reply))
 
 

@@ -25,6 +25,8 @@ from lorenz.model.messages import DELIVERY
 from lorenz.model.pull import Pull
 from lorenz.model.task import Task
 
+BASE_MOVED = "base moved"  # Among the retries, where it is only counted.
+
 
 def advance(draft: Draft) -> None:
     state, batch = draft.state, draft.durable.batch
@@ -32,7 +34,7 @@ def advance(draft: Draft) -> None:
         return
     if batch and batch.is_pull and batch.stage == "publishing":
         (issue_id,) = batch.members
-        _ask(draft, _merge(draft, draft.durable.tasks[issue_id]))
+        _ask(draft, _merge(draft, draft.durable.tasks[issue_id], batch.merge.base))
     elif state.forge.next.is_due(draft.now):
         watched = (task for task in state.open_tasks() if _is_watched(state, task))
         draft.change_forge(next=draft.timer(state.workflow.forge.interval_ms), began_at=draft.now)
@@ -94,19 +96,22 @@ def _propose(draft: Draft, task: Task) -> ProposePull:
     pull = replace(
         pull,
         slot=submission.slot,
+        summary=(pull.summary if pull.slot == submission.slot else "") or submission.summary,
         pushing=tuple(dict.fromkeys([*pull.pushing, submission.commit])),
         blocker_branches=tuple(dict.fromkeys(filter(None, [*pull.blocker_branches, stacked_on]))),
     )
     subject = _subject(draft, draft.change_task(task.issue.id, pull=pull))
-    title, body = texts.title_of(task.issue), texts.body_of(task.issue, pull.summary or submission.summary)
+    title, body = texts.title_of(task.issue), texts.body_of(task.issue, pull.summary)
     return ProposePull("", _project(state), subject, stacked_on, title, body)
 
 
-def _merge(draft: Draft, task: Task) -> MergePull:
-    subject, delivery = _subject(draft, task), draft.state.workflow.delivery
+def _merge(draft: Draft, task: Task, checked_base: str) -> MergePull:
+    state, subject, delivery = draft.state, _subject(draft, task), draft.state.workflow.delivery
     assert delivery
-    title = texts.title_of(task.issue)
-    return MergePull("", _project(draft.state), subject, delivery.method, title, subject.pull.summary)
+    # On a base that other people move faster than the check runs, it would never merge.
+    insists = "verify" in state.workflow.hooks.scripts and not retries.is_given_up(state, BASE_MOVED, task.issue.id)
+    title, body = texts.title_of(task.issue), subject.pull.summary
+    return MergePull("", _project(state), subject, delivery.method, title, body, checked_base if insists else None)
 
 
 def _project(state: State) -> ForgeProject:

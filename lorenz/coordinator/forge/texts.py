@@ -42,7 +42,10 @@ def replies_of(pull: Pull, submission: Submission) -> list[PullReply]:
         else:
             general.append(text.strip())
     texts: dict[str | None, str] = {thread: "\n\n".join(each) for thread, each in answers.items()}
-    if rest := "\n\n".join(filter(None, general)):
+    rest = "\n\n".join(filter(None, general))
+    if submission.is_empty:
+        texts[None] = f"The agent has taken its whole change back, so this pull request can be closed.\n\n{rest}"
+    elif rest:
         texts[None] = f"The agent has submitted {(submission.commit or '')[:8]}:\n\n{rest}"
     return [
         PullReply(f"{submission.at}-{index}", text, thread)

@@ -40,6 +40,7 @@ def observed(known: Pull, sighting: Sighting, settings: ForgeSettings, now: int)
         is_queued=seen.is_queued,
         mergeability=seen.mergeability,
         reviews=seen.reviews,
+        lapsed=tuple(review for review in pull.lapsed if review in seen.reviews),
         digest=sighting.digest,
         dropped=None if seen.is_queued else pull.dropped,
     )
@@ -56,7 +57,7 @@ def _at_head(known: Pull, seen: PullRequest, now: int) -> Pull:
         return known
     told = known.told if known.head == seen.head else ()
     fresh = replace(known, state="open", head=seen.head, base=seen.base, told=told, is_queued=False, dropped=None)
-    return replace(fresh, checks=(), check_count=0, checks_since=now, is_green=False)
+    return replace(fresh, checks=(), check_count=0, checks_since=now, is_green=False, seems_behind=False)
 
 
 def _with_checks(pull: Pull, checks: Sequence[ForgeCheck], settings: ForgeSettings, now: int) -> Pull:

@@ -52,7 +52,8 @@ def _obey(draft: Draft, command: Command) -> str:
     if is_finished and not draft.state.runs_of(command.issue.id) and command.verb in ("say", "cancel"):
         raise Refused(f"{command.issue.identifier} is {command.issue.state} and has no run. Reopen it first.")
     task = draft.durable.tasks.get(command.issue.id)
-    if task and task.is_open and readiness.is_past_recall(draft.state, task):
+    is_about_its_attachment = task and task.attached and command.verb in ("attach", "detach")
+    if task and task.is_open and readiness.is_past_recall(draft.state, task) and not is_about_its_attachment:
         raise Refused(f"{command.issue.identifier} has landed, or is landing just now. Reopen it afterwards to go on.")
     if command.verb == "rework":
         return _rework(draft, command.issue, command)
@@ -173,6 +174,7 @@ def _cancel(draft: Draft, issue: Issue, author: str) -> str:
     task, runs = _task_of(draft, issue), draft.state.runs_of(issue.id)
     for run in runs:
         stop(draft, run, Stop(f"canceled by the {author}"))
+    lifecycle.lapse_forge_approvals(draft, issue.id)
     if task.phase != "parked":
         draft.change_task(issue.id, issue=issue)  # Only a later change of its state ends the park.
         draft.confirm(issue.id)  # A read that is under way may be older.

@@ -113,6 +113,7 @@ def send_back(draft: Draft, task: Task) -> None:
     }
     if not task.returning:  # A person's move.
         draft.change_task(task.issue.id, choice=None, spend=replace(task.spend, rounds=0))
+        lapse_forge_approvals(draft, task.issue.id)
     draft.change_task(task.issue.id, handed_back=False, returning=(), obstacle=None, slots=task.slots | slots)
     draft.log("issue_sent_back", f"{task.issue.identifier} moved to {task.issue.state}", task.issue.id)
     draft.poll_soon()
@@ -123,6 +124,12 @@ def withdraw_approvals(draft: Draft, issue_id: str) -> Task:
         if slot.submission and slot.submission.approval:
             draft.change_slot(issue_id, index, submission=replace(slot.submission, approval=None))
     return draft.durable.tasks[issue_id]
+
+
+def lapse_forge_approvals(draft: Draft, issue_id: str) -> None:
+    """The forge goes on showing them, though a person has decided otherwise since."""
+    if pull := draft.durable.tasks[issue_id].pull:
+        draft.change_pull(issue_id, lapsed=(*pull.lapsed, *pull.approvals))
 
 
 def close_finished(draft: Draft, task: Task) -> None:
@@ -149,6 +156,7 @@ def close_finished(draft: Draft, task: Task) -> None:
         phases.enter(draft, issue.id, "landed", f"it landed on {landed.place}")
     else:
         withdraw_approvals(draft, issue.id)
+        lapse_forge_approvals(draft, issue.id)
         phases.enter(draft, issue.id, "closed", f"it was moved to {issue.state}")
     for other in draft.state.open_tasks() if draft.state.workflow.delivery else ():
         if any(each.id == issue.id for each in other.issue.blockers):

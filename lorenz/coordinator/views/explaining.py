@@ -41,6 +41,9 @@ def explain(state: State, issue: Issue, now: int) -> Explanation:
     if runs or issue.id in occupancy.taken:
         # Its own run fills a slot under each cap, which is no refusal.
         refusals = [None if each and each.reason in (*CAPACITY_LABELS, "running") else each for each in refusals]
+    task = state.durable.tasks.get(issue.id)
+    if task and task.phase in ("checking", "landing"):  # To move it, as the gate advises, would send the work back.
+        refusals = [each._replace(fix=None) if each and each.reason == "inactive" else each for each in refusals]
     has_slot = "it has its place already" if issue.id in occupancy.taken else None
     verdicts = tuple(
         Verdict(gate.name, gate.setting, False, refusal.detail, refusal.fix)
@@ -51,7 +54,6 @@ def explain(state: State, issue: Issue, now: int) -> Explanation:
     verdict = next(filter(None, refusals), None) or _unhindered(state, issue)
     if runs and not (verdict.reason == "parked" and all(run.stop for run in runs)):
         verdict = Refusal("running", "; ".join(_describe(state, run) for run in runs))
-    task = state.durable.tasks.get(issue.id)
     if not (task and task.is_open):
         return Explanation(*verdict, verdicts)
     is_handed_in = task.phase in ("checking", "review", "landing", "parked") or task.returning

@@ -62,6 +62,9 @@ def merge(connection: Connection, request: MergePull) -> ForgeAnswer:
     is_as_judged = before.digest == subject.pull.digest and before.pushed == pull.head == subject.proposal.commit
     if pull.state != "open" or pull.is_queued or before.pull.comments or not is_as_judged:
         return ForgeAnswer(request.id, sightings=(before,))
+    base = connection.tip(pull.base)
+    if request.checked_base not in (None, base):
+        return ForgeAnswer(request.id, sightings=(before,), has_base_moved=True)
     refusal = "the forge has neither merged nor queued it"
     try:
         forge.merge(
@@ -76,7 +79,8 @@ def merge(connection: Connection, request: MergePull) -> ForgeAnswer:
         return ForgeAnswer(request.id, sightings=(after,))
     is_by_rule = after.pull.mergeability == "blocked"
     refusal = after.pull.blocked_by if is_by_rule and after.pull.blocked_by else refusal
-    return ForgeAnswer(request.id, sightings=(after,), refusal=refusal, is_by_rule=is_by_rule)
+    is_behind = after.pull.mergeability == "unknown" and not connection.home.holds(pull.head, base or pull.head)
+    return ForgeAnswer(request.id, sightings=(after,), refusal=refusal, is_by_rule=is_by_rule, may_be_behind=is_behind)
 
 
 def finish(connection: Connection, request: FinishPull) -> ForgeAnswer:

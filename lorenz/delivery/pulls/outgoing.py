@@ -7,9 +7,9 @@ from lorenz.workflow.redaction import Redactor
 MAX_TEXT = 30_000  # Characters, which every forge takes.
 # A keyword such as `Fixes`, up to a reference: #1, !1, ENG-1, owner/name#1, or an issue's address.
 _CLOSING = re.compile(
-    r"(?<![a-z])(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?)"
-    r"(?:\s*+:\s*+|\s++)(?:issues?\s++)?"
-    r"(?=[\w./-]{0,200}+[#!]\d|(?-i:[A-Z][A-Z0-9_]++-\d)|https?://\S{1,300}?/(?:issues|pulls?|work_items)/\d)",
+    r"(?<![a-z])(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|implement(?:s|ed|ing)?|reopen(?:s|ed)?)"
+    r"[*_~]*+(?:\s*+:[*_~]*+\s*+|\s++)(?:issues?\s++)?(?=[*_~<(\[]*+"
+    r"(?:[\w./-]{0,200}+[#!]\d|(?-i:[A-Z][A-Z0-9_]++-\d)|https?://\S{1,300}?/(?:issues|pulls?|work_items)/\d))",
     re.IGNORECASE,
 )
 

@@ -11,7 +11,7 @@ from lorenz.delivery.pulls.watching import sight
 from lorenz.git import large_files
 from lorenz.git.errors import GitError
 from lorenz.git.leaks import find_leak
-from lorenz.git.merging import unmatched
+from lorenz.git.merging import has_taken_in, unmatched
 from lorenz.git.names import candidates, clashes
 from lorenz.git.slots import Slot
 from lorenz.git.stacking import stacked
@@ -89,7 +89,7 @@ def _push(connection: Connection, subject: Subject, slot: Slot, branch: str) -> 
         connection.download(tip)
         if _would_drop_a_person_s_work(subject, slot, tip):
             return Proposed(branch=branch, incoming=tip)
-    if leak := find_leak(slot.home, commit, [slot.record.base, *filter(None, [tip])], connection.guard):
+    if leak := find_leak(slot.store, commit, [slot.record.base, *filter(None, [tip])], connection.guard):
         return Proposed(branch=branch, leak=readable(leak))
     ref, git = f"refs/heads/{branch}", remote.logged_in(slot.home.git).within(PUSH_SECONDS)
     try:
@@ -105,9 +105,7 @@ def _push(connection: Connection, subject: Subject, slot: Slot, branch: str) -> 
 
 def _would_drop_a_person_s_work(subject: Subject, slot: Slot, tip: str) -> bool:
     known, commit, owner = subject.pull, subject.proposal.commit, slot.spec.owner
-    if slot.home.holds(commit, tip):
-        return False
     if tip not in (known.pushed, *known.pushing):
-        return True
+        return not has_taken_in(slot.home, commit, known.pushed, tip)
     theirs = {each for record in slot.records.of_issue(owner.issue_id, owner.generation) for each in record.by_people}
     return known.is_open and not theirs.isdisjoint(unmatched(slot.home, tip, commit))

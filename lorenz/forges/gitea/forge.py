@@ -1,5 +1,6 @@
 """The `Forge` of one repository on Gitea or Forgejo."""
 
+import re
 from collections.abc import Sequence
 
 from lorenz.forges.gitea import API_PATH, logs
@@ -7,7 +8,6 @@ from lorenz.forges.gitea.doctor import Doctor
 from lorenz.forges.gitea.polling import Poller
 from lorenz.forges.gitea.reading import Reader
 from lorenz.forges.gitea.records import Pull, parse
-from lorenz.forges.gitea.texts import inert, title_of
 from lorenz.remote.errors import excerpt, outcome_unknown
 from lorenz.remote.gitea import Api
 from lorenz.remote.http import Reply
@@ -21,6 +21,13 @@ CREDENTIAL_FIX = (
 # Gitea can't search pull requests by branch. Lorenz looks for a closed one only when it has just lost sight of it.
 RECENTLY_CLOSED = 200
 REFUSALS = (404, 405, 409, 422, 423)
+MAX_TITLE = 255
+_DRAFT_MARK = re.compile(r"^(wip:|\[wip])", re.IGNORECASE)
+
+
+def title_of(title: str) -> str:
+    """One line, which does not make its pull request a draft."""
+    return _DRAFT_MARK.sub(r'"\1"', " ".join(title.split()))[:MAX_TITLE]
 
 
 class GiteaForge(Forge):
@@ -53,7 +60,7 @@ class GiteaForge(Forge):
         return sorted(pull.number for pull in self._open_pulls(base_branch=branch) if pull.base.label == branch)
 
     def open(self, branch: str, base: str, title: str, body: str) -> int:
-        fields = {"head": branch, "base": base, "title": title_of(title), "body": inert(body)}
+        fields = {"head": branch, "base": base, "title": title_of(title), "body": body}
         what = f"open a pull request from {branch} to {base}"
         number = dig(self._write("POST", "pulls", fields, what).data, "number")
         if not isinstance(number, int):
@@ -74,7 +81,7 @@ class GiteaForge(Forge):
 
     def comment(self, number: int, markdown: str, thread: str | None = None) -> None:
         """The API can't answer in a conversation on a line, so no comment has a `thread`."""
-        reply = self._write("POST", f"issues/{number}/comments", {"body": inert(markdown)}, f"comment on #{number}")
+        reply = self._write("POST", f"issues/{number}/comments", {"body": markdown}, f"comment on #{number}")
         if not text(reply.data, "id"):
             raise outcome_unknown(f"gitea did not confirm the comment on #{number}")
 
@@ -87,8 +94,8 @@ class GiteaForge(Forge):
         fields = {
             "Do": method,
             "head_commit_id": pull.head,
-            "MergeTitleField": inert(title),
-            "MergeMessageField": inert(body),
+            "MergeTitleField": title,
+            "MergeMessageField": body,
             "force_merge": False,
             "delete_branch_after_merge": False,  # If it is left out, the repository's setting decides.
         }

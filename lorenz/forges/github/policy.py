@@ -10,7 +10,6 @@ from lorenz.remote.github import PAGE_SIZE
 from lorenz.remote.http import segment
 from lorenz.remote.loose import Json, dig
 from lorenz.remote.recent import Recent
-from lorenz.sdk import ForgeError
 
 KEEP_SECONDS = 300
 T = TypeVar("T")
@@ -31,16 +30,6 @@ class Remembered(Generic[T]):
         answer = self._ask(name)
         self._answers.keep(name, (time.monotonic(), answer))
         return answer
-
-
-def may_write(api: ForgeApi, login: str) -> bool:
-    """A comment's `author_association` does not tell: a member may have no access, or keep the membership private."""
-    reply = api.get(f"collaborators/{segment(login)}/permission", accept=(404,))
-    if reply.status != 404:
-        return reply.data["permission"] in ("admin", "maintain", "write")
-    if "is not a user" in reply.text:
-        return False
-    raise ForgeError(f"github api status 404: the permission of {login} on {api.repo} is hidden. {api.credential_fix}")
 
 
 def required_checks(api: ForgeApi, branch: str) -> frozenset[str]:

@@ -30,7 +30,7 @@ class Reader:
     def __init__(self, api: ForgeApi) -> None:
         self._api = api
         self.ci = Ci(api)
-        self._may_write = policy.Remembered(partial(policy.may_write, api))
+        self._may_write = policy.Remembered(api.may_write)
         self._required = policy.Remembered(partial(policy.required_checks, api))
         self._known: dict[int, Known] = {}
 

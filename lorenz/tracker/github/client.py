@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lorenz.remote.errors import RemoteError
 from lorenz.remote.github import PAGE_SIZE, Api
 from lorenz.remote.http import Reply, segment
-from lorenz.remote.loose import Json, dig, text
+from lorenz.remote.loose import Json, text
 from lorenz.sdk import Blocker, TrackerError, TrackerSettings
 from lorenz.tracker.github import GITHUB
 from lorenz.tracker.github.raw import RULES
@@ -86,16 +85,9 @@ class GitHubClient(RepositoryClient):
         return self.api.write(*route, {"body": text})
 
     def standing(self, user: User) -> Standing:
-        """A comment's `author_association` does not tell: a member may have no access, or be a private one."""
         if user.type == "Bot":
             return "bot"
-        reply = self.api.get(f"collaborators/{segment(user.login)}/permission", accept=(404,))
-        if reply.status == 404 and "is not a user" in reply.text:
-            return "outsider"
-        if not (permission := dig(reply.data, "permission")):
-            cause = f"github api status {reply.status}: the reply does not say whether {user.login} may push"
-            raise RemoteError(f"{cause} to {self.repo}. {self.api.credential_fix}", reply.status)
-        return "writer" if permission in ("write", "maintain", "admin") else "outsider"
+        return "writer" if self.api.may_write(user.login) else "outsider"
 
     def send_raw(self, request: Request) -> Reply:
         return self.api.raw(request.method, request.path, request.query, request.body)

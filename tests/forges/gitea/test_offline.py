@@ -4,8 +4,8 @@ import pytest
 
 from lorenz.forges.gitea import provider
 from lorenz.forges.gitea.checks import checks_of, matches
+from lorenz.forges.gitea.forge import title_of
 from lorenz.forges.gitea.records import Status
-from lorenz.forges.gitea.texts import inert, title_of
 from lorenz.sdk import ForgeSettings, OptionError
 
 SETTINGS = {"provider": "gitea", "endpoint": "https://example.com/git/api/v1", "repo": "acme/shop", "api_key": "k"}
@@ -64,13 +64,6 @@ def test_a_status_is_cancelled_only_in_the_words_of_actions(state, description, 
 def test_globs(glob, matched, missed):
     assert matched is None or matches(glob, matched)
     assert missed is None or not matches(glob, missed)
-
-
-def test_only_a_keyword_before_a_reference_is_changed():
-    plain = "It fixes the total; see #1. A prefix #2, and it closes https://example.com/a/b/wiki/3."
-
-    assert inert(plain) == plain
-    assert inert(inert("Reopens !4")) == "Reopens issue !4"
 
 
 def test_a_title_is_one_line_within_the_limit_and_makes_no_draft():

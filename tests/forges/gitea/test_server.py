@@ -1,13 +1,16 @@
 """What is particular to Gitea, on a real server."""
 
 from base64 import b64encode
+from functools import partial
 from itertools import count
 
 import pytest
 
+from lorenz.delivery.pulls.outgoing import outgoing
 from lorenz.forges.gitea import forge as forge_module
 from lorenz.forges.gitea import polling
 from lorenz.sdk import ForgeError
+from lorenz.workflow.redaction import Redactor
 from tests.forges.gitea.backend import Gitea
 from tests.forges.suite.protocol import on
 from tests.forges.suite.steps import BRANCH, by_text, checked, merged, opened, states, verdicts
@@ -75,15 +78,15 @@ def test_mistake_13_the_repositorys_setting_does_not_delete_the_branch(backend, 
 
 
 def test_no_text_of_lorenzs_closes_an_issue_at_the_merge(backend, forge, gitea):
-    repository = backend.repository
+    repository, safe = backend.repository, partial(outgoing, Redactor(()))
     *ours, theirs = (repository.call("POST", "/issues", {"title": "A fault"})["number"] for _ in range(8))
     backend.push(BRANCH)
     body = f"It does not fix #{ours[1]}.\n\n**Resolves:** {backend.repo}#{ours[2]}"
-    number = forge.open(BRANCH, "main", f"Closes #{ours[0]}", body)
-    forge.comment(number, f"FIXED #{ours[3]}, and (closes {gitea.url}/{backend.repo}/issues/{ours[4]})")
+    number = forge.open(BRANCH, "main", safe(f"Closes #{ours[0]}"), safe(body))
+    forge.comment(number, safe(f"FIXED #{ours[3]}, and (closes {gitea.url}/{backend.repo}/issues/{ours[4]})"))
     backend.person_comments(number, f"It does not fix #{theirs}.")
 
-    forge.merge(checked(forge, number), "squash", f"Fix #{ours[5]}", f"Closed: #{ours[6]}")
+    forge.merge(checked(forge, number), "squash", safe(f"Fix #{ours[5]}"), safe(f"Closed: #{ours[6]}"))
 
     # Gitea reads the commits of each push in turn.
     last = repository.call("POST", "/issues", {"title": "A fault"})["number"]

@@ -13,7 +13,7 @@ const REASONS = {
   terminal: "Finished",
 };
 
-const TRACKERS = { local: "Local board", github: "GitHub", "jira-mcp": "Jira" };
+const TRACKERS = { local: "Local board", github: "GitHub", gitlab: "GitLab", "jira-mcp": "Jira" };
 
 export const reasonLabel = (reason) => REASONS[reason] ?? sentence(reason);
 export const trackerName = (tracker) => TRACKERS[tracker] ?? sentence(tracker);

@@ -106,9 +106,9 @@ export const askToCancel = (issue) =>
     "danger",
   );
 
-/** The workflow's, and those that issues are seen to be in. A board and GitHub have any state that is named. */
+/** The workflow's, and those that issues are seen to be in. A board and a forge have any state that is named. */
 function knownStates({ tracker, active_states: active, review_state: review, terminal_states: terminal, tasks }) {
-  const usual = ["local", "github"].includes(tracker) ? [review ?? "Review", "Backlog"] : [review];
+  const usual = ["local", "github", "gitlab", "gitea"].includes(tracker) ? [review ?? "Review", "Backlog"] : [review];
   const all = [...active, ...usual, ...tasks.map((task) => task.state), ...terminal].filter(Boolean);
   return [...Map.groupBy(all, (state) => state.toLowerCase()).values()].map(([first]) => first);
 }
