@@ -14,9 +14,8 @@ from lorenz.cli.detection.repository import git
 from lorenz.cli.text import cell
 from lorenz.sdk import Starter
 from lorenz.workflow import plugins
-from lorenz.workflow.origin import Origin, origin_of
+from lorenz.workflow.origin import HTTP_ADDRESS, Origin, origin_of
 
-_SITE = re.compile(r"https?://[^\s/@?#]+[^\s?#]*", re.IGNORECASE)
 _PLACE_KEYS = re.compile(r"^(# )?(repo|endpoint):.*\n", re.MULTILINE)
 
 
@@ -80,7 +79,7 @@ def _ask_site(origin: Origin) -> str:
 
 def _describe(origin: Origin, name: str, site: str) -> OriginForge:
     name, site = name.lower(), site.strip().rstrip("/")
-    if not _SITE.fullmatch(site):
+    if not HTTP_ADDRESS.fullmatch(site):
         raise click.ClickException("The forge's web address must be like https://git.example.com, with no login.")
     try:
         provider = plugins.forge_provider(name)

@@ -71,7 +71,7 @@ def pull_lines(pull: Json) -> Iterator[Line]:
         elif review["author"] in pull["approved_by"]:
             yield [("  approves   ", "green"), author]
         else:
-            yield [("  approved   ", "dim"), author, ("  another commit, so it does not count", "dim")]
+            yield [("  approved   ", "dim"), author, ("  earlier, which no longer counts", "dim")]
 
 
 def forge_alert(error: str) -> Line:

@@ -10,14 +10,13 @@ from lorenz.model.settings import ForgeSettings
 from lorenz.sdk import ForgeProvider
 from lorenz.workflow import plugins
 from lorenz.workflow.options import Options, find_plugin
-from lorenz.workflow.origin import Origin, origin_of, parse_origin
+from lorenz.workflow.origin import HTTP_ADDRESS, Origin, origin_of, parse_origin
 from lorenz.workflow.reader import Section, suggest
 from lorenz.workflow.redaction import names_a_secret
 from lorenz.workflow.secrets import Secrets
 from lorenz.workflow.values import VARIABLE
 
 _REPO = re.compile(r"(?!\.+/)[\w.+-]+(/(?!\.+(/|$))[\w.+-]+)+", re.ASCII)
-_ENDPOINT = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?", re.IGNORECASE)
 
 
 def read_forge(root: Section, source: str | None, secrets: Secrets, folder: Path, to_run: bool) -> ForgeSettings | None:
@@ -82,7 +81,7 @@ class _ForgeReader:
             cause = f"origin, {origin.url}, has an alias for its host" if origin else "workspace.repo has no origin"
             self._refuse("endpoint", f"forge.endpoint is required, since {cause}", fix)
             return None
-        if not _ENDPOINT.fullmatch(endpoint):
+        if not HTTP_ADDRESS.fullmatch(endpoint):
             self._refuse("endpoint", "forge.endpoint must be an HTTP address with no login or query", fix)
             return None
         return endpoint

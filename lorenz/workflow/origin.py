@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 from lorenz.model.repos import is_url, without_credentials
 
 GIT_SECONDS = 10
+HTTP_ADDRESS = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?", re.IGNORECASE)  # With no login and no query.
 _KNOWN_HOSTS = {"codeberg.org": "gitea"}
 _BY_FIRST_LABEL = {"github": "github", "gitlab": "gitlab", "gitea": "gitea", "forgejo": "gitea"}
 _WEB_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}  # SSH through port 443.

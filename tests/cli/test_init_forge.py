@@ -88,6 +88,7 @@ def test_with_no_terminal_and_no_option_work_is_merged_here_and_pull_requests_ar
         ("https://git.example.com/acme/shop", "--via pull_request", "--forge with one of: gitea, github, gitlab"),
         ("work:acme/shop", "--forge github", "--forge-url"),
         ("work:acme/shop", "--forge github --forge-url example.com", "must be like https://"),
+        ("work:acme/shop", "--forge github --forge-url https://me:pw@example.com", "with no login"),
         ("https://git.example.com/acme/shop", "--forge gitae", "gitea"),
     ],
 )

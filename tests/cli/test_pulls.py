@@ -77,7 +77,7 @@ def test_why_and_list_show_the_pull_request_with_its_checks_and_reviews(quick_ri
         heading,
         f"  failed     tests  test_total is off by one  {SITE}/actions/runs/1",
         "  passed     lint",
-        "  approved   ann  another commit, so it does not count",
+        "  approved   ann  earlier, which no longer counts",
         "  objects    bo",
     ]
     assert rig.run("stop").returncode == 0

@@ -1,10 +1,10 @@
 import pytest
 
-from lorenz.remote import limiter
 from tests.forges.gitea.backend import Gitea
 from tests.forges.github.backend import GitHub
 from tests.forges.gitlab.backend import GitLab
 from tests.support.gitea import gitea, gitea_repo  # noqa: F401
+from tests.support.timing import timing  # noqa: F401
 
 BACKENDS = (Gitea, GitHub, GitLab)
 
@@ -31,12 +31,3 @@ def backend(request):
 @pytest.fixture
 def forge(backend):
     return backend.connect()
-
-
-@pytest.fixture(autouse=True)
-def timing(monkeypatch):
-    """Short waits between retries, and no memory of an earlier test's server on the same port."""
-    monkeypatch.setattr(limiter.timing, "first_retry", 0.001)
-    monkeypatch.setattr(limiter.timing, "timeout", 30)  # So that a test may set it.
-    monkeypatch.setattr(limiter, "_limiters", {})
-    return limiter.timing

@@ -106,6 +106,7 @@ class Gitea:
         settings.write_text(SETTINGS.format(port=self.url.rpartition(":")[2], page_size=PAGE_SIZE, hooks=hooks))
         log = stack.enter_context((self.home / "log.txt").open("w"))
         env = {"HOME": str(self.home), "GITEA_WORK_DIR": str(self.home), "PATH": "/usr/bin:/bin"}
+        env["GOGC"] = "400"  # Each hook starts the whole program, and would spend half its time collecting garbage.
         how = {"cwd": self.home, "env": env, "stdout": log, "stderr": log}
         if os.geteuid() == 0:
             subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", self.home], check=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from lorenz.remote import limiter
+from tests.support.timing import timing  # noqa: F401
 from tests.tracker.discord.backend import DiscordBackend
 from tests.tracker.gitea.backend import Gitea
 from tests.tracker.github.backend import GitHub
@@ -27,15 +27,6 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize(("backend", "fault"), cases, indirect=["backend"])
     else:
         metafunc.parametrize("backend", list(map(case, kinds)), indirect=True)
-
-
-@pytest.fixture(autouse=True)
-def timing(monkeypatch):
-    """Short waits between retries, and no memory of an earlier test's server on the same port."""
-    monkeypatch.setattr(limiter.timing, "first_retry", 0.001)
-    monkeypatch.setattr(limiter.timing, "timeout", 30)  # So that a test may set it.
-    monkeypatch.setattr(limiter, "_limiters", {})
-    return limiter.timing
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ class Gitea(Backend):
     marks = (pytest.mark.gitea,)
     fixture = "gitea"
     page_size = PAGE_SIZE
-    many = PAGE_SIZE + 4  # Each takes Gitea half a second to make.
+    many = PAGE_SIZE + 1  # Each takes Gitea half a second to make.
 
     threads = False
     logs = False  # Only a job of Actions has one: see test_actions.py.

@@ -84,5 +84,5 @@ function reviewLine({ author, verdict }, approvers) {
   const who = h("b", author);
   if (verdict === "changes") return result(["Review", "edit", "bad"], who, "requests changes");
   if (approvers.includes(author)) return result(["Review", "done", "good"], who, "approves");
-  return result(["Review", "done", "quiet"], who, "approved another commit, which does not count");
+  return result(["Review", "done", "quiet"], who, "approved earlier, which no longer counts");
 }

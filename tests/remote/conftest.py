@@ -1,0 +1,1 @@
+from tests.support.timing import timing  # noqa: F401
