@@ -58,8 +58,7 @@ class Draft:
         return self.redactor().text(text)
 
     def redactor(self) -> Redactor:
-        workflows = (self.state.workflow, *self.state.older_workflows.values())
-        return Redactor([secret for workflow in workflows for secret in workflow.secrets])
+        return Redactor(self.state.secrets)
 
     def timer(self, wait: int) -> Timer:
         return Timer(self.now, wait)

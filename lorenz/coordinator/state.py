@@ -360,6 +360,11 @@ class State(Struct, kw_only=True):
     def workflow_of(self, run: Run) -> Workflow:
         return self.older_workflows.get(run.workflow, self.workflow)
 
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """Also those of the workflows that live runs keep."""
+        return tuple(secret for each in (self.workflow, *self.older_workflows.values()) for secret in each.secrets)
+
     def runs_of(self, issue_id: str) -> list[Run]:
         return [run for run in self.durable.runs.values() if run.issue.id == issue_id]
 

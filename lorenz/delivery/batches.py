@@ -1,6 +1,8 @@
 """Merging a batch of approved submissions onto today's base, in the home repository."""
 
+import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,6 +10,7 @@ from msgspec.structs import replace
 from lorenz.delivery.desk import Desk, Fault, blank, current_commit, readable
 from lorenz.delivery.user_repository import BaseCheckout, recover
 from lorenz.git.blockers import unmerged_work
+from lorenz.git.leaks import find_leak
 from lorenz.git.merging import Conflict, commit_as_user, has_change_of
 from lorenz.git.replaying import applied, replayed
 from lorenz.git.slots import Slot
@@ -15,11 +18,13 @@ from lorenz.git.source import Base
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.delivery import Assessment, BatchMerged, Merge, MergeBatch, Proposal
 from lorenz.model.settings import MergeMethod
+from lorenz.workflow.redaction import Redactor
+from lorenz.workflow.user_files import in_home
 
 
 def merge_batch(request: MergeBatch) -> BatchMerged:
     recover(request.proposals[0].checkout.state_folder)
-    batch = _Batch(Desk(request.proposals[0]), request.method)
+    batch = _Batch(Desk(request.proposals[0]), request.method, request.secrets)
     if request.unless_base and batch.base_of(request.proposals[0]) == request.unless_base:
         return BatchMerged(request.id)
     assessments = tuple(map(batch.add, request.proposals))
@@ -31,13 +36,18 @@ def merge_batch(request: MergeBatch) -> BatchMerged:
 class _Batch:
     """It is for the base of the first proposal that merges. One with another base waits for a later batch."""
 
-    def __init__(self, desk: Desk, method: MergeMethod) -> None:
+    def __init__(self, desk: Desk, method: MergeMethod, secrets: tuple[str, ...]) -> None:
         self.merge: Merge | None = None
         self.passed_trees: set[str] = set()
         self._desk, self._home, self._method = desk, desk.home, method
         self._target: tuple[str, Base] | None = None
         self._checkout: BaseCheckout | None = None
         self._merged: set[str] = set()
+        self._secrets = secrets
+
+    @cached_property
+    def _guard(self) -> Redactor:
+        return Redactor([*self._secrets, *in_home(os.environ)])
 
     def base_of(self, proposal: Proposal) -> str | None:
         with suppress(*Fault), self._desk.slot(proposal) as slot:
@@ -78,6 +88,9 @@ class _Batch:
                 if not slot.spec.follows_forge:
                     self._checkout.require_room(home.git, self.merge.tree, tree)
             tip = self._commit(slot, proposal, foundation, commit, tree)
+            is_pushed = slot.source.is_url and not slot.spec.follows_forge
+            if is_pushed and (leak := find_leak(slot.store, tip, [self.merge.tip], self._guard)):
+                return replace(result, leak=readable(leak))
             home.pin(tip)
             self.merge = replace(self.merge, tip=tip, tree=tree)
         if proposal.has_passed and commit == proposal.commit:

@@ -36,6 +36,7 @@ class Assessment(Struct, frozen=True, kw_only=True):
     clashes: tuple[str, ...] = ()  # Files, with earlier proposals.
     branch: str = ""  # The base.
     protected: str | None = None  # One that it would change.
+    leak: str | None = None  # Where it holds a secret, which its landing would push.
     obstacle: str | None = None  # Something that its agent cannot mend: the cause and the fix.
     restacked: KeptWork | None = None  # Its branch now has this in its place.
     stacked_on: tuple[str, ...] | None = None  # Set if a restack was tried, whatever came of that.
@@ -71,6 +72,7 @@ class MergeBatch(Message, frozen=True):
     proposals: tuple[Proposal, ...]
     method: MergeMethod
     unless_base: str | None = None  # If the base is still at this commit, do nothing.
+    secrets: tuple[str, ...] = ()
 
 
 class BatchMerged(Message, frozen=True):

@@ -43,7 +43,8 @@ class ReviewComment(Struct, frozen=True, kw_only=True):
     path: str | None = None
     line: int | None = None
     thread: str | None = None  # What `Forge.comment` takes to answer it there. None: it has no thread.
-    is_settled: bool = False  # It asks for nothing: its thread is resolved, or its review approves or was dismissed.
+    # It asks for nothing: its thread is resolved, its review was dismissed, or it is the text of an approval.
+    is_settled: bool = False
 
 
 class PullRequest(Struct, frozen=True, kw_only=True):

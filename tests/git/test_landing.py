@@ -179,6 +179,17 @@ def test_a_base_that_is_no_branch_is_named(project):
     assert "workspace.base" in merge(work).assessments[0].obstacle
 
 
+@EVERY_METHOD
+def test_a_landing_pushes_no_secret_and_the_rest_of_its_batch_goes_on(project, method):
+    server, secret = project.folder / "server.git", "sk-0123456789abcdefghij"
+    git(project.folder, "clone", "--bare", str(project.repo), str(server))
+    project.source = f"file://{server}"
+    works = proposal(project.finish("A-1", f"echo {secret} > key")), proposal(project.finish("A-2", "echo b > b"))
+    merged = merge_batch(MergeBatch("m", works, method, secrets=(secret,)))
+    assert merged.assessments[0].leak.endswith("in key") and merged.assessments[1].merged
+    assert secret not in git(project.home, "log", "-p", merged.merge.tip)
+
+
 def test_a_url_takes_a_push_and_a_refusal_or_an_outage_is_told_apart(project):
     server = project.folder / "server.git"
     git(project.folder, "clone", "--bare", str(project.repo), str(server))

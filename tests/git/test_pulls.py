@@ -140,6 +140,15 @@ def test_somebody_else_s_branch_of_the_usual_name_is_left_alone(desk):
     assert proposed.number == 2 and proposed.branch != BRANCH and desk.repo.tip(BRANCH) == theirs
 
 
+def test_so_is_one_that_has_taken_the_name_since_a_person_closed_the_pull_request(desk, project):
+    workspace = desk.finish("A-1", "echo a > a")
+    desk.repo.close(desk.propose(workspace).number)
+    desk.repo.git(project.repo, "push", "-qf", "origin", f"{desk.repo.tip('main')}:refs/heads/{BRANCH}")
+    theirs = desk.repo.commit(BRANCH, "theirs", "1")
+    desk.subject(workspace, state="closed")
+    assert desk.propose(workspace).branch != BRANCH and desk.repo.tip(BRANCH) == theirs
+
+
 @pytest.mark.parametrize(
     ("script", "place"),
     [

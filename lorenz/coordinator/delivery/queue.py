@@ -110,7 +110,7 @@ def _merge_next(draft: Draft) -> None:
         )
     ids = {task.issue.id for task in tasks}
     proposed = tuple(proposals.proposal(draft, task, task.chosen, ids) for task in tasks if task.chosen)
-    draft.ask(LANDING, DELIVERY, lambda id: MergeBatch(id, proposed, delivery.method, unless_base))
+    draft.ask(LANDING, DELIVERY, lambda id: MergeBatch(id, proposed, delivery.method, unless_base, state.secrets))
 
 
 def _merge_next_pull(draft: Draft) -> None:
@@ -166,6 +166,8 @@ def _take_in(draft: Draft, assessment: Assessment) -> None:
         proposals.take_edit(draft, task, submission, assessment.edited)
     elif assessment.conflicts:
         rounds.for_conflict(draft, task, submission, assessment.branch, assessment.conflicts)
+    elif assessment.leak:
+        rounds.for_leak(draft, task, submission, assessment.leak)
     elif assessment.protected:
         marked = replace(submission, changes_lorenz=assessment.protected)
         draft.change_slot(task.issue.id, submission.slot, submission=marked)

@@ -117,12 +117,11 @@ def _merge(draft: Draft, task: Task, checked_base: str) -> MergePull:
 def _project(state: State) -> ForgeProject:
     workflow = state.workflow
     assert workflow.forge
-    secrets = (secret for each in (workflow, *state.older_workflows.values()) for secret in each.secrets)
     return ForgeProject(
         settings=workflow.forge,
         workspace=workflow.workspace,
         state_folder=state.project.state_folder,
-        secrets=tuple(dict.fromkeys(secrets)),
+        secrets=state.secrets,
     )
 
 

@@ -28,7 +28,8 @@ def propose(connection: Connection, request: ProposePull) -> ForgeAnswer:
         return ForgeAnswer(request.id, sightings=(sight(connection, subject, pull),))
     connection.refresh_mirror(known.own_base)
     slot, base = _checked(connection, request)
-    branch = known.branch or _free_branch(connection, subject, slot)
+    is_still_ours = known.is_open or connection.tip(known.branch) in (None, known.pushed, *known.pushing)
+    branch = known.branch if known.branch and is_still_ours else _free_branch(connection, subject, slot)
     pull = pull or _opened_unheard(connection, subject, branch)
     proposed = Proposed(branch=branch)
     if not pull or pull.state == "open":

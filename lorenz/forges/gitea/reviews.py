@@ -45,23 +45,23 @@ def comments_of(
     for review in reviews:
         # A new verdict dismisses its author's earlier ones, but a second objection does not take back the first.
         is_taken_back = review.dismissed and _login(review.user) not in objectors
-        is_settled = review.state == "APPROVED" or is_taken_back
-        placed += _of_review(review, on_lines.get(review.id, ()), is_settled, standing)
+        placed += _of_review(review, on_lines.get(review.id, ()), is_taken_back, standing)
     return tuple(comment for _, comment in sorted(placed, key=lambda each: (each[1].at, each[0])))
 
 
 def _of_review(
-    review: records.Review, on_lines: Sequence[Comment], is_settled: bool, standing: StandingOf
+    review: records.Review, on_lines: Sequence[Comment], is_taken_back: bool, standing: StandingOf
 ) -> Iterator[Placed]:
     if review.body.strip():
         anchor = re.search(r"#issuecomment-(\d+)$", review.html_url)
+        is_settled = is_taken_back or review.state == "APPROVED"
         text = _comment(f"r{review.id}", review.submitted_at, review, standing, is_settled=is_settled)
         yield int(anchor[1]) if anchor else 0, text
     # Only the first comment of a conversation says that it is resolved.
     resolved = {_spot(each) for each in on_lines if each.resolver}
     for each in on_lines:
         place = {"path": each.path, "line": each.position or each.original_position or None}
-        is_closed = is_settled or _spot(each) in resolved
+        is_closed = is_taken_back or _spot(each) in resolved
         yield each.id, _comment(f"c{each.id}", each.created_at, each, standing, is_settled=is_closed, **place)
 
 

@@ -113,27 +113,27 @@ def _verdicts(reviews: Sequence[Json], standing: Callable[[Json], Standing]) -> 
 
 
 def _comments(details: Details, standing: Callable[[Json], Standing]) -> Iterator[ReviewComment]:
-    def comment(record: Json, at: str, review_state: str | None = None, is_resolved: bool = False) -> ReviewComment:
+    def comment(record: Json, at: str, is_settled: bool = False) -> ReviewComment:
         return ReviewComment(
             id=record["id"],
             at=round(datetime.fromisoformat(at).timestamp() * 1000),
             author=_login(record),
             text=record["body"],
             standing=standing(record),
-            is_settled=is_resolved or record["isMinimized"] or review_state in ("APPROVED", "DISMISSED"),
+            is_settled=is_settled or record["isMinimized"],
         )
 
     for record in details.comments:
         yield comment(record, record["createdAt"])
     for review in details.reviews:
         if review["state"] != "PENDING" and review["body"].strip():
-            yield comment(review, review["submittedAt"], review["state"])
+            yield comment(review, review["submittedAt"], review["state"] in ("APPROVED", "DISMISSED"))
     for thread, records in details.threads:
         for record in records:
             if record["state"] != "PENDING":
                 at = record["publishedAt"] or record["createdAt"]
                 yield replace(
-                    comment(record, at, dig(record, "pullRequestReview.state"), thread["isResolved"]),
+                    comment(record, at, thread["isResolved"] or dig(record, "pullRequestReview.state") == "DISMISSED"),
                     path=thread["path"],
                     line=thread["line"] or thread["originalLine"],
                     thread=str(records[0]["fullDatabaseId"]),  # A reply must name the thread's first comment.

@@ -202,3 +202,9 @@ def test_find_reads_only_the_recent_part_of_the_closed_ones(backend, forge, monk
         backend.server.requests.clear()
         assert forge.find("lorenz/GT-2") is None
         assert sum(request.query["state"] == "closed" for request in backend.server.requests) == limit
+
+
+def test_an_approval_s_remark_on_a_line_asks_for_something(backend, forge):
+    number, _ = opened(backend)
+    backend.repository.review(number, "APPROVED", "Fine.", [("notes.txt", 2, "Mend this typo first.")])
+    assert [each.text for each in forge.read(number).comments if not each.is_settled] == ["Mend this typo first."]

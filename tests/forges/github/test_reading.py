@@ -164,3 +164,8 @@ def test_a_spent_graphql_quota_holds_back_only_graphql(backend, forge, pull):
 def test_a_repository_that_is_hidden_is_not_one_with_no_pull_requests(backend, pull):
     with pytest.raises(ForgeError, match=r"Check forge\.repo"):
         backend.connect(repo="acme/other").poll([pull.number])
+
+
+def test_an_approval_s_remark_on_a_line_asks_for_something(backend, forge, pull):
+    backend.repository.start_thread(backend.pull(pull.number), "reviewer", "Mend this typo first.", "APPROVED")
+    assert [each.is_settled for each in forge.read(pull.number).comments] == [False]
