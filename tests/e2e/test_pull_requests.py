@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -17,7 +19,8 @@ WORK = "commit git merge -q origin/main || sed -i '/^[<=>]/d' total; echo $RANDO
 
 def kill_everything(rig):
     for pid in rig.actors().values():
-        os.kill(pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # A service ends with its supervisor.
+            os.kill(pid, signal.SIGKILL)
 
 
 def test_a_stack_of_two_gets_past_a_red_check_a_comment_a_conflict_and_two_kills(make_rig, gitea_repo):  # noqa: F811
@@ -83,5 +86,8 @@ def test_a_stack_of_two_gets_past_a_red_check_a_comment_a_conflict_and_two_kills
     ]
     assert "theirs" in (rig.repo / "total").read_text() and (rig.repo / "report").exists()
     assert rig.events("sh", first)[0]["said"] == "token="
-    files = (path for path in rig.root.rglob("*") if path.is_file())
-    assert [path for path in files if forge.token.encode() in path.read_bytes()] == []
+
+    def files_with(text):
+        return subprocess.run(["grep", "-rlsF", text, rig.root], capture_output=True).stdout
+
+    assert files_with("off by one") and not files_with(forge.token)
