@@ -6,7 +6,6 @@ from lorenz.delivery.desk import Desk, Fault, blank, current_commit, readable
 from lorenz.git.delivering import report
 from lorenz.git.keeping import branch_tip, publish
 from lorenz.git.merging import Conflict
-from lorenz.git.records import Footing
 from lorenz.git.replaying import applied
 from lorenz.git.slots import Slot
 from lorenz.git.stacking import needs_restack, restack, stacked
@@ -85,7 +84,7 @@ def _restack(slot: Slot, proposal: Proposal) -> Conflict | None:
     if not (work and record.commit and is_on_branch and is_untouched) or slot.store.is_checked_out(record.branch):
         return None
     if needs_restack(slot, work):
-        before = Footing(work, record.blockers, record.stack, record.foundations, record.unlanded)
+        before = record.footing(work)
         moved, conflict = restack(slot, work)
         if conflict is not None:
             return conflict  # The next run meets it again, and is told what to merge.

@@ -62,6 +62,9 @@ class SlotRecord(msgspec.Struct, kw_only=True):
     def supersede(self, commit: str) -> None:
         self.superseded = list(dict.fromkeys([commit, *self.superseded]))[:MAX_SUPERSEDED]
 
+    def footing(self, work: Work) -> Footing:
+        return Footing(work, self.blockers, self.stack, self.foundations, self.unlanded)
+
     def after_restacks(self, commit: str) -> str:
         for _ in self.restacks:
             commit = self.restacks.get(commit, commit)

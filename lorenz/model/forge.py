@@ -11,6 +11,8 @@ CheckState = Literal["expected", "pending", "passed", "failed", "cancelled"]
 # `conflict` is only a hint, which Lorenz confirms with git. `behind`: the forge's rules want the base merged in first.
 # `blocked`: another of its rules is not met. `unknown`: it has not said, so only trying tells.
 Mergeability = Literal["clean", "conflict", "behind", "blocked", "unknown"]
+# `writer`: a person who may write to the repository, and so may steer. Lorenz's own account is judged like any other.
+Standing = Literal["writer", "bot", "outsider"]
 
 
 class ForgeCheck(Struct, frozen=True, kw_only=True):
@@ -38,8 +40,7 @@ class ReviewComment(Struct, frozen=True, kw_only=True):
     at: int  # Epoch milliseconds.
     author: str
     text: str
-    # `writer`: a person who may write to the repository. Lorenz's own account is judged like any other.
-    standing: Literal["writer", "bot", "outsider"]
+    standing: Standing
     path: str | None = None
     line: int | None = None
     thread: str | None = None  # What `Forge.comment` takes to answer it there. None: it has no thread.

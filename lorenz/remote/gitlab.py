@@ -3,9 +3,10 @@
 import re
 import time
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
+from lorenz.model.forge import Standing
 from lorenz.remote.errors import RemoteError, ServiceError
 from lorenz.remote.http import HttpClient, Reply, segment
 from lorenz.remote.limiter import Quota, Refusal, limiter_for
@@ -21,8 +22,6 @@ MARKDOWN_FIELDS = ("body", "description", "note")  # GitLab runs the quick actio
 # No command has a slash in its name, so paths and `// comments` are left alone.
 _COMMAND = re.compile(r"(?P<indent>\s*)/\w[^\s/]*(?!\S)")
 _FENCE = re.compile(r" {0,3}(?P<fence>`{3,}+(?!.*`)|~{3,}+)(?P<info>.*)")
-
-Standing = Literal["writer", "bot", "outsider"]
 
 
 def without_quick_actions(markdown: str) -> str:

@@ -16,6 +16,7 @@ from lorenz.model.pull import ChecksVerdict
 from lorenz.model.task import LandingApproval, Submission, Task
 
 NO_DELIVERY = "The workflow has no `delivery`, so Lorenz lands nothing. Add `delivery: {approval: person}` to it."
+OVERTAKEN = "other work has been submitted since that comment. Read that, and reply `!land` again."
 
 
 def on_land(draft: Draft, request: Land) -> None:
@@ -41,7 +42,7 @@ def on_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> 
 def by_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> str:
     """Returns the refusal, if any. Nobody approves what had not been submitted yet."""
     if any(each.at > comment.at + CLOCK_SLACK_MS for each in readiness.submissions(task)):
-        return "other work has been submitted since that comment. Read that, and reply `!land` again."
+        return OVERTAKEN
     if task.phase != "parked" and task.handed_back and not readiness.is_where_it_was_put(task):
         name = task.issue.identifier
         return f"the issue has been moved to {task.issue.state}, perhaps since that comment. Run `lorenz land {name}`."

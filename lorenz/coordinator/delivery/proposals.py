@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from lorenz.coordinator.delivery import readiness, stacks
+from lorenz.coordinator.delivery import readiness
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.jobs.specs import checkout_spec
 from lorenz.coordinator.state import State
@@ -12,12 +12,14 @@ from lorenz.coordinator.tasks import conversation, phases
 from lorenz.model.delivery import Assessment, Proposal
 from lorenz.model.settings import Workflow
 from lorenz.model.task import Submission, Task
-from lorenz.model.workspaces import KeptWork
+from lorenz.model.workspaces import Change, KeptWork
 
 REMEMBERED_RESTACKS = 50
 
 
-def proposal(draft: Draft, task: Task, submission: Submission, earlier: Collection[str] = ()) -> Proposal:
+def proposal(
+    draft: Draft, task: Task, submission: Submission, earlier: Collection[str] = (), stack: tuple[Change, ...] = ()
+) -> Proposal:
     """`earlier` are the ids of the other issues in its batch."""
     state, issue = draft.state, task.issue
     owner, slot = state.owner_of(task), submission.slot
@@ -27,18 +29,13 @@ def proposal(draft: Draft, task: Task, submission: Submission, earlier: Collecti
     has_passed_ci = pull is not None and pull.is_at(submission.commit) and pull.verdict == "passed"
     title = " ".join(draft.redactor().code(issue.title).split())
     return Proposal(
-        checkout=checkout,
+        checkout=replace(checkout, stack=stack),
         commit=submission.commit,
         message=f"{issue.identifier}: {title}\n\n{submission.summary}",
         needs=tuple(each.id for each in issue.blockers if each.id and each.id in earlier),
         protected=() if submission.approval or (pull and task.forge_approvers) else _own_files(state.workflow),
         has_passed=has_passed_ci or submission.passed_hooks == readiness.hooks_digest(state.workflow.hooks),
     )
-
-
-def proposal_with_stack(draft: Draft, task: Task, submission: Submission) -> Proposal:
-    alone = proposal(draft, task, submission)
-    return replace(alone, checkout=replace(alone.checkout, stack=stacks.stack_of(draft.state, task.issue)))
 
 
 def _own_files(workflow: Workflow) -> tuple[str, ...]:

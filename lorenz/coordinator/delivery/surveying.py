@@ -31,11 +31,8 @@ def advance(draft: Draft) -> None:
         own = stack[task.issue.id]
         wants_restack = task.issue.id in stale and stale.isdisjoint(change.owner.issue_id for change in own)
         for submission in _submissions(state, task):
-            it, is_chosen = proposals.proposal(draft, task, submission), submission == task.chosen
-            checkout = replace(it.checkout, stack=own)
-            proposed.append(
-                replace(it, checkout=checkout, wants_restack=wants_restack, is_chosen=is_chosen, message="")
-            )
+            it, is_chosen = proposals.proposal(draft, task, submission, stack=own), submission == task.chosen
+            proposed.append(replace(it, wants_restack=wants_restack, is_chosen=is_chosen, message=""))
     if proposed and state.intent == "run":
         draft.ask(SURVEY, DELIVERY, lambda id: Survey(id, tuple(proposed)))
 

@@ -81,7 +81,7 @@ def _land(draft: Draft, task: Task, comment: ReviewComment) -> None:
     pull = task.pull
     assert pull
     has_seen_it = task.chosen and pull.is_at(task.chosen.commit) and pull.shown_at <= comment.at + CLOCK_SLACK_MS
-    refusal = "other work has been submitted since that comment. Read that, and reply `!land` again."
+    refusal = approving.OVERTAKEN
     if has_seen_it:
         refusal = approving.by_comment(draft, task, Comment(comment.at, comment.author, comment.text), pull.slot)
     if refusal:

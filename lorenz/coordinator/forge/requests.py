@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from lorenz.coordinator.delivery import proposals, readiness, surveying
+from lorenz.coordinator.delivery import proposals, readiness, stacks, surveying
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import SendOnceRecorded
 from lorenz.coordinator.forge import duties, retries, texts
@@ -89,10 +89,8 @@ def _request(draft: Draft, task: Task, duty: Duty) -> ForgeRequest:
 def _propose(draft: Draft, task: Task) -> ProposePull:
     state, submission, forge = draft.state, task.chosen, draft.state.workflow.forge
     assert forge and submission and submission.commit
-    pull, stacked_on = (
-        task.pull or Pull(repo=forge.address, slot=submission.slot),
-        duties.branch_to_stack_on(state, task),
-    )
+    pull = task.pull or Pull(repo=forge.address, slot=submission.slot)
+    stacked_on = duties.branch_to_stack_on(state, task)
     pull = replace(
         pull,
         slot=submission.slot,
@@ -129,5 +127,5 @@ def _subject(draft: Draft, task: Task) -> Subject:
     pull, submission = task.pull, task.pull and task.slot(task.pull.slot).submission
     assert pull and submission
     is_waiting = task.phase in readiness.HANDED_IN and not task.attached and not task.returning
-    proposal = proposals.proposal_with_stack(draft, task, submission)
+    proposal = proposals.proposal(draft, task, submission, stack=stacks.stack_of(draft.state, task.issue))
     return Subject(pull=pull, proposal=replace(proposal, message=""), is_waiting=is_waiting)

@@ -15,9 +15,8 @@ def with_progress(state: State, task: Task, status: TaskStatus, now: int) -> Tas
     if task.missing or delivery is None:
         return status
     status = replace(status, builds_on=tuple(each.id for each in stacks.open_blockers(state, task.issue) if each.id))
-    if (
-        unpushed := duties.unpushed_blockers(state, task) if readiness.awaits_forge(state, task) else []
-    ) and not task.obstacle:
+    unpushed = duties.unpushed_blockers(state, task) if readiness.awaits_forge(state, task) else []
+    if unpushed and not task.obstacle:
         return replace(status, detail=f"it goes to the forge after {unpushed[0].issue.identifier}, on which it builds")
     if task.phase == "checking" and not readiness.to_review(state, task):
         return status if task.pull or task.obstacle else replace(status, detail="it is on its way to the forge")

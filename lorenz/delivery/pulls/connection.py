@@ -20,6 +20,7 @@ class Connection:
         self.home = HomeRepository(project.state_folder)
         self.redactor = Redactor(project.secrets)
         self._desk: Desk | None = None
+        self._downloaded: set[str] = set()
 
     @cached_property
     def remote(self) -> Source:
@@ -39,8 +40,10 @@ class Connection:
     def tip(self, branch: str) -> str | None:
         return self.remote.listing().refs.get(f"refs/heads/{branch}")
 
-    def download(self, commit: str) -> None:
-        mirror.download(self.home, self.remote, [commit], FROM_RUNS)
+    def download(self, *commits: str) -> None:
+        if new := {*commits} - self._downloaded:
+            mirror.download(self.home, self.remote, new, FROM_RUNS)
+            self._downloaded |= new
 
     def refresh_mirror(self, *other_bases: str | None) -> None:
         workspace = self.project.workspace

@@ -11,7 +11,6 @@ from lorenz.git import merging
 from lorenz.git.delivering import report
 from lorenz.git.keeping import branch_tip, publish
 from lorenz.git.messages import Work
-from lorenz.git.records import Footing
 from lorenz.git.slots import Slot
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.forge_requests import CatchUp, FinishPull, ForgeAnswer, MergePull
@@ -42,8 +41,7 @@ def _put_on_branch(slot: Slot, submitted: str, head: str) -> None:
     record = slot.record
     slot.home.pin(head)
     if work := record.work:
-        before = Footing(work, record.blockers, record.stack, record.foundations, record.unlanded)
-        record.before_restack = record.before_restack or before
+        record.before_restack = record.before_restack or record.footing(work)
     if work and work.head == submitted and isinstance(moved := merging.moved_onto(slot.home, work, head), Work):
         slot.home.pin(moved.tip)
         record.change_work(moved, None)

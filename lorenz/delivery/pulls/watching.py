@@ -22,6 +22,9 @@ def watch(connection: Connection, request: WatchPulls) -> ForgeAnswer:
     found = {pull.number: pull for pull in connection.forge.poll(numbers)} if numbers else {}
     # The branches are listed after that, so the mirror has every base that a verdict is about.
     connection.refresh_mirror(*(pull.base for pull in found.values()))
+    still_open = {number for number, pull in found.items() if pull.state == "open"}
+    tips = (connection.tip(each.pull.branch) for each in request.subjects if each.pull.number in still_open)
+    connection.download(*filter(None, tips))  # Together, so that a quiet poll runs no git for each.
     sightings = (sight(connection, subject, found.get(subject.pull.number or 0)) for subject in request.subjects)
     return ForgeAnswer(request.id, sightings=tuple(sightings))
 

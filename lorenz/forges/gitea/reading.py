@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lorenz.forges.gitea import reviews
 from lorenz.forges.gitea.checks import checks_of
 from lorenz.forges.gitea.records import Branch, Comment, Protection, Pull, Ref, Repository, Review, Status, User, parse
-from lorenz.model.forge import Mergeability, PullRequest
+from lorenz.model.forge import Mergeability, PullRequest, Standing
 from lorenz.remote.gitea import Api
 from lorenz.remote.http import segment
 from lorenz.sdk import ForgeError
@@ -125,7 +125,7 @@ class Reader:
                 return ref.object.sha
         raise ForgeError(f"gitea does not show {name}, the commit that was merged. Lorenz asks again at the next poll.")
 
-    def _standing(self, user: User | None) -> reviews.Standing:
+    def _standing(self, user: User | None) -> Standing:
         if user and (user.id == ACTIONS_USER or user.login.lower() in self._review_bots):
             return "bot"
         return "writer" if user and user.id > 0 and self._api.may_write(user.login) else "outsider"

@@ -7,9 +7,8 @@ from typing import Any, Literal
 
 from lorenz.forges.gitea import records
 from lorenz.forges.gitea.records import Comment, User
-from lorenz.model.forge import Review, ReviewComment
+from lorenz.model.forge import Review, ReviewComment, Standing
 
-Standing = Literal["writer", "bot", "outsider"]
 StandingOf = Callable[[User | None], Standing]
 Placed = tuple[int, ReviewComment]  # With its place in the conversation, since times are in whole seconds.
 

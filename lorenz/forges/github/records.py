@@ -7,11 +7,10 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from lorenz.forges.github.checks import with_required
-from lorenz.model.forge import Mergeability, PullState
+from lorenz.model.forge import Mergeability, PullState, Standing
 from lorenz.remote.loose import Json, dig
 from lorenz.sdk import ForgeCheck, PullRequest, Review, ReviewComment
 
-Standing = Literal["writer", "bot", "outsider"]
 STATES: dict[str, PullState] = {"OPEN": "open", "MERGED": "merged", "CLOSED": "closed"}
 VERDICTS: dict[str, Literal["approve", "changes"]] = {"APPROVED": "approve", "CHANGES_REQUESTED": "changes"}
 RULES_MET = ("CLEAN", "HAS_HOOKS", "UNSTABLE")  # Of `mergeStateStatus`. UNSTABLE: an optional check has not passed.

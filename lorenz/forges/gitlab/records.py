@@ -1,22 +1,13 @@
 """The parts of GitLab's replies that Lorenz uses. A reply that lacks a field with no default is an error."""
 
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
-from lorenz.remote.errors import ServiceError
+from lorenz.remote.strict import Parser
 
-T = TypeVar("T")
-
-
-def parse(data: Any, kind: type[T]) -> T:
-    try:
-        return msgspec.convert(data, kind)
-    except msgspec.ValidationError as error:
-        fix = "Check forge.endpoint, and whether a proxy answers in GitLab's place."
-        raise ServiceError(f"gitlab api sent a reply that Lorenz can't read: {error}. {fix}") from None
+parse = Parser("GitLab")
 
 
 class User(Struct):

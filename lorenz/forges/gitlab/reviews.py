@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 from lorenz.forges.gitlab.records import Approval, Discussion, Note, Position, Reviewer, User, Version
-from lorenz.model.forge import Review, ReviewComment
-from lorenz.remote.gitlab import Standing
+from lorenz.model.forge import Review, ReviewComment, Standing
 
 # The texts of system notes, which are in English whatever a user's language.
 APPROVED, REQUESTED_CHANGES = "approved this merge request", "requested changes"

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from lorenz.model.forge import Standing
 from lorenz.remote.errors import RemoteError, after_creation
 from lorenz.remote.gitea import PAGE_SIZE, Api
 from lorenz.remote.http import Reply
@@ -12,7 +13,7 @@ from lorenz.sdk import Blocker, Finding, TrackerError, TrackerSettings
 from lorenz.tracker.gitea import GITEA
 from lorenz.tracker.gitea.dependencies import Dependencies
 from lorenz.tracker.gitea.raw import RULES
-from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient, Standing
+from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient
 from lorenz.tracker.repository.records import CommentRecord, Label, NewRecord, Record, User, convert
 from lorenz.tracker.repository.states import HIDDEN_BLOCKER, Change, to_blocker
 

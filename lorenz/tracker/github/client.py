@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from lorenz.model.forge import Standing
 from lorenz.remote.github import PAGE_SIZE, Api
 from lorenz.remote.http import Reply, segment
 from lorenz.remote.loose import Json, text
 from lorenz.sdk import Blocker, TrackerError, TrackerSettings
 from lorenz.tracker.github import GITHUB
 from lorenz.tracker.github.raw import RULES
-from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient, Standing
+from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient
 from lorenz.tracker.repository.raw import Request
 from lorenz.tracker.repository.records import NewRecord, Record, User
 from lorenz.tracker.repository.states import Change

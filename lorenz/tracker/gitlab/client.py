@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
+from lorenz.model.forge import Standing
 from lorenz.model.issue import state_key
 from lorenz.remote.errors import RemoteError, excerpt
 from lorenz.remote.gitlab import DEVELOPER, PAGE_SIZE, Api
@@ -13,7 +14,7 @@ from lorenz.remote.paging import chunks
 from lorenz.sdk import Blocker, Finding, TrackerError, TrackerSettings
 from lorenz.tracker.gitlab import GITLAB, site_of
 from lorenz.tracker.gitlab.raw import RULES
-from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient, Standing
+from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient
 from lorenz.tracker.repository.records import CommentRecord, NewRecord, Record, User, state_named_by
 from lorenz.tracker.repository.states import Change
 

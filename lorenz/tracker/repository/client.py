@@ -7,8 +7,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
+from lorenz.model.forge import Standing
 from lorenz.model.issue import state_key
 from lorenz.remote.checks import run_checks
 from lorenz.remote.errors import acknowledgement, after_creation, best_effort
@@ -35,7 +36,6 @@ from lorenz.tracker.repository.service import Service
 from lorenz.tracker.repository.states import HIDDEN_BLOCKER, Change, change_to, state_of, to_blocker, to_issue
 from lorenz.workflow.errors import nearest
 
-Standing = Literal["writer", "bot", "outsider"]  # Only a writer, who may push, steers an agent.
 BlockerReader = Callable[[Record], tuple[Blocker, ...]]
 Made = Callable[[str, str], None]  # Takes a new issue's id and identifier.
 
