@@ -260,6 +260,10 @@ class Forge(ABC):
         Lorenz reads the pull request afterwards to learn the outcome, also after a ForgeError. Don't delete the branch.
         """
 
+    def has_queue(self, number: int) -> bool:
+        """Whether `merge` would put it in a queue, where the forge checks it with the latest base."""
+        return False
+
     def check(self, base: str | None) -> Sequence[Finding]:
         """Try the credential: whether it may open a pull request, and read checks. It changes nothing.
 

@@ -8,10 +8,10 @@ from lorenz.git import large_files
 from lorenz.git.keeping import put_away
 from lorenz.git.repository import FROM_SOURCE
 from lorenz.git.slots import Slot
+from lorenz.git.source import PUSH_SECONDS
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.delivery import Merge, Proposal, Publish, Published
 
-PUSH_SECONDS = 600
 PUT_AWAY_TRIES = 2
 
 

@@ -26,6 +26,7 @@ from lorenz.git.visit import GIT_FOLDER, Depth, Visit
 from lorenz.hosts.changes import is_checkout
 from lorenz.hosts.host import Host
 from lorenz.hosts.workspace import WorkspaceError, explained, folders_in, is_prepared, note_path
+from lorenz.model.keywords import closing_nothing
 from lorenz.model.workspaces import CheckoutSpec, KeptWork
 
 Confine = Callable[[str], Host]  # The host on which git runs, given a folder that it must be able to write.
@@ -120,6 +121,7 @@ class Checkout:
 
     def commit_all(self, message: str) -> str:
         """Commit what the agent left, and return HEAD. The text of a refusal is for the agent."""
+        message = closing_nothing(message) if self._spec.follows_forge else message
         with self._visit(f"commit the work in {self._path}") as visit:
             snapshot = visit.mending(visit.snapshot)
             self.has_other_files = _has_other_files(visit, snapshot)

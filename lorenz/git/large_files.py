@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lorenz.git.command import Git
-from lorenz.git.source import Source, local_path
+from lorenz.git.source import PUSH_SECONDS, Source, local_path
 from lorenz.git.store import BranchStore
 from lorenz.hosts.workspace import WorkspaceError
 
@@ -46,7 +46,7 @@ def fetch(store: BranchStore, remote: Source, commit: str) -> None:
 
 def push(store: BranchStore, remote: Source, commit: str) -> None:
     if (store.large_files / "objects").is_dir():
-        _lfs(store, remote).using("lfs.allowincompletepush=true")("lfs", "push", "origin", commit)
+        _lfs(store, remote).within(PUSH_SECONDS).using("lfs.allowincompletepush=true")("lfs", "push", "origin", commit)
 
 
 def _lfs(store: BranchStore, remote: Source) -> Git:

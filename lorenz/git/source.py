@@ -18,6 +18,7 @@ from lorenz.model.repos import Login, credentials_of, is_url, without_credential
 from lorenz.model.workspaces import CheckoutSpec
 
 LISTING_SECONDS = 120
+PUSH_SECONDS = 600
 SILENT_SECONDS = 120  # A transfer over HTTP that stands still for so long has failed.
 
 _HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$LORENZ_GIT_USER" "$LORENZ_GIT_PASSWORD"; }; f"""

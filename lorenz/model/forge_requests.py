@@ -70,7 +70,7 @@ class MergePull(Message, frozen=True):
     method: MergeMethod
     title: str
     body: str
-    checked_base: str | None = None  # The base must still be at this commit.
+    checked_base: str | None = None  # The base must still be at this commit, unless the forge has a queue.
 
 
 class FinishPull(Message, frozen=True):
@@ -114,6 +114,7 @@ class Proposed(Struct, frozen=True, kw_only=True):
     base: str = ""
     incoming: str | None = None  # Nothing was pushed, since that would drop a person's commits.
     leak: str | None = None  # Nothing was pushed: where the commits hold a secret.
+    closes: str | None = None  # Nothing was pushed: where a commit's message would close another issue.
     rejection: str | None = None  # The forge would not take the commits.
 
 

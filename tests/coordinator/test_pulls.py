@@ -5,10 +5,12 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from lorenz.coordinator.forge import texts
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker
 from lorenz.model.jobs import NotifySpec
 from lorenz.model.settings import DeliverySettings, Hooks, ReviewSettings, TrackerSettings, WorkspaceSettings
+from lorenz.workflow.redaction import Redactor
 from tests.support import samples
 from tests.support.pull_simulation import FORGE
 from tests.support.world import World
@@ -347,6 +349,20 @@ def test_a_commit_with_a_secret_goes_back_and_not_to_the_forge():
     assert not world.delivery.forge.pulls and "in .env" in submit(world, "A-1")
 
 
+def test_so_does_one_that_would_close_another_issue():
+    world = World(workflow()).start()
+    world.delivery.forge.closing.add("wordy")
+    submit(world, add(world, "A-1"), commit="wordy")
+    assert not world.delivery.forge.pulls and '"fix #12" in commit wordy' in submit(world, "A-1")
+    assert world.delivery.forge.of("A-1")
+
+
+def test_a_title_is_masked_before_it_is_cut():
+    secret = "Zx81-copied-value-77"
+    issue = replace(samples.issue("A-1"), title="x" * 180 + " " + secret)
+    assert secret[:8] not in texts.title_of(issue, Redactor([secret]))
+
+
 def test_nothing_is_pushed_before_the_reviewing_agent_has_approved():
     world, forge = proposed(review="codex")
     assert not forge.pulls
@@ -474,7 +490,7 @@ def test_a_misspelt_repository_in_the_workflow_loses_no_pull_request():
     assert world.status("A-1").pull.number == 1 and len(forge.pushes) == 1 and world.phase("A-1") == "review"
 
 
-def test_a_base_that_moves_after_the_check_is_checked_again_but_not_for_ever():
+def test_a_base_that_moves_after_the_check_is_checked_again_and_a_person_is_told_if_that_goes_on():
     world, forge = proposed(approval="checks")
     check = world.delivery.check
 
@@ -484,8 +500,11 @@ def test_a_base_that_moves_after_the_check_is_checked_again_but_not_for_ever():
 
     world.delivery.check = check_while_others_merge
     ci(world, "A-1")
-    world.advance(15)
-    assert world.phase("A-1") == "landed" and len(world.delivery.checked) == 5 and forge.merge_calls == ["A-1"]
+    world.advance(20)
+    assert not forge.merge_calls and "main keeps moving" in world.status("A-1").obstacle
+    world.delivery.check = check
+    world.advance(70)
+    assert world.phase("A-1") == "landed" and forge.merge_calls == ["A-1"]
 
 
 def test_a_comment_approves_and_waives_no_checks():

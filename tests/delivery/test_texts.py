@@ -8,6 +8,7 @@ from lorenz.delivery.pulls import logs, steering
 from lorenz.delivery.pulls.outgoing import outgoing
 from lorenz.ledger.check_logs import read_log
 from lorenz.model.forge import ForgeCheck, PullRequest, ReviewComment
+from lorenz.model.keywords import closing_words
 from lorenz.remote.signature import sign
 from lorenz.sdk import ForgeError
 from lorenz.workflow.redaction import Redactor
@@ -99,3 +100,21 @@ def test_no_keyword_closes_an_issue(keyword):
 @pytest.mark.parametrize("text", ["See #1", "The prefix #1", "Fixes the cart (#1)", "fix #fff", "fixes utf-8 names"])
 def test_other_text_is_left_alone(text):
     assert outgoing(GUARD, text) == text
+
+
+@pytest.mark.parametrize("text", ["Implement SHA-256", "Fixes UTF-8 names", "fix CVE-2026-1234"])
+def test_the_name_of_a_standard_is_no_issue(text):
+    assert outgoing(GUARD, text) == text
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        ("This does not fix\n#12 yet", "fix #12"),
+        ("Fixes #1, and closes acme/web#1", "closes acme/web#1"),
+        ("Fixes #1\n\nCloses https://git.example/acme/shop/issues/1", None),
+        ("Fix ENG-12, and see #12", None),
+    ],
+)
+def test_a_commit_message_may_close_only_its_own_issue(message, words):
+    assert closing_words(message, "1") == words

@@ -170,6 +170,36 @@ def test_so_does_one_in_a_file_of_git_lfs(desk, project):
     assert desk.propose(workspace).leak.endswith("in book.ipynb")
 
 
+def test_a_message_that_would_close_another_issue_is_not_pushed_but_the_base_s_are_not_the_agent_s(desk, project):
+    workspace = desk.finish("A-1", "echo a > a; git add a; git commit -qm 'Add a, which does not fix #12'")
+    assert desk.propose(workspace).closes.startswith('"fix #12" in commit') and not desk.repo.tip(BRANCH)
+
+    project.sh("git commit -q --allow-empty -m 'Fixes #7'")
+    desk.repo.git(project.repo, "push", "-q", "origin", "main")
+    desk.ask(r.WatchPulls, ())
+    workspace.start()
+    workspace.sh("git commit -q --amend -m 'Add a, but see #12'; git merge -q --no-edit origin/main")
+    workspace.hand_off()
+    assert "Fixes #7" in workspace.sh("git log") and desk.propose(workspace).number
+
+
+def test_an_issue_s_title_closes_nothing_in_the_commit_that_lorenz_makes(desk):
+    workspace = desk.finish("A-1", "echo a > a")
+    workspace.sh("echo b > b")
+    workspace.checkout.commit_all("A-1: Fix #12 again")
+    assert workspace.sh("git log -1 --format=%s") == "A-1: Fix item #12 again"
+
+
+def test_a_forge_s_queue_takes_it_though_the_base_has_moved(desk, monkeypatch):
+    workspace, merged = desk.finish("A-1", "echo a > a"), []
+    desk.propose(workspace)
+    desk.watch(workspace)
+    monkeypatch.setattr(GiteaForge, "has_queue", lambda *_: True)
+    monkeypatch.setattr(GiteaForge, "merge", lambda _, pull, *__: merged.append(pull.number))
+    answer = desk.ask(r.MergePull, desk.subject(workspace), "squash", "A title", "", "an older base")
+    assert merged == [1] and not answer.has_base_moved
+
+
 def test_a_value_that_the_base_has_already_is_no_leak(desk):
     desk.repo.commit("main", "example", SECRET)
     assert desk.propose(desk.finish("A-1", "cp example copy")).number

@@ -43,6 +43,7 @@ class ForgeWorld:
         self.error = None  # Of every request.
         self.loses_answers = False  # Writes take effect, and are reported as failed.
         self.has_queue, self.rejection, self.leaking = False, None, set()
+        self.closing = set()  # Commits whose message would close another issue.
         self.before_merge = lambda pull: None
 
     # What people and CI do.
@@ -112,6 +113,8 @@ class ForgeWorld:
         pull, target, branch = self.of(issue), request.stacked_on or "main", f"lorenz/{issue}"
         if known.is_open and self.pulls[known.number - 1].state != "open":
             return {"sightings": (self.sight(subject),)}
+        if commit in self.closing:
+            return {"proposed": r.Proposed(branch=branch, closes=f'"fix #12" in commit {commit}')}
         if self.rejection or commit in self.leaking:
             leak = None if self.rejection else f"commit {commit}, in .env"
             return {"proposed": r.Proposed(branch=branch, rejection=self.rejection, leak=leak)}
@@ -144,7 +147,7 @@ class ForgeWorld:
         before = self.sight(subject)
         if before.digest != subject.pull.digest or before.pull.comments or pull.state != "open" or pull.is_queued:
             return {"sightings": (before,)}
-        if request.checked_base not in (None, self.delivery.base):
+        if request.checked_base not in (None, self.delivery.base) and not self.has_queue:
             return {"sightings": (before,), "has_base_moved": True}
         self.merge_calls.append(pull.issue)
         self.before_merge(pull)

@@ -46,6 +46,14 @@ def for_leak(draft: Draft, task: Task, submission: Submission, place: str) -> No
     begin(draft, task, submission, f"it holds a secret, and was not pushed: {place}", text)
 
 
+def for_keyword(draft: Draft, task: Task, submission: Submission, place: str) -> None:
+    text = (
+        f"Your work was not pushed, since the forge would close another issue for these words: {place}. Reword your "
+        f'commit messages so that no word such as "fixes" or "closes" stands right before such a reference. {AGAIN}'
+    )
+    begin(draft, task, submission, f"a commit message would close another issue: {place}", text)
+
+
 def for_restack(draft: Draft, task: Task, submission: Submission, files: Sequence[str]) -> None:
     text = (
         f"The work that yours builds on has changed, and now conflicts with it in these files:\n{_lines(files)}\n"

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import landed, proposals, queue, readiness, rounds
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.forge import endings, feedback, retries, texts, verdicts
-from lorenz.coordinator.forge.requests import BASE_MOVED
 from lorenz.coordinator.tasks import announcements, parking, phases
 from lorenz.model.forge_requests import (
     CatchUp,
@@ -152,6 +151,8 @@ def _on_proposed(draft: Draft, task: Task, request: ProposePull, answer: ForgeAn
             rounds.for_push(draft, task, submission)
     elif submission and proposed.leak:
         rounds.for_leak(draft, task, submission, proposed.leak)
+    elif submission and proposed.closes:
+        rounds.for_keyword(draft, task, submission, proposed.closes)
     elif submission and proposed.rejection:
         fix = "If it changes a CI workflow, the token needs that permission"
         parking.park(draft, issue.id, f"the forge refused the push of {proposed.branch}: {proposed.rejection} {fix}")
@@ -234,9 +235,9 @@ def _on_merge_tried(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
     is_given_up = retries.is_given_up(draft.state, queue.MERGE, issue_id)
     if answer.is_by_rule:
         retries.strike(draft, queue.MERGE, issue_id, is_lasting=True)
-    if answer.has_base_moved:
-        retries.strike(draft, BASE_MOVED, issue_id)
-        retries.forget(draft, issue_id, queue.MERGE)
+    if is_given_up and answer.has_base_moved:
+        cause = f"{pull.base} keeps moving while {pull.name} is checked with it"
+        queue.hold(draft, [issue_id], f"{cause}. Lorenz goes on trying, or you can merge it on the forge.")
     elif is_given_up and answer.may_be_behind:
         draft.change_pull(issue_id, seems_behind=True)
     elif is_given_up or answer.is_by_rule:

@@ -25,8 +25,6 @@ from lorenz.model.messages import DELIVERY
 from lorenz.model.pull import Pull
 from lorenz.model.task import Task
 
-BASE_MOVED = "base moved"  # Among the retries, where it is only counted.
-
 
 def advance(draft: Draft) -> None:
     state, batch = draft.state, draft.durable.batch
@@ -99,17 +97,16 @@ def _propose(draft: Draft, task: Task) -> ProposePull:
         blocker_branches=tuple(dict.fromkeys(filter(None, [*pull.blocker_branches, stacked_on]))),
     )
     subject = _subject(draft, draft.change_task(task.issue.id, pull=pull))
-    title, body = texts.title_of(task.issue), texts.body_of(task.issue, pull.summary)
+    title, body = texts.title_of(task.issue, draft.redactor()), texts.body_of(task.issue, pull.summary)
     return ProposePull("", _project(state), subject, stacked_on, title, body)
 
 
 def _merge(draft: Draft, task: Task, checked_base: str) -> MergePull:
     state, subject, delivery = draft.state, _subject(draft, task), draft.state.workflow.delivery
     assert delivery
-    # On a base that other people move faster than the check runs, it would never merge.
-    insists = "verify" in state.workflow.hooks.scripts and not retries.is_given_up(state, BASE_MOVED, task.issue.id)
-    title, body = texts.title_of(task.issue), subject.pull.summary
-    return MergePull("", _project(state), subject, delivery.method, title, body, checked_base if insists else None)
+    has_check = "verify" in state.workflow.hooks.scripts
+    title, body = texts.title_of(task.issue, draft.redactor()), subject.pull.summary
+    return MergePull("", _project(state), subject, delivery.method, title, body, checked_base if has_check else None)
 
 
 def _project(state: State) -> ForgeProject:

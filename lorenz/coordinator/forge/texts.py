@@ -8,6 +8,7 @@ from lorenz.model.forge_requests import Excerpt
 from lorenz.model.issue import Issue
 from lorenz.model.pull import Pull, PullReply
 from lorenz.model.task import Submission
+from lorenz.workflow.redaction import Redactor
 
 MAX_TITLE = 200
 NAMED_CHECKS = 20
@@ -15,8 +16,9 @@ QUOTED = 'Lines that start with ">" are quoted from the forge.'
 _ANSWER = re.compile(r"^[ \t]*(?:[-*][ \t]+)?\**\[(\d{1,4})\]\**:?[ \t]*", re.MULTILINE)
 
 
-def title_of(issue: Issue) -> str:
-    return " ".join(f"{issue.identifier}: {issue.title}".split())[:MAX_TITLE]
+def title_of(issue: Issue, redactor: Redactor) -> str:
+    """A secret that the cut had split would no longer be found."""
+    return " ".join(redactor.code(f"{issue.identifier}: {issue.title}").split())[:MAX_TITLE]
 
 
 def body_of(issue: Issue, summary: str) -> str:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from lorenz.delivery.desk import Fault, current_commit, readable
-from lorenz.delivery.publishing import PUSH_SECONDS, put_away_branches
+from lorenz.delivery.publishing import put_away_branches
 from lorenz.delivery.pulls.connection import Connection
 from lorenz.delivery.pulls.outgoing import outgoing
 from lorenz.delivery.pulls.watching import sight
@@ -12,6 +12,7 @@ from lorenz.git.delivering import report
 from lorenz.git.keeping import branch_tip, publish
 from lorenz.git.messages import Work
 from lorenz.git.slots import Slot
+from lorenz.git.source import PUSH_SECONDS
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.forge_requests import CatchUp, FinishPull, ForgeAnswer, MergePull
 from lorenz.sdk import ForgeError
@@ -61,7 +62,7 @@ def merge(connection: Connection, request: MergePull) -> ForgeAnswer:
     if pull.state != "open" or pull.is_queued or before.pull.comments or not is_as_judged:
         return ForgeAnswer(request.id, sightings=(before,))
     base = connection.tip(pull.base)
-    if request.checked_base not in (None, base):
+    if request.checked_base not in (None, base) and not forge.has_queue(number):
         return ForgeAnswer(request.id, sightings=(before,), has_base_moved=True)
     refusal = "the forge has neither merged nor queued it"
     try:

@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from lorenz.delivery.batches import require_blockers, require_own_change
 from lorenz.delivery.desk import readable
-from lorenz.delivery.publishing import PUSH_SECONDS
 from lorenz.delivery.pulls.connection import Connection
 from lorenz.delivery.pulls.outgoing import outgoing
 from lorenz.delivery.pulls.watching import sight
@@ -14,10 +13,12 @@ from lorenz.git.leaks import find_leak
 from lorenz.git.merging import has_taken_in, unmatched
 from lorenz.git.names import candidates, clashes
 from lorenz.git.slots import Slot
+from lorenz.git.source import PUSH_SECONDS
 from lorenz.git.stacking import stacked
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.forge import PullRequest
 from lorenz.model.forge_requests import ForgeAnswer, Proposed, ProposePull, Subject
+from lorenz.model.keywords import closing_words
 
 
 def propose(connection: Connection, request: ProposePull) -> ForgeAnswer:
@@ -33,7 +34,7 @@ def propose(connection: Connection, request: ProposePull) -> ForgeAnswer:
     pull = pull or _opened_unheard(connection, subject, branch)
     proposed = Proposed(branch=branch)
     if not pull or pull.state == "open":
-        proposed = _push(connection, subject, slot, branch)
+        proposed = _push(connection, subject, slot, branch, base)
         if proposed.pushed is None:
             return ForgeAnswer(request.id, proposed=proposed)
     target = request.stacked_on or base
@@ -82,7 +83,7 @@ def _opened_unheard(connection: Connection, subject: Subject, branch: str) -> Pu
     return pull if pull.state == "open" or is_of_an_earlier_try else None
 
 
-def _push(connection: Connection, subject: Subject, slot: Slot, branch: str) -> Proposed:
+def _push(connection: Connection, subject: Subject, slot: Slot, branch: str, base: str) -> Proposed:
     remote, commit, tip = connection.remote, subject.proposal.commit, connection.tip(branch)
     if tip == commit:
         return Proposed(branch=branch, pushed=commit)
@@ -92,6 +93,8 @@ def _push(connection: Connection, subject: Subject, slot: Slot, branch: str) -> 
             return Proposed(branch=branch, incoming=tip)
     if leak := find_leak(slot.store, commit, [slot.record.base, *filter(None, [tip])], connection.guard):
         return Proposed(branch=branch, leak=readable(leak))
+    if closes := _find_closing(slot, commit, [connection.tip(base), tip]):
+        return Proposed(branch=branch, closes=readable(connection.guard.code(closes)))
     ref, git = f"refs/heads/{branch}", remote.logged_in(slot.home.git).within(PUSH_SECONDS)
     try:
         large_files.push(slot.store, remote, commit)
@@ -104,9 +107,23 @@ def _push(connection: Connection, subject: Subject, slot: Slot, branch: str) -> 
     return Proposed(branch=branch, pushed=commit)
 
 
+def _find_closing(slot: Slot, commit: str, public: list[str | None]) -> str | None:
+    """Where a message of the agent's would close an issue other than its own."""
+    theirs = _by_people(slot)
+    for each in slot.home.commits(commit, without=[slot.foundation_of(commit), *public]):
+        message = "" if each in theirs else slot.home.git("show", "-s", "--no-show-signature", "--format=%B", each)
+        if words := closing_words(message, slot.spec.owner.issue_id):
+            return f'"{words}" in commit {each[:8]}'
+    return None
+
+
 def _would_drop_a_person_s_work(subject: Subject, slot: Slot, tip: str) -> bool:
-    known, commit, owner = subject.pull, subject.proposal.commit, slot.spec.owner
+    known, commit = subject.pull, subject.proposal.commit
     if tip not in (known.pushed, *known.pushing):
         return not has_taken_in(slot.home, commit, known.pushed, tip)
-    theirs = {each for record in slot.records.of_issue(owner.issue_id, owner.generation) for each in record.by_people}
-    return known.is_open and not theirs.isdisjoint(unmatched(slot.home, tip, commit))
+    return known.is_open and not _by_people(slot).isdisjoint(unmatched(slot.home, tip, commit))
+
+
+def _by_people(slot: Slot) -> set[str]:
+    owner = slot.spec.owner
+    return {each for record in slot.records.of_issue(owner.issue_id, owner.generation) for each in record.by_people}

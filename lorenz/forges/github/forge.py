@@ -76,5 +76,9 @@ class GitHubForge(Forge):
     def merge(self, pull: PullRequest, method: MergeMethod, title: str, body: str) -> None:
         merging.merge(self._api, self._reader, pull, method, title, body)
 
+    @whole()
+    def has_queue(self, number: int) -> bool:
+        return bool(self._reader.state(number)["isMergeQueueEnabled"])
+
     def check(self, base: str | None) -> Sequence[Finding]:
         return Doctor(self._api, base).findings()

@@ -126,6 +126,9 @@ class GitLab(Forge):
             said = excerpt(self._api.redact(reply.text), 200)
             raise ForgeError(f"gitlab did not merge !{pull.number}: {cause}. Its reply was {reply.status}: {said}")
 
+    def has_queue(self, number: int) -> bool:
+        return bool(self._project().merge_trains_enabled)
+
     def check(self, base: str | None) -> Sequence[Finding]:
         return doctor.findings(self._api, base, self.settings.expect_checks)
 

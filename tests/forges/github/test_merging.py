@@ -46,6 +46,7 @@ def test_an_admins_token_bypasses_no_rule(backend, forge, repo, pull, either_rou
 @pytest.mark.parametrize("has_queue", [False, True])
 def test_a_head_that_has_moved_is_neither_merged_nor_queued(backend, forge, repo, pull, either_route, has_queue):
     repo.rules.queue = has_queue
+    assert forge.has_queue(pull.number) == has_queue
     seen = forge.read(pull.number)
     backend.push("work")
 

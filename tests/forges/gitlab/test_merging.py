@@ -76,6 +76,11 @@ class TestMergeTrain:
     def trains(self, project):
         project.settings["merge_trains_enabled"] = True
 
+    def test_the_train_is_its_queue(self, project, forge):
+        assert forge.has_queue(1)
+        project.settings["merge_trains_enabled"] = False
+        assert not forge.has_queue(1)
+
     def test_it_is_queued_until_the_train_merges_it_and_keeps_its_branch(self, backend, project, forge):
         head = backend.push("work")
         mr = backend.requests[forge.open("work", "main", "Add a cart", "")]
