@@ -84,7 +84,7 @@ def test_a_landed_change_is_kept_though_the_reopened_cards_first_run_is_lost_wit
 
         reopen(rig, name, "wait go", "sh echo second > two", "submit")
         rig.worker.process.kill()
-        until("its run is given up", lambda: as_json(rig, "why", name)["reason"] == "worker_unreachable", 120, 3)
+        until("its run is given up", lambda: "worker_unreachable" in "".join(rig.logged("run_failed")), 120, 0.5)
         rig.worker.start()
         rig.open_gate("go")
         until("the new change is saved", lambda: "+second" in read_saved_patch(saved).text, 90)
