@@ -8,7 +8,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from lorenz.sandbox.kernel import MOVES_ABI, landlock_abi
+from tests.support.caps import pytest_pyfunc_call  # noqa: F401
+from tests.support.commands import quick_rig  # noqa: F401
 from tests.support.rig import Rig
+from tests.support.sshd import Relay, Sshd
 
 # A background job or nohup ignores these, and the programs under test would inherit that.
 for number, usual in ((signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, lambda *_: None)):
@@ -68,3 +71,35 @@ def api_specs():
     if not folder:
         pytest.skip("set LORENZ_API_SPECS to the folder with the ACP and MCP schemas")
     return Path(folder)
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def make_sshd(stack, monkeypatch):
+    """The latest one's client settings are in force, in place of this machine's."""
+    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
+
+    def make(*settings, **options):
+        server = stack.enter_context(Sshd(*settings, **options))
+        monkeypatch.setenv("LORENZ_SSH_CONFIG", str(server.client_config))
+        return server
+
+    return make
+
+
+@pytest.fixture
+def sshd(make_sshd):
+    return make_sshd()
+
+
+@pytest.fixture
+def relay(stack, sshd):
+    relay = stack.enter_context(Relay(sshd.port))
+    sshd.known_hosts.write_text(f"[127.0.0.1]:{relay.port} {sshd.host_key}\n")
+    relay.destination = f"127.0.0.1:{relay.port}"
+    return relay

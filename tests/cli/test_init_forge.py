@@ -8,8 +8,8 @@ from lorenz.cli.attach.workspace import _checkout
 from lorenz.cli.workflows import peek
 from lorenz.model.state_paths import StatePaths
 from lorenz.workflow.load import load_workflow
-from tests.cli.window import Window
 from tests.support.repos import git, make_repo
+from tests.support.window import Window
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from lorenz.model.messages import ListWorkspaces, RestoreWorkspace, WorkspaceRes
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.settings import Hooks, WorkerSettings
 from lorenz.model.workspaces import FormerUse, OwnedFolder
-from tests.hosts.folders import BLOG, NOBODY, SHOP, location, work_in
 from tests.support import samples
+from tests.support.folders import BLOG, NOBODY, SHOP, location, work_in
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.forges.gitea.backend import Gitea
-from tests.forges.github.backend import GitHub
-from tests.forges.gitlab.backend import GitLab
+from tests.support.forges.gitea.backend import Gitea
+from tests.support.forges.github.backend import GitHub
+from tests.support.forges.gitlab.backend import GitLab
 from tests.support.gitea import gitea, gitea_repo  # noqa: F401
 from tests.support.timing import timing  # noqa: F401
 

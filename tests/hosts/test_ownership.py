@@ -10,7 +10,7 @@ from lorenz.hosts import issue_folder
 from lorenz.hosts.ownership import claim_workspace, find_workspace, list_owned
 from lorenz.hosts.workspace import WorkspaceError, prepare_workspace
 from lorenz.model.workspaces import FormerUse, OwnedFolder, Owner
-from tests.hosts.folders import BLOG, NOBODY, SHOP, location, work_in
+from tests.support.folders import BLOG, NOBODY, SHOP, location, work_in
 
 
 def test_a_second_project_gets_a_suffix_and_keeps_it(host, root):

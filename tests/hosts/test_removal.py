@@ -14,7 +14,7 @@ from lorenz.hosts.removal import move_aside, purge, restore
 from lorenz.hosts.workspace import WorkspaceError, note_path
 from lorenz.model.time import now_ms
 from lorenz.model.workspaces import FormerUse, OwnedFolder, Owner
-from tests.hosts.folders import BLOG, NOBODY, SHOP, location, work_in
+from tests.support.folders import BLOG, NOBODY, SHOP, location, work_in
 
 ROOMY, FULL = DiskSpace(50 << 30, 100 << 30), DiskSpace(1 << 30, 100 << 30)
 

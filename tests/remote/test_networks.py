@@ -20,8 +20,8 @@ from lorenz.sdk import TrackerError, WorkerError
 from lorenz.tracker.chat.sockets import first_frame
 from lorenz.workflow.redaction import Redactor
 from tests.support.company import PASSWORD, Company, company  # noqa: F401
-from tests.tracker.chat.socket_server import SocketServer
-from tests.tracker.suite.standin import Response, StandIn
+from tests.support.trackers.chat.socket_server import SocketServer
+from tests.support.trackers.standin import Response, StandIn
 
 ANSWER = {"items": []}
 OPENSSL = pytest.mark.skipif(sys.platform == "darwin", reason="macOS checks certificates itself, in its own words")

@@ -12,7 +12,7 @@ from lorenz.remote.limiter import Pacer, Quota, delay, tool_call
 from lorenz.remote.paging import Page, all_pages
 from lorenz.remote.signature import HIDDEN, VISIBLE, is_signed, sign
 from lorenz.sdk import TrackerError
-from tests.tracker.suite.standin import Response, StandIn
+from tests.support.trackers.standin import Response, StandIn
 
 
 class Scripted(StandIn):

@@ -12,7 +12,7 @@ from lorenz.model.settings import SandboxSettings
 from lorenz.sandbox.kernel import ABI_VARIABLE, MOVES_ABI, landlock_abi
 from lorenz.sandbox.protection import protection_on
 from lorenz.sandbox.sandbox import Sandbox
-from tests.agents.harness import use_environment
+from tests.support.agents.harness import use_environment
 
 
 class Machine:

@@ -18,8 +18,8 @@ from lorenz.model.runs import Usage
 from lorenz.session.acp import agent as agent_module
 from lorenz.session.acp.recovery import CARRY_ON
 from lorenz.session.agents import AgentError, Interrupted
-from tests.agents import harness
-from tests.agents.harness import PYTHON, SECRET, TOKEN, Run, use_environment
+from tests.support.agents import harness
+from tests.support.agents.harness import PYTHON, SECRET, TOKEN, Run, use_environment
 from tests.support.rig import PROBE, alive, until
 
 PUPPET = Path(harness.__file__).with_name("puppet_bridge.py")
@@ -255,7 +255,7 @@ def test_a_session_that_was_frozen_sees_no_stall(tmp_path):
     (tmp_path / "plan.json").write_text(json.dumps(prompts([say("busy"), ("wait", "thawed"), END])))
     script = f"""
 import pathlib, threading, os, signal
-from tests.agents.harness import Run
+from tests.support.agents.harness import Run
 from tests.support.rig import until
 with Run(pathlib.Path({str(tmp_path)!r}), "{PYTHON} {PUPPET} {tmp_path}", stall_timeout_ms=2000) as run:
     run.agent.open()

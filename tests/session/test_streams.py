@@ -8,7 +8,7 @@ from lorenz.ledger.traces.pages import follow
 from lorenz.session.streams import MAX_STREAMS
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
-from tests.agents.harness import ISSUE
+from tests.support.agents.harness import ISSUE
 
 KEY = "sk-test-Qx7Zr2Lm9Vb4Nc8Kd1"
 SPLITS = range(1, len(KEY))

@@ -9,7 +9,7 @@ from lorenz.model.uplink import Terms, TraceLines
 from lorenz.session.trace_writer import NOISE_BYTES, OUTLINE_BYTES, RUN_BYTES
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
-from tests.agents.harness import ISSUE
+from tests.support.agents.harness import ISSUE
 
 
 @pytest.fixture

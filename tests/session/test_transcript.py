@@ -11,7 +11,7 @@ from lorenz.model.traces import usual_trace_folder
 from lorenz.session.trace_writer import MAX_MESSAGE_BYTES
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
-from tests.agents.harness import ISSUE, SECRET
+from tests.support.agents.harness import ISSUE, SECRET
 
 
 @pytest.fixture

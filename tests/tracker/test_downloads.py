@@ -3,8 +3,8 @@
 import pytest
 
 from lorenz.sdk import TrackerError
-from tests.tracker.jira.backend_data_center import JiraDataCenter
-from tests.tracker.suite.protocol import on
+from tests.support.trackers.jira.backend_data_center import JiraDataCenter
+from tests.support.trackers.protocol import on
 
 pytestmark = on(JiraDataCenter)
 

@@ -44,7 +44,7 @@ class Link:
 
     def start_daemon(self, *runs):
         rig = self.rig
-        command = [sys.executable, "-m", "tests.uplink.home_daemon", rig.workflow, self.address, json.dumps(runs)]
+        command = [sys.executable, "-m", "tests.support.home_daemon", rig.workflow, self.address, json.dumps(runs)]
         env = rig.env | {"PYTHONPATH": str(Path(__file__).parents[2]), "REPO": SOURCE}
         rig.daemon = subprocess.Popen(command, cwd=rig.root, env=env)
 

@@ -6,9 +6,9 @@ import pytest
 
 from lorenz.forges.gitea import logs
 from lorenz.sdk import ForgeError
-from tests.forges.gitea.backend import Gitea, direct_session
-from tests.forges.suite.protocol import on
-from tests.forges.suite.steps import BRANCH, states
+from tests.support.forges.gitea.backend import Gitea, direct_session
+from tests.support.forges.protocol import on
+from tests.support.forges.steps import BRANCH, states
 from tests.support.rig import until
 
 pytestmark = on(Gitea)

@@ -11,9 +11,9 @@ from lorenz.forges.gitea import forge as forge_module
 from lorenz.forges.gitea import polling
 from lorenz.sdk import ForgeError
 from lorenz.workflow.redaction import Redactor
-from tests.forges.gitea.backend import Gitea
-from tests.forges.suite.protocol import on
-from tests.forges.suite.steps import BRANCH, by_text, checked, merged, opened, states, verdicts
+from tests.support.forges.gitea.backend import Gitea
+from tests.support.forges.protocol import on
+from tests.support.forges.steps import BRANCH, by_text, checked, merged, opened, states, verdicts
 from tests.support.gitea import BOT_SCOPES, Repo
 from tests.support.repos import commit, git
 from tests.support.rig import until

@@ -8,9 +8,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from lorenz.sdk import ForgeError
-from tests.forges.github.backend import GitHub
-from tests.forges.github.server import APP_ID
-from tests.forges.suite.protocol import on
+from tests.support.forges.github.backend import GitHub
+from tests.support.forges.github.server import APP_ID
+from tests.support.forges.protocol import on
 
 pytestmark = on(GitHub)
 

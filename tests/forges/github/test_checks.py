@@ -4,9 +4,9 @@ import pytest
 
 from lorenz.forges.github import ci, logs
 from lorenz.sdk import ForgeError
-from tests.forges.github.backend import GitHub
-from tests.forges.github.server import STORAGE
-from tests.forges.suite.protocol import on
+from tests.support.forges.github.backend import GitHub
+from tests.support.forges.github.server import STORAGE
+from tests.support.forges.protocol import on
 
 pytestmark = on(GitHub)
 

@@ -3,8 +3,8 @@
 import pytest
 
 from lorenz.sdk import ForgeError
-from tests.forges.github.backend import GitHub
-from tests.forges.suite.protocol import on
+from tests.support.forges.github.backend import GitHub
+from tests.support.forges.protocol import on
 
 pytestmark = on(GitHub)
 

@@ -2,9 +2,9 @@ import pytest
 
 from lorenz.forges.gitlab import provider
 from lorenz.sdk import OptionError
-from tests.forges.gitlab.backend import GitLab
-from tests.forges.gitlab.project import MAINTAINER
-from tests.forges.suite.protocol import on
+from tests.support.forges.gitlab.backend import GitLab
+from tests.support.forges.gitlab.project import MAINTAINER
+from tests.support.forges.protocol import on
 
 pytestmark = on(GitLab)
 

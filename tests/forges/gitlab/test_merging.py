@@ -1,9 +1,9 @@
 import pytest
 
 from lorenz.sdk import ForgeError
-from tests.forges.gitlab.backend import GitLab
-from tests.forges.gitlab.project import MAINTAINER
-from tests.forges.suite.protocol import on
+from tests.support.forges.gitlab.backend import GitLab
+from tests.support.forges.gitlab.project import MAINTAINER
+from tests.support.forges.protocol import on
 
 pytestmark = on(GitLab)
 

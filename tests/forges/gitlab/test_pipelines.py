@@ -2,8 +2,8 @@ import pytest
 
 from lorenz.forges.gitlab import logs
 from lorenz.sdk import ForgeError
-from tests.forges.gitlab.backend import GitLab
-from tests.forges.suite.protocol import on
+from tests.support.forges.gitlab.backend import GitLab
+from tests.support.forges.protocol import on
 
 pytestmark = on(GitLab)
 

@@ -1,9 +1,9 @@
 import pytest
 
 from lorenz.sdk import ForgeError
-from tests.forges.gitlab.backend import READ_COST, GitLab
-from tests.forges.suite.protocol import on
-from tests.tracker.suite.standin import Response
+from tests.support.forges.gitlab.backend import READ_COST, GitLab
+from tests.support.forges.protocol import on
+from tests.support.trackers.standin import Response
 
 pytestmark = on(GitLab)
 

@@ -4,9 +4,9 @@ import pytest
 import requests
 
 from lorenz.remote.gitlab import Api, without_quick_actions
-from tests.forges.gitlab.backend import GitLab
-from tests.forges.gitlab.project import QUICK_ACTION
-from tests.forges.suite.protocol import on
+from tests.support.forges.gitlab.backend import GitLab
+from tests.support.forges.gitlab.project import QUICK_ACTION
+from tests.support.forges.protocol import on
 
 ORDERS = (
     "/merge",

@@ -1,9 +1,9 @@
 import pytest
 
 from lorenz.model.forge import Review
-from tests.forges.gitlab.backend import GitLab
-from tests.forges.gitlab.project import DEVELOPER, GUEST, REPORTER
-from tests.forges.suite.protocol import on
+from tests.support.forges.gitlab.backend import GitLab
+from tests.support.forges.gitlab.project import DEVELOPER, GUEST, REPORTER
+from tests.support.forges.protocol import on
 
 pytestmark = on(GitLab)
 

@@ -2,10 +2,10 @@
 from urllib.parse import urlsplit
 
 from tests.support.company import company  # noqa: F401
-from tests.tracker.chat.socket_server import watching
-from tests.tracker.discord.backend import DiscordBackend
-from tests.tracker.slack.backend import SlackBackend
-from tests.tracker.suite.protocol import on
+from tests.support.trackers.chat.socket_server import watching
+from tests.support.trackers.discord.backend import DiscordBackend
+from tests.support.trackers.protocol import on
+from tests.support.trackers.slack.backend import SlackBackend
 
 
 @on(SlackBackend, DiscordBackend)

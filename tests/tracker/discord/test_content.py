@@ -3,10 +3,10 @@
 import pytest
 
 from lorenz.tracker.discord import content
-from tests.tracker.chat.socket_server import watching
-from tests.tracker.discord.backend import DiscordBackend, root
-from tests.tracker.discord.standin import APP, BOT, CHANNEL, EVE, OTHER
-from tests.tracker.suite.protocol import on
+from tests.support.trackers.chat.socket_server import watching
+from tests.support.trackers.discord.backend import DiscordBackend, root
+from tests.support.trackers.discord.standin import APP, BOT, CHANNEL, EVE, OTHER
+from tests.support.trackers.protocol import on
 
 pytestmark = on(DiscordBackend)
 AT = f"<@{BOT}>"

@@ -7,10 +7,10 @@ from lorenz.sdk import ToolError, TrackerError
 from lorenz.tracker.discord import gateway, provider
 from lorenz.workflow.errors import WorkflowError
 from tests.support.rig import until
-from tests.tracker.chat.socket_server import watching
-from tests.tracker.discord.backend import PAD, DiscordBackend, root
-from tests.tracker.discord.standin import ANN, APP, BOT, CHANNEL, EVE, GUILD, OTHER, ROLE, user
-from tests.tracker.suite.protocol import on
+from tests.support.trackers.chat.socket_server import watching
+from tests.support.trackers.discord.backend import PAD, DiscordBackend, root
+from tests.support.trackers.discord.standin import ANN, APP, BOT, CHANNEL, EVE, GUILD, OTHER, ROLE, user
+from tests.support.trackers.protocol import on
 
 pytestmark = on(DiscordBackend)
 AT = f"<@{BOT}>"

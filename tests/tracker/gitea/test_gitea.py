@@ -4,8 +4,8 @@ from lorenz.remote.signature import is_signed
 from lorenz.sdk import Listing, ToolError, TrackerError
 from lorenz.tracker.gitea import dependencies
 from lorenz.workflow.errors import WorkflowError
-from tests.tracker.gitea.backend import Gitea
-from tests.tracker.suite.protocol import on
+from tests.support.trackers.gitea.backend import Gitea
+from tests.support.trackers.protocol import on
 
 pytestmark = on(Gitea)
 

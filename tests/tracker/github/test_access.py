@@ -8,9 +8,9 @@ from lorenz.sdk import ToolError, TrackerError
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
 from tests.forges.github.test_access import key, pem
-from tests.tracker.github.backend import APP_ID, REPO, GitHub
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.standin import Response
+from tests.support.trackers.github.backend import APP_ID, REPO, GitHub
+from tests.support.trackers.protocol import on
+from tests.support.trackers.standin import Response
 
 pytestmark = on(GitHub)
 

@@ -1,9 +1,9 @@
 import pytest
 
 from lorenz.sdk import TrackerError
-from tests.tracker.github.backend import REPO, GitHub
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.test_uploads import contents
+from tests.support.trackers.github.backend import REPO, GitHub
+from tests.support.trackers.protocol import on
+from tests.tracker.test_uploads import contents
 
 pytestmark = on(GitHub)
 

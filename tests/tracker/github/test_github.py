@@ -7,10 +7,10 @@ from lorenz.remote import github as api
 from lorenz.sdk import Listing, ToolError, TrackerError
 from lorenz.tracker.repository.confinement import confine
 from lorenz.workflow.errors import WorkflowError
-from tests.tracker.github.backend import REPO, GitHub, user
-from tests.tracker.suite import openapi
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.standin import Request, Response
+from tests.support.trackers import openapi
+from tests.support.trackers.github.backend import REPO, GitHub, user
+from tests.support.trackers.protocol import on
+from tests.support.trackers.standin import Request, Response
 
 pytestmark = on(GitHub)
 STATES = {"active_states": ["Todo", "In Progress"], "terminal_states": ["Done", "Cancelled", "Shipped"]}

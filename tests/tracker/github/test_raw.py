@@ -3,9 +3,9 @@ import pytest
 from lorenz.model.messages import CallDescribed
 from lorenz.remote.signature import is_signed
 from lorenz.sdk import ToolError
-from tests.tracker.github.backend import REPO, GitHub
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.standin import Response
+from tests.support.trackers.github.backend import REPO, GitHub
+from tests.support.trackers.protocol import on
+from tests.support.trackers.standin import Response
 
 pytestmark = on(GitHub)
 

@@ -5,11 +5,11 @@ import pytest
 from lorenz.remote.signature import is_signed
 from lorenz.sdk import Listing, ToolError, TrackerError
 from lorenz.workflow.errors import WorkflowError
-from tests.tracker.gitlab.backend import PROJECT, ROOT, GitLab
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.standin import Response
-from tests.tracker.suite.test_comments import cursor_of, texts
-from tests.tracker.suite.test_parts import make_part
+from tests.support.trackers.gitlab.backend import PROJECT, ROOT, GitLab
+from tests.support.trackers.protocol import on
+from tests.support.trackers.standin import Response
+from tests.tracker.test_comments import cursor_of, texts
+from tests.tracker.test_parts import make_part
 
 pytestmark = on(GitLab)
 COMMANDS = "/merge\n/approve\n```\n/close\n```\n/label ~status:Done"

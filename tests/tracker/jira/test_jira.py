@@ -3,12 +3,12 @@ import pytest
 from lorenz.sdk import Listing, ToolError, TrackerError
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
-from tests.tracker.jira.backend import Jira
-from tests.tracker.jira.backend_data_center import JiraDataCenter
-from tests.tracker.jira.backend_mcp import JiraMcp, JiraMcpStreaming, McpAtlassian
-from tests.tracker.jira.site import ADA, paragraph
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.standin import Response, StandIn
+from tests.support.trackers.jira.backend import Jira
+from tests.support.trackers.jira.backend_data_center import JiraDataCenter
+from tests.support.trackers.jira.backend_mcp import JiraMcp, JiraMcpStreaming, McpAtlassian
+from tests.support.trackers.jira.site import ADA, paragraph
+from tests.support.trackers.protocol import on
+from tests.support.trackers.standin import Response, StandIn
 
 everywhere = on(Jira, JiraDataCenter, JiraMcp, JiraMcpStreaming)
 

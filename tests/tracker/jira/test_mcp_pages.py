@@ -6,9 +6,9 @@ from lorenz.remote.paging import all_pages
 from lorenz.sdk import TrackerError
 from lorenz.tracker.jira.mcp import ISSUE_LISTS
 from lorenz.tracker.jira.mcp_pages import Pager
-from tests.tracker.jira.backend_mcp import JiraMcpCutting, JiraMcpStreaming, McpAtlassian
+from tests.support.trackers.jira.backend_mcp import JiraMcpCutting, JiraMcpStreaming, McpAtlassian
+from tests.support.trackers.protocol import on
 from tests.tracker.jira.test_jira import call
-from tests.tracker.suite.protocol import on
 
 IDS = [str(number) for number in range(1, 121)]
 

@@ -8,11 +8,11 @@ from lorenz.sdk import TrackerError
 from lorenz.tracker.connection import Connection
 from lorenz.tracker.jira import atlassian
 from lorenz.workflow.load import load_workflow
-from tests.tracker.jira.backend import Jira
-from tests.tracker.jira.backend_data_center import JiraDataCenter
-from tests.tracker.jira.backend_mcp import JiraMcp
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.standin import Response, StandIn
+from tests.support.trackers.jira.backend import Jira
+from tests.support.trackers.jira.backend_data_center import JiraDataCenter
+from tests.support.trackers.jira.backend_mcp import JiraMcp
+from tests.support.trackers.protocol import on
+from tests.support.trackers.standin import Response, StandIn
 
 
 class Gateway(StandIn):

@@ -7,13 +7,13 @@ from itertools import count
 import pytest
 
 from lorenz.sdk import NewIssue, ToolError, TrackerError
-from tests.tracker.jira.backend import Jira
-from tests.tracker.jira.backend_data_center import JiraDataCenter
-from tests.tracker.jira.backend_mcp import JiraMcp, JiraMcpStreaming, McpAtlassian
-from tests.tracker.jira.site import ADA, DUTCH, ME, RESOLUTIONS, field
+from tests.support.trackers.jira.backend import Jira
+from tests.support.trackers.jira.backend_data_center import JiraDataCenter
+from tests.support.trackers.jira.backend_mcp import JiraMcp, JiraMcpStreaming, McpAtlassian
+from tests.support.trackers.jira.site import ADA, DUTCH, ME, RESOLUTIONS, field
+from tests.support.trackers.protocol import on
+from tests.support.trackers.standin import StandIn
 from tests.tracker.jira.test_jira import call
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.standin import StandIn
 
 over_rest = on(Jira, JiraDataCenter)
 EVE = {"accountId": "557058:eve", "displayName": "Mel", "accountType": "atlassian"}  # A customer with an account.

@@ -8,10 +8,10 @@ import pytest
 from lorenz.sdk import ToolError, TrackerError
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
-from tests.tracker.linear.backend import Linear
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.standin import Response
-from tests.tracker.suite.test_parts import make_part
+from tests.support.trackers.linear.backend import Linear
+from tests.support.trackers.protocol import on
+from tests.support.trackers.standin import Response
+from tests.tracker.test_parts import make_part
 
 pytestmark = on(Linear)
 

@@ -9,8 +9,8 @@ from lorenz.tracker.linear import client as linear_client
 from lorenz.tracker.linear import pack, provider
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
-from tests.tracker.linear.backend import Linear, validated
-from tests.tracker.suite.protocol import on
+from tests.support.trackers.linear.backend import Linear, validated
+from tests.support.trackers.protocol import on
 
 pytestmark = on(Linear)
 

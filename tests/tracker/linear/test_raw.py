@@ -3,8 +3,8 @@ import pytest
 from lorenz.model.messages import CallDescribed
 from lorenz.sdk import ToolError
 from lorenz.tracker.linear import mutations
-from tests.tracker.linear.backend import Linear, schema, validated
-from tests.tracker.suite.protocol import on
+from tests.support.trackers.linear.backend import Linear, schema, validated
+from tests.support.trackers.protocol import on
 
 pytestmark = on(Linear)
 TO_DONE = 'issueUpdate(id: "ENG-1", input: {stateId: "Done"}) { success }'

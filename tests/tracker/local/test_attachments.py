@@ -3,7 +3,7 @@ import os
 import pytest
 
 from lorenz.sdk import TrackerError
-from tests.tracker.local.other_tools import BACKLOG_CARD, connect, open_board, write
+from tests.support.trackers.local.other_tools import BACKLOG_CARD, connect, open_board, write
 
 
 def board_with(folder, description):

@@ -13,7 +13,7 @@ from lorenz.tracker import local
 from lorenz.tracker.local import watching
 from lorenz.tracker.local.formats.backlog import Backlog
 from tests.support.rig import until
-from tests.tracker.local.other_tools import (
+from tests.support.trackers.local.other_tools import (
     BACKLOG_CARD,
     FILES,
     FOLDERS,

@@ -5,11 +5,11 @@ import pytest
 from lorenz.sdk import TrackerError
 from lorenz.tracker.slack import files
 from tests.support.rig import until
-from tests.tracker.chat.socket_server import watching
-from tests.tracker.slack.backend import SlackBackend, ts
-from tests.tracker.slack.standin import BOT, CHANNEL, EVE, Slack, rich_text
-from tests.tracker.suite.protocol import on
-from tests.tracker.suite.standin import Response
+from tests.support.trackers.chat.socket_server import watching
+from tests.support.trackers.protocol import on
+from tests.support.trackers.slack.backend import SlackBackend, ts
+from tests.support.trackers.slack.standin import BOT, CHANNEL, EVE, Slack, rich_text
+from tests.support.trackers.standin import Response
 
 pytestmark = on(SlackBackend)
 AT = f"<@{BOT}>"

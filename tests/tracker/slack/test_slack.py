@@ -9,10 +9,10 @@ from lorenz.sdk import ToolError, TrackerError
 from lorenz.tracker.slack import provider, socket_mode
 from lorenz.workflow.errors import WorkflowError
 from tests.support.rig import until
-from tests.tracker.chat.socket_server import watching
-from tests.tracker.slack.backend import SlackBackend, ts
-from tests.tracker.slack.standin import ANN, BOT, CHANNEL, EVE, OTHER
-from tests.tracker.suite.protocol import on
+from tests.support.trackers.chat.socket_server import watching
+from tests.support.trackers.protocol import on
+from tests.support.trackers.slack.backend import SlackBackend, ts
+from tests.support.trackers.slack.standin import ANN, BOT, CHANNEL, EVE, OTHER
 
 pytestmark = on(SlackBackend)
 AT = f"<@{BOT}>"
