@@ -11,9 +11,10 @@ from urllib.parse import quote, urlencode, urlsplit
 import click
 
 from lorenz.cli.orphans import orphans_of
-from lorenz.cli.text import Json, harmless
+from lorenz.cli.text import harmless
 from lorenz.cli.workflows import locate, peek
 from lorenz.model.daemon import Endpoint, LockRecord
+from lorenz.model.json_values import Json
 from lorenz.model.lock import find_lock
 
 TIMEOUT_SECONDS = 20

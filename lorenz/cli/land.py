@@ -9,7 +9,8 @@ from lorenz.cli.options import number_option
 from lorenz.cli.pulls import forge_alert
 from lorenz.cli.styled import NAMES_SHOWN, echo_lines
 from lorenz.cli.target import Target, issues_argument, operator_command
-from lorenz.cli.text import Json, Line, cell, echo_json
+from lorenz.cli.text import Line, cell, echo_json
+from lorenz.model.json_values import Json
 from lorenz.model.routing import MAX_ENSEMBLE
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 1.0

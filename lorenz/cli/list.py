@@ -7,7 +7,8 @@ import click
 from lorenz.cli.pulls import forge_alert, pull_heading
 from lorenz.cli.styled import VERDICTS, echo_lines
 from lorenz.cli.target import Target, operator_command
-from lorenz.cli.text import Json, abridged, echo_json, harmless
+from lorenz.cli.text import abridged, echo_json, harmless
+from lorenz.model.json_values import Json
 from lorenz.model.task import FINISHED
 
 TITLE_WIDTH, QUOTE_WIDTH = 40, 200

@@ -11,9 +11,10 @@ from lorenz.cli.client import ApiError
 from lorenz.cli.options import number_option
 from lorenz.cli.styled import echo_lines, event_line
 from lorenz.cli.target import Target, issue_argument, operator_command
-from lorenz.cli.text import Json, Line, echo_json
+from lorenz.cli.text import Line, echo_json
 from lorenz.cli.transcript import Ticker, item_lines
 from lorenz.ledger.events import MAX_EVENTS
+from lorenz.model.json_values import Json
 
 PAUSE_SECONDS = 0.5
 USUAL_LIMIT = 200

@@ -7,8 +7,9 @@ import click
 
 from lorenz.cli.client import ApiError, NotRunning, issue_route
 from lorenz.cli.target import Target, issue_argument, operator_command
-from lorenz.cli.text import Json, echo_json, harmless
+from lorenz.cli.text import echo_json, harmless
 from lorenz.cli.workflows import load, locate
+from lorenz.model.json_values import Json
 from lorenz.model.settings import Overrides
 
 

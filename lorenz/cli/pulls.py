@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from lorenz.cli.text import Json, Line, Span, cell
+from lorenz.cli.text import Line, Span, cell
+from lorenz.model.json_values import Json
 
 MAX_CELL = 200  # Characters of one text from the forge.
 CHECKS = {

@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from lorenz.cli.client import ApiError
-from lorenz.cli.text import Json
 from lorenz.cli.workflows import peek
 from lorenz.coordinator.storage.upgrade import make_tasks
 from lorenz.hosts.requests import restore_workspace
@@ -14,6 +13,7 @@ from lorenz.ledger import schema
 from lorenz.ledger.events import find_issue_id, read_events, recent_identifiers
 from lorenz.ledger.tasks import task_by_name
 from lorenz.ledger.traces.folders import ProjectTraces
+from lorenz.model.json_values import Json
 from lorenz.model.messages import RestoreWorkspace, WorkspaceRestored
 from lorenz.model.state_paths import StatePaths
 from lorenz.model.time import now_ms

@@ -7,8 +7,9 @@ import click
 
 from lorenz.cli.options import control_options, number_option
 from lorenz.cli.target import ADDRESS, Target
-from lorenz.cli.text import Json, cell, clock, echo_json, span, table
+from lorenz.cli.text import cell, clock, echo_json, span, table
 from lorenz.ledger.schema import LedgerError
+from lorenz.model.json_values import Json
 from lorenz.model.time import iso, now_ms
 from lorenz.web.views.since import InvalidSince, parse_since
 

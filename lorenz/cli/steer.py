@@ -8,7 +8,8 @@ from lorenz.cli.client import ApiError, issue_route
 from lorenz.cli.options import number_option
 from lorenz.cli.styled import approval_lines, echo_lines
 from lorenz.cli.target import Target, issue_argument, operator_command
-from lorenz.cli.text import Json, echo_json, harmless
+from lorenz.cli.text import echo_json, harmless
+from lorenz.model.json_values import Json
 from lorenz.model.routing import MAX_ENSEMBLE
 
 request_option = click.option("--request", metavar="ID", help="Which request, if several wait.")

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 import click
 
 from lorenz.cli.pulls import forge_alert, pull_lines
-from lorenz.cli.text import Json, Line, abridged, cell, clock, harmless, spelled_out
+from lorenz.cli.text import Line, abridged, cell, clock, harmless, spelled_out
+from lorenz.model.json_values import Json
 from lorenz.model.patch import parse_patch
 
 NAMES_SHOWN = 5

@@ -10,9 +10,10 @@ import click
 
 from lorenz.cli.client import Client, NotRunning, connect
 from lorenz.cli.options import F, address_options
-from lorenz.cli.text import Json, echo_json
+from lorenz.cli.text import echo_json
 from lorenz.cli.workflows import locate
 from lorenz.ledger.schema import LedgerError
+from lorenz.model.json_values import Json
 
 if TYPE_CHECKING:
     from lorenz.cli.records import Records

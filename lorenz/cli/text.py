@@ -4,11 +4,9 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
-from typing import Any
 
 import click
 
-Json = dict[str, Any]
 Span = tuple[str, str]  # Text, and a style: empty, `bold`, `dim` or a colour.
 Line = list[Span]
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from lorenz.cli.styled import patch_lines
-from lorenz.cli.text import Json, Line, cell, clock, spelled_out
+from lorenz.cli.text import Line, cell, clock, spelled_out
+from lorenz.model.json_values import Json
 from lorenz.model.runs import REVIEWER
 
 MARGIN = " " * 10

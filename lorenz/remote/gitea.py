@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from lorenz.model.json_values import Json, dig, first_text
 from lorenz.remote.errors import RemoteError
 from lorenz.remote.http import HttpClient, Reply, segment
-from lorenz.remote.loose import Json, dig, text
 from lorenz.remote.paging import Page, all_pages
 from lorenz.remote.recent import Recent
 
@@ -172,8 +172,8 @@ class Api(HttpClient):
             reply = self._get(route, (), params | {"limit": PAGE_SIZE, "page": number})
             total = reply.number("X-Total-Count")
             rows = _rows(route, reply)
-            new = [row for row in rows if text(row, "id") not in seen]
-            seen.update(text(row, "id") for row in new)
+            new = [row for row in rows if first_text(row, "id") not in seen]
+            seen.update(first_text(row, "id") for row in new)
             totals.add(total)
             longest = max(longest, len(rows))
             if total is None:
@@ -192,13 +192,13 @@ class Api(HttpClient):
 
 def _rows(route: str, reply: Reply) -> list[Json]:
     rows = [] if reply.content.strip() == b"null" else reply.data  # Go's way to write some empty lists.
-    if not isinstance(rows, list) or not all(text(row, "id") for row in rows):
+    if not isinstance(rows, list) or not all(first_text(row, "id") for row in rows):
         raise RemoteError(f"gitea api: {route} did not come as a list of records. Check the endpoint.")
     return rows
 
 
 def _logins(users: list[Json]) -> set[str]:
-    return {(text(user, "login") or "").lower() for user in users} - {""}
+    return {(first_text(user, "login") or "").lower() for user in users} - {""}
 
 
 def _is_owners(team: Json) -> bool:

@@ -6,10 +6,10 @@ from urllib.parse import urlencode
 
 import orjson
 
+from lorenz.model.json_values import dig
 from lorenz.remote.errors import RemoteError, ServiceError
 from lorenz.remote.http import Reply, segment
 from lorenz.remote.limiter import Pacer, Quota, Refusal
-from lorenz.remote.loose import dig
 from lorenz.remote.paging import Page, all_pages
 from lorenz.remote.recent import Recent
 from lorenz.remote.renewal import RenewingClient

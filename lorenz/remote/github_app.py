@@ -3,11 +3,11 @@
 import time
 from datetime import datetime
 
+from lorenz.model.json_values import Json
 from lorenz.remote.errors import ServiceError
 from lorenz.remote.github import Api
 from lorenz.remote.http import Reply
 from lorenz.remote.limiter import limiter_for
-from lorenz.remote.loose import Json
 from lorenz.remote.renewal import Tokens
 from lorenz.sdk import ForgeSettings, TrackerSettings
 

@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from lorenz.model.forge import Standing
+from lorenz.model.json_values import dig
 from lorenz.remote.errors import RemoteError, ServiceError
 from lorenz.remote.http import HttpClient, Reply, segment
 from lorenz.remote.limiter import Quota, Refusal, limiter_for
-from lorenz.remote.loose import dig
 from lorenz.remote.paging import Page, all_pages
 from lorenz.remote.recent import Recent
 

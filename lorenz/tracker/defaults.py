@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from lorenz.remote.loose import text
+from lorenz.model.json_values import first_text
 from lorenz.sdk import Move, Tool, ToolCall, ToolError, TrackerClient
 
 NAMES_IN_A_RESULT = ("issue.id", "issue.identifier", "issue.key", "id", "identifier", "key", "issueId")
@@ -22,12 +22,12 @@ def with_defaults(tool: Tool, client: TrackerClient) -> Tool:
 def _with_new_issue(tool: Tool, client: TrackerClient) -> Tool:
     def title(call: ToolCall) -> str:
         # With no title, only a call with the very same arguments is taken for a repeat.
-        given = text(call.arguments, "title", "summary")
+        given = first_text(call.arguments, "title", "summary")
         return given.strip() if given else orjson.dumps(call.arguments, option=orjson.OPT_SORT_KEYS).decode()
 
     def create(call: ToolCall) -> Any:
         result = tool.call(call)
-        if name := text(result, *NAMES_IN_A_RESULT):
+        if name := first_text(result, *NAMES_IN_A_RESULT):
             call.made(name, name)
             try:
                 issues = client.by_ids([name]).issues

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from lorenz.model.issue import state_key
+from lorenz.model.json_values import Json
 from lorenz.remote.errors import after_creation
-from lorenz.remote.loose import Json
 from lorenz.sdk import Listing, Move, Tool, ToolCall
 from lorenz.tracker.issues import issue_json
 from lorenz.tracker.query import Table

@@ -1,13 +1,14 @@
 """Issues from loosely spelt records, and issues as tools show them. Shared by the providers."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
 
 from lorenz.model.issue import Blocker, Issue, Listing, StateType, state_key
-from lorenz.remote.loose import Json, camel_case, dig, text
+from lorenz.model.json_values import Json, first_text, first_value
 from lorenz.sdk import TrackerError, TrackerSettings
 
 STATE_TYPES: dict[str, StateType] = {name: name for name in get_args(StateType)}
@@ -70,14 +71,14 @@ def issue_json(issue: Issue, raw: Any = None) -> Json:
 
 def from_record(record: Json, assignee: str | None = None) -> Issue:
     """Read an issue in any accepted spelling. `assignee` is the workflow's filter."""
-    given: Json = {name: text(record, name) for name in ("id", "identifier", "title")}
+    given: Json = {name: first_text(record, name) for name in ("id", "identifier", "title")}
     given |= {"state": _state(record), "state_type": _state_type(record)}
     for name, value in given.items():
         if value is None:
             raise TrackerError(f"issue.{camel_case(name)} is required")
-    given |= {name: text(record, name, camel_case(name)) for name in OPTIONAL_TEXTS}
-    priority, assignee_id = record.get("priority"), text(record, "assignee.id", "assignee_id", "assigneeId")
-    labels = (label if isinstance(label, str) else text(label, "name") or "" for label in _list(record, "labels"))
+    given |= {name: first_text(record, name, camel_case(name)) for name in OPTIONAL_TEXTS}
+    priority, assignee_id = record.get("priority"), first_text(record, "assignee.id", "assignee_id", "assigneeId")
+    labels = (label if isinstance(label, str) else first_text(label, "name") or "" for label in _list(record, "labels"))
     is_ours = not assignee or (assignee_id or "").lower() == assignee.lower()
     return Issue(
         **given,
@@ -90,25 +91,33 @@ def from_record(record: Json, assignee: str | None = None) -> Issue:
 
 
 def _blockers(record: Json) -> tuple[Blocker, ...]:
-    relations = (found for found in _list(record, "relations") if state_key(text(found, "type") or "") == "blocks")
+    relations = (
+        found for found in _list(record, "relations") if state_key(first_text(found, "type") or "") == "blocks"
+    )
     return tuple(
-        Blocker(text(blocker, "id"), text(blocker, "identifier"), _state(blocker), _state_type(blocker))
-        for blocker in _list(record, "blockers") or (dig(found, "relatedIssue", "issue") for found in relations)
+        Blocker(first_text(blocker, "id"), first_text(blocker, "identifier"), _state(blocker), _state_type(blocker))
+        for blocker in _list(record, "blockers") or (first_value(found, "relatedIssue", "issue") for found in relations)
         if isinstance(blocker, dict)
     )
 
 
 def _state(record: Json) -> str | None:
-    return text(record, "state.name", "state", "state_name", "stateName")
+    return first_text(record, "state.name", "state", "state_name", "stateName")
 
 
 def _state_type(record: Json) -> StateType | None:
-    return STATE_TYPES.get(state_key(text(record, "state.type", "state_type", "stateType") or ""))
+    return STATE_TYPES.get(state_key(first_text(record, "state.type", "state_type", "stateType") or ""))
 
 
 def _list(record: Json, key: str) -> list[Any]:
     value = record.get(key)
     return value if isinstance(value, list) else []
+
+
+@cache
+def camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.capitalize, rest))
 
 
 def _camel_cased(struct: msgspec.Struct) -> Json:

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from lorenz.remote.loose import Json, camel_case
+from lorenz.model.json_values import Json
 from lorenz.sdk import OptionError
+from lorenz.tracker.issues import camel_case
 from lorenz.workflow.reader import snake_case
 
 REFERENCE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}")

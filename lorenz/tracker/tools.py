@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import Tool, ToolCall, ToolError, TrackerClient
 
 Arguments = Mapping[str, str | Json]  # Name -> a string argument's description, or any other's schema.

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from actors.link import Link
 from actors.wire import Message
+from lorenz.model.json_values import Json
 from lorenz.model.messages import (
     COORDINATOR,
     TRACKER,
@@ -29,7 +30,6 @@ from lorenz.model.messages import (
 from lorenz.model.settings import TrackerSettings
 from lorenz.web.peers import Unanswered
 from lorenz.web.views.check_logs import PAGE, log_page
-from lorenz.web.views.shapes import Json
 from lorenz.workflow.packs import LORENZ_PACK
 
 MAX_TEXT = 16_000  # Characters.

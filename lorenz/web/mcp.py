@@ -15,6 +15,7 @@ from lorenz import __version__
 from lorenz.model import attachments
 from lorenz.model.attachments import AttachmentChunk, AttachmentsListed, ListAttachments, ReadAttachment
 from lorenz.model.issue import is_cancellation
+from lorenz.model.json_values import Json
 from lorenz.model.messages import (
     COORDINATOR,
     TRACKER,
@@ -39,7 +40,6 @@ from lorenz.web.api.route import Route
 from lorenz.web.guard import bearer_token
 from lorenz.web.handler import Refusal
 from lorenz.web.peers import Answer, Unanswered
-from lorenz.web.views.shapes import Json
 from lorenz.workflow.packs import LORENZ_PACK
 from lorenz.workflow.redaction import Redactor
 from lorenz.workflow.user_files import in_files

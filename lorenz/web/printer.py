@@ -12,9 +12,9 @@ import msgspec
 from lorenz.ledger.history import open_history
 from lorenz.ledger.schema import LedgerError
 from lorenz.model.daemon import Boot
+from lorenz.model.json_values import Json
 from lorenz.model.runs import RunRecord
 from lorenz.web.peers import Peers
-from lorenz.web.views.shapes import Json
 from lorenz.web.views.stdout import gist, stdout_view
 
 STDOUT = 1

@@ -12,7 +12,7 @@ import msgspec
 
 from lorenz.cli.client import ApiError, issue_route
 from lorenz.cli.target import Target
-from lorenz.cli.text import Json
+from lorenz.model.json_values import Json
 from lorenz.web.views.attaching import Attachment
 
 RENEW_SECONDS, LOOK_SECONDS = 5, 0.25

@@ -22,8 +22,8 @@ from lorenz.cli.demo.project import Project
 from lorenz.cli.demo.story import Narrator, show_board, show_main, show_work
 from lorenz.cli.open import launch_browser, redirect_file
 from lorenz.cli.options import port_option
-from lorenz.cli.text import Json
 from lorenz.model.bridges import BRIDGES, Family, install_hint
+from lorenz.model.json_values import Json
 
 SECONDS_A_STEP, SECONDS_A_STEP_ONCE = 1.5, 0.05
 SCRIPTED_LIMIT_SECONDS, REAL_LIMIT_SECONDS = 300, 1800

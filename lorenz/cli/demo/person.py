@@ -14,7 +14,7 @@ import click
 from actors.starting import python_command
 from lorenz.cli.demo.project import Project
 from lorenz.cli.demo.script import card_titled
-from lorenz.cli.text import Json
+from lorenz.model.json_values import Json
 from lorenz.model.task import FINISHED, WAITS_FOR_A_PERSON
 from lorenz.sdk import Issue
 

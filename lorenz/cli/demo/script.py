@@ -10,7 +10,8 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 
-from lorenz.cli.demo.session import Json, Refused, Session
+from lorenz.cli.demo.session import Refused, Session
+from lorenz.model.json_values import Json
 
 SAMPLE = tomllib.loads(Path(__file__).with_name("sample.toml").read_text(encoding="utf-8"))
 ID_PREFIX = "DEMO-"

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-Json = dict[str, Any]
+from lorenz.model.json_values import Json
 
 ATTEMPTS = 60
 

@@ -8,8 +8,9 @@ import click
 
 from lorenz.cli.demo.project import Project
 from lorenz.cli.styled import PATCH_STYLES
-from lorenz.cli.text import Json, cell, harmless, table
+from lorenz.cli.text import cell, harmless, table
 from lorenz.ledger.traces.pages import follow
+from lorenz.model.json_values import Json
 from lorenz.model.traces import usual_trace_folder
 from lorenz.sdk import Issue
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from lorenz.cli.detection.files import Files
 from lorenz.cli.detection.recipe import Recipe
+from lorenz.model.json_values import dig
 
 FOR_TESTS, FOR_DEVELOPERS = ("test", "tests", "testing"), ("dev", "develop", "development")
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "requirements.txt")
@@ -157,6 +158,4 @@ def _pyproject(files: Files) -> dict[str, Any]:
 
 
 def _table(document: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document if isinstance(document, dict) else {}
+    return found if isinstance(found := dig(document, *keys), dict) else {}

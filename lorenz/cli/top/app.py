@@ -12,13 +12,14 @@ from textual.binding import Binding
 
 from actors.signals import STOP_SIGNALS
 from lorenz.cli.client import Client, issue_route
-from lorenz.cli.text import Json, Line, cell, spelled_out
+from lorenz.cli.text import Line, cell, spelled_out
 from lorenz.cli.top import paint, report
 from lorenz.cli.top.daemon import Daemon
 from lorenz.cli.top.desk import Desk, with_blockers
 from lorenz.cli.top.dialogs import Confirm, Message, Stop
 from lorenz.cli.top.screens import Overview, View
 from lorenz.cli.top.view import Row
+from lorenz.model.json_values import Json
 
 REFRESH_SECONDS = 1
 

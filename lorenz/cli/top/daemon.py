@@ -9,8 +9,8 @@ import click
 import msgspec
 
 from lorenz.cli.client import Client, dashboard_link
-from lorenz.cli.text import Json
 from lorenz.cli.top.view import Meter, Row, TopView, rows_of
+from lorenz.model.json_values import Json
 
 
 class Daemon:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from lorenz.cli.styled import file_patches, patch_lines, slot_remarks
-from lorenz.cli.text import Json, Line, Span, spelled_out
+from lorenz.cli.text import Line, Span, spelled_out
+from lorenz.model.json_values import Json
 from lorenz.model.patch import FileChange, parse_patch
 
 ROOM = 2000  # Lines, for all the files together.

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from lorenz.cli.pulls import pull_facts, pull_lines, would_waive_checks
 from lorenz.cli.styled import NAMES_SHOWN, VERDICTS
-from lorenz.cli.text import Json, Line, Span, cell, spelled_out
+from lorenz.cli.text import Line, Span, cell, spelled_out
 from lorenz.cli.top.view import Row
+from lorenz.model.json_values import Json
 from lorenz.model.task import Submission
 from lorenz.web.views.pulls import pull_view
 

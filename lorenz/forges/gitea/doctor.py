@@ -5,9 +5,9 @@ from functools import cached_property
 from lorenz.forges.gitea.logs import may_list_runs
 from lorenz.forges.gitea.reading import Reader
 from lorenz.forges.gitea.records import Branch, Repository
+from lorenz.model.json_values import dig
 from lorenz.remote.checks import run_checks
 from lorenz.remote.gitea import Api
-from lorenz.remote.loose import dig
 from lorenz.sdk import Finding, ForgeError
 
 

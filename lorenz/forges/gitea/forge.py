@@ -8,10 +8,10 @@ from lorenz.forges.gitea.doctor import Doctor
 from lorenz.forges.gitea.polling import Poller
 from lorenz.forges.gitea.reading import Reader
 from lorenz.forges.gitea.records import Pull, parse
+from lorenz.model.json_values import Json, dig, first_text
 from lorenz.remote.errors import excerpt, outcome_unknown
 from lorenz.remote.gitea import Api
 from lorenz.remote.http import Reply
-from lorenz.remote.loose import Json, dig, text
 from lorenz.sdk import Finding, Forge, ForgeCheck, ForgeError, ForgeSettings, GitAccess, MergeMethod, PullRequest
 
 CREDENTIAL_FIX = (
@@ -82,12 +82,12 @@ class GiteaForge(Forge):
     def comment(self, number: int, markdown: str, thread: str | None = None) -> None:
         """The API can't answer in a conversation on a line, so no comment has a `thread`."""
         reply = self._write("POST", f"issues/{number}/comments", {"body": markdown}, f"comment on #{number}")
-        if not text(reply.data, "id"):
+        if not first_text(reply.data, "id"):
             raise outcome_unknown(f"gitea did not confirm the comment on #{number}")
 
     def retarget(self, number: int, base: str) -> None:
         reply = self._write("PATCH", f"pulls/{number}", {"base": base}, f"aim #{number} at {base}")
-        if dig(reply.data, "base.label") != base:
+        if dig(reply.data, "base", "label") != base:
             raise outcome_unknown(f"gitea did not confirm that #{number} now targets {base}")
 
     def merge(self, pull: PullRequest, method: MergeMethod, title: str, body: str) -> None:
@@ -110,6 +110,6 @@ class GiteaForge(Forge):
     def _write(self, method: str, path: str, fields: Json, what: str) -> Reply:
         reply = self._api.request(method, self._api.below(path), json=fields, accept=REFUSALS)
         if reply.status in REFUSALS:
-            said = excerpt(self._api.redact(text(reply.data, "message") or "it gave no reason"), 300)
+            said = excerpt(self._api.redact(first_text(reply.data, "message") or "it gave no reason"), 300)
             raise ForgeError(f"gitea would not {what} in {self.settings.repo} (status {reply.status}): {said}")
         return reply

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from lorenz.forges.gitea.records import Job, Run, parse
+from lorenz.model.json_values import dig
 from lorenz.remote.gitea import PAGE_SIZE, Api
 from lorenz.remote.http import segment
-from lorenz.remote.loose import dig
 from lorenz.remote.paging import Page, all_pages
 from lorenz.sdk import ForgeCheck, ForgeError
 

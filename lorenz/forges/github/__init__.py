@@ -2,8 +2,8 @@
 
 import re
 
+from lorenz.model.json_values import Json
 from lorenz.remote.github_settings import api_of, app_problems
-from lorenz.remote.loose import Json
 from lorenz.sdk import Forge, ForgeProvider, ForgeSettings, OptionError
 
 REPO = re.compile(r"[\w-]+/(?!\.+$)[\w.-]+", re.ASCII)

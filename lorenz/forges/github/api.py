@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from lorenz.model.json_values import Json, dig
 from lorenz.remote.errors import excerpt
 from lorenz.remote.github import PAGE_SIZE, Api
 from lorenz.remote.github_app import sign_in_as_app
 from lorenz.remote.github_settings import graphql_of, site_of
 from lorenz.remote.http import Reply
 from lorenz.remote.limiter import Refusal
-from lorenz.remote.loose import Json, dig
 from lorenz.remote.paging import Page, all_pages
 from lorenz.sdk import ForgeError, ForgeSettings, GitAccess
 

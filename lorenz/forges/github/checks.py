@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from lorenz.model.forge import CheckState
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import ForgeCheck
 
 # Any other end, such as `action_required` or `stale`, gave no verdict.

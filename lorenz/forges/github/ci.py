@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from lorenz.forges.github import checks, queries
 from lorenz.forges.github.api import Forbidden, ForgeApi
+from lorenz.model.json_values import Json
 from lorenz.remote.github import PAGE_SIZE
-from lorenz.remote.loose import Json
 from lorenz.sdk import ForgeCheck, ForgeError
 
 ASK_AGAIN_SECONDS = 3600  # An App may be given the permission while Lorenz runs.

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from lorenz.forges.github import policy
 from lorenz.forges.github.api import ForgeApi, whole
 from lorenz.forges.github.ci import Ci
+from lorenz.model.json_values import dig
 from lorenz.remote.checks import run_checks
 from lorenz.remote.errors import excerpt
 from lorenz.remote.http import HttpClient, segment
-from lorenz.remote.loose import dig
 from lorenz.sdk import Finding, ForgeError
 
 
@@ -26,7 +26,7 @@ class Doctor:
     def _credential(self) -> str:
         api = self._api
         found = api.repository("isArchived defaultBranchRef { name }")
-        self._base = self._base or dig(found, "defaultBranchRef.name")
+        self._base = self._base or dig(found, "defaultBranchRef", "name")
         if found["isArchived"] or not self._base:
             raise ForgeError(f"{api.repo} is archived or empty, so it takes no pull request. Check forge.repo.")
         return f"the GitHub App is installed on {api.repo}" if api.tokens else f"the token may read {api.repo}"

@@ -7,9 +7,9 @@ from lorenz.forges.github.api import ForgeApi, whole
 from lorenz.forges.github.doctor import Doctor
 from lorenz.forges.github.reader import Reader
 from lorenz.forges.github.texts import MAX_TITLE, fitted
+from lorenz.model.json_values import dig
 from lorenz.remote.errors import outcome_unknown
 from lorenz.remote.http import segment
-from lorenz.remote.loose import dig
 from lorenz.sdk import Finding, Forge, ForgeCheck, ForgeError, ForgeSettings, GitAccess, MergeMethod, PullRequest
 
 
@@ -30,7 +30,7 @@ class GitHubForge(Forge):
         own = [
             (pull["state"] == "open", int(pull["number"]))
             for pull in listed
-            if pull["head"]["ref"] == branch and dig(pull, "head.repo.id") == pull["base"]["repo"]["id"]
+            if pull["head"]["ref"] == branch and dig(pull, "head", "repo", "id") == pull["base"]["repo"]["id"]
         ]
         return max(own)[1] if own else None
 
@@ -69,7 +69,7 @@ class GitHubForge(Forge):
 
     @whole()
     def retarget(self, number: int, base: str) -> None:
-        if dig(self._api.send("PATCH", f"pulls/{number}", {"base": base}).data, "base.ref") != base:
+        if dig(self._api.send("PATCH", f"pulls/{number}", {"base": base}).data, "base", "ref") != base:
             raise outcome_unknown(f"github did not confirm that pull request {number} now targets {base}")
 
     @whole()

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from lorenz.forges.github import queries
 from lorenz.forges.github.api import Forbidden, ForgeApi
 from lorenz.forges.github.checks import CHECK_RUN, JOB
+from lorenz.model.json_values import Json, dig
 from lorenz.remote.errors import RemoteError
 from lorenz.remote.http import segment
-from lorenz.remote.loose import Json, dig
 from lorenz.sdk import ForgeCheck
 
 PART_BYTES = 1 << 20  # Kept of what leads up to the first error, and again of the log's end.
@@ -79,10 +79,10 @@ def _report(api: ForgeApi, node_id: str) -> str:
         return ""
     if run is None:
         return ""
-    notes = map(_note, dig(run, "annotations.nodes") or ())
+    notes = map(_note, dig(run, "annotations", "nodes") or ())
     return "\n".join(filter(None, (run["title"], run["summary"], *notes, run["text"])))[:PART_BYTES]
 
 
 def _note(annotation: Json) -> str:
     mark = ERROR_MARK.decode() if annotation["annotationLevel"] == "FAILURE" else ""
-    return f"{mark}{annotation['path']}:{dig(annotation, 'location.start.line')}: {annotation['message']}"
+    return f"{mark}{annotation['path']}:{dig(annotation, 'location', 'start', 'line')}: {annotation['message']}"

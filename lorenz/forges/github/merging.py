@@ -6,10 +6,10 @@ from lorenz.forges.github import queries
 from lorenz.forges.github.api import ForgeApi
 from lorenz.forges.github.reader import Reader
 from lorenz.forges.github.records import RULES_MET
+from lorenz.model.json_values import Json, dig, first_value
 from lorenz.remote.errors import excerpt
 from lorenz.remote.http import segment
 from lorenz.remote.limiter import timing
-from lorenz.remote.loose import Json, dig
 from lorenz.sdk import ForgeError, MergeMethod, PullRequest
 
 WAITS = (1, 1, 2, 2, 4, 5, 5, 10)  # Between looks at background work, in units of `timing.first_retry`.
@@ -61,7 +61,7 @@ def _await_result(api: ForgeApi, pull: PullRequest, result: Json) -> None:
     if result.get("status") == "pending":
         raise ForgeError(f"github is still merging pull request {pull.number}. Lorenz looks again at the next poll.")
     if result.get("status") not in ("merged", "enqueued"):
-        raise _refused(pull, api.redact(str(dig(result, "details.message", "message") or "it gave no reason")))
+        raise _refused(pull, api.redact(str(first_value(result, "details.message", "message") or "it gave no reason")))
 
 
 def _refused(pull: PullRequest, cause: str) -> ForgeError:

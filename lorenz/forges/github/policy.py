@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from lorenz.forges.github.api import ForgeApi
+from lorenz.model.json_values import Json, dig
 from lorenz.remote.errors import RemoteError
 from lorenz.remote.github import PAGE_SIZE
 from lorenz.remote.http import segment
-from lorenz.remote.loose import Json, dig
 from lorenz.remote.recent import Recent
 
 KEEP_SECONDS = 300

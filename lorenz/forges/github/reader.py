@@ -9,7 +9,7 @@ from lorenz.forges.github import policy, queries, records
 from lorenz.forges.github.api import ForgeApi
 from lorenz.forges.github.ci import Ci
 from lorenz.forges.github.records import Details
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import ForgeError, PullRequest
 
 # Pull requests in one query. GitHub gives up on a query after ten seconds.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from lorenz.forges.github.checks import with_required
 from lorenz.model.forge import Mergeability, PullState, Standing
-from lorenz.remote.loose import Json, dig
+from lorenz.model.json_values import Json, dig
 from lorenz.sdk import ForgeCheck, PullRequest, Review, ReviewComment
 
 STATES: dict[str, PullState] = {"OPEN": "open", "MERGED": "merged", "CLOSED": "closed"}
@@ -36,7 +36,7 @@ def outline(state: Json) -> PullRequest:
         state=STATES[state["state"]],
         head=state["headRefOid"],
         base=state["baseRefName"],
-        merge_commit=dig(state, "mergeCommit.oid") if state["state"] == "MERGED" else None,
+        merge_commit=dig(state, "mergeCommit", "oid") if state["state"] == "MERGED" else None,
         is_draft=state["isDraft"],
         is_queued=state["isInMergeQueue"],
     )
@@ -46,7 +46,7 @@ def pull_request(
     state: Json, details: Details, required: Collection[str], may_write: Callable[[str], bool]
 ) -> PullRequest:
     def standing(record: Json) -> Standing:
-        if dig(record, "author.__typename") == "Bot":
+        if dig(record, "author", "__typename") == "Bot":
             return "bot"
         return "writer" if _is_by_person(record) and may_write(_login(record)) else "outsider"
 
@@ -105,7 +105,7 @@ def _verdicts(reviews: Sequence[Json], standing: Callable[[Json], Standing]) -> 
     judged = [review for review in reviews if review["state"] in (*VERDICTS, "DISMISSED")]
     latest = {_login(review): review for review in sorted(judged, key=lambda review: review["submittedAt"])}
     return tuple(
-        Review(author=login, verdict=VERDICTS[review["state"]], commit=dig(review, "commit.oid"))
+        Review(author=login, verdict=VERDICTS[review["state"]], commit=dig(review, "commit", "oid"))
         for login, review in latest.items()
         if review["state"] in VERDICTS and standing(review) == "writer"
     )
@@ -132,7 +132,9 @@ def _comments(details: Details, standing: Callable[[Json], Standing]) -> Iterato
             if record["state"] != "PENDING":
                 at = record["publishedAt"] or record["createdAt"]
                 yield replace(
-                    comment(record, at, thread["isResolved"] or dig(record, "pullRequestReview.state") == "DISMISSED"),
+                    comment(
+                        record, at, thread["isResolved"] or dig(record, "pullRequestReview", "state") == "DISMISSED"
+                    ),
                     path=thread["path"],
                     line=thread["line"] or thread["originalLine"],
                     thread=str(records[0]["fullDatabaseId"]),  # A reply must name the thread's first comment.
@@ -140,9 +142,9 @@ def _comments(details: Details, standing: Callable[[Json], Standing]) -> Iterato
 
 
 def _login(record: Json) -> str:
-    return str(dig(record, "author.login") or "ghost").removesuffix("[bot]")
+    return str(dig(record, "author", "login") or "ghost").removesuffix("[bot]")
 
 
 def _is_by_person(record: Json) -> bool:
     """A deleted account has no author, and an imported one is a `Mannequin`, whose login may be someone else's."""
-    return dig(record, "author.__typename") in ("User", "EnterpriseUserAccount")
+    return dig(record, "author", "__typename") in ("User", "EnterpriseUserAccount")

@@ -22,11 +22,11 @@ from lorenz.forges.gitlab.records import (
     parse,
 )
 from lorenz.model.forge import ForgeCheck, PullRequest
+from lorenz.model.json_values import Json
 from lorenz.model.settings import MergeMethod
 from lorenz.remote.errors import acknowledgement, excerpt
 from lorenz.remote.gitlab import Api
 from lorenz.remote.http import segment
-from lorenz.remote.loose import Json
 from lorenz.sdk import Finding, Forge, ForgeError, ForgeSettings, GitAccess
 
 MAX_TITLE = 255

@@ -4,10 +4,10 @@ from functools import cache
 
 from lorenz.forges.gitlab.polling import Poller
 from lorenz.forges.gitlab.records import Branch, Project, User, parse
+from lorenz.model.json_values import dig
 from lorenz.remote.checks import run_checks
 from lorenz.remote.gitlab import DEVELOPER, Api
 from lorenz.remote.http import segment
-from lorenz.remote.loose import dig
 from lorenz.sdk import Finding, ForgeError
 
 MAINTAINER = 40

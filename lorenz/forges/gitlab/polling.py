@@ -10,9 +10,9 @@ from typing import Any
 
 from lorenz.forges.gitlab.merge_status import STILL_COMPUTING
 from lorenz.model.forge import PullRequest
+from lorenz.model.json_values import Json, dig
 from lorenz.remote.errors import excerpt
 from lorenz.remote.gitlab import Api
-from lorenz.remote.loose import Json, dig
 from lorenz.remote.paging import chunks
 from lorenz.sdk import ForgeError
 
@@ -91,9 +91,9 @@ class Poller:
     def _nodes(self, reply: Any) -> list[Json]:
         if errors := dig(reply, "errors"):
             raise ForgeError(f"gitlab graphql failed: {excerpt(self._api.redact(str(errors)))}")
-        page = dig(reply, "data.project.mergeRequests")
+        page = dig(reply, "data", "project", "mergeRequests")
         nodes = dig(page, "nodes")
-        is_whole = isinstance(nodes, list) and dig(page, "pageInfo.hasNextPage") is False
+        is_whole = isinstance(nodes, list) and dig(page, "pageInfo", "hasNextPage") is False
         if not is_whole or not all(str(dig(node, "iid")).isdecimal() for node in nodes):
             cause = f"gitlab graphql did not list the merge requests of {self._api.project}"
             raise ForgeError(f"{cause}. Check forge.repo. {self._api.credential_fix}")

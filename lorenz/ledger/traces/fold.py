@@ -13,7 +13,7 @@ from typing import Any
 
 from lorenz.ledger.traces.edits import edits_in
 from lorenz.ledger.traces.items import Item, Kind, Step
-from lorenz.ledger.traces.lines import list_in, text_in, value_in
+from lorenz.model.json_values import dig, list_at, text_at
 
 BLOCK_BYTES = 512 << 10
 CALL_BLOCKS = 32  # A call stays one item through this many blocks after its first.
@@ -82,8 +82,8 @@ class Fold:
             for lane in self._lanes.values():
                 self._carry_over(lane, block)
             self._block = block
-        run, slot = text_in(line, "runId") or None, value_in(line, "slot")
-        self._at = text_in(line, "timestamp") or self._at
+        run, slot = text_at(line, "runId") or None, dig(line, "slot")
+        self._at = text_at(line, "timestamp") or self._at
         self._slot = slot if isinstance(slot, int) else 0
         self._lane = self._lanes.get(self._slot) or self._lanes.setdefault(self._slot, Lane(run, self._closed))
         if run and run != self._lane.run:
@@ -100,49 +100,47 @@ class Fold:
                 self._closed.append(lane.calls.pop(key))
 
     def _read(self, line: Any) -> None:
-        kind, message = text_in(line, "type"), value_in(line, "message")
+        kind, message = text_at(line, "type"), dig(line, "message")
         if kind == "session_notification":
-            self._update(value_in(message, "update"), text_in(line, "workspacePath"))
+            self._update(dig(message, "update"), text_at(line, "workspacePath"))
         elif kind == "turn_started":
             self._lane.close()
-            number = text_in(line, "turnId").rpartition("-")[2][:9]
+            number = text_at(line, "turnId").rpartition("-")[2][:9]
             self._new(
-                "turn", text=_words(list_in(message, "prompt")), number=int(number) if number.isdecimal() else None
+                "turn", text=_words(list_at(message, "prompt")), number=int(number) if number.isdecimal() else None
             )
         elif kind in TURN_ENDS:
             self._lane.close()
-            error = text_in(message) or text_in(message, "error")
-            if not error and (reason := text_in(message, "response", "stopReason")) not in ("end_turn", "cancelled"):
+            error = text_at(message) or text_at(message, "error")
+            if not error and (reason := text_at(message, "response", "stopReason")) not in ("end_turn", "cancelled"):
                 error = reason
             usage = line["usage"] if isinstance(line.get("usage"), dict) else None
             self._new("turn_end", status=kind.removeprefix("turn_"), text=error, usage=usage)
         elif kind == "hook_execution":
             self._hook(message)
         elif kind == "steering":
-            self._new("steering", text=_words(list_in(message, "prompt")))
+            self._new("steering", text=_words(list_at(message, "prompt")))
         elif kind == "approval_auto_approved":
             return  # It would only repeat its tool call.
         elif kind.startswith("approval_"):
-            call = value_in(message, "request", "toolCall")
-            status, why = APPROVALS.get(kind, kind.removeprefix("approval_")), text_in(message, "reason")
-            self._new(
-                "approval", title=text_in(call, "title"), input=value_in(call, "rawInput"), status=status, text=why
-            )
+            call = dig(message, "request", "toolCall")
+            status, why = APPROVALS.get(kind, kind.removeprefix("approval_")), text_at(message, "reason")
+            self._new("approval", title=text_at(call, "title"), input=dig(call, "rawInput"), status=status, text=why)
         elif kind == "stderr":
-            self._aside("stderr", text=text_in(message))
+            self._aside("stderr", text=text_at(message))
         elif kind in NOTES:
-            self._aside("note", title=kind, text=text_in(message) or text_in(message, "path"))
+            self._aside("note", title=kind, text=text_at(message) or text_at(message, "path"))
         elif line != "":
             self._aside("unknown", output=line)
 
     def _update(self, update: Any, workspace: str) -> None:
-        kind = text_in(update, "sessionUpdate")
+        kind = text_at(update, "sessionUpdate")
         if kind in CHUNKS:
-            self._stream(CHUNKS[kind], update.get("messageId"), text_in(update, "content", "text"))
+            self._stream(CHUNKS[kind], update.get("messageId"), text_at(update, "content", "text"))
         elif kind in ("tool_call", "tool_call_update"):
             self._tool(update, workspace, announced=kind == "tool_call")
         elif kind == "plan":
-            steps = (Step(text_in(step, "content"), text_in(step, "status")) for step in list_in(update, "entries"))
+            steps = (Step(text_at(step, "content"), text_at(step, "status")) for step in list_at(update, "entries"))
             self._new("plan", steps=tuple(steps))
 
     def _stream(self, kind: Kind, message_id: Any, text: str) -> None:
@@ -157,22 +155,22 @@ class Fold:
         lane.seen = True
 
     def _tool(self, update: dict[str, Any], workspace: str, announced: bool) -> None:
-        call = self._call("tool", text_in(update, "toolCallId"), announced)
-        is_mcp = value_in(update, "_meta", "is_mcp_tool_call")  # Codex gives such a call the kind of a shell command.
-        call.tool = "other" if is_mcp else text_in(update, "kind") or call.tool
-        call.title = text_in(update, "title") or call.title
+        call = self._call("tool", text_at(update, "toolCallId"), announced)
+        is_mcp = dig(update, "_meta", "is_mcp_tool_call")  # Codex gives such a call the kind of a shell command.
+        call.tool = "other" if is_mcp else text_at(update, "kind") or call.tool
+        call.title = text_at(update, "title") or call.title
         call.input = call.input if update.get("rawInput") is None else update["rawInput"]
         call.output = call.output if update.get("rawOutput") is None else update["rawOutput"]
-        content = [value_in(part, "content") for part in list_in(update, "content")]
-        call.text = _words(content) or _words(list_in(update, "rawOutput", "result", "content")) or call.text
+        content = [dig(part, "content") for part in list_at(update, "content")]
+        call.text = _words(content) or _words(list_at(update, "rawOutput", "result", "content")) or call.text
         call.edits = edits_in(update, workspace) or call.edits
-        self._settle(call, text_in(update, "toolCallId"), text_in(update, "status"))
+        self._settle(call, text_at(update, "toolCallId"), text_at(update, "status"))
 
     def _hook(self, hook: Any) -> None:
-        name, status = text_in(hook, "hookName"), text_in(hook, "status")
+        name, status = text_at(hook, "hookName"), text_at(hook, "status")
         call = self._call("hook", f"hook {name}", announced=status == "started")
-        call.title, call.input = name, text_in(hook, "command")
-        call.text = "\n".join(filter(None, (text_in(hook, "output"), text_in(hook, "error"))))
+        call.title, call.input = name, text_at(hook, "command")
+        call.text = "\n".join(filter(None, (text_at(hook, "output"), text_at(hook, "error"))))
         self._settle(call, f"hook {name}", status)
 
     def _call(self, kind: Kind, key: str, announced: bool) -> Item:
@@ -206,4 +204,4 @@ class Fold:
 
 
 def _words(blocks: list[Any]) -> str:
-    return "\n".join(filter(None, (text_in(block, "text") for block in blocks)))
+    return "\n".join(filter(None, (text_at(block, "text") for block in blocks)))

@@ -44,20 +44,6 @@ def parse(line: bytes) -> Any:
             return text
 
 
-def value_in(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def text_in(value: Any, *keys: str) -> str:
-    return found if isinstance(found := value_in(value, *keys), str) else ""
-
-
-def list_in(value: Any, *keys: str) -> list[Any]:
-    return found if isinstance(found := value_in(value, *keys), list) else []
-
-
 def _skip_line(file: BinaryIO) -> bool:
     while piece := file.readline(MAX_LINE_BYTES):
         if piece.endswith(b"\n"):

@@ -13,8 +13,9 @@ from msgspec import Struct
 
 from lorenz.ledger.traces.fold import BLOCK_BYTES, CALL_BLOCKS, Fold
 from lorenz.ledger.traces.items import Item
-from lorenz.ledger.traces.lines import parse, read_lines, text_in
+from lorenz.ledger.traces.lines import parse, read_lines
 from lorenz.ledger.traces.long_calls import lines_about
+from lorenz.model.json_values import text_at
 
 PAGE_BLOCKS = 3
 PAGE_ITEMS = 200
@@ -73,8 +74,8 @@ def first_names(path: Path) -> tuple[str, str] | None:
     """The id and identifier of the issue that a trace is about."""
     with _open(path) as file:
         for _, _, text in islice(read_lines(file, 0), 100):
-            if issue_id := text_in(line := parse(text), "issueId"):
-                return issue_id, text_in(line, "issueIdentifier") or issue_id
+            if issue_id := text_at(line := parse(text), "issueId"):
+                return issue_id, text_at(line, "issueIdentifier") or issue_id
     return None
 
 

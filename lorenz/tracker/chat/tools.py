@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import Move, Tool, ToolCall, ToolError, TrackerClient, TrackerError
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.fold import Reading

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.chat.options import ID_KEYS, KEYS, ChatOptions, ChatPack
 from lorenz.tracker.discord.starter import STARTER

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from lorenz import __version__
+from lorenz.model.json_values import dig
 from lorenz.remote.errors import RemoteError
 from lorenz.remote.http import HttpClient, Reply
 from lorenz.remote.limiter import Pacer, Quota, Refusal
-from lorenz.remote.loose import dig
 from lorenz.remote.paging import Page
 from lorenz.tracker.chat.posts import File, Key, Post, order
 from lorenz.tracker.chat.source import History, Unreadable, history_from, post_from, typed, whole_thread

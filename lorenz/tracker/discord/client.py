@@ -8,10 +8,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from lorenz.model.json_values import dig
 from lorenz.remote.checks import run_checks
 from lorenz.remote.errors import RemoteError, outcome_unknown
 from lorenz.remote.http import segment
-from lorenz.remote.loose import dig
 from lorenz.sdk import Finding, ToolError, TrackerError, TrackerSettings
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.posts import WORKPAD, File, Key, Post

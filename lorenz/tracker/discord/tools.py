@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import ToolCall, ToolError
 from lorenz.tracker.chat.fold import Reading
 from lorenz.tracker.chat.posts import Key, Post

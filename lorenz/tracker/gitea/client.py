@@ -8,10 +8,10 @@ from typing import Any
 from msgspec import Struct
 
 from lorenz.model.forge import Standing
+from lorenz.model.json_values import Json, dig, first_text
 from lorenz.remote.errors import RemoteError, after_creation
 from lorenz.remote.gitea import PAGE_SIZE, Api
 from lorenz.remote.http import Reply, segment
-from lorenz.remote.loose import Json, dig, text
 from lorenz.sdk import Attachment, Blocker, Finding, TrackerError, TrackerSettings
 from lorenz.tracker.gitea import API_PATH, GITEA
 from lorenz.tracker.gitea.dependencies import Dependencies
@@ -55,7 +55,7 @@ class GiteaClient(RepositoryClient):
         self._making_label = threading.Lock()  # Gitea lets two labels have one name.
 
     def fields_of(self, raw: Json) -> Json:
-        repo = text(raw, "repository.full_name") or ""
+        repo = first_text(raw, "repository.full_name") or ""
         return raw | {"labels": raw.get("labels") or (), "repo": repo, "is_issue": self.is_issue(raw)}
 
     def list_labelled(self, only_open: bool) -> list[Any]:
@@ -123,9 +123,9 @@ class GiteaClient(RepositoryClient):
         return self.api.write(*route, {"body": text}).data
 
     def to_comment(self, number: int | None, raw: Any) -> CommentRecord:
-        if text(raw, "original_author"):  # An imported comment's `user` is whoever ran the import.
+        if first_text(raw, "original_author"):  # An imported comment's `user` is whoever ran the import.
             raw = raw | {"user": None}
-        if dig(raw, "assets") and not (text(raw, "body") or "").strip():  # A file alone may answer a question.
+        if dig(raw, "assets") and not (first_text(raw, "body") or "").strip():  # A file alone may answer a question.
             raw = raw | {"body": "\n".join(f"(attachment: {file.name})" for file in self.files_in(raw))}
         return super().to_comment(number, raw)
 
@@ -135,7 +135,7 @@ class GiteaClient(RepositoryClient):
         return "writer" if self.api.may_write(user.login) else "outsider"
 
     def files_in(self, raw: Json) -> list[Attachment]:
-        site, body = self.api.base_url.rstrip("/").removesuffix(API_PATH), text(raw, "body") or ""
+        site, body = self.api.base_url.rstrip("/").removesuffix(API_PATH), first_text(raw, "body") or ""
         files = []
         for asset in convert(raw.get("assets") or [], list[_Asset], "Gitea's list of files"):
             # Not `browser_download_url`, whose host may differ from the endpoint's and would then get no token.

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from lorenz.model.json_values import Json
 from lorenz.remote.github_settings import api_of, app_problems
-from lorenz.remote.loose import Json
 from lorenz.sdk import TrackerClient, TrackerSettings
 from lorenz.tracker.github.starter import STARTER
 from lorenz.tracker.options import Options

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from lorenz.model.forge import Standing
+from lorenz.model.json_values import Json, first_text
 from lorenz.remote.github import PAGE_SIZE, Api
 from lorenz.remote.github_app import sign_in_as_app
 from lorenz.remote.http import Reply, segment
-from lorenz.remote.loose import Json, text
 from lorenz.sdk import Attachment, Blocker, Finding, TrackerError, TrackerSettings
 from lorenz.tracker.github import GITHUB
 from lorenz.tracker.github.files import Files
@@ -38,7 +38,7 @@ class GitHubClient(RepositoryClient):
         labels = raw.get("labels")
         if isinstance(labels, list):
             labels = [{"name": label} if isinstance(label, str) else label for label in labels]
-        return raw | {"labels": labels, "repo": "/".join((text(raw, "html_url") or "").split("/")[-4:-2])}
+        return raw | {"labels": labels, "repo": "/".join((first_text(raw, "html_url") or "").split("/")[-4:-2])}
 
     def list_labelled(self, only_open: bool) -> list[Any]:
         state = "open" if only_open else "all"
@@ -98,7 +98,7 @@ class GitHubClient(RepositoryClient):
         return "writer" if self.api.may_write(user.login) else "outsider"
 
     def files_in(self, raw: Json) -> list[Attachment]:
-        return self._files.linked_in(text(raw, "body"))
+        return self._files.linked_in(first_text(raw, "body"))
 
     def prepare_files(self, files: list[Attachment], number: int, raw: Json) -> list[Attachment]:
         return self._files.with_signed_addresses(files, number, raw)
@@ -135,4 +135,4 @@ class GitHubClient(RepositoryClient):
 
     def _login_if_any(self) -> str | None:
         """An App's token is valid, and has no user."""
-        return text(self.api.request("GET", "user", accept=(403,)).data, "login")
+        return first_text(self.api.request("GET", "user", accept=(403,)).data, "login")

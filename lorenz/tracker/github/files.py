@@ -12,11 +12,11 @@ from functools import partial
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from lorenz.model.json_values import Json, dig, first_text
 from lorenz.remote.errors import RemoteError
 from lorenz.remote.github import Api
 from lorenz.remote.github_settings import site_of
 from lorenz.remote.http import HttpClient
-from lorenz.remote.loose import Json, dig, text
 from lorenz.sdk import Attachment
 from lorenz.tracker.links import FILE_NAME, GUID, is_html, links_to
 
@@ -50,7 +50,7 @@ class Files:
         accept = {"Accept": "application/vnd.github.full+json"}
         reply = self._api.request("GET", f"repos/{self._api.repo}/{path}", headers=accept)
         signed_address = rf'"({re.escape(SIGNED_STORAGE)}/\d+/\d+-({GUID})(?:\.\w+)?\?[^"\s]+)"'
-        rendered = re.findall(signed_address, text(reply.data, "body_html") or "")
+        rendered = re.findall(signed_address, first_text(reply.data, "body_html") or "")
         signed = {guid.lower(): html.unescape(url) for url, guid in rendered}
 
         def from_storage(file: Attachment) -> Attachment:

@@ -9,10 +9,10 @@ from urllib.parse import unquote
 
 from lorenz.model.forge import Standing
 from lorenz.model.issue import state_key
+from lorenz.model.json_values import Json, dig, first_text, first_value
 from lorenz.remote.errors import RemoteError, excerpt
 from lorenz.remote.gitlab import DEVELOPER, PAGE_SIZE, Api
 from lorenz.remote.http import segment
-from lorenz.remote.loose import Json, dig, text
 from lorenz.remote.paging import chunks
 from lorenz.sdk import Attachment, Blocker, Finding, TrackerError, TrackerSettings
 from lorenz.tracker.gitlab import GITLAB, site_of
@@ -51,14 +51,14 @@ class GitLabClient(RepositoryClient):
 
     def fields_of(self, raw: Json) -> Json:
         is_closed, labels = raw.get("state") == "closed", raw.get("labels")
-        was_dropped = is_closed and dig(raw, "_links.closed_as_duplicate_of", "moved_to_id")
+        was_dropped = is_closed and first_value(raw, "_links.closed_as_duplicate_of", "moved_to_id")
         return raw | {
             "number": raw.get("iid"),
             "state_reason": "not_planned" if was_dropped else None,
             "labels": [{"name": name} for name in labels] if isinstance(labels, list) else None,
             "comments": raw.get("user_notes_count"),
             "html_url": raw.get("web_url"),
-            "repo": (text(raw, "references.full") or "").rpartition("#")[0],
+            "repo": (first_text(raw, "references.full") or "").rpartition("#")[0],
             "body": raw.get("description"),
             "assignees": list(map(_user, raw.get("assignees") or ())),
             "is_issue": self.is_issue(raw),
@@ -159,7 +159,7 @@ class GitLabClient(RepositoryClient):
         project = rf"(?:{re.escape(self._site)})?/(?:-/project/{raw.get('project_id')}|{re.escape(self.repo)})"
         upload = rf"(?:{project})?/uploads/(?P<secret>[0-9a-f]{{32}})/(?P<name>{FILE_NAME})"
         files = []
-        for address, _ in links_to(upload, text(raw, "description", "body")):
+        for address, _ in links_to(upload, first_text(raw, "description", "body")):
             secret, name = address["secret"], unquote(address["name"])
             read = partial(self._download, secret, name)
             files.append(Attachment(id=f"{secret}/{name}", name=name, read=read, link=address[0]))
@@ -189,7 +189,7 @@ class GitLabClient(RepositoryClient):
     def _open_blocker_counts(self, numbers: Sequence[str]) -> dict[str, int]:
         query = {"query": BLOCKED, "variables": {"project": self.repo, "numbers": numbers}}
         reply = self.api.request("POST", f"{self._site}/api/graphql", json=query, write=False)
-        nodes = dig(reply.data, "data.project.issues.nodes")
+        nodes = dig(reply.data, "data", "project", "issues", "nodes")
         if dig(reply.data, "errors") or not isinstance(nodes, list):
             said = excerpt(self.api.redact(reply.text))
             raise RemoteError(f"gitlab graphql did not say which issues are blocked: {said}. Lorenz asks again later.")
@@ -205,7 +205,7 @@ class GitLabClient(RepositoryClient):
         """GitLab would make a second label for another letter case, or beside the scoped `status::Name`."""
         if "," in label:
             raise TrackerError(f"{label} can't be a label, since GitLab reads a comma as a list of labels")
-        names = (text(each, "name") or "" for each in self.api.get_all("labels", search="status"))
+        names = (first_text(each, "name") or "" for each in self.api.get_all("labels", search="status"))
         wanted = state_key(state_named_by(label) or "")
         return next((name for name in names if wanted and state_key(state_named_by(name) or "") == wanted), label)
 

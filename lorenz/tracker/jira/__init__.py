@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from lorenz.model.issue import state_key
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.jira import atlassian
 from lorenz.tracker.jira.jql import split_order

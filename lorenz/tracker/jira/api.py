@@ -2,10 +2,10 @@
 
 from base64 import b64encode
 
+from lorenz.model.json_values import first_text
 from lorenz.remote.errors import RemoteError
 from lorenz.remote.http import HttpClient, Reply, segment
 from lorenz.remote.limiter import Refusal
-from lorenz.remote.loose import text
 from lorenz.sdk import TrackerSettings
 from lorenz.tracker.jira import atlassian
 
@@ -65,4 +65,4 @@ def cloud_api(settings: TrackerSettings) -> HttpClient:
 
 def _cloud_id(site: str) -> str | None:
     reply = HttpClient("jira", site, {}).request("GET", "_edge/tenant_info", accept=(401, 403, 404), expect_json=False)
-    return text(reply.data, "cloudId")
+    return first_text(reply.data, "cloudId")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from lorenz.remote.loose import dig, text
+from lorenz.model.json_values import dig, first_text
 
 INTERNAL = "sd.public.comment"  # The property of a comment that says whether a service desk's customers see it.
 AUTOMATION = "Automation for Jira"  # Known by its name, where an MCP server leaves out the type of an account.
@@ -28,11 +28,11 @@ class Authors:
         """Why it may not steer an agent. None: it may."""
         if self._users is not None:
             return None if self._is_listed(post) else "its author is not in tracker.users"
-        if dig(post, "author.accountType") == "app" or text(post, "author.display_name") == AUTOMATION:
+        if dig(post, "author", "accountType") == "app" or first_text(post, "author.display_name") == AUTOMATION:
             return "it is by an app"
         if self.may_be_customer(post):
             return "it may be by a customer. Write an internal note, or list its author in tracker.users"
-        is_unknown = not (self._project_type or dig(post, "author.accountType") or self._is_by_assignee(post))
+        is_unknown = not (self._project_type or dig(post, "author", "accountType") or self._is_by_assignee(post))
         if is_unknown and COMMAND.match(words):
             return "the server does not say whether its author is a customer or an app. List them in tracker.users"
         return None
@@ -40,7 +40,7 @@ class Authors:
     def may_be_customer(self, post: Any) -> bool:
         """A customer may have an ordinary account, as all do on Data Center, but can't write an internal note."""
         is_portal_account = (account(dig(post, "author")) or "").startswith("qm:")
-        if is_portal_account or dig(post, "author.accountType") == "customer":
+        if is_portal_account or dig(post, "author", "accountType") == "customer":
             return True
         return self.is_service_desk and not (_is_internal(post) or self._is_by_assignee(post) or self._is_listed(post))
 
@@ -53,9 +53,11 @@ class Authors:
 
 def account(user: Any) -> str | None:
     """An account id on Cloud, and a user name on Data Center. Never a display name, which anyone may choose."""
-    return text(user, "accountId", "account_id", "name")
+    return first_text(user, "accountId", "account_id", "name")
 
 
 def _is_internal(comment: Any) -> bool:
-    marks = (dig(each, "value.internal") for each in dig(comment, "properties") or () if dig(each, "key") == INTERNAL)
+    marks = (
+        dig(each, "value", "internal") for each in dig(comment, "properties") or () if dig(each, "key") == INTERNAL
+    )
     return dig(comment, "jsdPublic") is False or any(mark in (True, "true") for mark in marks)

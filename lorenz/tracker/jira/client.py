@@ -10,8 +10,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from lorenz.model.issue import state_key
+from lorenz.model.json_values import Json, dig, first_text, first_value
 from lorenz.remote.errors import after_creation, best_effort
-from lorenz.remote.loose import Json, dig, text
 from lorenz.remote.paging import listing_of
 from lorenz.remote.signature import as_listed, is_signed, user_name
 from lorenz.sdk import (
@@ -111,7 +111,7 @@ class JiraClient(TrackerClient):
 
     def listing(self, records: list[Any]) -> Listing:
         read = partial(to_issue, base_url=self.settings.options["base_url"], dialect=self._dialect())
-        return listing_of(records, lambda record: text(record, "id", "key"), read)
+        return listing_of(records, lambda record: first_text(record, "id", "key"), read)
 
     def candidates(self) -> Listing:
         return self._in_states(self.settings.active_states, jql.assigned(self.settings), jql.LABELLED)
@@ -143,13 +143,13 @@ class JiraClient(TrackerClient):
         return self._authors(self.read(name, Authors.FIELDS))
 
     def project_type(self, record: Any) -> str | None:
-        return text(fields_of(record), "project.projectTypeKey")
+        return first_text(fields_of(record), "project.projectTypeKey")
 
     def attachments(self, issue_id: str) -> Sequence[Attachment]:
         """Jira keeps the files of comments on the issue too, so it is their authors who tell them apart."""
         record = self.read(issue_id, ("attachment", "description", "created", *Authors.FIELDS))
         fields, authors = fields_of(record), self._authors(record)
-        files = sorted(dig(fields, "attachment", "attachments") or (), key=_place)
+        files = sorted(first_value(fields, "attachment", "attachments") or (), key=_place)
         own = [file for file in files if _is_part_of_issue(file, fields)]
         later = [file for file in files if file not in own]
         team = {account(file.get("author")) for file in later if not authors.objection(file)}
@@ -158,7 +158,7 @@ class JiraClient(TrackerClient):
         read = self.file_reader(issue_id)
         return [
             Attachment(
-                id=text(file, "id", "url") or f"{file['filename']} {file.get('created')}",
+                id=first_text(file, "id", "url") or f"{file['filename']} {file.get('created')}",
                 name=file["filename"],
                 read=partial(read, file),
                 size=file.get("size"),
@@ -180,7 +180,7 @@ class JiraClient(TrackerClient):
             title=new.title,
             markdown=new.body,
             status=state,
-            assignee=text(fields, *ASSIGNEE_NAMES) or jql.named_assignee(self.settings.assignee),
+            assignee=first_text(fields, *ASSIGNEE_NAMES) or jql.named_assignee(self.settings.assignee),
             fields=self.settings.options["create_fields"],
             parent=parent_key,
             labels=list(dict.fromkeys((jql.LABEL, *filter(is_inherited, fields.get("labels") or ())))),
@@ -207,9 +207,9 @@ class JiraClient(TrackerClient):
 
     def target(self, transition: Any) -> str:
         """The status that it leads to. Some MCP servers give only its own name."""
-        name = text(transition, "name") or ""
+        name = first_text(transition, "name") or ""
         targets = CLASSIC_TARGETS | self.settings.options.get("mcp", {}).get("transitions", {})
-        return self.statuses().name(dig(transition, "to", "to_status")) or targets.get(state_key(name), name)
+        return self.statuses().name(first_value(transition, "to", "to_status")) or targets.get(state_key(name), name)
 
     def find_transition(self, name: str, status: str) -> Any:
         """None: there is none, and the issue has that status already."""
@@ -226,7 +226,7 @@ class JiraClient(TrackerClient):
         available = list(map(self.target, transitions))
         choices = ", ".join(filter(None, available)) or "no other status"
         message = f"jira transition not found for status: {status}. The issue can move to: {choices}."
-        if any(not dig(each, "to", "to_status") for each in transitions):
+        if any(not first_value(each, "to", "to_status") for each in transitions):
             message += " The server names only transitions: say where each leads under tracker.mcp.transitions."
         raise ToolError(message, availableStatuses=available)
 
@@ -264,16 +264,16 @@ def issue_names(names: Sequence[str]) -> list[str]:
 
 def _is_part_of_issue(file: Json, fields: Any) -> bool:
     """It came with the issue, or the description shows it."""
-    made, attached = (epoch_ms(text(record, "created")) for record in (fields, file))
+    made, attached = (epoch_ms(first_text(record, "created")) for record in (fields, file))
     came_with_it = made is not None and attached is not None and attached - made <= UPLOAD_MS
     shown = rf"""['"!^(]{re.escape(file["filename"])}['"!|\])]"""  # In ADF, wiki markup or Markdown.
     return came_with_it or bool(re.search(shown, str(fields.get("description"))))
 
 
 def _author(comment: Any) -> str:
-    return text(comment, *AUTHOR_NAMES) or "someone"
+    return first_text(comment, *AUTHOR_NAMES) or "someone"
 
 
 def _place(comment: Any) -> tuple[int, int]:
-    number = text(comment, "id") or ""
-    return epoch_ms(text(comment, "created", "createdAt")) or 0, int(number) if number.isdecimal() else 0
+    number = first_text(comment, "id") or ""
+    return epoch_ms(first_text(comment, "created", "createdAt")) or 0, int(number) if number.isdecimal() else 0

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lorenz.model.json_values import Json, dig, first_text
 from lorenz.remote.http import HttpClient, segment
-from lorenz.remote.loose import Json, dig, text
 from lorenz.remote.paging import Page
 from lorenz.sdk import Listing, TrackerError
 from lorenz.tracker.jira.api import cloud_api
@@ -32,7 +32,7 @@ class CloudClient(RestClient):
         data = self.ask_for_issues("issue/bulkfetch", {"issueIdsOrKeys": names, "fields": FIELDS})
         listing = self.listing(data["issues"])
         failed = {
-            str(text(error, "id")): f"Jira could not fetch it: {text(error, 'errorMessage')}"
+            str(first_text(error, "id")): f"Jira could not fetch it: {first_text(error, 'errorMessage')}"
             for error in data.get("issueErrors") or ()
         }
         return replace(listing, unreadable=listing.unreadable | failed)

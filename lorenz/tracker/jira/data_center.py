@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from lorenz.model.json_values import Json
 from lorenz.remote.errors import RemoteError
 from lorenz.remote.http import HttpClient, segment
-from lorenz.remote.loose import Json
 from lorenz.remote.paging import Page, all_pages
 from lorenz.sdk import Listing, TrackerSettings
 from lorenz.tracker.jira import jql

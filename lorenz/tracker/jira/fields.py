@@ -6,7 +6,7 @@ A `screen` is Jira's description of the fields that it takes there, by their ids
 from typing import Any
 
 from lorenz.model.issue import state_key
-from lorenz.remote.loose import Json, dig, text
+from lorenz.model.json_values import Json, dig, first_text
 from lorenz.sdk import ToolError
 from lorenz.tracker.jira.jql import LABEL
 from lorenz.tracker.jira.statuses import is_named
@@ -21,7 +21,7 @@ DROPPING_WORDS = ("cancel", "declin", "reject", "won't")  # In the name of a sta
 def for_transition(screen: Json | None, status: str, by_status: Json) -> Json:
     """`by_status` is `tracker.transition_fields`. Jira refuses a field that is not on the screen, if that is known."""
     configured = {state_key(name): values for name, values in by_status.items()}.get(state_key(status), {})
-    needs_resolution = dig(screen, "resolution.required")
+    needs_resolution = dig(screen, "resolution", "required")
     chosen = defaults(screen or {}, ["resolution"] if needs_resolution else [], status)
     return chosen | {key: value for key, value in configured.items() if screen is None or key in screen}
 
@@ -66,13 +66,13 @@ def _resolution(field: Any, status: str) -> Any:
     """One that is named as the status is, or else what Jira's own form would offer."""
     allowed = dig(field, "allowedValues") or []
     is_dropped = any(word in status.lower() for word in DROPPING_WORDS)
-    names = (status, *(DROPPED if is_dropped else ()), text(field, "defaultValue.id"), *FINISHED)
+    names = (status, *(DROPPED if is_dropped else ()), first_text(field, "defaultValue.id"), *FINISHED)
     found = (value for name in names if name for value in allowed if is_named(value, name) or value["id"] == name)
     return next(found, allowed[0] if len(allowed) == 1 else None)
 
 
 def _described(key: str, field: Any) -> str:
-    choices = [text(value, "name", "value", "id") or "" for value in dig(field, "allowedValues") or ()]
+    choices = [first_text(value, "name", "value", "id") or "" for value in dig(field, "allowedValues") or ()]
     shown = ", ".join(choices[:MAX_CHOICES]) + (", and more" if len(choices) > MAX_CHOICES else "")
-    facts = (text(field, "name"), text(field, "schema.type"), dig(field, "required") and "required")
+    facts = (first_text(field, "name"), first_text(field, "schema.type"), dig(field, "required") and "required")
     return f"{key} ({', '.join(filter(None, (*facts, shown and f'from: {shown}')))})"

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from lorenz.remote.loose import text
+from lorenz.model.json_values import first_text
 from lorenz.remote.recent import Recent
 
 LAG_SECONDS = 60  # Jira's index, and each node's copy of it, mostly catches up within a few.
@@ -22,5 +22,5 @@ class RecentMoves:
 
     def has(self, record: Any) -> bool:
         """Whether the index may not have its issue's move yet."""
-        names = (text(record, field) or "" for field in ("key", "id"))
+        names = (first_text(record, field) or "" for field in ("key", "id"))
         return any(time.monotonic() < (self._indexed_at.get(name.upper()) or 0) for name in names)

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lorenz.model.json_values import Json, dig, first_text, first_value
 from lorenz.remote.checks import run_checks
 from lorenz.remote.errors import excerpt, outcome_unknown
-from lorenz.remote.loose import Json, dig, text
 from lorenz.remote.paging import all_pages, chunks
 from lorenz.remote.signature import sign
 from lorenz.sdk import Attachment, Finding, Listing, NewIssue, TrackerError, TrackerSettings
@@ -129,7 +129,7 @@ class McpClient(JiraClient):
         if not (record := _one_issue(output)):
             raise TrackerError(f"jira-mcp list comments failed: {excerpt(str(output))}")
         comments = list_in(record, COMMENT_LISTS) or []
-        start, total = (dig(fields_of(record), f"comment.{key}") for key in ("startAt", "total"))
+        start, total = (first_value(fields_of(record), f"comment.{key}") for key in ("startAt", "total"))
         if total and (start or 0) + len(comments) < total:
             cause = (
                 f"{self._tool('read_issue')} gave {len(comments)} of the {total} comments of {name}, and not the last"
@@ -150,11 +150,11 @@ class McpClient(JiraClient):
         if isinstance(output, str):
             output = {"id": found[1]} if (found := re.search(r"\bid:\s*([\w-]+)", output, re.IGNORECASE)) else {}
         record = next((part for part in (dig(output, "comment"), output) if isinstance(part, dict)), {})
-        return {"body": markdown} | record | {"id": text(record, "id", "commentId", "comment_id") or comment_id}
+        return {"body": markdown} | record | {"id": first_text(record, "id", "commentId", "comment_id") or comment_id}
 
     def project_type(self, record: Any) -> str | None:
         """mcp-atlassian leaves it out of an issue."""
-        project = (text(record, "key", "identifier") or "").rpartition("-")[0]
+        project = (first_text(record, "key", "identifier") or "").rpartition("-")[0]
         if kind := super().project_type(record) or self._project_types.get(project) or self._ask_project_type(project):
             self._project_types[project] = kind
         return kind
@@ -183,9 +183,9 @@ class McpClient(JiraClient):
         except McpError as error:
             raise fields.refusal(f"create an issue in {draft.project}", str(error), None, "create_fields") from None
         created = _one_issue(output)
-        if not (key := text(created, "key", "identifier")):
+        if not (key := first_text(created, "key", "identifier")):
             raise outcome_unknown(f"jira-mcp create issue returned no issue: {excerpt(str(output))}")
-        return text(created, "id") or key, key
+        return first_text(created, "id") or key, key
 
     def create_issue(self, new: NewIssue, made: Callable[[str, str], None]) -> None:
         if not self._takes("create_issue", "assignee"):
@@ -240,7 +240,7 @@ class McpClient(JiraClient):
         for sample in self._first_page_of(jql.scoped(self.settings), ("project", "reporter"))[:1]:
             kind = self.project_type(sample)
             faults = [f"comments will fail: {refusal}"] if (refusal := self._comment_refusal(kind)) else []
-            if not (kind or dig(fields_of(sample), "reporter.accountType") or self.settings.options["users"]):
+            if not (kind or dig(fields_of(sample), "reporter", "accountType") or self.settings.options["users"]):
                 faults.append(UNKNOWN_AUTHORS)
             if faults:
                 return Finding("comments", "warning", " Also, ".join(faults))
@@ -251,7 +251,9 @@ class McpClient(JiraClient):
         listed = self._server.session().tools or ()
         if self._tool("search_projects") in listed:
             found = list_in(self._call("search_projects", search_text=project, limit=PAGE_SIZE), ("values",)) or ()
-            if kind := next((text(each, "projectTypeKey") for each in found if text(each, "key") == project), None):
+            if kind := next(
+                (first_text(each, "projectTypeKey") for each in found if first_text(each, "key") == project), None
+            ):
                 return kind
         if self._tool("find_service_desk") in listed:
             with suppress(McpError):  # On Cloud, or on a site without Jira Service Management.
@@ -302,7 +304,7 @@ class McpClient(JiraClient):
     def _up_to_date(self, record: Any) -> Any:
         if self._moves.has(record):
             with suppress(McpError):  # It may be gone since, which a search will show.
-                return self.read(text(record, "key", "id") or "")
+                return self.read(first_text(record, "key", "id") or "")
         return record
 
     def _pager(self, job: str, paths: Sequence[str], **values: Any) -> Pager:
@@ -354,4 +356,4 @@ class McpClient(JiraClient):
 
 def _one_issue(output: Any) -> Any:
     candidates = (dig(output, "issue"), output, *(list_in(output, ISSUE_LISTS) or ()))
-    return next((record for record in candidates if text(record, "key", "identifier")), None)
+    return next((record for record in candidates if first_text(record, "key", "identifier")), None)

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import orjson
 
-from lorenz.remote.loose import Json, text
+from lorenz.model.json_values import Json, first_text
 from lorenz.sdk import TrackerError
 
 
@@ -27,9 +27,9 @@ def content_of(attachment: Json, parts: Sequence[Any]) -> bytes:
 def _files(parts: Sequence[Any]) -> Iterator[tuple[str, str]]:
     """Each one's name, and its content in Base64. An image is a resource, and any other file is JSON in a text."""
     for part in parts:
-        if blob := text(part, "resource.blob"):
-            yield (text(part, "resource.uri") or "").rpartition("/")[2], blob
+        if blob := first_text(part, "resource.blob"):
+            yield (first_text(part, "resource.uri") or "").rpartition("/")[2], blob
         with suppress(orjson.JSONDecodeError):
-            file = orjson.loads(text(part, "text") or "")
-            if name := text(file, "filename"):
-                yield name, text(file, "content") or ""
+            file = orjson.loads(first_text(part, "text") or "")
+            if name := first_text(file, "filename"):
+                yield name, first_text(file, "content") or ""

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lorenz.model.json_values import Json, dig, first_text, first_value
 from lorenz.remote.errors import excerpt
-from lorenz.remote.loose import Json, dig, text
 from lorenz.remote.paging import Page
 from lorenz.sdk import TrackerError
 from lorenz.tracker.jira import jql
@@ -29,14 +29,14 @@ class Pager:
         if (items := list_in(output, self._paths)) is None:
             raise TrackerError(f"jira-mcp error: {self._tool} returned no list: {excerpt(str(output))}")
         self._count += len(items)
-        new = {name: item for item in items if (name := text(item, "id", "key") or repr(item)) not in self._seen}
+        new = {name: item for item in items if (name := first_text(item, "id", "key") or repr(item)) not in self._seen}
         self._seen |= new
-        token = dig(output, "nextPageToken", "next_page_token", "issues.pageInfo.endCursor")
+        token = first_value(output, "nextPageToken", "next_page_token", "issues.pageInfo.endCursor")
         has_more = self._has_more(output, token, len(items))
         if has_more is False or (has_more is None and not new):
             return Page([*new.values()], False)
         # Atlassian's server drops issues from a page, and its token then leads past them.
-        is_whole_page = not dig(output, "issues.remainingCount", "remainingCount")
+        is_whole_page = not first_value(output, "issues.remainingCount", "remainingCount")
         can_page = is_whole_page and "jql" not in self._next
         if can_page and token is not None and self._takes("page"):
             self._next = {"page": token}
@@ -56,12 +56,12 @@ class Pager:
 
     def _has_more(self, output: Any, token: Any, size: int) -> bool | None:
         """None: the output does not show it. A count that says more is believed over a flag that says no more."""
-        total = dig(output, "total", "issues.totalCount", "totalCount")
+        total = first_value(output, "total", "issues.totalCount", "totalCount")
         has_total = isinstance(total, int) and total >= 0
         is_last = dig(output, "isLast")
-        if (has_next := dig(output, "issues.pageInfo.hasNextPage")) is not None:
+        if (has_next := dig(output, "issues", "pageInfo", "hasNextPage")) is not None:
             is_last = not has_next
-        if dig(output, "issues.remainingCount", "remainingCount") or (has_total and self._count < total):
+        if first_value(output, "issues.remainingCount", "remainingCount") or (has_total and self._count < total):
             return True
         if is_last is not None:
             return not is_last
@@ -73,4 +73,6 @@ class Pager:
 
 
 def list_in(output: Any, paths: Sequence[str]) -> list[Any] | None:
-    return next((found for found in (output, *(dig(output, path) for path in paths)) if isinstance(found, list)), None)
+    return next(
+        (found for found in (output, *(first_value(output, path) for path in paths)) if isinstance(found, list)), None
+    )

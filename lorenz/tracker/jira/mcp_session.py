@@ -10,9 +10,9 @@ from typing import Any
 import orjson
 
 from lorenz import __version__
+from lorenz.model.json_values import dig, first_text
 from lorenz.remote.errors import RemoteError, excerpt, outcome_unknown
 from lorenz.remote.http import HttpClient, Reply
-from lorenz.remote.loose import dig, text
 from lorenz.remote.paging import Page, all_pages
 from lorenz.sdk import TrackerError
 from lorenz.tracker.jira.api import basic
@@ -56,14 +56,14 @@ class McpConnection:
     def call(self, tool: str, arguments: dict[str, Any], write: bool) -> Any:
         """The tool's output: its text, as JSON if it is that."""
         result = self._result(tool, arguments, write)
-        words = "\n".join(filter(None, (text(part, "text") for part in dig(result, "content") or ())))
+        words = "\n".join(filter(None, (first_text(part, "text") for part in dig(result, "content") or ())))
         return self._checked(tool, result, words)
 
     def parts(self, tool: str, arguments: dict[str, Any]) -> list[Any]:
         """The parts of a read's output, for a tool that gives more than text."""
         result = self._result(tool, arguments, write=False)
         parts = dig(result, "content") or [{}]
-        self._checked(tool, result, text(parts[0], "text") or "")
+        self._checked(tool, result, first_text(parts[0], "text") or "")
         return parts
 
     def _result(self, tool: str, arguments: dict[str, Any], write: bool) -> Any:
@@ -117,7 +117,7 @@ class McpConnection:
             "clientInfo": {"name": "lorenz", "version": __version__},
         }
         result, reply = self._request("initialize", hello, {})
-        if not (revision := text(result, "protocolVersion")):
+        if not (revision := first_text(result, "protocolVersion")):
             raise McpError("jira-mcp error: the server named no protocol version")
         if revision not in KNOWN_REVISIONS:
             raise TrackerError(f"jira-mcp error: the server speaks MCP {revision}, and Lorenz {REVISION}")
@@ -136,7 +136,9 @@ class McpConnection:
         )
         for answer in _messages(reply, message["id"]):
             if fault := answer.get("error"):
-                raise McpError(f"jira-mcp error: {excerpt(self._http.redact(text(fault, 'message') or str(fault)))}")
+                raise McpError(
+                    f"jira-mcp error: {excerpt(self._http.redact(first_text(fault, 'message') or str(fault)))}"
+                )
             if "result" in answer:
                 return answer["result"], reply
         what = f"jira-mcp error: the reply to {method} holds no answer"

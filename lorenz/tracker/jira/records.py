@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from lorenz.model.issue import StateType
-from lorenz.remote.loose import dig, text
+from lorenz.model.json_values import dig, first_text, first_value
 from lorenz.remote.signature import unsigned
 from lorenz.sdk import Blocker, Issue, Listing, TrackerError
 from lorenz.tracker.issues import clean_labels, from_record, state_type_by_name
@@ -56,9 +56,11 @@ PLAIN = Dialect()
 
 def to_issue(record: Any, base_url: str | None, dialect: Dialect = PLAIN) -> Issue:
     try:
-        return _issue(record, base_url, dialect) if dig(record, "fields", "key") else from_record(record)
+        return _issue(record, base_url, dialect) if first_value(record, "fields", "key") else from_record(record)
     except MALFORMED as error:
-        raise TrackerError(f"Jira issue {text(record, 'key', 'identifier', 'id')} can't be read: {error}") from None
+        raise TrackerError(
+            f"Jira issue {first_text(record, 'key', 'identifier', 'id')} can't be read: {error}"
+        ) from None
 
 
 def asked_for(names: Sequence[str], listing: Listing) -> Listing:
@@ -81,12 +83,13 @@ def fields_of(record: Any) -> Any:
 
 def to_comment(record: Any, markdown: Callable[[Any], str]) -> dict[str, Any]:
     return {
-        "id": text(record, "id", "commentId", "comment_id"),
+        "id": first_text(record, "id", "commentId", "comment_id"),
         "body": unsigned(comment_text(record, markdown)),
-        "author": account(dig(record, "author")) or text(record, "author.displayName", "author.display_name", "author"),
-        "createdAt": text(record, "created", "createdAt"),
-        "updatedAt": text(record, "updated", "updatedAt"),
-        "url": text(record, "self", "url"),
+        "author": account(dig(record, "author"))
+        or first_text(record, "author.displayName", "author.display_name", "author"),
+        "createdAt": first_text(record, "created", "createdAt"),
+        "updatedAt": first_text(record, "updated", "updatedAt"),
+        "url": first_text(record, "self", "url"),
     }
 
 
@@ -107,21 +110,21 @@ def epoch_ms(time: str | None) -> int | None:
 
 def _issue(record: dict[str, Any], base_url: str | None, dialect: Dialect) -> Issue:
     fields = fields_of(record)
-    key, state = text(record, "key"), dialect.statuses.name(fields.get("status"))
+    key, state = first_text(record, "key"), dialect.statuses.name(fields.get("status"))
     if not key or not state:
         raise TrackerError(f"issue.{'state' if key else 'identifier'} is required")
-    created, updated = (_time(text(fields, name)) for name in ("created", "updated"))
+    created, updated = (_time(first_text(fields, name)) for name in ("created", "updated"))
     return Issue(
-        id=text(record, "id") or key,
+        id=first_text(record, "id") or key,
         identifier=key,
-        title=text(fields, "summary") or key,
+        title=first_text(fields, "summary") or key,
         state=state,
         state_type=_state_type(fields, state),
         description=dialect.markdown(fields.get("description")).strip() or None,
         priority=_priority(fields),
         labels=clean_labels(fields.get("labels") or ()),
         blockers=tuple(filter(None, (_blocker(link, dialect) for link in fields.get("issuelinks") or ()))),
-        url=f"{base_url}/browse/{key}" if base_url else text(record, "url"),
+        url=f"{base_url}/browse/{key}" if base_url else first_text(record, "url"),
         created_at=created,
         updated_at=updated,
         assignee_id=account(fields.get("assignee")),
@@ -137,26 +140,29 @@ def _time(time: str | None) -> str | None:
 
 def _priority(fields: Any) -> int | None:
     """Its name may be translated, while that of its icon is not."""
-    name, icon = text(fields, "priority.name", "priority"), PRIORITY_ICON.search(text(fields, "priority.iconUrl") or "")
+    name, icon = (
+        first_text(fields, "priority.name", "priority"),
+        PRIORITY_ICON.search(first_text(fields, "priority.iconUrl") or ""),
+    )
     return PRIORITIES.get((name or "").strip().lower()) or (PRIORITIES.get(icon[1]) if icon else None)
 
 
 def _blocker(link: Any, dialect: Dialect) -> Blocker | None:
-    other, kind = dig(link, "inwardIssue", "inward_issue"), text(link, "type.name") or ""
+    other, kind = first_value(link, "inwardIssue", "inward_issue"), first_text(link, "type.name") or ""
     is_named = kind.lower() == (dialect.blocks or "").lower()
-    is_blocking = is_named if dialect.blocks else BLOCKING.search(f"{kind} {dig(link, 'type.inward')}")
+    is_blocking = is_named if dialect.blocks else BLOCKING.search(f"{kind} {dig(link, 'type', 'inward')}")
     if not other or not is_blocking:
         return None
-    state = dialect.statuses.name(dig(other, "fields.status"))
+    state = dialect.statuses.name(dig(other, "fields", "status"))
     state_type = _state_type(other["fields"], state) if state else None
     # A finished type frees what it blocks, so it must be Jira's own word and no guess from a name like "Dev Done".
     if state_type in ("completed", "canceled") and not _category(other["fields"]):
         state_type = None
-    return Blocker(text(other, "id"), text(other, "key"), state, state_type)
+    return Blocker(first_text(other, "id"), first_text(other, "key"), state, state_type)
 
 
 def _category(fields: Any) -> StateType | None:
-    names = (text(fields, f"status.{path}") or "" for path in ("statusCategory.key", "category", "color"))
+    names = (first_text(fields, f"status.{path}") or "" for path in ("statusCategory.key", "category", "color"))
     return next(filter(None, (CATEGORIES.get(name.lower()) for name in names)), None)
 
 

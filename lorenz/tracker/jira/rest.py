@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lorenz.model.json_values import Json, dig, first_text, first_value
 from lorenz.remote.checks import check_states, run_checks
 from lorenz.remote.errors import RemoteError, acknowledgement, excerpt
 from lorenz.remote.http import HttpClient, Reply, segment
-from lorenz.remote.loose import Json, dig, text
 from lorenz.remote.paging import Page, all_pages, chunks
 from lorenz.remote.signature import VISIBLE, unsigned
 from lorenz.sdk import Finding, Issue, Listing, TrackerError, TrackerSettings
@@ -175,7 +175,7 @@ class RestClient(JiraClient):
 
     def check(self) -> Sequence[Finding]:
         return run_checks(
-            credential=lambda: f"signed in to Jira as {text(self._myself(), 'displayName', self.user_key)}",
+            credential=lambda: f"signed in to Jira as {first_text(self._myself(), 'displayName', self.user_key)}",
             scope=self._check_scope,
             states=self._check_states,
         )
@@ -194,7 +194,7 @@ class RestClient(JiraClient):
         if "@" not in name and " " not in name:
             return name
         records = self.search_page(f"assignee = {jql.quoted(name)}", None).items
-        return text(records[0], f"fields.assignee.{self.user_key}") if records else None
+        return first_text(records[0], f"fields.assignee.{self.user_key}") if records else None
 
     def _get(self, path: str, **params: Any) -> Any:
         return self.http.request("GET", path, params=params).data
@@ -210,7 +210,7 @@ class RestClient(JiraClient):
         """Data Center lists only translated names. It finds a status by the original, in the right letter case."""
         for spelling in dict.fromkeys((name, name.title())):
             reply = self.http.request("GET", f"status/{segment(spelling)}", accept=(404,))
-            if reply.status != 404 and text(reply.data, "name"):
+            if reply.status != 404 and first_text(reply.data, "name"):
                 return {**reply.data, "untranslatedName": spelling}
         return None
 
@@ -284,7 +284,7 @@ class RestClient(JiraClient):
 
     def _myself(self) -> Json:
         account: Json = self._get("myself")
-        if not text(account, self.user_key):
+        if not first_text(account, self.user_key):
             raise TrackerError("Jira's reply names no account. Check tracker.base_url and tracker.deployment.")
         return account
 
@@ -296,7 +296,7 @@ class RestClient(JiraClient):
 
 def offset_page(data: Any, key: str, start: int) -> Page:
     """Where Cloud names a list for what it holds, Data Center may call it `values`."""
-    items = dig(data, key, "values")
+    items = first_value(data, key, "values")
     end = start + len(items or ())
     return Page(items, end < (dig(data, "total") or 0), str(end))  # An empty page then repeats its cursor: an error.
 
@@ -311,7 +311,7 @@ def _lacking(reply: Reply, sent: Json) -> list[str]:
 
 
 def _issue_type(kinds: Sequence[Any], wanted: Any, project: str) -> Any:
-    name = text(wanted, "name", "id") or str(wanted)
+    name = first_text(wanted, "name", "id") or str(wanted)
     if found := next((kind for kind in kinds if is_named(kind, name) or kind["id"] == name), None):
         return found
     known = ", ".join(kind["name"] for kind in kinds)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lorenz.model.issue import state_key
-from lorenz.remote.loose import text
+from lorenz.model.json_values import first_text
 
 
 class Statuses:
@@ -21,7 +21,7 @@ class Statuses:
 
     def name(self, status: Any) -> str | None:
         """The one that the workflow uses, or else the one that is shown. Some MCP servers give a status as a string."""
-        shown = status if isinstance(status, str) else text(status, "name")
+        shown = status if isinstance(status, str) else first_text(status, "name")
         if not shown or self._is_in_workflow(shown):
             return shown
         return _original(status) if self._is_in_workflow(_original(status)) else self._originals.get(shown, shown)
@@ -39,8 +39,8 @@ class Statuses:
 
 def is_named(record: Any, name: str) -> bool:
     """For a status, an issue type or a resolution."""
-    return state_key(name) in (state_key(text(record, "name") or ""), state_key(_original(record)))
+    return state_key(name) in (state_key(first_text(record, "name") or ""), state_key(_original(record)))
 
 
 def _original(record: Any) -> str:
-    return text(record, "untranslatedName") or ""
+    return first_text(record, "untranslatedName") or ""

@@ -1,6 +1,6 @@
 """The `jira_*` tools."""
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import Listing, Move, ToolCall, ToolError, TrackerClient
 from lorenz.tracker.issue_tools import IssueTools
 from lorenz.tracker.issues import issue_json

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.linear.starter import STARTER
 from lorenz.tracker.options import Options

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from urllib.parse import urljoin
 
+from lorenz.model.json_values import dig, first_text
 from lorenz.remote.errors import RemoteError, excerpt
 from lorenz.remote.http import HttpClient
-from lorenz.remote.loose import dig, text
 from lorenz.remote.renewal import Tokens
 from lorenz.sdk import TrackerSettings
 
@@ -45,9 +45,9 @@ def _new_token(app: App, endpoint: str) -> tuple[str, float]:
     form = {"client_id": app.client_id, "client_secret": app.client_secret, "scope": ",".join(app.scopes)}
     form["grant_type"] = "client_credentials"
     reply = client.request("POST", form=form, write=False, accept=(400, 401), expect_json=False)
-    token, lifetime = text(reply.data, "access_token"), dig(reply.data, "expires_in")
+    token, lifetime = first_text(reply.data, "access_token"), dig(reply.data, "expires_in")
     if token and isinstance(lifetime, int | float):
         return token, lifetime
     # Only these fields are shown, since the rest of an odd reply might hold a token.
-    said = excerpt(client.redact(text(reply.data, "error_description", "error") or "the reply has no token"))
+    said = excerpt(client.redact(first_text(reply.data, "error_description", "error") or "the reply has no token"))
     raise RemoteError(f"linear oauth status {reply.status}: {said.rstrip('.')}. {APP_FIX}", reply.status)

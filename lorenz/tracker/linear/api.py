@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from lorenz.model.json_values import Json, dig
 from lorenz.remote.errors import RateLimited, RemoteError, excerpt, outcome_unknown
 from lorenz.remote.http import Reply
 from lorenz.remote.limiter import Quota, Refusal, limiter_for
-from lorenz.remote.loose import Json, dig
 from lorenz.remote.paging import Page, all_pages
 from lorenz.remote.renewal import RenewingClient
 from lorenz.remote.signature import sign
@@ -96,7 +96,7 @@ class Api(RenewingClient):
             nodes = dig(connection, "nodes")
             if isinstance(nodes, list) and not all(isinstance(node, dict) for node in nodes):
                 nodes = None  # A hole could be any issue, so the page guard must refuse the page.
-            return Page(nodes, dig(connection, "pageInfo.hasNextPage"), dig(connection, "pageInfo.endCursor"))
+            return Page(nodes, dig(connection, "pageInfo", "hasNextPage"), dig(connection, "pageInfo", "endCursor"))
 
         return all_pages("linear", resource, fetch)
 
@@ -110,7 +110,7 @@ class Api(RenewingClient):
             return NotFound(f"{what}.")
         if {"AUTHENTICATION_ERROR", "FORBIDDEN"} & set(_codes(reply)):
             return RemoteError(f"{what}. {self.credential_fix}", reply.status)
-        if reply.status == 400 or all(dig(error, "extensions.userError") for error in errors):
+        if reply.status == 400 or all(dig(error, "extensions", "userError") for error in errors):
             return RemoteError(f"{what}.", reply.status)
         if write:
             return outcome_unknown(what, reply.status)
@@ -123,9 +123,9 @@ def errors_of(reply: Reply) -> list[Any]:
 
 
 def _codes(reply: Reply) -> list[str]:
-    return [str(dig(error, "extensions.code")) for error in errors_of(reply)]
+    return [str(dig(error, "extensions", "code")) for error in errors_of(reply)]
 
 
 def _wording(error: Any) -> str:
-    parts = dig(error, "message"), dig(error, "extensions.userPresentableMessage")
+    parts = dig(error, "message"), dig(error, "extensions", "userPresentableMessage")
     return ": ".join(dict.fromkeys(str(part) for part in parts if part)) or str(error)

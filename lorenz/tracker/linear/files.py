@@ -6,7 +6,7 @@ from functools import partial
 
 import orjson
 
-from lorenz.remote.loose import text
+from lorenz.model.json_values import first_text
 from lorenz.sdk import Attachment
 from lorenz.tracker.linear import queries
 from lorenz.tracker.linear.api import Api
@@ -24,7 +24,7 @@ def files_of(api: Api, issue_id: str) -> list[Attachment]:
     files = _in_text(api, issue.get("description"))
     # Most of what Linear calls attachments are links to pull requests and other sites.
     for node in api.nodes("issue.attachments", queries.ATTACHMENTS, issue.get("attachments"), id=issue_id):
-        files += _linked_in(api, text(node, "url"), text(node, "title"))
+        files += _linked_in(api, first_text(node, "url"), first_text(node, "title"))
     for comment in read_comments(api, issue_id, first_page=issue.get("comments")):
         files += _in_text(api, comment.body) if comment.steers else ()
     return distinct(files)
@@ -38,7 +38,7 @@ def _in_text(api: Api, markdown: str | None) -> list[Attachment]:
             continue
         with suppress(orjson.JSONDecodeError):
             embed = orjson.loads(part)
-            files += _linked_in(api, text(embed, "href", "src"), text(embed, "name", "title"))
+            files += _linked_in(api, first_text(embed, "href", "src"), first_text(embed, "name", "title"))
     return files
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lorenz.model.issue import state_key
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import ToolError
 from lorenz.tracker.linear import queries
 from lorenz.tracker.linear.api import Api, NotFound

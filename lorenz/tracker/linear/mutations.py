@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lorenz.remote.loose import dig, text
+from lorenz.model.json_values import dig, first_text, first_value
 from lorenz.sdk import ToolError
 from lorenz.tracker.linear.raw import Mutation
 
@@ -67,8 +67,10 @@ def _edits(mutation: Mutation, scope: str | None) -> list[Edit]:
 
 
 def _update(issue: str, mutation: Mutation) -> Edit:
-    state_id = _name(mutation, "input.stateId") if dig(mutation.arguments, "input.stateId") else ""
-    return Edit(issue, state_id, removes=any(dig(mutation.arguments, f"input.{key}") for key in ("trashed", "teamId")))
+    state_id = _name(mutation, "input.stateId") if dig(mutation.arguments, "input", "stateId") else ""
+    return Edit(
+        issue, state_id, removes=any(first_value(mutation.arguments, f"input.{key}") for key in ("trashed", "teamId"))
+    )
 
 
 def _relation(mutation: Mutation) -> list[Edit]:
@@ -80,17 +82,17 @@ def _relation(mutation: Mutation) -> list[Edit]:
 
 
 def _uses_template(arguments: Any) -> bool:
-    return any(dig(arguments, f"input.{key}") for key in ("templateId", "useDefaultTemplate"))
+    return any(first_value(arguments, f"input.{key}") for key in ("templateId", "useDefaultTemplate"))
 
 
 def _title(creation: Mutation) -> str:
-    if not (title := text(creation.arguments, "input.title")):
+    if not (title := first_text(creation.arguments, "input.title")):
         raise _refusal("issueCreate needs a `title`")
     return title.strip()
 
 
 def _name(mutation: Mutation, path: str) -> str:
-    return _string(dig(mutation.arguments, path), f"{mutation.name}.{path}")
+    return _string(first_value(mutation.arguments, path), f"{mutation.name}.{path}")
 
 
 def _string(value: object, place: str) -> str:

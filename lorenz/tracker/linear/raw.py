@@ -8,7 +8,7 @@ from typing import Any
 import graphql
 from graphql.language import ast
 
-from lorenz.remote.loose import Json, dig
+from lorenz.model.json_values import Json, first_value
 from lorenz.remote.signature import sign
 from lorenz.sdk import ToolCall, ToolError
 
@@ -64,7 +64,7 @@ def to_send(operation: Operation) -> Json:
 
 def take_new_issue(body: Any, creation: Mutation) -> Any:
     """Remove what `to_send` asked for from Linear's reply, and return it."""
-    payload = dig(body, f"data.{(creation.node.alias or creation.node.name).value}")
+    payload = first_value(body, f"data.{(creation.node.alias or creation.node.name).value}")
     return payload.pop(NEW_ISSUE, None) if isinstance(payload, dict) else None
 
 
@@ -109,7 +109,7 @@ def _arguments(field: ast.FieldNode, variables: Json) -> Json:
 def _sign(mutation: Mutation, variables: Json) -> list[Splice]:
     """A text in `variables` is signed in place. One in the query needs a splice."""
     field = COMMENT_FIELDS[mutation.name]
-    text = dig(mutation.arguments, f"input.{field}")
+    text = first_value(mutation.arguments, f"input.{field}")
     if not isinstance(text, str):
         if mutation.name == "commentCreate":
             raise ToolError(

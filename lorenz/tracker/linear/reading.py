@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from lorenz.model.json_values import first_text
 from lorenz.remote.errors import RemoteError
-from lorenz.remote.loose import text
 from lorenz.remote.signature import is_signed
 from lorenz.sdk import Issue, TrackerError
 from lorenz.tracker.issues import STATE_TYPES, from_record
@@ -67,7 +67,7 @@ def read_issue(api: Api, node: dict[str, Any], assignee: str | None) -> Issue:
 
 def is_delegated_to(node: dict[str, Any], user: str | None) -> bool:
     """An issue that is given to an app keeps its assignee, and has the app as its delegate."""
-    return bool(user and (text(node, "delegate.id") or "").lower() == user.lower())
+    return bool(user and (first_text(node, "delegate.id") or "").lower() == user.lower())
 
 
 def read_comments(api: Api, issue_id: str, since: str = BEGINNING, first_page: Any = None) -> list[CommentNode]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from lorenz.model.json_values import dig
 from lorenz.remote.errors import acknowledgement, best_effort
-from lorenz.remote.loose import dig
 from lorenz.sdk import NewIssue
 from lorenz.tracker.issues import is_inherited
 from lorenz.tracker.linear import queries
@@ -24,9 +24,11 @@ def create_part(api: Api, new: NewIssue, state: str, assignee: str | None, made:
         description=new.body or None,
         teamId=team["id"],
         stateId=find_state(api, team["id"], state)["id"],
-        projectId=dig(parent, "project.id"),
-        assigneeId=dig(parent, "assignee.id"),
-        delegateId=dig(parent, "delegate.id") if is_delegated_to(parent, assignee) else None,  # Not to another agent.
+        projectId=dig(parent, "project", "id"),
+        assigneeId=dig(parent, "assignee", "id"),
+        delegateId=dig(parent, "delegate", "id")
+        if is_delegated_to(parent, assignee)
+        else None,  # Not to another agent.
         priority=new.parent.priority,
         labelIds=[label["id"] for label in parent["labels"]["nodes"] if is_inherited(label["name"])],
         parentId=None if closes_parents else parent["id"],

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.tracker.local import formats
 from lorenz.tracker.local.board import DEFAULT_PREFIX
 from lorenz.tracker.options import REFERENCE, Options

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import Issue, Move, Tool, ToolCall, ToolError, ToolPack, TrackerClient, TrackerSettings
 from lorenz.tracker.issues import issue_json, spelt, workflow_states
 from lorenz.tracker.local import formats

@@ -12,10 +12,10 @@ from typing import Any
 
 from lorenz.model.forge import Standing
 from lorenz.model.issue import state_key
+from lorenz.model.json_values import Json, dig, first_value
 from lorenz.remote.checks import run_checks
 from lorenz.remote.errors import acknowledgement, after_creation, best_effort
 from lorenz.remote.http import HttpClient, Reply
-from lorenz.remote.loose import Json, dig
 from lorenz.remote.paging import listing_of
 from lorenz.remote.signature import HIDDEN, as_listed, is_signed, sign, user_name
 from lorenz.sdk import (
@@ -332,7 +332,7 @@ class RepositoryClient(TrackerClient):
         return self._login
 
     def own_login(self) -> str:
-        if not (login := dig(self.api.request("GET", "user").data, "login", "username")):
+        if not (login := first_value(self.api.request("GET", "user").data, "login", "username")):
             raise TrackerError(f"{self.service.name}'s reply does not name the token's user. Check tracker.endpoint.")
         return str(login)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import OptionError, Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.instructions import instructions
 from lorenz.tracker.options import Options

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from lorenz.remote.loose import Json, text
+from lorenz.model.json_values import Json, first_text
 from lorenz.remote.signature import HIDDEN, sign
 from lorenz.sdk import ToolCall, ToolError
 from lorenz.tracker.repository.confinement import confine
@@ -117,7 +117,7 @@ class Guard:
                     raise _refusal("'link_type' may be relates_to or is_blocked_by. Another would hold up that issue")
                 return replace(request, edited=below[1])
             case "new_issue":
-                if not (title := text(fields, "title")):
+                if not (title := first_text(fields, "title")):
                     raise _refusal("a new issue needs a 'title' in 'body'")
                 return replace(request, new_title=title.strip())
         return request

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import orjson
 
+from lorenz.model.json_values import Json
 from lorenz.remote.errors import acknowledgement, after_creation
-from lorenz.remote.loose import Json
 from lorenz.remote.signature import unsigned
 from lorenz.sdk import Listing, Move, Tool, ToolCall, ToolError, TrackerClient
 from lorenz.tracker.issue_tools import IssueTools

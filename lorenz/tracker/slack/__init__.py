@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.chat.options import KEYS, ChatOptions, ChatPack
 from lorenz.tracker.slack.starter import STARTER

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from lorenz.model.json_values import first_text
 from lorenz.model.time import now_ms
 from lorenz.remote.checks import run_checks
 from lorenz.remote.errors import OutcomeUnknown, acknowledgement
-from lorenz.remote.loose import text as text_at
 from lorenz.sdk import Finding, TrackerError, TrackerSettings
 from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.fold import Reading, is_claimed
@@ -80,7 +80,7 @@ class SlackClient(ChatClient):
         if user not in self._names:
             with suppress(TrackerError):  # An id will do, as for an app without `users:read`.
                 found = self.api.get("users.info", retries=0, user=user).data
-                self._names[user] = text_at(found, *NAME_FIELDS) or user
+                self._names[user] = first_text(found, *NAME_FIELDS) or user
         return self._names.get(user, user)
 
     def markdown(self, post: Post) -> str:

@@ -5,7 +5,7 @@ Slack keeps adding kinds of block, so they are read by the names of their parts,
 
 from typing import Any
 
-from lorenz.remote.loose import dig, text
+from lorenz.model.json_values import dig, first_text
 from lorenz.tracker.chat.quoting import lines
 
 TEXT_PARTS = ("title", "subtitle", "text", "body", "description", "fields", "elements", "accessory")
@@ -32,42 +32,42 @@ def blocks_text(node: Any) -> str:
         case "table":
             return lines(*(" | ".join(map(blocks_text, listed(row))) for row in listed(node.get("rows"))))
         case "button":  # One without an address does nothing for a reader.
-            return _link(url, text(node, "text.text")) if (url := text(node, "url")) else ""
+            return _link(url, first_text(node, "text.text")) if (url := first_text(node, "url")) else ""
         case "image":
-            return _image(text(node, "image_url", "slack_file.url"), text(node, "title.text", "alt_text"))
+            return _image(first_text(node, "image_url", "slack_file.url"), first_text(node, "title.text", "alt_text"))
     return blocks_text([node.get(part) for part in TEXT_PARTS])
 
 
 def attachment_text(attachment: Any) -> str:
     """`fallback` is for notifications, and counts only where there is nothing else."""
     fields = (
-        ": ".join(filter(None, (text(field, "title"), text(field, "value"))))
+        ": ".join(filter(None, (first_text(field, "title"), first_text(field, "value"))))
         for field in listed(dig(attachment, "fields"))
     )
-    forwarded = [dig(shared, "message.blocks") for shared in listed(dig(attachment, "message_blocks"))]
+    forwarded = [dig(shared, "message", "blocks") for shared in listed(dig(attachment, "message_blocks"))]
     body = lines(
-        text(attachment, "pretext"),
-        _link(text(attachment, "title_link"), text(attachment, "title")),
-        text(attachment, "text") or blocks_text(forwarded),
+        first_text(attachment, "pretext"),
+        _link(first_text(attachment, "title_link"), first_text(attachment, "title")),
+        first_text(attachment, "text") or blocks_text(forwarded),
         *fields,
         blocks_text(dig(attachment, "blocks")),
         *map(attachment_text, listed(dig(attachment, "attachments"))),  # Those of a forwarded alert.
     )
-    buttons = (action for action in listed(dig(attachment, "actions")) if text(action, "url"))
+    buttons = (action for action in listed(dig(attachment, "actions")) if first_text(action, "url"))
     return lines(
-        body or text(attachment, "fallback"),
-        _image(url, None) if (url := text(attachment, "image_url")) else "",
-        *(_link(text(button, "url"), text(button, "text")) for button in buttons),
-        text(attachment, "footer"),
+        body or first_text(attachment, "fallback"),
+        _image(url, None) if (url := first_text(attachment, "image_url")) else "",
+        *(_link(first_text(button, "url"), first_text(button, "text")) for button in buttons),
+        first_text(attachment, "footer"),
     )
 
 
 def _inline(section: Any) -> str:
     def piece(element: Any) -> str:
-        kind, words = text(element, "type"), dig(element, "text")
+        kind, words = first_text(element, "type"), dig(element, "text")
         if kind in INLINE:
-            return INLINE[kind].format(text(element, f"{kind}_id", "range", "name"))
-        return _link(text(element, "url"), words if isinstance(words, str) else text(element, "fallback"))
+            return INLINE[kind].format(first_text(element, f"{kind}_id", "range", "name"))
+        return _link(first_text(element, "url"), words if isinstance(words, str) else first_text(element, "fallback"))
 
     return "".join(map(piece, listed(dig(section, "elements"))))
 

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from lorenz.remote.loose import dig
-from lorenz.remote.loose import text as text_at
+from lorenz.model.json_values import dig, first_text
 from lorenz.tracker.chat.posts import PART, File, Post, Quote
 from lorenz.tracker.chat.text import hashtags
 from lorenz.tracker.slack.layout import attachment_text, blocks_text, listed
@@ -103,7 +102,7 @@ def _quotes(message: Message) -> tuple[Quote, ...]:
 
 def _quote(attachment: Any) -> Quote:
     is_message = bool(dig(attachment, "is_share") or dig(attachment, "is_msg_unfurl"))
-    author, source = text_at(attachment, "author_name", "author_id"), text_at(attachment, "from_url")
+    author, source = first_text(attachment, "author_name", "author_id"), first_text(attachment, "from_url")
     kind = "forwarded message" if is_message else "link preview" if source else "attachment"
     origin = " ".join(filter(None, (kind, author and f"from {author}", source and f"at <{source}>")))
     files = listed(dig(attachment, "files")) if is_message else ()
@@ -114,12 +113,14 @@ def _file(file: Any) -> File:
     """An external one, such as a Google Doc, has an address that its author chose."""
     size = dig(file, "size")
     return File(
-        id="-".join(filter(None, (text_at(file, name) for name in ("id", "size", "updated")))),  # Snippets are edited.
-        name=text_at(file, "name", "title") or "a file",
-        link=text_at(file, "permalink"),
-        url="" if dig(file, "is_external") else text_at(file, "url_private", "url_private_download") or "",
+        id="-".join(
+            filter(None, (first_text(file, name) for name in ("id", "size", "updated")))
+        ),  # Snippets are edited.
+        name=first_text(file, "name", "title") or "a file",
+        link=first_text(file, "permalink"),
+        url="" if dig(file, "is_external") else first_text(file, "url_private", "url_private_download") or "",
         size=size if isinstance(size, int) else None,
-        may_be_html=text_at(file, "filetype") in HTML_TYPES or text_at(file, "mimetype") == "text/html",
+        may_be_html=first_text(file, "filetype") in HTML_TYPES or first_text(file, "mimetype") == "text/html",
     )
 
 

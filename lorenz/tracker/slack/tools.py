@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lorenz.remote.loose import Json
+from lorenz.model.json_values import Json
 from lorenz.sdk import ToolCall
 from lorenz.tracker.chat.fold import Reading
 from lorenz.tracker.chat.posts import Key, Post

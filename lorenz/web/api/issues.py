@@ -9,6 +9,7 @@ from lorenz.ledger.events import MAX_EVENTS, find_issue_id, read_events
 from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.ledger.traces.pages import PAGE_ITEMS
 from lorenz.model.issue import Issue
+from lorenz.model.json_values import Json
 from lorenz.model.messages import DISPATCHER
 from lorenz.model.operator import Explain, Explanation
 from lorenz.model.snapshot import Snapshot
@@ -20,7 +21,6 @@ from lorenz.web.handler import Handler, Refusal
 from lorenz.web.peers import Unanswered
 from lorenz.web.views.changes import changes_view
 from lorenz.web.views.pulls import pull_view
-from lorenz.web.views.shapes import Json
 from lorenz.web.views.state import approval_view
 from lorenz.web.views.timeline import timeline_view
 

@@ -9,12 +9,12 @@ from msgspec import Meta
 from lorenz.ledger.events import recent_identifiers
 from lorenz.ledger.schema import reading
 from lorenz.ledger.tasks import task_by_name
+from lorenz.model.json_values import Json
 from lorenz.model.operator import Land, LandAnswer, LandChoice
 from lorenz.model.task import Task
 from lorenz.web.api.lookup import MAX_NAME_LENGTH
 from lorenz.web.api.route import Action, Body, SlotNumber
 from lorenz.web.handler import Refusal
-from lorenz.web.views.shapes import Json
 from lorenz.web.views.why import NAMES_SHOWN, suggestion
 
 MAX_ISSUES = 5000

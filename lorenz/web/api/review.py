@@ -9,6 +9,7 @@ from typing import TypeVar
 from lorenz.git.repository import HomeRepository
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.traces.folders import ProjectTraces
+from lorenz.model.json_values import Json
 from lorenz.model.task import FINISHED
 from lorenz.web.api.conversation import read_conversation
 from lorenz.web.api.issues import ChangesRoute
@@ -18,7 +19,6 @@ from lorenz.web.review import comparisons, versions
 from lorenz.web.review.comparisons import ComparedFile
 from lorenz.web.review.files import file_view, is_readable, lines_views
 from lorenz.web.review.revisions import Revision, revisions_of
-from lorenz.web.views.shapes import Json
 
 GIT_SECONDS = 20
 KEPT_COMPARISONS, KEPT_SECONDS = 8, 600

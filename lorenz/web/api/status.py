@@ -9,12 +9,12 @@ from lorenz import __version__
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.history import count_outcomes
 from lorenz.model.daemon import LockRecord
+from lorenz.model.json_values import Json
 from lorenz.model.patch import CUT
 from lorenz.model.time import iso, now_ms
 from lorenz.web.api.route import Context, OpenRoute, Route
 from lorenz.web.handler import Refusal
 from lorenz.web.views.metrics import exposition
-from lorenz.web.views.shapes import Json
 from lorenz.web.views.state import daemon_view, issue_view, state_view
 from lorenz.web.views.top import count_finished, submitted_patch
 from lorenz.web.views.tree import actors_view, crash_loops_view, health_view

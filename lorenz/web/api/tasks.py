@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lorenz.ledger.schema import reading
 from lorenz.ledger.tasks import task_by_name
+from lorenz.model.json_values import Json
 from lorenz.model.messages import DISPATCHER, WorkspaceRestored
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.task import Task
@@ -12,7 +13,6 @@ from lorenz.web.api.route import Action, Body, OpenRoute
 from lorenz.web.handler import Refusal
 from lorenz.web.peers import Unanswered
 from lorenz.web.views.restoring import NotRestored, never_ran, restore_requests, restored_view
-from lorenz.web.views.shapes import Json
 from lorenz.web.views.tasks import tasks_view
 
 RESTORE_SECONDS = 20

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
+from lorenz.model.json_values import Json
 from lorenz.model.patch import Line, parse_hunks
 from lorenz.web.review.comparisons import ComparedFile
 from lorenz.web.review.highlighting import Piece, Source, highlighted
-from lorenz.web.views.shapes import Json
 
 MAX_FILE_BYTES = 16 << 20
 SMALL_FILE_BYTES = 64 << 10  # Such a file is sent whole: its colours are then right, and its gaps open at once.

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from lorenz.model.json_values import Json
 from lorenz.model.task import Task
 from lorenz.model.time import iso
 from lorenz.web.review.revisions import Revision
-from lorenz.web.views.shapes import Json
 
 WORKSPACE = "workspace"  # The patch of the live workspace, or as its last run left it.
 EARLIER = "earlier-"  # With a number from 1: the patch from before the issue was finished and reopened.

@@ -12,13 +12,13 @@ from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.history import Filter, open_history
 from lorenz.ledger.schema import is_current, reading
 from lorenz.ledger.tasks import task_by_id
+from lorenz.model.json_values import Json
 from lorenz.model.patch import CUT
 from lorenz.model.runs import THIS_MACHINE, RunRecord, Worker
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.task import Slot
 from lorenz.model.traces import SavedPatch, TraceFolder, read_saved_patch
 from lorenz.model.worker_agents import ChangesRead, ReadChanges
-from lorenz.web.views.shapes import Json
 
 RUNS_SEARCHED = 200
 IMPATIENT = WorkerSettings(ssh_timeout_ms=10_000)  # Someone waits for the answer, and a saved patch may do.

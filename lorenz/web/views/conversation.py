@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from lorenz.model.conversation import Entry, fingerprint
 from lorenz.model.issue import Comment
+from lorenz.model.json_values import Json
 from lorenz.model.task import Task
 from lorenz.model.time import iso_or_none
 from lorenz.web.views.markdown import markdown_tree
-from lorenz.web.views.shapes import Json
 
 MARKDOWN_CHARACTERS = 300_000  # Of one reply, from its end. Older entries are shown as plain text.
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from lorenz.ledger.history import AgentTotals, Filter, Spend, open_history
 from lorenz.model.issue import is_cancellation
+from lorenz.model.json_values import Json
 from lorenz.model.runs import RunRecord
 from lorenz.model.task import Task
 from lorenz.model.time import iso, iso_or_none
 from lorenz.web.views.outcomes import issues_spend_view, outcomes_view, rounded
 from lorenz.web.views.runs import run_view, summary_view
-from lorenz.web.views.shapes import Json
 
 DAY_MS = 86_400_000
 SHORTEST_SPAN_MS = 60_000

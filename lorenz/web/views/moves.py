@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from lorenz.model.issue import Issue, state_key
+from lorenz.model.json_values import Json
 from lorenz.model.settings import TrackerSettings
-from lorenz.web.views.shapes import Json
 
 SHOWN = ("id", "identifier", "title", "state")
 

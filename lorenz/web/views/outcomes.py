@@ -5,8 +5,8 @@ from statistics import median
 
 from lorenz.ledger.history import History, IssuesSpend
 from lorenz.ledger.landings import Landing
+from lorenz.model.json_values import Json
 from lorenz.model.time import iso
-from lorenz.web.views.shapes import Json
 
 
 def outcomes_view(history: History, limit: int, skip: int = 0) -> Json:

@@ -1,7 +1,7 @@
 """A task's pull request, as the API shows it."""
 
+from lorenz.model.json_values import Json
 from lorenz.model.task_status import TaskStatus
-from lorenz.web.views.shapes import Json
 
 
 def pull_view(task: TaskStatus) -> Json | None:

@@ -2,12 +2,12 @@
 
 import secrets
 
+from lorenz.model.json_values import Json
 from lorenz.model.messages import RestoreWorkspace, WorkspaceRestored
 from lorenz.model.settings import WorkerSettings
 from lorenz.model.task import Task
 from lorenz.model.task_status import kept_branches
 from lorenz.model.workspaces import Owner
-from lorenz.web.views.shapes import Json
 
 
 class NotRestored(Exception):

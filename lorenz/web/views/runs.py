@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from lorenz.ledger.history import AgentTotals, Filter, RetriedIssue, open_history, open_outcomes, outcome_of
+from lorenz.model.json_values import Json
 from lorenz.model.runs import RunRecord, Usage
 from lorenz.model.time import iso, iso_or_none, now_ms
 from lorenz.web.views import shapes
 from lorenz.web.views.outcomes import outcomes_view
-from lorenz.web.views.shapes import Json
 from lorenz.web.views.since import parse_since
 
 DEFAULT_LIMIT, MAX_LIMIT, SHORT_LIST = 20, 200, 10

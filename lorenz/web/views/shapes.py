@@ -1,11 +1,8 @@
 """The JSON shapes that several replies share."""
 
-from typing import Any
-
+from lorenz.model.json_values import Json
 from lorenz.model.runs import RunRecord, Usage
 from lorenz.model.time import iso, iso_or_none
-
-Json = dict[str, Any]
 
 
 def tokens(usage: Usage) -> Json:

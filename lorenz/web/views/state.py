@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
+from lorenz.model.json_values import Json
 from lorenz.model.runs import PROMPT_FAILURE, RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, Asking, IssueRef, PollStatus, Retrying, Snapshot
 from lorenz.model.task_status import TaskStatus
@@ -13,7 +14,6 @@ from lorenz.model.time import iso, iso_or_none
 from lorenz.model.workers import WorkerStatus
 from lorenz.web.views import shapes
 from lorenz.web.views.markdown import markdown_tree
-from lorenz.web.views.shapes import Json
 from lorenz.web.views.tasks import task_view
 
 SUMMARY_START = 600  # Characters.

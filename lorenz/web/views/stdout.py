@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from lorenz.ledger.history import outcome_of
 from lorenz.model.daemon import LockRecord
+from lorenz.model.json_values import Json
 from lorenz.model.runs import RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, Snapshot, Waiting
 from lorenz.model.time import iso
 from lorenz.web.views import shapes
-from lorenz.web.views.shapes import Json
 from lorenz.web.views.state import claim_store_view, poll_view
 
 

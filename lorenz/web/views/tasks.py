@@ -3,12 +3,12 @@
 import sqlite3
 
 from lorenz.ledger import tasks
+from lorenz.model.json_values import Json
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.task import FINISHED
 from lorenz.model.task_status import SlotStatus, TaskStatus, status_of
 from lorenz.model.time import iso_or_none
 from lorenz.web.views.pulls import pull_view
-from lorenz.web.views.shapes import Json
 
 FINISHED_SHOWN_MS = 7 * 86_400_000
 MAY_LAND = ("checking", "review", "parked")  # A person need wait neither for a reviewer nor for more rounds.

@@ -8,8 +8,8 @@ from msgspec.structs import asdict, replace
 from lorenz.ledger.traces.deliveries import split_messages
 from lorenz.ledger.traces.items import Item
 from lorenz.ledger.traces.pages import PAGE_ITEMS, Page, follow, last_page
+from lorenz.model.json_values import Json
 from lorenz.web.views.markdown import markdown_tree
-from lorenz.web.views.shapes import Json
 
 PROSE = ("turn", "message", "thought", "steering")
 PAGE_PROSE_CHARACTERS = 60_000  # Parsing and laying out Markdown is most of what a page costs.

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import psutil
 
 from actors.tree import Crash, ServiceStatus
+from lorenz.model.json_values import Json
 from lorenz.model.messages import COORDINATOR, session_name
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.time import iso
-from lorenz.web.views.shapes import Json
 from lorenz.workflow.redaction import Redactor
 
 

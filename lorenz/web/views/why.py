@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from actors.tree import ServiceStatus
+from lorenz.model.json_values import Json
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.task_status import TaskStatus
 from lorenz.model.time import iso
-from lorenz.web.views.shapes import Json
 
 Finding = tuple[str, str, str]  # Reason, detail, fix.
 NAMES_SHOWN = 10

@@ -7,7 +7,7 @@ comments that the state holds.
 import re
 from typing import Any
 
-from lorenz.web.views.shapes import Json
+from lorenz.model.json_values import Json
 
 WITHHELD = "[needs the control token]"
 # How the names start of the events that quote a person, an agent or a program's output.

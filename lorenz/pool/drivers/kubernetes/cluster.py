@@ -20,8 +20,8 @@ from kubernetes.client.rest import should_bypass_proxies
 from kubernetes.config.kube_config import KubeConfigMerger
 from urllib3.exceptions import HTTPError
 
+from lorenz.model.json_values import Json
 from lorenz.pool.drivers.kubernetes.credentials import Loader
-from lorenz.pool.drivers.kubernetes.pods import Json
 from lorenz.remote import proxies, tls, transport
 from lorenz.remote.errors import RemoteError
 from lorenz.sdk import WorkerError

@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from lorenz.model.json_values import Json
 from lorenz.model.worker_agents import TOKEN_VARIABLE
 from lorenz.sdk import OptionError, WorkerError
 from lorenz.workflow import yaml12
 
-Json = dict[str, Any]
 OWNER_LABEL, ID_LABEL = "lorenz.owner", "lorenz.worker-id"
 MAX_TEMPLATE_BYTES = 1_000_000
 COMMAND = ["lorenz", "worker", "--slots", "1000"]  # The pool keeps to `max_in_flight`, which a reload may change.

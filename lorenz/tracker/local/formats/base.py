@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
+from lorenz.model.json_values import first_value
 from lorenz.model.time import iso
 from lorenz.tracker.local import card, files, ids
 from lorenz.tracker.local.card import PRIORITY_WORDS, Card, CardError, Fields
@@ -114,9 +115,7 @@ class Config(NamedTuple):
 
     def text(self, key: str) -> str:
         """`key` may be dotted."""
-        found: Any = self.values
-        for part in key.split("."):
-            found = found.get(part) if isinstance(found, dict) else None
+        found = first_value(self.values, key)
         return str(found).strip() if isinstance(found, str | int) else ""
 
     def number(self, key: str) -> int:
