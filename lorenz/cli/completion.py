@@ -5,7 +5,7 @@ import os
 import click
 from click.shell_completion import CompletionItem, get_completion_class, shell_complete
 
-from lorenz.cli.main import COMMANDS, COMPLETION_VARIABLE, HELP_OPTIONS, load_command
+from lorenz.cli.commands import COMMANDS, COMPLETION_VARIABLE, HELP_OPTIONS, load_command
 
 
 @click.command()

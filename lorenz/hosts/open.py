@@ -26,6 +26,15 @@ def open_host(
     return SshHost(worker, settings, job, hurry)
 
 
+def probe(worker: Worker, settings: WorkerSettings) -> None:
+    """Log in and start bash. Raises OSError, with the cause and the fix."""
+    host = open_host(worker, settings)
+    try:
+        host.kind("/")
+    finally:
+        host.close()
+
+
 def preload_host(settings: WorkerSettings) -> None:
     """For the supervisor, so that its forks share one copy."""
     if settings.driver not in DRIVERS_WITHOUT_SSH:

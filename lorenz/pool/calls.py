@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from lorenz.hosts import ssh
+from lorenz.hosts.open import probe
 from lorenz.ledger import invites
 from lorenz.model.runs import Worker
 from lorenz.model.settings import WorkerSettings
@@ -23,7 +23,7 @@ class Context(DriverContext):
 
     def log_in(self, worker: Worker) -> None:
         try:
-            ssh.probe(worker, self._ssh)
+            probe(worker, self._ssh)
         except OSError as error:
             raise WorkerError(str(error)) from None
 

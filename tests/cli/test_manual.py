@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from lorenz.cli.main import COMMANDS
+from lorenz.cli.commands import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 # An event's name where it is spelt out in the call that logs it. The few that are computed escape this.

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from lorenz import __version__
-from lorenz.cli.main import COMMANDS
+from lorenz.cli.commands import COMMANDS
 
 
 @pytest.mark.parametrize("command", COMMANDS)

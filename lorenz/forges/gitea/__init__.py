@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from lorenz.remote.api_paths import GITEA_API_PATH
 from lorenz.sdk import Forge, ForgeProvider, ForgeSettings, OptionError
 
-API_PATH = "/api/v1"
 _REPO = re.compile(r"\w[\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
 
 
@@ -13,7 +13,7 @@ class GiteaProvider(ForgeProvider):
     token_variable = "GITEA_TOKEN"
 
     def endpoint_of(self, site: str) -> str:
-        return site.rstrip("/") + API_PATH
+        return site.rstrip("/") + GITEA_API_PATH
 
     def configure(self, settings: ForgeSettings) -> dict[str, Any]:
         problems = {}
@@ -21,8 +21,8 @@ class GiteaProvider(ForgeProvider):
             problems["api_key"] = "is required. Set it, or export GITEA_TOKEN."
         if not _REPO.fullmatch(settings.repo):
             problems["repo"] = "must be owner/name. If the site is below a path, set forge.repo and forge.endpoint."
-        if not settings.endpoint.endswith(API_PATH):  # Git is found beside it.
-            problems["endpoint"] = f"must end in {API_PATH}, as in https://git.example.com{API_PATH}"
+        if not settings.endpoint.endswith(GITEA_API_PATH):  # Git is found beside it.
+            problems["endpoint"] = f"must end in {GITEA_API_PATH}, as in https://git.example.com{GITEA_API_PATH}"
         errors = [OptionError(key, f"forge.{key} {problem}") for key, problem in problems.items()]
         if errors:
             raise errors[0] if len(errors) == 1 else ExceptionGroup("forge", errors)

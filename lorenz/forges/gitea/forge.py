@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from lorenz.forges.gitea import API_PATH, logs
+from lorenz.forges.gitea import logs
 from lorenz.forges.gitea.doctor import Doctor
 from lorenz.forges.gitea.polling import Poller
 from lorenz.forges.gitea.reading import Reader
 from lorenz.forges.gitea.records import Pull, parse
 from lorenz.model.json_values import Json, dig, first_text
+from lorenz.remote.api_paths import GITEA_API_PATH
 from lorenz.remote.errors import excerpt, outcome_unknown
 from lorenz.remote.gitea import Api
 from lorenz.remote.http import Reply
@@ -41,7 +42,7 @@ class GiteaForge(Forge):
 
     def git_access(self) -> GitAccess:
         # Not the address that the repository reports, which could send the token to another host.
-        url = f"{self.settings.endpoint.removesuffix(API_PATH)}/{self.settings.repo}.git"
+        url = f"{self.settings.endpoint.removesuffix(GITEA_API_PATH)}/{self.settings.repo}.git"
         return GitAccess(url, "oauth2", self._token)
 
     def find(self, branch: str) -> int | None:

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from lorenz.remote.api_paths import GITLAB_API_PATH
 from lorenz.sdk import Forge, ForgeProvider, ForgeSettings, OptionError
 
-API_PATH = "/api/v4"
 _PROJECT = re.compile(r"\w[\w.+-]*(/[\w.+-]*\w[\w.+-]*)+", re.ASCII)
 
 
@@ -14,13 +14,15 @@ class GitLabProvider(ForgeProvider):
     public_site = "https://gitlab.com"
 
     def endpoint_of(self, site: str) -> str:
-        return site.rstrip("/") + API_PATH
+        return site.rstrip("/") + GITLAB_API_PATH
 
     def configure(self, settings: ForgeSettings) -> dict[str, Any]:
         if not _PROJECT.fullmatch(settings.repo):
             raise OptionError("repo", "forge.repo must be the project's path, such as group/subgroup/name")
-        if not settings.endpoint.endswith(API_PATH):  # Git and GraphQL are found beside it.
-            raise OptionError("endpoint", f"forge.endpoint must end in {API_PATH}, as in https://gitlab.com{API_PATH}")
+        if not settings.endpoint.endswith(GITLAB_API_PATH):  # Git and GraphQL are found beside it.
+            raise OptionError(
+                "endpoint", f"forge.endpoint must end in {GITLAB_API_PATH}, as in https://gitlab.com{GITLAB_API_PATH}"
+            )
         return settings.options
 
     def connect(self, settings: ForgeSettings) -> Forge:

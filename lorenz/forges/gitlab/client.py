@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from lorenz.forges.gitlab import API_PATH, doctor, reviews
+from lorenz.forges.gitlab import doctor, reviews
 from lorenz.forges.gitlab.checks import Checks
 from lorenz.forges.gitlab.logs import log_of
 from lorenz.forges.gitlab.merge_status import mergeability_of
@@ -24,6 +24,7 @@ from lorenz.forges.gitlab.records import (
 from lorenz.model.forge import ForgeCheck, PullRequest
 from lorenz.model.json_values import Json
 from lorenz.model.settings import MergeMethod
+from lorenz.remote.api_paths import GITLAB_API_PATH
 from lorenz.remote.errors import acknowledgement, excerpt
 from lorenz.remote.gitlab import Api
 from lorenz.remote.http import segment
@@ -57,7 +58,7 @@ class GitLab(Forge):
 
     def git_access(self) -> GitAccess:
         # Not the address that the project reports, which could send the token to another host.
-        url = f"{self.settings.endpoint.removesuffix(API_PATH)}/{self.settings.repo}.git"
+        url = f"{self.settings.endpoint.removesuffix(GITLAB_API_PATH)}/{self.settings.repo}.git"
         return GitAccess(url, "oauth2", (self.settings.api_key or "").strip())
 
     def find(self, branch: str) -> int | None:

@@ -14,7 +14,7 @@ from lorenz.remote.limiter import Pacer, Quota, Refusal
 from lorenz.remote.paging import Page
 from lorenz.tracker.chat.posts import File, Key, Post, order
 from lorenz.tracker.chat.source import History, Unreadable, history_from, post_from, typed, whole_thread
-from lorenz.tracker.discord.messages import Id, Message, Named, to_post
+from lorenz.tracker.discord.messages import Channel, Id, Message, Named, to_post
 
 T = TypeVar("T")
 PAGE = 100
@@ -31,6 +31,11 @@ class Tags(Struct):
 class Role(Struct):
     id: Id
     tags: Tags | None = None
+
+
+class Application(Struct):
+    id: Id
+    flags: int = 0
 
 
 class DiscordHttp(HttpClient):
@@ -51,7 +56,7 @@ class DiscordApi:
         self._http = DiscordHttp("discord", endpoint, {"Authorization": f"Bot {token}"} | AGENT, fix)
         # An interaction has a token of its own, and is outside the bot's limits.
         self._interactions = DiscordHttp("discord", endpoint, AGENT)
-        self._guild, self._bot = guild, bot
+        self.guild, self.bot = guild, bot
         self.bot_roles: frozenset[str] | None = None
         self._pacer = Pacer("discord", PER_SECOND, 1.05)
 
@@ -68,6 +73,12 @@ class DiscordApi:
     def get(self, path: str, kind: type[T]) -> T:
         return typed(self.call("GET", path).data, kind, f"discord GET {path}")
 
+    def application(self) -> Application:
+        return self.get("/oauth2/applications/@me", Application)
+
+    def channel(self, channel_id: str) -> Channel:
+        return self.get(f"/channels/{channel_id}", Channel)
+
     def answer(self, method: str, path: str, token: str, **options: Any) -> None:
         """`path` holds `{token}`, which no error shows."""
         options |= {"write": False, "subject": f"discord {method} {path} failed:"}
@@ -83,13 +94,13 @@ class DiscordApi:
     def load_roles(self) -> frozenset[str]:
         """Typing the bot's name often picks the role that Discord made for it."""
         if self.bot_roles is None:
-            roles = self.get(f"/guilds/{self._guild}/roles", list[Role])
-            self.bot_roles = frozenset(role.id for role in roles if role.tags and role.tags.bot_id == self._bot)
+            roles = self.get(f"/guilds/{self.guild}/roles", list[Role])
+            self.bot_roles = frozenset(role.id for role in roles if role.tags and role.tags.bot_id == self.bot)
         return self.bot_roles
 
     def post(self, data: Any, root: str | None = None) -> Post:
         def read(message: Message) -> Post:
-            return to_post(message, root, self._bot, self.load_roles() if message.mention_roles else ())
+            return to_post(message, root, self.bot, self.load_roles() if message.mention_roles else ())
 
         return post_from(data, Message, read)
 

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from lorenz.model.json_values import dig
@@ -20,17 +19,13 @@ from lorenz.tracker.chat.text import first_line
 from lorenz.tracker.discord import workpad
 from lorenz.tracker.discord.api import DiscordApi
 from lorenz.tracker.discord.gateway import CONTENT_INTENT_FIX, Gateway
-from lorenz.tracker.discord.messages import COMPONENTS_ONLY, HUMAN_TYPES, ID, Channel, Id, User
+from lorenz.tracker.discord.interactions import Interactions
+from lorenz.tracker.discord.messages import COMPONENTS_ONLY, HUMAN_TYPES, ID, User
 
 NO_PINGS: dict[str, Any] = {"allowed_mentions": {"parse": []}}
 THREAD_EXISTS = 160004
 CONTENT_INTENT_FLAGS = 1 << 18 | 1 << 19
 TEXT_CHANNELS = (0, 5)
-
-
-class Application(Struct):
-    id: Id
-    flags: int = 0
 
 
 class DiscordClient(ChatClient):
@@ -46,7 +41,8 @@ class DiscordClient(ChatClient):
         self.bot: str = settings.options["bot_user_id"]
         self.api = DiscordApi(settings.endpoint or "", settings.api_key or "", self.guild, self.bot)
         super().__init__(Rules("discord", settings), self.api)
-        self._gateway = Gateway(self)
+        self.interactions = Interactions(self, self.api, self.track)
+        self._gateway = Gateway(self, self.api, self.interactions)
 
     def url(self, key: Key) -> str:
         return f"https://discord.com/channels/{self.guild}/{key.channel}/{key.root}"
@@ -116,12 +112,6 @@ class DiscordClient(ChatClient):
                 self._open_thread(key)
             return is_new
 
-    def application(self) -> Application:
-        return self.api.get("/oauth2/applications/@me", Application)
-
-    def channel(self, channel_id: str) -> Channel:
-        return self.api.get(f"/channels/{channel_id}", Channel)
-
     def check(self) -> Sequence[Finding]:
         def credential() -> str:
             user = self.api.get("/users/@me", User)
@@ -130,12 +120,12 @@ class DiscordClient(ChatClient):
             return f"the token is that of {user.username}"
 
         def scope() -> Finding | str:
-            if self.application().flags & CONTENT_INTENT_FLAGS:
+            if self.api.application().flags & CONTENT_INTENT_FLAGS:
                 return "the bot may read messages"
             return Finding("scope", "error", f"the bot can't read messages. {CONTENT_INTENT_FIX}")
 
         def channels() -> str:
-            for channel in map(self.channel, self.channels):
+            for channel in map(self.api.channel, self.channels):
                 if channel.guild_id != self.guild or channel.type not in TEXT_CHANNELS:
                     raise TrackerError(f"tracker.channels: {channel.id} is not a text channel of server {self.guild}")
                 self.api.history(channel.id, None)

@@ -9,22 +9,20 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from lorenz.remote.errors import best_effort
 from lorenz.sdk import TrackerError
-from lorenz.tracker.chat.client import in_background
+from lorenz.tracker.chat.client import ChatClient, in_background
 from lorenz.tracker.chat.posts import Key
 from lorenz.tracker.chat.sockets import HELLO_SECONDS, Closed, Socket, connected, first_frame, run_until
 from lorenz.tracker.chat.source import Unreadable, typed
-from lorenz.tracker.discord import interactions
+from lorenz.tracker.discord.api import DiscordApi
+from lorenz.tracker.discord.interactions import Interactions
 from lorenz.tracker.discord.messages import Emoji, Id
-
-if TYPE_CHECKING:
-    from lorenz.tracker.discord.client import DiscordClient
 
 log = logging.getLogger(__name__)
 
@@ -99,8 +97,8 @@ def _with_version(url: str) -> str:
 
 
 class Gateway:
-    def __init__(self, client: "DiscordClient") -> None:
-        self._client = client
+    def __init__(self, client: ChatClient, api: DiscordApi, interactions: Interactions) -> None:
+        self._client, self._api, self._interactions = client, api, interactions
         self._session: Session | None = None
         self._identify_at = 0.0
         self._acknowledged = True
@@ -114,7 +112,7 @@ class Gateway:
         if stop.is_set():
             return
         with best_effort("reading the server's roles"):
-            self._client.api.load_roles()
+            self._api.load_roles()
         try:
             run_until(stop, self._listen(url, changed))
         except Closed as closed:
@@ -128,13 +126,13 @@ class Gateway:
 
     def try_socket(self) -> None:
         """It does not log in, so it uses none of the day's sessions and disturbs no daemon."""
-        address = self._client.api.get("/gateway/bot", Address)
+        address = self._api.get("/gateway/bot", Address)
         typed(first_frame(NAME, _with_version(address.url), Frame).d, Hello, NAME)
 
     def _await_turn(self, stop: threading.Event) -> str:
         if stop.wait(self._identify_at - time.monotonic()):
             return ""
-        address = self._client.api.get("/gateway/bot", Address)
+        address = self._api.get("/gateway/bot", Address)
         if pause := identify_pause(address.session_start_limit):
             log.warning("The bot has used over half of today's Gateway sessions, so the next starts in %.0f s.", pause)
             stop.wait(pause)
@@ -185,7 +183,7 @@ class Gateway:
                     await self._send_beat(socket)
                 elif frame.t == "READY":
                     self._session = Session(typed(frame.d, Ready, NAME), time.monotonic(), frame.s)
-                    in_background(interactions.register_commands, self._client)
+                    in_background(self._interactions.register_commands)
                 if frame.op == DISPATCH and (session := self._session):
                     session.seq = frame.s
                     if frame.t in ("READY", "RESUMED"):  # A resumed session has been told all that it missed.
@@ -201,7 +199,7 @@ class Gateway:
         """The threads whose change makes a poll worthwhile."""
         client, mirror = self._client, self._client.mirror
         if kind == "INTERACTION_CREATE":
-            in_background(interactions.answer, client, data)
+            in_background(self._interactions.answer, data)
         if not kind.startswith(("MESSAGE_", "THREAD_DELETE")):
             return set()
         try:
@@ -211,24 +209,24 @@ class Gateway:
         ids = [one for one in (event.message_id or event.id, *event.ids) if one]
         channel = event.parent_id or event.channel_id
         if channel in client.channels:
-            places = [(Key(channel, one), one) for one in ids]
+            messages = [(Key(channel, one), one) for one in ids]
         else:  # In a thread, whose id is its root's.
             roots = (Key(parent, channel) for parent in client.channels)
-            places = [(key, one) for key in roots if mirror.holds(key) for one in ids]
-        return {key for key, one in places if self._apply(kind, key, one, event, data)}
+            messages = [(key, one) for key in roots if mirror.holds(key) for one in ids]
+        return {key for key, one in messages if self._apply(kind, key, one, event, data)}
 
     def _apply(self, kind: str, key: Key, message_id: str, event: Event, data: Any) -> bool:
-        client, mirror = self._client, self._client.mirror
+        mirror = self._client.mirror
         if kind.startswith("MESSAGE_DELETE"):
             return mirror.deleted(key, message_id)
         if kind in ("MESSAGE_REACTION_ADD", "MESSAGE_REACTION_REMOVE"):
-            is_own = event.user_id == client.bot and message_id == key.root
+            is_own = event.user_id == self._api.bot and message_id == key.root
             return is_own and mirror.heard_reaction(key, str(event.emoji), kind.endswith("ADD"))
         if kind in ("MESSAGE_CREATE", "MESSAGE_UPDATE"):
             # Without the roles, judging this would take a request, which the heartbeat must not wait for.
-            if not event.mention_roles or client.api.bot_roles is not None:
+            if not event.mention_roles or self._api.bot_roles is not None:
                 with suppress(Unreadable):
-                    return mirror.heard(key, client.api.post(data, key.root))
+                    return mirror.heard(key, self._api.post(data, key.root))
         elif not mirror.holds(key):
             return False
         mirror.doubt(key)

@@ -1,6 +1,7 @@
 """Slash commands, the message command, and the workpad's menu."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 from urllib.parse import unquote
 
 from msgspec import Struct
@@ -8,14 +9,13 @@ from msgspec import Struct
 from lorenz.remote.http import segment
 from lorenz.remote.limiter import tool_call
 from lorenz.sdk import ToolError, TrackerError
+from lorenz.tracker.chat.client import ChatClient
 from lorenz.tracker.chat.posts import Key
 from lorenz.tracker.chat.rules import CANCELLED, DONE, Rules
 from lorenz.tracker.chat.source import typed
+from lorenz.tracker.discord.api import DiscordApi
 from lorenz.tracker.discord.messages import Channel, Id, User
 from lorenz.tracker.discord.workpad import STATUS_ID, offered
-
-if TYPE_CHECKING:
-    from lorenz.tracker.discord.client import DiscordClient
 
 TRACK = "Track with Lorenz"
 SLASH_COMMANDS = {
@@ -77,43 +77,47 @@ def wanted_state(data: Data, rules: Rules) -> str:
     return fixed.get(data.name) or next((str(option.value) for option in data.options), "")
 
 
-def register_commands(client: "DiscordClient") -> None:
-    """One at a time, since replacing the list would remove the application's other commands."""
-    path = f"/applications/{client.application().id}/guilds/{client.guild}/commands"
-    existing = client.api.get(path, list[dict[str, Any]])
-    for command in commands(client.rules):
-        if not any(_holds(found, command) for found in existing):
-            client.api.call("POST", path, json=command)
+class Interactions:
+    """Registers Lorenz's commands, and carries out what people ask with them."""
 
+    def __init__(self, client: ChatClient, api: DiscordApi, track: Callable[[Key], bool]) -> None:
+        self._client, self._api, self._track = client, api, track
 
-@tool_call()
-def answer(client: "DiscordClient", payload: Any) -> None:
-    asked = typed(payload, Interaction, "an interaction")
-    is_ours = asked.data.name in (*SLASH_COMMANDS, TRACK) or asked.data.custom_id.startswith(STATUS_ID)
-    if not is_ours or asked.guild_id != client.guild:
-        return
-    # Discord takes one callback for each, so a replayed interaction ends here.
-    token, callback = segment(asked.token), f"/interactions/{asked.id}/{{token}}/callback"
-    client.api.answer("POST", callback, token, json=DEFER, retries=0, timeout=DEFER_SECONDS)
-    try:
-        title, text = _apply(client, asked)
-    except (TrackerError, ToolError) as error:
-        title, text = "Lorenz could not apply that action", str(error)[:1000]
-    body = {"embeds": [{"title": title, "description": text}], "allowed_mentions": {"parse": []}}
-    client.api.answer("PATCH", f"/webhooks/{asked.application_id}/{{token}}/messages/@original", token, json=body)
+    def register_commands(self) -> None:
+        """One at a time, since replacing the list would remove the application's other commands."""
+        path = f"/applications/{self._api.application().id}/guilds/{self._api.guild}/commands"
+        existing = self._api.get(path, list[dict[str, Any]])
+        for command in commands(self._client.rules):
+            if not any(_holds(found, command) for found in existing):
+                self._api.call("POST", path, json=command)
 
+    @tool_call()
+    def answer(self, payload: Any) -> None:
+        asked = typed(payload, Interaction, "an interaction")
+        is_ours = asked.data.name in (*SLASH_COMMANDS, TRACK) or asked.data.custom_id.startswith(STATUS_ID)
+        if not is_ours or asked.guild_id != self._api.guild:
+            return
+        # Discord takes one callback for each, so a replayed interaction ends here.
+        token, callback = segment(asked.token), f"/interactions/{asked.id}/{{token}}/callback"
+        self._api.answer("POST", callback, token, json=DEFER, retries=0, timeout=DEFER_SECONDS)
+        try:
+            title, text = self._apply(asked)
+        except (TrackerError, ToolError) as error:
+            title, text = "Lorenz could not apply that action", str(error)[:1000]
+        body = {"embeds": [{"title": title, "description": text}], "allowed_mentions": {"parse": []}}
+        self._api.answer("PATCH", f"/webhooks/{asked.application_id}/{{token}}/messages/@original", token, json=body)
 
-def _apply(client: "DiscordClient", asked: Interaction) -> tuple[str, str]:
-    if not asked.member or asked.member.user.bot or not client.rules.allows(asked.member.user.id):
-        raise ToolError("You are not in this Lorenz's tracker.users.")
-    if asked.data.name == TRACK:
-        key = client.key(f"{asked.channel_id}:{asked.data.target_id}")
-        return "Tracked with Lorenz" if client.track(key) else "Already tracked", client.url(key)
-    parent = (asked.channel or client.channel(asked.channel_id)).parent_id
-    if not parent or parent not in client.channels:
-        raise ToolError("Use this in an issue's thread.")
-    state = client.set_status(Key(parent, asked.channel_id), wanted_state(asked.data, client.rules))
-    return "Status updated", f"This issue is now {state}."
+    def _apply(self, asked: Interaction) -> tuple[str, str]:
+        if not asked.member or asked.member.user.bot or not self._client.rules.allows(asked.member.user.id):
+            raise ToolError("You are not in this Lorenz's tracker.users.")
+        if asked.data.name == TRACK:
+            key = self._client.key(f"{asked.channel_id}:{asked.data.target_id}")
+            return "Tracked with Lorenz" if self._track(key) else "Already tracked", self._client.url(key)
+        parent = (asked.channel or self._api.channel(asked.channel_id)).parent_id
+        if not parent or parent not in self._client.channels:
+            raise ToolError("Use this in an issue's thread.")
+        state = self._client.set_status(Key(parent, asked.channel_id), wanted_state(asked.data, self._client.rules))
+        return "Status updated", f"This issue is now {state}."
 
 
 def _holds(found: Any, wanted: Any) -> bool:

@@ -2,30 +2,29 @@
 
 from pathlib import Path
 
+from lorenz.remote.api_paths import GITEA_API_PATH, site_of
 from lorenz.sdk import TrackerClient, TrackerSettings
 from lorenz.tracker.gitea.starter import STARTER
 from lorenz.tracker.options import Options
 from lorenz.tracker.repository.provider import RepositoryPack, RepositoryProvider
-from lorenz.tracker.repository.service import Service
-
-GITEA = Service("Gitea", "GT")
-API_PATH = "/api/v1"
+from lorenz.tracker.repository.service import GITEA
 
 
 class GiteaProvider(RepositoryProvider):
     starter = STARTER
 
     def endpoint_of(self, site: str) -> str:
-        return site + API_PATH
+        return site + GITEA_API_PATH
 
     def check_endpoint(self, endpoint: str, options: Options) -> None:
-        options.require("endpoint", endpoint, f". Write it as https://HOST{API_PATH}.")
-        if not endpoint.rstrip("/").endswith(API_PATH):
-            options.fail("endpoint", f"tracker.endpoint must end in {API_PATH}, as in https://HOST{API_PATH}")
+        options.require("endpoint", endpoint, f". Write it as https://HOST{GITEA_API_PATH}.")
+        if not endpoint.rstrip("/").endswith(GITEA_API_PATH):
+            options.fail(
+                "endpoint", f"tracker.endpoint must end in {GITEA_API_PATH}, as in https://HOST{GITEA_API_PATH}"
+            )
 
     def board_url(self, settings: TrackerSettings) -> str | None:
-        site = (settings.endpoint or "").rstrip("/").removesuffix(API_PATH)
-        return f"{site}/{settings.options['repo']}/issues"
+        return f"{site_of(settings.endpoint, GITEA_API_PATH)}/{settings.options['repo']}/issues"
 
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         from lorenz.tracker.gitea.client import GiteaClient

@@ -9,16 +9,17 @@ from msgspec import Struct
 
 from lorenz.model.forge import Standing
 from lorenz.model.json_values import Json, dig, first_text
+from lorenz.remote.api_paths import GITEA_API_PATH, site_of
 from lorenz.remote.errors import RemoteError, after_creation
 from lorenz.remote.gitea import PAGE_SIZE, Api
 from lorenz.remote.http import Reply, segment
 from lorenz.sdk import Attachment, Blocker, Finding, TrackerError, TrackerSettings
-from lorenz.tracker.gitea import API_PATH, GITEA
 from lorenz.tracker.gitea.dependencies import Dependencies
 from lorenz.tracker.gitea.raw import RULES
 from lorenz.tracker.links import is_html
 from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient
 from lorenz.tracker.repository.records import CommentRecord, Label, NewRecord, Record, User, convert
+from lorenz.tracker.repository.service import GITEA
 from lorenz.tracker.repository.states import HIDDEN_BLOCKER, Change, to_blocker
 
 LABEL_COLOUR = "#ededed"
@@ -135,7 +136,7 @@ class GiteaClient(RepositoryClient):
         return "writer" if self.api.may_write(user.login) else "outsider"
 
     def files_in(self, raw: Json) -> list[Attachment]:
-        site, body = self.api.base_url.rstrip("/").removesuffix(API_PATH), first_text(raw, "body") or ""
+        site, body = site_of(self.api.base_url, GITEA_API_PATH), first_text(raw, "body") or ""
         files = []
         for asset in convert(raw.get("assets") or [], list[_Asset], "Gitea's list of files"):
             # Not `browser_download_url`, whose host may differ from the endpoint's and would then get no token.

@@ -8,9 +8,7 @@ from lorenz.sdk import TrackerClient, TrackerSettings
 from lorenz.tracker.github.starter import STARTER
 from lorenz.tracker.options import Options
 from lorenz.tracker.repository.provider import RepositoryPack, RepositoryProvider
-from lorenz.tracker.repository.service import Service
-
-GITHUB = Service("GitHub", "GH")
+from lorenz.tracker.repository.service import GITHUB
 
 
 class GitHubProvider(RepositoryProvider):

@@ -9,12 +9,12 @@ from lorenz.remote.github import PAGE_SIZE, Api
 from lorenz.remote.github_app import sign_in_as_app
 from lorenz.remote.http import Reply, segment
 from lorenz.sdk import Attachment, Blocker, Finding, TrackerError, TrackerSettings
-from lorenz.tracker.github import GITHUB
 from lorenz.tracker.github.files import Files
 from lorenz.tracker.github.raw import RULES
 from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient
 from lorenz.tracker.repository.raw import Request
 from lorenz.tracker.repository.records import NewRecord, Record, User
+from lorenz.tracker.repository.service import GITHUB
 from lorenz.tracker.repository.states import Change
 
 SHORT_LIVED_TOKENS = {"ghs_": "an hour", "ghu_": "eight hours"}  # By their prefix: an App's, and an App's for a user.

@@ -3,35 +3,29 @@
 import re
 from pathlib import Path
 
+from lorenz.remote.api_paths import GITLAB_API_PATH, site_of
 from lorenz.sdk import TrackerClient, TrackerSettings
 from lorenz.tracker.gitlab.starter import STARTER
 from lorenz.tracker.options import Options
 from lorenz.tracker.repository.provider import ADDRESS, RepositoryPack, RepositoryProvider
-from lorenz.tracker.repository.service import Service
-
-GITLAB = Service("GitLab", "GL")
-API_PATH = "/api/v4"
-
-
-def site_of(settings: TrackerSettings) -> str:
-    return (settings.endpoint or "").rstrip("/").removesuffix(API_PATH)
+from lorenz.tracker.repository.service import GITLAB
 
 
 class GitLabProvider(RepositoryProvider):
-    default_endpoint = f"https://gitlab.com{API_PATH}"
+    default_endpoint = f"https://gitlab.com{GITLAB_API_PATH}"
     starter = STARTER
     repo_pattern = re.compile(rf"{ADDRESS}(\w[\w.+-]*(?:/[.+-]*\w[\w.+-]*?)+?)(?:\.git)?(?:/|/-/.*)?", re.ASCII)
     repo_form = "group/name"
 
     def endpoint_of(self, site: str) -> str:
-        return site + API_PATH
+        return site + GITLAB_API_PATH
 
     def check_endpoint(self, endpoint: str, options: Options) -> None:
-        if not endpoint.rstrip("/").endswith(API_PATH):  # GraphQL and the issues' pages are found beside it.
-            options.fail("endpoint", f"tracker.endpoint must end in {API_PATH}, as in {self.default_endpoint}")
+        if not endpoint.rstrip("/").endswith(GITLAB_API_PATH):  # GraphQL and the issues' pages are found beside it.
+            options.fail("endpoint", f"tracker.endpoint must end in {GITLAB_API_PATH}, as in {self.default_endpoint}")
 
     def board_url(self, settings: TrackerSettings) -> str | None:
-        return f"{site_of(settings)}/{settings.options['repo']}/-/issues"
+        return f"{site_of(settings.endpoint, GITLAB_API_PATH)}/{settings.options['repo']}/-/issues"
 
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         from lorenz.tracker.gitlab.client import GitLabClient

@@ -10,16 +10,17 @@ from urllib.parse import unquote
 from lorenz.model.forge import Standing
 from lorenz.model.issue import state_key
 from lorenz.model.json_values import Json, dig, first_text, first_value
+from lorenz.remote.api_paths import GITLAB_API_PATH, site_of
 from lorenz.remote.errors import RemoteError, excerpt
 from lorenz.remote.gitlab import DEVELOPER, PAGE_SIZE, Api
 from lorenz.remote.http import segment
 from lorenz.remote.paging import chunks
 from lorenz.sdk import Attachment, Blocker, Finding, TrackerError, TrackerSettings
-from lorenz.tracker.gitlab import GITLAB, site_of
 from lorenz.tracker.gitlab.raw import RULES
 from lorenz.tracker.links import FILE_NAME, is_html, links_to
 from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient
 from lorenz.tracker.repository.records import CommentRecord, NewRecord, Record, User, state_named_by
+from lorenz.tracker.repository.service import GITLAB
 from lorenz.tracker.repository.states import Change
 
 # REST does not say which issues are blocked, short of a request for each.
@@ -43,7 +44,7 @@ class GitLabClient(RepositoryClient):
         super().__init__(settings)
         fix = f"Check tracker.repo and tracker.endpoint, and that the token's account is a member of {self.repo}."
         self.api = Api(settings.endpoint or "", settings.api_key, self.repo, GITLAB.credential_fix, fix)
-        self._site = site_of(settings)
+        self._site = site_of(settings.endpoint, GITLAB_API_PATH)
 
     @property
     def api_root(self) -> str:

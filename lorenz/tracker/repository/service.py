@@ -29,3 +29,6 @@ class Service:
     def number(self, name: str) -> int | None:
         found = re.fullmatch(rf"(?:{self.prefix}-|#)?([1-9]\d{{0,8}})", name.strip(), re.ASCII | re.IGNORECASE)
         return int(found[1]) if found else None
+
+
+GITEA, GITHUB, GITLAB = Service("Gitea", "GT"), Service("GitHub", "GH"), Service("GitLab", "GL")

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lorenz.hosts.ssh import probe
+from lorenz.hosts.open import probe
 from lorenz.hosts.ssh.config import ssh_arguments
 from lorenz.model.runs import Worker
 from lorenz.model.settings import WorkerSettings

@@ -207,7 +207,7 @@ def test_commands_are_registered_once_and_others_are_left_alone(backend, discord
         until("all are there", lambda: len(discord.commands) == 7)
     discord.requests.clear()
 
-    gateway.interactions.register_commands(backend.connect(terminal_states=["Done", "Dropped"]).client())
+    backend.connect(terminal_states=["Done", "Dropped"]).client().interactions.register_commands()
 
     assert [request.json["name"] for request in discord.requests if request.method == "POST"] == ["status"]
 
