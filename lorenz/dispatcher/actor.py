@@ -116,7 +116,7 @@ class Dispatcher(Actor):
             except OSError as error:
                 return EndedJob(spec.id, now_ms(), None, f"could not be started: {error}")
         job.wait()
-        remote_processes.outwait(job.folder)
+        remote_processes.wait_until_ended(job.folder)
         return EndedJob(job.folder.name, job.last_beat(), load_report(job), job.cause_of_death())
 
     def _forget(self, keys: tuple[str, ...]) -> None:

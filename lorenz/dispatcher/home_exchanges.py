@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from actors.actor import Actor
 from lorenz.dispatcher.remote_job import RemoteJob
 from lorenz.git.errors import NeedsPerson
-from lorenz.git.parcel import IncomingParcel, OutgoingParcel
+from lorenz.git.payload import IncomingPayload, OutgoingPayload
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.home_exchange import MAX_CHUNK_BYTES, MAX_TEXT_BYTES, PATIENCE_MS, HomeAnswer, HomeCall, HomeFailure
 from lorenz.model.repos import without_credentials
@@ -31,14 +31,14 @@ class _Exchange:
     def __init__(self, job: RemoteJob, folder: Path) -> None:
         self.job, self.attempt = job, secrets.token_hex(8)
         self.folder = folder / self.attempt
-        self.request: IncomingParcel | None = None
-        self.result: OutgoingParcel | HomeFailure | None = None
+        self.request: IncomingPayload | None = None
+        self.result: OutgoingPayload | HomeFailure | None = None
         self.is_submitted = False
         self.is_served = threading.Event()
         self.cancel = threading.Event()
         self.quiet_ticks = 0
 
-    def take(self, call: HomeCall) -> IncomingParcel:
+    def take(self, call: HomeCall) -> IncomingPayload:
         """Raises OSError or WorkspaceError."""
         if self.request is None:
             self.folder.mkdir(0o700, parents=True)
@@ -46,7 +46,7 @@ class _Exchange:
                 raise WorkspaceError(f"a request to the home repository may be up to {MAX_TEXT_BYTES >> 20} MiB")
             if not 0 <= (call.size.file or 0) <= shutil.disk_usage(self.folder).free:
                 raise OSError(f"{self.folder.parent} has no room for a bundle of {call.size.file} bytes")
-            self.request = IncomingParcel(call.size, self.folder / "upload")
+            self.request = IncomingPayload(call.size, self.folder / "upload")
         if call.offset == self.request.received:
             self.request.append(call.chunk)
         return self.request
@@ -117,16 +117,16 @@ class HomeExchanges:
         match exchange.result:
             case HomeFailure() as failure:
                 return replace(answer, failure=failure)
-            case OutgoingParcel() as reply:
+            case OutgoingPayload() as reply:
                 chunk = reply.read(max(call.wanted_offset, 0), min(max(call.wanted_bytes, 0), MAX_CHUNK_BYTES))
                 return replace(answer, size=reply.size, chunk=chunk)
         return answer
 
-    def _carry_out(self, exchange: _Exchange, checkout: CheckoutSpec, request: IncomingParcel) -> None:
+    def _carry_out(self, exchange: _Exchange, checkout: CheckoutSpec, request: IncomingPayload) -> None:
         download = exchange.folder / "download"
         try:
             text = self._serve(checkout, request.text, request.file, download, exchange.cancel)
-            exchange.result = OutgoingParcel(text, download if download.exists() else None)
+            exchange.result = OutgoingPayload(text, download if download.exists() else None)
         except Exception as error:  # The job would repeat a request that crashed the Dispatcher.
             exchange.result = self._failure(error)
         finally:

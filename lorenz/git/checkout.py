@@ -12,20 +12,20 @@ from posixpath import basename, dirname, join, normpath
 from typing import Literal, NamedTuple
 
 from lorenz.git import handing_off
+from lorenz.git.checkout_record import CheckoutRecord, read_record, write_record
 from lorenz.git.command import version_refusal
 from lorenz.git.errors import MAX_COMPLAINT_CHARACTERS, NeedsPerson
 from lorenz.git.home import DirectLink
 from lorenz.git.link import HomeLink
 from lorenz.git.messages import Deliver, Locate, Release, Send, Upload, Work
-from lorenz.git.notes import CheckoutNote, path_of_note, read_note, write_note
+from lorenz.git.operation import GIT_FOLDER, Depth, Operation
 from lorenz.git.setup_files import Before
 from lorenz.git.shell import Shell, open_shell
 from lorenz.git.snapshots import Snapshot
 from lorenz.git.transfer import open_transfer
-from lorenz.git.visit import GIT_FOLDER, Depth, Visit
 from lorenz.hosts.changes import is_checkout
 from lorenz.hosts.host import Host
-from lorenz.hosts.workspace import WorkspaceError, explained, folders_in, is_prepared, note_path
+from lorenz.hosts.workspace import WorkspaceError, explained, folders_in, is_prepared, metadata_path
 from lorenz.model.keywords import closing_nothing
 from lorenz.model.workspaces import CheckoutSpec, KeptWork
 
@@ -61,90 +61,85 @@ class Checkout:
         self._sent: str | None = None
 
     def exists(self) -> bool:
-        with explained(f"read the notes on {self._path}"):
+        with explained(f"read the metadata on {self._path}"):
             return is_checkout(self._host, self._root, self._path)
-
-    def forget(self) -> None:
-        """For a new workspace that is no checkout, where there once may have been one."""
-        with explained(f"prepare {self._path}"):
-            self._host.unlink(path_of_note(self._root, self._path))
 
     def create(self, cancel: threading.Event | None = None, wants_patches: bool = False) -> list[str]:
         """Fill the empty folder. Returns remarks for the agent."""
-        note = CheckoutNote(branch="", slot=self._spec.slot, token=secrets.token_hex(8))
-        with self._visit(f"check out workspace.repo in {self._path}", cancel, note) as visit:
-            _check_git(visit.shell)
-            description = visit.describe(wants_copies=True)
-            visit.initialize(description)
-            target = visit.advance(description, None, wants_patches=wants_patches)
+        record = CheckoutRecord(branch="", slot=self._spec.slot, token=secrets.token_hex(8))
+        with self._operation(f"check out workspace.repo in {self._path}", cancel, record) as operation:
+            _check_git(operation.shell)
+            description = operation.describe(wants_copies=True)
+            operation.initialize(description)
+            target = operation.advance(description, None, wants_patches=wants_patches)
             self.differs_from_base, self.patches = target.work.tip != description.base, target.patches
             self.continues_work = target.work.tip != target.foundation
-            visit.move_to(target, None)
-            note.revision = target.revision
-            visit.copy_files(description)
-            visit.save_note()
+            operation.move_to(target, None)
+            record.revision = target.revision
+            operation.copy_files(description)
+            operation.save_record()
         return self._remarks(*description.remarks, *target.remarks)
 
     def update(self, cancel: threading.Event | None = None) -> list[str]:
         """Before each later run. Returns remarks for the agent."""
-        with self._visit(f"bring {self._path} up to date", cancel, is_idle=True) as visit:
-            note, description = visit.note, visit.describe(wants_copies=True)
-            visit.furnish(description)
-            snapshot, upload = visit.mending(partial(visit.gather, "work"))
-            target = visit.advance(description, upload)
+        with self._operation(f"bring {self._path} up to date", cancel, is_idle=True) as operation:
+            record, description = operation.record, operation.describe(wants_copies=True)
+            operation.configure(description)
+            snapshot, upload = operation.with_repair(partial(operation.gather, "work"))
+            target = operation.advance(description, upload)
             if target.work != upload.work or target.replaces:
-                visit.move_to(target, snapshot)
-            elif visit.copy.has_broken_index:
-                visit.copy.git("read-tree", visit.copy.head or "--empty")
-                visit.copy.install_index()
-            note.revision = target.revision
-            visit.copy_files(description)
-            remarks = [*note.remarks, *description.remarks, *target.remarks]
+                operation.move_to(target, snapshot)
+            elif operation.copy.has_broken_index:
+                operation.copy.git("read-tree", operation.copy.head or "--empty")
+                operation.copy.install_index()
+            record.revision = target.revision
+            operation.copy_files(description)
+            remarks = [*record.remarks, *description.remarks, *target.remarks]
             if not target.replaces:
-                remarks += _unfinished_business(visit, snapshot)
-            note.remarks = []
-            visit.save_note()
+                remarks += _unfinished_business(operation, snapshot)
+            record.remarks = []
+            operation.save_record()
         return self._remarks(*remarks)
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
         """What appears or changes uncommitted inside this is never committed."""
         if not self._begin_in_new_workspace():
-            with self._visit(f"look at {self._path} before a hook") as visit:
-                visit.mending(visit.begin_setting_up)
+            with self._operation(f"look at {self._path} before a hook") as operation:
+                operation.with_repair(operation.begin_setting_up)
         try:
             yield
         finally:
             if not self._host.outage:  # Otherwise the next operation finishes it.
-                with self._visit(f"see what a hook did in {self._path}"):
+                with self._operation(f"see what a hook did in {self._path}"):
                     pass  # Opening a workspace finishes what was begun.
 
     def commit_all(self, message: str) -> str:
         """Commit what the agent left, and return HEAD. The text of a refusal is for the agent."""
         message = closing_nothing(message) if self._spec.follows_forge else message
-        with self._visit(f"commit the work in {self._path}") as visit:
-            snapshot = visit.mending(visit.snapshot)
-            self.has_other_files = _has_other_files(visit, snapshot)
-            if not (refusal := self._obstacle(visit, snapshot)):
-                if handing_off.needs_commit(visit.copy, snapshot):
-                    return handing_off.commit(visit.copy, snapshot, message)
-                return str(visit.copy.head)
+        with self._operation(f"commit the work in {self._path}") as operation:
+            snapshot = operation.with_repair(operation.snapshot)
+            self.has_other_files = _has_other_files(operation, snapshot)
+            if not (refusal := self._obstacle(operation, snapshot)):
+                if handing_off.needs_commit(operation.copy, snapshot):
+                    return handing_off.commit(operation.copy, snapshot, message)
+                return str(operation.copy.head)
         raise WorkspaceError(_readable(refusal))
 
     def differs_from(self, commit: str) -> bool:
         """Whether `commit_all` would now give something else."""
-        with self._visit(f"look at {self._path}") as visit:
-            snapshot = visit.mending(visit.snapshot)
-            is_same = visit.copy.head == commit and not handing_off.needs_commit(visit.copy, snapshot)
-            return not is_same or self._obstacle(visit, snapshot) is not None
+        with self._operation(f"look at {self._path}") as operation:
+            snapshot = operation.with_repair(operation.snapshot)
+            is_same = operation.copy.head == commit and not handing_off.needs_commit(operation.copy, snapshot)
+            return not is_same or self._obstacle(operation, snapshot) is not None
 
     def send(self, commit: str) -> None:
         """Bring the commit home. It changes nothing here or on the branch, so it can go on beside the check."""
-        with self._visit(f"hand off the work in {self._path}") as visit:
-            upload = visit.transfer.pack(visit.copy, visit.note, Work(commit))
-            visit.transfer.ask(Send(slot=visit.note.slot, upload=upload), type(None))
-            visit.note.share(commit)
-            visit.save_note()
+        with self._operation(f"hand off the work in {self._path}") as operation:
+            upload = operation.transfer.pack(operation.copy, operation.record, Work(commit))
+            operation.transfer.ask(Send(slot=operation.record.slot, upload=upload), type(None))
+            operation.record.share(commit)
+            operation.save_record()
             self._sent = commit
 
     def submit(self, commit: str) -> KeptWork:
@@ -152,9 +147,9 @@ class Checkout:
         if self._sent != commit:
             self.send(commit)
         with self._lock, _explained(f"hand off the work in {self._path}", self._host, self._redact):
-            note, upload = self._note(), Upload(work=Work(commit))
+            record, upload = self._record(), Upload(work=Work(commit))
             request = Deliver(
-                slot=note.slot, occasion="hand-off", position=note.position, upload=upload, submitted=commit
+                slot=record.slot, occasion="hand-off", position=record.position, upload=upload, submitted=commit
             )
             with open_transfer(self._home) as transfer:
                 return transfer.ask(request, KeptWork)
@@ -163,31 +158,33 @@ class Checkout:
         """At a run's end all comes home. `submitted` is the run's hand-off, if it made one."""
         # Another machine may be gone before the workspace is ever removed.
         depth: Depth = "leftovers" if self._is_at_home else "everything"
-        with self._visit(f"keep the work in {self._path}", is_idle=True) as visit:
-            _, upload = visit.mending(partial(visit.gather, depth, [submitted] if submitted else [], self._slots()))
-            kept = _deliver(visit, "run's end", upload, submitted)
-            return Collected(kept, visit.transfer.download.read_bytes().decode(errors="replace"))
+        with self._operation(f"keep the work in {self._path}", is_idle=True) as operation:
+            _, upload = operation.with_repair(
+                partial(operation.gather, depth, [submitted] if submitted else [], self._slots())
+            )
+            kept = _deliver(operation, "run's end", upload, submitted)
+            return Collected(kept, operation.transfer.download.read_bytes().decode(errors="replace"))
 
     def save(self) -> None:
         """Before the workspace is removed."""
-        with self._visit(f"save the work in {self._path}", is_idle=True) as visit:
-            _, upload = visit.mending(partial(visit.gather, "everything", apart=self._slots()))
-            _deliver(visit, "removal", upload)
+        with self._operation(f"save the work in {self._path}", is_idle=True) as operation:
+            _, upload = operation.with_repair(partial(operation.gather, "everything", apart=self._slots()))
+            _deliver(operation, "removal", upload)
 
     def _begin_in_new_workspace(self) -> bool:
         """No agent has been there, so nothing uncommitted is an agent's, and there is no need to look."""
         with _explained(f"prepare {self._path}", self._host, self._redact):
             if is_prepared(self._host, self._root, self._path):
                 return False
-            note = self._note()
-            note.set_up.before = Before({}, [])
-            write_note(self._host, self._root, self._path, note)
+            record = self._record()
+            record.set_up.before = Before({}, [])
+            write_record(self._host, self._root, self._path, record)
         return True
 
-    def _note(self) -> CheckoutNote:
-        if not (note := read_note(self._host, self._root, self._path)):
+    def _record(self) -> CheckoutRecord:
+        if not (record := read_record(self._host, self._root, self._path)):
             raise WorkspaceError("it is no checkout of workspace.repo")
-        return note
+        return record
 
     def _slots(self) -> list[str]:
         """An issue's folder that was one agent's workspace may have come to hold an ensemble's."""
@@ -195,22 +192,26 @@ class Checkout:
             return []
         return [basename(path) for path in _slot_checkouts(self._host, self._root, self._path)]
 
-    def _obstacle(self, visit: Visit, snapshot: Snapshot) -> str | None:
-        copied = [path for path in visit.note.received if visit.note.set_up.has_made(path)]
-        return handing_off.obstacle(visit.copy, snapshot, copied, self._slots())
+    def _obstacle(self, operation: Operation, snapshot: Snapshot) -> str | None:
+        copied = [path for path in operation.record.received if operation.record.set_up.has_made(path)]
+        return handing_off.obstacle(operation.copy, snapshot, copied, self._slots())
 
     def _remarks(self, *remarks: str) -> list[str]:
         return [_readable(self._redact(remark)) for remark in remarks]
 
     @contextmanager
-    def _visit(
-        self, action: str, cancel: threading.Event | None = None, new: CheckoutNote | None = None, is_idle: bool = False
-    ) -> Iterator[Visit]:
+    def _operation(
+        self,
+        action: str,
+        cancel: threading.Event | None = None,
+        new: CheckoutRecord | None = None,
+        is_idle: bool = False,
+    ) -> Iterator[Operation]:
         """`is_idle`: no agent is alive there, so a lock file is one that a killed git left."""
-        host, beside = self._host, partial(note_path, self._root, self._path)
+        host, beside = self._host, partial(metadata_path, self._root, self._path)
         with self._lock, _explained(action, host, self._redact):
-            note = new or self._note()
-            save_note = partial(write_note, host, self._root, self._path, note)
+            record = new or self._record()
+            save_record = partial(write_record, host, self._root, self._path, record)
             scratch = join(beside(GIT_FOLDER), "scratch")
             outside = partial(open_shell, host, "/", beside("git-outside"), cancel)
             if is_idle:
@@ -219,13 +220,13 @@ class Checkout:
                 open_shell(self._confine(beside(GIT_FOLDER)), self._path, scratch, cancel, outside) as shell,
                 open_transfer(self._home, cancel) as transfer,
             ):
-                visit = Visit(shell, transfer, note, save_note, beside, self._is_at_home)
+                operation = Operation(shell, transfer, record, save_record, beside, self._is_at_home)
                 if is_idle:
                     _check_git(shell)
-                    _clear_locks(visit)
+                    _clear_locks(operation)
                 if not new:
-                    visit.open()
-                yield visit
+                    operation.open()
+                yield operation
 
 
 def save_all(
@@ -261,25 +262,25 @@ def find_kept_work(host: Host, spec: CheckoutSpec, home: HomeLink, redact: Calla
 
 
 def _deliver(
-    visit: Visit, occasion: Literal["run's end", "removal"], upload: Upload, submitted: str | None = None
+    operation: Operation, occasion: Literal["run's end", "removal"], upload: Upload, submitted: str | None = None
 ) -> KeptWork:
-    note = visit.note
+    record = operation.record
     request = Deliver(
-        slot=note.slot,
+        slot=record.slot,
         occasion=occasion,
-        position=note.position,
+        position=record.position,
         upload=upload,
         submitted=submitted,
-        is_on_branch=visit.copy.branch is not None,
+        is_on_branch=operation.copy.branch is not None,
     )
-    kept = visit.transfer.ask(request, KeptWork)
-    note.share(upload.work.head, upload.work.tip)
-    visit.save_note()
+    kept = operation.transfer.ask(request, KeptWork)
+    record.share(upload.work.head, upload.work.tip)
+    operation.save_record()
     return kept
 
 
-def _has_other_files(visit: Visit, snapshot: Snapshot) -> bool:
-    status, set_up = snapshot.status, visit.note.set_up
+def _has_other_files(operation: Operation, snapshot: Snapshot) -> bool:
+    status, set_up = snapshot.status, operation.record.set_up
     ignored = [path for path in status.ignored if not path.startswith(b".lorenz/")]  # That holds the skills.
     return bool(ignored or set_up.made or set_up.altered or status.submodules or any(status.flagged.values()))
 
@@ -291,18 +292,22 @@ def _check_git(shell: Shell) -> None:
         raise WorkspaceError(too_old)
 
 
-def _clear_locks(visit: Visit) -> None:
-    if visit.shell.run("[ ! -d .git ] || [ -L .git ] || clear_locks"):
-        visit.note.remarks.append("A git command was cut off here. Its lock files are removed. Check `git status`.")
+def _clear_locks(operation: Operation) -> None:
+    if operation.shell.run("[ ! -d .git ] || [ -L .git ] || clear_locks"):
+        operation.record.remarks.append(
+            "A git command was cut off here. Its lock files are removed. Check `git status`."
+        )
 
 
-def _unfinished_business(visit: Visit, snapshot: Snapshot) -> list[str]:
-    copy = visit.copy
-    if copy.operation:
-        return [f"A {copy.operation} is in progress in this workspace. Finish or abort it first; see `git status`."]
+def _unfinished_business(operation: Operation, snapshot: Snapshot) -> list[str]:
+    copy = operation.copy
+    if copy.in_progress:
+        return [f"A {copy.in_progress} is in progress in this workspace. Finish or abort it first; see `git status`."]
     if any(change.is_unmerged for change in snapshot.status.changes.values()):
         return ["This workspace has unresolved conflicts. See `git status`."]
-    return [] if copy.branch else [f"HEAD is detached in this workspace. The issue's branch is {visit.note.branch}."]
+    return (
+        [] if copy.branch else [f"HEAD is detached in this workspace. The issue's branch is {operation.record.branch}."]
+    )
 
 
 def _slot_checkouts(host: Host, root: str, folder: str) -> list[str]:

@@ -13,10 +13,10 @@ def obstacle(copy: WorkingCopy, snapshot: Snapshot, copied: Collection[bytes], a
     """Why there can be no commit that holds the work, in words for the agent."""
     if unmerged := [os.fsdecode(path) for path, change in snapshot.status.changes.items() if change.is_unmerged]:
         return f"There are unresolved conflicts in {Conflict(unmerged)}. Resolve them, and `git add` each file."
-    if copy.operation == "bisect":
+    if copy.in_progress == "bisect":
         return "A bisect is in progress. End it with `git bisect reset`."
-    if copy.operation not in (None, "merge"):
-        return f"A {copy.operation} is in progress. End it with `git {copy.operation} --continue` or `--abort`."
+    if copy.in_progress not in (None, "merge"):
+        return f"A {copy.in_progress} is in progress. End it with `git {copy.in_progress} --continue` or `--abort`."
     for inner in inner_repositories(copy, snapshot.status, apart=apart):
         if has_work_at_head(inner):
             return (
@@ -35,7 +35,7 @@ def obstacle(copy: WorkingCopy, snapshot: Snapshot, copied: Collection[bytes], a
 
 
 def needs_commit(copy: WorkingCopy, snapshot: Snapshot) -> bool:
-    return copy.is_unborn or copy.operation == "merge" or snapshot.tree != copy.head_tree()
+    return copy.is_unborn or copy.in_progress == "merge" or snapshot.tree != copy.head_tree()
 
 
 def commit(copy: WorkingCopy, snapshot: Snapshot, message: str) -> str:

@@ -117,10 +117,10 @@ def _describe(slot: Slot, request: Describe, download: Path) -> Description:
             raise
         remarks.append(f"origin may be out of date, since it could not be read: {error}")
     record = slot.record
-    with download.open("wb") as parcel:
-        parts = [append_file(parcel, "hook", path.name, path) for path in inheritance.hooks(source)]
+    with download.open("wb") as parts_file:
+        parts = [append_file(parts_file, "hook", path.name, path) for path in inheritance.hooks(source)]
         for pattern, names in inheritance.copied_files(source, slot.spec.copy if request.wants_copies else ()):
-            parts += [append_file(parcel, "copy", name, Path(source.name, name)) for name in names]
+            parts += [append_file(parts_file, "copy", name, Path(source.name, name)) for name in names]
             if not names:
                 remarks.append(f"{pattern}, which workspace.copy names, is not in the repository's folder.")
     return Description(
@@ -157,14 +157,14 @@ def _advance(slot: Slot, request: Advance, upload: Path | None, download: Path) 
         target = Target(work=Work(head), revision=request.position.revision, foundation=slot.foundation_of(head))
     else:
         target = advance(slot, request.position, request.upload and _receive(slot, request.upload, upload))
-    with download.open("wb") as parcel:
+    with download.open("wb") as parts_file:
         is_unchanged = request.upload is not None and request.upload.work == target.work
         needed = {} if is_unchanged else large_files.needed_by(slot.store, target.work.tip)
         lacking = sorted(needed.keys() - {*request.has_large_files})
-        parts = [append_file(parcel, "large", identifier, needed[identifier]) for identifier in lacking]
+        parts = [append_file(parts_file, "large", identifier, needed[identifier]) for identifier in lacking]
         if not request.borrows:
             wants = {target.work.tip, target.foundation, record.base, *target.refs.values()}
-            home.write_pack(parcel, wants | (home.pinned(FROM_SOURCE) & {*request.wants}), request.has)
+            home.write_pack(parts_file, wants | (home.pinned(FROM_SOURCE) & {*request.wants}), request.has)
     return replace(target, parts=tuple(parts), shallow=tuple(home.shallow()))
 
 
@@ -172,12 +172,12 @@ def _receive(slot: Slot, upload: Upload, file: Path | None, submitted: str | Non
     """Read the file into the home repository. A leftover whose history was cut off gets another id."""
     home = slot.home
     if file:
-        with file.open("rb") as parcel:
+        with file.open("rb") as parts_file:
             for part, start in placed(upload.parts):
-                large_files.receive(slot.store, os.fsdecode(part.name), chunks(parcel, start, part.size))
-            start, size = pack_range(parcel, upload.parts)
+                large_files.receive(slot.store, os.fsdecode(part.name), chunks(parts_file, start, part.size))
+            start, size = pack_range(parts_file, upload.parts)
             if size > 0:
-                home.read_pack(parcel, start)
+                home.read_pack(parts_file, start)
     leftovers = [Leftover(each.kind, home.made_whole(each.commit, upload.cut_at)) for each in upload.leftovers]
     own = [upload.work.head, upload.work.tip, submitted or upload.work.head]
     named = [*own, *(each.commit for each in leftovers)]

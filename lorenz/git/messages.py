@@ -66,7 +66,7 @@ class Request(Struct, frozen=True, kw_only=True, tag=True):
 
 
 class Describe(Request, frozen=True, kw_only=True):
-    """Read the source afresh, and say how to furnish a workspace."""
+    """Read the source afresh, and say how to configure a workspace."""
 
     former: FormerCheckout | None = None
     wants_copies: bool = False

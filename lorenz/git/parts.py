@@ -11,18 +11,18 @@ from lorenz.hosts.workspace import WorkspaceError
 CHUNK_BYTES = 1 << 16
 
 
-def append_file(parcel: IO[bytes], kind: Literal["large", "hook", "copy"], name: str, path: Path) -> Part:
+def append_file(parts_file: IO[bytes], kind: Literal["large", "hook", "copy"], name: str, path: Path) -> Part:
     size = 0
     with path.open("rb") as file:
         while chunk := file.read(CHUNK_BYTES):
-            size += parcel.write(chunk)
+            size += parts_file.write(chunk)
     return Part(kind, os.fsencode(name), size, path.stat().st_mode & 0o777)
 
 
-def chunks(parcel: IO[bytes], start: int, size: int) -> Iterator[bytes]:
+def chunks(parts_file: IO[bytes], start: int, size: int) -> Iterator[bytes]:
     for offset in range(start, start + size, CHUNK_BYTES):
         wanted = min(CHUNK_BYTES, start + size - offset)
-        if len(chunk := os.pread(parcel.fileno(), wanted, offset)) < wanted:
+        if len(chunk := os.pread(parts_file.fileno(), wanted, offset)) < wanted:
             raise WorkspaceError("a file was cut short between the workspace and the home repository")
         yield chunk
 
@@ -35,7 +35,7 @@ def placed(parts: Sequence[Part]) -> Iterator[tuple[Part, int]]:
         start += part.size
 
 
-def pack_range(parcel: IO[bytes], parts: Sequence[Part]) -> tuple[int, int]:
+def pack_range(parts_file: IO[bytes], parts: Sequence[Part]) -> tuple[int, int]:
     """Where the pack starts, and its size."""
     start = sum(part.size for part in parts)
-    return start, os.fstat(parcel.fileno()).st_size - start
+    return start, os.fstat(parts_file.fileno()).st_size - start

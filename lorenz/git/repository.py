@@ -162,9 +162,9 @@ class HomeRepository:
             "pack-objects", "-q", "--revs", "--thin", "--delta-base-offset", "--stdout", stdin=revisions, stdout=into
         )
 
-    def read_pack(self, parcel: IO[bytes], start: int) -> None:
-        os.lseek(parcel.fileno(), start, os.SEEK_SET)
-        self.git.raw("index-pack", "--stdin", "--fix-thin", stdin=parcel)
+    def read_pack(self, file: IO[bytes], start: int) -> None:
+        os.lseek(file.fileno(), start, os.SEEK_SET)
+        self.git.raw("index-pack", "--stdin", "--fix-thin", stdin=file)
 
     def made_whole(self, tip: str, cut_at: Collection[str]) -> str:
         """The same commits, written anew from where their history was cut off."""

@@ -52,14 +52,14 @@ def work_of(copy: WorkingCopy, snapshot: Snapshot) -> tuple[Work, list[Leftover]
     assert copy.head
     is_clean = snapshot.tree == copy.head_tree()
     leftovers = [Leftover("staged", copy.commit_state(snapshot.staged, "Staged work"))] if snapshot.staged else []
-    if not copy.operation:
+    if not copy.in_progress:
         return Work(copy.head, None if is_clean else copy.commit_state(snapshot.tree, UNCOMMITTED)), leftovers
     files = " ".join(
         copy.private(name) for name in ("rebase-merge/orig-head", "rebase-apply/orig-head", "BISECT_START")
     )
     names = os.fsdecode(copy.run(f"contents {files}")).split()
     began_at = names and copy.ask("rev-parse", "-q", "--verify", "--end-of-options", f"{names[0]}^{{commit}}")
-    unfinished = copy.head if is_clean else copy.commit_state(snapshot.tree, f"An unfinished {copy.operation}")
+    unfinished = copy.head if is_clean else copy.commit_state(snapshot.tree, f"An unfinished {copy.in_progress}")
     return Work(began_at or copy.head), [Leftover("unfinished", unfinished), *leftovers]
 
 

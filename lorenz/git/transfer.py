@@ -12,10 +12,10 @@ from typing import IO, TypeVar
 
 import msgspec
 
+from lorenz.git.checkout_record import CheckoutRecord
 from lorenz.git.large_files import stored_at
 from lorenz.git.link import HomeLink
 from lorenz.git.messages import Compare, Comparison, Leftover, Part, Request, Target, Upload, Work
-from lorenz.git.notes import CheckoutNote
 from lorenz.git.parts import chunks, pack_range, placed
 from lorenz.git.shell import Stream
 from lorenz.git.working_copy import START, WorkingCopy
@@ -41,7 +41,7 @@ class Transfer:
     def pack(
         self,
         copy: WorkingCopy,
-        note: CheckoutNote,
+        record: CheckoutRecord,
         work: Work,
         leftovers: Sequence[Leftover] = (),
         also: Collection[str] = (),
@@ -51,36 +51,40 @@ class Transfer:
         """Write what the home repository lacks of these commits, and of the files in Git LFS."""
         large = large_files_in(copy)
         own = [work.head, work.tip, *also]
-        asked = tuple({*known_commits(copy, note), *own, *(each.commit for each in leftovers)})
+        asked = tuple({*known_commits(copy, record), *own, *(each.commit for each in leftovers)})
         others = tuple(each.commit for each in leftovers)
-        known = self.ask(Compare(slot=note.slot, commits=asked, large_files=tuple(large), leftovers=others), Comparison)
+        known = self.ask(
+            Compare(slot=record.slot, commits=asked, large_files=tuple(large), leftovers=others), Comparison
+        )
         leftovers = [each for each in leftovers if each.commit not in known.in_source]
         shallow = copy.run(f"contents {' '.join(each.common('shallow') for each in (copy, *inner))}").decode().split()
         cut_at = {*shallow, *cut_at} - {*copy.present(cut_at)}
         parts = []
-        with self._upload.open("wb") as parcel:
+        with self._upload.open("wb") as parts_file:
             for identifier in {*large} - {*known.large_files}:
-                start = parcel.tell()
-                copy.run(f"cat {shlex.quote(f'{copy.large_files}/{stored_at(identifier)}')}", into=parcel)
-                parts.append(Part("large", identifier.encode(), parcel.tell() - start))
+                start = parts_file.tell()
+                copy.run(f"cat {shlex.quote(f'{copy.large_files}/{stored_at(identifier)}')}", into=parts_file)
+                parts.append(Part("large", identifier.encode(), parts_file.tell() - start))
             if wants := {*own, *(each.commit for each in leftovers)} - {*known.commits}:
-                _write_pack(copy, inner, [*wants, "--not", *known.commits], cut_at, parcel)
+                _write_pack(copy, inner, [*wants, "--not", *known.commits], cut_at, parts_file)
         return Upload(work=work, leftovers=tuple(leftovers), cut_at=tuple(cut_at), parts=tuple(parts))
 
     def unpack(self, copy: WorkingCopy, target: Target) -> None:
         """Put the last answer's commits and large files into the workspace's repository."""
-        with self.download.open("rb") as parcel:
+        with self.download.open("rb") as parts_file:
             for part, start in placed(target.parts):
-                content = Stream(part.size, chunks(parcel, start, part.size))
+                content = Stream(part.size, chunks(parts_file, start, part.size))
                 copy.shell.put(f".git/lfs/{stored_at(part.name.decode())}", content)
             if target.shallow:
                 cut = {*target.shallow, *copy.run("contents .git/shallow").decode().split()}
                 copy.shell.put(".git/shallow", "".join(f"{each}\n" for each in sorted(cut)).encode())
                 copy.run(f"cp .git/shallow {copy.scratch}/shallow")
-            start, size = pack_range(parcel, target.parts)
-            is_empty = not size or os.pread(parcel.fileno(), 4, start + 8) == bytes(4)  # The header counts the objects.
+            start, size = pack_range(parts_file, target.parts)
+            is_empty = not size or os.pread(parts_file.fileno(), 4, start + 8) == bytes(
+                4
+            )  # The header counts the objects.
             if not is_empty:
-                copy.git("index-pack", "--stdin", "--fix-thin", stdin=Stream(size, chunks(parcel, start, size)))
+                copy.git("index-pack", "--stdin", "--fix-thin", stdin=Stream(size, chunks(parts_file, start, size)))
 
 
 @contextmanager
@@ -89,10 +93,10 @@ def open_transfer(link: HomeLink, cancel: threading.Event | None = None) -> Iter
         yield Transfer(link, Path(folder), cancel)
 
 
-def known_commits(copy: WorkingCopy, note: CheckoutNote) -> list[str]:
+def known_commits(copy: WorkingCopy, record: CheckoutRecord) -> list[str]:
     """Those of the workspace that the home repository is likely to have."""
     named = copy.own("for-each-ref", "--format=%(objectname)", START, "refs/remotes/origin/HEAD").split()
-    return copy.present([*note.shared, *named])
+    return copy.present([*record.shared, *named])
 
 
 def large_files_in(copy: WorkingCopy) -> list[str]:

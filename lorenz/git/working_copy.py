@@ -65,7 +65,7 @@ class WorkingCopy:
         self.git_folder, self.common_folder, self.object_format, head, branch, *markers = facts
         self.is_unborn, self.branch = not head, branch or None
         self.head: str | None = head or self.ask("rev-parse", "-q", "--verify", START)
-        self.operation = next((_OPERATIONS[name] for name in markers), None)
+        self.in_progress = next((_OPERATIONS[name] for name in markers), None)
         self.scratch = f'"$scratch"/{secrets.token_hex(4)}'  # As a word of shell.
         self.objects = f"{self.scratch}/objects" if outer else shlex.quote(f"{self.common_folder}/objects")
         self.large_files: str = outer.large_files if outer else f"{self.common_folder}/lfs"

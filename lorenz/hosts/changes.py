@@ -16,11 +16,11 @@ import msgspec
 from lorenz.hosts.host import Host
 from lorenz.hosts.local import LocalHost
 from lorenz.hosts.script import ABSOLUTE_PATH
-from lorenz.hosts.workspace import NOTES, note_path
+from lorenz.hosts.workspace import LORENZ_FOLDER, metadata_path
 from lorenz.model.patch import CUT
 from lorenz.model.patch_limit import MAX_PATCH_BYTES, MAX_TEXT_FILE_BYTES, LimitedPatch
 
-CHECKOUT_NOTE = "checkout"
+CHECKOUT_RECORD = "checkout"
 MAX_SECONDS = 15
 MAX_FOLDERS = 50  # That are searched for repositories, in a workspace that is not one itself.
 
@@ -29,22 +29,25 @@ _START = b"lorenz-output-starts\n"  # A login profile may print before it.
 
 
 def mark_baseline(host: Host, root: str, workspace: str) -> None:
-    """Only a workspace's first mark counts. In a shared one, which has no first run, the latest does."""
-    with suppress(OSError, ValueError):
-        root, workspace = host.real_path(root), host.real_path(workspace)
-        path = _baseline_path(root, workspace)
-        if workspace != root and host.kind(path) == "file":
-            return
-        if host.real_path(dirname(path)) != dirname(path):  # An agent can put a link among a shared workspace's notes.
-            return
-        heads = {}
-        if repositories := _repositories(host, workspace):
-            asks = (f'echo "$(cd ./{shlex.quote(each)} && baseline)"' for each in repositories)
-            heads = dict(zip(repositories, _run(host, workspace, "\n".join(asks)).splitlines(), strict=True))
-        host.make_folders(dirname(path))
-        if workspace == root:
-            host.write(join(dirname(path), ".gitignore"), b"*\n")
-        host.write(path, msgspec.json.encode(heads))
+    """Record the commits against which the workspace's changes are shown. Raises OSError or ValueError.
+
+    Only a workspace's first baseline counts. In a shared one, which has no first run, the latest does.
+    """
+    root, workspace = host.real_path(root), host.real_path(workspace)
+    path = _baseline_path(root, workspace)
+    if workspace != root and host.kind(path) == "file":
+        return
+    folder = dirname(path)
+    if host.real_path(folder) != folder:  # An agent can put a link in a shared workspace's metadata.
+        raise OSError(f"{folder} is, or is behind, a symlink. Remove the link")
+    heads = {}
+    if repositories := _repositories(host, workspace):
+        asks = (f'echo "$(cd ./{shlex.quote(each)} && baseline)"' for each in repositories)
+        heads = dict(zip(repositories, _run(host, workspace, "\n".join(asks)).splitlines(), strict=True))
+    host.make_folders(folder)
+    if workspace == root:
+        host.write(join(folder, ".gitignore"), b"*\n")
+    host.write(path, msgspec.json.encode(heads))
 
 
 def save_text(path: Path, text: str) -> None:
@@ -59,7 +62,7 @@ def read_changes(host: Host, root: str, workspace: str, limit: int = MAX_PATCH_B
     heads = {}
     if not is_checkout(host, *real_paths):
         heads = msgspec.json.decode(host.read(_baseline_path(*real_paths)), type=dict[str, str])
-    if not host.list_folder(workspace).keys() - {NOTES[0]}:
+    if not host.list_folder(workspace).keys() - {LORENZ_FOLDER}:
         return ""
     folders = dict.fromkeys(["", *_repositories(host, workspace)])
     calls = (shlex.join(["changes", each, heads.get(each, "")]) for each in folders)
@@ -70,20 +73,20 @@ def root_of(host: Host, workspace: str) -> str | None:
     """The root under which this workspace was marked, which the workflow may since have moved on from."""
     above = map(str, (*PurePosixPath(workspace).parents[:2], workspace))
 
-    def has_notes(root: str) -> bool:
+    def has_metadata(root: str) -> bool:
         return host.kind(_baseline_path(root, workspace)) == "file" or is_checkout(host, root, workspace)
 
-    return next(filter(has_notes, above), None)
+    return next(filter(has_metadata, above), None)
 
 
 def is_checkout(host: Host, root: str, workspace: str) -> bool:
     """Of `workspace.repo`."""
-    return Path(workspace) != Path(root) and host.kind(note_path(root, workspace, CHECKOUT_NOTE)) == "file"
+    return Path(workspace) != Path(root) and host.kind(metadata_path(root, workspace, CHECKOUT_RECORD)) == "file"
 
 
 def _baseline_path(root: str, workspace: str) -> str:
     is_shared = Path(workspace) == Path(root)
-    return join(root, NOTES[0], "changes", "baseline") if is_shared else note_path(root, workspace, "baseline")
+    return join(root, LORENZ_FOLDER, "changes", "baseline") if is_shared else metadata_path(root, workspace, "baseline")
 
 
 def _repositories(host: Host, workspace: str) -> list[str]:

@@ -62,7 +62,7 @@ class HookRunner:
             about["command"] = self._cut(command)
             self._report({"status": "started", **about})
             status, start, end, length = run_script(
-                self._host, command, cwd, timeout_ms, cancel, stdin=stdin, withhold=withhold, tidy=is_check
+                self._host, command, cwd, timeout_ms, cancel, stdin=stdin, withhold=withhold, ends_leftovers=is_check
             )
         except UnreachableError as cause:
             raise self._report_cut_off(name, about, str(cause)) from None

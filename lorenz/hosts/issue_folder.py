@@ -1,11 +1,11 @@
-"""An issue's folder under a root: the names it may have, the note that says whose it is, and the lock on both.
+"""An issue's folder under a root: the names it may have, the record that says whose it is, and the lock on both.
 
     <root>/<name>/                           the folder
-    <root>/.lorenz/workspaces/<name>/owner   the note, beside the folder's other notes
-    <root>/.lorenz/removed/<name>.<token>/   the notes of a removed folder, with the folder in them as `folder`
+    <root>/.lorenz/workspaces/<name>/owner   the record, beside the folder's other metadata
+    <root>/.lorenz/removed/<name>.<token>/   the metadata of a removed folder, with the folder in them as `folder`
     <root>/.lorenz/locks/<usual name>/       there while someone takes or gives up one of the issue's names
 
-A note holds a name only while its folder exists. The methods here raise OSError, for callers to explain.
+A record holds a name only while its folder exists. The methods here raise OSError, for callers to explain.
 """
 
 import hashlib
@@ -20,11 +20,19 @@ from typing import NamedTuple
 import msgspec
 
 from lorenz.hosts.host import Host
-from lorenz.hosts.workspace import NOTES, WorkspaceError, expand_paths, inner_segments, make_root, safe_segments
+from lorenz.hosts.workspace import (
+    LORENZ_FOLDER,
+    METADATA,
+    WorkspaceError,
+    expand_paths,
+    inner_segments,
+    make_root,
+    safe_segments,
+)
 from lorenz.model.workspaces import Owner, WorkspaceLocation
 
-REMOVED = (NOTES[0], "removed")
-LOCKS = (NOTES[0], "locks")
+REMOVED = (LORENZ_FOLDER, "removed")
+LOCKS = (LORENZ_FOLDER, "locks")
 OWNER = "owner"
 MOVED_FOLDER = "folder"
 ABANDONED_LOCK_SECONDS = 30  # It is held for a dozen calls to the host.
@@ -39,7 +47,7 @@ class WorkspacePaths(NamedTuple):
     workspace: str
 
 
-class OwnerNote(msgspec.Struct, frozen=True, omit_defaults=True):
+class OwnerRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     owner: Owner
     identifier: str
     usual_name: str
@@ -47,7 +55,7 @@ class OwnerNote(msgspec.Struct, frozen=True, omit_defaults=True):
     restored_at: int = 0
 
 
-class DamagedNoteError(WorkspaceError):
+class DamagedRecordError(WorkspaceError):
     pass
 
 
@@ -64,18 +72,18 @@ class IssueFolder:
         return join(self.root, self.name)
 
     @property
-    def notes(self) -> str:
-        return join(self.root, *NOTES, self.name)
+    def metadata(self) -> str:
+        return join(self.root, *METADATA, self.name)
 
     def exists(self) -> bool:
         return self.host.kind(self.path) == "folder"
 
-    def read_note(self) -> OwnerNote | None:
-        return read_note(self.host, self.notes)
+    def read_record(self) -> OwnerRecord | None:
+        return read_record(self.host, self.metadata)
 
-    def write_note(self, note: OwnerNote) -> None:
-        self.host.make_folders(self.notes)
-        self.host.write(join(self.notes, OWNER), msgspec.json.encode(note))
+    def write_record(self, record: OwnerRecord) -> None:
+        self.host.make_folders(self.metadata)
+        self.host.write(join(self.metadata, OWNER), msgspec.json.encode(record))
 
     def refuse_symlinks(self) -> None:
         safe_segments(self.host, self.root, self.path, "")
@@ -87,20 +95,20 @@ class IssueFolder:
         return [self, *(IssueFolder(self.host, self.root, name) for name in (with_project, with_issue))]
 
     def owned_by(self, owner: Owner) -> "IssueFolder | None":
-        """The folder that has the owner's note, under this usual name or another."""
+        """The folder that has the owner's record, under this usual name or another."""
         for folder in self.names_for(owner):
-            if folder.exists() and (note := folder.read_note()) and note.owner == owner:
+            if folder.exists() and (record := folder.read_record()) and record.owner == owner:
                 return folder
         return None
 
     def release(self) -> None:
-        """Under the lock, once the folder is gone: take its notes away. This also completes a removal."""
+        """Under the lock, once the folder is gone: take its metadata away. This also completes a removal."""
         host = self.host
-        if host.kind(join(self.notes, MOVED_FOLDER)) == "folder":
+        if host.kind(join(self.metadata, MOVED_FOLDER)) == "folder":
             host.make_folders(join(self.root, *REMOVED))
-            host.rename(self.notes, join(self.root, *REMOVED, f"{self.name}.{secrets.token_hex(4)}"))
+            host.rename(self.metadata, join(self.root, *REMOVED, f"{self.name}.{secrets.token_hex(4)}"))
         else:
-            host.remove(self.notes)
+            host.remove(self.metadata)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -128,26 +136,26 @@ class IssueFolder:
             host.remove(released)
 
 
-def read_note(host: Host, notes: str) -> OwnerNote | None:
-    path = join(notes, OWNER)
+def read_record(host: Host, metadata: str) -> OwnerRecord | None:
+    path = join(metadata, OWNER)
     try:
-        return msgspec.json.decode(host.read(path), type=OwnerNote)
+        return msgspec.json.decode(host.read(path), type=OwnerRecord)
     except FileNotFoundError:
         return None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise DamagedNoteError(
+        raise DamagedRecordError(
             f"{path} is damaged ({error}), so the folder's owner is unknown. Delete that file, and the folder goes to "
             "the project that ran in it last."
         ) from None
 
 
-def note_of_project(host: Host, notes: str, project: str) -> OwnerNote | None:
-    """For going through all folders. One with a damaged note is left alone, until a run that wants it says so."""
+def record_of_project(host: Host, metadata: str, project: str) -> OwnerRecord | None:
+    """For going through all folders. One with a damaged record is left alone, until a run that wants it says so."""
     try:
-        note = read_note(host, notes)
-    except DamagedNoteError:
+        record = read_record(host, metadata)
+    except DamagedRecordError:
         return None
-    return note if note and note.owner.project == project else None
+    return record if record and record.owner.project == project else None
 
 
 def usual_folder(host: Host, location: WorkspaceLocation) -> tuple[IssueFolder, tuple[str, ...]]:

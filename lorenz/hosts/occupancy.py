@@ -9,7 +9,7 @@ import hashlib
 import os
 from pathlib import PurePosixPath
 
-from lorenz.hosts.workspace import NOTES, WorkspaceError, explained
+from lorenz.hosts.workspace import LORENZ_FOLDER, WorkspaceError, explained
 
 SLOTS = 128
 
@@ -23,7 +23,7 @@ def occupy(root: str, path: str) -> int | None:
     start = int.from_bytes(hashlib.sha256(os.fsencode(parts[0])).digest()[:6]) * SLOTS
     offset, length = (int(parts[1]), 1) if parts[1:] else (0, SLOTS)
     with explained(f"lock {path}"):
-        os.makedirs(folder := os.path.join(root, NOTES[0]), 0o700, exist_ok=True)
+        os.makedirs(folder := os.path.join(root, LORENZ_FOLDER), 0o700, exist_ok=True)
         file = os.open(os.path.join(folder, "occupancy"), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, length, start + offset)

@@ -13,17 +13,17 @@ DRIVERS_WITHOUT_SSH = ("local", "fake", "agent", "kubernetes")
 
 
 def open_host(
-    worker: Worker, settings: WorkerSettings, *, job: Path | None = None, hurry: threading.Event | None = None
+    worker: Worker, settings: WorkerSettings, *, job: Path | None = None, stop_waiting: threading.Event | None = None
 ) -> Host:
     """It connects at its first use, and the caller closes it.
 
-    `job` is the folder of the job that it works for. Once `hurry` is set, it waits for no outage to end.
+    `job` is the folder of the job that it works for. Once `stop_waiting` is set, it waits for no outage to end.
     """
     if worker.via != "ssh":
         return LocalHost()  # On a worker agent, this code runs on that machine.
     from lorenz.hosts.ssh.host import SshHost  # paramiko is large, and most daemons never need it.
 
-    return SshHost(worker, settings, job, hurry)
+    return SshHost(worker, settings, job, stop_waiting)
 
 
 def probe(worker: Worker, settings: WorkerSettings) -> None:

@@ -5,11 +5,11 @@ from posixpath import join
 from typing import Literal
 
 from lorenz.hosts.host import Host, UnreachableError
-from lorenz.hosts.issue_folder import DAY_MS, IssueFolder, OwnerNote, note_of_project, usual_folder
+from lorenz.hosts.issue_folder import DAY_MS, IssueFolder, OwnerRecord, record_of_project, usual_folder
 from lorenz.hosts.issue_folder import WorkspacePaths as WorkspacePaths
 from lorenz.hosts.removal import make_room
 from lorenz.hosts.workspace import (
-    NOTES,
+    METADATA,
     PREPARING,
     WorkspaceError,
     expand_paths,
@@ -59,44 +59,48 @@ def find_workspace(host: Host, owner: Owner, location: WorkspaceLocation, former
 
 
 def list_owned(host: Host, root: str, project: str, keep_days: int) -> list[OwnedFolder]:
-    """The folders whose note names the project, but for those restored in the last `keep_days` (0: ever)."""
+    """The folders whose record names the project, but for those restored in the last `keep_days` (0: ever)."""
     (root,) = expand_paths(host, root)
     with explained(f"list {root}"):
-        names = sorted({*folders_in(host, root)} & {*folders_in(host, join(root, *NOTES))})
-        notes = [note for name in names if (note := note_of_project(host, join(root, *NOTES, name), project))]
+        names = sorted({*folders_in(host, root)} & {*folders_in(host, join(root, *METADATA))})
+        records = [
+            record for name in names if (record := record_of_project(host, join(root, *METADATA, name), project))
+        ]
     restored_since = now_ms() - keep_days * DAY_MS if keep_days else 0
-    of_issues = (note for note in notes if not note.owner.issue_id.startswith(THROW_AWAY))
-    return [OwnedFolder(note.owner, note.identifier) for note in of_issues if note.restored_at <= restored_since]
+    of_issues = (record for record in records if not record.owner.issue_id.startswith(THROW_AWAY))
+    return [
+        OwnedFolder(record.owner, record.identifier) for record in of_issues if record.restored_at <= restored_since
+    ]
 
 
 def _claim(usual: IssueFolder, owner: Owner, identifier: str, former: FormerUse) -> IssueFolder:
     if found := usual.owned_by(owner):  # Every run but the first ends here, with no lock.
         return found
     make_room(usual.host, usual.root, owner.project)
-    note = OwnerNote(owner, identifier, usual.name)
+    record = OwnerRecord(owner, identifier, usual.name)
     with usual.locked():
-        if found := _find(usual, owner, former):  # Another slot was quicker, or it is from before the notes.
-            if not found.read_note():
-                found.write_note(note)
+        if found := _find(usual, owner, former):  # Another slot was quicker, or it is from before the metadata.
+            if not found.read_record():
+                found.write_record(record)
             return found
         for folder in usual.names_for(owner):
             if not folder.exists():
-                _make(folder, note)
+                _make(folder, record)
                 return folder
-            if not folder.read_note() and _former_owner(folder, owner, former) == "unknown":
-                folder.write_note(note)
+            if not folder.read_record() and _former_owner(folder, owner, former) == "unknown":
+                folder.write_record(record)
                 return folder
     raise WorkspaceError(f"{folder.path} belongs to another issue. Move it out of {usual.root}.")
 
 
-def _make(folder: IssueFolder, note: OwnerNote) -> None:
+def _make(folder: IssueFolder, record: OwnerRecord) -> None:
     """The folder comes last. From then on the name is taken, and other slots go ahead without the lock."""
     host = folder.host
     folder.refuse_symlinks()
-    if host.kind(folder.notes) != "missing":
+    if host.kind(folder.metadata) != "missing":
         folder.release()
-    folder.write_note(note)
-    host.write(join(folder.notes, PREPARING), b"")
+    folder.write_record(record)
+    host.write(join(folder.metadata, PREPARING), b"")
     host.unlink(folder.path)
     make_workspace_folder(host, folder.root, folder.path)
 
@@ -105,20 +109,20 @@ def _find(usual: IssueFolder, owner: Owner, former: FormerUse) -> IssueFolder | 
     if found := usual.owned_by(owner):
         return found
     for folder in usual.names_for(owner) if former.ours else ():
-        if folder.exists() and not folder.read_note() and _former_owner(folder, owner, former) == "this":
+        if folder.exists() and not folder.read_record() and _former_owner(folder, owner, former) == "this":
             return folder
     return None
 
 
 def _former_owner(folder: IssueFolder, owner: Owner, former: FormerUse) -> Literal["this", "another", "unknown"]:
-    """Whose a folder with no note is, going by the ledgers."""
+    """Whose a folder with no record is, going by the ledgers."""
     if owner.issue_id.startswith(THROW_AWAY):  # Its folder gets emptied, so it adopts none.
         return "another"
     real_path = folder.host.real_path(folder.path)
     if any(PurePosixPath(path).is_relative_to(real_path) for path in former.theirs):
         return "another"
     if any(PurePosixPath(path).is_relative_to(real_path) for path in former.ours):
-        return "another" if owner.generation else "this"  # Only the first card can be older than the notes.
+        return "another" if owner.generation else "this"  # Only the first card can be older than the metadata.
     return "unknown"
 
 

@@ -9,7 +9,7 @@ from lorenz.hosts.local import LocalHost
 NAME = "remote"
 
 
-def note(job: Path, seconds: float) -> None:
+def mark(job: Path, seconds: float) -> None:
     """Once the job is gone, they end themselves within so many seconds."""
     LocalHost().write(str(job / NAME), str(seconds).encode())
 
@@ -19,7 +19,7 @@ def clear(job: Path) -> None:
         (job / NAME).unlink()
 
 
-def outwait(job: Path) -> None:
+def wait_until_ended(job: Path) -> None:
     """For a job that has ended. Blocks until nothing of it can be left anywhere."""
     with suppress(OSError, ValueError):
         time.sleep(float((job / NAME).read_text()))

@@ -1,7 +1,7 @@
 """Removing an issue's folder so that it can be restored, and deleting it later. All raise WorkspaceError.
 
-A removal is two renames: the folder goes into its notes, and the notes go under `removed/`. Restoring reverses them.
-Whoever finds the folder in its notes completes the removal, so a kill at any point loses nothing.
+A removal is two renames: the folder goes into its metadata, and that goes under `removed/`. Restoring reverses them.
+Whoever finds the folder in its metadata completes the removal, so a kill at any point loses nothing.
 """
 
 import secrets
@@ -17,14 +17,14 @@ from lorenz.hosts.issue_folder import (
     MOVED_FOLDER,
     REMOVED,
     IssueFolder,
-    OwnerNote,
+    OwnerRecord,
     WorkspacePaths,
     folder_of,
-    note_of_project,
+    record_of_project,
     short_hash,
     usual_folder,
 )
-from lorenz.hosts.workspace import NOTES, WorkspaceError, expand_paths, explained, folders_in
+from lorenz.hosts.workspace import METADATA, WorkspaceError, expand_paths, explained, folders_in
 from lorenz.hosts.worktrees import relink_worktrees, save_worktrees
 from lorenz.model.time import now_ms
 from lorenz.model.workspaces import Owner, WorkspaceLocation
@@ -35,8 +35,8 @@ LOW_BYTES = 5 << 30
 
 
 class Removed(NamedTuple):
-    path: str  # Of the notes, which hold the folder.
-    note: OwnerNote
+    path: str  # Of the metadata, which hold the folder.
+    record: OwnerRecord
 
     @property
     def name(self) -> str:
@@ -52,10 +52,10 @@ def move_aside(host: Host, paths: WorkspacePaths, owner: Owner, keep_days: int) 
         folder, _ = folder_of(host, paths.root, paths.folder)
         folder.refuse_symlinks()
         make_room(host, paths.root, owner.project)
-        note = folder.read_note() or OwnerNote(owner, folder.name, folder.name)
-        if note.owner == owner and folder.exists():
+        record = folder.read_record() or OwnerRecord(owner, folder.name, folder.name)
+        if record.owner == owner and folder.exists():
             save_worktrees(folder)
-            _move(folder, note)
+            _move(folder, record)
     with suppress(WorkspaceError):  # The removal is done. The hourly purge reports what can't be deleted.
         purge(host, paths.root, owner.project, keep_days)
 
@@ -66,7 +66,7 @@ def restore(host: Host, owner: Owner, identifier: str, location: WorkspaceLocati
         return None
     with explained(f"restore {location.folder}"):
         usual, _ = usual_folder(host, location)
-        _release_orphaned_notes(host, usual.root, owner.project)
+        _release_orphaned_metadata(host, usual.root, owner.project)
         if not (usual.owned_by(owner) or _latest(usual, owner)):
             return None
         with usual.locked():
@@ -82,7 +82,7 @@ def purge(host: Host, root: str, project: str, keep_days: int) -> None:
     (root,) = expand_paths(host, root)
     with explained(f"delete the removed workspaces in {root}"):
         _delete_due(host, root, project, keep_days)
-        _release_orphaned_notes(host, root, project)  # Second, since its lock needs room on the disk.
+        _release_orphaned_metadata(host, root, project)  # Second, since its lock needs room on the disk.
 
 
 def make_room(host: Host, root: str, project: str) -> None:
@@ -96,17 +96,17 @@ def make_room(host: Host, root: str, project: str) -> None:
         return  # The caller may have room enough. The hourly purge reports what can't be deleted.
 
 
-def _move(folder: IssueFolder, note: OwnerNote) -> None:
-    with IssueFolder(folder.host, folder.root, note.usual_name).locked():
-        if folder.exists() and (folder.read_note() or note).owner == note.owner:
-            folder.write_note(replace(note, removed_at=now_ms(), restored_at=0))
-            folder.host.rename(folder.path, join(folder.notes, MOVED_FOLDER))
+def _move(folder: IssueFolder, record: OwnerRecord) -> None:
+    with IssueFolder(folder.host, folder.root, record.usual_name).locked():
+        if folder.exists() and (folder.read_record() or record).owner == record.owner:
+            folder.write_record(replace(record, removed_at=now_ms(), restored_at=0))
+            folder.host.rename(folder.path, join(folder.metadata, MOVED_FOLDER))
             folder.release()
 
 
 def _bring_back(usual: IssueFolder, owner: Owner, identifier: str) -> IssueFolder | None:
     host, present = usual.host, usual.owned_by(owner)
-    if present and (note := present.read_note()) and note.restored_at:
+    if present and (record := present.read_record()) and record.restored_at:
         return present
     if not (removed := _latest(usual, owner)):
         return None
@@ -121,24 +121,24 @@ def _bring_back(usual: IssueFolder, owner: Owner, identifier: str) -> IssueFolde
     if not (folder := next((each for each in names if host.kind(each.path) == "missing"), None)):
         raise WorkspaceError(f"{names[0].path} is in the way. Move it and restore again, or copy from {kept}.")
     folder.release()
-    host.make_folders(join(folder.root, *NOTES))
-    host.rename(removed.path, folder.notes)
-    folder.write_note(replace(removed.note, identifier=identifier, restored_at=now_ms()))
-    host.rename(join(folder.notes, MOVED_FOLDER), folder.path)
+    host.make_folders(join(folder.root, *METADATA))
+    host.rename(removed.path, folder.metadata)
+    folder.write_record(replace(removed.record, identifier=identifier, restored_at=now_ms()))
+    host.rename(join(folder.metadata, MOVED_FOLDER), folder.path)
     return folder
 
 
 def _latest(usual: IssueFolder, owner: Owner) -> Removed | None:
     removed = _removed(usual.host, usual.root, owner.project, usual.name)
-    return next((each for each in reversed(removed) if each.note.owner == owner), None)
+    return next((each for each in reversed(removed) if each.record.owner == owner), None)
 
 
 def _removed(host: Host, root: str, project: str, prefix: str = "") -> list[Removed]:
     """Oldest first."""
     store = join(root, *REMOVED)
     paths = [join(store, name) for name in folders_in(host, store) if name.startswith(prefix) and name[0] != "."]
-    found = [Removed(path, note) for path in paths if (note := note_of_project(host, path, project))]
-    return sorted(found, key=lambda removed: removed.note.removed_at)
+    found = [Removed(path, record) for path in paths if (record := record_of_project(host, path, project))]
+    return sorted(found, key=lambda removed: removed.record.removed_at)
 
 
 def _delete_due(host: Host, root: str, project: str, keep_days: int) -> None:
@@ -148,7 +148,7 @@ def _delete_due(host: Host, root: str, project: str, keep_days: int) -> None:
 
     def delete(path: str) -> None:
         try:
-            # First out of the way, so that half a folder is never restored, and is known as ours without its note.
+            # First out of the way, so that half a folder is never restored, and is known as ours without its record.
             host.rename(path, doomed := join(store, deleting + secrets.token_hex(4)))
             host.remove(doomed)
         except UnreachableError:
@@ -161,7 +161,7 @@ def _delete_due(host: Host, root: str, project: str, keep_days: int) -> None:
         if name.startswith(deleting):
             delete(join(store, name))
     for removed in _removed(host, root, project):
-        has_expired = keep_days and removed.note.removed_at <= now_ms() - keep_days * DAY_MS
+        has_expired = keep_days and removed.record.removed_at <= now_ms() - keep_days * DAY_MS
         if not (has_expired or _is_nearly_full(host, root)):
             break
         delete(removed.path)
@@ -169,12 +169,12 @@ def _delete_due(host: Host, root: str, project: str, keep_days: int) -> None:
         raise failures[0]
 
 
-def _release_orphaned_notes(host: Host, root: str, project: str) -> None:
+def _release_orphaned_metadata(host: Host, root: str, project: str) -> None:
     """Those of a removal that was cut short, or of a folder that a person deleted."""
-    for name in sorted({*folders_in(host, join(root, *NOTES))} - {*folders_in(host, root)}):
+    for name in sorted({*folders_in(host, join(root, *METADATA))} - {*folders_in(host, root)}):
         folder = IssueFolder(host, root, name)
-        if note := note_of_project(host, folder.notes, project):
-            with IssueFolder(host, root, note.usual_name).locked():
+        if record := record_of_project(host, folder.metadata, project):
+            with IssueFolder(host, root, record.usual_name).locked():
                 if not folder.exists():
                     folder.release()
 

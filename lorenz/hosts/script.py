@@ -37,14 +37,14 @@ def run_script(
     stdin: str = "",
     env: Mapping[str, str] | None = None,
     withhold: Collection[str] = (),
-    tidy: bool = False,
+    ends_leftovers: bool = False,
 ) -> Result:
-    """`tidy` ends whatever it leaves running. Raises OSError if it can't start."""
+    """`ends_leftovers` ends whatever it leaves running. Raises OSError if it can't start."""
     process = host.spawn(f"exec 2>&1; {script}", cwd, env=env, withhold=(TOKEN_VARIABLE, *withhold))
     threading.Thread(target=_feed, args=(process.stdin, stdin.encode()), daemon=True).start()
     output = _Output(process.stdout, process.stderr)
     status = _wait(process, timeout_ms, cancel or threading.Event())
-    if tidy or isinstance(status, str):
+    if ends_leftovers or isinstance(status, str):
         process.end(KILL_GRACE_SECONDS)
     return output.collect(status)
 

@@ -10,9 +10,8 @@ from pathlib import Path
 from posixpath import join
 
 from lorenz.hosts.host import UNFINISHED, Host
-from lorenz.hosts.workspace import WorkspaceError, descend, explained
+from lorenz.hosts.workspace import LORENZ_FOLDER, WorkspaceError, descend, explained
 
-LORENZ_FOLDER = ".lorenz"  # In a workspace. It holds what Lorenz brings, which is no part of the work.
 Tree = dict[str, "Tree | Path"]
 
 

@@ -1,7 +1,7 @@
 """Setting up a workspace. ownership.py decides which folder it is.
 
-What Lorenz notes about `<root>/<name>` is in `<root>/.lorenz/workspaces/<name>/`, since `after_create` expects an
-empty folder. A folder with no notes counts as set up, so one that Lorenz 0.1 or a person made is never reset.
+What Lorenz metadata about `<root>/<name>` is in `<root>/.lorenz/workspaces/<name>/`, since `after_create` expects an
+empty folder. A folder with no metadata counts as set up, so one that Lorenz 0.1 or a person made is never reset.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +11,9 @@ from posixpath import join, normpath
 
 from lorenz.hosts.host import Host, UnreachableError
 
-NOTES = (".lorenz", "workspaces")
-PREPARING = "preparing"  # This note stands until `after_create` has succeeded.
+LORENZ_FOLDER = ".lorenz"  # In a root or a workspace. It holds Lorenz's own files, which are no part of the work.
+METADATA = (LORENZ_FOLDER, "workspaces")
+PREPARING = "preparing"  # This record stands until `after_create` has succeeded.
 
 
 class WorkspaceError(Exception):
@@ -33,16 +34,16 @@ def prepare_workspace(
             make_root(host, root)
             return host.real_path(root)
         name, *slot = segments = safe_segments(host, root, path, "refusing to use workspace root as cwd")
-        notes, unfinished = join(root, *NOTES, name), note_path(root, path, PREPARING)
+        metadata, unfinished = join(root, *METADATA, name), metadata_path(root, path, PREPARING)
         if host.kind(path) == "folder":
             if host.kind(unfinished) == "missing":
                 return host.real_path(path)
             for entry in host.list_folder(path):  # The folder itself stays, or its name would count as free.
                 host.remove(join(path, entry))
         make_root(host, root)
-        host.make_folders(notes)
+        host.make_folders(metadata)
         if slot:  # The issue's folder now holds slots, whose work a reset of the whole would lose.
-            host.unlink(join(notes, PREPARING))
+            host.unlink(join(metadata, PREPARING))
         host.write(unfinished, b"")
         for folder in descend(root, segments):
             host.unlink(folder)
@@ -58,18 +59,18 @@ def prepare_workspace(
 def discard_workspace(host: Host, root: str, path: str) -> None:
     """The next `prepare_workspace` then empties it, and starts afresh."""
     with explained(f"prepare {path}"):
-        host.write(note_path(root, path, PREPARING), b"")
+        host.write(metadata_path(root, path, PREPARING), b"")
 
 
 def is_prepared(host: Host, root: str, path: str) -> bool:
     """Until it is, no agent has worked there."""
-    return host.kind(note_path(root, path, PREPARING)) == "missing"
+    return host.kind(metadata_path(root, path, PREPARING)) == "missing"
 
 
-def note_path(root: str, path: str, subject: str) -> str:
-    """The file for a note about an issue's folder, or about one of its slots."""
+def metadata_path(root: str, path: str, subject: str) -> str:
+    """The file for a record about an issue's folder, or about one of its slots."""
     name, *slot = PurePosixPath(path).relative_to(normpath(root)).parts
-    return join(root, *NOTES, name, "-".join([subject, *slot]))
+    return join(root, *METADATA, name, "-".join([subject, *slot]))
 
 
 def make_root(host: Host, root: str) -> None:
@@ -78,7 +79,7 @@ def make_root(host: Host, root: str) -> None:
         host.make_private(home)
     if host.kind(root) == "missing":
         host.make_private(root)
-    if host.kind(own := join(root, NOTES[0])) != "symlink":  # Whatever would write through a link refuses it.
+    if host.kind(own := join(root, LORENZ_FOLDER)) != "symlink":  # Whatever would write through a link refuses it.
         host.make_private(own)
 
 
@@ -129,7 +130,7 @@ def inner_segments(root: str, path: str, if_root: str) -> list[str]:
     if ".." in inner.parts[len(top.parts) :] or not inner.is_relative_to(top):
         raise WorkspaceError(f"workspace outside root: {path}")
     segments = list(inner.relative_to(top).parts)
-    if segments[0] == NOTES[0]:
+    if segments[0] == LORENZ_FOLDER:
         raise WorkspaceError(f"invalid_workspace_cwd: {path} is where Lorenz keeps its own files")
     return segments
 
@@ -137,7 +138,7 @@ def inner_segments(root: str, path: str, if_root: str) -> list[str]:
 def safe_segments(host: Host, root: str, path: str, if_root: str) -> list[str]:
     """As `inner_segments`, once none of them is found to be a symlink."""
     segments = inner_segments(root, path, if_root)
-    for step in (normpath(root), *descend(root, segments), *descend(root, (*NOTES, segments[0]))):
+    for step in (normpath(root), *descend(root, segments), *descend(root, (*METADATA, segments[0]))):
         if host.kind(step) == "symlink":
             raise WorkspaceError(
                 f"unsafe symlink in workspace path: {step}. Remove the link, or set workspace.root to a real folder."
@@ -146,7 +147,7 @@ def safe_segments(host: Host, root: str, path: str, if_root: str) -> list[str]:
 
 
 def _lorenz_home_above(host: Host, root: str) -> str | None:
-    if NOTES[0] not in PurePosixPath(root).parts:  # This saves asking another machine for its home.
+    if LORENZ_FOLDER not in PurePosixPath(root).parts:  # This saves asking another machine for its home.
         return None
-    home = host.expand(f"~/{NOTES[0]}")
+    home = host.expand(f"~/{LORENZ_FOLDER}")
     return home if PurePosixPath(root).is_relative_to(home) else None

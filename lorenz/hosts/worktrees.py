@@ -1,7 +1,7 @@
 """Keeping the git worktrees in a removed folder usable, such as one that `after_create` made with `git worktree add`.
 
 A worktree's HEAD and index are in its repository, which `git worktree prune` clears of those that are gone. So a copy
-goes along in the folder's notes. This runs no git, and so obeys nothing that an agent has configured.
+goes along in the folder's metadata. This runs no git, and so obeys nothing that an agent has configured.
 """
 
 import shlex
@@ -28,7 +28,7 @@ def relink_worktrees(folder: IssueFolder) -> None:
 
 
 def _copies(folder: IssueFolder) -> str:
-    return join(folder.notes, "linked-worktrees")
+    return join(folder.metadata, "linked-worktrees")
 
 
 def _run(function: str, folder: IssueFolder) -> None:

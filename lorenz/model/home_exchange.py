@@ -21,8 +21,8 @@ MAX_TEXT_BYTES = 64 << 20  # Of a request, which is held in memory. A file has n
 ROUTE = "/home"  # POST <ROUTE>/<job>/<exchange>/<call>. It returns when the answer is there, or after a second.
 
 
-class ParcelSize(Struct, frozen=True):
-    """A parcel is a request or an answer, followed by the file that goes with it."""
+class PayloadSize(Struct, frozen=True):
+    """A payload is a request or an answer, followed by the file that goes with it."""
 
     text: int
     file: int | None  # None: there is no file.
@@ -37,10 +37,10 @@ class HomeCall(Message, frozen=True, kw_only=True):
 
     job: str = ""  # The Uplink sets it, from the folder that the call was in.
     exchange: str
-    size: ParcelSize  # Of the request's parcel.
+    size: PayloadSize  # Of the request's payload.
     offset: int = 0
     chunk: bytes = b""
-    wanted_offset: int = 0  # In the answer's parcel.
+    wanted_offset: int = 0  # In the answer's payload.
     wanted_bytes: int = 0
     closing: bool = False  # The job has its answer, or no longer wants one.
 
@@ -53,7 +53,7 @@ class HomeFailure(Struct, frozen=True):
 class HomeAnswer(Message, frozen=True, kw_only=True):
     attempt: str = ""  # Differs each time that the daemon starts the exchange, since its answer may differ too.
     received: int = 0
-    size: ParcelSize | None = None  # Of the answer's parcel. None: it is not ready.
+    size: PayloadSize | None = None  # Of the answer's payload. None: it is not ready.
     chunk: bytes = b""  # From the call's `wanted_offset`.
     failure: HomeFailure | None = None
 

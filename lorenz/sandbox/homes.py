@@ -69,7 +69,7 @@ class AgentHome:
     copies: dict[str, bytes]
     readable: list[str]  # What the links lead to, and what the settings name.
 
-    def furnish(self) -> None:
+    def populate(self) -> None:
         """Call it only from inside the sandbox, since the agent may have planted links here."""
         if self.folder.is_symlink() or not self.folder.is_dir():
             _clear(self.folder)
@@ -99,19 +99,19 @@ class AgentHome:
 
 def plan_home(
     family: Family,
-    own: Path,
+    private_folder: Path,
     environ: Mapping[str, str],
     readable: Readable,
     lent: Mapping[str, Path],
     conversation: str | None,
     trusted: str | None = None,
 ) -> AgentHome:
-    """`own` is the workspace's private folder, and `lent` has the files of the user's login.
+    """`private_folder` is the workspace's private folder, and `lent` has the files of the user's login.
 
     Claude does not ask a person whether to trust the folder `trusted`.
     """
     layout, location, home = LAYOUTS[family], LOCATIONS[family], home_of(environ)
-    folder, users = own / (layout.folder or location.usual), agent_folder(family, environ)
+    folder, users = private_folder / (layout.folder or location.usual), agent_folder(family, environ)
     instructions = followed(map(str, users.glob("*.md")), references.imported_by, str(home))
     imported = (Path(path).relative_to(users).parts[0] for path in instructions if is_within(path, str(users)))
     links = {name: users / name for name in (*layout.linked, *imported) if name != ".." and (users / name).exists()}

@@ -34,14 +34,14 @@ class Loan:
         environ: Mapping[str, str],
         *,
         warn: Callable[[str], None],
-        learn: Callable[[str], None],
+        on_secret: Callable[[str], None],
     ) -> None:
-        """Waits only to renew a login that has expired. `warn` and `learn` are later called from another thread.
+        """Waits only to renew a login that has expired. `warn` and `on_secret` are later called from another thread.
 
         The run must be able to read `folder`, and to change neither it nor `bridge`. Raises OSError.
         """
         self._family, self._folder, self._bridge, self._environ = family, folder, bridge, dict(environ)
-        self._warn, self._learn = warn, learn
+        self._warn, self._on_secret = warn, on_secret
         self._login = login = find_login(family, environ)
         self._originals: dict[str, bytes | None] = {}
         self._copies: dict[str, Copy] = {}
@@ -56,7 +56,7 @@ class Loan:
         for name in login.files.keys() - self._names:  # An earlier run may have had the same folder.
             (folder / name).unlink(missing_ok=True)
         for secret in login.secrets:
-            learn(secret)
+            on_secret(secret)
         if login.warning:
             warn(login.warning)
         if self._names:
@@ -102,7 +102,7 @@ class Loan:
         else:
             copy = self._login.files[name](original)
             for secret in copy.secrets:
-                self._learn(secret)
+                self._on_secret(secret)
             _replace(self._folder / name, copy.content)
             self._copies[name] = copy
         self._originals[name] = original

@@ -15,7 +15,7 @@ import psutil
 
 from lorenz.hosts.host import Host
 from lorenz.hosts.local import LocalHost
-from lorenz.hosts.workspace import note_path
+from lorenz.hosts.workspace import metadata_path
 from lorenz.model.bridges import BRIDGES, Family, bridge_family
 from lorenz.model.private_folders import lorenz_home, make_private_folder, states_folder
 from lorenz.model.settings import Protection, SandboxSettings
@@ -62,15 +62,15 @@ class Sandbox:
         """`path` is the workspace, as it is named under `root`."""
         self.protection = protection
         self._host, self._settings, self._root, self._path, self._repository = host, settings, root, path, repository
-        self._provided: list[str] = []
+        self._program_folders: list[str] = []
         self._is_shared = os.path.normpath(path) == os.path.normpath(root)
 
     @cached_property
-    def own(self) -> str:
-        """The workspace's private folder. It is among the notes, so it is removed and restored with the workspace."""
+    def private_folder(self) -> str:
+        """It holds caches and the agent's home. It is in the workspace's metadata, and so is removed with that."""
         if not self._is_shared:
-            return note_path(self._root, self._path, "sandbox")
-        # A shared workspace holds its notes, so an agent could put a link in that folder's place.
+            return metadata_path(self._root, self._path, "sandbox")
+        # A shared workspace holds its metadata, so an agent could put a link in that folder's place.
         return self._host.expand(f"~/.lorenz/sandboxes/{hashlib.sha256(os.fsencode(self._root)).hexdigest()[:16]}")
 
     @property
@@ -80,11 +80,11 @@ class Sandbox:
     @property
     def is_new(self) -> bool:
         """It applies, and nothing has run in it in this workspace yet."""
-        return self.is_on and not os.path.exists(self.own)
+        return self.is_on and not os.path.exists(self.private_folder)
 
     def for_set_up(self) -> Host:
         """Not confined, but what it downloads goes to the caches that the run will use."""
-        return LocalHost(Confinement(None, variables.shared_caches(self.own))) if self.is_on else self._host
+        return LocalHost(Confinement(None, variables.shared_caches(self.private_folder))) if self.is_on else self._host
 
     def for_hook(self, script: str) -> Host:
         """Raises OSError."""
@@ -97,11 +97,11 @@ class Sandbox:
         os.makedirs(folder, exist_ok=True)
         return LocalHost(self._confinement.widened(write=[folder]))
 
-    def provide(self, name: str, program: bytes) -> str:
+    def install_program(self, name: str, program: bytes) -> str:
         """Put a program where the agent can run it but not change it, and return its path. Raises OSError."""
-        self._host.make_folders(folder := f"{self.own}-programs")
+        self._host.make_folders(folder := f"{self.private_folder}-programs")
         self._host.write(path := f"{folder}/{name}", program, 0o755)
-        self._provided.append(folder)  # opencode lists the folder of what it loads.
+        self._program_folders.append(folder)  # opencode lists the folder of what it loads.
         return path
 
     @contextmanager
@@ -110,7 +110,7 @@ class Sandbox:
         command: str,
         family: Family | None,
         warn: Callable[[str], None],
-        learn: Callable[[str], None],
+        on_secret: Callable[[str], None],
         conversation: str | None = None,
         *,
         is_interactive: bool = False,
@@ -119,7 +119,7 @@ class Sandbox:
         if not self.is_on:
             yield self._host
             return
-        readable = [*self._provided, *self._readable.for_command(command)]
+        readable = [*self._program_folders, *self._readable.for_command(command)]
         program = self._readable.program_of(command)
         if program and (script := _start_of_script(program)):
             readable += self._readable.for_command(script)
@@ -133,15 +133,17 @@ class Sandbox:
         with ExitStack() as stack:
             if not self._is_shared:  # Other runs there use it too.
                 stack.callback(LocalHost().remove, str(lent))
-            loan = Loan(family, lent, self._out_of_reach(program), os.environ, warn=warn, learn=learn)
+            loan = Loan(family, lent, self._out_of_reach(program), os.environ, warn=warn, on_secret=on_secret)
             stack.enter_context(closing(loan))
             trusted = os.path.realpath(self._path) if is_interactive else None  # Its runs have obeyed it already.
-            home = plan_home(family, Path(self.own), os.environ, self._readable, loan.links, conversation, trusted)
+            home = plan_home(
+                family, Path(self.private_folder), os.environ, self._readable, loan.links, conversation, trusted
+            )
             readable += [str(lent), *home.readable]
             confinement = for_work.widened(read=readable, exports=home.exports | loan.env)
             if family != "claude" and not self._is_shared:  # Gemini and Copilot save a login in its link's place.
                 stack.callback(confinement.run, partial(home.remove, [*loan.links, *LAYOUTS[family].discarded]))
-            yield LocalHost(replace(confinement, prepare=home.furnish))
+            yield LocalHost(replace(confinement, prepare=home.populate))
 
     def advice(self, output: str) -> str:
         """What to add to a failure, if the sandbox may be its cause."""
@@ -153,18 +155,13 @@ class Sandbox:
         )
 
     def close(self) -> None:
-        """Delete its temporary folder, and what jobs that were killed have left."""
-        if self.is_on and not self._is_shared:
-            with suppress(OSError):
-                LocalHost().remove(str(self._lent))
-        if "_scratch" not in vars(self):
-            return
-        for folder in self._scratch.parent.glob(f"{SCRATCH_PREFIX}*"):
-            pid = folder.name.removeprefix(SCRATCH_PREFIX).partition("-")[0]
-            with suppress(OSError):
-                is_left = pid.isdecimal() and not psutil.pid_exists(int(pid)) and folder.lstat().st_uid == os.getuid()
-                if folder == self._scratch or is_left:
-                    LocalHost().remove(str(folder))
+        """Delete the copies of the user's login, and the temporary folder. Raises OSError if one is left."""
+        with ExitStack() as stack:
+            if "_scratch" in vars(self):
+                stack.callback(_delete_abandoned_scratch, self._scratch.parent)
+                stack.callback(_delete, self._scratch, "the run's temporary folder")
+            if self.is_on and not self._is_shared:
+                _delete(self._lent, "the run's copy of your agent's login")
 
     def _out_of_reach(self, program: str | None) -> Path | None:
         """Its real path, unless it is in a workspace. What is installed with it will run outside the sandbox."""
@@ -174,7 +171,7 @@ class Sandbox:
     @property
     def _lent(self) -> Path:
         """Holds the copies of the user's login."""
-        return Path(f"{self.own}-login")
+        return Path(f"{self.private_folder}-login")
 
     @cached_property
     def _scratch(self) -> Path:
@@ -191,9 +188,9 @@ class Sandbox:
     def _confinement(self) -> Confinement:
         settings, temporary = self._settings, self._scratch / "t"
         temporary.mkdir(exist_ok=True)
-        if not os.path.isdir(os.path.dirname(self.own)):
-            make_private_folder(Path(self.own).parent)
-        Path(self.own).mkdir(0o700, exist_ok=True)
+        if not os.path.isdir(os.path.dirname(self.private_folder)):
+            make_private_folder(Path(self.private_folder).parent)
+        Path(self.private_folder).mkdir(0o700, exist_ok=True)
         read = [*self._readable.by_default(), *map(os.path.expanduser, settings.read)]
         if repository := self._repository:
             if not os.path.isdir(repository.objects):  # Only what exists can be allowed.
@@ -202,8 +199,8 @@ class Sandbox:
                 repository.objects,
                 *(self._readable.for_repository(repository.source) if repository.source else ()),
             ]
-        write = [self._path, self.own, str(temporary), *DEVICES, *map(os.path.expanduser, settings.write)]
-        exports = variables.redirections(self.own, str(temporary), os.environ)
+        write = [self._path, self.private_folder, str(temporary), *DEVICES, *map(os.path.expanduser, settings.write)]
+        exports = variables.redirections(self.private_folder, str(temporary), os.environ)
         return Confinement((), exports, settings.unix_sockets).widened(read=read, write=write)
 
     @cached_property
@@ -224,6 +221,24 @@ class Sandbox:
         named = map(os.path.expanduser, (*self._settings.read, *self._settings.write))
         path = os.path.expanduser(path)
         return any(is_within(each, path) or is_within(path, each) for each in named)
+
+
+def _delete(folder: Path, what: str) -> None:
+    try:
+        LocalHost().remove(str(folder))
+    except OSError as error:
+        raise OSError(f"{what} could not be deleted: {error}. Delete {folder}.") from None
+
+
+def _delete_abandoned_scratch(parent: Path) -> None:
+    """Delete the temporary folders of this user's jobs that were killed."""
+    for folder in parent.glob(f"{SCRATCH_PREFIX}*"):
+        pid = folder.name.removeprefix(SCRATCH_PREFIX).partition("-")[0]
+        if not pid.isdecimal() or psutil.pid_exists(int(pid)):
+            continue
+        with suppress(OSError):  # It is no fault of this run, and the end of every later run tries again.
+            if folder.lstat().st_uid == os.getuid():
+                LocalHost().remove(str(folder))
 
 
 def _start_of_script(program: str) -> str:

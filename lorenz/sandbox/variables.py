@@ -28,15 +28,17 @@ REGISTRY_SETTINGS = {
 TEMPORARY = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
 
 
-def shared_caches(own: str) -> dict[str, str]:
-    return {name: f"{own}/{folder}" for name, folder in CACHES.items() if name not in WITH_LOGINS}
+def shared_caches(private_folder: str) -> dict[str, str]:
+    return {name: f"{private_folder}/{folder}" for name, folder in CACHES.items() if name not in WITH_LOGINS}
 
 
-def redirections(own: str, temporary: str, environ: Mapping[str, str]) -> dict[str, str]:
+def redirections(private_folder: str, temporary: str, environ: Mapping[str, str]) -> dict[str, str]:
     # Java reads no TMPDIR.
-    maven = f"{environ.get('MAVEN_OPTS', '')} -Djava.io.tmpdir={temporary} -Dmaven.repo.local={own}/cache/maven"
+    maven = (
+        f"{environ.get('MAVEN_OPTS', '')} -Djava.io.tmpdir={temporary} -Dmaven.repo.local={private_folder}/cache/maven"
+    )
     return (
-        {name: f"{own}/{folder}" for name, folder in CACHES.items()}
+        {name: f"{private_folder}/{folder}" for name, folder in CACHES.items()}
         | dict.fromkeys(TEMPORARY, temporary)
         | {"TMPPREFIX": f"{temporary}/zsh", "MAVEN_OPTS": maven.strip()}
         | {"PYENV_REHASH_TIMEOUT": "0"}  # A profile that starts pyenv would wait a minute for its read-only shims.

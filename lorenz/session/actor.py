@@ -73,7 +73,7 @@ class Session(Actor):
         self._approvals = ApprovalQueue(
             spec.workflow.approvals, self._transcript, spec.id, lambda: self._on_change(True)
         )
-        host = open_host(spec.worker, spec.workflow.worker, job=job.folder, hurry=self._control.stop_now)
+        host = open_host(spec.worker, spec.workflow.worker, job=job.folder, stop_waiting=self._control.stop_now)
         hooks, sandbox = spec.workflow.hooks, spec.workflow.sandbox
         protection = protection_on(spec.worker, sandbox)
         context = JobContext(host, hooks, sandbox, protection, self._transcript, self._redactor, traces, home)

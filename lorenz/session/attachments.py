@@ -18,7 +18,7 @@ import msgspec
 import orjson
 
 from lorenz.hosts.host import UNFINISHED
-from lorenz.hosts.skills import LORENZ_FOLDER
+from lorenz.hosts.workspace import LORENZ_FOLDER
 from lorenz.ledger.traces.deliveries import without_false_blocks
 from lorenz.model import attachments
 from lorenz.model.attachments import MAX_FILES, MAX_TOTAL_BYTES, AttachmentChunk, AttachmentsListed, ListedAttachment

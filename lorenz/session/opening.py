@@ -43,10 +43,10 @@ def open_agent(
     with ExitStack() as stack:
         try:
             if launch.needs_codex_relay(record, terms):
-                terms = replace(terms, codex_relay=sandbox.provide(CODEX_RELAY.name, CODEX_RELAY.read_bytes()))
+                terms = replace(terms, codex_relay=sandbox.install_program(CODEX_RELAY.name, CODEX_RELAY.read_bytes()))
             family = launch.expected_family(record)
             if family == "opencode" and record.executor == "acp":
-                plugin = sandbox.provide(OPENCODE_PLUGIN.name, OPENCODE_PLUGIN.read_bytes())
+                plugin = sandbox.install_program(OPENCODE_PLUGIN.name, OPENCODE_PLUGIN.read_bytes())
                 transcript.redactor.learn(password := secrets.token_hex(16))
                 terms = replace(terms, env=opencode.environment(record.provider_config or {}, plugin, password))
             host = stack.enter_context(

@@ -13,7 +13,7 @@ import msgspec
 
 from actors.jobs import Job
 from lorenz.git.errors import NeedsPerson
-from lorenz.git.parcel import IncomingParcel, OutgoingParcel
+from lorenz.git.payload import IncomingPayload, OutgoingPayload
 from lorenz.hosts.host import UnreachableError
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.home_exchange import (
@@ -41,8 +41,8 @@ class RemoteHome:
     def exchange(self, request: bytes, upload: Path | None, download: Path, cancel: threading.Event | None) -> bytes:
         """Setting `cancel` ends it with UnreachableError, and cancels the daemon's work on it."""
         try:
-            parcel = OutgoingParcel(request, upload)
-            with closing(_Exchange(self._address, self._job, parcel, cancel or threading.Event())) as exchange:
+            payload = OutgoingPayload(request, upload)
+            with closing(_Exchange(self._address, self._job, payload, cancel or threading.Event())) as exchange:
                 return exchange.carry_out(download)
         except (UnreachableError, WorkspaceError):
             download.unlink(missing_ok=True)
@@ -53,7 +53,7 @@ class RemoteHome:
 
 
 class _Exchange:
-    def __init__(self, address: str, job: Job, request: OutgoingParcel, cancel: threading.Event) -> None:
+    def __init__(self, address: str, job: Job, request: OutgoingPayload, cancel: threading.Event) -> None:
         self._address, self._job, self._request, self._cancel = address, job, request, cancel
         self._id = f"home-{secrets.token_hex(16)}"
         self._calls = 0
@@ -62,7 +62,7 @@ class _Exchange:
 
     def carry_out(self, download: Path) -> bytes:
         attempt, sent, pause = "", 0, FIRST_POLL_SECONDS
-        reply: IncomingParcel | None = None
+        reply: IncomingPayload | None = None
         while reply is None or not reply.is_complete:
             answer = self._call(sent, reply.received if reply else 0)
             if answer.failure:
@@ -71,7 +71,7 @@ class _Exchange:
             if answer.attempt != attempt and reply:  # What has come so far is part of another answer.
                 reply = None
             elif answer.size:
-                reply = reply or IncomingParcel(answer.size, download)
+                reply = reply or IncomingPayload(answer.size, download)
                 reply.append(answer.chunk)
             elif sent == self._request.size.total:
                 self._cancel.wait(pause)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from yaml import MappingNode, ScalarNode
 
-from lorenz.hosts.skills import LORENZ_FOLDER
+from lorenz.hosts.workspace import LORENZ_FOLDER
 from lorenz.model.bridges import Family
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.source import read_source, split_source

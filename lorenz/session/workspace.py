@@ -10,11 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from lorenz.git.checkout import Checkout
+from lorenz.git.checkout_record import record_path
 from lorenz.git.home import DirectLink
 from lorenz.git.link import HomeLink
-from lorenz.git.notes import path_of_note
 from lorenz.git.repository import home_path
 from lorenz.hosts.changes import mark_baseline, read_changes, save_text
+from lorenz.hosts.hard_links import replace_hard_links
 from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.host import Host, UnreachableError
 from lorenz.hosts.occupancy import occupy
@@ -26,7 +27,6 @@ from lorenz.model.repos import is_url
 from lorenz.model.settings import HookName, Hooks, Protection, SandboxSettings
 from lorenz.model.traces import SavedPatch, TraceFolder
 from lorenz.model.workspaces import CheckoutSpec, FormerUse, KeptWork, Owner, WorkspaceLocation, throw_away_owner
-from lorenz.sandbox.hard_links import replace_hard_links
 from lorenz.sandbox.sandbox import Repository, Sandbox
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
@@ -92,7 +92,10 @@ class Workspace:
         self.confines_set_up = self._is_throw_away
 
     def close(self) -> None:
-        self.sandbox.close()
+        try:
+            self.sandbox.close()
+        except OSError as error:
+            self._context.transcript.warn(str(error))
 
     def prepare(self, cancel: threading.Event, wants_patches: bool = False) -> list[str]:
         """Make it, or bring it up to date. Returns what the agent should be told about it."""
@@ -107,7 +110,7 @@ class Workspace:
                 remarks = self.checkout.create(cancel, wants_patches)
             else:  # It may once have been one.
                 with explained(f"prepare {real_path}"):
-                    self._host.unlink(path_of_note(self._paths.root, self._paths.workspace))
+                    self._host.unlink(record_path(self._paths.root, self._paths.workspace))
             if not (self._is_throw_away or (self.checkout and self.checkout.continues_work)):
                 self._context.start_afresh(self._slot)
             self.run_hook("after_create", cancel)
@@ -127,13 +130,16 @@ class Workspace:
         if paths.folder is None:  # Each run in a shared workspace has a baseline of its own.
             self._context.start_afresh(self._slot)
         if not self.checkout:  # That has its foundation.
-            mark_baseline(self._host, paths.root, self.path)
+            try:
+                mark_baseline(self._host, paths.root, self.path)
+            except (OSError, ValueError) as error:
+                self._context.transcript.warn(f"the baseline of {self.path}'s diff could not be recorded: {error}")
         return remarks
 
     def _replace_hard_links(self) -> None:
         if self.sandbox.is_on and "after_create" in self._context.hooks.scripts:
             with explained(f"copy the hard-linked files in {self.path}"):
-                replace_hard_links(self.path, self.sandbox.own)
+                replace_hard_links(self.path, self.sandbox.private_folder)
 
     def open(self) -> None:
         """Take it as it is."""
@@ -202,7 +208,7 @@ class Workspace:
             self.run_hook("after_run")
         with suppress(OSError):
             self._host.remove(self._paths.workspace)
-            self._host.remove(self.sandbox.own)
+            self._host.remove(self.sandbox.private_folder)
 
     def _keep_work(self) -> KeptWork | None:
         context, patch_file = self._context, self._context.traces.patch(self._slot)

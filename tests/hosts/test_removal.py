@@ -11,7 +11,7 @@ from lorenz.hosts.host import DiskSpace
 from lorenz.hosts.issue_folder import DAY_MS
 from lorenz.hosts.ownership import find_workspace, list_owned
 from lorenz.hosts.removal import move_aside, purge, restore
-from lorenz.hosts.workspace import WorkspaceError, note_path
+from lorenz.hosts.workspace import WorkspaceError, metadata_path
 from lorenz.model.time import now_ms
 from lorenz.model.workspaces import FormerUse, OwnedFolder, Owner
 from tests.support.folders import BLOG, NOBODY, SHOP, location, work_in
@@ -52,7 +52,7 @@ def removed_names(root):
 
 def test_a_removed_folder_comes_back_with_its_slots_and_notes(host, root):
     slot = work_in(host, root, SHOP, slot=1)
-    note = Path(note_path(str(root), str(slot), "baseline"))
+    note = Path(metadata_path(str(root), str(slot), "baseline"))
     note.write_text("abc")
     assert bring_back(host, root, SHOP) is None
 

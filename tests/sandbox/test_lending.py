@@ -32,7 +32,7 @@ def lend(tmp_path, monkeypatch):
                 (run.home / name).parent.mkdir(parents=True, exist_ok=True)
                 (run.home / name).write_text(content if isinstance(content, str) else json.dumps(content))
             environ = {"HOME": str(run.home), "PATH": str(tmp_path / "empty"), **variables}
-            run.loan = Loan(family, run.folder, None, environ, warn=run.warnings.append, learn=run.learned.append)
+            run.loan = Loan(family, run.folder, None, environ, warn=run.warnings.append, on_secret=run.learned.append)
             stack.callback(run.loan.close)
             run.copy = lambda name: json.loads((run.folder / name).read_text())
             return run
@@ -182,8 +182,8 @@ def test_after_a_logout_a_later_run_finds_nothing_of_an_earlier_loan(tmp_path):
         folder.mkdir()
 
     def start_run():
-        with closing(Loan("codex", lent, None, environ, warn=pytest.fail, learn=len)) as loan:
-            plan_home("codex", own, environ, Readable({}, "/", ()), loan.links, None).furnish()
+        with closing(Loan("codex", lent, None, environ, warn=pytest.fail, on_secret=len)) as loan:
+            plan_home("codex", own, environ, Readable({}, "/", ()), loan.links, None).populate()
 
     users.write_text('{"OPENAI_API_KEY": "openai-key"}')
     start_run()

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from lorenz.cli.doctor.check import Check
 from lorenz.git import mirror
+from lorenz.git.checkout_record import read_record
 from lorenz.git.home import DirectLink
 from lorenz.git.names import Claims
-from lorenz.git.notes import read_note
 from lorenz.git.source import Source
 from lorenz.hosts.hooks import HookError
 from lorenz.hosts.local import LocalHost
@@ -67,8 +67,8 @@ def scratch_workspace(
             os.makedirs(root)
             workspace.confines_set_up = workflow.delivery is not None  # As the merge queue's check does.
             yield workspace, checkout or None
-        if checkout and not is_url(checkout.source) and (note := read_note(LocalHost(), root, path)):
-            Claims(Source(checkout.source).common_folder).release(note.branch)  # No branch was made under that name.
+        if checkout and not is_url(checkout.source) and (record := read_record(LocalHost(), root, path)):
+            Claims(Source(checkout.source).common_folder).release(record.branch)  # No branch was made under that name.
 
 
 def prepare(workspace: Workspace, spec: CheckoutSpec | None, remote: Source | None) -> Check:

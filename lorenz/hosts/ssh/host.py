@@ -31,16 +31,16 @@ Result = TypeVar("Result")
 
 class SshHost:
     def __init__(
-        self, worker: Worker, settings: WorkerSettings, job: Path | None, hurry: threading.Event | None
+        self, worker: Worker, settings: WorkerSettings, job: Path | None, stop_waiting: threading.Event | None
     ) -> None:
         self.name = worker.host
         self._pinned_key = worker.host_key
         self._seconds = settings.ssh_timeout_ms / 1000
         self._job = job
-        self._hurry = hurry or threading.Event()
+        self._stop_waiting = stop_waiting or threading.Event()
         self._connecting = threading.Lock()
         self._connection: Connection | None = None
-        self._peopled: Connection | None = None  # The one whose processes may still live.
+        self._with_processes: Connection | None = None  # The one whose processes may still live.
         self._given_up: str | None = None
         self._variables: dict[str, str] = {}
 
@@ -50,13 +50,13 @@ class SshHost:
 
     def close(self) -> None:
         for _attempt in range(2):  # The connection may turn out to be dead only now.
-            if self._peopled and not self._peopled.has_surely_ended():
+            if self._with_processes and not self._with_processes.has_surely_ended():
                 with suppress(OSError):
                     self._connected()
-            if self._connection and self._connection.finish() and self._connection is self._peopled:
-                self._peopled = None
+            if self._connection and self._connection.finish() and self._connection is self._with_processes:
+                self._with_processes = None
         self._given_up = self._given_up or f"the connection to {self.name} was closed"
-        if self._job and (self._peopled is None or self._peopled.has_surely_ended()):
+        if self._job and (self._with_processes is None or self._with_processes.has_surely_ended()):
             remote_processes.clear(self._job)
 
     def expand(self, path: str) -> str:
@@ -140,9 +140,9 @@ class SshHost:
 
     def _start(self, spawn: Callable[[Connection], Result]) -> Result:
         def start(connection: Connection) -> Result:
-            if self._job and self._peopled is not connection:
-                remote_processes.note(self._job, connection.ends_within)
-            self._peopled = connection
+            if self._job and self._with_processes is not connection:
+                remote_processes.mark(self._job, connection.ends_within)
+            self._with_processes = connection
             return spawn(connection)
 
         return self._on_any_connection(start)
@@ -172,13 +172,15 @@ class SshHost:
             attempts += 1
             try:
                 connection = Connection(self.name, self._pinned_key, self._seconds)
-                if self._peopled:  # Before anything else, so that two agents never work side by side.
-                    connection.end_tree(self._peopled.marker)
-                    self._peopled = None
+                if self._with_processes:  # Before anything else, so that two agents never work side by side.
+                    connection.end_tree(self._with_processes.marker)
+                    self._with_processes = None
                 return connection
             except UnreachableError as error:
                 busy = isinstance(error, DroppedError | LostError) and attempts < FIRST_ATTEMPTS
-                waited_for = self._connection and not self._hurry.is_set() and not isinstance(error, RefusedError)
+                waited_for = (
+                    self._connection and not self._stop_waiting.is_set() and not isinstance(error, RefusedError)
+                )
                 if not (busy or waited_for) or time.monotonic() >= deadline:
                     raise
             time.sleep(min(0.05 * 2**attempts, MAX_PAUSE_SECONDS) * random.uniform(0.5, 1))

@@ -117,10 +117,10 @@ def _hung_up(config: Config, proxy_said: str) -> UnreachableError:
 
 
 def _authenticate(transport: Transport, config: Config, seconds: float) -> None:
-    notes: list[str] = []
+    failures: list[str] = []
     with socket.socket(socket.AF_UNIX) as agent:
         agent.settimeout(seconds)
-        for offered, (name, key) in enumerate(_identities(config, agent, notes)):
+        for offered, (name, key) in enumerate(_identities(config, agent, failures)):
             try:
                 further_methods = transport.auth_publickey(config.user, key)
             except FAULTS as error:
@@ -131,17 +131,18 @@ def _authenticate(transport: Transport, config: Config, seconds: float) -> None:
                 if transport.is_authenticated():
                     return
                 verdict = f"is not enough without {' or '.join(further_methods)}"
-            notes.append(f"{name} {verdict}")
+            failures.append(f"{name} {verdict}")
             if not transport.is_active():
-                notes.append("then the server hung up (IdentitiesOnly offers it fewer keys)")
+                failures.append("then the server hung up (IdentitiesOnly offers it fewer keys)")
                 break
+    cause = "; ".join(failures) or "there is no key to offer"
     raise RefusedError(
-        f"ssh_login_refused: {config.destination} as {config.user}: {'; '.join(notes) or 'there is no key to offer'}. "
+        f"ssh_login_refused: {config.destination} as {config.user}: {cause}. "
         "Put your public key in the host's authorized_keys, and give Lorenz the private one by IdentityFile or ssh-add."
     )
 
 
-def _identities(config: Config, agent: socket.socket, notes: list[str]) -> Iterator[tuple[str, PKey]]:
+def _identities(config: Config, agent: socket.socket, failures: list[str]) -> Iterator[tuple[str, PKey]]:
     """The keys that the configuration names come first, as a server lets only a few be tried."""
     files, held = config.paths("identityfile"), []
     if address := config.agent_socket():
@@ -149,7 +150,7 @@ def _identities(config: Config, agent: socket.socket, notes: list[str]) -> Itera
             agent.connect(address)
             held = list(_KeyAgent(agent).get_keys())
         except FAULTS as error:
-            notes.append(f"the SSH agent at {address} did not answer ({error})")
+            failures.append(f"the SSH agent at {address} did not answer ({error})")
     for key in held:
         if key.name.endswith(CERTIFICATE):  # paramiko would offer the bare key.
             key.public_blob = PublicBlob(key.name, key.blob)  # type: ignore[assignment]
@@ -162,9 +163,9 @@ def _identities(config: Config, agent: socket.socket, notes: list[str]) -> Itera
             try:
                 own = PKey.from_path(file)
             except TypeError:
-                notes.append(f"{file} needs a passphrase")
+                failures.append(f"{file} needs a passphrase")
             except (*FAULTS, ValueError, UnknownKeyType, UnsupportedAlgorithm) as error:
-                notes.append(f"{file} could not be used ({type(error).__name__})")
+                failures.append(f"{file} could not be used ({type(error).__name__})")
             else:
                 for certificate in config.paths("certificatefile"):
                     with suppress(OSError, ValueError):

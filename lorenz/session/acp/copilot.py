@@ -1,6 +1,6 @@
 """What GitHub Copilot CLI must be told beyond the protocol. Pure."""
 
-from lorenz.hosts.skills import LORENZ_FOLDER
+from lorenz.hosts.workspace import LORENZ_FOLDER
 from lorenz.model.bridges import command_words
 from lorenz.model.settings import AgentRecord
 from lorenz.session.acp.terms import Terms

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lorenz.hosts.skills import LORENZ_FOLDER
+from lorenz.hosts.workspace import LORENZ_FOLDER
 from lorenz.model.bridges import Family
 from lorenz.session.acp import claude
 from lorenz.session.acp.terms import Terms

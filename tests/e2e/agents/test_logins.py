@@ -33,7 +33,7 @@ class Borrower:
         self.file = folder / user.file.name
         folder.mkdir()
         self.loan = Loan(
-            user.family, folder, user.bridge, user.env, warn=self.warnings.append, learn=self.learned.append
+            user.family, folder, user.bridge, user.env, warn=self.warnings.append, on_secret=self.learned.append
         )
 
 
@@ -189,7 +189,7 @@ def test_a_renewal_outlives_a_run_that_is_killed(user, service, tmp_path):
     user.log_in(EXPIRED)
     service.may_answer.clear()
     code = "import os, sys, pathlib; from lorenz.sandbox.logins import Loan; "
-    code += "Loan(sys.argv[1], *map(pathlib.Path, sys.argv[2:]), os.environ, warn=print, learn=len)"
+    code += "Loan(sys.argv[1], *map(pathlib.Path, sys.argv[2:]), os.environ, warn=print, on_secret=len)"
     with subprocess.Popen([sys.executable, "-c", code, user.family, tmp_path, user.bridge], env=user.env) as run:
         until("the refresh token is spent", lambda: service.refreshes)
         leftovers = psutil.Process(run.pid).children()

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from lorenz.ledger.invites import read_token
 from lorenz.model import uplink
-from lorenz.model.home_exchange import HomeAnswer, HomeCall, ParcelSize
+from lorenz.model.home_exchange import HomeAnswer, HomeCall, PayloadSize
 from lorenz.model.messages import EndedJob, ListWorkspaces, Orders, Report
 from lorenz.model.runs import Ending
 from lorenz.model.uplink import (
@@ -93,7 +93,7 @@ def test_a_worker_speaks_only_for_its_own_runs_and_nothing_counts_twice(make_rig
     assert other.ask(RelayAnswer, *meddling, comment("a", "Not mine")).status == 401
     assert other.ask(BeatAnswer).leased == ()
     assert {type(message) for message in other.received} - {ListWorkspaces} == {BeatAnswer, RelayAnswer}
-    for_git = HomeCall(job=run, exchange="a", size=ParcelSize(0, None))
+    for_git = HomeCall(job=run, exchange="a", size=PayloadSize(0, None))
     assert "does not count this job as live on this worker" in other.ask(HomeAnswer, for_git).failure.text
     assert "without workspace.repo" in owner.ask(HomeAnswer, for_git).failure.text
     assert not uninvited.dealer.poll(0)

@@ -140,7 +140,7 @@ def test_a_reconnection_first_ends_the_old_tree(sshd, relay, connect):
 
 def test_a_run_that_is_stopped_during_an_outage_leaves_its_note(relay, connect, tmp_path):
     stopped = threading.Event()
-    host = connect(relay.destination, seconds=600, job=tmp_path, hurry=stopped)
+    host = connect(relay.destination, seconds=600, job=tmp_path, stop_waiting=stopped)
     _, family = start_family(host)
     relay.refuse_callers()
     relay.hang_up_on_callers()

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from lorenz.model.home_exchange import ParcelSize
+from lorenz.model.home_exchange import PayloadSize
 
 
-class OutgoingParcel:
+class OutgoingPayload:
     def __init__(self, text: bytes, file: Path | None) -> None:
-        self.size = ParcelSize(len(text), file.stat().st_size if file else None)
+        self.size = PayloadSize(len(text), file.stat().st_size if file else None)
         self._text, self._file = text, file
 
     def read(self, offset: int, limit: int) -> bytes:
@@ -22,9 +22,9 @@ class OutgoingParcel:
         return chunk
 
 
-class IncomingParcel:
-    def __init__(self, size: ParcelSize, file: Path) -> None:
-        """`file` is made only if the parcel has one."""
+class IncomingPayload:
+    def __init__(self, size: PayloadSize, file: Path) -> None:
+        """`file` is made only if the payload has one."""
         self.size, self.received = size, 0
         self.file = None if size.file is None else file
         self._text = bytearray()

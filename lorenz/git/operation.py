@@ -1,4 +1,4 @@
-"""One operation on a checkout: the steps that its shell, its note and the home repository take together."""
+"""One operation on a checkout: the steps that its shell, its record and the home repository take together."""
 
 import secrets
 import shlex
@@ -8,10 +8,10 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from lorenz.git import furnishing, snapshots
+from lorenz.git import git_folder, snapshots
+from lorenz.git.checkout_record import CheckoutRecord
 from lorenz.git.errors import GitError
 from lorenz.git.messages import Advance, Describe, Description, FormerCheckout, Leftover, Target, Upload
-from lorenz.git.notes import CheckoutNote
 from lorenz.git.repair import recover_commits
 from lorenz.git.setup_files import hide
 from lorenz.git.shell import Shell
@@ -23,42 +23,42 @@ from lorenz.hosts.workspace import WorkspaceError
 Result = TypeVar("Result")
 Depth = Literal["work", "leftovers", "everything"]
 
-GIT_FOLDER = "git"  # Among the notes. It is the only one of them that git may write.
+GIT_FOLDER = "git"  # Among the metadata. It is the only one of them that git may write.
 _OPERATION_FILES = "rebase-merge rebase-apply sequencer MERGE_* CHERRY_PICK_HEAD REVERT_HEAD BISECT_*"
 
 
-class Visit:
+class Operation:
     copy: WorkingCopy
 
     def __init__(
         self,
         shell: Shell,
         transfer: Transfer,
-        note: CheckoutNote,
-        save_note: Callable[[], None],
+        record: CheckoutRecord,
+        save_record: Callable[[], None],
         path_beside: Callable[[str], str],
         is_at_home: bool,
     ) -> None:
-        """`path_beside` names a file among the workspace's notes. `is_at_home`: it is on the daemon's machine."""
-        self.shell, self.transfer, self.note, self.save_note = shell, transfer, note, save_note
+        """`path_beside` names a file among the workspace's metadata. `is_at_home`: it is on the daemon's machine."""
+        self.shell, self.transfer, self.record, self.save_record = shell, transfer, record, save_record
         self._path_beside, self._is_at_home = path_beside, is_at_home
 
     def open(self) -> None:
         """Make an existing workspace fit to work on."""
         try:
             self.shell.run("is_self_contained")
-            self.copy = WorkingCopy(self.shell, ".", self.note.settings)
-            is_damaged = self.note.is_rebuilding or not self.copy.head
+            self.copy = WorkingCopy(self.shell, ".", self.record.settings)
+            is_damaged = self.record.is_rebuilding or not self.copy.head
         except GitError:
             is_damaged = True
         if is_damaged:
             self._rebuild()
-        elif not self.note.token:
+        elif not self.record.token:
             self._migrate()
-        if self.note.set_up.before:
+        if self.record.set_up.before:
             self.finish_setting_up()
 
-    def mending(self, action: Callable[[], Result]) -> Result:
+    def with_repair(self, action: Callable[[], Result]) -> Result:
         """Deeper damage shows only when git needs what is missing."""
         try:
             return action()
@@ -69,46 +69,46 @@ class Visit:
         return action()
 
     def describe(self, wants_copies: bool = False, former: FormerCheckout | None = None) -> Description:
-        request = Describe(slot=self.note.slot, former=former, wants_copies=wants_copies)
+        request = Describe(slot=self.record.slot, former=former, wants_copies=wants_copies)
         description = self.transfer.ask(request, Description)
-        self.note.branch, self.note.excludes = description.branch, description.excludes
+        self.record.branch, self.record.excludes = description.branch, description.excludes
         self.transfer.download.replace(self._described)
         return description
 
     def initialize(self, description: Description) -> None:
-        furnishing.initialize(self.shell, description, self._is_at_home)
-        self.note.settings = {}
+        git_folder.initialize(self.shell, description, self._is_at_home)
+        self.record.settings = {}
         self.copy = WorkingCopy(self.shell, ".", {})
-        self.furnish(description)
+        self.configure(description)
 
-    def furnish(self, description: Description) -> None:
+    def configure(self, description: Description) -> None:
         if self._is_at_home:
-            furnishing.borrow(self.shell, description)
-        furnishing.configure(self.copy, self.note, description, self._is_at_home)
-        furnishing.write_excludes(self.shell, self.note)
-        for file in furnishing.due_files(self.copy, self.note, description.parts, self._described, "hook"):
+            git_folder.borrow(self.shell, description)
+        git_folder.configure(self.copy, self.record, description, self._is_at_home)
+        git_folder.write_excludes(self.shell, self.record)
+        for file in git_folder.due_files(self.copy, self.record, description.parts, self._described, "hook"):
             self.shell.put(*file)
 
     def copy_files(self, description: Description) -> None:
-        for file in furnishing.due_files(self.copy, self.note, description.parts, self._described, "copy"):
-            if not self.note.set_up.before:
+        for file in git_folder.due_files(self.copy, self.record, description.parts, self._described, "copy"):
+            if not self.record.set_up.before:
                 self.begin_setting_up()
             self.shell.put(*file)
-        if self.note.set_up.before:
+        if self.record.set_up.before:
             self.finish_setting_up()
 
     def advance(
         self, description: Description, upload: Upload | None, rebuilds: str | None = None, wants_patches: bool = False
     ) -> Target:
         """Ask what the workspace should hold, and fetch that."""
-        copy, note = self.copy, self.note
+        copy, record = self.copy, self.record
         request = Advance(
-            slot=note.slot,
-            position=note.position,
+            slot=record.slot,
+            position=record.position,
             upload=upload,
             rebuilds=rebuilds,
             borrows=self._is_at_home,
-            has=(upload.work.tip, *known_commits(copy, note)) if upload else (),
+            has=(upload.work.tip, *known_commits(copy, record)) if upload else (),
             has_large_files=tuple(large_files_in(copy)) if upload else (),
             wants=() if upload or self._is_at_home else tuple({*description.refs.values()}),
             wants_patches=wants_patches,
@@ -116,11 +116,11 @@ class Visit:
         target = self.transfer.ask(request, Target)
         self.transfer.unpack(copy, target)
         if not upload:
-            furnishing.write_source_refs(self.shell, description)
-        furnishing.set_base(copy, description, target.foundation)
+            git_folder.write_source_refs(self.shell, description)
+        git_folder.set_base(copy, description, target.foundation)
         if target.refs:
             copy.write_refs(*(["update-ref", name, commit] for name, commit in target.refs.items()))
-        note.share(target.work.head, target.work.tip, description.base)
+        record.share(target.work.head, target.work.tip, description.base)
         return target
 
     def move_to(self, target: Target, snapshot: Snapshot | None) -> None:
@@ -132,13 +132,13 @@ class Visit:
         copy.install_index(snapshot.status.flagged if snapshot else {})
         if target.replaces:
             copy.run(f"cd .git && rm -rf {_OPERATION_FILES}")
-            copy.write_refs(["symbolic-ref", "HEAD", f"refs/heads/{self.note.branch}"])
+            copy.write_refs(["symbolic-ref", "HEAD", f"refs/heads/{self.record.branch}"])
         copy.write_refs(["update-ref", "-m", "lorenz", "HEAD", work.head])
         copy.head, copy.is_unborn = work.head, False
-        copy.operation = None if target.replaces else copy.operation
+        copy.in_progress = None if target.replaces else copy.in_progress
 
     def snapshot(self) -> Snapshot:
-        return snapshots.take_snapshot(self.copy, self.note.set_up, self.note.all_excludes())
+        return snapshots.take_snapshot(self.copy, self.record.set_up, self.record.all_excludes())
 
     def gather(self, depth: Depth, also: Collection[str] = (), apart: Collection[str] = ()) -> tuple[Snapshot, Upload]:
         """Pack the workspace's work for the next request. `apart` are folders that are workspaces of their own."""
@@ -149,7 +149,7 @@ class Visit:
         if depth != "work":
             kept = [work.tip, *also, *(each.commit for each in leftovers)]
             leftovers += snapshots.other_commits(copy, kept, with_reflog=depth == "everything")
-            candidates = [path for path in self.note.set_up.made if path.endswith(b"/")]
+            candidates = [path for path in self.record.set_up.made if path.endswith(b"/")]
             candidates += snapshots.hidden_repositories(copy, snapshot.status) if depth == "everything" else []
             for each in snapshots.inner_repositories(copy, snapshot.status, candidates, apart):
                 tips, pushed = snapshots.inner_work(each, has_own_refs=each.copy.common_folder != copy.common_folder)
@@ -161,21 +161,21 @@ class Visit:
                 leftovers += [Leftover("inner", tip) for tip in tips]
                 inner += [each.copy] if tips else []
                 cut_at |= pushed
-        upload = self.transfer.pack(copy, self.note, work, leftovers if depth != "work" else (), also, inner, cut_at)
-        return snapshot, replace(upload, is_midway=copy.operation is not None)
+        upload = self.transfer.pack(copy, self.record, work, leftovers if depth != "work" else (), also, inner, cut_at)
+        return snapshot, replace(upload, is_midway=copy.in_progress is not None)
 
     def begin_setting_up(self) -> None:
-        self.note.set_up.begin(self.copy, self.copy.status(self.note.all_excludes()))
-        self.save_note()
+        self.record.set_up.begin(self.copy, self.copy.status(self.record.all_excludes()))
+        self.save_record()
 
     def finish_setting_up(self) -> None:
-        set_up, status = self.note.set_up, self.copy.status(self.note.all_excludes())
+        set_up, status = self.record.set_up, self.copy.status(self.record.all_excludes())
         if to_hide := set_up.finish(self.copy, status):
-            self.save_note()
+            self.save_record()
             hide(self.copy, status, to_hide)
-        furnishing.write_excludes(self.shell, self.note)
+        git_folder.write_excludes(self.shell, self.record)
         set_up.before = None
-        self.save_note()
+        self.save_record()
 
     @property
     def _described(self) -> Path:
@@ -183,45 +183,45 @@ class Visit:
 
     def _former(self, published: str | None = None) -> FormerCheckout | None:
         """For a workspace from before the home repository, which now gets its token."""
-        note = self.note
-        if note.token:
+        record = self.record
+        if record.token:
             return None
-        note.token, note.settings, note.source = secrets.token_hex(8), {"remote.origin.url": note.source}, ""
-        return FormerCheckout(note.branch, published)
+        record.token, record.settings, record.source = secrets.token_hex(8), {"remote.origin.url": record.source}, ""
+        return FormerCheckout(record.branch, published)
 
     def _migrate(self) -> None:
         copy = self.copy
         published = copy.own("for-each-ref", "--format=%(objectname)", "refs/lorenz-sent", "refs/lorenz/known").split()
         self.shell.run("clear_locks; unshare_files .git/objects")
-        self.furnish(self.describe(former=self._former(published[0] if published else None)))
+        self.configure(self.describe(former=self._former(published[0] if published else None)))
         # The baseline was noted right after `after_create`, so an untracked file that is no newer is that hook's.
-        untracked = copy.status(self.note.all_excludes()).untracked
+        untracked = copy.status(self.record.all_excludes()).untracked
         is_older = f'[ -n "$(find "$each" -prune ! -cnewer {shlex.quote(self._path_beside("baseline"))})" ]'
-        self.note.set_up.made |= {*copy.matching(is_older, untracked)}
-        furnishing.write_excludes(self.shell, self.note)
-        self.save_note()
+        self.record.set_up.made |= {*copy.matching(is_older, untracked)}
+        git_folder.write_excludes(self.shell, self.record)
+        self.save_record()
 
     def _rebuild(self) -> None:
         """A new `.git` around the files as they are."""
-        note, damaged = self.note, f"{self._path_beside(GIT_FOLDER)}/damaged"
+        record, damaged = self.record, f"{self._path_beside(GIT_FOLDER)}/damaged"
         description, aside = self.describe(former=self._former()), shlex.quote(damaged)
-        if not note.is_rebuilding:
+        if not record.is_rebuilding:
             self.shell.run(f"[ ! -e {aside} ] || mv {aside} {aside}-{secrets.token_hex(4)}")
-            note.is_rebuilding = True
-            self.save_note()
+            record.is_rebuilding = True
+            self.save_record()
         self.shell.run(
             f"if [ -d .git ] && [ ! -L .git ] && [ ! -e {aside} ]; then mv .git {aside}; else rm -rf .git; fi"
         )
         self.shell.run(f"mkdir -p {aside}")
         self.initialize(description)
-        target = self.advance(description, None, rebuilds=note.shared[0] if note.shared else description.base)
+        target = self.advance(description, None, rebuilds=record.shared[0] if record.shared else description.base)
         self.copy.head, self.copy.is_unborn = recover_commits(self.copy, damaged, target.work.head), False
         self.copy.git("read-tree", self.copy.head)
         self.copy.install_index()
         self.copy.write_refs(["update-ref", "-m", "lorenz", "HEAD", self.copy.head])
-        note.is_rebuilding = False
-        note.remarks.append(
+        record.is_rebuilding = False
+        record.remarks.append(
             "This workspace's .git was damaged, and has been made anew. The files are as they were. Other commits that "
             "could be recovered are under refs/recovered/. Check `git log` and `git status`."
         )
-        self.save_note()
+        self.save_record()

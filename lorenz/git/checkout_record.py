@@ -1,22 +1,22 @@
-"""What Lorenz notes about a checkout, beside the workspace and out of the agent's way."""
+"""What Lorenz metadata about a checkout, beside the workspace and out of the agent's way."""
 
 import msgspec
 
 from lorenz.git.errors import NeedsPerson
 from lorenz.git.messages import Position
 from lorenz.git.setup_files import SetUpFiles
-from lorenz.hosts.changes import CHECKOUT_NOTE
+from lorenz.hosts.changes import CHECKOUT_RECORD
 from lorenz.hosts.host import Host
-from lorenz.hosts.workspace import note_path
+from lorenz.hosts.workspace import metadata_path
 
 MAX_SHARED = 20
 
 
-class CheckoutNote(msgspec.Struct, kw_only=True):
+class CheckoutRecord(msgspec.Struct, kw_only=True):
     branch: str
     slot: int
-    token: str = ""  # Empty in the note of a workspace that was made before there was a home repository.
-    source: str = ""  # Only in such a note: what its `origin` was set to.
+    token: str = ""  # Empty in the record of a workspace that was made before there was a home repository.
+    source: str = ""  # Only in such a record: what its `origin` was set to.
     revision: int = 0
     shared: list[str] = []  # Commits that the home repository has too. The first is the last head that it saw.
     settings: dict[str, str] = {}  # As last written to the workspace's config.
@@ -37,14 +37,14 @@ class CheckoutNote(msgspec.Struct, kw_only=True):
         return b"%s\n%s" % (self.excludes, self.set_up.patterns())
 
 
-def path_of_note(root: str, workspace: str) -> str:
-    return note_path(root, workspace, CHECKOUT_NOTE)
+def record_path(root: str, workspace: str) -> str:
+    return metadata_path(root, workspace, CHECKOUT_RECORD)
 
 
-def read_note(host: Host, root: str, workspace: str) -> CheckoutNote | None:
-    path = path_of_note(root, workspace)
+def read_record(host: Host, root: str, workspace: str) -> CheckoutRecord | None:
+    path = record_path(root, workspace)
     try:
-        return msgspec.json.decode(host.read(path), type=CheckoutNote)
+        return msgspec.json.decode(host.read(path), type=CheckoutRecord)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except msgspec.DecodeError as error:
@@ -53,5 +53,5 @@ def read_note(host: Host, root: str, workspace: str) -> CheckoutNote | None:
         ) from None
 
 
-def write_note(host: Host, root: str, workspace: str, note: CheckoutNote) -> None:
-    host.write(path_of_note(root, workspace), msgspec.json.encode(note), 0o600)
+def write_record(host: Host, root: str, workspace: str, record: CheckoutRecord) -> None:
+    host.write(record_path(root, workspace), msgspec.json.encode(record), 0o600)

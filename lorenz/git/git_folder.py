@@ -7,11 +7,11 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from lorenz.git.checkout_record import CheckoutRecord
 from lorenz.git.command import FALLBACK_IDENTITY
 from lorenz.git.errors import GitError
 from lorenz.git.inheritance import NO_PUSH
 from lorenz.git.messages import Description, Part
-from lorenz.git.notes import CheckoutNote
 from lorenz.git.parts import chunks, placed
 from lorenz.git.shell import Shell, Stream
 from lorenz.git.signing import signed_commit
@@ -36,7 +36,7 @@ def borrow(shell: Shell, description: Description) -> None:
         shell.put(".git/objects/info/alternates", b"\n".join([*kept, objects, b""]))
 
 
-def configure(copy: WorkingCopy, note: CheckoutNote, description: Description, is_at_home: bool) -> None:
+def configure(copy: WorkingCopy, record: CheckoutRecord, description: Description, is_at_home: bool) -> None:
     """A setting that a hook or the agent has changed stays as it is."""
     settings = {"remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*", **description.settings}
     if "remote.origin.url" not in settings:
@@ -48,21 +48,21 @@ def configure(copy: WorkingCopy, note: CheckoutNote, description: Description, i
     copy.settings = settings
     if settings.get("commit.gpgsign") == "true" and not is_at_home and not _can_sign(copy):
         settings |= {"commit.gpgsign": "false", "tag.gpgsign": "false"}
-    if settings == note.settings:
+    if settings == record.settings:
         return
-    if not note.settings:  # The repository is new, and one write is quicker than a git for each.
+    if not record.settings:  # The repository is new, and one write is quicker than a git for each.
         copy.run("cat >>.git/config", os.fsencode("".join(map(_config_entry, settings.items()))))
-        note.settings = settings
+        record.settings = settings
         return
     config = "git config --file .git/config"
     present = dict(entry.partition("\n")[::2] for entry in os.fsdecode(copy.run(f"{config} -z --list")).split("\0"))
     lines = [
         f"{config} {shlex.join(['--replace-all', key, settings[key]] if key in settings else ['--unset-all', key])}"
-        for key in {**note.settings, **settings}
-        if present.get(key) in (None, note.settings.get(key)) and present.get(key) != settings.get(key)
+        for key in {**record.settings, **settings}
+        if present.get(key) in (None, record.settings.get(key)) and present.get(key) != settings.get(key)
     ]
     copy.run(" && ".join(["true", *lines]))
-    note.settings = settings
+    record.settings = settings
 
 
 def _config_entry(setting: tuple[str, str]) -> str:
@@ -74,16 +74,16 @@ def _config_entry(setting: tuple[str, str]) -> str:
     return f"[{heading}]\n\t{name} = {quoted(setting[1])}\n"
 
 
-def write_excludes(shell: Shell, note: CheckoutNote) -> None:
+def write_excludes(shell: Shell, record: CheckoutRecord) -> None:
     """The agent's own `git add` then leaves out what Lorenz does."""
     text = shell.run("contents .git/info/exclude")
     others = re.sub(b"%s.*?%s" % (re.escape(_BEGIN), re.escape(_END)), b"", text, flags=re.DOTALL)
-    if (wanted := b"%s\n%s%s%s" % (_BEGIN, note.all_excludes(), _END, others)) != text:
+    if (wanted := b"%s\n%s%s%s" % (_BEGIN, record.all_excludes(), _END, others)) != text:
         shell.put(".git/info/exclude", wanted)
 
 
 def due_files(
-    copy: WorkingCopy, note: CheckoutNote, parts: tuple[Part, ...], parcel: Path, kind: str
+    copy: WorkingCopy, record: CheckoutRecord, parts: tuple[Part, ...], parts_file: Path, kind: str
 ) -> Iterator[tuple[str, Stream, int]]:
     """The path, content and mode of each that is missing, or whose original has changed since it was last written."""
     folder = b".git/hooks/" if kind == "hook" else b""
@@ -92,14 +92,14 @@ def due_files(
     if kind == "hook" and copy.matching('[ -L "$each" ]', [b".git/hooks"]):
         return  # The repository has hooks of its own, which a set-up hook has linked here.
     missing = {*copy.matching('[ ! -e "$each" ]', wanted)}
-    with parcel.open("rb") as file:
+    with parts_file.open("rb") as file:
         for path, (part, start) in wanted.items():
             checksum = hashlib.sha256()
             for chunk in chunks(file, start, part.size):
                 checksum.update(chunk)
-            if path in missing or note.received.get(path) != checksum.hexdigest():
+            if path in missing or record.received.get(path) != checksum.hexdigest():
                 yield os.fsdecode(path), Stream(part.size, chunks(file, start, part.size)), part.mode
-                note.received[path] = checksum.hexdigest()
+                record.received[path] = checksum.hexdigest()
 
 
 def write_source_refs(shell: Shell, description: Description) -> None:
