@@ -465,7 +465,7 @@ class WorkerDriver(ABC):
 
     def probe(self, worker: Worker, context: DriverContext) -> None:
         """Raise WorkerError unless it can take a run. A new worker is asked again until `acquire_timeout_ms`."""
-        if worker.via == "ssh":
+        if worker.is_ssh_host:
             context.log_in(worker)
 
     def destroy(self, worker_id: str, context: DriverContext) -> None:

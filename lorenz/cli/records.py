@@ -95,6 +95,6 @@ class Records:
 
 
 def _restore(request: RestoreWorkspace) -> WorkspaceRestored:
-    if (worker := request.location.worker).via == "agent":
+    if (worker := request.location.worker).is_worker_agent:
         return WorkspaceRestored(request.id, error=f"Only the daemon can reach {worker.host}. Start it with `lorenz`.")
     return restore_workspace(request)

@@ -1,4 +1,4 @@
-"""It keeps nothing that the repositories don't say. The Coordinator decides what lands, and when."""
+"""The Delivery service's actor. It keeps no state of its own: the Coordinator decides what lands, and when."""
 
 import threading
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from functools import partial
 
 from actors.actor import Actor
 from actors.link import Link
+from actors.slow_answers import SlowAnswers
 from actors.wire import Letter, Message
 from lorenz.delivery import user_repository
 from lorenz.delivery.batches import merge_batch
@@ -18,14 +19,9 @@ from lorenz.model.forge_requests import ForgeRequest
 REMEMBERED_ANSWERS = 20
 
 
-class DeliveryWorkDone(Message, frozen=True):
-    """From a work thread to the inbox; never on the wire."""
-
-    id: str
-    answer: Message
-
-
 class Delivery(Actor):
+    """Does the git and forge work that the Coordinator asks for, each request on a thread."""
+
     def __init__(self, link: Link, state_folder: str | None) -> None:
         """`state_folder` is None in a dry run."""
         super().__init__(link)
@@ -33,8 +29,8 @@ class Delivery(Actor):
         self._surveyor, self._forge = Surveyor(), ForgeService()
         # A survey may be long, and the forge may hang. Neither must hold up a landing.
         self._landing, self._surveying, self._calling = threading.Lock(), threading.Lock(), threading.Lock()
-        self._waiting: dict[str, Letter] = {}
-        self._answers: dict[str, Message] = {}  # A repeat that comes late must not land what was reported as held.
+        # A repeat that comes late must not land what was reported as held.
+        self._answers = SlowAnswers(self, REMEMBERED_ANSWERS)
 
     def on_start(self) -> None:
         if self._state_folder:
@@ -48,22 +44,12 @@ class Delivery(Actor):
                 self._start(letter, message.id, self._landing, partial(merge_batch, message))
             case Publish():
                 self._start(letter, message.id, self._landing, partial(publish, message))
-            case DeliveryWorkDone():
-                self._answers[message.id] = message.answer
-                if len(self._answers) > REMEMBERED_ANSWERS:
-                    del self._answers[next(iter(self._answers))]
-                self.link.reply(self._waiting.pop(message.id), message.answer)
             case _ if isinstance(message, ForgeRequest):
                 self._start(letter, message.id, self._calling, partial(self._forge.serve, message))
 
-    def _start(self, letter: Letter, key: str, turn: threading.Lock, work: Callable[[], Message]) -> None:
-        def in_turn() -> DeliveryWorkDone:
-            with turn:
-                return DeliveryWorkDone(key, work())
+    def _start(self, letter: Letter, request_id: str, lock: threading.Lock, work: Callable[[], Message]) -> None:
+        def work_under_lock() -> Message:
+            with lock:
+                return work()
 
-        if answer := self._answers.get(key):
-            self.link.reply(letter, answer)
-            return
-        if key not in self._waiting:
-            self.in_background(in_turn)
-        self._waiting[key] = letter
+        self._answers.answer(request_id, work_under_lock, partial(self.link.reply, letter))

@@ -1,4 +1,4 @@
-"""It keeps nothing that the jobs' folders don't say, so a new Dispatcher adopts whatever it finds there."""
+"""The Dispatcher's actor. All that it knows is in the jobs' folders, so a new one adopts the jobs that it finds."""
 
 import shutil
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from actors.actor import Actor
 from actors.jobs import Job, jobs_in
 from actors.link import Link
+from actors.slow_answers import SlowAnswers
 from actors.tree import Tree
 from actors.watch import KILLED_FOR_SILENCE, TICK_SECONDS, Watch
 from actors.wire import Letter, Message, Tick
@@ -35,14 +36,18 @@ from lorenz.model.messages import (
 from lorenz.model.time import now_ms
 
 LAST_TICKS = 3  # For the Coordinator to start what is left to do, before a stop gives up on silent workers.
-SETTLE_TICKS = 3  # One whose remote processes must be waited out holds nothing up for longer.
+SETTLE_TICKS = 3  # The longest that reports wait for a dead job whose remote processes may still be running.
 
 
 class JobGone(Message, frozen=True):
+    """From a job's thread to the inbox: every process of the job has ended."""
+
     job: EndedJob
 
 
 class Dispatcher(Actor):
+    """Starts and watches the jobs on this machine, and hands those for worker agents to `RemoteJobs`."""
+
     tick_seconds = TICK_SECONDS
 
     def __init__(self, link: Link, folder: Path, boot: Boot | None = None) -> None:
@@ -54,7 +59,7 @@ class Dispatcher(Actor):
         self._ended: dict[str, EndedJob] = {}
         self._remote = RemoteJobs(self, boot, self._report_jobs) if boot and not boot.options.dry_run else None
         self._settling: set[str] = set()  # Found dead, and being swept. A report now would call them live.
-        self._answering: set[str] = set()  # A question is repeated until answered, and each try would be a login.
+        self._answers = SlowAnswers(self)
         self._stopping = False
         self._ticks_held_up = 0
 
@@ -67,7 +72,7 @@ class Dispatcher(Actor):
     def receive(self, letter: Letter) -> None:
         match message := letter.message:
             case RunSpec() | WrapUpSpec() | RemovalSpec() | CheckSpec() if (
-                self._remote and message.worker.via == "agent"
+                self._remote and message.worker.has_remote_sessions
             ):
                 self._remote.start(message)
             case RunSpec() | WrapUpSpec() | RemovalSpec() | CheckSpec() | NotifySpec():
@@ -88,26 +93,26 @@ class Dispatcher(Actor):
                 self._report_jobs(message.expected)
             case Forget():
                 self._forget(message.ids)
-            case ListWorkspaces() if message.worker.via != "agent":
+            case ListWorkspaces() if not message.worker.is_worker_agent:
                 self._answer(letter, message.id, partial(list_workspaces, message))
-            case RestoreWorkspace() if message.location.worker.via != "agent":
+            case RestoreWorkspace() if not message.location.worker.is_worker_agent:
                 self._answer(letter, message.id, partial(restore_workspace, message))
             case Tree():
                 self._stopping = message.intent == "stop"
             case Tick():
-                self._kill_the_silent()
+                self._kill_silent_jobs()
                 self._settling = {key for key in self._settling if self._live[key].silent_ticks < SETTLE_TICKS}
                 if self._remote:
                     self._remote.tick()
-                    self._leave_the_unreachable(self._remote)
+                    self._give_up_on_unreachable_jobs(self._remote)
             case _ if self._remote:
                 self._remote.receive(letter)
 
     def _follow(self, job: Job, spec: JobSpec | None = None) -> None:
         self._live[job.folder.name] = Watch(job)
-        self.in_background(lambda: JobGone(self._see_through(job, spec)))
+        self.in_background(lambda: JobGone(self._run_to_end(job, spec)))
 
-    def _see_through(self, job: Job, spec: JobSpec | None) -> EndedJob:
+    def _run_to_end(self, job: Job, spec: JobSpec | None) -> EndedJob:
         if spec:
             if self._ledger and not isinstance(spec, NotifySpec):
                 spec = with_former_use(spec, self._ledger)
@@ -129,14 +134,8 @@ class Dispatcher(Actor):
         if 0 < len(self._ended) < before:
             self._report_jobs()
 
-    def _answer(self, letter: Letter, question: str, find_answer: Callable[[], Message]) -> None:
-        def reply() -> None:
-            self.link.reply(letter, find_answer())
-            self._answering.discard(question)
-
-        if question not in self._answering:
-            self._answering.add(question)
-            self.in_background(reply)
+    def _answer(self, letter: Letter, request_id: str, find_answer: Callable[[], Message]) -> None:
+        self._answers.answer(request_id, find_answer, partial(self.link.reply, letter))
 
     def _report_jobs(self, expected: tuple[str, ...] = ()) -> None:
         if self._settling:
@@ -147,12 +146,13 @@ class Dispatcher(Actor):
         ended += [EndedJob(key, 0, None, "left no trace in the state folder") for key in expected if key not in known]
         self.link.send(COORDINATOR, LiveJobs(live, tuple(ended), given_up=self._ticks_held_up >= LAST_TICKS))
 
-    def _leave_the_unreachable(self, remote: RemoteJobs) -> None:
-        """A stop does not wait out their grace. They stay on record, since they may not have ended yet."""
+    def _give_up_on_unreachable_jobs(self, remote: RemoteJobs) -> None:
+        """A stop does not wait for jobs on unreachable workers. They stay on record, since they may still run."""
         if not self._stopping:
             return
         lost = remote.out_of_reach()
-        is_held_up = lost and lost == remote.live() and not (self._live or self._ended or remote.ended())
+        has_other_jobs = lost != remote.live() or self._live or self._ended or remote.ended()
+        is_held_up = lost and not has_other_jobs
         self._ticks_held_up = self._ticks_held_up + 1 if is_held_up else 0
         if self._ticks_held_up == LAST_TICKS:
             say(
@@ -161,7 +161,7 @@ class Dispatcher(Actor):
             )
             self._report_jobs()  # The Coordinator ends the stop, once the pool has destroyed the other workers.
 
-    def _kill_the_silent(self) -> None:
+    def _kill_silent_jobs(self) -> None:
         for watch in self._live.values():
             if watch.tick():
                 self.in_background(watch.job.kill)

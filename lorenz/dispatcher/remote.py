@@ -39,12 +39,12 @@ from lorenz.model.messages import (
     Workspaces,
 )
 from lorenz.model.runs import Ending
-from lorenz.model.time import now_ms
+from lorenz.model.time import DAY_MS, now_ms
 from lorenz.model.uplink import Assignment, Beat, BeatAnswer, Dismissed, JobDelivery, RelayCall, TraceLines, TraceStored
 from lorenz.model.worker_agents import Agents, ChangesRead, ListAgents, ReadChanges, tcp_address
 
 INBOX_LIMIT = 200
-AWAITED_MS = 7 * 86_400_000
+AWAITED_MS = 7 * DAY_MS
 REVOKED = Dismissed("its invite was revoked or replaced", for_good=True)
 NAME_IN_USE = Dismissed("another machine is there with the same token. Invite each under a name of its own")
 

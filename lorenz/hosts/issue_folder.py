@@ -36,7 +36,6 @@ LOCKS = (LORENZ_FOLDER, "locks")
 OWNER = "owner"
 MOVED_FOLDER = "folder"
 ABANDONED_LOCK_SECONDS = 30  # It is held for a dozen calls to the host.
-DAY_MS = 86_400_000
 
 
 class WorkspacePaths(NamedTuple):

@@ -19,7 +19,7 @@ def open_host(
 
     `job` is the folder of the job that it works for. Once `stop_waiting` is set, it waits for no outage to end.
     """
-    if worker.via != "ssh":
+    if not worker.is_ssh_host:
         return LocalHost()  # On a worker agent, this code runs on that machine.
     from lorenz.hosts.ssh.host import SshHost  # paramiko is large, and most daemons never need it.
 

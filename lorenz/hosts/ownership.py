@@ -5,7 +5,7 @@ from posixpath import join
 from typing import Literal
 
 from lorenz.hosts.host import Host, UnreachableError
-from lorenz.hosts.issue_folder import DAY_MS, IssueFolder, OwnerRecord, record_of_project, usual_folder
+from lorenz.hosts.issue_folder import IssueFolder, OwnerRecord, record_of_project, usual_folder
 from lorenz.hosts.issue_folder import WorkspacePaths as WorkspacePaths
 from lorenz.hosts.removal import make_room
 from lorenz.hosts.workspace import (
@@ -18,7 +18,7 @@ from lorenz.hosts.workspace import (
     make_root,
     make_workspace_folder,
 )
-from lorenz.model.time import now_ms
+from lorenz.model.time import DAY_MS, now_ms
 from lorenz.model.workspaces import THROW_AWAY, FormerUse, OwnedFolder, Owner, WorkspaceLocation
 
 

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from lorenz.hosts.host import Host, UnreachableError
 from lorenz.hosts.issue_folder import (
-    DAY_MS,
     MOVED_FOLDER,
     REMOVED,
     IssueFolder,
@@ -26,7 +25,7 @@ from lorenz.hosts.issue_folder import (
 )
 from lorenz.hosts.workspace import METADATA, WorkspaceError, expand_paths, explained, folders_in
 from lorenz.hosts.worktrees import relink_worktrees, save_worktrees
-from lorenz.model.time import now_ms
+from lorenz.model.time import DAY_MS, now_ms
 from lorenz.model.workspaces import Owner, WorkspaceLocation
 
 # A disk is nearly full when less than both of these is free.

@@ -102,10 +102,26 @@ class Event(Struct, frozen=True):
 
 
 class Worker(Struct, frozen=True):
+    """A machine that takes runs. Code asks the properties below, and does not compare `via` itself."""
+
     id: str
     host: str = ""  # Empty: this machine.
     via: Literal["local", "ssh", "agent"] = "local"
     host_key: str | None = None  # An SSH host's public key, where its driver vouches for it.
+
+    @property
+    def is_worker_agent(self) -> bool:
+        """It runs `lorenz worker`, and connects to the daemon."""
+        return self.via == "agent"
+
+    @property
+    def is_ssh_host(self) -> bool:
+        return self.via == "ssh"
+
+    @property
+    def has_remote_sessions(self) -> bool:
+        """Its jobs are started on the worker itself. Those of any other worker are started on the daemon's machine."""
+        return self.is_worker_agent
 
 
 THIS_MACHINE = Worker("local")

@@ -5,6 +5,9 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+
 
 class Timer(Struct, frozen=True):
     """On the wall clock, so that it outlasts a restart. A clock jump can make it fire early, but never stall it."""

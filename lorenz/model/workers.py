@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from actors.wire import Message
+from lorenz.model.messages import DISPATCHER, session_name
 from lorenz.model.runs import Worker, WorkerFault
 from lorenz.model.settings import WorkerSettings
 
@@ -78,3 +79,8 @@ class Placement(Message, frozen=True, kw_only=True):
 
 class PoolChanged(Message, frozen=True):
     """WorkerPool -> Coordinator: a Demand would now get another answer."""
+
+
+def orders_address(run_id: str, worker: Worker) -> str:
+    """Where to send a run's Orders. A Session on another machine gets them through the Dispatcher."""
+    return DISPATCHER if worker.has_remote_sessions else session_name(run_id)

@@ -44,7 +44,7 @@ class Draft:
 
     def agent_of(self, machine: Machine) -> AgentInfo | None:
         """None for a machine that is reached some other way."""
-        if not (machine.worker and machine.worker.via == "agent"):
+        if not (machine.worker and machine.worker.is_worker_agent):
             return None
         return self.agents.get(machine.worker.host) or AgentInfo(machine.worker.host, detail="it has not joined")
 

@@ -32,7 +32,8 @@ def on_demand(draft: Draft, demand: Demand) -> None:
     for lease in demand.held.values():
         if (worker := lease.worker).id not in state.machines:
             _note_number(draft, worker.id)
-            add(draft, worker, LOCAL if worker.via == "local" and not worker.host else Source())
+            is_remote = worker.host or worker.is_worker_agent or worker.is_ssh_host
+            add(draft, worker, Source() if is_remote else LOCAL)
     for machine in draft.machines:
         if machine.id in draft.leases and not machine.used:
             draft.put(machine, used=True)
@@ -54,9 +55,10 @@ def _on_settings(draft: Draft, demand: Demand) -> None:
 
 
 def add(draft: Draft, worker: Worker, source: Source) -> Machine:
-    now, is_ready = draft.state.clock, not source.disposable and worker.via != "ssh"
+    now = draft.state.clock
+    needs_probe = source.driver and (source.disposable or worker.is_ssh_host)
     machine = Machine(id=worker.id, source=source, worker=worker, born_at=now, since=now)
-    return draft.put(machine, phase="ready" if is_ready or not source.driver else "starting")
+    return draft.put(machine, phase="starting" if needs_probe else "ready")
 
 
 def _note_number(draft: Draft, worker_id: str) -> None:

@@ -220,4 +220,4 @@ class _Occupancy:
 
 
 def _may_tunnel(candidate: _Candidate) -> bool:
-    return candidate.worker is None or candidate.worker.via == "ssh"
+    return candidate.worker is None or candidate.worker.is_ssh_host

@@ -1,8 +1,9 @@
 """Worker seconds. A disposable machine costs for as long as it exists, and any other while it has a run."""
 
+from lorenz.model.time import DAY_MS
 from lorenz.model.workers import PlacementRefusal
 from lorenz.pool.draft import Draft
-from lorenz.pool.state import DAY_MS, Meter
+from lorenz.pool.state import Meter
 
 
 def running_meters(draft: Draft) -> int:

@@ -13,7 +13,6 @@ from lorenz.model.settings import WorkerSettings
 from lorenz.model.worker_agents import Agents
 from lorenz.model.workers import Demand, Placement, PlacementRefusal
 
-DAY_MS = 86_400_000
 Verb = Literal["workers", "provision", "probe", "destroy"]
 
 

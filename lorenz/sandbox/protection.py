@@ -14,7 +14,7 @@ def protection_on(worker: Worker, settings: SandboxSettings) -> Protection:
     """Ask it on the machine where the job's process runs."""
     if settings.is_in_container:  # Even with the sandbox off, since an agent's own cannot start there.
         return "machine"
-    if worker.via == "ssh":
+    if worker.is_ssh_host:
         return "machine" if settings.enabled else "off"
     if settings.enabled and landlock_abi() >= MOVES_ABI:
         return "landlock"

@@ -1,6 +1,7 @@
 """The Uplink keeps this machine's side of every lease. `lorenz.model.uplink` explains the link."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from actors.actor import Actor
 from actors.jobs import Job
 from actors.link import SUPERVISOR, Link
+from actors.slow_answers import SlowAnswers
 from actors.tree import Finished, Intend, Tree
 from actors.wire import Letter, Tick
 from lorenz.hosts.changes import read_changes, root_of
@@ -59,6 +61,8 @@ LEAVING = Stop("its worker was stopped", resume=True)
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerBoot:
+    """What `lorenz worker` tells its Uplink at the start."""
+
     token: JoinToken
     slots: int
     keep_runs: bool
@@ -70,6 +74,8 @@ class WorkerBoot:
 
 
 class Uplink(Actor):
+    """Has this machine's Dispatcher start the daemon's jobs, relays their messages, and enforces their leases."""
+
     tick_seconds = 1
 
     def __init__(self, link: Link, boot: WorkerBoot) -> None:
@@ -81,12 +87,12 @@ class Uplink(Actor):
         self._live: frozenset[str] | None = None  # None until the first job list.
         self._calls: dict[str, Waiting] = {}
         self._home_relay = HomeRelay(boot.jobs, self._dialer.send, self._is_due)
-        self._reading: set[str] = set()
-        self._heard = 0
+        self._answers = SlowAnswers(self)
+        self._last_serial = 0
         self._lines_sent_at: int | None = None  # One piece of trace is under way at a time.
         self._leaving_since: int | None = None
-        self._status = 0
-        self._said = ""
+        self._exit_status = 0
+        self._last_printed = ""
         self._started_at = uptime_ms()
 
     def on_start(self) -> None:
@@ -124,8 +130,9 @@ class Uplink(Actor):
                 self._beat()
             case BeatAnswer():
                 self._on_answer(message)
-            case Assignment() if message.spec.id not in self._spools and self._lease.age_ms < message.terms.lease_ms:
-                self._accept(message)
+            case Assignment() if message.spec.id not in self._spools:
+                if self._lease.age_ms < message.terms.lease_ms:  # Or else its lease would have ended already.
+                    self._accept(message)
             # Orders that were held up on the way must not restart a Session's count of its grace.
             case Orders() if message.run in self._spools and self._lease.is_fresh:
                 self.link.send(
@@ -146,9 +153,9 @@ class Uplink(Actor):
                 self.link.send(DISPATCHER, replace(message, worker=THIS_MACHINE))
             case RestoreWorkspace():
                 self.link.send(DISPATCHER, replace(message, location=replace(message.location, worker=THIS_MACHINE)))
-            case ReadChanges() if letter.ref not in self._reading:
-                self._reading.add(letter.ref)
-                self.in_background(lambda: self._read_changes(message, letter.ref))
+            case ReadChanges():
+                reply = partial(self._dialer.send, ref=letter.ref)
+                self._answers.answer(letter.ref, partial(_read_changes, message), reply)
             case Disconnected():
                 self._say(f"No daemon at {self._boot.token.address}: {message.reason.rstrip('.')}. Trying again.")
             case Dismissed(for_good=False):
@@ -156,8 +163,8 @@ class Uplink(Actor):
             case Dismissed() | Rejected():
                 self._say(f"Not admitted: {message.reason}.")
                 # A daemon that is rolled back within the grace finds the runs alive.
-                if isinstance(message, Dismissed) or not any(spool.ended is None for spool in self._spools.values()):
-                    self._status = 1
+                if isinstance(message, Dismissed) or not self._has_live_jobs():
+                    self._exit_status = 1
                     self.link.tell_supervisor(Intend("stop"))
 
     def _on_tick(self) -> None:
@@ -166,7 +173,7 @@ class Uplink(Actor):
             if overdue_ms >= spool.terms.stop_ms:
                 self._kill(spool, "its worker lost the daemon, and it did not stop in time")
             elif overdue_ms >= 0:
-                self._halt(spool, LAPSED)
+                self._stop_job(spool, LAPSED)
             if spool.unstarted:
                 self.link.send(DISPATCHER, spool.unstarted)
             elif spool.stop and spool.is_check:  # It has no Session to take Orders.
@@ -177,7 +184,7 @@ class Uplink(Actor):
             if uptime_ms() - waiting.asked_at > listener.PATIENCE_MS:
                 self._calls.pop(key).answer.set_result(RelayAnswer(key, 0))
         self._home_relay.drop_abandoned()
-        if not self._said and uptime_ms() - self._started_at > FRESH_MS:
+        if not self._last_printed and uptime_ms() - self._started_at > FRESH_MS:
             self._say(f"No daemon answers at {self._boot.token.address}. Is it running, and its port open? Trying on.")
         self._beat()
         self._finish_leaving()
@@ -186,11 +193,13 @@ class Uplink(Actor):
         boot, leaving = self._boot, self._leaving_since is not None
         jobs = tuple(self._spools)
         self._dialer.send(
-            Beat(stamp=uptime_ms(), heard=self._heard, home=boot.home, slots=boot.slots, jobs=jobs, leaving=leaving)
+            Beat(
+                stamp=uptime_ms(), heard=self._last_serial, home=boot.home, slots=boot.slots, jobs=jobs, leaving=leaving
+            )
         )
 
     def _on_answer(self, answer: BeatAnswer) -> None:
-        self._heard, self._lease.stamp = answer.serial, max(self._lease.stamp, answer.stamp)
+        self._last_serial, self._lease.stamp = answer.serial, max(self._lease.stamp, answer.stamp)
         self._say(f"Joined {self._boot.token.address} as {self._boot.token.name}.")
         for spool in [spool for spool in self._spools.values() if spool.id not in answer.leased]:
             if spool.ended is None:
@@ -247,7 +256,7 @@ class Uplink(Actor):
                 self._dialer.send(report)
                 self._deliver()
 
-    def _halt(self, spool: Spool, stop: Stop) -> None:
+    def _stop_job(self, spool: Spool, stop: Stop) -> None:
         if spool.ended is None and spool.stop is None:
             spool.stop = stop
             self.link.send(session_name(spool.id), Orders(run=spool.id, stop=stop))
@@ -259,15 +268,22 @@ class Uplink(Actor):
 
     def _why_cut_off(self, job: str) -> str | None:
         """Why this job should not wait for the daemon."""
-        if self._status:
+        if self._exit_status:
             return "the daemon no longer admits this worker"
         if (spool := self._spools.get(job)) is None or self._lease.age_ms >= spool.terms.lease_ms:
             return "the worker has lost the daemon, and this job's lease has ended"
         return None
 
+    def _has_live_jobs(self) -> bool:
+        return any(spool.ended is None for spool in self._spools.values())
+
+    def _reaches_daemon(self) -> bool:
+        return self._dialer.is_connected and self._lease.is_fresh
+
     def _is_due(self, sent_at: int | None) -> bool:
-        """It was never sent, or a later Beat has been answered while it has not."""
-        return self._dialer.is_connected and self._lease.is_fresh and (sent_at is None or sent_at < self._lease.stamp)
+        """Whether to send a message now. One that has no answer was lost if a later Beat has been answered."""
+        is_new_or_lost = sent_at is None or sent_at < self._lease.stamp
+        return self._reaches_daemon() and is_new_or_lost
 
     def _send_calls(self) -> None:
         for waiting in self._calls.values():
@@ -287,36 +303,35 @@ class Uplink(Actor):
                 spool.result_sent_at = uptime_ms()
                 self._dialer.send(spool.result())
 
-    def _read_changes(self, request: ReadChanges, ref: str) -> None:
-        try:
-            root = root_of(host := LocalHost(), request.workspace)
-            answer = ChangesRead(root and read_changes(host, root, request.workspace, MAX_UPWARD_PATCH_BYTES))
-        except (OSError, ValueError) as error:
-            answer = ChangesRead(error=str(error))
-        self._dialer.send(answer, ref)
-        self._reading.discard(ref)
-
     def _leave(self) -> None:
         self._leaving_since = uptime_ms()
-        if self._boot.keep_runs and not self._status:
+        if self._boot.keep_runs and not self._exit_status:
             say("Exiting. The runs go on, for the next start to adopt.")
             self.link.tell_supervisor(Finished())
             return
         if self._live:
             say("Stopping the runs. A second Ctrl-C kills them.")
         for spool in self._spools.values():
-            self._halt(spool, LEAVING)
+            self._stop_job(spool, LEAVING)
         self._beat()
 
     def _finish_leaving(self) -> None:
         """Once the jobs have ended, and the daemon has their results or is out of reach."""
-        if self._leaving_since is None or any(spool.ended is None for spool in self._spools.values()):
+        if self._leaving_since is None or self._has_live_jobs():
             return
-        is_settled = not self._spools and self._lease.stamp >= self._leaving_since
-        if is_settled or self._status or not (self._dialer.is_connected and self._lease.is_fresh):
-            self.link.tell_supervisor(Finished(self._status))
+        has_delivered_all = not self._spools and self._lease.stamp >= self._leaving_since
+        if has_delivered_all or self._exit_status or not self._reaches_daemon():
+            self.link.tell_supervisor(Finished(self._exit_status))
 
     def _say(self, text: str) -> None:
-        if text != self._said:
-            self._said = text
+        if text != self._last_printed:
+            self._last_printed = text
             say(f"{iso(now_ms())} {text}")
+
+
+def _read_changes(request: ReadChanges) -> ChangesRead:
+    try:
+        root = root_of(host := LocalHost(), request.workspace)
+        return ChangesRead(root and read_changes(host, root, request.workspace, MAX_UPWARD_PATCH_BYTES))
+    except (OSError, ValueError) as error:
+        return ChangesRead(error=str(error))

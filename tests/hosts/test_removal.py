@@ -8,11 +8,10 @@ import pytest
 
 from lorenz.hosts import issue_folder, ownership, removal
 from lorenz.hosts.host import DiskSpace
-from lorenz.hosts.issue_folder import DAY_MS
 from lorenz.hosts.ownership import find_workspace, list_owned
 from lorenz.hosts.removal import move_aside, purge, restore
 from lorenz.hosts.workspace import WorkspaceError, metadata_path
-from lorenz.model.time import now_ms
+from lorenz.model.time import DAY_MS, now_ms
 from lorenz.model.workspaces import FormerUse, OwnedFolder, Owner
 from tests.support.folders import BLOG, NOBODY, SHOP, location, work_in
 

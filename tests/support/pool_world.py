@@ -8,10 +8,11 @@ import msgspec
 from actors.wire import Tick
 from lorenz.model import messages as m
 from lorenz.model.runs import Worker
+from lorenz.model.time import DAY_MS
 from lorenz.model.worker_agents import Agents, ListAgents
 from lorenz.model.workers import Placement
 from lorenz.pool import step as core
-from lorenz.pool.state import DAY_MS, Call, DriverAnswered, Saved, restore
+from lorenz.pool.state import Call, DriverAnswered, Saved, restore
 
 BOOT_MS = 1000
 

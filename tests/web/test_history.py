@@ -6,7 +6,8 @@ from lorenz.ledger import schema, tasks
 from lorenz.ledger.history import Filter
 from lorenz.model.runs import Ending, Progress
 from lorenz.model.task import Landed
-from lorenz.web.views.history import DAY_MS, Showing, history, overview
+from lorenz.model.time import DAY_MS
+from lorenz.web.views.history import Showing, history, overview
 from lorenz.web.views.withholding import without_private_text
 from tests.support.records import landed_task, run_record, task_record, write_landings, write_ledger
 

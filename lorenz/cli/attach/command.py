@@ -78,7 +78,7 @@ def _settings(path: Path) -> Workflow:
 def _obstacle(place: Attachment, workflow: Workflow, record: AgentRecord | None, shell: bool) -> str | None:
     """What shows before any run is stopped."""
     name = place.identifier
-    if place.host and (place.locations[-1].worker.via == "agent" or workflow.worker.disposable):
+    if place.host and (place.locations[-1].worker.is_worker_agent or workflow.worker.disposable):
         why = "is deleted when no run needs it" if workflow.worker.disposable else "gives Lorenz no terminal"
         return (
             f"{name} is in {place.workspace} on the worker {place.host}, which {why}. "

@@ -6,10 +6,10 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import AccountBackoff, Run, State, backoff_ms
 from lorenz.coordinator.tasks import announcements
 from lorenz.model.runs import Ending
-from lorenz.model.time import iso
+from lorenz.model.time import DAY_MS, iso
 
 PROVEN_MS = 60_000  # A rate limit may let the first few calls of a probe through.
-LONGEST_PAUSE_MS = 8 * 86_400_000  # A weekly quota's. A later reset time is more likely misread than true.
+LONGEST_PAUSE_MS = 8 * DAY_MS  # A weekly quota's. A later reset time is more likely misread than true.
 
 
 def holds_back(state: State, run: Run) -> str | None:

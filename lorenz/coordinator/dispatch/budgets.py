@@ -6,8 +6,7 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import Run, State
 from lorenz.model.issue import Issue, state_key
 from lorenz.model.runs import Allowance, RunRecord, Usage
-
-DAY_MS = 86_400_000
+from lorenz.model.time import DAY_MS
 
 
 def overspent(state: State, issue: Issue) -> str | None:

@@ -48,8 +48,9 @@ def _runs_to_start(state: State) -> list[str]:
     pending = [
         run for run in state.durable.runs.values() if not run.token_hash and run.issue.id not in state.unread_comments
     ]
-    forked_here = [run.id for run in pending if run.location.worker.via != "agent"][:FORKS_AT_ONCE]
-    return [*forked_here, *(run.id for run in pending if run.location.worker.via == "agent")]
+    local = [run.id for run in pending if not run.location.worker.has_remote_sessions]
+    remote = [run.id for run in pending if run.location.worker.has_remote_sessions]
+    return local[:FORKS_AT_ONCE] + remote
 
 
 def _jobs_to_start(state: State) -> list[str]:

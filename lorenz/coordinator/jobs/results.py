@@ -8,11 +8,12 @@ from lorenz.coordinator.state import Job, MergeCheck, Notification, Removal, Wra
 from lorenz.coordinator.tasks import phases
 from lorenz.model.jobs import NotifyResult, RemovalResult, WrapUpResult
 from lorenz.model.messages import EndedJob
+from lorenz.model.time import HOUR_MS
 from lorenz.model.workspaces import KeptWork
 
 MAX_TRIES = 30  # With the backoff, most of a day.
 MAX_TRIES_ON_DISPOSABLE = 3  # Such a machine is more likely gone than away, and costs money while it is held.
-MAX_BACKOFF_MS = 3_600_000
+MAX_BACKOFF_MS = HOUR_MS
 
 
 def close_job(draft: Draft, job: Job, ended: EndedJob) -> None:

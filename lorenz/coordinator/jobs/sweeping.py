@@ -5,9 +5,10 @@ from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import Removal, WorkspaceJob
 from lorenz.model.messages import DISPATCHER, TRACKER, Fetch, Fetched, ListWorkspaces, Workspaces
 from lorenz.model.runs import THIS_MACHINE
+from lorenz.model.time import HOUR_MS
 
 SWEEP = "sweep"
-SWEEP_MS = 3_600_000
+SWEEP_MS = HOUR_MS
 
 
 def advance(draft: Draft) -> None:

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from lorenz.coordinator.dispatch.budgets import allowance
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import Run
-from lorenz.model.messages import DISPATCHER, Orders, Stop, session_name
+from lorenz.model.messages import Orders, Stop
+from lorenz.model.workers import orders_address
 
 QUIET_REPORTS_A_SECOND = 50
 
@@ -26,14 +27,17 @@ def send_orders(draft: Draft, run_id: str) -> None:
         allowance=allowance(draft.state, run, draft.now),
         events_seen=run.events_seen,
         answers=run.answers,
-        # A worker agent's run must notice a partition at once, since it is given away on a timetable.
-        report_seconds=1
-        if run.location.worker.via == "agent"
-        else 1 + len(draft.durable.runs) // QUIET_REPORTS_A_SECOND,
+        report_seconds=_report_seconds(draft, run),
         check=run.handoff.number if run.handoff else 0,
     )
-    # The Dispatcher has the link to the worker agents.
-    draft.send(DISPATCHER if run.location.worker.via == "agent" else session_name(run.id), orders)
+    draft.send(orders_address(run.id, run.location.worker), orders)
+
+
+def _report_seconds(draft: Draft, run: Run) -> int:
+    """How often a Session with no news reports. The more runs there are, the less often each does."""
+    if run.location.worker.has_remote_sessions:
+        return 1  # It must notice a partition at once, since its slot goes to another run after a fixed time.
+    return 1 + len(draft.durable.runs) // QUIET_REPORTS_A_SECOND
 
 
 def stop(draft: Draft, run: Run, order: Stop) -> None:

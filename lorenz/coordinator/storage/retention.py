@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 
-from lorenz.coordinator.dispatch.budgets import DAY_MS
 from lorenz.coordinator.state import State
 from lorenz.coordinator.storage.store import Store
 from lorenz.ledger.traces.folders import ProjectTraces
+from lorenz.model.time import DAY_MS
 
 
 def prune(store: Store, state: State, traces: ProjectTraces, now: int) -> Callable[[], None]:

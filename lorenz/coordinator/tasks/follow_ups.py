@@ -8,11 +8,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from lorenz.coordinator.dispatch.budgets import DAY_MS
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.state import FollowUp, State
 from lorenz.model.issue import Issue
 from lorenz.model.messages import CallEnded, FileIssue, Filing, MadeIssue, ToolResult
+from lorenz.model.time import DAY_MS
 
 MAX_WAITING = 100  # Past `budget.follow_ups`. Then no more are filed.
 UNCONFIRMED_MS = 600_000  # For a filing that no answer or poll has confirmed.

@@ -12,10 +12,10 @@ from lorenz.coordinator.tasks import announcements, comments, follow_ups, lifecy
 from lorenz.model.issue import Issue, is_cancellation, state_key
 from lorenz.model.settings import TrackerSettings
 from lorenz.model.task import Task
-from lorenz.model.time import Timer
+from lorenz.model.time import DAY_MS, Timer
 
 MISSING_MS = 60_000  # A rebase or a sync takes a card away for a moment.
-MISSING_IN_REVIEW_MS = 3 * 86_400_000  # No poll lists it when it comes back, so it is looked for.
+MISSING_IN_REVIEW_MS = 3 * DAY_MS  # No poll lists it when it comes back, so it is looked for.
 UNLISTED_MS = 60_000
 
 

@@ -25,6 +25,7 @@ from lorenz.model.snapshot import (
     Waiting,
 )
 from lorenz.model.task_status import TaskStatus
+from lorenz.model.time import DAY_MS
 from lorenz.sandbox.protection import describe_protection
 
 
@@ -93,7 +94,7 @@ def snapshot(state: State, now: int, storage: Storage) -> Snapshot:
 def _holds(state: State, now: int) -> tuple[Holding, ...]:
     holds = [Holding(kind, hold.reason, hold.timer.due_at) for kind, hold in state.durable.account_backoffs.items()]
     if spent := budgets.day_is_spent(state, now):
-        holds.append(Holding("daily budget", spent, (now // budgets.DAY_MS + 1) * budgets.DAY_MS))
+        holds.append(Holding("daily budget", spent, (now // DAY_MS + 1) * DAY_MS))
     return tuple(holds)
 
 

@@ -4,10 +4,10 @@ import re
 from datetime import timedelta, timezone
 
 from lorenz.ledger.history import MEASURES, Filter
-from lorenz.model.time import now_ms
+from lorenz.model.time import DAY_MS, now_ms
 from lorenz.web.api.route import OpenRoute
 from lorenz.web.handler import Refusal
-from lorenz.web.views.history import DAY_MS, Showing, history, overview
+from lorenz.web.views.history import Showing, history, overview
 from lorenz.web.views.runs import MAX_LIMIT, OUTCOMES, RunNotFound, runs_view
 from lorenz.web.views.since import InvalidSince, parse_since
 

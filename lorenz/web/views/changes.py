@@ -109,7 +109,7 @@ def _latest_change(paths: Sequence[Path]) -> SavedPatch | None:
 
 
 def _is_live_on_agent(run: RunRecord, workers: Sequence[Worker]) -> bool:
-    return not run.ending and any(each.via == "agent" and each.host == run.worker_host for each in workers)
+    return not run.ending and any(each.is_worker_agent and each.host == run.worker_host for each in workers)
 
 
 def _live_patch(run: RunRecord, is_saved: bool, workers: Sequence[Worker], ask_agent: AskAgent | None) -> str | None:
@@ -118,7 +118,7 @@ def _live_patch(run: RunRecord, is_saved: bool, workers: Sequence[Worker], ask_a
         if answer.error:
             raise OSError(answer.error)
         return answer.patch
-    over_ssh = (each for each in workers if each.via == "ssh" and each.host == run.worker_host and not run.ending)
+    over_ssh = (each for each in workers if each.is_ssh_host and each.host == run.worker_host and not run.ending)
     worker, workspace = next(over_ssh, None) if run.worker_host else THIS_MACHINE, run.progress.workspace_path
     if not worker or not workspace:
         return None

@@ -10,11 +10,10 @@ from lorenz.model.issue import is_cancellation
 from lorenz.model.json_values import Json
 from lorenz.model.runs import RunRecord
 from lorenz.model.task import Task
-from lorenz.model.time import iso, iso_or_none
+from lorenz.model.time import DAY_MS, iso, iso_or_none
 from lorenz.web.views.outcomes import issues_spend_view, outcomes_view, rounded
 from lorenz.web.views.runs import run_view, summary_view
 
-DAY_MS = 86_400_000
 SHORTEST_SPAN_MS = 60_000
 PERIODS = 24
 FINISHED_ISSUES, TOP_ISSUES, LANDINGS_A_PAGE = 100, 10, 10

@@ -7,10 +7,10 @@ from lorenz.model.json_values import Json
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.task import FINISHED
 from lorenz.model.task_status import SlotStatus, TaskStatus, status_of
-from lorenz.model.time import iso_or_none
+from lorenz.model.time import DAY_MS, iso_or_none
 from lorenz.web.views.pulls import pull_view
 
-FINISHED_SHOWN_MS = 7 * 86_400_000
+FINISHED_SHOWN_MS = 7 * DAY_MS
 MAY_LAND = ("checking", "review", "parked")  # A person need wait neither for a reviewer nor for more rounds.
 
 
