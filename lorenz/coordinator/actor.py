@@ -33,7 +33,7 @@ from lorenz.model.operator import Explain, Find
 from lorenz.model.time import now_ms
 
 IDLE_TICK_SECONDS = 1
-PRUNE_SECONDS = 3600
+PRUNE_SECONDS, PRUNE_MORE_SECONDS = 3600, 10
 RELOAD_AGAIN_SECONDS = 30  # What failed may lie outside the file: a locked vault, a missing folder.
 
 
@@ -134,11 +134,12 @@ class Coordinator(Actor):
             self._changed = False
             self.link.send(WEB, Changed())
         if time.monotonic() >= self._next_prune and not (self._state.loading or self._state.options.dry_run):
-            self._next_prune = time.monotonic() + PRUNE_SECONDS
             # A clock that jumps ahead must not age the history.
             now = min(now_ms(), self._started_at + int((time.monotonic() - self._started) * 1000))
             traces = ProjectTraces.of(self._boot)
-            self.in_background(retention.prune(self._journal.store, self._state, traces, now))
+            remove_traces, has_more = retention.prune(self._journal.store, self._state, traces, now)
+            self._next_prune = time.monotonic() + (PRUNE_MORE_SECONDS if has_more else PRUNE_SECONDS)
+            self.in_background(remove_traces)
 
     def _print_plan(self) -> None:
         if (plan := dry_run_plan(self._state, now_ms())) != self._plan:

@@ -38,8 +38,10 @@ def find_issue_id(ledger: Path, name: str) -> str | None:
         "SELECT issue_id FROM runs WHERE issue_id = :name OR issue_identifier = :name ORDER BY number DESC LIMIT 1",
         "SELECT issue_id FROM runs WHERE issue_identifier = :name COLLATE NOCASE ORDER BY number DESC LIMIT 1",
         # Until its first run has ended, only its events name it.
-        """SELECT issue_id FROM events WHERE issue_id = :name
-        OR (type = 'run_started' AND substr(message, 1, length(:name) + 1) = :name || ' ' COLLATE NOCASE) LIMIT 1""",
+        "SELECT issue_id FROM events WHERE issue_id = :name LIMIT 1",
+        # These are the messages that start with the name and a space, since `!` is the character after a space.
+        """SELECT issue_id FROM events WHERE type = 'run_started'
+        AND message COLLATE NOCASE >= :name || ' ' AND message COLLATE NOCASE < :name || '!' LIMIT 1""",
     )
     return next((str(row[0]) for query in queries for row in _rows(ledger, query, name=name)), None)
 

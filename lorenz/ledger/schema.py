@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from lorenz.ledger import search, totals
+
 APPLICATION_ID = 0x4C524E5A  # "LRNZ"
 
 MIGRATIONS: Sequence[Sequence[str]] = (
@@ -87,6 +89,18 @@ MIGRATIONS: Sequence[Sequence[str]] = (
                 total(run.total_tokens > 0 AND run.cost_usd IS NULL)
             FROM runs AS run
             WHERE run.issue_id = landings.issue_id AND run.started_at BETWEEN counted_from AND landed_at)""",
+    ),
+    (
+        # With these, a question reads only the rows that it is about: see selection.py.
+        "DROP INDEX runs_by_outcome",
+        "CREATE INDEX runs_by_kind ON runs (agent_kind, outcome, ended_at)",
+        "CREATE INDEX retries_by_kind ON runs (agent_kind, outcome, ended_at) WHERE retry_attempt > 0",
+        "CREATE INDEX runs_by_tokens ON runs (agent_kind, outcome, total_tokens, ended_at)",
+        "CREATE INDEX landings_by_agent ON landings (agent_kind, landed_at)",
+        "CREATE INDEX landings_by_identifier ON landings (issue_identifier COLLATE NOCASE)",
+        "CREATE INDEX starts_by_message ON events (message COLLATE NOCASE) WHERE type = 'run_started'",
+        *totals.MIGRATION,
+        *search.MIGRATION,
     ),
 )
 

@@ -11,17 +11,18 @@ from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.model.time import DAY_MS
 
 
-def prune(store: Store, state: State, traces: ProjectTraces, now: int) -> Callable[[], None]:
-    """Prunes the ledger, and returns the slow rest of the work."""
+def prune(store: Store, state: State, traces: ProjectTraces, now: int) -> tuple[Callable[[], None], bool]:
+    """Prunes the ledger. Returns the slow rest of the work, and whether the ledger has more to prune."""
     retention = state.workflow.retention
     # Only the history says which issues have traces.
     traces_before = now - min(retention.trace_days, retention.history_days or retention.trace_days) * DAY_MS
     traces_before = max(traces_before, 0)
     expired: set[str] = set()
+    has_more = False
     with suppress(sqlite3.Error):  # The next write reports it.
         if retention.trace_days:
             expired = {*store.issues_run_before(traces_before)} - state.issues_in_hand().keys()
-        store.prune(max(now - retention.history_days * DAY_MS, 0) if retention.history_days else 0)
+        has_more = store.prune(max(now - retention.history_days * DAY_MS, 0) if retention.history_days else 0)
 
     def remove_traces() -> None:
         for folder in filter(None, map(traces.owned, expired)):
@@ -29,4 +30,4 @@ def prune(store: Store, state: State, traces: ProjectTraces, now: int) -> Callab
                 if folder.trace.stat().st_mtime * 1000 < traces_before:
                     shutil.rmtree(folder.path)
 
-    return remove_traces
+    return remove_traces, has_more

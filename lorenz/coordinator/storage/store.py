@@ -11,7 +11,7 @@ import msgspec
 from lorenz.coordinator.draft import RECENT_EVENTS
 from lorenz.coordinator.state import DurableState
 from lorenz.coordinator.storage.upgrade import make_tasks
-from lorenz.ledger import conversations, landings, schema, tasks
+from lorenz.ledger import conversations, landings, schema, search, tasks
 from lorenz.model.conversation import Entry
 from lorenz.model.runs import Event, RunRecord
 from lorenz.model.settings import Workflow
@@ -19,6 +19,7 @@ from lorenz.model.task import Task
 
 TOTALS, TASKS = "totals", "tasks"
 MAX_EVENTS = 1_000_000
+PRUNED_AT_ONCE = 1000  # Each leaves the totals and the search index too, while the inbox waits.
 
 
 class Store:
@@ -69,16 +70,22 @@ class Store:
                     self._db.execute("DELETE FROM state WHERE section = ? AND key = ?", (section, key))
                 else:
                     self._db.execute("REPLACE INTO state VALUES (?, ?, ?)", (section, key, _json(row)))
-            self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 14)})", map(_run_row, runs))
+            # REPLACE would leave a run that is recorded again in the running totals twice.
+            self._db.executemany("DELETE FROM runs WHERE id = ?", ([run.id] for run in runs))
+            self._db.executemany(f"INSERT INTO runs VALUES ({', '.join('?' * 14)})", map(_run_row, runs))
             self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", map(msgspec.structs.astuple, events))
             conversations.save(self._db, entries)
             landings.count_late_runs(self._db, runs)
             for task in landed:
                 landings.record(self._db, task)
+            if runs:
+                search.index_new_texts(self._db)
         self._saved = durable
         return True
 
-    def prune(self, before: int) -> None:
+    def prune(self, before: int) -> bool:
+        """Forget the oldest of what is from before then. True: some is left, for another call."""
+        expiry, before = before, min([before, *self._ends_of_batches()])
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             self._db.execute("DELETE FROM runs WHERE ended_at < ?", [before])
@@ -87,11 +94,18 @@ class Store:
             landings.forget(self._db, before)
             self._db.execute("DELETE FROM events WHERE at < ?", [before])
             self._db.execute("DELETE FROM events WHERE number <= (SELECT max(number) FROM events) - ?", [MAX_EVENTS])
+        return before < expiry
 
     def issues_run_before(self, before: int) -> list[str]:
         """The issues whose last run ended before then."""
         query = "SELECT issue_id FROM runs GROUP BY issue_id HAVING max(ended_at) < ?"
         return [issue_id for (issue_id,) in self._db.execute(query, [before])]
+
+    def _ends_of_batches(self) -> Iterator[int]:
+        """The time before which there are PRUNED_AT_ONCE runs, and the same for finished tasks."""
+        for table, time in (("runs", "ended_at"), ("tasks", "finished_at")):
+            query = f"SELECT {time} + 1 FROM {table} WHERE {time} IS NOT NULL ORDER BY {time} LIMIT 1 OFFSET ?"
+            yield from (end for (end,) in self._db.execute(query, [PRUNED_AT_ONCE - 1]).fetchall())
 
 
 def prepare_state(path: Path, workflow: Workflow, project: str) -> None:
@@ -99,6 +113,9 @@ def prepare_state(path: Path, workflow: Workflow, project: str) -> None:
     try:
         with closing(schema.open_for_writing(path)) as db:
             make_tasks(db, workflow, project)
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                search.index_new_texts(db)
         with closing(Store(path)) as store:
             store.restore()
     except (sqlite3.Error, ValueError, KeyError) as error:

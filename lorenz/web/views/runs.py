@@ -7,7 +7,8 @@ from datetime import UTC
 from functools import partial
 from pathlib import Path
 
-from lorenz.ledger.history import AgentTotals, Filter, RetriedIssue, open_history, open_outcomes, outcome_of
+from lorenz.ledger.history import AgentTotals, Filter, RetriedIssue, open_history
+from lorenz.ledger.selection import outcome_of
 from lorenz.model.json_values import Json
 from lorenz.model.runs import RunRecord, Usage
 from lorenz.model.time import iso, iso_or_none, now_ms
@@ -39,7 +40,7 @@ def runs_view(ledger: Path, live: Sequence[RunRecord], query: Mapping[str, str],
     )
     limit = _limit(query.get("limit", ""))
     view: Json
-    with (open_outcomes if "outcomes" in flags else open_history)(ledger, live, only) as history:
+    with open_history(ledger, live, only) as history:
         if "outcomes" in flags:
             view = {"view": "outcomes", **outcomes_view(history, limit)}
         elif "cost" in flags:

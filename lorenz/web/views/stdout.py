@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lorenz.ledger.history import outcome_of
+from lorenz.ledger.selection import outcome_of
 from lorenz.model.daemon import LockRecord
 from lorenz.model.json_values import Json
 from lorenz.model.runs import RunRecord

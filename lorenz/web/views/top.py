@@ -1,6 +1,5 @@
 """What the terminal view needs beyond a snapshot. Both functions block, and raise LedgerError."""
 
-from functools import lru_cache
 from pathlib import Path
 
 from lorenz.git.delivering import read_patch
@@ -11,15 +10,7 @@ from lorenz.ledger.tasks import task_by_name
 
 def count_finished(ledger: Path) -> dict[str, int]:
     """The issues in the history, by their last phase."""
-    with reading(ledger) as db:
-        version = db.execute("SELECT count(*), total(finished_at) FROM tasks WHERE finished_at IS NOT NULL").fetchone()
-    return _count_finished(ledger, version)
-
-
-@lru_cache(maxsize=1)
-def _count_finished(ledger: Path, version: tuple[int, float]) -> dict[str, int]:
-    """It reads every finished task, and the view asks each second. So it runs again only when `version` changes."""
-    query = "SELECT json_extract(body, '$.phase'), count(*) FROM tasks WHERE finished_at IS NOT NULL GROUP BY 1"
+    query = "SELECT phase, sum(issues) FROM issue_counts WHERE phase IN ('landed', 'closed') GROUP BY phase"
     with reading(ledger) as db:
         return {"landed": 0, "closed": 0} | dict(db.execute(query).fetchall())
 
