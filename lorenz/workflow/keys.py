@@ -44,7 +44,7 @@ def _pick(table: Table, *names: str) -> dict[str, Key | Table]:
 OPTIONS = Table({}, open=True)
 
 TRACKER = Table({
-    "kind": Key(TEXT, None, "The entry of `trackers` to use; with no entries, the provider itself."),
+    "kind": Key(TEXT, None, "The entry of `trackers` to use, or a provider's name if there are no entries."),
     "provider": Key(TEXT, None, "In an entry of `trackers`: the provider, such as `local`."),
     "endpoint": Key(TEXT, None, "The API's address, in place of the provider's own."),
     "api_key": Key(SECRET, None, "The tracker's credential."),
@@ -64,28 +64,28 @@ HOOKS = Table({
     "before_run": Key(TEXT, None, "Runs before every run. Its failure fails the run."),
     "after_run": Key(TEXT, None, "Runs after every run, however that ended."),
     "before_remove": Key(TEXT, None, "Runs before a workspace is removed."),
-    "verify": Key(TEXT, None, "Must pass in the workspace before an agent may hand its issue on."),
+    "verify": Key(TEXT, None, "Must pass before an agent may hand off its work, and before that lands."),
     "notify": Key(TEXT, None, "Runs on this machine, with an event as JSON on stdin, when a person should know."),
-    "timeout_ms": Key(MS, 60_000, "Limit for each hook but `verify`."),
-    "verify_timeout_ms": Key(MS, 1_800_000, "Limit for `verify`."),
+    "timeout_ms": Key(MS, 60_000, "Time limit for each hook except `verify`."),
+    "verify_timeout_ms": Key(MS, 1_800_000, "Time limit for `verify`."),
 })
 
 AGENT = Table({
-    "kind": Key(TEXT, "codex", "The record of `agents` that runs an issue."),
-    "max_concurrent_agents": Key(up_to(1000), 10, "Most runs at once; in an override, most runs in that state."),
+    "kind": Key(TEXT, "codex", "The kind of agent that works on an issue: a built-in one, or a key of `agents`."),
+    "max_concurrent_agents": Key(up_to(1000), 10, "Most runs at once; in `status_overrides`, most in that state."),
     "max_turns": Key(up_to(10_000), 20, "Most turns in a run."),
     "max_retry_backoff_ms": Key(MS, 300_000, "Longest wait before a retry."),
-    "ensemble_size": Key(up_to(100), 1, "Independent runs for each issue."),
-    "ensemble": Key(LIST, (), "The agent of each of those runs, as in `[claude, codex]`. It sets `ensemble_size`."),
+    "ensemble_size": Key(up_to(100), 1, "How many agents work on each issue independently."),
+    "ensemble": Key(LIST, (), "The kind of each of those agents, as in `[claude, codex]`. It sets `ensemble_size`."),
     "skills": Key(LIST, (), "Folders to copy into each workspace, relative to this file."),
-    "orphan_grace_ms": Key(MS, 600_000, "How long a run goes on without its daemon."),
+    "orphan_grace_ms": Key(MS, 600_000, "How long a run continues without its daemon."),
 })
 
 TIMEOUTS = Table({
-    "turn_timeout_ms": Key(MS, 3_600_000, "Limit for a turn."),
-    "stall_timeout_ms": Key(MS0, 300_000, "Limit for silence from the agent. 0: none."),
-    "tool_timeout_ms": Key(MS, 1_800_000, "Limit for silence while a tool call is open."),
-    "setup_timeout_ms": Key(MS, 60_000, "Limit for each step of the bridge's start."),
+    "turn_timeout_ms": Key(MS, 3_600_000, "Time limit for a turn."),
+    "stall_timeout_ms": Key(MS0, 300_000, "Longest time without progress from the agent. 0: no limit."),
+    "tool_timeout_ms": Key(MS, 1_800_000, "Longest time without progress during a tool call."),
+    "setup_timeout_ms": Key(MS, 60_000, "Time limit for each step of the bridge's start."),
 })
 
 RECORD = Table({
@@ -93,8 +93,8 @@ RECORD = Table({
     "bridge_command": Key(TEXT, None, "The shell line that starts the agent's ACP bridge."),
     "command": Key(TEXT, None, "Another name for `bridge_command`."),
     **TIMEOUTS.keys,
-    "usage_accounting": Key(one_of("per-turn", "cumulative"), "per-turn", "What the usage in a turn's reply counts."),
-    "provider_config": Key(MAP, None, "The agent's own settings. Replaces the default whole."),
+    "usage_accounting": Key(one_of("per-turn", "cumulative"), "per-turn", "What a turn's reported usage covers."),
+    "provider_config": Key(MAP, None, "The agent's own settings. Replaces the default entirely."),
     "pass_env": Key(LIST, (), "Tracker credential variables that this agent may see."),
     "prices": Table({
         "input": Key(DOLLARS, None, "Dollars for a million input tokens, where the agent reports no cost."),
@@ -122,23 +122,23 @@ OVERRIDE = Table({
 
 POOL = Table({
     "driver": Key(TEXT, None, "What provides the workers."),
-    "min": Key(COUNT0, 0, "Idle workers are not reaped below this number."),
+    "min": Key(COUNT0, 0, "Idle workers are not destroyed below this number."),
     "max": Key(COUNT, 1, "Most workers."),
     "warm": Key(COUNT0, 1, "Workers to keep ready."),
-    "max_in_flight": Key(COUNT, 1, "Runs on one worker."),
+    "max_in_flight": Key(COUNT, 1, "Most runs on one worker."),
     "co_residence": Key(BOOL, False, "Allows `max_in_flight` above 1."),
-    "ttl_ms": Key(MS, 3_600_000, "A worker's greatest age."),
-    "idle_reap_ms": Key(MS, 300_000, "How long a worker may be idle."),
+    "ttl_ms": Key(MS, 3_600_000, "The age at which a disposable worker is retired."),
+    "idle_reap_ms": Key(MS, 300_000, "How long a worker may be idle before it is destroyed."),
     "acquire_timeout_ms": Key(MS, 30_000, "How long a run waits for a worker."),
-    "reap_interval_ms": Key(MS, 15_000, "Time between rounds of upkeep."),
+    "reap_interval_ms": Key(MS, 15_000, "How often Lorenz looks for workers to create or destroy."),
     "stale_heartbeat_ms": Key(MS, 600_000, "Time between probes of a worker that has runs."),
     "drain_deadline_ms": Key(MS, 30_000, "At shutdown, how long before workers are destroyed."),
-    "max_workers_per_issue": Key(COUNT, None, "Workers that one issue may hold."),
-    "max_concurrent_tunnels": Key(COUNT, None, "Hosts with an open tunnel."),
+    "max_workers_per_issue": Key(COUNT, None, "Most workers that one issue may use."),
+    "max_concurrent_tunnels": Key(COUNT, None, "Most hosts with an open SSH tunnel."),
     "spend": Table({
-        "max_concurrent_workers": Key(COUNT, None, "A second ceiling on workers."),
-        "max_worker_seconds": Key(COUNT, None, "Worker seconds from a start of the daemon to its orderly stop."),
-        "daily_worker_seconds": Key(COUNT, None, "Worker seconds for one UTC day."),
+        "max_concurrent_workers": Key(COUNT, None, "Most workers. The lower of this and `max` applies."),
+        "max_worker_seconds": Key(COUNT, None, "Cap on worker time until the daemon is stopped cleanly."),
+        "daily_worker_seconds": Key(COUNT, None, "Cap on worker time in one UTC day."),
     }),
 })
 
@@ -150,7 +150,7 @@ WORKFLOW = Table({
         "interval_ms": Key(MS, 30_000, "Time from the end of one poll to the next."),
     }),
     "workspace": Table({
-        "root": Key(PATH, None, "Holds the workspaces. Unset: `~/.lorenz/workspaces`."),
+        "root": Key(PATH, None, "The folder for workspaces. Unset: `~/.lorenz/workspaces`."),
         "isolation": Key(one_of("per-agent", "none"), "per-agent", "With `none`, every run works in the root."),
         "repo": Key(TEXT, None, "A git repository's path or URL. Each workspace is a checkout whose branch is kept."),
         "base": Key(TEXT, None, "The branch, tag or commit that new branches start at. Unset: the repository's HEAD."),
@@ -159,7 +159,7 @@ WORKFLOW = Table({
     "hooks": HOOKS,
     "delivery": Table({
         "via": Key(one_of("merge", "pull_request"), "merge", "How work reaches the base."),
-        "approval": Key(one_of("person", "checks"), "person", "With `checks`, what has passed lands with no person."),
+        "approval": Key(one_of("person", "checks"), "person", "Who approves work to land: you, or the checks."),
         "method": Key(one_of("squash", "merge", "rebase"), "squash", "The commits that a landing puts on the base."),
         "max_rounds": Key(COUNT0, 5, "How often Lorenz sends work back to its agent before the issue parks."),
         "stack": Key(BOOL, True, "Whether an issue may start on its blockers' submitted work."),
@@ -170,7 +170,7 @@ WORKFLOW = Table({
         "provider": Key(TEXT, None, "`github`, `gitlab`, `gitea` or a plug-in. Unset: what `origin` implies."),
         "endpoint": Key(TEXT, None, "The API's address. Unset: what `origin` implies."),
         "repo": Key(TEXT, None, "The repository, as owner/name. Unset: what `origin` implies."),
-        "api_key": Key(SECRET, None, "The forge's credential, which also serves git over HTTP."),
+        "api_key": Key(SECRET, None, "The forge's credential, also used for git over HTTP."),
         "interval_ms": Key(MS, 30_000, "How often pull requests and the base are read."),
         "expect_checks": Key(BOOL, True, "Whether a commit must have a check. Turn it off if there is no CI."),
         "checks_start_ms": Key(MS, 600_000, "After this long, missing or cancelled checks need a person."),
@@ -178,30 +178,30 @@ WORKFLOW = Table({
         "review_bots": Key(LIST, (), "Bots whose comments on lines go to the agent."),
     }, open=True),
     "review": Table({
-        "agent": Key(TEXT, None, "The record of `agents` that reads each submission."),
+        "agent": Key(TEXT, None, "The kind of agent that reviews each submission."),
         "prompt": Key(TEXT, None, "A template that replaces the reviewer's built-in prompt."),
     }),
     "sandbox": Table({
         "enabled": Key(BOOL, True, "Whether agents, and the hooks that run after them, are confined."),
-        "read": Key(LIST, (), "More files and folders that they may read."),
-        "write": Key(LIST, (), "More that they may change."),
-        "unix_sockets": Key(BOOL, False, "Whether they may use any Unix socket, such as Docker's."),
+        "read": Key(LIST, (), "Extra files and folders that a run may read."),
+        "write": Key(LIST, (), "Extra files and folders that a run may change."),
+        "unix_sockets": Key(BOOL, False, "Whether a run may use any Unix socket, such as Docker's."),
     }),
     "budget": Table({
-        "idle_runs": Key(COUNT0, 3, "Runs in a row with no tool call that park an issue. 0: no limit."),
-        "failures": Key(COUNT0, 8, "Failures in a row that park an issue. 0: no limit."),
-        "failed_checks": Key(COUNT0, 3, "Runs in a row that end on a failed `verify` and park an issue. 0: no limit."),
-        "issue_runs": Key(COUNT0, 30, "Runs started in one state that park an issue. 0: no limit."),
-        "follow_ups": Key(COUNT0, 20, "Issues that agents may make and run for each of a person's. 0: no limit."),
-        "follow_up_depth": Key(COUNT0, 3, "The longest chain of such issues that runs. 0: no limit."),
-        "issue_tokens": Key(COUNT0, 0, "Tokens that park an issue. 0: no limit."),
-        "issue_usd": Key(DOLLARS, 0.0, "Dollars that park an issue. 0: no limit."),
+        "idle_runs": Key(COUNT0, 3, "Park after this many runs in a row with no tool call. 0: no limit."),
+        "failures": Key(COUNT0, 8, "Park after this many failed runs in a row. 0: no limit."),
+        "failed_checks": Key(COUNT0, 3, "Park after this many runs in a row end on a failed `verify`. 0: no limit."),
+        "issue_runs": Key(COUNT0, 30, "Park after this many runs that started in one state. 0: no limit."),
+        "follow_ups": Key(COUNT0, 20, "Park follow-ups beyond this many for one original issue. 0: no limit."),
+        "follow_up_depth": Key(COUNT0, 3, "Park follow-ups beyond this many generations. 0: no limit."),
+        "issue_tokens": Key(COUNT0, 0, "Park an issue that has used this many tokens. 0: no limit."),
+        "issue_usd": Key(DOLLARS, 0.0, "Park an issue that has cost this many dollars. 0: no limit."),
         "daily_tokens": Key(COUNT0, 0, "Tokens after which agents stop until the next UTC day. 0: no limit."),
         "daily_usd": Key(DOLLARS, 0.0, "Dollars after which agents stop until the next UTC day. 0: no limit."),
     }),
     "approvals": Table({
         "ask": Key(LIST, (), "Patterns of permission requests that wait for a person."),
-        "deny": Key(LIST, (), "Patterns of permission requests that are refused. They beat `ask`."),
+        "deny": Key(LIST, (), "Patterns of permission requests that are refused. They override `ask`."),
         "timeout_ms": Key(MS, 3_600_000, "How long a request waits before it is denied."),
     }),
     "prompt": Table({
@@ -215,16 +215,16 @@ WORKFLOW = Table({
     "worker": Table({
         "kind": Key(TEXT, None, "The entry of `workers` to use."),
         "ssh_hosts": Key(LIST, (), "Selects the `static-ssh` driver, with these hosts."),
-        "ssh_timeout_ms": Key(MS, 60_000, "Limit for an SSH command."),
+        "ssh_timeout_ms": Key(MS, 60_000, "Time limit for an SSH command."),
         "max_concurrent_agents_per_host": Key(up_to(1000), None, "Most runs on one machine."),
         "worker_pool": POOL,
     }),
     "workers": Table({}, each=Table(_pick(POOL, "driver"), open=True)),
     "server": Table({
         "host": Key(TEXT, "127.0.0.1", "The address of the API and dashboard."),
-        "port": Key(port(0), 4040, "Their port. 0 picks a free one."),
+        "port": Key(port(0), 4040, "The port of the API and dashboard. 0 picks a free one."),
         "mcp_port": Key(port(1), None, "A separate port for remote agents' tools."),
-        "trace_dir": Key(PATH, "~/.lorenz/issues", "Holds the traces."),
+        "trace_dir": Key(PATH, "~/.lorenz/issues", "The folder for traces."),
         "static_dir": Key(PATH, None, "A dashboard to serve in place of the bundled one."),
     }),
     "logging": Table({
@@ -241,6 +241,6 @@ WORKFLOW = Table({
 })
 
 FLAGS = {
-    "claim_store.path": Key(PATH, "", "Moves the ledger."),
+    "claim_store.path": Key(PATH, "", "The ledger's file, if it is not to be in the state folder."),
 }
 # fmt: on

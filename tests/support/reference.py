@@ -11,7 +11,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 INTRODUCTION = """\
 # Workflow reference
 
-Every key of the front matter. [WORKFLOW.md](workflow.md) explains the format, secrets and templates, and each
+This page lists every key of a workflow. [WORKFLOW.md](workflow.md) explains the format, secrets and templates. Each
 [tracker](trackers.md) and [worker driver](workers.md) has options of its own. For completion in an editor, point its
 YAML support at [workflow.schema.json](workflow.schema.json).
 
