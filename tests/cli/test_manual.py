@@ -21,4 +21,5 @@ def test_every_command_is_in_the_first_table():
 def test_every_event_is_in_the_tables():
     logged = {name for path in ROOT.glob("lorenz/**/*.py") for name in LOGGED.findall(path.read_text())}
     assert {"run_started", "worker_joined", "steering"} <= logged
-    assert {name.removeprefix("worker_pool_") for name in logged} - names_in("http.md", "## Events", "```") == set()
+    listed = names_in("http.md", "## Events", "```") | names_in("workers.md", "## Events", "\n## ")
+    assert {name.removeprefix("worker_pool_") for name in logged} - listed == set()
