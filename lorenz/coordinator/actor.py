@@ -97,6 +97,7 @@ class Coordinator(Actor):
         self._state, effects = step(self._state, letter.message, now_ms())
         journal.write(type(letter.message).__name__, self._state, effects)
         self._changed |= bool(effects) or not isinstance(letter.message, Tick)
+        prints_errors = options.once or options.dry_run  # These have no view that would show them.
         for effect in effects:
             match effect:
                 case SendOnceRecorded() if journal.ledger_error:
@@ -109,7 +110,7 @@ class Coordinator(Actor):
                     self.link.reply(letter, effect.message)
                 case Log() if effect.event.type == "dry_run":
                     self._print_plan()
-                case Log() if effect.event.type in ("poll_error", "forge_error") and (options.once or options.dry_run):
+                case Log() if effect.event.type in ("poll_error", "forge_error") and prints_errors:
                     say(f"{effect.event.type}: {effect.event.message}")
         if journal.ledger_error != self._state.storage_error:
             self._step_own(StorageChanged(journal.ledger_error))

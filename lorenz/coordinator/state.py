@@ -374,6 +374,15 @@ class State(Struct, kw_only=True):
     def is_looking_up(self) -> bool:
         return bool(self.to_confirm) or LOOKUP in self.questions
 
+    @property
+    def has_polled_once(self) -> bool:
+        """It was started with `--once`, and has made its one poll."""
+        return self.options.once and self.polling.count > 0
+
+    @property
+    def reads_forge(self) -> bool:
+        return self.workflow.forge is not None and not self.options.dry_run
+
     def parts_of(self, issue_id: str) -> list[MadeIssue]:
         rows = self.durable.follow_ups.values()
         return [row.made for row in rows if row.is_part and row.parent == issue_id and row.made]

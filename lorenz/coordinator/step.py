@@ -1,9 +1,8 @@
 """The Coordinator's one transition. It reads no clock, disk or socket, so a history replays exactly."""
 
-from actors.link import SUPERVISOR
-from actors.tree import Finished, Tree
+from actors.tree import Tree
 from actors.wire import Message, Tick
-from lorenz.coordinator import questions
+from lorenz.coordinator import dry_run, exiting, questions
 from lorenz.coordinator.delivery import approving, landed, progress, queue, reviewing, surveying
 from lorenz.coordinator.dispatch import accounts, budgets, polling, starting
 from lorenz.coordinator.draft import Draft
@@ -30,6 +29,10 @@ from lorenz.model.operator import Command, Land
 
 def step(state: State, event: Message, now: int) -> tuple[State, list[Effect]]:
     draft = Draft(state, now)
+    if state.options.dry_run:
+        dry_run.handle(draft, event, as_usual=_handle)
+        dry_run.advance(draft)
+        return draft.state, dry_run.harmless(draft.effects)
     _handle(draft, event)
     _advance(draft)
     return draft.state, draft.effects
@@ -136,30 +139,12 @@ def _advance(draft: Draft) -> None:
         comments.advance(draft)
         announcements.advance(draft)
         sweeping.advance(draft)
-        if not state.closing and _is_finished(state, draft.now):
+        if not state.closing and exiting.may_exit(state, draft.now):
             state.closing = state.demand_changed = True
         starting.advance(draft)
         launching.advance(draft)
-    if state.closing and (state.pool_closed or state.options.dry_run) and not state.finished:
-        state.finished = True
-        has_failed = bool(state.polling.error or state.storage_error or state.forge.error)
-        draft.send(SUPERVISOR, Finished(int(state.intent == "run" and has_failed)))
-
-
-def _is_finished(state: State, now: int) -> bool:
-    if state.intent == "run" and not (state.options.once and state.polling.count):
-        return False
-    if state.options.dry_run or state.given_up:
-        return True
-    if state.durable.runs or state.live_jobs or state.launches:
-        return False
-    if state.intent == "stop":
-        return not any(state.holds_up_a_stop(job) for job in state.ready_jobs().values())
-    if progress.is_busy(state, now) and not (state.polling.error or state.storage_error):
-        return False
-    is_moving = any(isinstance(each.message, messages.MoveIssue) for each in state.questions.values())
-    is_writing = is_moving or state.durable.comments
-    return not (state.reservations or state.ready_jobs() or is_writing or polling.is_reading(state))
+    if state.closing and state.pool_closed:
+        exiting.finish(draft)
 
 
 def _on_tree(draft: Draft, tree: Tree) -> None:
@@ -174,7 +159,7 @@ def _on_tree(draft: Draft, tree: Tree) -> None:
     state.intent = tree.intent
     if tree.intent != "run" and state.reservations:
         state.reservations, state.demand_changed = {}, True
-    if tree.intent == "stop" and not state.options.dry_run:
+    if tree.intent == "stop":
         for run in list(draft.durable.runs.values()):
             orders.stop(draft, run, messages.Stop("the daemon was stopped", resume=True))
 

@@ -23,8 +23,6 @@ def on_land(draft: Draft, request: Land) -> None:
     state = draft.state
     if remembered := draft.durable.commands.get(request.id):
         draft.reply(msgspec.json.decode(remembered[1], type=LandAnswer))
-    elif state.options.dry_run:
-        draft.reply(LandAnswer((), commands.DRY_RUN))
     elif state.workflow.delivery is None or state.storage_error:
         draft.reply(LandAnswer((), state.storage_error or NO_DELIVERY))
     else:

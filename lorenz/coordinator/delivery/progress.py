@@ -8,8 +8,6 @@ from lorenz.coordinator.tasks import phases
 
 
 def advance(draft: Draft) -> None:
-    if draft.state.options.dry_run:
-        return
     endings.advance(draft)
     for task in [task for task in draft.durable.tasks.values() if task.phase in ("checking", "landing")]:
         phases.settle(draft, task.issue.id, "it is no longer approved, or its review is over")

@@ -92,7 +92,7 @@ def count_run(draft: Draft, run: Run, record: RunRecord) -> None:
 
 def on_tick(draft: Draft) -> None:
     totals, today = draft.durable.totals, draft.now // DAY_MS
-    if totals.day != today and not draft.state.options.dry_run:
+    if totals.day != today:
         draft.change_totals(day=today, day_usage=Usage())
         if totals.day:
             draft.poll_soon()

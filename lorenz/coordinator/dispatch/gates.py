@@ -225,7 +225,7 @@ def _workspace(issue: Issue, occupancy: Occupancy) -> Refusal | None:
     if task and task.is_open and task.missing:
         return Refusal("workspace_busy", "it was gone for a time, and is being read again")
     state = occupancy.state
-    if state.workflow.forge and not (state.forge.has_mirror or state.options.dry_run):
+    if state.reads_forge and not state.forge.has_mirror:
         cause = f": {state.forge.error}" if state.forge.error else " yet"
         return Refusal("workspace_busy", f"the forge's branches have not been read{cause}")
     if unknown := occupancy.unknown_jobs:

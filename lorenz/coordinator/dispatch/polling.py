@@ -55,21 +55,25 @@ def on_tick(draft: Draft) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    if POLL not in state.questions and state.polling.next.is_due(draft.now) and not _is_too_early(state):
-        _poll(draft)
-    if state.next_idle_read.is_due(draft.now) and not state.options.dry_run:
+    poll_if_due(draft)
+    if state.next_idle_read.is_due(draft.now):
         _refresh_idle_tasks(draft)
     if LOOKUP not in state.questions and (state.to_confirm or state.to_refresh):
         _look_up(draft)
 
 
+def poll_if_due(draft: Draft) -> None:
+    state = draft.state
+    if POLL not in state.questions and state.polling.next.is_due(draft.now) and not _is_too_early(state):
+        _poll(draft)
+
+
 def _is_too_early(state: State) -> bool:
     """The only poll of `--once` waits for the forge and the jobs that hold workspaces, which keep issues back."""
-    options = state.options
-    awaits_forge = state.workflow.forge is not None and not state.forge.count and state.intent == "run"
-    return (
-        options.once and not (state.polling.count or options.dry_run) and bool(state.busy_workspaces() or awaits_forge)
-    )
+    if not state.options.once or state.has_polled_once:
+        return False
+    awaits_forge = state.reads_forge and not state.forge.count and state.intent == "run"
+    return awaits_forge or bool(state.busy_workspaces())
 
 
 def on_fetched(draft: Draft, answer: Fetched) -> None:
@@ -86,17 +90,14 @@ def _poll(draft: Draft) -> None:
     state = draft.state
     if state.reload_error:
         draft.log("workflow_reload_failed", state.reload_error)
-    if not state.options.dry_run:
-        state.to_refresh = state.to_refresh.union(
-            task.issue.id for task in state.open_tasks() if not _is_idle(state, task)
-        )
-        state.to_refresh |= parts.unfinished(state)
-    if state.intent != "run" or (state.options.once and state.polling.count):
+    state.to_refresh |= {task.issue.id for task in state.open_tasks() if not _is_idle(state, task)}
+    state.to_refresh |= parts.unfinished(state)
+    if state.intent != "run" or state.has_polled_once:
         draft.change_polling(next=draft.timer(state.workflow.poll_interval_ms))
         return
     # Whatever asks for a poll from here on gets another one after this.
     draft.change_polling(next=draft.timer(NEVER_MS), progress=draft.timer(PROGRESS_MS))
-    draft.ask(POLL, TRACKER, lambda id: Fetch(id, state.workflow.tracker, watch=not state.options.dry_run))
+    draft.ask(POLL, TRACKER, lambda id: Fetch(id, state.workflow.tracker))
 
 
 def _is_idle(state: State, task: Task) -> bool:

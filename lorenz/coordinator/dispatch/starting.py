@@ -48,7 +48,7 @@ def choose(draft: Draft) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    if not state.demand_changed or DEMAND in state.questions or state.options.dry_run:
+    if not state.demand_changed or DEMAND in state.questions:
         return
     state.demand_changed = False
     held = {

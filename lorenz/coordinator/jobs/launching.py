@@ -33,8 +33,6 @@ def on_tick(draft: Draft) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    if state.options.dry_run:
-        return
     for key in (*_runs_to_start(state), *_jobs_to_start(state)):
         if key not in (state.live_jobs or ()) and state.launches.get(key, Timer()).is_due(draft.now):
             state.launches[key] = draft.timer(LIST_JOBS_MS)
@@ -74,10 +72,7 @@ def on_live_jobs(draft: Draft, jobs: LiveJobs) -> None:
         elif other := durable.jobs.pop(job.id, None):
             results.close_job(draft, other, job)
         state.launches.pop(job.id, None)
-    if state.options.dry_run:
-        # Its plan must know which claims are dead, but the next real daemon is the one to close them.
-        draft.effects, durable.jobs, state.to_confirm = [], {}, frozenset()
-    elif jobs.ended:
+    if jobs.ended:
         draft.send(DISPATCHER, Forget(tuple(job.id for job in jobs.ended)), SendOnceRecorded)
     if had_unknown_jobs and not state.unknown_jobs():
         draft.poll_soon()

@@ -13,7 +13,7 @@ SWEEP_MS = HOUR_MS
 
 def advance(draft: Draft) -> None:
     state, workflow = draft.state, draft.state.workflow
-    if SWEEP in state.questions or state.options.dry_run or workflow.workspace.isolation == "none":
+    if SWEEP in state.questions or workflow.workspace.isolation == "none":
         return
     if state.next_sweep.is_due(draft.now) and state.intent == "run":
         state.swept, state.next_sweep = frozenset(), draft.timer(SWEEP_MS)

@@ -15,8 +15,6 @@ CALL_EXPIRY_MS = 120_000  # For a call whose end was never reported.
 
 def on_report(draft: Draft, report: Report) -> None:
     state, run = draft.state, draft.durable.runs.get(report.run)
-    if state.options.dry_run:
-        return
     if run is None or run.token_hash not in ("", report.token_hash):
         draft.reply(Orders(run=report.run, stop=Stop("the ledger has no claim for this run")))
         return
@@ -80,8 +78,6 @@ def on_authorize(draft: Draft, request: Authorize) -> None:
     if run is None or not request.token_hash:
         draft.reply(Grant())
         return
-    if draft.state.options.dry_run:
-        return  # To a run that was kept, a dry run is no daemon, and its token is as good as ever.
     if draft.state.loading and run.workflow != draft.state.workflow.digest:
         return  # Its tracker is not known yet, and Web asks again.
     if request.is_agent and not run.reached_tools:

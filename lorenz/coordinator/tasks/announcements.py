@@ -38,7 +38,7 @@ def post_copy(draft: Draft, issue: Issue, markdown: str) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    if draft.durable.comments and POSTING not in state.questions and not state.options.dry_run:
+    if draft.durable.comments and POSTING not in state.questions:
         key, (issue, markdown) = next(iter(draft.durable.comments.items()))
         draft.ask(POSTING, TRACKER, lambda _: PostNote(key, state.workflow.tracker, issue, markdown), SendOnceRecorded)
 

@@ -15,7 +15,6 @@ from lorenz.model.task import IssueSpend, Task
 
 REMEMBERED_COMMANDS = 200
 ATTACHED_MS = 30_000  # `lorenz attach` renews it, so one that was killed holds nothing for long.
-DRY_RUN = "This daemon is a dry run, so it changes nothing. Start it without --dry-run."
 
 
 class Refused(Exception):
@@ -40,8 +39,6 @@ def remember(draft: Draft, command_id: str, answer: str) -> None:
 
 
 def _obey(draft: Draft, command: Command) -> str:
-    if draft.state.options.dry_run:
-        raise Refused(DRY_RUN)
     if draft.state.storage_error and command.verb in ("say", "rework"):
         raise Refused(f"The message could not be kept: {draft.state.storage_error}")
     if command.verb in ("pause", "resume"):
