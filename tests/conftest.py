@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from lorenz.sandbox.kernel import MOVES_ABI, landlock_abi
+from tests.support import specs
 from tests.support.caps import pytest_pyfunc_call  # noqa: F401
 from tests.support.commands import quick_rig  # noqa: F401
 from tests.support.rig import Rig
@@ -22,6 +23,22 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    must_validate = specs.FOLDER or os.environ.get("LORENZ_NO_SKIPS")
+    if must_validate and not (specs.FOLDER and specs.FOLDER.is_dir()):
+        raise pytest.UsageError(f"{specs.VARIABLE} names no folder. CONTRIBUTING.md lists the files that it must hold.")
+
+
+def pytest_itemcollected(item):
+    if "api_specs" in item.fixturenames:
+        item.add_marker("specs")
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not specs.FOLDER:
+        terminalreporter.line(f"Validation against the vendors' specifications was off: {specs.VARIABLE} is not set.")
 
 
 def pytest_runtest_setup(item):
@@ -66,11 +83,10 @@ def make_rig(lorenz):
 
 @pytest.fixture(scope="session")
 def api_specs():
-    """The folder with the vendors' specifications, which the project may not hold a copy of."""
-    folder = os.environ.get("LORENZ_API_SPECS")
-    if not folder:
-        pytest.skip("set LORENZ_API_SPECS to the folder with the ACP and MCP schemas")
-    return Path(folder)
+    """For a test that is nothing but a validation, which is thereby in the tier `specs`."""
+    if not specs.FOLDER:
+        pytest.skip(f"set {specs.VARIABLE} to the folder with the vendors' specifications")
+    return specs.FOLDER
 
 
 @pytest.fixture

@@ -42,4 +42,4 @@ jobs:
       - name: The demo
         run: scripts/demo --once
       - name: The tests that need only Python and git
-        run: scripts/test -m "not (agents or browser or containers or gitea or kubernetes or network or ssh or upgrade)"
+        run: scripts/test -m "not (agents or browser or containers or gitea or kubernetes or network or specs or ssh or upgrade)"

@@ -6,11 +6,11 @@ import os
 import signal
 
 import httpx2
-import jsonschema
 import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from tests.support import specs
 from tests.support.rig import alive, until
 from tests.support.stage import control_token
 
@@ -100,14 +100,12 @@ def test_with_no_dashboard_the_port_serves_only_mcp_and_the_socket_the_rest(make
 
 
 @pytest.mark.parametrize("version", ["2025-06-18", "2025-11-25"])
-def test_our_replies_fit_the_mcp_schema(make_rig, api_specs, version):
-    schema = json.loads((api_specs / f"mcp-{version}.schema.json").read_text())
+def test_our_replies_fit_the_mcp_schema(make_rig, version):
     rig = make_rig()
     _, headers = live_run(rig)
 
     def check(value, kind):
-        part = schema | {"$ref": f"#/{'$defs' if '$defs' in schema else 'definitions'}/{kind}"}
-        jsonschema.validators.validator_for(schema)(part).validate(value)
+        specs.validate(value, f"mcp-{version}.schema.json", kind)
 
     def ask(kind, method, **params):
         status, reply = rig.http("/mcp", {"jsonrpc": "2.0", "id": 0, "method": method, "params": params}, headers)

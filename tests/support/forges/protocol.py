@@ -33,7 +33,7 @@ class Backend:
 
     name: str  # In test ids. It is also the provider's name.
     marks: tuple[pytest.MarkDecorator, ...] = ()  # For each of its tests.
-    fixture = "api_specs"  # `__init__` gets this fixture's value.
+    fixture = "timing"  # `__init__` gets this fixture's value.
     server: StandIn  # Lorenz talks to it. The suite reads its `requests`, and calls `inject` and `heal`.
     endpoint: str  # The API's address, on `server`.
     repo = "acme/shop"

@@ -34,8 +34,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def backend(request, tmp_path):
-    kind = request.param
-    backend = kind(tmp_path, request.getfixturevalue("api_specs") if kind.needs_specs else None)
+    backend = request.param(tmp_path)
     yield backend
     backend.close()
     assert not (backend.server and backend.server.violations), backend.server.violations[0]

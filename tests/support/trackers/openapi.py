@@ -8,10 +8,22 @@ from urllib.parse import unquote
 from jsonschema import Draft4Validator
 from jsonschema.exceptions import best_match
 
+from tests.support import specs
+
 
 @cache
-def load(path):
-    return OpenApi(json.loads(path.read_text(), object_hook=_with_null))
+def load(name):
+    return OpenApi(json.loads(specs.read(name), object_hook=_with_null)) if specs.FOLDER else Unchecked()
+
+
+class Unchecked:
+    """In place of a file that is not at hand."""
+
+    def check_request(self, request):
+        pass
+
+    def check_response(self, operation, response, *, if_listed=False):
+        pass
 
 
 def _with_null(schema):
@@ -21,8 +33,8 @@ def _with_null(schema):
 
 
 class OpenApi:
-    def __init__(self, document):
-        self._document, self._root = document, Draft4Validator(document)
+    def __init__(self, document, validator=Draft4Validator):
+        self._document, self._root = document, validator(document)
         self._routes = [
             (re.compile(re.sub(r"\{\w+\}", "([^/]+)", template)), template)
             for template in sorted(document["paths"], key=lambda template: template.count("{"))
@@ -30,7 +42,7 @@ class OpenApi:
         self._check_text = lru_cache(4096)(self._check_text)  # A poll gets the same pages again and again.
 
     def check_request(self, request):
-        """Returns the operation, and the decoded values in its path."""
+        """Returns the operation."""
         matches = ((found, template) for route, template in self._routes if (found := route.fullmatch(request.path)))
         found, template = next(matches, (None, None))
         assert found, "the specification has no such path"
@@ -45,9 +57,11 @@ class OpenApi:
         if request.body or operation.get("requestBody", {}).get("required"):
             assert request.headers["Content-Type"] == "application/json"
             self._check(operation["requestBody"]["content"]["application/json"]["schema"], request.json)
-        return operation, values
+        return operation
 
-    def check_response(self, operation, response):
+    def check_response(self, operation, response, *, if_listed=False):
+        if if_listed and str(response.status) not in operation["responses"]:
+            return
         content = self._resolved(operation["responses"][str(response.status)]).get("content", {})
         if schema := content.get("application/json", {}).get("schema"):
             self._check(schema, response.body)

@@ -51,7 +51,6 @@ class Backend:
 
     marks: tuple[pytest.MarkDecorator, ...] = ()  # For each of its tests.
     remote = True
-    needs_specs = True  # Whether `__init__` gets the folder of specifications, or None.
     faults: tuple[str, ...] = FAULTS
     cursors = True  # Listings are paged, and `server.fault_bad_cursor` is written.
     blockers = True
@@ -61,7 +60,7 @@ class Backend:
     raw_comments = False  # `raw_comment_call` is written.
     review_state = "Review"  # As its starter has it.
 
-    def __init__(self, folder: Path, specs: Path | None):
+    def __init__(self, folder: Path):
         self.folder = folder
 
     def config(self) -> dict[str, Any]:

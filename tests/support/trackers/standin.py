@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import threading
 import traceback
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 HTML = b"<!DOCTYPE html>\n<html><body><h1>Something went wrong</h1></body></html>"
 
@@ -46,6 +47,15 @@ class Fault:
     name: str
     times: float
     when: Callable[[Request], bool]
+
+
+def route(routes: dict[str, str], request: Request, root: str = "") -> tuple[str, list[str]]:
+    """The name of the method that answers, and the decoded value of each `*` in its route."""
+    asked = f"{request.method} {request.path.removeprefix(root)}"
+    for pattern, name in sorted(routes.items(), key=lambda item: item[0].count("*")):
+        if request.path.startswith(root) and (found := re.fullmatch(pattern.replace("*", "([^/]+)"), asked)):
+            return name, list(map(unquote, found.groups()))
+    raise AssertionError("the stand-in has no such route")
 
 
 class StandIn:

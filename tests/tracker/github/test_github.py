@@ -237,12 +237,12 @@ def test_the_repository_may_be_pasted_as_an_address(backend):
 
 
 def test_the_stand_in_notices_what_breaks_the_specification(backend, api_specs):
-    spec, headers = openapi.load(api_specs / "github.openapi.json"), Message()
+    spec, headers = openapi.load("github.openapi.json"), Message()
     headers["Content-Type"] = "application/json"
     path = f"/repos/{REPO}/issues"
     for method, query, body in (("GET", {"state": "any"}, b""), ("GET", {"label": "a"}, b""), ("POST", {}, b"{}")):
         with pytest.raises((AssertionError, KeyError)):
             spec.check_request(Request(method, path, query, headers, body))
-    operation, _ = spec.check_request(Request("GET", path, {}, headers, b""))
+    operation = spec.check_request(Request("GET", path, {}, headers, b""))
     with pytest.raises(AssertionError, match="required"):
         spec.check_response(operation, Response([{"number": 1}]))

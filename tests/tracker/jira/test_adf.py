@@ -1,12 +1,10 @@
-import json
-
-import jsonschema
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lorenz.tracker.jira.from_adf import from_adf
 from lorenz.tracker.jira.to_adf import to_adf
+from tests.support import specs
 
 WORKPAD = """\
 ## Plan
@@ -43,9 +41,8 @@ x = a * b
 ````"""
 
 
-@pytest.fixture(scope="module")
-def validate(api_specs):
-    return jsonschema.Draft4Validator(json.loads((api_specs / "adf.schema.json").read_text())).validate
+def validate(document):
+    specs.validate(document, "adf.schema.json")
 
 
 def text(words, *marks):
@@ -76,7 +73,7 @@ def letters(tree):
     ]
 
 
-def test_editing_a_comment_keeps_all_of_its_form(validate):
+def test_editing_a_comment_keeps_all_of_its_form():
     stored = to_adf(WORKPAD)
     validate(stored)
     assert from_adf(stored) == WORKPAD
@@ -111,12 +108,12 @@ def test_editing_a_comment_keeps_all_of_its_form(validate):
         ("# Title\r\n\r\n- [ ] saved on Windows\r\n", "# Title\n\n- [ ] saved on Windows"),
     ],
 )
-def test_markdown_as_people_type_it(validate, typed, read):
+def test_markdown_as_people_type_it(typed, read):
     validate(to_adf(typed))
     assert from_adf(to_adf(typed)) == (typed if read is None else read)
 
 
-def test_what_only_jira_s_editor_makes_is_read_as_text(validate):
+def test_what_only_jira_s_editor_makes_is_read_as_text():
     written = doc(
         node("panel", node("paragraph", text("Careful ", "strong"), text("now", "underline")), panelType="warning"),
         node(
@@ -174,7 +171,7 @@ PLAIN = st.lists(st.sampled_from([piece for piece in PIECES if "\n" not in piece
 @pytest.mark.slow
 @settings(max_examples=300)
 @given(MARKDOWN)
-def test_any_markdown_gives_valid_adf(validate, markdown):
+def test_any_markdown_gives_valid_adf(api_specs, markdown):
     validate(to_adf(markdown))
 
 

@@ -9,7 +9,8 @@ from lorenz.tracker.linear import client as linear_client
 from lorenz.tracker.linear import pack, provider
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow
-from tests.support.trackers.linear.backend import Linear, validated
+from tests.support import graphs
+from tests.support.trackers.linear.backend import SCHEMA, Linear
 from tests.support.trackers.protocol import on
 
 pytestmark = on(Linear)
@@ -118,7 +119,7 @@ def test_the_starter_the_old_form_and_the_skill_are_valid(backend):
     assert starter.skills == (str(pack.skills[0]),)
     assert load("tracker: {kind: linear, project_slug: $SLUG}").tracker.options == {"project_slug": "abc123"}
     examples = re.findall(r"```graphql\n(.*?)```", (pack.skills[0] / "SKILL.md").read_text(), re.S)
-    assert examples and not [problem for text in examples for problem in validated(backend.server.specs, text)[1]]
+    assert examples and all(graphs.parse(SCHEMA, text) for text in examples)
 
 
 def test_polls_leave_the_last_of_a_quota_to_agents(backend, connection, timing, monkeypatch):

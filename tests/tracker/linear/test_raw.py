@@ -3,7 +3,8 @@ import pytest
 from lorenz.model.messages import CallDescribed
 from lorenz.sdk import ToolError
 from lorenz.tracker.linear import mutations
-from tests.support.trackers.linear.backend import Linear, schema, validated
+from tests.support import graphs
+from tests.support.trackers.linear.backend import SCHEMA, Linear
 from tests.support.trackers.protocol import on
 
 pytestmark = on(Linear)
@@ -22,7 +23,7 @@ def describe(backend, issues):
     """As the run of ENG-1 would have it. Each query is one that Linear would take."""
 
     def describe(query, scope=None, **variables):
-        assert not validated(backend.server.specs, query)[1]
+        graphs.parse(SCHEMA, query)
         connection = backend.connect(tools={"linear": {"scope": scope}})
         return connection.describe_call("linear_graphql", {"query": query, "variables": variables}, issues[0])
 
@@ -145,8 +146,8 @@ def test_beside_another_tracker_an_issue_of_the_same_name_is_not_the_runs_own(ba
     assert backend.connect().describe_call(*backend.status_call("ENG-1", "Done"), "ENG-1").moved == issues[0]
 
 
-def test_each_listed_mutation_is_one_of_linears(backend):
-    known = schema(backend.server.specs).mutation_type.fields
+def test_each_listed_mutation_is_one_of_linears(backend, api_specs):
+    known = graphs.schema(SCHEMA).mutation_type.fields
 
     assert {*mutations.HARMLESS, *mutations.EDITS, *mutations.REMOVALS} <= known.keys()
     assert all(any(name.startswith(start) for name in known) for start in mutations.NEVER)

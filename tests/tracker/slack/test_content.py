@@ -177,13 +177,13 @@ def test_without_the_scope_doctor_warns_and_the_sign_in_page_is_no_file(slack, c
     assert finding.status == "warning" and "lacks files:read" in finding.message
 
 
-def test_the_token_follows_a_redirect_only_to_slacks_own_storage(backend, slack, api_specs, monkeypatch):
+def test_the_token_follows_a_redirect_only_to_slacks_own_storage(backend, slack, monkeypatch):
     assert files.storage_origins("https://slack.com/api") == (
         "https://files.slack.com",
         "https://files-origin.slack.com",
     )
     assert files.storage_origins("https://slack-gov.com/api")[0] == "https://files.slack-gov.com"
-    other = Slack(api_specs, backend.secret)
+    other = Slack(backend.secret)
     try:
         moved = other.upload("a.png", b"\x89PNG")
         issue = f"{CHANNEL}:{slack.say(f'{AT} fix it', files=[slack.upload('a.png', b'')])}"

@@ -21,8 +21,8 @@ class GitHub(Backend):
     name = "github"
     faults = (*FAULTS, "partial_answer")
 
-    def __init__(self, specs):
-        self.server = GitHubServer(specs, self.repo, self.secret)
+    def __init__(self, _):
+        self.server = GitHubServer(self.repo, self.secret)
         self.repository, self.endpoint = self.server.repository, self.server.url + REST
         self._patches = pytest.MonkeyPatch()
         self._patches.setattr(api, "WRITE_GAP_SECONDS", 0)

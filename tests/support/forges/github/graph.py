@@ -5,6 +5,9 @@ from collections import Counter
 
 import graphql
 
+from tests.support import graphs
+
+SCHEMA = "github.graphql"
 WEB = "https://github.example/acme/shop"
 MAX_NODES = 500_000  # GitHub refuses a query that could return more.
 
@@ -17,19 +20,12 @@ class Failure(Exception):
 
 
 @functools.cache
-def schema(specs):
-    return graphql.build_schema((specs / "github.graphql").read_text(), assume_valid=True, no_location=True)
-
-
-@functools.cache
-def prepared(specs, query):
-    """The document, and its cost in points by GitHub's published formula."""
-    document = graphql.parse(query)
-    assert not (errors := graphql.validate(schema(specs), document)), errors
-    operation, *fragments = document.definitions
+def cost(query):
+    """In points, by GitHub's published formula."""
+    operation, *fragments = graphs.parse(SCHEMA, query).definitions
     lists = list(_lists(operation, {fragment.name.value: fragment for fragment in fragments}, 1))
     assert sum(times * size for times, size in lists) <= MAX_NODES
-    return document, max(1, int(sum(times for times, _ in lists) / 100 + 0.5))
+    return max(1, int(sum(times for times, _ in lists) / 100 + 0.5))
 
 
 def _lists(node, fragments, times):
@@ -45,7 +41,7 @@ def _lists(node, fragments, times):
 
 
 def connection(items, show=lambda item: item, **more):
-    def resolve(info, first=None, last=None, after=None, **filters):
+    def resolve(first=None, last=None, after=None, **filters):
         assert 0 < (first or last) <= 100
         start = max(0, len(items) - last) if last else int(after or 0)
         end = start + (first or last)
@@ -55,46 +51,49 @@ def connection(items, show=lambda item: item, **more):
     return resolve
 
 
+def called(value, arguments):
+    return value(**arguments) if callable(value) else value
+
+
 def progress(result):
     is_running = result in ("QUEUED", "IN_PROGRESS", "WAITING")
     return {"status": result if is_running else "COMPLETED", "conclusion": None if is_running else result}
 
 
 class Graph:
-    def __init__(self, server, specs):
-        self._server, self._repo, self._specs = server, server.repository, specs
+    def __init__(self, server):
+        self._server, self._repo = server, server.repository
         self.points = 0
 
     def answer(self, query, variables):
-        document, cost = prepared(self._specs, query)
-        self.points += cost
+        self.points += cost(query)
         root = {"repository": self._repository, "node": self._node, "enqueuePullRequest": self._enqueue}
-        result = graphql.execute_sync(schema(self._specs), document, root, variable_values=variables)
+        result = graphs.execute(SCHEMA, query, variables, root, called)
         errors = result.errors or ()
         assert all(isinstance(error.original_error, Failure) for error in errors), errors
         shown = [{"type": each.original_error.args[0], "path": each.path, "message": each.message} for each in errors]
         return {"data": result.data} | ({"errors": shown} if shown else {})
 
     def _needs(self, permission, value):
-        def refuse(info, **arguments):
+        def refuse(**arguments):
             raise Failure("FORBIDDEN", "Resource not accessible by personal access token")
 
         return refuse if permission in self._server.lacks else value
 
-    def _repository(self, info, owner, name, followRenames):
+    def _repository(self, owner, name, followRenames=True):
         if f"{owner}/{name}" != self._server.name:
             raise Failure("NOT_FOUND", f"Could not resolve to a Repository with the name '{owner}/{name}'.")
         return {
             "isArchived": self._server.is_archived,
             "defaultBranchRef": {"name": "main"},
             "pullRequest": self._pull_request,
-            "object": lambda info, oid: self._commit(oid) if oid in self._repo.parents else None,
+            "object": lambda oid: self._commit(oid) if oid in self._repo.parents else None,
         }
 
-    def _node(self, info, id):
+    def _node(self, id):
         kind, _, key = id.partition("_")
         if kind == "PR":
-            return self._pull_request(info, int(key))
+            return self._pull_request(int(key))
         if kind == "COMMIT":
             return self._commit(key)
         if kind == "CS":
@@ -103,11 +102,11 @@ class Graph:
             threads = (thread for pull in self._repo.pulls.values() for thread in pull.threads)
             return next(self._thread(thread) for thread in threads if thread["id"] == id)
         if attempt := self._repo.attempt(int(key)):
-            found = self._needs("checks", lambda info: self._check_run(attempt))
-            return found(info)
+            found = self._needs("checks", lambda: self._check_run(attempt))
+            return found()
         raise Failure("NOT_FOUND", f"Could not resolve to a node with the global id of '{id}'")
 
-    def _enqueue(self, info, input):
+    def _enqueue(self, input):
         assert not input.get("jump")
         pull = self._repo.pulls[int(input["pullRequestId"].removeprefix("PR_"))]
         if objection := self._repo.objection(pull, input.get("expectedHeadOid")):
@@ -115,7 +114,7 @@ class Graph:
         self._repo.enqueue(pull)
         return {"mergeQueueEntry": {"id": "MQE"}}
 
-    def _pull_request(self, info, number):
+    def _pull_request(self, number):
         if not (pull := self._repo.pulls.get(number)):
             raise Failure("NOT_FOUND", f"Could not resolve to a PullRequest with the number of {number}.")
         state = "UNKNOWN" if pull.unsettled_reads > 0 else self._repo.merge_state(pull)
@@ -165,9 +164,9 @@ class Graph:
         workflow = {"id": f"W_{suite.workflow}", "name": suite.workflow}
         run = {"databaseId": suite.id, "event": suite.event, "url": f"{WEB}/actions/runs/{suite.id}"}
 
-        def check_runs(info, filterBy=None, **paging):
+        def check_runs(filterBy=None, **paging):
             attempts = suite.latest if (filterBy or {}).get("checkType") == "LATEST" else suite.attempts
-            return connection(attempts, self._check_run)(info, **paging)
+            return connection(attempts, self._check_run)(**paging)
 
         return progress(suite.result) | {
             "__typename": "CheckSuite",

@@ -15,11 +15,31 @@ from tests.support.forges.github.graph import WEB, Graph, progress
 from tests.support.forges.github.repository import Repository
 from tests.support.forges.github.shapes import completed
 from tests.support.trackers import openapi
-from tests.support.trackers.standin import Response, StandIn
+from tests.support.trackers.standin import Response, StandIn, route
 
 REST, GRAPHQL, STORAGE = "/api/v3", "/api/graphql", "/storage/"
 APP_ID, INSTALLATION = "4242", 77
 MAX_TITLE, MAX_TEXT = 256, 65_536
+ROUTES = {
+    "GET /repos/*/*/installation": "apps_get_repo_installation",
+    "POST /app/installations/*/access_tokens": "apps_create_installation_access_token",
+    "GET /repos/*/*/collaborators/*/permission": "repos_get_collaborator_permission_level",
+    "GET /repos/*/*/branches/*": "repos_get_branch",
+    "GET /repos/*/*/rules/branches/*": "repos_get_branch_rules",
+    "GET /repos/*/*/pulls": "pulls_list",
+    "POST /repos/*/*/pulls": "pulls_create",
+    "PATCH /repos/*/*/pulls/*": "pulls_update",
+    "POST /repos/*/*/issues/*/comments": "issues_create_comment",
+    "POST /repos/*/*/pulls/*/comments/*/replies": "pulls_create_reply_for_review_comment",
+    "PUT /repos/*/*/pulls/*/merge": "pulls_merge",
+    "PUT /repos/*/*/pulls/*/merge-async": "pulls_merge_async",
+    "GET /repos/*/*/pulls/*/merge-async/*": "pulls_get_merge_async_result",
+    "GET /repos/*/*/commits/*/check-runs": "checks_list_for_ref",
+    "GET /repos/*/*/commits/*/status": "repos_get_combined_status_for_ref",
+    "GET /repos/*/*/actions/runs": "actions_list_workflow_runs_for_repo",
+    "GET /repos/*/*/actions/runs/*/jobs": "actions_list_jobs_for_workflow_run",
+    "GET /repos/*/*/actions/jobs/*/logs": "actions_download_job_logs_for_workflow_run",
+}
 
 
 class Refused(Exception):
@@ -38,12 +58,12 @@ class GitHubServer(StandIn):
     rules_refusal = None  # The arguments of a `Refused`.
     app_key = None  # The public key of the App, if it is installed.
 
-    def __init__(self, specs, name, secret):
+    def __init__(self, name, secret):
         self.name, self.repository = name, Repository()
         self.tokens = {secret: float("inf")}  # Each with its end.
         self.lacks = set()  # The permissions that the tokens don't have.
-        self.graph, self._record = Graph(self, specs), partial(completed, specs)
-        self._api = openapi.load(specs / "github.openapi.json")
+        self.graph = Graph(self)
+        self._api = openapi.load("github.openapi.json")
         self._running_merges, self._merge_results = {}, {}  # By the pull request's number.
         self.spent = 0  # Of the REST quota.
         super().__init__()
@@ -69,17 +89,18 @@ class GitHubServer(StandIn):
 
     def _rest(self, request):
         query = {name: {"true": True, "false": False}.get(text, text) for name, text in request.query.items()}
-        operation, values = self._api.check_request(replace(request, path=request.path.removeprefix(REST), query=query))
+        operation = self._api.check_request(replace(request, path=request.path.removeprefix(REST), query=query))
+        method, values = route(ROUTES, request, REST)
         try:
             if request.path.startswith(f"{REST}/repos/"):
                 owner, name, *values = values
                 if f"{owner}/{name}" != self.name:
                     raise Refused(404, "Not Found")
-            response = getattr(self, operation["operationId"].replace("/", "_").replace("-", "_"))(request, *values)
+            response = getattr(self, method)(request, *values)
         except Refused as refusal:
             response = Response({"message": refusal.args[1]}, refusal.args[0])
-            if str(response.status) not in operation["responses"]:
-                return response  # The specification lists few of the refusals.
+            self._api.check_response(operation, response, if_listed=True)  # The specification lists few refusals.
+            return response
         self._api.check_response(operation, response)
         return response
 
@@ -124,7 +145,7 @@ class GitHubServer(StandIn):
     def apps_get_repo_installation(self, request):
         if not self.app_key:
             raise Refused(404, "Not Found")
-        return Response(self._record("installation", id=INSTALLATION))
+        return Response(completed("installation", id=INSTALLATION))
 
     def apps_create_installation_access_token(self, request, installation):
         assert (int(installation), request.json) == (INSTALLATION, {"repositories": [self.name.split("/")[1]]})
@@ -145,7 +166,7 @@ class GitHubServer(StandIn):
         if login not in self.repository.roles:
             raise Refused(404, f"{login} is not a user")
         role = self.repository.roles[login]
-        return Response(self._record("repository-collaborator-permission", permission=role, role_name=role))
+        return Response(completed("repository-collaborator-permission", permission=role, role_name=role))
 
     # Branches
 
@@ -157,7 +178,7 @@ class GitHubServer(StandIn):
         checks["enforcement_level"] = "non_admins" if names else "off"
         protection = {"enabled": bool(names), "required_status_checks": checks}
         commit = {"sha": self.repository.branches[branch]}
-        return Response(self._record("branch-with-protection", name=branch, commit=commit, protection=protection))
+        return Response(completed("branch-with-protection", name=branch, commit=commit, protection=protection))
 
     def repos_get_branch_rules(self, request, branch):
         if self.rules_refusal:
@@ -181,7 +202,7 @@ class GitHubServer(StandIn):
     def _pull_record(self, pull, schema="pull-request"):
         head = {"ref": pull.branch, "sha": pull.head, "repo": {"id": 2 if pull.is_from_fork else 1}}
         state, base = "open" if pull.state == "OPEN" else "closed", {"ref": pull.base, "repo": {"id": 1}}
-        return self._record(schema, number=pull.number, state=state, head=head, base=base)
+        return completed(schema, number=pull.number, state=state, head=head, base=base)
 
     def pulls_list(self, request):
         """Forks count as the owner's own here, which is the hard case for the filter `head`."""
@@ -223,7 +244,7 @@ class GitHubServer(StandIn):
         if len(request.json["body"]) > MAX_TEXT:
             return invalid("Body is too long (maximum is 65536 characters)")
         comment = self.repository.comment(self._pull(number), "bot", request.json["body"])
-        return Response(self._record("issue-comment", id=int(comment["fullDatabaseId"]), body=comment["body"]), 201)
+        return Response(completed("issue-comment", id=int(comment["fullDatabaseId"]), body=comment["body"]), 201)
 
     def pulls_create_reply_for_review_comment(self, request, number, first_comment):
         pull = self._pull(number)
@@ -232,7 +253,7 @@ class GitHubServer(StandIn):
             raise Refused(404, "Parent comment not found")
         comment = self.repository.reply(pull, thread, "bot", request.json["body"])
         fields = {"id": int(comment["fullDatabaseId"]), "body": comment["body"]}
-        return Response(self._record("pull-request-review-comment", **fields), 201)
+        return Response(completed("pull-request-review-comment", **fields), 201)
 
     # Merging
 
@@ -293,7 +314,7 @@ class GitHubServer(StandIn):
     def repos_get_combined_status_for_ref(self, request, commit):
         self._needs("statuses")
         assert commit not in self.repository.statuses, "Lorenz asks here only to try the permission"
-        return Response(self._record("combined-commit-status", state="pending", sha=commit))
+        return Response(completed("combined-commit-status", state="pending", sha=commit))
 
     def actions_list_workflow_runs_for_repo(self, request):
         self._needs("actions")
@@ -311,12 +332,12 @@ class GitHubServer(StandIn):
         workflow_id = next(suite.id for suite in self.repository.suites if suite.workflow == run.workflow)
         fields = {"name": run.workflow, "workflow_id": workflow_id, "event": run.event, "head_sha": run.commit}
         fields |= {"updated_at": run.updated_at, "html_url": f"{WEB}/actions/runs/{run.id}"}
-        return self._record("workflow-run", id=run.id, **fields, **_rest_progress(run.result))
+        return completed("workflow-run", id=run.id, **fields, **_rest_progress(run.result))
 
     def _job_record(self, attempt, schema="job"):
         number = attempt["id"]
         fields = {"id": number, "node_id": f"CR_{number}", "name": attempt["name"], "html_url": f"{WEB}/runs/{number}"}
-        return self._record(schema, **fields, **_rest_progress(attempt["result"]))
+        return completed(schema, **fields, **_rest_progress(attempt["result"]))
 
     def actions_download_job_logs_for_workflow_run(self, request, job_id):
         self._needs("actions")

@@ -1,19 +1,15 @@
 """Completes a REST reply from its schema, so that the stand-in need only write the fields that mean something."""
 
-import functools
-import json
+from tests.support import specs
 
 BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
 
-@functools.cache
-def _schemas(specs):
-    return json.loads((specs / "github.openapi.json").read_text())["components"]["schemas"]
-
-
-def completed(specs, name, /, **fields):
+def completed(name, /, **fields):
     """A record of the named schema. A field that the schema does not have is a KeyError."""
-    return _complete(_schemas(specs), {"$ref": name}, fields)
+    if not specs.FOLDER:
+        return fields
+    return _complete(specs.document("github.openapi.json")["components"]["schemas"], {"$ref": name}, fields)
 
 
 def _complete(schemas, schema, value):

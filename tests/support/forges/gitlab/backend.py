@@ -13,7 +13,6 @@ READ_COST = 8  # The merge request, its pipelines, jobs, trigger jobs, statuses,
 
 class GitLab(Backend):
     name = "gitlab"
-    fixture = "timing"  # It needs none: GitLab's OpenAPI file lacks the routes of notes, and isn't among the specs.
 
     pending_reviews = False  # Draft notes have a route of their own, which Lorenz does not read.
     review_texts = False

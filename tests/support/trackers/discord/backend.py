@@ -18,9 +18,9 @@ class DiscordBackend(Backend):
     blockers = checks_states = False
     resends = True
 
-    def __init__(self, folder, specs):
-        super().__init__(folder, specs)
-        self.server = Discord(specs, self.secret)
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.server = Discord(self.secret)
 
     def config(self):
         place = {"endpoint": f"{self.server.url}/api/v10", "guild_id": GUILD, "channels": [CHANNEL], "users": [ANN]}

@@ -12,13 +12,34 @@ from functools import cache
 
 from jsonschema import Draft202012Validator
 
+from tests.support import specs
 from tests.support.trackers.chat.socket_server import SocketServer
-from tests.support.trackers.openapi import OpenApi
-from tests.support.trackers.standin import Response, StandIn
+from tests.support.trackers.openapi import OpenApi, Unchecked
+from tests.support.trackers.standin import Response, StandIn, route
 
 GUILD, CHANNEL, OTHER, BOT, ANN, EVE, ROLE, APP = (str(10**17 + number) for number in range(8))
 NAMES = {BOT: "lorenz", ANN: "ann", EVE: "eve"}
 CONTENT_INTENT = 1 << 15
+ROOT = "/api/v10"
+ROUTES = {
+    "GET /channels/*": "get_channel",
+    "GET /channels/*/messages": "list_messages",
+    "GET /channels/*/messages/*": "get_message",
+    "POST /channels/*/messages": "create_message",
+    "PATCH /channels/*/messages/*": "update_message",
+    "POST /channels/*/messages/*/threads": "create_thread_from_message",
+    "PUT /channels/*/messages/*/reactions/*/@me": "add_my_message_reaction",
+    "DELETE /channels/*/messages/*/reactions/*/@me": "delete_my_message_reaction",
+    "GET /users/*": "get_user",
+    "GET /users/@me": "get_my_user",
+    "GET /guilds/*/roles": "list_guild_roles",
+    "GET /oauth2/applications/@me": "get_my_oauth2_application",
+    "GET /applications/*/guilds/*/commands": "list_guild_application_commands",
+    "POST /applications/*/guilds/*/commands": "create_guild_application_command",
+    "POST /interactions/*/*/callback": "create_interaction_response",
+    "PATCH /webhooks/*/*/messages/@original": "update_original_webhook_message",
+    "GET /gateway/bot": "get_bot_gateway",
+}
 
 
 class Failure(Exception):
@@ -26,17 +47,17 @@ class Failure(Exception):
 
 
 @cache
-def specification(specs):
-    document = json.loads((specs / "discord-v10.openapi.json").read_text())
+def specification():
+    if not specs.FOLDER:
+        return Unchecked()
+    document = json.loads(specs.read("discord-v10.openapi.json"))
     for item in document["paths"].values():
         shared = item.pop("parameters", [])
         for operation in item.values():
             operation["parameters"] = shared + operation.get("parameters", [])
             operation["responses"] |= dict.fromkeys(("400", "401", "403", "404"), operation["responses"]["4XX"])
     document["components"]["schemas"]["MessageReferenceType"]["oneOf"].append({"const": 1})  # The docs' FORWARD.
-    api = OpenApi(document)
-    api._root = Draft202012Validator(document)  # This one is OpenAPI 3.1.
-    return api
+    return OpenApi(document, Draft202012Validator)  # This one is OpenAPI 3.1.
 
 
 def user(user_id):
@@ -80,9 +101,9 @@ class Discord(StandIn):
     bucket_limit, bucket_seconds = 5, 0.05  # For each route and channel. Discord's own last seconds.
     heartbeat_ms = 41_250
 
-    def __init__(self, specs, token):
+    def __init__(self, token):
         super().__init__()
-        self.spec, self.token = specification(specs), token
+        self.spec, self.token = specification(), token
         self.messages, self.threads = {CHANNEL: {}, OTHER: {}}, {}
         self.hidden, self.archived, self.spoiled, self.nonces = set(), set(), set(), {}
         self.without_history = set()  # Channels that the bot may view, but whose history it may not read.
@@ -242,8 +263,8 @@ class Discord(StandIn):
 
     def handle(self, request):
         assert request.headers["User-Agent"].startswith("DiscordBot (")
-        operation, values = self.spec.check_request(replace(request, path=request.path.removeprefix("/api/v10")))
-        name, headers = operation["operationId"], {}
+        operation = self.spec.check_request(replace(request, path=request.path.removeprefix(ROOT)))
+        (name, values), headers = route(ROUTES, request, ROOT), {}
         try:
             if not re.search("/interactions/|/webhooks/", request.path):
                 if request.headers["Authorization"] != f"Bot {self.token}":

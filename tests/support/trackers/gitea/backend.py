@@ -51,11 +51,11 @@ class Gitea(Backend):
     page_size = gitea.PAGE_SIZE
     many_comments = gitea.PAGE_SIZE + 1
     marks = (pytest.mark.gitea,)
-    needs_specs = cursors = checks_states = False
+    cursors = checks_states = False
     raw_comments = creates = True
 
-    def __init__(self, folder, specs):
-        super().__init__(folder, specs)
+    def __init__(self, folder):
+        super().__init__(folder)
         if not gitea.PROGRAM.exists():
             pytest.skip("run scripts/install-gitea")
         self.site = gitea.shared_server()

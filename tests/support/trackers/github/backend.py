@@ -19,7 +19,7 @@ from lorenz.tracker.github import files
 from tests.support.forges.github.shapes import completed
 from tests.support.trackers import openapi
 from tests.support.trackers.protocol import Backend, Ref
-from tests.support.trackers.standin import Response, StandIn
+from tests.support.trackers.standin import Response, StandIn, route
 from tests.support.trackers.storage import Storage
 
 REPO = "acme/widgets"
@@ -28,6 +28,24 @@ WEB = "https://github.example"
 NOW = "2026-03-01T12:00:00Z"  # The clock stands still, which is the hard case for times in whole seconds.
 ID_OFFSET = 5000  # An issue's id is not its number.
 USER_LINKS = "avatar events followers following gists html organizations received_events repos starred subscriptions"
+ROUTES = {
+    "GET /user": "users_get_authenticated",
+    "GET /repos/*/*/collaborators/*/permission": "repos_get_collaborator_permission_level",
+    "GET /repos/*/*": "repos_get",
+    "POST /repos/*/*/pulls": "pulls_create",
+    "GET /repos/*/*/issues": "issues_list_for_repo",
+    "GET /repos/*/*/issues/*": "issues_get",
+    "POST /repos/*/*/issues": "issues_create",
+    "POST /repos/*/*/issues/*/dependencies/blocked_by": "issues_add_blocked_by_dependency",
+    "PATCH /repos/*/*/issues/*": "issues_update",
+    "POST /repos/*/*/issues/*/labels": "issues_add_labels",
+    "DELETE /repos/*/*/issues/*/labels/*": "issues_remove_label",
+    "GET /repos/*/*/issues/*/comments": "issues_list_comments",
+    "POST /repos/*/*/issues/*/comments": "issues_create_comment",
+    "GET /repos/*/*/issues/comments/*": "issues_get_comment",
+    "PATCH /repos/*/*/issues/comments/*": "issues_update_comment",
+    "GET /repos/*/*/issues/*/dependencies/blocked_by": "issues_list_dependencies_blocked_by",
+}
 
 
 class Refused(Exception):
@@ -57,11 +75,11 @@ class GitHubServer(StandIn):
     app_key = None  # The App's public key.
     lacks = frozenset()  # The permissions that the token does not have for writing.
 
-    def __init__(self, specs, secret):
+    def __init__(self, secret):
         self.issues, self.gone, self.spent, self.now = {}, {}, 0, NOW
         self.permissions = {"mel": "admin", "outsider": "read"}
         self._numbers, self._comment_ids = count(1), count(9000)
-        self._api, self._specs = openapi.load(specs / "github.openapi.json"), specs
+        self._api = openapi.load("github.openapi.json")
         self.tokens = {secret: math.inf}  # Each with the time at which it ends.
         self.storage, self._uploads = Storage(), {}
         super().__init__()
@@ -128,12 +146,12 @@ class GitHubServer(StandIn):
         ):
             self.get(request.json["sub_issue_id"] - ID_OFFSET)["parent"] = found[1]
             return Response(self.record(self.get(found[1])), 201)
-        operation, values = self._api.check_request(request)
+        operation = self._api.check_request(request)
+        name, values = route(ROUTES, request)
         try:
             if values and "/".join(values[:2]) != REPO:
                 raise Refused(404)
-            handler = getattr(self, operation["operationId"].replace("/", "_").replace("-", "_"))
-            response = handler(request, *values[2:])
+            response = getattr(self, name)(request, *values[2:])
         except Refused as refusal:
             response = Response({"message": "Not here"}, refusal.args[0], {"Location": f"{self.url}/repositories/2"})
         if request.headers["Accept"] == "application/vnd.github.full+json":
@@ -148,7 +166,7 @@ class GitHubServer(StandIn):
         jwt.decode(proof, self.app_key, ["RS256"], options={"verify_iat": False}, issuer=APP_ID)
         self._api.check_request(request)
         if request.method == "GET":
-            return Response(completed(self._specs, "installation", id=77))
+            return Response(completed("installation", id=77))
         token, end = f"ghs_{uuid.uuid4().hex}", time.time() + 3600
         self.tokens[token] = end
         return Response({"token": token, "expires_at": f"{datetime.fromtimestamp(end, UTC):%Y-%m-%dT%H:%M:%SZ}"}, 201)
@@ -201,7 +219,7 @@ class GitHubServer(StandIn):
         return Response({"permission": permission, "role_name": permission, "user": None})
 
     def repos_get(self, request):
-        return Response(completed(self._specs, "full-repository", private=self.is_private))
+        return Response(completed("full-repository", private=self.is_private))
 
     def pulls_create(self, request):
         assert not request.json["head"]
@@ -296,9 +314,9 @@ class GitHub(Backend):
     raw_comments = creates = True
     root = f"/repos/{REPO}"
 
-    def __init__(self, folder, specs):
-        super().__init__(folder, specs)
-        self.server = GitHubServer(specs, self.secret)
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.server = GitHubServer(self.secret)
         self._patches = pytest.MonkeyPatch()
         self._patches.setattr(api, "WRITE_GAP_SECONDS", 0)
         for name in ("SIGNED_STORAGE", "PUBLIC_STORAGE"):

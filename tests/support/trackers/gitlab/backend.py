@@ -267,12 +267,12 @@ class GitLab(Backend):
     person = "mel"
     page_size = 100
     faults = (*Backend.faults, "hidden_project")
-    needs_specs = checks_states = False
+    checks_states = False
     raw_comments = creates = True
     root = ROOT
 
-    def __init__(self, folder, specs):
-        super().__init__(folder, specs)
+    def __init__(self, folder):
+        super().__init__(folder)
         self.server = GitLabServer(self.secret)
 
     def close(self):

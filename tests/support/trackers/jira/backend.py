@@ -1,27 +1,24 @@
 """Jira Cloud's REST API. Requests and replies are checked against its OpenAPI file and the ADF schema.
 
-The copy at hand lacks the routes in `RestServer.routes`, and that of attachments.
+The copy at hand lacks `UNSPECIFIED_ROUTES`, and the route of attachments.
 """
 
-import json
 import re
 from base64 import b64encode
-from functools import cache
-from typing import ClassVar
-from urllib.parse import unquote
 
-from jsonschema import Draft4Validator
-
+from tests.support import specs
 from tests.support.trackers import openapi
 from tests.support.trackers.jira.site import ME, Refused, Site, SiteBackend
-from tests.support.trackers.standin import Response, StandIn
+from tests.support.trackers.standin import Response, StandIn, route
 
 PAGE_SIZE = 50  # Less than Lorenz asks for, as Jira's may be.
-
-
-@cache
-def adf_validator(specs):
-    return Draft4Validator(json.loads((specs / "adf.schema.json").read_text()))
+UNSPECIFIED_ROUTES = {
+    "POST /issueLink": "linkIssues",
+    "GET /status": "getStatuses",
+    "GET /status/*": "getStatus",
+    "GET /issue/createmeta/*/issuetypes": "getIssueTypes",
+    "GET /issue/createmeta/*/issuetypes/*": "getCreationScreen",
+}
 
 
 def is_internal(comment):
@@ -32,21 +29,20 @@ class RestServer(StandIn):
     """What Cloud and Data Center share. Each method in camel case serves the operation of that name."""
 
     root: str
-    routes: ClassVar = {
-        "POST /issueLink": "linkIssues",
-        "GET /status": "getStatuses",
-        "GET /status/([^/]+)": "getStatus",
-        "GET /issue/createmeta/([^/]+)/issuetypes": "getIssueTypes",
-        "GET /issue/createmeta/([^/]+)/issuetypes/([^/]+)": "getCreationScreen",
+    routes = UNSPECIFIED_ROUTES | {
+        "GET /issue/*": "getIssue",
+        "POST /issue": "createIssue",
+        "GET /issue/*/transitions": "getTransitions",
+        "POST /issue/*/transitions": "doTransition",
+        "GET /issue/*/comment": "getComments",
+        "POST /issue/*/comment": "addComment",
+        "PUT /issue/*/comment/*": "updateComment",
+        "GET /myself": "getCurrentUser",
+        "GET /project/*/statuses": "getAllStatuses",
     }
 
-    def routed(self, request):
-        for route, operation in self.routes.items():
-            if found := re.fullmatch(route.replace(" ", f" {self.root}"), f"{request.method} {request.path}"):
-                return self.run(operation, request, map(unquote, found.groups()))
-        return None
-
-    def run(self, operation, request, values):
+    def run(self, request):
+        operation, values = route(self.routes, request, self.root)
         try:
             return getattr(self, operation)(request, *values)
         except Refused as refusal:
@@ -126,11 +122,15 @@ class RestServer(StandIn):
 
 class JiraServer(RestServer):
     root = "/rest/api/3"
+    routes = RestServer.routes | {
+        "POST /search/jql": "searchAndReconsileIssuesUsingJqlPost",
+        "POST /issue/bulkfetch": "bulkFetchIssues",
+    }
 
-    def __init__(self, specs, secret):
+    def __init__(self, secret):
         self.site, self.unfetchable = Site(), set()
         self.media_url = None  # The other host that has the attachments, if a test starts one.
-        self._api, self._adf = openapi.load(specs / "jira-v3.openapi.json"), adf_validator(specs)
+        self._api = openapi.load("jira-v3.openapi.json")
         self._credential = "Basic " + b64encode(f"mel@example.com:{secret}".encode()).decode()
         super().__init__()
 
@@ -139,15 +139,15 @@ class JiraServer(RestServer):
         if file := re.fullmatch(rf"{self.root}/attachment/content/(\d+)", request.path):
             moved = Response(None, 303, {"Location": f"{self.media_url}/{file[1]}"})
             return moved if self.media_url else self.file(file[1])
-        if response := self.routed(request):
-            return response
-        operation, values = self._api.check_request(request)
-        response = self.run(operation["operationId"], request, values)
+        if route(self.routes, request, self.root)[0] in UNSPECIFIED_ROUTES.values():
+            return self.run(request)
+        operation = self._api.check_request(request)
+        response = self.run(request)
         self._api.check_response(operation, response)
         return response
 
     def check_text(self, value):
-        self._adf.validate(value)
+        specs.validate(value, "adf.schema.json")
 
     def account_of(self, user):
         return user["accountId"]
@@ -183,9 +183,9 @@ class Jira(SiteBackend):
     name = "jira"
     faults = (*SiteBackend.faults, "anonymous", "anonymous_behind_a_proxy")
 
-    def __init__(self, folder, specs):
-        super().__init__(folder, specs)
-        self.server = JiraServer(specs, self.secret)
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.server = JiraServer(self.secret)
 
     def config(self):
         access = {"base_url": self.server.url + "/", "email": "mel@example.com", "api_key": self.secret}

@@ -24,18 +24,7 @@ def as_data_center(value):
 
 class DataCenterServer(RestServer):
     root = "/jira/rest/api/2"
-    routes = RestServer.routes | {
-        "POST /search": "search",
-        "POST /issue": "createIssue",
-        "GET /issue/([^/]+)": "getIssue",
-        "GET /issue/([^/]+)/transitions": "getTransitions",
-        "POST /issue/([^/]+)/transitions": "doTransition",
-        "GET /issue/([^/]+)/comment": "getComments",
-        "POST /issue/([^/]+)/comment": "addComment",
-        "PUT /issue/([^/]+)/comment/([^/]+)": "updateComment",
-        "GET /myself": "getCurrentUser",
-        "GET /project/([^/]+)/statuses": "getAllStatuses",
-    }
+    routes = RestServer.routes | {"POST /search": "search"}
 
     def __init__(self, secret):
         self.site, self.unindexed, self._secret = Site(), set(), secret
@@ -47,8 +36,7 @@ class DataCenterServer(RestServer):
         if file := re.fullmatch(r"/jira/secure/attachment/(\d+)/([^/]+)", request.path):
             assert self.site.files[file[1]]["filename"] == unquote(file[2])
             return self.file(file[1])
-        response = self.routed(request)
-        assert response, "Data Center has no such route"
+        response = self.run(request)
         response.body = as_data_center(response.body)
         return response
 
@@ -90,12 +78,11 @@ class DataCenterServer(RestServer):
 
 class JiraDataCenter(Jira):
     name = "jira-data-center"
-    needs_specs = False
     faults = (*SiteBackend.faults, "anonymous", "anonymous_behind_a_proxy")
     rich = staticmethod(str)
 
-    def __init__(self, folder, specs):
-        SiteBackend.__init__(self, folder, specs)
+    def __init__(self, folder):
+        SiteBackend.__init__(self, folder)
         self.server = DataCenterServer(self.secret)
 
     def config(self):

@@ -279,13 +279,12 @@ class McpServer(StandIn):
 
 class JiraMcp(SiteBackend):
     name = "jira-mcp"
-    needs_specs = False
     faults = (*SiteBackend.faults, "tool_error", "prose", "rpc_error")
     rich = staticmethod(str)
     tools, streams, extra = staticmethod(snake_case_tools), False, {}
 
-    def __init__(self, folder, specs):
-        super().__init__(folder, specs)
+    def __init__(self, folder):
+        super().__init__(folder)
         self.server = McpServer(self.tools, self.streams, self.secret)
 
     def mcp(self, **overrides):

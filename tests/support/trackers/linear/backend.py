@@ -1,21 +1,21 @@
-"""A Linear that runs each request against the vendor's own schema, which thereby checks the reply too."""
+"""A Linear that runs each request against the vendor's own schema, if that is at hand."""
 
-import functools
 import itertools
 import json
 import re
 import uuid
 
-import graphql
 import pytest
 
 from lorenz.model.time import iso, now_ms
 from lorenz.remote.signature import sign
 from lorenz.tracker.linear import files
+from tests.support import graphs
 from tests.support.trackers.protocol import FAULTS, Backend, Ref
 from tests.support.trackers.standin import Response, StandIn
 from tests.support.trackers.storage import Storage
 
+SCHEMA = "linear.graphql"
 STATES = {"Backlog": "backlog", "Todo": "unstarted", "In Progress": "started", "In Review": "started"}
 STATES |= {"Done": "completed", "Canceled": "canceled", "Duplicate": "duplicate"}
 COMPARATORS = {
@@ -23,17 +23,6 @@ COMPARATORS = {
     "eqIgnoreCase": lambda value, wanted: value.lower() == wanted.lower(),
     "gt": lambda value, wanted: value > wanted,
 }
-
-
-@functools.cache
-def schema(specs):
-    return graphql.build_schema((specs / "linear.graphql").read_text(), assume_valid=True)
-
-
-@functools.cache
-def validated(specs, query):
-    document = graphql.parse(query)
-    return document, graphql.validate(schema(specs), document)
 
 
 def matches(value, wanted):
@@ -53,14 +42,14 @@ def connection(nodes, filter=None, first=50, last=None, after=None, includeArchi
     nodes = [n for n in nodes if matches(n, filter or {}) and (includeArchived or not n.get("archivedAt"))]
     start = max(0, len(nodes) - last) if last else int(after or 0)
     end = start + (last or first)
-    return {"nodes": nodes[start:end], "pageInfo": {"hasNextPage": end < len(nodes), "endCursor": str(end)}}
+    return {"nodes": tuple(nodes[start:end]), "pageInfo": {"hasNextPage": end < len(nodes), "endCursor": str(end)}}
 
 
-def resolve(source, info, **arguments):
-    value = source.get(info.field_name)
+def resolve(value, arguments):
+    """Each list that the stand-in holds is served in pages, whose own rows are a tuple."""
     if callable(value):
         return value(**arguments)
-    return connection(value, **arguments) if str(info.return_type).endswith("Connection!") else value
+    return connection(value, **arguments) if isinstance(value, list) else value
 
 
 class NotFound(Exception):
@@ -71,9 +60,9 @@ class LinearServer(StandIn):
     client_secret = "client-secret-0123"
     refusal_status = 400
 
-    def __init__(self, specs, key):
+    def __init__(self, key):
         super().__init__()
-        self.specs, self.key, self.headers = specs, key, {}
+        self.key, self.headers = key, {}
         self.me = {"id": str(uuid.uuid4()), "name": "Test account", "app": False, "isAssignable": True}
         self.app = {"id": str(uuid.uuid4()), "name": "Lorenz", "app": True}
         self.client_id, self.token, self.issued = uuid.uuid4().hex, None, []
@@ -120,17 +109,13 @@ class LinearServer(StandIn):
         viewer = {self.key: self.me, f"Bearer {self.token}": self.app}.get(request.headers["Authorization"])
         if not viewer:
             return self.fault_expired_token(request)
-        document, problems = validated(self.specs, request.json["query"])
-        assert not problems, problems
         root = {"viewer": viewer, "issue": self.issue, "issues": self.issues, "projects": self.projects}
         root |= {"workflowStates": list(self.states.values()), "issueUpdate": self._move}
         root |= {"workflowState": self._state, "issueCreate": self._create, "issueRelationCreate": self._relate}
         root |= {"commentCreate": self._comment, "commentUpdate": self._edit}
-        result = graphql.execute_sync(
-            schema(self.specs), document, root, variable_values=request.json["variables"], field_resolver=resolve
-        )
+        result = graphs.execute(SCHEMA, request.json["query"], request.json["variables"], root, resolve)
         assert all(isinstance(error.original_error, NotFound) for error in result.errors or ()), result.errors
-        body = result.formatted
+        body = result.formatted | ({"data": None} if result.errors else {})  # No field at the top may be null.
         if int(request.headers["public-file-urls-expire-in"] or 0):
             stored = rf"{re.escape(self.storage.url)}([\w/-]+)"
             body = json.loads(re.sub(stored, lambda found: self.storage.signed(found[1]), json.dumps(body)))
@@ -218,9 +203,9 @@ class Linear(Backend):
     raw_comments = creates = True
     review_state = "In Review"
 
-    def __init__(self, folder, specs):
-        super().__init__(folder, specs)
-        self.server = LinearServer(specs, self.secret)
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.server = LinearServer(self.secret)
         self._patches = pytest.MonkeyPatch()
         self._patches.setattr(files, "STORAGE", self.server.storage.url)
 

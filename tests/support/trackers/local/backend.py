@@ -6,11 +6,11 @@ from tests.support.trackers.protocol import Backend, Ref
 class Local(Backend):
     name = pack = "local"
     person = "operator"
-    remote = needs_specs = cursors = checks_states = False
+    remote = cursors = checks_states = False
     creates = True
 
-    def __init__(self, folder, specs):
-        super().__init__(folder, specs)
+    def __init__(self, folder):
+        super().__init__(folder)
         self.board = folder / "cards"
         self.board.mkdir()
         self._numbers = itertools.count(1)

@@ -14,9 +14,9 @@ class SlackBackend(Backend):
     page_size = 200
     blockers = checks_states = False
 
-    def __init__(self, folder, specs):
-        super().__init__(folder, specs)
-        self.server = Slack(specs, self.secret)
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.server = Slack(self.secret)
 
     def config(self):
         place = {"endpoint": f"{self.server.url}/api", "channels": [CHANNEL], "users": [ANN], "bot_user_id": BOT}

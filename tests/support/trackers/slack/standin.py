@@ -11,6 +11,7 @@ from decimal import Decimal
 from functools import cache
 
 from lorenz.tracker.slack.starter import SCOPES
+from tests.support import specs
 from tests.support.trackers.chat.socket_server import SocketServer
 from tests.support.trackers.standin import HTML, Response, StandIn
 
@@ -24,8 +25,8 @@ class NotOk(Exception):
 
 
 @cache
-def documented(specs):
-    paths = json.loads((specs / "slack-web.swagger.json").read_text())["paths"]
+def documented():
+    paths = specs.document("slack-web.swagger.json")["paths"]
     operations = {path[1:]: next(iter(item.values())) for path, item in paths.items()}
     names = {method: {given["name"] for given in operation["parameters"]} for method, operation in operations.items()}
     return names | {"apps.connections.open": set()}
@@ -46,9 +47,9 @@ def rich_text(text):
 class Slack(StandIn):
     minute = 1  # Seconds that a rate limit's minute lasts here.
 
-    def __init__(self, specs, token):
+    def __init__(self, token):
         super().__init__()
-        self.documented, self.token, self.app_token = documented(specs), token, f"xapp-{token}"
+        self.token, self.app_token = token, f"xapp-{token}"
         self.channels, self.joined, self.scopes = {CHANNEL: {}, OTHER: {}}, {CHANNEL, OTHER}, list(SCOPES)
         self.threads = defaultdict(dict)  # Root's ts -> its replies.
         self.whispers, self.views, self.pings, self.triggers = [], {}, [], {}
@@ -185,7 +186,8 @@ class Slack(StandIn):
             return self._serve_file(request)
         method = request.path.removeprefix("/api/")
         given = request.query if request.method == "GET" else request.json
-        assert given.keys() <= self.documented[method] | NEWER_THAN_SPEC
+        if specs.FOLDER:
+            assert given.keys() <= documented()[method] | NEWER_THAN_SPEC
         calls = self._calls[method] = [at for at in self._calls[method] if at > time.monotonic() - self.minute]
         if len(calls) >= PER_MINUTE.get(method, 50):
             return Response({"ok": False, "error": "ratelimited"}, 429, {"Retry-After": str(math.ceil(self.minute))})
