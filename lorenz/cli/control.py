@@ -83,21 +83,23 @@ def restart(as_json: bool, **address: Any) -> None:
     before = client.get("/api/v1/daemon")
     process = _local_process(client)
     client.post("/api/v1/restart")
-    after = before
+    after, last_error = before, ""
 
     def is_back() -> bool:
-        nonlocal after
+        nonlocal after, last_error
         if process and _has_exited(process):
             raise click.ClickException("restart_failed: the daemon exited. Its own output says why.")
-        with suppress(ApiError):
+        try:
             # The lock file names the new daemon's address, which a changed server.port has moved.
             lock = client.lock and find_lock(locate(address["workflow_path"], address["workflow"]))
             after = (Client(lock.endpoint, lock.control_token, lock) if lock else client).get("/api/v1/daemon")
+        except ApiError as error:
+            last_error = f"\n{error.message}"
         return bool(after["owner_id"] != before["owner_id"])
 
     if not _wait(is_back, RESTART_SECONDS):
         raise click.ClickException(
-            f"restart_failed: no new daemon answered within {RESTART_SECONDS} s. See its output."
+            f"restart_failed: no new daemon answered within {RESTART_SECONDS} s. See its output.{last_error}"
         )
     if as_json:
         echo_json(after)

@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -229,11 +228,14 @@ def _starter_of(tracker: str) -> Starter:
 
 def _board(workflow: Path, repository: Path | None) -> Board:
     """The one that this project has, or else where a new one goes."""
-    with suppress(click.ClickException):  # There is no workflow yet, or it is broken.
-        if peek(workflow).tracker.provider == "local":
+    try:
+        if workflow.exists() and peek(workflow).tracker.provider == "local":
             options = load(workflow, Overrides(), resolve_secrets=False).tracker.options
             if os.path.isdir(options["path"]):
                 return Board.of(options)
+    except click.ClickException:
+        advice = "If your cards are in another folder, run this again with --force --board FOLDER."
+        click.echo(f"warning: the old {workflow.name} does not load, so its board is not known. {advice}", err=True)
     beside = workflow.parent / ".lorenz/local"
     git_folder = git(workflow.parent, "rev-parse", "--absolute-git-dir")
     if beside.exists() or not repository or not git_folder:

@@ -3,11 +3,10 @@
 import json
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 import click
 
-from lorenz.cli.client import ApiError
+from lorenz.cli.client import ApiError, Unreachable
 from lorenz.cli.options import number_option
 from lorenz.cli.styled import echo_lines, event_line
 from lorenz.cli.target import Target, issue_argument, operator_command
@@ -46,14 +45,21 @@ def logs(
         why = f"`lorenz why {issue}` says more." if issue else "`lorenz why` says more."
         events_too = f"No transcript is on record. `lorenz logs {issue} --events` shows a run that failed before one."
         click.echo(f"{events_too if isinstance(source, Transcript) else 'Nothing is on record.'} {why}", err=True)
+    last_refusal = None
     while True:
         echo_lines(([(json.dumps(entry), "")] for entry in entries) if as_json else render(entries))
         if not follow:
             return
         time.sleep(PAUSE_SECONDS)
         entries = []
-        with suppress(ApiError):  # The daemon is restarting.
-            entries = source.news()
+        try:
+            entries, last_refusal = source.news(), None
+        except Unreachable:
+            continue  # The daemon is restarting.
+        except ApiError as error:
+            if error.message != last_refusal:
+                click.echo(f"warning: nothing new can be read, trying again: {error.message}", err=True)
+            last_refusal = error.message
 
 
 class Events:

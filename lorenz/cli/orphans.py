@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import click
 import psutil
 
 from actors.jobs import Job, jobs_in
@@ -34,8 +35,14 @@ def stop_orphans(jobs: list[Job]) -> None:
 
 
 def _ask_to_stop(job: Job) -> None:
-    with suppress(OSError):
+    with suppress(FileNotFoundError):  # The job has ended, and its folder is gone.
         for holder in holders(job.lock):
-            with suppress(psutil.Error):
+            try:
                 holder.send_signal(signal.SIGTERM)
                 holder.send_signal(signal.SIGCONT)
+            except psutil.NoSuchProcess:
+                continue
+            except psutil.AccessDenied:
+                raise click.ClickException(
+                    f"{job.folder.name} (pid {holder.pid}) is another user's process. Run `lorenz stop` as that user."
+                ) from None

@@ -83,7 +83,7 @@ def _trimmed(context: click.Context, _parameter: click.Parameter, name: str | No
 
 def _issue_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     target, names = Target(context.params), []
-    with suppress(click.ClickException, LedgerError, OSError):
+    with suppress(click.ClickException, LedgerError, OSError):  # A message would garble the line that is being typed.
         with suppress(NotRunning):
             state = target.connect().get("/api/v1/state")
             lanes = ("running", "retrying", "waiting")

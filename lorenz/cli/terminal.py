@@ -40,7 +40,9 @@ class Terminal:
 
     def welcome(self, lock: LockRecord) -> None:
         if lock.endpoint.kind == "http" and os.isatty(STDERR):  # A log file must not get the token.
-            _write(STDERR, f"Dashboard: {dashboard_link(lock.endpoint.address, lock.control_token)}\n".encode())
+            write_to_terminal(
+                STDERR, f"Dashboard: {dashboard_link(lock.endpoint.address, lock.control_token)}\n".encode()
+            )
         if self.has_view and self._lifeline is None:
             self._lend(lock.workflow_path)
 
@@ -48,7 +50,7 @@ class Terminal:
         """Returns when the view is gone and the held output has been shown."""
         if self._lifeline:
             os.dup2(self._stderr, STDERR)
-            with suppress(OSError), self._lifeline:
+            with suppress(OSError), self._lifeline:  # That process is gone or stuck, and the daemon must exit anyway.
                 self._lifeline.settimeout(5)
                 self._lifeline.shutdown(socket.SHUT_WR)
                 self._lifeline.recv(1)
@@ -71,7 +73,7 @@ class Terminal:
 
 def _is_ours() -> bool:
     """Not so for `lorenz &`, where reading the keyboard would suspend the daemon."""
-    with suppress(OSError):
+    with suppress(OSError):  # stdin is not this session's terminal.
         return os.isatty(STDOUT) and os.tcgetpgrp(STDIN) == os.getpgrp()
     return False
 
@@ -80,7 +82,7 @@ def _keep(daemon: int, workflow: str, lifeline: int, output: int) -> None:
     for number in STOP_SIGNALS:  # They are the daemon's to obey.
         signal.signal(number, lambda *_: None)
     modes, held = termios.tcgetattr(STDIN), bytearray()
-    _write(STDOUT, SAVE_CURSOR)
+    write_to_terminal(STDOUT, SAVE_CURSOR)
     command = [*python_command("lorenz"), "top", "--own-daemon", "--workflow", workflow]
     view = subprocess.Popen(command, stderr=STDOUT)
     while view.poll() is None and (text := _next(lifeline, output, 0.1)) is not None:
@@ -95,14 +97,14 @@ def _keep(daemon: int, workflow: str, lifeline: int, output: int) -> None:
         view.wait(2)
     view.kill()
     if view.wait() < 0:
-        _write(STDOUT, RESET)
+        write_to_terminal(STDOUT, RESET)
     if _is_ours():  # Otherwise the shell has taken it, and set its own modes.
         termios.tcsetattr(STDIN, termios.TCSAFLUSH, modes)
     if status not in (None, STOP_REQUESTED):
         held += b"The terminal view ended. The daemon goes on: `lorenz top` shows it again, and Ctrl-C stops it.\n"
-    _write(STDOUT, held)
+    write_to_terminal(STDOUT, held)
     while (text := _next(lifeline, output, None)) is not None:
-        _write(STDOUT, text)
+        write_to_terminal(STDOUT, text)
 
 
 def _next(lifeline: int, output: int, seconds: float | None) -> bytes | None:
@@ -113,7 +115,8 @@ def _next(lifeline: int, output: int, seconds: float | None) -> bytes | None:
     return None if ready else b""
 
 
-def _write(stream: int, text: bytes | bytearray) -> None:
-    with suppress(OSError):  # The window was closed.
+def write_to_terminal(stream: int, text: bytes | bytearray) -> None:
+    """It raises nothing: once the window is closed, the caller must still clean up, and has nobody to tell."""
+    with suppress(OSError):
         while text:
             text = text[os.write(stream, text) :]

@@ -24,8 +24,9 @@ from lorenz.git.shell import Shell, open_shell
 from lorenz.git.snapshots import Snapshot
 from lorenz.git.transfer import open_transfer
 from lorenz.hosts.changes import is_checkout
+from lorenz.hosts.hard_links import replace_hard_links
 from lorenz.hosts.host import Host
-from lorenz.hosts.workspace import WorkspaceError, explained, folders_in, is_prepared, metadata_path
+from lorenz.hosts.workspace import WorkspaceError, descend, explained, folders_in, is_prepared, metadata_path
 from lorenz.model.keywords import closing_nothing
 from lorenz.model.workspaces import CheckoutSpec, KeptWork
 
@@ -211,6 +212,8 @@ class Checkout:
         host, beside = self._host, partial(metadata_path, self._root, self._path)
         with self._lock, _explained(action, host, self._redact):
             record = new or self._record()
+            if record.is_from_former_release and not host.name:
+                _unshare_objects(host, self._path)
             save_record = partial(write_record, host, self._root, self._path, record)
             scratch = join(beside(GIT_FOLDER), "scratch")
             outside = partial(open_shell, host, "/", beside("git-outside"), cancel)
@@ -290,6 +293,13 @@ def _check_git(shell: Shell) -> None:
         raise WorkspaceError("git is not on PATH there. Install it.")
     if too_old := version_refusal(banner):
         raise WorkspaceError(too_old)
+
+
+def _unshare_objects(host: Host, workspace: str) -> None:
+    """Such a checkout has hard links to a cache's objects, through which an agent could write outside its sandbox."""
+    folders = descend(workspace, (".git", "objects"))
+    if all(host.kind(folder) == "folder" for folder in folders):  # A symlink there is repaired, and never followed.
+        replace_hard_links(folders[-1])
 
 
 def _clear_locks(operation: Operation) -> None:

@@ -27,6 +27,11 @@ class CheckoutRecord(msgspec.Struct, kw_only=True):
     remarks: list[str] = []  # For the next run's agent.
 
     @property
+    def is_from_former_release(self) -> bool:
+        """It was made before there was a home repository, and has not been migrated yet."""
+        return not self.token
+
+    @property
     def position(self) -> Position:
         return Position(self.token, self.revision)
 

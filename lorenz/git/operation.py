@@ -53,7 +53,7 @@ class Operation:
             is_damaged = True
         if is_damaged:
             self._rebuild()
-        elif not self.record.token:
+        elif self.record.is_from_former_release:
             self._migrate()
         if self.record.set_up.before:
             self.finish_setting_up()
@@ -184,7 +184,7 @@ class Operation:
     def _former(self, published: str | None = None) -> FormerCheckout | None:
         """For a workspace from before the home repository, which now gets its token."""
         record = self.record
-        if record.token:
+        if not record.is_from_former_release:
             return None
         record.token, record.settings, record.source = secrets.token_hex(8), {"remote.origin.url": record.source}, ""
         return FormerCheckout(record.branch, published)
@@ -192,7 +192,7 @@ class Operation:
     def _migrate(self) -> None:
         copy = self.copy
         published = copy.own("for-each-ref", "--format=%(objectname)", "refs/lorenz-sent", "refs/lorenz/known").split()
-        self.shell.run("clear_locks; unshare_files .git/objects")
+        self.shell.run("clear_locks")
         self.configure(self.describe(former=self._former(published[0] if published else None)))
         # The baseline was noted right after `after_create`, so an untracked file that is no newer is that hook's.
         untracked = copy.status(self.record.all_excludes()).untracked

@@ -6,7 +6,7 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -78,8 +78,13 @@ class Shell:
         return os.fsdecode(self.run(line, stdin)).rstrip("\n")
 
     def put(self, path: str, content: bytes | Stream, mode: int = 0o644) -> None:
-        """`path` is relative to the workspace."""
-        self.run(f"put {shlex.quote(f'./{path}')} {mode:o}", content)
+        """Write a file, all or nothing. `path` is relative to the workspace. Raises GitError."""
+        answer = self.run(f"put {shlex.quote(target := f'./{path}')} {mode:o}", content)
+        match os.fsdecode(answer).split("\0"):
+            case ["symlink", link]:
+                raise GitError(f"{link} is a symlink, so {target} cannot be written. Remove the link.")
+            case ["folder", folder]:
+                raise GitError(f"{folder} is a folder.")
 
     def _write(self, data: bytes) -> None:
         try:
@@ -111,8 +116,10 @@ class Shell:
             elif (deadline := self._deadline) and time.monotonic() > deadline:
                 self._why_ended = f"git timed out after {TIMEOUT_SECONDS} s"
             if self._why_ended:
-                with suppress(OSError):  # The connection is gone, and with it the shell.
+                try:
                     self._process.end(GRACE_SECONDS)
+                except OSError as error:
+                    self._why_ended += f", and git could not be ended: {error}"
                 return
 
 

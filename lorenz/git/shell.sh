@@ -65,13 +65,14 @@ contents() {
 }
 
 # put PATH MODE, with the content as input. It goes through no symlink, and is all or nothing.
+# If a `symlink` or a `folder` is in the way, it writes nothing, and prints that word, a NUL and the path.
 put() {
     local folder=$1
     while [ "$folder" != "${folder%/*}" ] && folder=${folder%/*}; do
-        [ ! -L "$folder" ] || { echo "$folder is a symlink, so $1 cannot be written. Remove the link." >&2; return 1; }
+        [ ! -L "$folder" ] || { printf 'symlink\0%s' "$folder"; return; }
     done
     [ ! -L "$1" ] || rm -f "$1"
-    [ ! -d "$1" ] || { echo "$1 is a folder." >&2; return 1; }
+    [ ! -d "$1" ] || { printf 'folder\0%s' "$1"; return; }
     cat >"$scratch/put" && chmod "$2" "$scratch/put" && { [ -d "${1%/*}" ] || mkdir -p "${1%/*}"; } &&
         mv -f "$scratch/put" "$1"
 }
@@ -80,10 +81,4 @@ put() {
 clear_locks() {
     find .git \( -path '.git/objects/??' -o -path .git/lfs \) -prune -o \
         -type f \( -name '*.lock' -o -name packed-refs.new \) -print -exec rm -f {} +
-}
-
-# Gives each file under these folders an inode of its own.
-unshare_files() {
-    find "$@" -type f -links +1 -exec sh -c \
-        'for each; do cp -pf "$each" "$0" && mv -f "$0" "$each" || exit; done' "$scratch/unshared" {} +
 }

@@ -7,9 +7,9 @@ repository all count as new.
 import shlex
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from posixpath import dirname, join
+from typing import IO
 
 import msgspec
 
@@ -21,6 +21,8 @@ from lorenz.model.patch import CUT
 from lorenz.model.patch_limit import MAX_PATCH_BYTES, MAX_TEXT_FILE_BYTES, LimitedPatch
 
 CHECKOUT_RECORD = "checkout"
+COMMAND_NOT_FOUND = 127
+MAX_COMPLAINT_BYTES = 2000
 MAX_SECONDS = 15
 MAX_FOLDERS = 50  # That are searched for repositories, in a workspace that is not one itself.
 
@@ -98,35 +100,61 @@ def _repositories(host: Host, workspace: str) -> list[str]:
 
 
 def _run(host: Host, workspace: str, calls: str, limit: int = MAX_PATCH_BYTES) -> str:
+    """Run functions of changes.sh in the workspace, and return their output, within the limit. Raises OSError."""
     # The login profile runs elsewhere, since it may run what it finds in the current folder.
-    start = f"exec 2>/dev/null; {ABSOLUTE_PATH}; cd {shlex.quote(workspace)} || exit; begin {MAX_TEXT_FILE_BYTES}"
-    process = host.spawn(f"{_FUNCTIONS}\n{start}\nprintf %s '{_START.decode()}'\n{calls}", "/")
-    output, adding, is_given_up = LimitedPatch(limit), threading.Lock(), False
-
-    def read() -> None:
-        with suppress(OSError, ValueError):
-            for chunk in _after_start(iter(lambda: process.stdout.read(1 << 16), b"")):
-                with adding:
-                    if is_given_up or output.is_full:
-                        return
-                    output.add(chunk)
-
-    reader = threading.Thread(target=read, daemon=True)
-    reader.start()
-    reader.join(MAX_SECONDS)
-    with adding:
-        is_given_up = reader.is_alive() or output.is_full
-    status = None if is_given_up else process.wait(MAX_SECONDS)
+    start = f"exec 2>/dev/null; {ABSOLUTE_PATH}; begin {MAX_TEXT_FILE_BYTES}; printf %s '{_START.decode()}'"
+    process = host.spawn(f"{_FUNCTIONS}\n{start}\ncd {shlex.quote(workspace)} || exit\n{calls}", "/")
+    output = _Output(process.stdout, limit)
+    status = process.wait(MAX_SECONDS) if output.wait_for_end(MAX_SECONDS) else None
     if status is None:
         process.end(1)
     for stream in (process.stdin, process.stdout, process.stderr):
         stream.close()
+    if status == COMMAND_NOT_FOUND:
+        raise OSError("git is not installed")
     if status:
-        raise OSError("git is not installed" if status == 127 else f"git failed with status {status}")
-    text = output.whole() if status == 0 else output.so_far()
+        raise OSError(f"git failed with status {status}: {output.complaint()}".removesuffix(": "))
+    text = output.patch.whole() if status == 0 else output.patch.so_far()
     if text == CUT:
-        raise OSError(f"git did not answer within {MAX_SECONDS} s")
+        raise OSError(output.error or f"git did not answer within {MAX_SECONDS} s")
     return text
+
+
+class _Output:
+    """Reads the script's output on a thread, so that the caller can stop waiting for it."""
+
+    def __init__(self, stream: IO[bytes], limit: int) -> None:
+        self.patch = LimitedPatch(limit)
+        self.error: Exception | None = None  # Why reading broke off.
+        self._last_bytes = b""
+        self._is_abandoned = False
+        self._lock = threading.Lock()
+        self._reader = threading.Thread(target=self._read, args=(stream,), daemon=True)
+        self._reader.start()
+
+    def wait_for_end(self, seconds: float) -> bool:
+        """Whether all of it was read. Either way, `patch` changes no more."""
+        self._reader.join(seconds)
+        with self._lock:
+            self._is_abandoned = True
+            return not (self._reader.is_alive() or self.patch.is_full or self.error)
+
+    def complaint(self) -> str:
+        """What `finish` in changes.sh adds after a failure."""
+        _, found, line = self._last_bytes.rpartition(b"\0")
+        return line.decode(errors="replace").strip() if found else ""
+
+    def _read(self, stream: IO[bytes]) -> None:
+        try:
+            for chunk in _after_start(iter(lambda: stream.read(1 << 16), b"")):
+                with self._lock:
+                    if self._is_abandoned or self.patch.is_full:
+                        return
+                    self.patch.add(chunk)
+                    self._last_bytes = (self._last_bytes + chunk)[-MAX_COMPLAINT_BYTES:]
+        except (OSError, ValueError) as error:
+            if not self._is_abandoned:  # After that, the caller closes the stream.
+                self.error = error
 
 
 def _after_start(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -12,7 +12,14 @@ begin() {
     export GIT_ALLOW_PROTOCOL=none GIT_NO_LAZY_FETCH=1  # A partial clone would fetch, through programs of its choice.
     set -o pipefail
     scratch=$(mktemp -d) || exit
-    trap 'rm -rf "$scratch"' EXIT
+    trap finish EXIT
+    exec 2>"$scratch/errors"
+}
+
+# After a failure, the output ends with a NUL and the last line that a program printed on stderr.
+finish() {
+    [ $? = 0 ] || { printf '\0'; tail -n 1 "$scratch/errors"; }
+    rm -rf "$scratch"
 }
 
 baseline() { own rev-parse -q --verify HEAD; }

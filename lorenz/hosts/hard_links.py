@@ -1,4 +1,7 @@
-"""A write through a hard link changes the file under all its names, also those outside the sandbox."""
+"""Replacing hard links on this machine with copies.
+
+A write through a hard link changes the file under all its names, also those outside the sandbox.
+"""
 
 import os
 import shutil

@@ -159,7 +159,7 @@ class LocalHost:
 
             child = self._confiner.run(start) if self._confiner else start()
         if self._confiner:
-            with suppress(OSError):  # It has ended already.
+            with suppress(BrokenPipeError):  # It has ended already.
                 os.write(cast(IO[bytes], child.stdin).fileno(), b"\n")
         return LocalProcess(child, marker)
 
@@ -222,17 +222,20 @@ class LocalHost:
         self.unlink(path)
         shutil.rmtree(path, ignore_errors=True)
         if self.kind(path) == "folder":
-            _open_up(path)
+            _make_writable(path)
             with suppress(FileNotFoundError):  # Someone else is removing it too.
                 shutil.rmtree(path)
 
 
-def _open_up(top: str) -> None:
-    """Make every folder of a tree writable. Go's module cache, for one, is not."""
-    with suppress(OSError):
-        os.chmod(top, stat.S_IRWXU)
-    for parent, folders, _ in os.walk(top):
-        for folder in (os.path.join(parent, name) for name in folders):
-            if not os.path.islink(folder):
-                with suppress(OSError):
-                    os.chmod(folder, stat.S_IRWXU)
+def _make_writable(folder: str) -> None:
+    """With every folder inside it. Go's module cache, for one, is read-only."""
+    _allow_owner(folder)
+    for parent, names, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names):
+            if not os.path.islink(path):
+                _allow_owner(path)
+
+
+def _allow_owner(folder: str) -> None:
+    with suppress(FileNotFoundError, PermissionError):  # The removal that follows names a folder of another user's.
+        os.chmod(folder, stat.S_IRWXU)

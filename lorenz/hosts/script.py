@@ -50,7 +50,7 @@ def run_script(
 
 
 def _feed(stream: IO[bytes], data: bytes) -> None:
-    with suppress(OSError), stream:  # It need not read any.
+    with suppress(BrokenPipeError), stream:  # The script need not read its input.
         while data:
             data = data[stream.write(data) :]
 
@@ -83,7 +83,7 @@ class _Output:
             return Result(status, self._start, self._end, self._length)
 
     def _read(self, stream: IO[bytes]) -> None:
-        with stream, suppress(OSError):
+        with stream:
             for text in codecs.iterdecode(iter(lambda: stream.read(1 << 16), b""), "utf-8", "replace"):
                 with self._lock:
                     self._start += text[: KEPT_CHARACTERS - len(self._start)]

@@ -1,5 +1,6 @@
 """A program on a terminal of its own, for a person to work with."""
 
+import errno
 import os
 import pty
 import shlex
@@ -54,7 +55,9 @@ class LocalTerminal:
     def read(self) -> bytes:
         try:
             return os.read(self._ours, 1 << 16)
-        except OSError:  # How Linux says that the other end is closed.
+        except OSError as error:
+            if error.errno != errno.EIO:  # That is how Linux says that the other end is closed.
+                raise
             return b""
 
     def write(self, keys: bytes) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +74,8 @@ class AgentHome:
         if self.folder.is_symlink() or not self.folder.is_dir():
             _clear(self.folder)
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.remove(path.name for path in self.folder.iterdir() if not os.path.exists(path))  # Links to what is gone.
+        for dangling_link in (path for path in self.folder.iterdir() if not os.path.exists(path)):
+            dangling_link.unlink(missing_ok=True)
         for name, target in self.links.items():
             link = self.folder / name
             if not (link.is_symlink() and link.readlink() == target):
@@ -90,11 +91,13 @@ class AgentHome:
             unfinished.write_bytes(content)
             unfinished.replace(self.folder / name)
 
-    def remove(self, names: Iterable[str]) -> None:
-        """Only from inside the sandbox, too."""
-        for name in names:
-            with suppress(OSError):
-                _clear(self.folder / name)
+    def remove(self, names: Iterable[str], warn: Callable[[str], None]) -> None:
+        """Delete what must not outlast a run, such as a saved key. Call this only from inside the sandbox too."""
+        for path in (self.folder / name for name in names):
+            try:
+                _clear(path)
+            except OSError as error:
+                warn(f"{path} may hold your agent's login, and could not be deleted: {error.strerror}. Delete it.")
 
 
 def plan_home(

@@ -13,6 +13,7 @@ import orjson
 import yaml
 
 from lorenz.model.bridges import Family
+from lorenz.model.json_values import Json, dig
 from lorenz.sandbox.renewal import Renewal
 from lorenz.workflow.agent_folders import LOCATIONS, agent_folder, claude_state_file, home_of
 from lorenz.workflow.user_files import parse_json, read_settings
@@ -90,15 +91,6 @@ CLAUDE_OVERRIDES = (  # With any of these, Claude does not use the subscription.
 )
 
 
-class _ClaudeServer(msgspec.Struct):
-    url: str | None = None
-
-
-class _ClaudeState(msgspec.Struct, rename="camel"):
-    primary_api_key: str | None = None  # A Console login's.
-    mcp_servers: dict[str, _ClaudeServer] = {}
-
-
 class _ClaudeToken(msgspec.Struct, rename="camel"):
     expires_at: float | None = None  # Epoch milliseconds.
     refresh_token: str | None = None
@@ -114,16 +106,14 @@ class _ClaudeCredentials(msgspec.Struct):
 def _claude_login(folder: Path, environ: Mapping[str, str]) -> Login:
     if CLAUDE_STORE in environ:  # An empty value means the usual folder, even where the settings have moved.
         folder = Path(environ[CLAUDE_STORE] or home_of(environ) / LOCATIONS["claude"].usual)
-    try:
-        state = msgspec.json.decode(_read(claude_state_file(environ)), type=_ClaudeState)
-    except msgspec.DecodeError:
-        state = _ClaudeState()
+    state = read_settings(claude_state_file(environ))  # As the run's copy of it is read, so that its key is masked.
+    key = state.get("primaryApiKey")  # A Console login's.
     is_used = all(environ.get(name, "").lower() in ("", "0", "false") for name in CLAUDE_OVERRIDES)
     files = {".credentials.json": partial(_claude_copy, folder, state, is_used)}
-    return Login(folder, {**files}, CLAUDE_STORE, secrets=[state.primary_api_key] if state.primary_api_key else [])
+    return Login(folder, {**files}, CLAUDE_STORE, secrets=[key] if key and isinstance(key, str) else [])
 
 
-def _claude_copy(folder: Path, state: _ClaudeState, uses_subscription: bool, content: bytes) -> Copy:
+def _claude_copy(folder: Path, state: Json, uses_subscription: bool, content: bytes) -> Copy:
     credentials, tokens = msgspec.json.decode(content, type=_ClaudeCredentials), []
     if (own := credentials.subscription) and own.expires_at is not None and uses_subscription:
         renewal = _claude_renewal(folder) if own.refresh_token else None
@@ -131,7 +121,7 @@ def _claude_copy(folder: Path, state: _ClaudeState, uses_subscription: bool, con
         tokens.append(Token("Claude's login", own.expires_at / 1000, CLAUDE_MARGIN_SECONDS, renewal, advice))
     for server in credentials.servers.values():
         # Outside a project's folder, the CLI knows only the servers that the user added for all projects.
-        is_known = state.mcp_servers.get(server.server_name) == _ClaudeServer(server.server_url)
+        is_known = dig(state, "mcpServers", server.server_name, "url") == server.server_url
         if is_known and server.refresh_token and server.expires_at is not None:
             name = f"Claude's login to the MCP server {server.server_name}"
             renewal = Renewal(("mcp", "get", "--", server.server_name))

@@ -59,7 +59,8 @@ class Readable:
         harmless = [path for path in settings if not any(credentials.in_text(read_text(path)))]
         # A profile that sources a whole folder must list it first.
         folders = {dirname(path) for path in profiles} - {self._home}
-        harmless += [folder for folder in folders if all(entry.path in harmless for entry in _entries(folder))]
+        listed = {folder: {entry.path for entry in _entries(folder)} for folder in folders}
+        harmless += [folder for folder, paths in listed.items() if paths and paths.issubset(harmless)]
         tools = self._on_path(profiles)
         return self.allowed([*SYSTEM, resolver, *in_home, *named, *harmless, *self._git_settings(), *tools])
 
@@ -209,6 +210,7 @@ def _is_system(path: str) -> bool:
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
+    """Empty for a folder that can't be listed, so that nothing in it is allowed."""
     try:
         return list(os.scandir(folder))
     except OSError:

@@ -142,7 +142,8 @@ class Sandbox:
             readable += [str(lent), *home.readable]
             confinement = for_work.widened(read=readable, exports=home.exports | loan.env)
             if family != "claude" and not self._is_shared:  # Gemini and Copilot save a login in its link's place.
-                stack.callback(confinement.run, partial(home.remove, [*loan.links, *LAYOUTS[family].discarded]))
+                discarded = [*loan.links, *LAYOUTS[family].discarded]
+                stack.callback(confinement.run, partial(home.remove, discarded, warn))
             yield LocalHost(replace(confinement, prepare=home.populate))
 
     def advice(self, output: str) -> str:

@@ -117,3 +117,10 @@ def test_on_a_terminal_it_asks(cloned):
         window.type(f"{answer}\n")
     assert window.process.wait(60) == 0
     assert loaded(rig, "GITHUB_TOKEN").forge.endpoint == "https://api.github.com"
+
+
+def test_replacing_a_workflow_that_does_not_load_warns_that_its_board_is_unknown(cloned):
+    rig = cloned(None)
+    rig.workflow.write_text("---\ntracker: [\n---\n")
+    done = rig.run("init", "shop", "--force")
+    assert done.returncode == 0 and "does not load, so its board is not known" in done.stderr

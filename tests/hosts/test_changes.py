@@ -158,3 +158,28 @@ def test_a_shared_workspace_shows_the_latest_run(project):
     assert project.files() == ["b"]
     assert project.sh("git status --short") == " M b\n"
     assert root_of(LocalHost(), str(project.workspace)) == str(project.root)
+
+
+def test_a_failure_of_git_names_its_cause(project):
+    project.clone()
+    project.sh("echo garbage > .git/index")
+    with pytest.raises(OSError, match=r"git failed with status \d+: .*index"):
+        project.patch()
+
+
+def test_a_patch_whose_reading_broke_off_does_not_pass_for_whole(project, monkeypatch):
+    def breaking(chunks, after_start=changes._after_start):
+        yield b"".join(after_start(chunks))[:-4]
+        raise ConnectionResetError("the stream broke")
+
+    project.clone()
+    project.sh("seq 100 >> a")
+    monkeypatch.setattr(changes, "_after_start", breaking)
+    with pytest.raises(OSError, match="the stream broke"):
+        project.patch()
+
+
+def test_a_baseline_that_cannot_be_recorded_is_an_error(project):
+    (project.root / ".lorenz").write_text("A file is in the way.")
+    with pytest.raises(NotADirectoryError):
+        project.mark()

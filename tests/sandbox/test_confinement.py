@@ -146,6 +146,20 @@ def test_its_temporary_folder_goes_with_it_and_so_does_a_killed_job_s(machine):
     assert not temporary.parent.exists() and not left.exists()
 
 
+def test_a_copy_of_the_login_that_cannot_be_deleted_is_reported(machine, monkeypatch):
+    def remove(host, path, remove=LocalHost.remove):
+        if path.endswith("-login"):
+            raise PermissionError(path)
+        remove(host, path)
+
+    sandbox = machine.sandbox()
+    temporary = Path(machine.run("printf %s $TMPDIR", sandbox.for_hook(""))[1])
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"agent's login could not be deleted.*Delete /"):
+        patch.setattr(LocalHost, "remove", remove)
+        sandbox.close()
+    assert not temporary.exists()
+
+
 @pytest.mark.parametrize("abi", [0, 1])
 def test_with_no_usable_landlock_the_agents_own_sandbox_is_all_there_is(machine, abi):
     machine.mask(abi)

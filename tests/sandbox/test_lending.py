@@ -191,3 +191,23 @@ def test_after_a_logout_a_later_run_finds_nothing_of_an_earlier_loan(tmp_path):
     users.unlink()
     start_run()
     assert not any(lent.iterdir()) and not any((own / ".codex").iterdir())
+
+
+@pytest.mark.parametrize(
+    "state",
+    ['\ufeff{"primaryApiKey": "console-key"}', '{"primaryApiKey": "console-key", "mcpServers": {"old": null}}'],
+)
+def test_a_console_key_is_masked_whenever_the_run_gets_it(lend, tmp_path, state):
+    run = lend("claude", {".claude.json": state})
+    home = plan_home("claude", tmp_path / "private", {"HOME": str(run.home)}, Readable({}, "/", ()), {}, None)
+    assert b"console-key" in home.copies[".claude.json"] and run.learned == ["console-key"]
+
+
+def test_a_saved_key_that_cannot_be_deleted_is_reported_and_the_rest_still_goes(tmp_path):
+    home, warnings = plan_home("codex", tmp_path, {"HOME": str(tmp_path / "home")}, Readable({}, "/", ()), {}, None), []
+    home.populate()
+    for name in ("a-file", "auth.json"):
+        (home.folder / name).touch()
+    home.remove(["a-file/auth.json", "auth.json"], warnings.append)
+    assert len(warnings) == 1 and f"{home.folder}/a-file/auth.json may hold your agent's login" in warnings[0]
+    assert not (home.folder / "auth.json").exists()

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -17,6 +16,7 @@ from lorenz.cli.attach.workspace import Visit, visiting
 from lorenz.cli.client import ApiError, issue_route
 from lorenz.cli.options import number_option
 from lorenz.cli.target import Target, issue_argument, operator_command
+from lorenz.cli.terminal import STDERR, write_to_terminal
 from lorenz.cli.text import echo_json, harmless
 from lorenz.cli.workflows import load, peek
 from lorenz.hosts.terminal import spawn_on_terminal
@@ -163,5 +163,4 @@ def _hand_back(hold: Hold, name: str, message: str) -> bool:
 
 def _say(text: str) -> None:
     """Also while the terminal is raw, and does not return to the start of a line by itself."""
-    with suppress(OSError):  # The window may have been closed, and the issue must still be handed back.
-        os.write(2, f"{harmless(text).strip()}\r\n".encode())
+    write_to_terminal(STDERR, f"{harmless(text).strip()}\r\n".encode())

@@ -9,7 +9,7 @@ import tty
 from collections.abc import Callable
 from contextlib import suppress
 
-from lorenz.cli.terminal import RESET, SAVE_CURSOR, STDIN, STDOUT
+from lorenz.cli.terminal import RESET, SAVE_CURSOR, STDIN, STDOUT, write_to_terminal
 from lorenz.hosts.terminal import Size, Terminal
 
 LOOK_SECONDS, GRACE_SECONDS = 0.1, 3
@@ -43,7 +43,7 @@ def relay(program: Terminal, must_end: Callable[[], bool], passes_ctrl_z: bool) 
         for thread in filter(threading.Thread.is_alive, (showing, typing)):
             thread.join(GRACE_SECONDS)
         if status != 0:  # It may not have put the terminal right.
-            _show(SAVE_CURSOR + RESET)
+            write_to_terminal(STDOUT, SAVE_CURSOR + RESET)
         with suppress(termios.error):  # The window was closed.
             termios.tcsetattr(STDIN, termios.TCSAFLUSH, modes)
     return status
@@ -51,19 +51,13 @@ def relay(program: Terminal, must_end: Callable[[], bool], passes_ctrl_z: bool) 
 
 def _pass_output(program: Terminal) -> None:
     while output := program.read():
-        _show(output)
+        write_to_terminal(STDOUT, output)
 
 
 def _pass_keys(program: Terminal, is_over: threading.Event, passes_ctrl_z: bool) -> None:
-    with suppress(OSError):
+    with suppress(OSError):  # One of the two terminals has closed. `relay` sees the program's exit, or a SIGHUP.
         while not is_over.is_set():
             if select.select([STDIN], [], [], LOOK_SECONDS)[0]:
                 if not (keys := os.read(STDIN, 1 << 16)):
                     return
                 program.write(keys if passes_ctrl_z else CTRL_Z.sub(b"", keys))
-
-
-def _show(output: bytes) -> None:
-    with suppress(OSError):
-        while output:
-            output = output[os.write(STDOUT, output) :]

@@ -54,7 +54,7 @@ def _this_machine(
             yield from _agent(workflow, url, f"live_agent_{name}", record, fresh.sandbox, fresh.path)
         if prepared.status == "ok" and "verify" in workflow.hooks.scripts:
             yield workspace.verify(fresh, workflow)
-        workspace.tidy(fresh)
+        yield from workspace.clean_up(fresh)
 
 
 def _transcript(workflow: Workflow) -> Transcript:

@@ -5,7 +5,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from lorenz.cli.doctor.check import Check
@@ -96,10 +96,13 @@ def verify(workspace: Workspace, workflow: Workflow) -> Check:
     return Check("ok", "live_verify", f"hooks.verify passed in a fresh workspace, in {time.monotonic() - began:.1f} s.")
 
 
-def tidy(workspace: Workspace) -> None:
-    """The set-up hooks may have made something outside the folder."""
-    with suppress(HookError, WorkspaceError):
+def clean_up(workspace: Workspace) -> Iterator[Check]:
+    """Run `before_remove`, since the set-up hooks may have made something outside the folder."""
+    try:
         workspace.run_hook("before_remove")
+    except (HookError, WorkspaceError) as error:
+        message = f"hooks.before_remove failed, so what the other hooks made elsewhere may be left: {_end_of(error)}"
+        yield Check("warning", "live_before_remove", message)
 
 
 def _end_of(error: Exception) -> str:

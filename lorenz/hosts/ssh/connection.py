@@ -164,7 +164,7 @@ class Connection:
             channel = self._open_session()
             quoted = " ".join(f"'{argument}'" for argument in arguments)
             channel.exec_command(f"exec env {marker}1 bash --norc -c {quoted}")
-            with suppress(OSError):  # It has exited already, and says why below.
+            with suppress(OSError):  # paramiko's error for a shell that has exited. Its cause is raised below.
                 send(channel, script.replace("\0", "").encode(errors="replace") + b"\0")
             line = b""  # A profile may print first. One byte at a time, as what follows is the command's.
             while byte := channel.recv(1):

@@ -51,7 +51,7 @@ class SshHost:
     def close(self) -> None:
         for _attempt in range(2):  # The connection may turn out to be dead only now.
             if self._with_processes and not self._with_processes.has_surely_ended():
-                with suppress(OSError):
+                with suppress(UnreachableError):  # Then the job's folder keeps its mark, and the Dispatcher waits.
                     self._connected()
             if self._connection and self._connection.finish() and self._connection is self._with_processes:
                 self._with_processes = None

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -168,8 +168,10 @@ def _identities(config: Config, agent: socket.socket, failures: list[str]) -> It
                 failures.append(f"{file} could not be used ({type(error).__name__})")
             else:
                 for certificate in config.paths("certificatefile"):
-                    with suppress(OSError, ValueError):
+                    try:
                         own.load_certificate(certificate)
+                    except (OSError, ValueError) as error:
+                        failures.append(f"{certificate} could not be used with {file} ({type(error).__name__})")
                 yield file, own
     if config["identitiesonly"] != "yes":
         yield from ((f"the agent's key {key.comment}", key) for key in held)

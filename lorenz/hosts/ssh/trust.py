@@ -67,10 +67,20 @@ class Trust:
             )
         if config["stricthostkeychecking"] not in ("accept-new", "false"):
             raise RefusedError(f"ssh_host_key_unknown: {about}, which is not in known_hosts. To add it, {accept}.")
-        with suppress(OSError, IndexError):
-            os.makedirs(os.path.dirname(self._own_files[0]), 0o700, exist_ok=True)
-            with open(self._own_files[0], "a") as file:
-                file.write(f"\n{self._name} {shown}\n")  # Its last line may have no end.
+        try:
+            self._remember(shown)
+        except OSError as error:  # Every later key would count as new too, so a changed one would be accepted.
+            raise RefusedError(
+                f"ssh_host_key_unknown: {about}, which could not be saved in {self._own_files[0]}: "
+                f"{error.strerror}. Make that file writable, or add the host's key to it."
+            ) from None
+
+    def _remember(self, key: str) -> None:
+        """Add it to the user's known_hosts. With `UserKnownHostsFile none` there is no such file."""
+        for path in self._own_files[:1]:
+            os.makedirs(os.path.dirname(path) or ".", 0o700, exist_ok=True)
+            with open(path, "a") as file:
+                file.write(f"\n{self._name} {key}\n")  # Its last line may have no end.
 
     def _signer(self, key: PKey) -> str | None:
         """The authority behind the key's certificate, if it has one that is good for this host now."""

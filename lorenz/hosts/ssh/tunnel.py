@@ -92,7 +92,7 @@ def _on_threads(serve: Callable[[Channel], None]) -> Callable[..., None]:
 def _dial(host: str, port: int, caller: Channel) -> socket.socket | None:
     deadline = time.monotonic() + DAEMON_PATIENCE_SECONDS
     while time.monotonic() < deadline and not (caller.closed or caller.eof_received):
-        with suppress(OSError):
+        with suppress(ConnectionError):  # The daemon is restarting.
             return socket.create_connection((host, port))
         time.sleep(0.2)
     return None

@@ -121,6 +121,13 @@ def test_live_opens_a_session_and_sends_no_prompt(make_rig):
     assert not rig.processes()
 
 
+def test_live_names_a_before_remove_that_fails(quick_rig):
+    rig = quick_rig({"hooks": {"before_remove": "echo the database is in use; exit 3"}})
+    with patch("lorenz.cli.doctor.live._agent", return_value=[]):
+        report = examine(rig, "--live")["live_before_remove"]
+    assert report.startswith("warning") and "the database is in use" in report
+
+
 def test_the_workspace_root_is_checked_here_only_if_runs_work_here(quick_rig):
     rig = quick_rig()
     rig.workspaces.symlink_to(rig.home)

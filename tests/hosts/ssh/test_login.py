@@ -160,6 +160,20 @@ def test_accept_new_remembers_the_first_key_only(sshd):
     assert refusal(sshd.destination).startswith("ssh_host_key_changed: ")
 
 
+def test_accept_new_refuses_a_key_that_it_cannot_remember(sshd):
+    (sshd.root / "a-file").touch()
+    configure(sshd, f"StrictHostKeyChecking accept-new\nUserKnownHostsFile {sshd.root}/a-file/known_hosts")
+    assert f"could not be saved in {sshd.root}/a-file/known_hosts" in refusal(sshd.destination)
+    assert "publickey" not in sshd.log.read_text()
+
+
+def test_a_refused_login_names_a_certificate_that_could_not_be_read(sshd):
+    make_key(key := sshd.root / "stranger")
+    settings = [line for line in sshd.client_settings().splitlines() if "IdentityFile" not in line]
+    sshd.client_config.write_text("\n".join([f"IdentityFile {key}", f"CertificateFile {key}-gone.pub", *settings]))
+    assert f"{key}-gone.pub could not be used with {key}" in refusal(sshd.destination)
+
+
 def test_a_driver_s_key_takes_the_place_of_known_hosts(sshd):
     assert refusal(sshd.destination, make_key(sshd.root / "other")).startswith("ssh_host_key_changed: ")
     sshd.known_hosts.write_text(f"[127.0.0.1]:{sshd.port} {make_key(sshd.root / 'former')}\n")
