@@ -23,4 +23,7 @@ def test_the_first_sample_loads_without_a_warning(page, tmp_path):
     shutil.copy(PROJECT / "deploy" / "kubernetes" / "pod.yaml", tmp_path)
     environ = dict.fromkeys(TOKENS.split(), "a-made-up-token") | IDS | {"HOME": str(tmp_path)}
 
-    assert load_workflow(tmp_path / "WORKFLOW.md", environ=environ).warnings == ()
+    workflow = load_workflow(tmp_path / "WORKFLOW.md", environ=environ)
+
+    assert not workflow.warnings
+    assert not workflow.deprecations
