@@ -10,7 +10,7 @@ from lorenz.cli import importing
 COMMANDS = {
     "demo": ("demo.command", "Watch Lorenz work through a sample board. Needs no account."),
     "init": ("init", "Write a WORKFLOW.md for this folder."),
-    "import": ("import_workflow", "Write a workflow from one of OpenAI Symphony's."),
+    "import": ("import_workflow", "Convert an OpenAI Symphony workflow."),
     "add": ("add", "Put a card on the local board."),
     "doctor": ("doctor.command", "Check a workflow and this machine."),
     "top": ("top.command", "Watch and steer the daemon in the terminal."),

@@ -16,7 +16,7 @@ CUT_LINE = "@@ -... the patch is cut short here\n"  # `git apply` refuses it, an
 @issue_argument()
 @number_option("--slot", "Only this slot of an ensemble.")
 def diff(target: Target, as_json: bool, issue: str, slot: int | None) -> None:
-    """Show what ISSUE's agent changed, as a patch. It needs no running daemon, and outlasts the workspace."""
+    """Show what ISSUE's agent changed, as a patch. It works without a daemon or the workspace."""
     slots = target.source().changes(issue)["slots"]
     if slot is not None and slots:
         known = ", ".join(str(each["slot"]) for each in slots)

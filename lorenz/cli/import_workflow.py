@@ -34,7 +34,7 @@ HEADINGS: dict[Topic, str] = {
 )
 @click.option("--force", is_flag=True, help="Replace that file. If it is FILE, the original is kept beside it.")
 def import_workflow(file: Path, output: Path | None, force: bool) -> None:
-    """Write a Lorenz workflow from one of OpenAI Symphony's, and list what could not be carried over."""
+    """Convert an OpenAI Symphony workflow to a Lorenz one, and list what could not be carried over."""
     try:
         source = read_source(file)
         conversion = convert(file, source)

@@ -66,9 +66,9 @@ class Repository:
     "--forge",
     "provider",
     metavar="PROVIDER",
-    help="github, gitlab or gitea, if origin does not tell. It implies pull requests.",
+    help="github, gitlab or gitea, if origin's URL does not show it. It implies pull requests.",
 )
-@click.option("--forge-url", "site", metavar="URL", help="The forge's web address, if origin does not tell.")
+@click.option("--forge-url", "site", metavar="URL", help="The forge's web address, if it differs from origin's.")
 @click.option("--base", metavar="BRANCH", help="The local branch on which work lands. By default, the main one.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @click.option("--skills", is_flag=True, help="Copy Lorenz's skills to skills/, beside a new or an existing workflow.")

@@ -44,14 +44,14 @@ startup_options = _stack(
     click.option("--no-dashboard", is_flag=True, help="Serve no dashboard; the API moves to a Unix socket."),
     port_option("Override server.port; 0 picks a free one."),
     click.option("--logs-root", metavar="DIR", help="Log to DIR/log/lorenz.log."),
-    click.option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="claim_store.path moves the ledger."),
+    click.option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="claim_store.path=FILE sets the ledger."),
     click.option("--feature", "features", multiple=True, hidden=True),  # Each is a row of workflow/retired.py.
 )
 address_options = _stack(
     workflow_option,
     click.option("--url", metavar="URL", help="The daemon's address, in place of the one in its lock file."),
     port_option("The daemon's port, in place of the one in its lock file."),
-    click.option("--control-token", metavar="TOKEN", help="The token, for a daemon whose lock file is not at hand."),
+    click.option("--control-token", metavar="TOKEN", help="The daemon's token, if you can't read its lock file."),
     json_option,
 )
 control_options = _stack(workflow_argument, address_options)

@@ -95,7 +95,7 @@ def drain(name: str, undo: bool, workflow: str | None) -> None:
 @click.argument("name")
 @workflow_option
 def revoke(name: str, workflow: str | None) -> None:
-    """Cut NAME off, and end its token."""
+    """Disconnect NAME, and make its join token invalid."""
     with _paths(workflow) as paths:
         if not invites.revoke(paths.state, name):
             raise _unknown(paths.state, name)

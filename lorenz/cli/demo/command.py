@@ -31,7 +31,7 @@ MAX_FAILURES_A_CARD, MAX_RUNS_A_CARD = 3, 12
 
 
 @click.command()
-@click.option("--once", is_flag=True, help="Go faster, answer and land in your place, then show the work and exit.")
+@click.option("--once", is_flag=True, help="Run faster and with no input from you, then show the work and exit.")
 @click.option(
     "--agent",
     type=click.Choice(BRIDGES, case_sensitive=False),
