@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from actors import locks
+from actors import locks, memory
 from actors.channel import Channel, as_line
 from actors.link import Link
 from actors.starting import deferred, describe_exit, start
@@ -144,6 +144,7 @@ class Child:
 
 def _serve(load: Callable[[], Service], lock: int, make_link: Callable[[Channel], Link], channel: int) -> None:
     locks.sign(lock)
+    memory.prevent_creep()  # One that was executed has inherited nothing.
     # The terminal signals the whole group, but stopping in order is the supervisor's work.
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from actors import memory
 from actors.jobs import Job
 from actors.keeper import JobMain, keep
 from actors.link import SUPERVISOR
@@ -73,6 +74,8 @@ class Supervisor:
     def run(self) -> Exit:
         set_title(f"{self._plan.title} {SUPERVISOR}")
         self._catch_signals()
+        memory.prevent_creep()
+        memory.fill_heap_gaps()
         try:
             while self._exit is None:
                 self._start_what_is_due()

@@ -32,7 +32,7 @@ from lorenz.model.messages import (
     TrackerChanged,
 )
 from lorenz.model.settings import TrackerSettings
-from lorenz.remote.recent import Recent
+from lorenz.remote.recent import Recent, RecentKeys
 from lorenz.tracker import answers
 from lorenz.tracker.connection import Connection
 from lorenz.tracker.feed import Feed
@@ -71,7 +71,7 @@ class Tracker(Actor):
         self._in_flight: defaultdict[type[Message], dict[Hashable, Letter]] = defaultdict(dict)
         # So that a repeated request is answered and not run again. A result goes long before the fact that it ran.
         self._results = Recent[ToolResult](RECALLED_RESULTS, RECALLED_BYTES)
-        self._ran = Recent[bool](RECALLED_REQUESTS)
+        self._ran = RecentKeys(RECALLED_REQUESTS)
         self._feed: Feed | None = None
         self._warnings = _Warnings(self._tell_coordinator)
 
@@ -82,7 +82,7 @@ class Tracker(Actor):
         match request := letter.message:
             case CallTool() | CreateIssue() if result := self._results.get(request.id):
                 self.link.reply(letter, result)
-            case PostNote() if self._ran.get(request.id):
+            case PostNote() if request.id in self._ran:
                 self.link.reply(letter, NotePosted(request.id))
             case (
                 Fetch() | FetchComments() | ListComments() | ListTools() | CallTool() | DescribeCall()
@@ -110,7 +110,7 @@ class Tracker(Actor):
                 work = partial(answers.list_tools, connection, self._incarnation, self._tell_coordinator)
                 self._start(letter, (letter.sender, letter.ref, connection), work)
             case CallTool() | CreateIssue():
-                may_have_run = request.incarnation != self._incarnation or bool(self._ran.get(request.id))
+                may_have_run = request.incarnation != self._incarnation or request.id in self._ran
                 self._start(letter, request.id, lambda: answers.call_tool(connection, request, may_have_run))
             case DescribeCall():
                 self._start(letter, request.id, lambda: answers.describe_call(connection, request))
@@ -142,7 +142,7 @@ class Tracker(Actor):
     def _finish(self, done: TrackerWorkDone) -> None:
         letter = self._in_flight[type(done.request)].pop(done.key)
         if isinstance(done.request, CallTool | CreateIssue | PostNote):
-            self._ran.keep(done.request.id, True)
+            self._ran.add(done.request.id)
         if isinstance(done.answer, ToolResult):
             self._results.keep(done.answer.call, done.answer, len(msgspec.json.encode(done.answer)))
         if isinstance(done.request, PostNote):

@@ -1,4 +1,4 @@
-from lorenz.remote.recent import Recent
+from lorenz.remote.recent import Recent, RecentKeys
 
 
 def kept(recent):
@@ -19,3 +19,11 @@ def test_a_replaced_value_counts_once_and_the_newest_stays_whatever_its_size():
     assert kept(recent) == "ab"
     recent.keep("c", True, size=50)
     assert kept(recent) == "c"
+
+
+def test_only_the_last_keys_are_recalled():
+    keys = RecentKeys(3)
+    for key in "abcde":
+        keys.add(key)
+
+    assert [key for key in ["", *"abcdef"] if key in keys] == ["c", "d", "e"]

@@ -122,8 +122,9 @@ def clients(lorenz, count):
 
 
 def soak(lorenz, count):
-    """Issues taken to Done, 100 at a time. The services are measured after 500, and after every 5,000."""
-    figures = {}
+    """Issues taken to Done, 100 at a time. The services are measured after 500, and after each third of them."""
+    figures, memory = {}, {}
+    thirds = [round(count * part / 3, -2) for part in (1, 2, 3)]
     with Rig(lorenz) as rig:
         rig.serve()
         for done in range(100, count + 1, 100):
@@ -132,12 +133,16 @@ def soak(lorenz, count):
             until("its cleanup", lambda: not list(rig.workspaces.glob("BOARD-*")), 60, 0.2)
             for name in names:
                 (rig.board / f"{name}.md").unlink()
-            if done == 500 or done % 5000 == 0:
+            if done in (500, *thirds):
                 time.sleep(3)
-                services = [psutil.Process(pid) for pid in rig.actors().values()]
-                figures[f"memory_mb_at_{done}"] = sum(each.memory_full_info().pss for each in services) / 2**20
-                figures[f"threads_at_{done}"] = sum(each.num_threads() for each in services)
-                figures[f"descriptors_at_{done}"] = sum(each.num_fds() for each in services)
+                services = {name: psutil.Process(pid) for name, pid in rig.actors().items()}
+                memory[done] = {name: each.memory_full_info().pss / 2**20 for name, each in services.items()}
+                figures[f"memory_mb_at_{done}"] = sum(memory[done].values())
+                figures[f"threads_at_{done}"] = sum(each.num_threads() for each in services.values())
+                figures[f"descriptors_at_{done}"] = sum(each.num_fds() for each in services.values())
+        growth = {name: last - memory[thirds[0]][name] for name, last in memory[thirds[-1]].items()}
+        figures["growth_mb_after_first_third"] = sum(growth.values())
+        figures |= {f"growth_mb_of_{name}": grown for name, grown in growth.items()}
         return figures | {"runs_a_second": count / (time.time() - rig.started)}
 
 
@@ -154,9 +159,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="scripts/growth", description=__doc__)
     parser.add_argument("--only", default=",".join(scenario.__name__ for scenario in SIZES))
     parser.add_argument("--lorenz", default=str(Path(sys.executable).with_name("lorenz")))
+    parser.add_argument("--size", type=int, help="in place of each case's own sizes")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that the rig ends what it started.
     for scenario, sizes in SIZES.items():
-        for size in sizes if scenario.__name__ in options.only.split(",") else ():
+        for size in ([options.size] if options.size else sizes) if scenario.__name__ in options.only.split(",") else ():
             figures = {name: round(value, 3) for name, value in scenario(options.lorenz, size).items()}
             print(f"{scenario.__name__:8}{size:>7}", json.dumps(figures), flush=True)

@@ -14,6 +14,7 @@ from lorenz.tracker.local.card import CardError
 from lorenz.tracker.local.formats.base import ToolFormat
 from lorenz.workflow import yaml12
 
+MAX_GONE_FILES = 1000  # Whose ids are remembered, for the event that says that a file has gone.
 SEARCH_DEPTH = 3  # For Markdown files in a subfolder that is not read.
 
 _ID_LINE = re.compile(r"""(?<![^\r\n])id[^\S\r\n]*:[^\S\r\n]*["']?([^\s"'#]+)""", re.I)
@@ -154,6 +155,9 @@ class ContentFinder:
                     )
             unread += _subfolders(folder.path, names) if self._format.is_flat else []
         self._ids = known
+        if len(self._ids_by_name) > len(known) + MAX_GONE_FILES:
+            present = set(map(os.path.basename, known))
+            self._ids_by_name = {name: it for name, it in self._ids_by_name.copy().items() if name in present}
         cards = archived | live  # A tool may use an archived card's id again.
         in_order: dict[str, Sequence[str]] = {issue_id: cards[issue_id] for issue_id in sorted(cards, key=ids.key)}
         unread = sorted({*unread} - {folder.path for folder in folders})

@@ -1,0 +1,37 @@
+"""What makes a long-lived process reach its full size early, and not creep towards it for days."""
+
+import ctypes
+import sys
+
+M_ARENA_MAX = -8
+BLOCK_SIZES = (1 << 16, 1 << 12, 1 << 10, 1 << 8, 1 << 6, 24)  # Largest first, so that a gap takes few blocks.
+MAX_FILLED_BYTES = 2 << 20  # With each size. Another allocator may be loaded, whose blocks never pass the end.
+HAS_GLIBC = hasattr(ctypes.CDLL(None), "gnu_get_libc_version")
+
+
+def prevent_creep() -> None:
+    """Call it before the process has threads. Its forks inherit the settings."""
+    # Until Python 3.14, pathlib interns each part of each path. Short-lived names, such as a job's, then wear through
+    # the table of interned strings, which is copied at 2 MB a time. No program's result depends on interning.
+    sys.intern = lambda text, /: text
+    if HAS_GLIBC:
+        # Otherwise threads get up to eight heaps for each core, and each heap keeps the most that it ever held.
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
+def fill_heap_gaps() -> None:
+    """Call it once before forking, when the imports are done.
+
+    They leave small gaps all over the heap. A child that uses a gap must copy the shared page around it, and as malloc
+    takes the gaps in turn, each child would in time copy them all.
+    """
+    if not HAS_GLIBC:
+        return
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = libc.sbrk.restype = ctypes.c_void_p
+    libc.malloc_trim(0)  # Whole pages in the gaps go back to the system.
+    end_of_heap = libc.sbrk(0)
+    for size in BLOCK_SIZES:
+        for _ in range(MAX_FILLED_BYTES // size):
+            if (libc.malloc(size) or end_of_heap) >= end_of_heap:
+                break
