@@ -17,7 +17,7 @@ from lorenz.ledger.registration import register
 from lorenz.model.lock import read_lock
 from lorenz.model.state_paths import StatePaths
 from lorenz.model.time import iso_or_none
-from lorenz.model.worker_agents import TOKEN_VARIABLE, AgentInfo, is_wildcard, tcp_address
+from lorenz.model.worker_agents import TOKEN_VARIABLE, WorkerAgentInfo, is_wildcard, tcp_address
 
 
 @click.group()
@@ -53,7 +53,7 @@ def list_workers(workflow: str | None, as_json: bool) -> None:
     seen = {info.name: info for info in status.agents}
     rows = []
     for name, each in sorted(invited.items()):
-        info = replace(seen.get(name, AgentInfo(name, detail="it has never joined")), draining=each.draining)
+        info = replace(seen.get(name, WorkerAgentInfo(name, detail="it has never joined")), draining=each.draining)
         info = info if is_running else replace(info, online=False, detail="the daemon is not running")
         rows.append(asdict(info) | {"last_seen_at": None if info.online else iso_or_none(info.last_seen_at)})
     error = status.error if is_running else None

@@ -75,7 +75,7 @@ class Coordinator(Actor):
             case Tick():
                 self._watch_workflow()
                 self._step(letter)
-                self._keep_house()
+                self._do_housekeeping()
             case Fetched() | Refresh():
                 self._watch_workflow()  # What was saved before a card must apply to that card.
                 self._step(letter)
@@ -130,7 +130,7 @@ class Coordinator(Actor):
         self._loading = True
         self.in_background(self._file.load)
 
-    def _keep_house(self) -> None:
+    def _do_housekeeping(self) -> None:
         if self._changed:
             self._changed = False
             self.link.send(WEB, Changed())

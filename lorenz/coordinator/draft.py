@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from actors.wire import Message
 from lorenz.coordinator.effects import Effect, Log, Reply, Send
-from lorenz.coordinator.state import Job, Question, Run, State, WorkspaceJob
+from lorenz.coordinator.records.jobs import Job, WorkspaceJob
+from lorenz.coordinator.records.runs import Run
+from lorenz.coordinator.state import PendingRequest, State
 from lorenz.model.runs import Event
 from lorenz.model.task import Task
 from lorenz.model.time import Timer
@@ -33,18 +35,18 @@ class Draft:
     def reply(self, message: Message) -> None:
         self.effects.append(Reply(message))
 
-    def ask(self, topic: str, to: str, question: Callable[[str], Message], effect: type[Send] = Send) -> None:
-        """`question` is given an id that no other question has had."""
-        self.state.questions_asked += 1
-        message = question(f"{self.state.incarnation}-{self.state.questions_asked}")
-        self.state.questions[topic] = Question(to, message, self.now, self.timer(REPEAT_MS), effect=effect)
+    def ask(self, topic: str, to: str, request: Callable[[str], Message], effect: type[Send] = Send) -> None:
+        """`request` is given an id that no other request has had."""
+        self.state.requests_made += 1
+        message = request(f"{self.state.incarnation}-{self.state.requests_made}")
+        self.state.requests[topic] = PendingRequest(to, message, self.now, self.timer(REPEAT_MS), effect=effect)
         self.send(to, message, effect)
 
-    def answered(self, question_id: str) -> tuple[str, Any]:
-        """Close the question, and return its topic and message. A late or repeated answer has no topic."""
-        for topic, question in self.state.questions.items():
-            if getattr(question.message, "id", None) == question_id:
-                return topic, self.state.questions.pop(topic).message
+    def answered(self, request_id: str) -> tuple[str, Any]:
+        """Close the request, and return its topic and message. A late or repeated answer has no topic."""
+        for topic, request in self.state.requests.items():
+            if getattr(request.message, "id", None) == request_id:
+                return topic, self.state.requests.pop(topic).message
         return "", None
 
     def log(self, kind: str, message: str, issue_id: str | None = None) -> None:

@@ -22,11 +22,11 @@ def may_exit(state: State, now: int) -> bool:
     if state.durable.runs or state.live_jobs or state.launches:
         return False
     if state.intent == "stop":
-        return not any(state.holds_up_a_stop(job) for job in state.ready_jobs().values())
+        return not any(state.must_end_before_a_stop(job) for job in state.ready_jobs().values())
     can_deliver = not (state.polling.error or state.storage_error)
     if can_deliver and progress.is_busy(state, now):
         return False
-    is_moving = any(isinstance(each.message, messages.MoveIssue) for each in state.questions.values())
+    is_moving = any(isinstance(each.message, messages.MoveIssue) for each in state.requests.values())
     is_using_tracker = is_moving or state.durable.comments or polling.is_reading(state)
     return not (state.reservations or state.ready_jobs() or is_using_tracker)
 

@@ -1,29 +1,31 @@
 """All that the Coordinator knows. `DurableState` is on disk before anything acts on it; the rest it can ask for."""
 
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, field
 
 from actors.tree import Intent
 from actors.wire import Message
 from lorenz.coordinator.effects import Send
+from lorenz.coordinator.records.delivery import ForgeRetry, ForgeWatch, QueueState
+from lorenz.coordinator.records.durable import DurableState
+from lorenz.coordinator.records.jobs import Job, Removal, WorkspaceJob, WrapUp
+from lorenz.coordinator.records.runs import Reservation, Run, SessionStatus
 from lorenz.model.daemon import Options
-from lorenz.model.delivery import Merge
-from lorenz.model.issue import Issue, StateType
-from lorenz.model.messages import IssueMessage, MadeIssue, Report, Stop, ToolResult
+from lorenz.model.issue import Issue
+from lorenz.model.messages import IssueMessage, MadeIssue
 from lorenz.model.pull import Pull
 from lorenz.model.routing import ensemble_size
-from lorenz.model.runs import REVIEWER, Event, Progress, Role, Usage, Worker
+from lorenz.model.runs import REVIEWER, Event, Worker
 from lorenz.model.settings import Workflow
 from lorenz.model.task import Task
 from lorenz.model.time import Timer
-from lorenz.model.workers import PlacementRefusal, Poison, WorkerStatus
-from lorenz.model.workspaces import Change, OwnedFolder, Owner, WorkspaceLocation
+from lorenz.model.workers import PlacementRefusal, WorkerFailure, WorkerStatus
+from lorenz.model.workspaces import OwnedFolder, Owner
 
 FIRST_BACKOFF_MS = 10_000
 READ_AGAIN_MS = 2000
-POLL, LOOKUP, FORGE = "poll", "lookup", "forge"  # Topics of questions.
-BATCH = "current"
+POLL, LOOKUP, FORGE = "poll", "lookup", "forge"  # Topics of requests.
 
 Reading = Issue | str | None  # An issue as the tracker gave it, or why it could not, or None if it is gone.
 
@@ -43,249 +45,7 @@ class Project(Struct, frozen=True):
     ledger: str
 
 
-class HandoffProgress(Struct, frozen=True, kw_only=True):
-    """An agent's call that moves its issue on, from the call until the agent knows its outcome."""
-
-    number: int
-    call: str
-    tool: str
-    arguments: dict[str, Any]
-    state: str  # Where the issue is to go.
-    summary: str = ""
-    is_posted: bool = False  # The summary is.
-    is_own_move: bool = False  # Lorenz moves the issue, and does not make the agent's call.
-    patience: Timer  # The caller's.
-    stage: Literal["checking", "passed", "answered", "settled"] = "checking"
-    result: ToolResult | None = None
-    heard: int = 0  # The number of the last message in `result`.
-    caller_left: bool = False
-    replaced: tuple[str, ...] = ()  # Earlier calls that may still be asking.
-
-
-class Run(Struct, frozen=True, kw_only=True):
-    """A claim on a slot. It stands until the Dispatcher has seen every process of the run gone."""
-
-    id: str
-    issue: Issue
-    slot: int
-    size: int
-    attempt: int
-    agent_kind: str
-    workflow: str  # The digest of the one that it started with.
-    location: WorkspaceLocation
-    started_at: int
-    started_in: str = ""  # The issue's state then.
-    token_hash: str = ""  # Set by its first report.
-    progress: Progress = Progress()  # As of the last change in usage.
-    events_seen: int = 0
-    heard: int = 0  # The number of the last message that reached its agent.
-    reached_tools: bool = False  # Its agent has connected to `/mcp`.
-    calls: dict[str, Timer] = {}  # Tool calls in flight.
-    wrote: bool = False  # A tool call wrote, and the issue has not been read since.
-    stop: Stop | None = None
-    answers: dict[str, bool] = {}
-    announced: tuple[str, ...] = ()  # Approvals that people have been told of.
-    handoff: HandoffProgress | None = None
-    submitted: str | None = None  # The commit of its last hand-off that passed.
-    moved_to: str = ""  # The state that its last hand-off gave the issue.
-    failed_check: str | None = None  # The end of what `hooks.verify` last printed, unless it has passed since.
-    stack: tuple[Change, ...] = ()  # The open blockers' work, on which it began.
-    shown: tuple[Change, ...] = ()  # What a reviewer reads.
-    has_concluded: bool = False  # Its agent has asked a question, split its issue, or given its verdict.
-
-    @property
-    def role(self) -> Role:
-        return "reviewer" if self.slot == REVIEWER else "author"
-
-    @property
-    def number(self) -> int:
-        return int(self.id.removeprefix("run-"))
-
-    @property
-    def is_handing_off(self) -> bool:
-        return self.handoff is not None and self.handoff.stage != "settled"
-
-
-class WorkspaceJob(Struct, frozen=True, kw_only=True, tag=True):
-    issue: Issue
-    owner: Owner
-    location: WorkspaceLocation
-    tries: int = 0  # Those that were cut off.
-    retry: Timer | None = None  # While it waits for its host to come back.
-
-
-class WrapUp(WorkspaceJob, frozen=True, kw_only=True):
-    """What a run left undone at its end."""
-
-    earlier: WorkspaceLocation | None = None
-    slot: int
-    size: int
-    run_number: int
-    after_run: bool
-    submitted: str | None = None
-
-
-class Removal(WorkspaceJob, frozen=True, kw_only=True):
-    """Of an issue's folder on one host."""
-
-
-class Notification(Struct, frozen=True, kw_only=True, tag=True):
-    issue: Issue
-    owner: Owner
-    event: str  # JSON.
-
-
-class MergeCheck(Struct, frozen=True, kw_only=True, tag=True):
-    """`hooks.verify` on a batch, or on the base alone. It is traced under one of the batch's issues."""
-
-    issue: Issue
-    owner: Owner
-    location: WorkspaceLocation
-    slot: int
-    commit: str
-
-
-Job = WrapUp | Removal | Notification | MergeCheck
-
-
-class Member(Struct, frozen=True):
-    """A submission in a batch."""
-
-    slot: int
-    commit: str
-    merged: str  # The commit that puts it on the base.
-
-
-class Batch(Struct, frozen=True, kw_only=True):
-    """Approved submissions, merged onto the base. Until it is being published it can be dropped at no cost."""
-
-    members: dict[str, Member]  # By issue id, in order.
-    merge: Merge
-    hooks: str  # Their digest.
-    stage: Literal["checking", "checking base", "passed", "publishing"] = "checking"
-    failure: str = ""  # Of its only member, while the base is checked.
-    tries: int = 0  # Checks that came to no result.
-    is_pull: bool = False  # Its only member is a pull request, which the forge merges in the merge's place.
-
-
-class RedBase(Struct, frozen=True):
-    """A base that fails its check by itself."""
-
-    commit: str
-    recheck: Timer
-
-
-class Queue(Struct, frozen=True, kw_only=True):
-    """What the merge queue has found out. To forget it costs only checks."""
-
-    suspects: tuple[str, ...] = ()  # The issues of a batch that failed.
-    sound_base: str | None = None  # It has passed since the last whole batch began.
-    passed: tuple[str, ...] = ()  # Trees, each with the digest of the hooks.
-    red_base: RedBase | None = None
-    tried: frozenset[str | None] = frozenset()  # The commits of the last whole batch. They wait for `retry`.
-    strikes: int = 0
-    last_host: str | None = None  # Of a check, which has its caches there.
-    confirmed: frozenset[str] = frozenset()  # The issues that were read after their batch had passed.
-    retry: Timer = Timer()
-    end_again: Timer = Timer()  # For a check that is no longer wanted.
-    move_again: Timer = Timer()  # For landed issues that the tracker would not move.
-
-
-class ForgeWatch(Struct, frozen=True, kw_only=True):
-    """The polls of the forge."""
-
-    next: Timer = Timer()
-    count: int = 0
-    began_at: int = 0  # The latest.
-    read_from: int = 0  # When the latest good one began.
-    has_mirror: bool = False
-    error: str | None = None
-    failures: int = 0  # In a row.
-
-
-class Retry(Struct, frozen=True):
-    timer: Timer = Timer()
-    strikes: int = 0
-
-
-class AccountBackoff(Struct, frozen=True, kw_only=True):
-    """An agent kind whose account refuses. When the timer is due, one run finds out whether it still does."""
-
-    reason: str
-    timer: Timer
-    strikes: int = 1
-    probe: str | None = None
-    refused: tuple[str, ...] = ()  # Issues whose probes failed, oldest first. The cause may be theirs alone.
-
-
-class FollowUp(Struct, frozen=True, kw_only=True):
-    """An issue that an agent has made, or is about to."""
-
-    title: str  # In lower case, and with plain spaces.
-    parent: str  # The id of that agent's issue.
-    root: MadeIssue  # The person's issue that it all began with.
-    depth: int
-    at: int
-    made: MadeIssue | None = None
-    held: str | None = None  # Why it must wait for a person, until it has been parked for that.
-    is_part: bool = False  # Its parent waits for it.
-    after: tuple[str, ...] = ()  # The ids of the parts that it waits for.
-    state: str | None = None  # A part's, as last read.
-    state_type: StateType | None = None
-
-
-class Totals(Struct, frozen=True, kw_only=True):
-    workflow: str = ""  # The digest of the last good one.
-    runs: int = 0
-    jobs: int = 0
-    messages: int = 0
-    usage: Usage = Usage()  # Of finished runs.
-    run_ms: int = 0
-    day: int = 0  # In UTC, since the epoch.
-    day_usage: Usage = Usage()
-    paused: bool = False
-    last_crash_at: int = 0
-
-
-class DurableState(Struct, kw_only=True):
-    totals: Totals = Totals()
-    tasks: dict[str, Task] = {}  # By issue id: the open ones, and for a moment a finished one.
-    runs: dict[str, Run] = {}
-    jobs: dict[str, Job] = {}
-    comments: dict[str, tuple[Issue, str]] = {}  # To post, by an id that outlasts a restart.
-    account_backoffs: dict[str, AccountBackoff] = {}  # By agent kind.
-    follow_ups: dict[str, FollowUp] = {}  # By the tool call that filed each.
-    commands: dict[str, tuple[int, str]] = {}  # Recent ones -> when, and their answers.
-    sources: dict[str, str] = {}  # Digest -> workflow text, for those in use.
-    batches: dict[str, Batch] = {}  # At most one, under BATCH.
-
-    @property
-    def batch(self) -> Batch | None:
-        return self.batches.get(BATCH)
-
-
-class Reservation(Struct, frozen=True, kw_only=True):
-    """A slot that counts toward the caps while it waits for a worker, and then for a last read of its issue."""
-
-    issue: Issue
-    slot: int
-    at: int
-    worker: Worker | None = None
-
-
-class SessionStatus(Struct, frozen=True, kw_only=True):
-    """What a run's Session last said, and what it has been told."""
-
-    report: Report
-    confirmed: int = 0  # The issue was read, and still wanted, after so many turns.
-    cleared: int = 0
-    confirmed_handoff: int = 0  # The issue was read after the check with this number had passed.
-    failed_reads: int = 0
-    missed: bool = False  # The last read did not find the issue.
-    read_again: Timer | None = None
-
-
-class Question(Struct, frozen=True):
+class PendingRequest(Struct, frozen=True):
     """Asked again and again until it is answered."""
 
     to: str
@@ -322,8 +82,8 @@ class State(Struct, kw_only=True):
     intent: Intent = "run"
     finished: bool = False
 
-    questions: dict[str, Question] = {}  # By topic; one at a time of each, so answers come in order.
-    questions_asked: int = 0
+    requests: dict[str, PendingRequest] = {}  # By topic; one at a time of each, so answers come in order.
+    requests_made: int = 0
     comments_made: int = 0
     polling: Polling = Polling()
     to_confirm: frozenset[str] = frozenset()  # Issues for which a decision waits on a read that starts from now.
@@ -338,7 +98,7 @@ class State(Struct, kw_only=True):
     demand_changed: bool = True
     pool_full: PlacementRefusal | None = None
     unplaced: dict[str, PlacementRefusal] = {}  # By issue id, until the next poll asks again.
-    poisoned: dict[str, Poison] = {}
+    worker_failures: dict[str, WorkerFailure] = {}
     workers: tuple[WorkerStatus, ...] = ()
     pool_closed: bool = False
     closing: bool = False
@@ -348,9 +108,9 @@ class State(Struct, kw_only=True):
     next_job_list: Timer = Timer()
     launches: dict[str, Timer] = {}
     sessions: dict[str, SessionStatus] = {}
-    queue: Queue = Queue()
+    queue: QueueState = QueueState()
     forge: ForgeWatch = ForgeWatch()
-    forge_retries: dict[tuple[str, str], Retry] = {}  # By what has failed, and the issue's id.
+    forge_retries: dict[tuple[str, str], ForgeRetry] = {}  # By what has failed, and the issue's id.
     closing_pulls: dict[str, int] = {}  # Issues with an open pull request -> since when they are known to be finished.
     next_survey: Timer = Timer()
     review_retries: dict[str, Timer] = {}  # By issue id: when its next reviewer may start.
@@ -372,7 +132,7 @@ class State(Struct, kw_only=True):
 
     @property
     def is_looking_up(self) -> bool:
-        return bool(self.to_confirm) or LOOKUP in self.questions
+        return bool(self.to_confirm) or LOOKUP in self.requests
 
     @property
     def has_polled_once(self) -> bool:
@@ -398,7 +158,7 @@ class State(Struct, kw_only=True):
     def open_tasks(self) -> list[Task]:
         return [task for task in self.durable.tasks.values() if task.is_open]
 
-    def issues_in_hand(self) -> dict[str, Issue]:
+    def tracked_issues(self) -> dict[str, Issue]:
         """Those whose changes matter to something that the Coordinator holds."""
         held: tuple[Task | Reservation | Run, ...]
         held = (*self.open_tasks(), *self.reservations.values(), *self.durable.runs.values())
@@ -440,7 +200,7 @@ class State(Struct, kw_only=True):
                 ready[key] = job
         return ready
 
-    def holds_up_a_stop(self, job: Job) -> bool:
+    def must_end_before_a_stop(self, job: Job) -> bool:
         """Work must leave its worker, and a disposable worker is kept, at a cost, for as long as it has a job."""
         return isinstance(job, WrapUp) or (isinstance(job, Removal) and self.workflow.worker.disposable)
 
@@ -455,7 +215,7 @@ class State(Struct, kw_only=True):
         if (
             self.durable.runs
             or self.durable.batch
-            or self.questions
+            or self.requests
             or self.polling.next.is_due(then)
             or self.ready_jobs()
             or (self.workflow.forge and self.forge.next.is_due(then))

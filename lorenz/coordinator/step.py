@@ -2,7 +2,7 @@
 
 from actors.tree import Tree
 from actors.wire import Message, Tick
-from lorenz.coordinator import dry_run, exiting, questions
+from lorenz.coordinator import dry_run, exiting, resending
 from lorenz.coordinator.delivery import approving, landed, progress, queue, reviewing, surveying
 from lorenz.coordinator.dispatch import accounts, budgets, polling, starting
 from lorenz.coordinator.draft import Draft
@@ -44,7 +44,7 @@ def _handle(draft: Draft, event: Message) -> None:
             reports.on_report(draft, event)
         case Tick():
             lifecycle.on_tick(draft)
-            for failure in questions.repeat(draft):
+            for failure in resending.resend(draft):
                 _handle(draft, failure)
             polling.on_tick(draft)
             reports.on_tick(draft)

@@ -84,7 +84,7 @@ def _boot(paths: StatePaths, token: JoinToken, slots: int, keep_runs: bool, list
         token=token,
         slots=slots,
         keep_runs=keep_runs,
-        home=_home(state, has_jobs=any(spools.iterdir())),
+        machine_id=_machine_id(state, has_jobs=any(spools.iterdir())),
         state=state,
         jobs=paths.jobs,
         spools=spools,
@@ -92,7 +92,7 @@ def _boot(paths: StatePaths, token: JoinToken, slots: int, keep_runs: bool, list
     )
 
 
-def _home(state: Path, has_jobs: bool) -> str:
+def _machine_id(state: Path, has_jobs: bool) -> str:
     """This folder's name to the daemon. Copies, as in a machine image, must differ, or each would disown the others'
     live runs. So it changes whenever the folder may be a copy, unless there are jobs to answer for.
     """

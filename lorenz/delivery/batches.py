@@ -7,8 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lorenz.delivery.desk import Desk, Fault, blank, current_commit, readable
-from lorenz.delivery.user_repository import BaseCheckout, recover
+from lorenz.delivery.base_checkout import BaseCheckout
+from lorenz.delivery.errors import GIT_ERRORS, printable
+from lorenz.delivery.repositories import Repositories, current_commit, empty_assessment
+from lorenz.delivery.user_repository import recover
 from lorenz.git.blockers import unmerged_work
 from lorenz.git.leaks import find_leak
 from lorenz.git.merging import Conflict, commit_as_user, has_change_of
@@ -24,7 +26,7 @@ from lorenz.workflow.user_files import in_home
 
 def merge_batch(request: MergeBatch) -> BatchMerged:
     recover(request.proposals[0].checkout.state_folder)
-    batch = _Batch(Desk(request.proposals[0]), request.method, request.secrets)
+    batch = _Batch(Repositories(request.proposals[0]), request.method, request.secrets)
     if request.unless_base and batch.base_of(request.proposals[0]) == request.unless_base:
         return BatchMerged(request.id)
     assessments = tuple(map(batch.add, request.proposals))
@@ -36,41 +38,41 @@ def merge_batch(request: MergeBatch) -> BatchMerged:
 class _Batch:
     """It is for the base of the first proposal that merges. One with another base waits for a later batch."""
 
-    def __init__(self, desk: Desk, method: MergeMethod, secrets: tuple[str, ...]) -> None:
+    def __init__(self, repositories: Repositories, method: MergeMethod, secrets: tuple[str, ...]) -> None:
         self.merge: Merge | None = None
         self.passed_trees: set[str] = set()
-        self._desk, self._home, self._method = desk, desk.home, method
+        self._repositories, self._home, self._method = repositories, repositories.home, method
         self._target: tuple[str, Base] | None = None
         self._checkout: BaseCheckout | None = None
         self._merged: set[str] = set()
         self._secrets = secrets
 
     @cached_property
-    def _guard(self) -> Redactor:
+    def _redactor(self) -> Redactor:
         return Redactor([*self._secrets, *in_home(os.environ)])
 
     def base_of(self, proposal: Proposal) -> str | None:
-        with suppress(*Fault), self._desk.slot(proposal) as slot:
-            return self._desk.base(slot).target
+        with suppress(*GIT_ERRORS), self._repositories.slot(proposal) as slot:
+            return self._repositories.base(slot).target
         return None
 
     def add(self, proposal: Proposal) -> Assessment:
         if not self._merged.issuperset(proposal.needs):
-            return blank(proposal)
+            return empty_assessment(proposal)
         try:
-            with self._desk.slot(proposal) as slot:
+            with self._repositories.slot(proposal) as slot:
                 return self._add(proposal, slot)
-        except Fault as error:
-            return replace(blank(proposal), obstacle=readable(error))
+        except GIT_ERRORS as error:
+            return replace(empty_assessment(proposal), obstacle=printable(error))
 
     def _add(self, proposal: Proposal, slot: Slot) -> Assessment:
-        home, base, result = self._home, self._desk.base(slot), blank(proposal)
+        home, base, result = self._home, self._repositories.base(slot), empty_assessment(proposal)
         if not self._merged and self._target != (slot.source.name, base):
             self._begin(slot, base)
         if self.merge is None or self._target != (slot.source.name, base):
             return result
         commit, tip = current_commit(slot, proposal), self.merge.tip
-        if edited := self._desk.edited_work(slot, commit):
+        if edited := self._repositories.edited_work(slot, commit):
             return replace(result, edited=edited)
         require_blockers(slot, proposal)
         foundation = slot.foundation_of(commit)
@@ -79,18 +81,18 @@ class _Batch:
         tree = self.merge.tree if home.holds(tip, commit) else applied(home, foundation, commit, tip)
         if isinstance(tree, Conflict):
             # What it conflicts with may yet fail its check, and is not in the base for its agent to merge.
-            files = tuple(map(readable, tree.files))
+            files = tuple(map(printable, tree.files))
             return result if tip != base.target else replace(result, conflicts=files, branch=self.merge.branch)
         if tree != self.merge.tree:
             if self._checkout:
                 if path := self._checkout.first_changed(home.git, self.merge.tree, tree, proposal.protected):
-                    return replace(result, protected=readable(path))
+                    return replace(result, protected=printable(path))
                 if not slot.spec.follows_forge:
-                    self._checkout.require_room(home.git, self.merge.tree, tree)
+                    self._checkout.require_no_overwrite(home.git, self.merge.tree, tree)
             tip = self._commit(slot, proposal, foundation, commit, tree)
             is_pushed = slot.source.is_url and not slot.spec.follows_forge
-            if is_pushed and (leak := find_leak(slot.store, tip, [self.merge.tip], self._guard)):
-                return replace(result, leak=readable(leak))
+            if is_pushed and (leak := find_leak(slot.store, tip, [self.merge.tip], self._redactor)):
+                return replace(result, leak=printable(leak))
             home.pin(tip)
             self.merge = replace(self.merge, tip=tip, tree=tree)
         if proposal.has_passed and commit == proposal.commit:

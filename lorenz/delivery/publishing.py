@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from lorenz.delivery import user_repository
-from lorenz.delivery.desk import Desk, Fault, current_commit, readable
+from lorenz.delivery.errors import GIT_ERRORS, printable
+from lorenz.delivery.repositories import Repositories, current_commit
 from lorenz.git import large_files
 from lorenz.git.keeping import put_away
 from lorenz.git.repository import FROM_SOURCE
@@ -19,30 +20,32 @@ def publish(request: Publish) -> Published:
     merge, first, refusal = request.merge, request.proposals[0], None
     user_repository.recover(first.checkout.state_folder)
     try:
-        with (desk := Desk(first)).slot(first) as slot:
+        with (repositories := Repositories(first)).slot(first) as slot:
             now_at = _fetch_base(slot, merge)
         if now_at == merge.base != merge.tip and not first.checkout.follows_forge:  # There only the forge merges.
             try:
                 _push(slot, merge) if slot.source.is_url else user_repository.fast_forward(slot, merge)
-            except Fault as error:
-                refusal = readable(error)
+            except GIT_ERRORS as error:
+                refusal = printable(error)
             # Only the repository can tell, since a push may be taken and its answer lost.
-            with (desk := Desk(first)).slot(first) as slot:
+            with (repositories := Repositories(first)).slot(first) as slot:
                 now_at = _fetch_base(slot, merge)
-    except Fault as error:
-        return Published(request.id, obstacle=readable(error), is_unknown=True)
-    if not (now_at and desk.home.holds(now_at, merge.tip)):
+    except GIT_ERRORS as error:
+        return Published(request.id, obstacle=printable(error), is_unknown=True)
+    if not (now_at and repositories.home.holds(now_at, merge.tip)):
         return Published(request.id, obstacle=refusal if now_at == merge.base else None)
     for proposal in request.proposals:
-        put_away_branches(desk, proposal, proposal.landed_as or merge.tip)
+        put_away_branches(repositories, proposal, proposal.landed_as or merge.tip)
     return Published(request.id, has_landed=True)
 
 
-def put_away_branches(desk: Desk, proposal: Proposal, landed_as: str, merged: str | None = None) -> None:
+def put_away_branches(
+    repositories: Repositories, proposal: Proposal, landed_as: str, merged: str | None = None
+) -> None:
     """`merged` is the commit that landed, if that may not be the proposal's."""
     for _ in range(PUT_AWAY_TRIES):
-        with suppress(*Fault), desk.slot(proposal) as slot:  # A branch that stays does no harm.
-            _put_away(desk, slot, merged or current_commit(slot, proposal), landed_as)
+        with suppress(*GIT_ERRORS), repositories.slot(proposal) as slot:  # A branch that stays does no harm.
+            _put_away(repositories, slot, merged or current_commit(slot, proposal), landed_as)
             break
 
 
@@ -64,8 +67,8 @@ def _push(slot: Slot, merge: Merge) -> None:
         ) from None
 
 
-def _put_away(desk: Desk, slot: Slot, submitted: str, landed_as: str) -> None:
-    tips = desk.tips(slot)
+def _put_away(repositories: Repositories, slot: Slot, submitted: str, landed_as: str) -> None:
+    tips = repositories.tips(slot)
     numbers = range(slot.spec.ensemble_size)
     slots = [slot, *(Slot(slot.home, slot.spec, slot.source, number) for number in numbers if number != slot.number)]
     with user_repository.writing(slot):

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from lorenz.delivery.desk import Desk, Fault, blank, current_commit, readable
+from lorenz.delivery.errors import GIT_ERRORS, printable
+from lorenz.delivery.repositories import Repositories, current_commit, empty_assessment
 from lorenz.git.delivering import report
 from lorenz.git.keeping import branch_tip, publish
 from lorenz.git.merging import Conflict
@@ -24,37 +25,37 @@ class Surveyor:
 
     def survey(self, request: Survey) -> Surveyed:
         self._known, self._used, self._queues = self._used, {}, {}
-        desk, assessments = Desk(request.proposals[0]), []
+        repositories, assessments = Repositories(request.proposals[0]), []
         for proposal in request.proposals:
             tried = tuple(change.commit for change in proposal.checkout.stack) if proposal.wants_restack else None
-            result = replace(blank(proposal), stacked_on=tried)
+            result = replace(empty_assessment(proposal), stacked_on=tried)
             try:
-                with desk.slot(proposal) as slot:
-                    assessments.append(self._assess(desk, slot, proposal, result))
-            except Fault as error:
-                assessments.append(replace(result, obstacle=readable(error)))
+                with repositories.slot(proposal) as slot:
+                    assessments.append(self._assess(repositories, slot, proposal, result))
+            except GIT_ERRORS as error:
+                assessments.append(replace(result, obstacle=printable(error)))
         return Surveyed(request.id, tuple(assessments))
 
-    def _assess(self, desk: Desk, slot: Slot, proposal: Proposal, result: Assessment) -> Assessment:
-        base, commit = desk.base(slot).target, current_commit(slot, proposal)
-        if edited := desk.edited_work(slot, commit):
+    def _assess(self, repositories: Repositories, slot: Slot, proposal: Proposal, result: Assessment) -> Assessment:
+        base, commit = repositories.base(slot).target, current_commit(slot, proposal)
+        if edited := repositories.edited_work(slot, commit):
             result, commit = replace(result, edited=edited), edited.commit or commit
         elif proposal.wants_restack and slot.spec.follows_forge and slot.store.is_checked_out(slot.record.branch):
             where = f"{slot.record.branch} is checked out in {slot.store.name}"
             return replace(result, stacked_on=None, obstacle=f"it must be restacked, and {where}. Switch away from it.")
         elif proposal.wants_restack:
             if conflict := _restack(slot, proposal):
-                return replace(result, restack_conflicts=tuple(map(readable, conflict.files)))
+                return replace(result, restack_conflicts=tuple(map(printable, conflict.files)))
             if (commit := current_commit(slot, proposal)) != proposal.commit:
                 result = replace(result, restacked=report(slot))
         alone = self._merged(slot, commit, base, with_stack=True)
         if isinstance(alone, Conflict):
-            return replace(result, conflicts=tuple(map(readable, alone.files)))
+            return replace(result, conflicts=tuple(map(printable, alone.files)))
         if not proposal.is_chosen:
             return replace(result, conflicts=())
         queued = self._merged(slot, commit, self._queues.get(base, base), with_stack=False)
         if isinstance(queued, Conflict):
-            return replace(result, conflicts=(), clashes=tuple(map(readable, queued.files)))
+            return replace(result, conflicts=(), clashes=tuple(map(printable, queued.files)))
         self._queues[base] = queued
         return replace(result, conflicts=())
 

@@ -1,142 +1,38 @@
 """Landing in a repository on this machine, whose working tree may hold a person's uncommitted work.
 
-Git that is killed leaves lock files, and half of the files written. So a note in the state folder stands while
+Git that is killed leaves lock files, and half of the files written. So a `PendingWrite` is on disk while
 Lorenz's git writes there, and `recover` undoes what such a git left.
 """
 
 import fcntl
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
-from lorenz.delivery.desk import Fault
-from lorenz.git.command import Git
+from lorenz.delivery.base_checkout import BaseCheckout, changed_paths
+from lorenz.delivery.errors import GIT_ERRORS
 from lorenz.git.errors import GitError, GitKilled
-from lorenz.git.merging import Conflict
 from lorenz.git.records import write_durably
 from lorenz.git.slots import Slot
-from lorenz.git.source import Source
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.delivery import Merge
 
-NOTE, LOCK = "landing.json", "landing.lock"
-OWN_LOCK_SECONDS = 600  # A lock file that is so much younger than the note is somebody else's.
+PENDING_WRITE, LOCK = "landing.json", "landing.lock"
+OWN_LOCK_SECONDS = 600  # A lock file that was made longer than this after the write began is another git's.
 CLOCK_SLACK_SECONDS = 0.05  # Files are dated by a coarser clock.
-_OPERATIONS = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
-class Note(msgspec.Struct, frozen=True):
+class PendingWrite(msgspec.Struct, frozen=True):
     at: float
     locks: list[bytes]
     merge: Merge | None = None
     working_tree: bytes | None = None
     files: dict[bytes, int | None] = {}  # Those that the merge changes: when each was last written, if it is there.
-
-
-class BaseCheckout:
-    """The working tree that has the base checked out."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        git = Git(folder / ".git").using(GIT_WORK_TREE=str(folder), GIT_LITERAL_PATHSPECS="1")
-        self.git_folder = Path(git("rev-parse", "--absolute-git-dir"))
-        self.git = replace(git, folder=self.git_folder)
-        self._uncommitted: set[str] | None = None
-
-    @classmethod
-    def find(cls, source: Source, branch: str) -> "BaseCheckout | None":
-        """Raises WorkspaceError while a person is in the middle of something on that branch."""
-        ref, found = f"refs/heads/{branch}", None
-        for folder in (source.common_folder, *source.common_folder.glob("worktrees/*")):
-            for path in (folder / "rebase-merge/head-name", folder / "rebase-apply/head-name"):
-                if path.is_file() and path.read_text(errors="replace").strip() == ref:
-                    raise WorkspaceError(f"{branch} is being rebased in {source.name}. Finish or abort that.")
-        if source.git.ask("symbolic-ref", "-q", "HEAD") == ref and Path(source.name, ".git").exists():
-            found = Path(source.name)  # The list has no path for one whose .git is elsewhere, as a submodule's is.
-        for entry in (entry.split("\n") for entry in source.git("worktree", "list", "--porcelain").split("\n\n")):
-            if not found and f"branch {ref}" in entry and Path(entry[0].removeprefix("worktree "), ".git").exists():
-                found = Path(entry[0].removeprefix("worktree "))
-        checkout = cls(found) if found else None
-        for name, operation in _OPERATIONS.items():
-            if checkout and (checkout.git_folder / name).exists():
-                raise WorkspaceError(f"a {operation} is in progress in {found}. Finish or abort it.")
-        return checkout
-
-    def require_room(self, git: Git, before: str, after: str) -> None:
-        """Raises WorkspaceError if going from the one tree to the other would overwrite what is not committed."""
-        changes = _changes(git, before, after)
-        if self._uncommitted is None:
-            status = self.git("--no-optional-locks", "status", "--porcelain", "-z", "-uno", "--no-renames")
-            self._uncommitted = {entry[3:] for entry in status.split("\0") if entry}
-        in_the_way = changes.keys() & self._uncommitted
-        in_the_way.update(*(self._untracked_at(path) for path, kind in changes.items() if kind == "A"))
-        if in_the_way:
-            raise WorkspaceError(
-                f"landing would overwrite what is not committed in {self.folder}: {Conflict(sorted(in_the_way))}. "
-                "Commit, stash or move that, and it lands."
-            )
-
-    def first_changed(self, git: Git, before: str, after: str, paths: Sequence[str]) -> str | None:
-        """Of the files at or under these absolute paths."""
-        top, real = self.folder.resolve(), {form for path in map(Path, paths) for form in _real_forms(path)}
-        if not (inside := [path.relative_to(top) for path in real if path.is_relative_to(top)]):
-            return None
-        return next(
-            (each for each in _changes(git, before, after) if any(map(Path(each).is_relative_to, inside))), None
-        )
-
-    def _untracked_at(self, path: str) -> list[str]:
-        """Ignored files too: at that path, under it, or in the place of a folder above it."""
-        for place in (*reversed(Path(path).parents[:-1]), Path(path)):
-            full = self.folder / place
-            if not os.path.lexists(full):
-                return []
-            if place == Path(path) or full.is_symlink() or not full.is_dir():
-                return list(filter(None, self.git("ls-files", "-z", "--others", "--", str(place)).split("\0")))
-        return []
-
-    def written_at(self, path: str) -> int | None:
-        try:
-            return (self.folder / path).lstat().st_ctime_ns
-        except OSError:
-            return None
-
-    def take_back(self, merge: Merge, before: dict[bytes, int | None]) -> None:
-        """Undo a fast-forward that was cut off. A file that is not as git wrote or left it is a person's, and stays."""
-        if self.git.ask("symbolic-ref", "-q", "HEAD") != f"refs/heads/{merge.branch}":
-            return
-        if self.git.commit("HEAD") != merge.base:
-            return
-        changes = _changes(self.git, merge.base, merge.tip)
-        touched = (path for path in changes if self.written_at(path) != before.get(os.fsencode(path)))
-        written = [path for path in touched if self._is_git_s(path, None if changes[path] == "D" else merge.tip)]
-        unlike_tip = {*self.git("diff-index", "--cached", "--name-only", "-z", merge.tip).split("\0")}
-        for path in (self.folder / each for each in written if changes[each] == "A"):
-            with suppress(OSError):
-                path.unlink()
-                os.removedirs(path.parent)
-        self._with_paths([path for path in changes if path not in unlike_tip], "reset", "-q", merge.base)
-        self._with_paths([path for path in written if changes[path] != "A"], "checkout", "-q", merge.base)
-
-    def _is_git_s(self, path: str, new: str | None) -> bool:
-        """It is missing, or has the new content or the start of that."""
-        full = self.folder / path
-        if not os.path.lexists(full):
-            return True
-        if new is None or (full.is_dir() and not full.is_symlink()):
-            return False
-        found = os.fsencode(os.readlink(full)) if full.is_symlink() else full.read_bytes()
-        return self.git.raw("cat-file", "--filters", f"{new}:{path}").startswith(found)
-
-    def _with_paths(self, paths: list[str], *command: str) -> None:
-        if paths:
-            listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
-            self.git.raw(*command, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=listed)
 
 
 def fast_forward(slot: Slot, merge: Merge) -> None:
@@ -147,7 +43,7 @@ def fast_forward(slot: Slot, merge: Merge) -> None:
         with writing(slot, merge) as lock:
             replace(slot.source.git, lock=lock)("update-ref", "-m", "lorenz: land", ref, merge.tip, merge.base)
         return
-    checkout.require_room(slot.home.git, merge.base, merge.tip)
+    checkout.require_no_overwrite(slot.home.git, merge.base, merge.tip)
     git = checkout.git.using(f"branch.{merge.branch}.mergeoptions=", GIT_REFLOG_ACTION="lorenz: land")
     is_still_there = git.ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD") == f"{merge.base}\n{ref}"
     try:
@@ -167,42 +63,44 @@ def writing(slot: Slot, merge: Merge | None = None, checkout: BaseCheckout | Non
     locks = [*(common / f"refs/heads/{name}.lock" for name in branches), common / "packed-refs.lock"]
     locks += [checkout.git_folder / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD") if checkout]
     free = [os.fsencode(path) for path in locks if not path.exists()]
-    note = Note(time.time(), free, merge)
+    pending = PendingWrite(time.time(), free, merge)
     if merge and checkout:
-        files = {os.fsencode(path): checkout.written_at(path) for path in _changes(checkout.git, merge.base, merge.tip)}
-        note = Note(note.at, free, merge, os.fsencode(checkout.folder), files)
+        files = {
+            os.fsencode(path): checkout.written_at(path) for path in changed_paths(checkout.git, merge.base, merge.tip)
+        }
+        pending = PendingWrite(pending.at, free, merge, os.fsencode(checkout.folder), files)
     with _locked(folder) as lock:
-        write_durably(folder / NOTE, msgspec.json.encode(note))
+        write_durably(folder / PENDING_WRITE, msgspec.json.encode(pending))
         try:
             yield lock
         except GitKilled:
-            _undo(note, was_killed=True)
+            _undo(pending, was_killed=True)
             raise
-        except Fault:  # As when the disk fills, or the branch is locked, after the files were written.
-            _undo(note, was_killed=False)
+        except GIT_ERRORS:  # As when the disk fills, or the branch is locked, after the files were written.
+            _undo(pending, was_killed=False)
             raise
         finally:
-            (folder / NOTE).unlink()
+            (folder / PENDING_WRITE).unlink()
 
 
 def recover(state_folder: str) -> None:
     """If the last writer did not get to its end. What cannot be undone shows as an obstacle to the next landing."""
-    path = Path(state_folder, NOTE)
-    with suppress(*Fault, msgspec.DecodeError):
+    path = Path(state_folder, PENDING_WRITE)
+    with suppress(*GIT_ERRORS, msgspec.DecodeError):
         if path.exists():
             with _locked(path.parent):
-                _undo(msgspec.json.decode(path.read_bytes(), type=Note), was_killed=True)
+                _undo(msgspec.json.decode(path.read_bytes(), type=PendingWrite), was_killed=True)
                 path.unlink()
 
 
-def _undo(note: Note, was_killed: bool) -> None:
-    for lock in (Path(os.fsdecode(each)) for each in note.locks if was_killed):
+def _undo(pending: PendingWrite, was_killed: bool) -> None:
+    for lock in (Path(os.fsdecode(each)) for each in pending.locks if was_killed):
         with suppress(FileNotFoundError):
-            if -CLOCK_SLACK_SECONDS <= lock.stat().st_mtime - note.at <= OWN_LOCK_SECONDS:
+            if -CLOCK_SLACK_SECONDS <= lock.stat().st_mtime - pending.at <= OWN_LOCK_SECONDS:
                 lock.unlink()
-    if note.merge and note.working_tree:
-        with suppress(*Fault):
-            BaseCheckout(Path(os.fsdecode(note.working_tree))).take_back(note.merge, note.files)
+    if pending.merge and pending.working_tree:
+        with suppress(*GIT_ERRORS):
+            BaseCheckout(Path(os.fsdecode(pending.working_tree))).undo_fast_forward(pending.merge, pending.files)
 
 
 @contextmanager
@@ -213,14 +111,3 @@ def _locked(state_folder: Path) -> Iterator[int]:
             yield file.fileno()
         finally:
             fcntl.flock(file, fcntl.LOCK_UN)  # Also for a program that git has left running.
-
-
-def _real_forms(path: Path) -> tuple[Path, Path]:
-    """A link, and what it leads to."""
-    return path.parent.resolve() / path.name, path.resolve()
-
-
-def _changes(git: Git, before: str, after: str) -> dict[str, str]:
-    """By path: A, D, M or T."""
-    fields = git("diff-tree", "-r", "-z", "--name-status", "--no-renames", before, after).split("\0")[:-1]
-    return dict(zip(fields[1::2], fields[::2], strict=True))

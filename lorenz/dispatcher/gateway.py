@@ -42,11 +42,11 @@ class Arrival(Message, frozen=True):
 
 
 class Gateway:
-    def __init__(self, state: Path, deliver: Callable[[Arrival], None], is_swamped: Callable[[], bool]) -> None:
+    def __init__(self, state: Path, deliver: Callable[[Arrival], None], is_overloaded: Callable[[], bool]) -> None:
         self.error: str | None = None
         self._state = state
         self._deliver = deliver
-        self._is_swamped = is_swamped
+        self._is_overloaded = is_overloaded
         self._wanted: str | None = None
         self._bound: str | None = None
         self._next_bind = 0.0
@@ -72,9 +72,9 @@ class Gateway:
         zap_socket.bind("inproc://zeromq.zap.01")
         while True:
             self._rebind(context)
-            listening = [self._router] if self._router and not self._is_swamped() else []
-            patience = 0.005 if self._router and not listening else BIND_AGAIN_SECONDS
-            ready, _, _ = zmq.select([self._outbox.descriptor, zap_socket, *listening], [], [], patience)
+            listening = [self._router] if self._router and not self._is_overloaded() else []
+            timeout = 0.005 if self._router and not listening else BIND_AGAIN_SECONDS
+            ready, _, _ = zmq.select([self._outbox.descriptor, zap_socket, *listening], [], [], timeout)
             for frames in self._outbox.take():
                 if frames and self._router:
                     self._router.send_multipart(frames)  # A ROUTER drops what it cannot pass on.

@@ -13,7 +13,7 @@ from lorenz.model import home_exchange
 from lorenz.model.jobs import CheckSpec, HostJobSpec, WorkspaceJobSpec, WrapUpSpec
 from lorenz.model.repos import without_credentials
 from lorenz.model.settings import WorkerSettings
-from lorenz.model.uplink import FRESH_MS, Assignment, SkillFile, Terms
+from lorenz.model.uplink import FRESH_MS, Assignment, LeaseTerms, SkillFile
 from lorenz.model.workspaces import CheckoutSpec, WorkspaceLocation
 
 STOP_MS = 15_000  # To cancel the turn, and to end the bridge and what it left.
@@ -22,13 +22,15 @@ LAST_EXCHANGE_MS = 60_000  # To commit and bundle the work. Sending it has no li
 MAX_SKILL_BYTES = 32 << 20
 
 
-def terms_for(spec: HostJobSpec) -> Terms:
+def terms_for(spec: HostJobSpec) -> LeaseTerms:
     stop_ms = STOP_MS + (LAST_EXCHANGE_MS if spec.checkout else 0)
     if isinstance(spec, WorkspaceJobSpec):  # It takes no orders, so it waits only for its hook and the home repository.
-        return Terms(spec.hooks.timeout_ms + (home_exchange.PATIENCE_MS if spec.checkout else 0) + FRESH_MS, stop_ms)
+        return LeaseTerms(
+            spec.hooks.timeout_ms + (home_exchange.PATIENCE_MS if spec.checkout else 0) + FRESH_MS, stop_ms
+        )
     hooks = spec.workflow.hooks
     after_run_ms = hooks.timeout_ms + HOOK_KILL_MS if "after_run" in hooks.scripts else 0
-    return Terms(spec.workflow.orphan_grace_ms + FRESH_MS, stop_ms + after_run_ms)
+    return LeaseTerms(spec.workflow.orphan_grace_ms + FRESH_MS, stop_ms + after_run_ms)
 
 
 def public_checkout(spec: HostJobSpec) -> CheckoutSpec | None:

@@ -47,7 +47,7 @@ class Relay:
         elif call.id in job.record.calls:  # An earlier Dispatcher began it.
             self._send(worker, RelayAnswer(call.id, 0))
         elif sum(key == job.record.id for key, _ in self._running) < CALLS_AT_ONCE:
-            job.note(calls=(*job.record.calls, call.id)[-CALLS_ON_RECORD:])
+            job.update(calls=(*job.record.calls, call.id)[-CALLS_ON_RECORD:])
             self._running.add((job.record.id, call.id))
             self._actor.in_background(lambda: Relayed(job.record.id, worker, self._post(call)))
 

@@ -11,13 +11,19 @@ from actors.actor import Actor
 from actors.wire import Letter, Message
 from lorenz.dispatcher import packing
 from lorenz.dispatcher.former_use import with_former_use
+from lorenz.dispatcher.forwarding import Forwarder
 from lorenz.dispatcher.gateway import Arrival, Gateway
 from lorenz.dispatcher.home_exchanges import HomeExchanges, Serve
-from lorenz.dispatcher.intake import Intake
-from lorenz.dispatcher.questions import Questions
+from lorenz.dispatcher.output_store import OutputStore
+from lorenz.dispatcher.registry import OFFLINE_AFTER_TICKS, Peer, WorkerRegistry, changes_between
 from lorenz.dispatcher.relay import Relay, Relayed
-from lorenz.dispatcher.remote_job import Record, RemoteJob, is_worth_storing, patience_seconds, sanitized_report
-from lorenz.dispatcher.roster import OFFLINE_AFTER_TICKS, Peer, Roster, changes_between
+from lorenz.dispatcher.remote_job import (
+    RemoteJob,
+    RemoteJobRecord,
+    is_worth_storing,
+    sanitized_report,
+    silence_limit_seconds,
+)
 from lorenz.git import home
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.files import write_private
@@ -64,13 +70,13 @@ class RemoteJobs:
         self._folder, state = boot.paths.jobs, boot.paths.state
         self._jobs = {job.record.id: job for job in RemoteJob.all_in(self._folder)}
         self._gateway = Gateway(state, actor.post, lambda: actor.actor_inbox.qsize() > INBOX_LIMIT)  # type: ignore[attr-defined]
-        self._roster = Roster(state, lambda peer: self._gateway.send(peer.connection, REVOKED))
+        self._registry = WorkerRegistry(state, lambda peer: self._gateway.send(peer.connection, REVOKED))
         self._traces = ProjectTraces.of(boot)
-        self._intake = Intake(boot.workflow.server.trace_dir, boot.workflow.secrets)
+        self._output = OutputStore(boot.workflow.server.trace_dir, boot.workflow.secrets)
         self._relay = Relay(actor, boot.mcp_url, self._send)
         self._first_serial = self._serial = secrets.randbits(52)  # So that no other Dispatcher's passes for ours.
-        self._questions = Questions(actor.link, self._intake, self._send)
-        self._exchanges = HomeExchanges(actor, state / "transfers", serve, self._intake.redacted)
+        self._forwarder = Forwarder(actor.link, self._output, self._send)
+        self._exchanges = HomeExchanges(actor, state / "transfers", serve, self._output.redacted)
         if boot.workflow.workspace.repo:
             self._exchanges.learn_source(boot.workflow.workspace.repo)
         self._address_file = state / "gateway"
@@ -93,8 +99,8 @@ class RemoteJobs:
     def start(self, spec: HostJobSpec) -> None:
         if (known := self._jobs.get(spec.id)) and not known.record.forgotten:
             return
-        self._intake.learn(spec.workflow.secrets if isinstance(spec, RunSpec) else spec.secrets)
-        record = Record(
+        self._output.learn(spec.workflow.secrets if isinstance(spec, RunSpec) else spec.secrets)
+        record = RemoteJobRecord(
             id=spec.id,
             worker=spec.worker.host,
             issue_id=spec.issue.id,
@@ -104,7 +110,7 @@ class RemoteJobs:
             made_at=now_ms(),
             trace_folder=str(self._traces.claim(spec.owner).path),
         )
-        record = replace(record, trace_position=self._intake.trace_size(record))
+        record = replace(record, trace_position=self._output.trace_size(record))
         # Until it is sent it is not on disk, and the Coordinator would ask a new Dispatcher for it again.
         job = self._jobs[spec.id] = RemoteJob(self._folder, record)
         job.is_packing = True
@@ -116,7 +122,7 @@ class RemoteJobs:
     def forget(self, key: str) -> None:
         if (job := self._jobs.get(key)) and not job.is_live:
             if job.record.awaited_since:
-                job.note(forgotten=True)
+                job.update(forgotten=True)
             else:
                 self._jobs.pop(key).delete()
 
@@ -125,17 +131,19 @@ class RemoteJobs:
             case Arrival():
                 self._on_arrival(message)
             case Orders() if (job := self._jobs.get(message.run)) and job.is_live:
-                if (peer := self._roster.peers.get(job.record.worker)) and peer.beat.home == job.record.home:
+                if (
+                    peer := self._registry.peers.get(job.record.worker)
+                ) and peer.beat.machine_id == job.record.machine_id:
                     self._send(job.record.worker, message)
             case Packed() if (job := self._jobs.get(message.job)) and job.is_live:
                 job.assignment, job.is_packing = message.assignment, False
                 if message.error:
                     self._end(job, Ending("failed", now_ms(), message.error))
-                elif peer := self._roster.ready(job.record.worker):
+                elif peer := self._registry.ready(job.record.worker):
                     self._assign(job, peer)
             case EndJob() if (job := self._jobs.get(message.id)) and job.is_live:
-                peer = self._roster.peers.get(job.record.worker)
-                if peer and peer.is_present and peer.beat.home == job.record.home:
+                peer = self._registry.peers.get(job.record.worker)
+                if peer and peer.is_present and peer.beat.machine_id == job.record.machine_id:
                     self._send(job.record.worker, message)
                 else:  # Its worker kills it, once it is no longer leased.
                     self._end(job, Ending("canceled", now_ms(), "it was no longer wanted", interrupted=True))
@@ -145,18 +153,18 @@ class RemoteJobs:
                 self._listen(message.listen)
                 self._link.reply(letter, self._agents())
             case ListWorkspaces() | RestoreWorkspace() | ReadChanges():
-                self._questions.ask(letter, message, self._roster.ready)
+                self._forwarder.ask(letter, message, self._registry.ready)
 
     def tick(self) -> None:
-        self._roster.tick()
+        self._registry.tick()
         self._relay.tick()
         self._exchanges.tick()
         for job in list(self._jobs.values()):
             record, job.silent_ticks = job.record, job.silent_ticks + 1
-            is_invited = record.worker in self._roster.invites
-            if job.is_live and job.silent_ticks > patience_seconds(record):
+            is_invited = record.worker in self._registry.invites
+            if job.is_live and job.silent_ticks > silence_limit_seconds(record):
                 how = "was silent" if is_invited else "had its invite revoked, and was cut off"
-                so = "so it has stopped this job" if record.home else "and never got this job"
+                so = "so it has stopped this job" if record.machine_id else "and never got this job"
                 why = f"worker_unreachable: worker {record.worker} {how} for {job.silent_ticks} s, {so}"
                 self._end(job, Ending("failed", now_ms(), why, interrupted=True, worker_fault="unreachable"))
             elif record.awaited_since and (not is_invited or now_ms() - record.awaited_since > AWAITED_MS):
@@ -177,26 +185,26 @@ class RemoteJobs:
             self._gateway.listen(address)
 
     def _on_arrival(self, arrival: Arrival) -> None:
-        if (name := self._roster.name_of(arrival.key)) is None:
+        if (name := self._registry.name_of(arrival.key)) is None:
             self._gateway.send(arrival.connection, REVOKED)
         elif arrival.letter is None:
-            self._roster.turn_away(name, arrival)
+            self._registry.record_incompatible(name, arrival)
             self._publish()
         elif isinstance(arrival.letter.message, Beat):
             self._on_beat(name, arrival, arrival.letter.message)
-        elif (peer := self._roster.peers.get(name)) and peer.connection == arrival.connection:
+        elif (peer := self._registry.peers.get(name)) and peer.connection == arrival.connection:
             self._on_worker_message(name, arrival.letter)
 
     def _on_beat(self, name: str, arrival: Arrival, beat: Beat) -> None:
-        was_ready = bool(self._roster.ready(name))
-        if not beat.home or not self._roster.admit(name, arrival, beat):
+        was_ready = bool(self._registry.ready(name))
+        if not beat.machine_id or not self._registry.admit(name, arrival, beat):
             self._gateway.send(arrival.connection, NAME_IN_USE)
             return
-        peer = self._roster.peers[name]
+        peer = self._registry.peers[name]
         for job in [job for job in self._jobs.values() if job.record.worker == name]:
-            if job.record.home == beat.home:
+            if job.record.machine_id == beat.machine_id:
                 job.silent_ticks = 0
-            if job.record.home in ("", beat.home):
+            if job.record.machine_id in ("", beat.machine_id):
                 self._reconcile(job, peer)
         own = self._jobs_of(name)
         self._serial += 1
@@ -209,8 +217,8 @@ class RemoteJobs:
     def _reconcile(self, job: RemoteJob, peer: Peer) -> None:
         record = job.record
         # Messages arrive in order, so a worker that has heard a later answer of ours has had the job, or never will.
-        has_heard_later_answer = (job.sent_after or self._first_serial) < peer.beat.heard <= self._serial
-        if record.home and record.id in peer.beat.jobs:
+        has_heard_later_answer = (job.sent_after or self._first_serial) < peer.beat.last_serial <= self._serial
+        if record.machine_id and record.id in peer.beat.jobs:
             job.assignment = None
         elif job.is_packing or not has_heard_later_answer:
             pass  # It may be on its way.
@@ -225,7 +233,7 @@ class RemoteJobs:
     def _assign(self, job: RemoteJob, peer: Peer) -> None:
         assert job.assignment
         try:
-            job.commit(home=peer.beat.home)
+            job.commit(machine_id=peer.beat.machine_id)
         except OSError as error:
             self._end(job, Ending("failed", now_ms(), f"it could not be recorded, so it was not started: {error}"))
             return
@@ -238,37 +246,37 @@ class RemoteJobs:
             case Report() if (job := self._job_of(name, message.run)) and job.is_live:
                 report = self._sanitized(job, message)
                 if is_worth_storing(job.record.report, report):
-                    job.note(report=replace(report, events={}))
+                    job.update(report=replace(report, events={}))
                 self._link.send(COORDINATOR, report)
             case TraceLines() if job := self._job_of(name, message.job):
                 with self._storing(job):
-                    self._intake.store_lines(job, message)
-                self._send(name, TraceStored(message.job, self._intake.stored(job)))
+                    self._output.store_lines(job, message)
+                self._send(name, TraceStored(message.job, self._output.stored(job)))
             case JobDelivery() if job := self._job_of(name, message.job.id):
                 self._on_result(job, message)
             case RelayCall():
-                self._roster.read_invites()  # A write does not get the second until the next tick.
-                if name in self._roster.peers:
+                self._registry.read_invites()  # A write does not get the second until the next tick.
+                if name in self._registry.peers:
                     self._relay.call(name, message, self._jobs_of(name).values())
             case HomeCall():
                 self._send(name, self._exchanges.call(self._job_of(name, message.job), message), letter.ref)
             case Workspaces() | WorkspaceRestored() | ChangesRead():
-                self._questions.answer(name, letter.ref, message)
+                self._forwarder.answer(name, letter.ref, message)
 
     def _on_result(self, job: RemoteJob, result: JobDelivery) -> None:
-        if (stored := self._intake.stored(job)) < result.trace_bytes:
+        if (stored := self._output.stored(job)) < result.trace_bytes:
             self._send(job.record.worker, TraceStored(job.record.id, stored))
         elif job.is_live:
             with self._storing(job):
-                self._intake.store_changes(job.record, result)
+                self._output.store_changes(job.record, result)
             report = result.job.report and self._sanitized(job, result.job.report)
-            job.note(ended=EndedJob(job.record.id, now_ms(), report, self._intake.masked(result.job.cause)))
+            job.update(ended=EndedJob(job.record.id, now_ms(), report, self._output.masked(result.job.cause)))
             self._on_ended()
         else:
             self._stop_awaiting(job)  # Its patch is not wanted: a later run may have saved a newer one.
 
     def _sanitized(self, job: RemoteJob, report: Report) -> Report:
-        return self._intake.masked(sanitized_report(job.record, report, now_ms()))
+        return self._output.masked(sanitized_report(job.record, report, now_ms()))
 
     @contextmanager
     def _storing(self, job: RemoteJob) -> Iterator[None]:
@@ -288,24 +296,24 @@ class RemoteJobs:
         if job.record.forgotten:
             self._jobs.pop(job.record.id).delete()
         elif job.record.awaited_since:
-            job.note(awaited_since=None)
+            job.update(awaited_since=None)
 
     def _job_of(self, name: str, key: str) -> RemoteJob | None:
-        job, home = self._jobs.get(key), self._roster.peers[name].beat.home
-        return job if job and (job.record.worker, job.record.home) == (name, home) else None
+        job, machine_id = self._jobs.get(key), self._registry.peers[name].beat.machine_id
+        return job if job and (job.record.worker, job.record.machine_id) == (name, machine_id) else None
 
     def _jobs_of(self, name: str) -> dict[str, RemoteJob]:
         return {key: job for key in self._jobs if (job := self._job_of(name, key))}
 
     def _send(self, name: str, message: Message, ref: str = "") -> None:
-        if (peer := self._roster.peers.get(name)) and peer.is_present:
+        if (peer := self._registry.peers.get(name)) and peer.is_present:
             self._gateway.send(peer.connection, message, ref)
 
     def _agents(self) -> Agents:
-        return self._roster.agents(self._address_error or self._gateway.error)
+        return self._registry.agents(self._address_error or self._gateway.error)
 
     def _publish(self) -> None:
-        if (before := self._roster.publish(agents := self._agents())) is not None:
+        if (before := self._registry.publish(agents := self._agents())) is not None:
             self._link.send(POOL, agents)
             for notice in changes_between(before, agents):
                 self._link.send(COORDINATOR, notice)

@@ -5,33 +5,33 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from lorenz.ledger.files import write_private
 from lorenz.model.jobs import CheckResult, JobResult, RemovalResult, WrapUpResult
 from lorenz.model.messages import EndedJob, Report
 from lorenz.model.runs import Ending
-from lorenz.model.uplink import Assignment, Terms
+from lorenz.model.uplink import Assignment, LeaseTerms
 from lorenz.model.workspaces import CheckoutSpec
 
 SUFFIX = ".remote"
 MARGIN_SECONDS = 5
 DRIFT = 1.02  # Two machines' clocks, and a busy Session's count of seconds.
 UNSENT_SECONDS = 15  # For a job that no worker has been told of, so none can be running it.
-LAST_WORD = 1 << 53  # Later than any report of the Session's.
+FINAL_SEQ = 1 << 53  # Later than any report of the Session's.
 
 
-class Record(Struct, frozen=True, kw_only=True):
+class RemoteJobRecord(Struct, frozen=True, kw_only=True):
     id: str
     worker: str
     issue_id: str
     slot: int | None  # None: a removal, which deals with all of the issue's slots.
-    terms: Terms
+    terms: LeaseTerms
     made_at: int = 0
     checkout: CheckoutSpec | None = None  # Without the credentials of its source.
     trace_folder: str = ""  # Empty: the usual one.
-    home: str = ""  # Set before it is first sent.
+    machine_id: str = field(default="", name="home")  # Of the worker that has it. Set before it is first sent.
     report: Report | None = None  # The last that was worth storing.
     calls: tuple[str, ...] = ()  # The latest requests to `/mcp` that were begun.
     trace_position: int = 0  # This job's lines after here in the issue's trace...
@@ -41,14 +41,14 @@ class Record(Struct, frozen=True, kw_only=True):
     forgotten: bool = False  # The Coordinator has its ending.
 
 
-def patience_seconds(record: Record) -> float:
+def silence_limit_seconds(record: RemoteJobRecord) -> float:
     """How long its worker must have been silent for the job to be gone."""
-    if not record.home:
+    if not record.machine_id:
         return UNSENT_SECONDS
     return (record.terms.lease_ms + record.terms.stop_ms) / 1000 * DRIFT + MARGIN_SECONDS
 
 
-def sanitized_report(record: Record, report: Report, now: int) -> Report:
+def sanitized_report(record: RemoteJobRecord, report: Report, now: int) -> Report:
     """As about this job alone, and on the daemon's clock, since the worker's may be wrong."""
 
     def not_ahead(at: int) -> int:
@@ -69,7 +69,7 @@ def sanitized_report(record: Record, report: Report, now: int) -> Report:
     )
 
 
-def _own_result(record: Record, result: JobResult | None) -> JobResult | None:
+def _own_result(record: RemoteJobRecord, result: JobResult | None) -> JobResult | None:
     """Only the kind of result that this job has, about its own slots."""
     match result:
         case CheckResult():
@@ -93,7 +93,7 @@ def is_worth_storing(old: Report | None, new: Report) -> bool:
 
 
 class RemoteJob:
-    def __init__(self, folder: Path, record: Record) -> None:
+    def __init__(self, folder: Path, record: RemoteJobRecord) -> None:
         self.record = record
         self.assignment: Assignment | None = None  # In memory alone, until the worker has it.
         self.source: str | None = None  # The checkout's, with its credentials. None once the job has been adopted.
@@ -109,7 +109,7 @@ class RemoteJob:
         jobs = []
         for path in sorted(folder.glob(f"*{SUFFIX}")):
             with suppress(ValueError):  # Its worker kills a job that the daemon does not know.
-                jobs.append(cls(folder, msgspec.json.decode(path.read_bytes(), type=Record)))
+                jobs.append(cls(folder, msgspec.json.decode(path.read_bytes(), type=RemoteJobRecord)))
         return jobs
 
     @property
@@ -122,7 +122,7 @@ class RemoteJob:
         write_private(self._path, msgspec.json.encode(record))
         self.record = record
 
-    def note(self, **changes: object) -> None:
+    def update(self, **changes: object) -> None:
         """For what is true whether or not the disk takes it."""
         self.record = replace(self.record, **changes)
         with suppress(OSError):
@@ -131,10 +131,10 @@ class RemoteJob:
     def end(self, ending: Ending) -> None:
         """In its worker's place. One that is unreachable may yet bring the rest of the trace."""
         key, last = self.record.id, self.record.report or Report(run=self.record.id, seq=0)
-        final = replace(last, seq=LAST_WORD, between_turns=False, events={}, approvals=(), checked=None, ending=ending)
-        is_awaited = self.record.home and ending.worker_fault == "unreachable"
+        final = replace(last, seq=FINAL_SEQ, between_turns=False, events={}, approvals=(), checked=None, ending=ending)
+        is_awaited = self.record.machine_id and ending.worker_fault == "unreachable"
         self.assignment = None
-        self.note(
+        self.update(
             ended=EndedJob(key, ending.at, final, ending.error or ""),
             awaited_since=ending.at if is_awaited else None,
         )

@@ -1,6 +1,6 @@
 """What the Coordinator asks of the Delivery service about the forge: one request at a time, each safe to repeat."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from actors.wire import Message
 from lorenz.model.delivery import Proposal
@@ -19,7 +19,7 @@ class ForgeProject(Struct, frozen=True, kw_only=True):
     secrets: tuple[str, ...]  # None of these may go to the forge, or come from it.
 
 
-class Subject(Struct, frozen=True, kw_only=True):
+class TrackedPull(Struct, frozen=True, kw_only=True):
     """A pull request, and its slot's latest submission."""
 
     pull: Pull
@@ -32,7 +32,7 @@ class WatchPulls(Message, frozen=True):
 
     id: str
     project: ForgeProject
-    subjects: tuple[Subject, ...]
+    subjects: tuple[TrackedPull, ...]
 
 
 class ProposePull(Message, frozen=True):
@@ -40,7 +40,7 @@ class ProposePull(Message, frozen=True):
 
     id: str
     project: ForgeProject
-    subject: Subject
+    subject: TrackedPull
     stacked_on: str | None  # The blocker's branch to aim it at. None: the base.
     title: str
     body: str
@@ -51,13 +51,13 @@ class CatchUp(Message, frozen=True):
 
     id: str
     project: ForgeProject
-    subject: Subject
+    subject: TrackedPull
 
 
 class PostReply(Message, frozen=True):
     id: str
     project: ForgeProject
-    subject: Subject
+    subject: TrackedPull
     reply: PullReply
 
 
@@ -66,7 +66,7 @@ class MergePull(Message, frozen=True):
 
     id: str
     project: ForgeProject
-    subject: Subject
+    subject: TrackedPull
     method: MergeMethod
     title: str
     body: str
@@ -78,7 +78,7 @@ class FinishPull(Message, frozen=True):
 
     id: str
     project: ForgeProject
-    subject: Subject
+    subject: TrackedPull
     dependents: tuple[int, ...]  # Lorenz's pull requests that target its branch.
     is_patient: bool = True  # False: go on even if git does not show the merge.
 
@@ -93,7 +93,7 @@ class Excerpt(Struct, frozen=True):
     log: str | None = None  # The name under which the whole is kept. None: the text says why it could not be read.
 
 
-class Sighting(Struct, frozen=True, kw_only=True):
+class PullReading(Struct, frozen=True, kw_only=True):
     """A pull request as it was just read. Its texts are redacted and bounded."""
 
     issue_id: str
@@ -122,7 +122,7 @@ class ForgeAnswer(Message, frozen=True):
     id: str
     error: str | None = None  # The cause and the fix. A write may have taken effect all the same.
     has_mirror: bool = False  # Runs can start.
-    sightings: tuple[Sighting, ...] = ()
+    readings: tuple[PullReading, ...] = field(default=(), name="sightings")
     proposed: Proposed | None = None
     caught_up: KeptWork | None = None
     conflicts: tuple[str, ...] = ()  # Files that kept it from catching up.

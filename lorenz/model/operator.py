@@ -78,7 +78,7 @@ class Explain(Message, frozen=True):
     issue: Issue
 
 
-class Verdict(Struct, frozen=True):
+class GateResult(Struct, frozen=True):
     gate: str
     setting: str | None
     passed: bool
@@ -90,5 +90,5 @@ class Explanation(Message, frozen=True):
     reason: Reason
     detail: str
     fix: str | None
-    gates: tuple[Verdict, ...]
+    gates: tuple[GateResult, ...]
     phase: Phase | None = None  # None: it has no open task.

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from lorenz.model.forge import ForgeCheck, Mergeability, PullState, Review
 
@@ -56,8 +56,9 @@ class Pull(Struct, frozen=True, kw_only=True):
     stall: str | None = None  # Why waiting for them is of no more use.
     dropped: str | None = None  # Why the forge's queue let this head go. Only a person puts it back.
 
-    heard: tuple[str, ...] = ()  # The ids of the comments that have been acted on.
-    told: tuple[str, ...] = ()  # The head's failed checks that the agent has had, by name, and `CONFLICT`.
+    handled_comments: tuple[str, ...] = field(default=(), name="heard")  # Their ids.
+    # What the agent has been told of this head: the names of failed checks, and `CONFLICT`.
+    reported_failures: tuple[str, ...] = field(default=(), name="told")
     unanswered: tuple[str | None, ...] = ()  # For each comment that the agent has yet to answer: its thread.
     announced: int = 0  # `Submission.at` of the last summary that the forge has, or is about to get.
     shown_at: int = 0  # When that submission reached the forge.

@@ -87,7 +87,7 @@ class Asking(Struct, frozen=True):
     approval: Approval
 
 
-class Holding(Struct, frozen=True):
+class DispatchPause(Struct, frozen=True):
     name: str  # An agent kind, or `daily budget`.
     reason: str
     until: int
@@ -136,5 +136,5 @@ class Snapshot(Message, frozen=True, kw_only=True):
     tasks: tuple[TaskStatus, ...] = ()  # The open ones, and the issues that wait for their first run.
     parked: tuple[Parked, ...] = ()
     approvals: tuple[Asking, ...] = ()
-    holds: tuple[Holding, ...] = ()
+    holds: tuple[DispatchPause, ...] = ()
     workers: tuple[WorkerStatus, ...] = ()

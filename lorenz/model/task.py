@@ -70,7 +70,7 @@ class Landed(Struct, frozen=True, kw_only=True):
     is_empty: bool = False  # It changed no file, so that commit is not its own.
 
     @property
-    def place(self) -> str:
+    def where(self) -> str:
         return (
             f"{self.branch}, with no commit of its own"
             if self.is_empty

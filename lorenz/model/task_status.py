@@ -51,8 +51,8 @@ class TaskStatus(Struct, frozen=True, kw_only=True):
 def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
     """From the record alone. A running Coordinator knows more about those that are queued or working."""
     slots = sorted(task.slots.items())
-    if task.phase == "landing" and not task.obstacle and (hindrance := pull_hindrance(task)):
-        task = replace(task, obstacle=hindrance)
+    if task.phase == "landing" and not task.obstacle and (obstacle := pull_obstacle(task)):
+        task = replace(task, obstacle=obstacle)
     return TaskStatus(
         issue=task.issue.ref,
         phase=task.phase,
@@ -77,7 +77,7 @@ def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
     )
 
 
-def pull_hindrance(task: Task) -> str | None:
+def pull_obstacle(task: Task) -> str | None:
     """What keeps its pull request from merging until a person acts, with the fix."""
     pull, land = task.pull, f"`lorenz land {task.issue.identifier}`"
     if not (pull and task.chosen and pull.is_at(task.chosen.commit)) or pull.is_queued:
@@ -113,7 +113,7 @@ def _detail(task: Task) -> str:
             f"it has landed on {task.landed.branch}, and is being moved" if task.landed else "it is in the merge queue"
         )
     if task.phase == "review":
-        return "; ".join([f"it waits for a person in {task.issue.state}: {_whereabouts(task)}", *_cautions(task)])
+        return "; ".join([f"it waits for a person in {task.issue.state}: {_where_the_work_is(task)}", *_cautions(task)])
     if task.phase == "closed" and kept_branches(task):
         return f"{task.cause}; its work was kept on {kept_branches(task)}"
     if task.phase == "closed" and (saved := [ref for work in _uncommitted(task) for ref in work.saved]):
@@ -147,8 +147,8 @@ def _cautions(task: Task) -> Iterator[str]:
         yield f"it conflicts in {file_list(submission.clashes)} with work that has waited longer"
     if submission.verdict and submission.verdict.verdict == "none":
         yield f"the reviewer gave no verdict: {submission.verdict.notes}"
-    if hindrance := pull_hindrance(task):
-        yield hindrance
+    if obstacle := pull_obstacle(task):
+        yield obstacle
     if task.pull and task.pull.is_open and (objectors := task.pull.objectors):
         yield f"a request for changes by {' and '.join(objectors)} still stands"
     if task.pull and task.pull.is_open and submission.is_empty:
@@ -163,7 +163,7 @@ def file_list(files: Sequence[str]) -> str:
     return ", ".join(files[:MAX_FILES_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-def _whereabouts(task: Task) -> str:
+def _where_the_work_is(task: Task) -> str:
     branches = kept_branches(task)
     if task.pull and task.chosen and task.pull.is_at(task.chosen.commit):
         return f"the work is in {task.pull.name}"
@@ -205,7 +205,7 @@ def _next_step(task: Task, has_delivery: bool) -> str | None:
     if task.phase == "asking":
         return f"Answer with `lorenz say {name} TEXT`, or with a comment."
     if task.phase == "review" and task.pull and _waits_on_the_forge(task):
-        approve = f"Run {land}" if pull_hindrance(task) else f"Approve it there or run {land}"
+        approve = f"Run {land}" if pull_obstacle(task) else f"Approve it there or run {land}"
         return f"Read {task.pull.url}. {approve}, or comment there to send it back."
     if task.phase == "review" and has_delivery:
         return f"Read `lorenz diff {name}`. Then run {land}, or `lorenz rework {name} TEXT`."

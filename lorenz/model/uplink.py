@@ -10,7 +10,7 @@ round trip without its effect showing.
 
 from collections.abc import Collection, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from actors import wire
 from actors.wire import Letter, Message
@@ -25,7 +25,7 @@ MAX_UPWARD_BYTES = 16 << 20
 MAX_UPWARD_PATCH_BYTES = 2 << 20
 
 
-class Terms(Struct, frozen=True):
+class LeaseTerms(Struct, frozen=True):
     lease_ms: int
     stop_ms: int
 
@@ -34,9 +34,10 @@ class Beat(Message, frozen=True, kw_only=True):
     """-> BeatAnswer or Dismissed"""
 
     stamp: int  # On the worker's clock.
-    heard: int  # The `serial` of the last answer.
-    home: str  # Names its state folder. Another machine with the same token knows nothing of this one's jobs.
-    slots: int
+    last_serial: int = field(name="heard")  # Of the last BeatAnswer that it got.
+    # Identifies its state folder. Another machine with the same token knows nothing of this one's jobs.
+    machine_id: str = field(name="home")
+    slots: int  # How many runs it takes at once: `lorenz worker --slots`.
     jobs: tuple[str, ...]  # Running, or with something left to deliver.
     leaving: bool = False
 
@@ -60,7 +61,7 @@ class SkillFile(Struct, frozen=True):
 
 
 class Assignment(Message, frozen=True):
-    terms: Terms
+    terms: LeaseTerms
     run: RunSpec | None = None
     wrap_up: WrapUpSpec | None = None
     removal: RemovalSpec | None = None

@@ -9,7 +9,7 @@ from actors.wire import Message
 TOKEN_VARIABLE = "LORENZ_JOIN_TOKEN"
 
 
-class AgentInfo(Struct, frozen=True):
+class WorkerAgentInfo(Struct, frozen=True):
     name: str
     online: bool = False  # It could take a run now, were it not draining or full.
     slots: int = 0
@@ -28,7 +28,7 @@ class ListAgents(Message, frozen=True):
 class Agents(Message, frozen=True):
     """Every invited worker. The WorkerPool also gets it at each change."""
 
-    agents: tuple[AgentInfo, ...] = ()
+    agents: tuple[WorkerAgentInfo, ...] = ()
     error: str | None = None  # Why the gateway is not listening.
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from actors.wire import Message
 from lorenz.model.messages import DISPATCHER, session_name
@@ -31,14 +31,14 @@ class Lease(Struct, frozen=True):
     issue_id: str
 
 
-class Want(Struct, frozen=True):
+class LeaseRequest(Struct, frozen=True):
     slot_key: str
     issue_id: str
     labels: tuple[str, ...] = ()
     affinity_host: str | None = None
 
 
-class Poison(Struct, frozen=True):
+class WorkerFailure(Struct, frozen=True):
     worker: Worker
     fault: WorkerFault
     detail: str
@@ -59,10 +59,11 @@ class Demand(Message, frozen=True, kw_only=True):
     id: str
     settings: WorkerSettings
     held: dict[str, Lease]  # By slot key.
-    wanted: tuple[Want, ...]  # In order.
+    wanted: tuple[LeaseRequest, ...]  # In order.
     in_use_by_jobs: tuple[Worker, ...] = ()  # A wrap-up or a removal needs these to stay, but holds no lease on them.
     revisited: tuple[Worker, ...] = ()  # A retry wants its workspace on these, so they are not idle.
-    poisoned: dict[str, Poison] = {}  # By run, until a Placement has answered it.
+    # By run. Each is repeated until a Placement has answered it.
+    worker_failures: dict[str, WorkerFailure] = field(default_factory=dict, name="poisoned")
     closing: bool = False  # The daemon is about to exit, with no run left.
 
 

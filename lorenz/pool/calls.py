@@ -12,14 +12,20 @@ from lorenz.pool.state import Call, DriverAnswered
 from lorenz.sdk import DriverContext, WorkerError
 from lorenz.workflow.plugins import PluginError, worker_driver
 
-PATIENCE = 0.9  # A driver gives up just before the pool does, as it can say better why.
+TIMEOUT_SHARE = 0.9  # A driver gives up just before the pool does, as it can say better why.
 
 
 class Context(DriverContext):
     def __init__(self, call: Call, owner: str, state: Path) -> None:
-        self.options, self.owner, self.timeout_seconds = call.source.options, owner, call.timeout_ms * PATIENCE / 1000
+        self.options, self.owner, self.timeout_seconds = (
+            call.source.options,
+            owner,
+            call.timeout_ms * TIMEOUT_SHARE / 1000,
+        )
         self._state = state
-        self._ssh = WorkerSettings(ssh_timeout_ms=max(min(call.ssh_timeout_ms, int(call.timeout_ms * PATIENCE)), 1))
+        self._ssh = WorkerSettings(
+            ssh_timeout_ms=max(min(call.ssh_timeout_ms, int(call.timeout_ms * TIMEOUT_SHARE)), 1)
+        )
 
     def log_in(self, worker: Worker) -> None:
         try:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lorenz.model.messages import COORDINATOR, Notice
-from lorenz.model.worker_agents import AgentInfo
+from lorenz.model.worker_agents import WorkerAgentInfo
 from lorenz.model.workers import Lease
 from lorenz.pool.state import Call, Effect, Machine, Send, State, Verb
 
@@ -22,7 +22,7 @@ class Draft:
 
     def recount(self) -> None:
         state = self.state
-        self.agents = {info.name: info for info in state.agents.agents} if state.agents else {}
+        self.worker_agents = {info.name: info for info in state.worker_agents.agents} if state.worker_agents else {}
         self.leases: dict[str, list[str]] = {}  # Machine -> the issue of each of its leases.
         if state.demand:
             granted = state.answer.granted if state.answer else {}
@@ -42,11 +42,13 @@ class Draft:
         self.state.machines[machine.id] = machine = replace(machine, **changes)
         return machine
 
-    def agent_of(self, machine: Machine) -> AgentInfo | None:
+    def worker_agent_of(self, machine: Machine) -> WorkerAgentInfo | None:
         """None for a machine that is reached some other way."""
         if not (machine.worker and machine.worker.is_worker_agent):
             return None
-        return self.agents.get(machine.worker.host) or AgentInfo(machine.worker.host, detail="it has not joined")
+        return self.worker_agents.get(machine.worker.host) or WorkerAgentInfo(
+            machine.worker.host, detail="it has not joined"
+        )
 
     def is_in_use(self, machine: Machine) -> bool:
         """Then it costs, and counts against `max`. A disposable one does until it is gone."""
@@ -60,14 +62,14 @@ class Draft:
         return at <= state.clock
 
     def after_backoff(self, failures: int) -> int:
-        first = self.state.tuning.reap_interval_ms
+        first = self.state.pool_settings.reap_interval_ms
         return self.state.clock + min(first << min(failures - 1, 20), max(first, MAX_BACKOFF_MS))
 
     def is_calling(self, machine_id: str) -> bool:
         return any(call.machine == machine_id for call in self.state.calls.values())
 
     def call(self, verb: Verb, machine: Machine | None = None, **details: Any) -> None:
-        state, timeout = self.state, self.state.tuning.acquire_timeout_ms
+        state, timeout = self.state, self.state.pool_settings.acquire_timeout_ms
         state.last_call += 1
         state.calls[state.last_call] = call = Call(
             id=state.last_call,

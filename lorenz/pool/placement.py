@@ -5,21 +5,22 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from lorenz.model.runs import Worker
-from lorenz.model.workers import PlacementRefusal, Want, WorkerStatus
+from lorenz.model.workers import LeaseRequest, PlacementRefusal
 from lorenz.pool.draft import Draft
 from lorenz.pool.spending import reached_cap
 from lorenz.pool.state import LOCAL, Machine
+from lorenz.pool.statuses import capacity_of, status_of
 
 POOL = "worker.worker_pool"
 SETTLE_MS = 3000  # How long new hosts get to answer, so that the quickest doesn't take every run.
-ANYONE = Want("", "")
+ANYONE = LeaseRequest("", "")
 
 
 @dataclass
 class Plan:
     granted: dict[str, Worker] = field(default_factory=dict)
     refused: dict[str, PlacementRefusal] = field(default_factory=dict)
-    to_start: list[Want] = field(default_factory=list)  # Each needs a new machine.
+    to_start: list[LeaseRequest] = field(default_factory=list)  # Each needs a new machine.
     awaited: set[str] = field(default_factory=set)  # Machines that a slot was given, or waits for.
     full: PlacementRefusal | None = None
 
@@ -35,17 +36,17 @@ class _Candidate:
     trouble: str | None = None
 
 
-def plan(draft: Draft, wanted: list[Want]) -> Plan:
+def plan(draft: Draft, wanted: list[LeaseRequest]) -> Plan:
     """First come, first served."""
     state, result, occupancy = draft.state, Plan(), _Occupancy(draft, wanted)
     for want in wanted:
-        deadline = state.waiting_since[want.slot_key] + state.tuning.acquire_timeout_ms
+        deadline = state.waiting_since[want.slot_key] + state.pool_settings.acquire_timeout_ms
         is_late = deadline <= state.clock
         candidate = occupancy.find(want, is_late)
         if isinstance(candidate, PlacementRefusal):
             result.refused[want.slot_key] = candidate
         elif is_late and not candidate.ready:
-            detail = f"no {state.source.driver} worker was ready within {state.tuning.acquire_timeout_ms} ms"
+            detail = f"no {state.source.driver} worker was ready within {state.pool_settings.acquire_timeout_ms} ms"
             detail += f": {candidate.trouble}" if candidate.trouble else ""
             fix = f"If workers take that long to start, raise {POOL}.acquire_timeout_ms, or {POOL}.warm."
             result.refused[want.slot_key] = PlacementRefusal("worker_acquire_timeout", detail, fix)
@@ -70,46 +71,19 @@ def occupied(draft: Draft) -> int:
 def start_refusal(draft: Draft) -> PlacementRefusal | None:
     """Why no more workers can be had for now."""
     state = draft.state
-    if state.source.options.get("listen") and state.agents and state.agents.error:
+    if state.source.options.get("listen") and state.worker_agents and state.worker_agents.error:
         return PlacementRefusal(
-            "worker_driver_error", state.agents.error, "Check the `listen` address of the workers entry."
+            "worker_driver_error", state.worker_agents.error, "Check the `listen` address of the workers entry."
         )
     return state.start_failure
 
 
-def statuses(draft: Draft) -> tuple[WorkerStatus, ...]:
-    return tuple(_status(draft, machine) for machine in draft.machines if machine.source.driver != "local")
-
-
-def _status(draft: Draft, machine: Machine) -> WorkerStatus:
-    agent, runs = draft.agent_of(machine), len(draft.leases.get(machine.id, ()))
-    detail = machine.trouble if machine.phase != "ready" else None
-    is_up = machine.phase == "ready" and (agent is None or agent.online)
-    if machine.phase == "destroying":
-        name = "stopping"
-    elif machine.retiring or (agent and agent.draining):
-        name, detail = "draining", machine.retiring or "it takes no new runs"
-    elif machine.phase != "ready":
-        name = "starting" if machine.phase == "starting" else "set aside"
-    elif agent and not agent.online:
-        name, detail = "offline", agent.detail
-    else:
-        name = "busy" if runs else "idle"
-    lasts = is_up and not (machine.source.disposable or machine.retiring)
-    return WorkerStatus(machine.worker or Worker(machine.id), name, runs, _capacity(draft, machine), detail, lasts)
-
-
-def _capacity(draft: Draft, machine: Machine) -> int:
-    agent, most = draft.agent_of(machine), draft.state.settings.runs_per_worker
-    return min(agent.slots, most) if agent and (agent.online or not machine.source.disposable) else most
-
-
 class _Occupancy:
-    def __init__(self, draft: Draft, wanted: list[Want]) -> None:
+    def __init__(self, draft: Draft, wanted: list[LeaseRequest]) -> None:
         self._draft, self._state = draft, draft.state
         self._spend_cap = reached_cap(draft)
         self._occupied = occupied(draft)
-        self._wished = Counter(want.affinity_host for want in wanted)
+        self._wanted_hosts = Counter(want.affinity_host for want in wanted)
         self._candidates: list[_Candidate] = []
         self._closed: list[_Candidate] = []  # They take no runs, but those that they have count against the caps.
         self._settling = False
@@ -118,18 +92,22 @@ class _Occupancy:
         self._local_ids = (name for number in count(1) if (name := f"local-{number}") not in draft.state.machines)
 
     def _survey(self, machine: Machine) -> None:
-        draft, agent = self._draft, self._draft.agent_of(machine)
-        is_open = not machine.retiring and machine.phase in ("starting", "ready") and not (agent and agent.draining)
-        is_absent = bool(agent and not agent.online)
+        draft, worker_agent = self._draft, self._draft.worker_agent_of(machine)
+        is_open = (
+            not machine.retiring
+            and machine.phase in ("starting", "ready")
+            and not (worker_agent and worker_agent.draining)
+        )
+        is_absent = bool(worker_agent and not worker_agent.online)
         ready = machine.phase == "ready" and not is_absent
         issues = list(draft.leases.get(machine.id, ()))
-        candidate = _Candidate(_capacity(draft, machine), issues, machine.worker, ready, machine.trouble)
+        candidate = _Candidate(capacity_of(draft, machine), issues, machine.worker, ready, machine.trouble)
         if is_open and not ready and not machine.source.disposable:
             self._settling |= not draft.is_due(machine.born_at + SETTLE_MS)
             is_open = not is_absent
         (self._candidates if is_open else self._closed).append(candidate)
 
-    def find(self, want: Want, is_late: bool) -> _Candidate | PlacementRefusal:
+    def find(self, want: LeaseRequest, is_late: bool) -> _Candidate | PlacementRefusal:
         state = self._state
         if self._spend_cap:
             return self._spend_cap
@@ -142,13 +120,13 @@ class _Occupancy:
             return self._why_none()
 
         everywhere = (*self._candidates, *self._closed)
-        most = state.tuning.max_concurrent_tunnels
+        most = state.pool_settings.max_concurrent_tunnels
         if most and sum(bool(candidate.issues) and _may_tunnel(candidate) for candidate in everywhere) >= most:
             candidates = [candidate for candidate in candidates if candidate.issues or not _may_tunnel(candidate)]
             if not candidates:
                 detail = f"{most} hosts have a tunnel open, and no room"
                 return PlacementRefusal("worker_tunnel_cap", detail, f"Raise {POOL}.max_concurrent_tunnels.")
-        most = state.tuning.max_workers_per_issue
+        most = state.pool_settings.max_workers_per_issue
         if most and sum(want.issue_id in candidate.issues for candidate in everywhere) >= most:
             candidates = [candidate for candidate in candidates if want.issue_id in candidate.issues]
             if not candidates:
@@ -156,9 +134,9 @@ class _Occupancy:
                 return PlacementRefusal("worker_issue_cap", detail, f"Raise {POOL}.max_workers_per_issue.")
         return min(candidates, key=lambda candidate: self._rank(candidate, want, is_late))
 
-    def take(self, candidate: _Candidate, want: Want) -> bool:
+    def take(self, candidate: _Candidate, want: LeaseRequest) -> bool:
         """True if its machine is yet to be made."""
-        self._wished[want.affinity_host] -= 1
+        self._wanted_hosts[want.affinity_host] -= 1
         if not candidate.capacity:
             return False
         is_new = not any(candidate is known for known in self._candidates)
@@ -167,11 +145,11 @@ class _Occupancy:
         candidate.issues.append(want.issue_id)
         return is_new
 
-    def _rank(self, candidate: _Candidate, want: Want, is_late: bool) -> tuple[bool, bool, int]:
+    def _rank(self, candidate: _Candidate, want: LeaseRequest, is_late: bool) -> tuple[bool, bool, int]:
         """A retry goes back to its workspace, and waits for that host's probe. Others keep out of its way."""
         host = candidate.worker.host if candidate.worker else ""
         has_its_workspace = bool(host) and host == want.affinity_host and (candidate.ready or not is_late)
-        return not has_its_workspace, not candidate.ready, len(candidate.issues) + self._wished[host]
+        return not has_its_workspace, not candidate.ready, len(candidate.issues) + self._wanted_hosts[host]
 
     def _new(self) -> list[_Candidate]:
         state = self._state
@@ -193,7 +171,7 @@ class _Occupancy:
             return failure
         if stuck := [machine.trouble for machine in machines if machine.phase == "destroying" and machine.failures]:
             return self._driver_error(f"a worker that could not be destroyed is in the way: {stuck[0]}")
-        shown = [_status(self._draft, machine) for machine in machines if driver != "local"]
+        shown = [status_of(self._draft, machine) for machine in machines if driver != "local"]
         down = [f"{it.worker.host or it.worker.id} is {it.state}: {it.detail}" for it in shown if it.detail]
         is_down = [status.state in ("set aside", "offline") for status in shown]
         if not is_at_max and not shown:

@@ -22,14 +22,14 @@ def pass_time(draft: Draft, now: int) -> None:
 
 def reached_cap(draft: Draft) -> PlacementRefusal | None:
     """It also has the pool wake when the answer is due to change."""
-    state, meters, caps = draft.state, running_meters(draft), draft.state.tuning.spend
-    for key, cap, spent, relief in (
+    state, meters, caps = draft.state, running_meters(draft), draft.state.pool_settings.spend
+    for key, cap, spent, remedy in (
         ("max_worker_seconds", caps.max_worker_seconds, state.meter.total_ms, "stop the daemon and start it again"),
         ("daily_worker_seconds", caps.daily_worker_seconds, state.meter.today_ms, "wait for 00:00 UTC"),
     ):
         if cap and spent >= cap * 1000:
             draft.is_due(state.clock + DAY_MS - (state.wall or 0) % DAY_MS)
-            fix = f"Raise worker.worker_pool.spend.{key}, or {relief}."
+            fix = f"Raise worker.worker_pool.spend.{key}, or {remedy}."
             return PlacementRefusal("worker_spend_cap", f"the {cap} worker seconds of spend.{key} are used up", fix)
         if cap and meters:
             draft.is_due(state.clock + (cap * 1000 - spent) // meters + 1)

@@ -16,14 +16,14 @@ from lorenz.model.workers import Demand, Placement, PlacementRefusal
 Verb = Literal["workers", "provision", "probe", "destroy"]
 
 
-class Spend(Struct, frozen=True):
+class SpendCaps(Struct, frozen=True):
     """The caps."""
 
     max_worker_seconds: int | None = None
     daily_worker_seconds: int | None = None
 
 
-class Tuning(Struct, frozen=True):
+class PoolSettings(Struct, frozen=True):
     """`worker.worker_pool`, typed. A loaded workflow gives every key."""
 
     min: int = 0
@@ -36,7 +36,7 @@ class Tuning(Struct, frozen=True):
     drain_deadline_ms: int = 30_000
     max_workers_per_issue: int | None = None
     max_concurrent_tunnels: int | None = None
-    spend: Spend = Spend()
+    spend: SpendCaps = SpendCaps()
 
 
 class Source(Struct, frozen=True):
@@ -124,16 +124,16 @@ class State(Struct, kw_only=True):
     saved: Saved = Saved()
 
     settings: WorkerSettings = WorkerSettings()
-    tuning: Tuning = Tuning()
+    pool_settings: PoolSettings = PoolSettings()
     source: Source = Source()
     demand: Demand | None = None
     answer: Placement | None = None
     waiting_since: dict[str, int] = {}  # By slot key.
-    poisons_seen: frozenset[str] = frozenset()
+    failures_seen: frozenset[str] = frozenset()
     # An earlier process may have answered the first Demand, with grants that only the next one will show.
     knows_leases: bool = False
     closing_since: int | None = None
-    next_nudge: int = 0
+    next_notice: int = 0
 
     calls: dict[int, Call] = {}
     last_call: int = 0
@@ -145,9 +145,9 @@ class State(Struct, kw_only=True):
     next_start: int = 0
     top_up_blocked: bool = False
 
-    agents: Agents | None = None
+    worker_agents: Agents | None = None
     listen: str | None = ""  # What the Dispatcher was last told. Empty: nothing yet.
-    next_agents: int = 0
+    next_agent_list: int = 0
 
 
 def restore(saved: Saved) -> State:

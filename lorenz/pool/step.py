@@ -10,12 +10,13 @@ from actors.wire import Message
 from lorenz.model.messages import COORDINATOR
 from lorenz.model.worker_agents import Agents
 from lorenz.model.workers import Demand, Placement, PoolChanged
-from lorenz.pool import news, spending, upkeep
+from lorenz.pool import handlers, maintenance, spending
 from lorenz.pool.draft import Draft
-from lorenz.pool.placement import Plan, plan, statuses
-from lorenz.pool.state import DriverAnswered, Effect, Saved, Send, Spend, State
+from lorenz.pool.placement import Plan, plan
+from lorenz.pool.state import DriverAnswered, Effect, Saved, Send, SpendCaps, State
+from lorenz.pool.statuses import statuses
 
-NUDGE_MS = 2000
+NOTICE_AGAIN_MS = 2000
 SAVE_SPEND_MS = 5000  # What a crash can forget of leased time. A disposable machine's time is never lost.
 
 
@@ -26,13 +27,13 @@ def step(state: State, event: Message, now: int) -> tuple[State, list[Effect]]:
         case Demand() if state.answer and event.id == state.answer.id:
             draft.effects.append(Send(COORDINATOR, state.answer))
         case Demand():
-            news.on_demand(draft, event)
+            handlers.on_demand(draft, event)
         case DriverAnswered():
-            news.on_answer(draft, event)
+            handlers.on_answer(draft, event)
         case Agents():
-            news.on_agents(draft, event)
+            handlers.on_worker_agents(draft, event)
     if demand := draft.state.demand:  # Until the first, it knows neither the settings nor the leases.
-        upkeep.look_around(draft)
+        maintenance.refresh(draft)
         if draft.state.answer is None:
             _answer(draft, demand)
         _look_ahead(draft, demand)
@@ -42,13 +43,13 @@ def step(state: State, event: Message, now: int) -> tuple[State, list[Effect]]:
 
 def _answer(draft: Draft, demand: Demand) -> None:
     state, planned = draft.state, plan(draft, list(demand.wanted))
-    state.answer, state.next_nudge = Placement(id=demand.id, granted=planned.granted), 0
+    state.answer, state.next_notice = Placement(id=demand.id, granted=planned.granted), 0
     draft.recount()
     for worker in planned.granted.values():
-        draft.put(state.machines.get(worker.id) or news.add(draft, worker, state.source), used=True)
+        draft.put(state.machines.get(worker.id) or handlers.add(draft, worker, state.source), used=True)
     answered = planned.granted.keys() | planned.refused.keys()
     state.waiting_since = {slot_key: at for slot_key, at in state.waiting_since.items() if slot_key not in answered}
-    upkeep.tend(draft, planned)
+    maintenance.scale(draft, planned)
     state.answer = _placement(draft, demand, planned)
     draft.effects.append(Send(COORDINATOR, state.answer))
 
@@ -56,12 +57,12 @@ def _answer(draft: Draft, demand: Demand) -> None:
 def _look_ahead(draft: Draft, demand: Demand) -> None:
     state, last = draft.state, draft.state.answer
     planned = plan(draft, [want for want in demand.wanted if want.slot_key in state.waiting_since])
-    upkeep.tend(draft, planned)
+    maintenance.scale(draft, planned)
     fresh = _placement(draft, demand, planned)
     must_confirm = not state.knows_leases and any(machine.source.disposable for machine in draft.machines)
-    if (must_confirm or (last and fresh != replace(last, granted={}, refused={}))) and draft.is_due(state.next_nudge):
-        state.next_nudge = state.clock + NUDGE_MS  # It may get lost.
-        draft.is_due(state.next_nudge)
+    if (must_confirm or (last and fresh != replace(last, granted={}, refused={}))) and draft.is_due(state.next_notice):
+        state.next_notice = state.clock + NOTICE_AGAIN_MS  # It may get lost.
+        draft.is_due(state.next_notice)
         draft.effects.append(Send(COORDINATOR, PoolChanged()))
 
 
@@ -83,7 +84,7 @@ def _is_closed(draft: Draft) -> bool:
     may_have_survivors = state.source.disposable and not (state.listed or state.list_error)
     has_some_to_destroy = any(it.source.disposable and it.id not in draft.has_jobs for it in draft.machines)
     is_drained = not (may_have_survivors or has_some_to_destroy)
-    return is_drained or draft.is_due(state.closing_since + state.tuning.drain_deadline_ms)
+    return is_drained or draft.is_due(state.closing_since + state.pool_settings.drain_deadline_ms)
 
 
 def _save(draft: Draft) -> None:
@@ -98,7 +99,7 @@ def _save(draft: Draft) -> None:
     )
     is_urgent = (machines, state.last_number) != (last.machines, last.last_number)
     is_urgent |= state.meter.total_ms < last.meter.total_ms
-    is_metered = state.tuning.spend != Spend() and not state.source.disposable
+    is_metered = state.pool_settings.spend != SpendCaps() and not state.source.disposable
     is_behind = is_metered and (state.meter != last.meter or spending.running_meters(draft) > 0)
     if is_urgent or (is_behind and (state.closing_since is not None or draft.is_due(last.clock + SAVE_SPEND_MS))):
         state.saved = Saved(

@@ -51,7 +51,7 @@ from lorenz.uplink import listener
 from lorenz.uplink.dialer import DAEMON, Connected, Dialer, Disconnected, Rejected
 from lorenz.uplink.home_relay import CallWritten, HomeRelay
 from lorenz.uplink.lease import Lease, uptime_ms
-from lorenz.uplink.listener import Called, Waiting
+from lorenz.uplink.listener import Called, PendingCall
 from lorenz.uplink.spool import Spool
 
 MAX_WAITING_CALLS = 256
@@ -66,7 +66,7 @@ class WorkerBoot:
     token: JoinToken
     slots: int
     keep_runs: bool
-    home: str
+    machine_id: str
     state: Path
     jobs: Path
     spools: Path
@@ -85,7 +85,7 @@ class Uplink(Actor):
         self._lease = Lease(boot.state / "lease")
         self._spools = {spool.id: spool for spool in Spool.all_in(boot.spools)}
         self._live: frozenset[str] | None = None  # None until the first job list.
-        self._calls: dict[str, Waiting] = {}
+        self._calls: dict[str, PendingCall] = {}
         self._home_relay = HomeRelay(boot.jobs, self._dialer.send, self._is_due)
         self._answers = SlowAnswers(self)
         self._last_serial = 0
@@ -194,7 +194,12 @@ class Uplink(Actor):
         jobs = tuple(self._spools)
         self._dialer.send(
             Beat(
-                stamp=uptime_ms(), heard=self._last_serial, home=boot.home, slots=boot.slots, jobs=jobs, leaving=leaving
+                stamp=uptime_ms(),
+                last_serial=self._last_serial,
+                machine_id=boot.machine_id,
+                slots=boot.slots,
+                jobs=jobs,
+                leaving=leaving,
             )
         )
 

@@ -28,7 +28,7 @@ NOT_RUN = "Lorenz could not be reached. Nothing was changed; try again."
 
 
 @dataclass
-class Waiting:
+class PendingCall:
     call: RelayCall
     answer: Future[RelayAnswer] = field(default_factory=Future)
     asked_at: int = 0
@@ -41,14 +41,14 @@ class _Request(msgspec.Struct):
 
 
 class Called(Message, frozen=True):
-    waiting: Waiting
+    waiting: PendingCall
 
 
 class Mcp(RequestHandler):
     async def post(self) -> None:
         scheme, _, token = self.request.headers.get("Authorization", "").partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
-        waiting = Waiting(RelayCall(secrets.token_hex(8), token, self.request.body))
+        waiting = PendingCall(RelayCall(secrets.token_hex(8), token, self.request.body))
         self.settings["post"](Called(waiting))
         answer = await asyncio.wrap_future(waiting.answer)
         status, body = answer.status, answer.body

@@ -13,38 +13,38 @@ from lorenz.model.jobs import CheckSpec, HostJobSpec, RemovalSpec
 from lorenz.model.messages import EndedJob, Stop
 from lorenz.model.patch_limit import limited
 from lorenz.model.traces import usual_trace_folder
-from lorenz.model.uplink import MAX_UPWARD_PATCH_BYTES, Assignment, JobDelivery, Terms, TraceLines
+from lorenz.model.uplink import MAX_UPWARD_PATCH_BYTES, Assignment, JobDelivery, LeaseTerms, TraceLines
 
 CHUNK_BYTES = 128 << 10  # Beats wait behind it.
 
 
-class Ticket(msgspec.Struct, frozen=True):
-    terms: Terms
+class SpoolInfo(msgspec.Struct, frozen=True):
+    terms: LeaseTerms
     issue_id: str
     slot: int
     is_check: bool = False
 
 
 class Spool:
-    def __init__(self, folder: Path, ticket: Ticket) -> None:
-        self.id, self.terms, self.is_check = folder.name, ticket.terms, ticket.is_check
+    def __init__(self, folder: Path, info: SpoolInfo) -> None:
+        self.id, self.terms, self.is_check = folder.name, info.terms, info.is_check
         self.unstarted: HostJobSpec | None = None  # Until the Dispatcher has it.
         self.stop: Stop | None = None
         self.killed_because: str | None = None
         self.ended: EndedJob | None = None
         self.offset = 0  # The daemon has the trace up to here.
         self.result_sent_at: int | None = None
-        self._folder, self._ticket = folder, ticket
-        traces = usual_trace_folder(folder / "traces", ticket.issue_id)
-        self._trace, self._patch = traces.trace, traces.patch(ticket.slot)
-        self._fresh_start = traces.fresh_start(ticket.slot)
+        self._folder, self._info = folder, info
+        traces = usual_trace_folder(folder / "traces", info.issue_id)
+        self._trace, self._patch = traces.trace, traces.patch(info.slot)
+        self._fresh_start = traces.fresh_start(info.slot)
 
     @classmethod
     def all_in(cls, folder: Path) -> list[Self]:
         found = []
         for each in sorted(folder.glob("*/")):
             try:
-                found.append(cls(each, msgspec.json.decode((each / "ticket").read_bytes(), type=Ticket)))
+                found.append(cls(each, msgspec.json.decode((each / "ticket").read_bytes(), type=SpoolInfo)))
             except (FileNotFoundError, ValueError):  # Half made, or half removed.
                 shutil.rmtree(each, ignore_errors=True)
         return found
@@ -53,7 +53,7 @@ class Spool:
     def of(cls, folder: Path, assignment: Assignment) -> Self:
         spec = assignment.spec
         slot = 0 if isinstance(spec, RemovalSpec) else max(spec.slot, 0)
-        return cls(folder / spec.id, Ticket(assignment.terms, spec.issue.id, slot, isinstance(spec, CheckSpec)))
+        return cls(folder / spec.id, SpoolInfo(assignment.terms, spec.issue.id, slot, isinstance(spec, CheckSpec)))
 
     def unpack(self, assignment: Assignment) -> HostJobSpec:
         """The job, with this machine's copies of its skills. Raises OSError."""
@@ -63,7 +63,7 @@ class Spool:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(file.content)
             path.chmod(file.mode)
-        write_private(self._folder / "ticket", msgspec.json.encode(self._ticket))
+        write_private(self._folder / "ticket", msgspec.json.encode(self._info))
         if (run := assignment.run) is None:
             return assignment.spec
         skills = tuple(map(str, self._folder.glob("skills/*/")))

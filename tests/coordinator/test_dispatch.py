@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from lorenz.coordinator.events import WorkflowRejected
-from lorenz.coordinator.state import DurableState
+from lorenz.coordinator.records.durable import DurableState
 from lorenz.coordinator.step import step
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lorenz.delivery.pulls import logs, steering
+from lorenz.delivery.pulls import filtering, logs
 from lorenz.delivery.pulls.outgoing import outgoing
 from lorenz.ledger.check_logs import read_log
 from lorenz.model.forge import ForgeCheck, PullRequest, ReviewComment
@@ -64,7 +64,7 @@ def reaching_the_agent(*comments, heard=()):
     usual = {"at": 0, "author": "ada", "text": "Mend it.", "standing": "writer"}
     made = tuple(ReviewComment(id=str(index), **usual | each) for index, each in enumerate(comments))
     pull = PullRequest(number=1, url="", state="open", head="h", base="main", comments=made)
-    return steering.cleaned(pull, heard, ["linter[bot]"], GUARD).comments
+    return filtering.cleaned(pull, heard, ["linter[bot]"], GUARD).comments
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_comments_that_steer_nothing(comment):
 def test_comments_are_redacted_and_come_a_bounded_number_at_a_time():
     many = [{"text": f"{SECRET} " + "x" * 50_000, "author": "operator"}] * 40
     first = reaching_the_agent(*many)
-    assert 0 < sum(len(each.text) for each in first) < steering.MAX_COMMENTS + 2 * steering.MAX_COMMENT
+    assert 0 < sum(len(each.text) for each in first) < filtering.MAX_COMMENTS + 2 * filtering.MAX_COMMENT
     assert first[0].text.startswith("[REDACTED] ") and first[0].author == "@operator"
     assert reaching_the_agent(*many, heard=[each.id for each in first])[0].id == str(len(first))
 

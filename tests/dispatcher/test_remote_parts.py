@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from actors.wire import Letter
 from lorenz.dispatcher import actor, packing
-from lorenz.dispatcher.intake import Intake
-from lorenz.dispatcher.questions import Questions
-from lorenz.dispatcher.remote_job import Record, RemoteJob, is_worth_storing, sanitized_report
+from lorenz.dispatcher.forwarding import Forwarder
+from lorenz.dispatcher.output_store import OutputStore
+from lorenz.dispatcher.remote_job import RemoteJob, RemoteJobRecord, is_worth_storing, sanitized_report
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.jobs import RemovalResult, RemovalSpec, WrapUpResult, WrapUpSpec
 from lorenz.model.messages import EndedJob, ListWorkspaces, Report, RestoreWorkspace, WorkspaceRestored, Workspaces
@@ -30,7 +30,7 @@ from lorenz.model.settings import (
 )
 from lorenz.model.time import now_ms
 from lorenz.model.traces import usual_trace_folder
-from lorenz.model.uplink import JobDelivery, Terms, TraceLines
+from lorenz.model.uplink import JobDelivery, LeaseTerms, TraceLines
 from lorenz.model.workspaces import KeptWork
 from tests.support.fleet import remote_run
 
@@ -53,26 +53,26 @@ def test_a_trace_arrives_whole_and_once_whatever_is_repeated_or_crashes(tmp_path
     trace = usual_trace_folder(folder, "i").trace
     trace.parent.mkdir()
     trace.touch()
-    intake = Intake(str(folder), [SECRET])
-    job = RemoteJob(folder, Record(id="run-1", worker="w", issue_id="i", slot=0, terms=Terms(1, 1)))
+    output = OutputStore(str(folder), [SECRET])
+    job = RemoteJob(folder, RemoteJobRecord(id="run-1", worker="w", issue_id="i", slot=0, terms=LeaseTerms(1, 1)))
     job.commit()
 
     for size, mishap in [*steps, *[(4, "fine")] * len(kinds)]:
-        offset = intake.stored(job)
+        offset = output.stored(job)
         chunk = TraceLines("run-1", offset, b"".join(spool[offset:].splitlines(keepends=True)[:size]))
-        intake.store_lines(job, chunk)
+        output.store_lines(job, chunk)
         if mishap == "crash":
             (job,) = RemoteJob.all_in(folder)
         elif mishap == "neighbour":
             with trace.open("ab") as file:
                 file.write(line("run-3", "another slot's"))
         if mishap in ("repeat", "crash"):
-            intake.store_lines(job, chunk)
+            output.store_lines(job, chunk)
 
     stored = [each["message"] for each in map(json.loads, trace.read_bytes().splitlines()) if each["runId"] != "run-3"]
     wanted = [text for kind, text in zip(kinds, texts, strict=True) if kind not in odd]
     assert stored == [text.replace(SECRET, "[REDACTED]********") for text in wanted]
-    assert intake.stored(job) == len(spool)
+    assert output.stored(job) == len(spool)
 
 
 def spec(repo=None, **settings):
@@ -127,10 +127,12 @@ def work(slot):
 )
 def test_a_result_speaks_only_of_its_own_slots_and_outlasts_its_worker(tmp_path, slot, sent, taken):
     first = Report(run="job", seq=1)
-    job = RemoteJob(tmp_path, Record(id="job", worker="w", issue_id="i", slot=slot, terms=Terms(1, 1), report=first))
+    job = RemoteJob(
+        tmp_path, RemoteJobRecord(id="job", worker="w", issue_id="i", slot=slot, terms=LeaseTerms(1, 1), report=first)
+    )
     report = sanitized_report(job.record, Report(run="job", seq=2, result=sent), 1)
     assert is_worth_storing(first, report) == bool(taken)
-    job.note(report=report)
+    job.update(report=report)
     job.end(Ending("failed", 2, worker_fault="unreachable"))
     assert RemoteJob.all_in(tmp_path)[0].record.ended.report.result == taken
 
@@ -153,9 +155,9 @@ def test_a_record_from_link_protocol_1_loads_and_keeps_its_conversation(tmp_path
 def test_a_delivered_patch_that_held_a_secret_does_not_apply(tmp_path):
     def applies(line):
         patch = f"diff --git a/f b/f\nnew file mode 100644\n--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+{line}\n"
-        record = Record(id="run-1", worker="w", issue_id="i", slot=0, terms=Terms(1, 1))
+        record = RemoteJobRecord(id="run-1", worker="w", issue_id="i", slot=0, terms=LeaseTerms(1, 1))
         delivery = JobDelivery(EndedJob("run-1", 1, None, ""), 0, patch)
-        Intake(str(tmp_path), [SECRET]).store_changes(record, delivery)
+        OutputStore(str(tmp_path), [SECRET]).store_changes(record, delivery)
         path = usual_trace_folder(tmp_path, "i").patch(0)
         assert SECRET not in path.read_text()
         return subprocess.run(["git", "apply", "--check", path], cwd=tmp_path, capture_output=True).returncode == 0
@@ -165,13 +167,13 @@ def test_a_delivered_patch_that_held_a_secret_does_not_apply(tmp_path):
 
 def test_a_fresh_start_keeps_the_patch_before_once_and_only_the_latest_few(tmp_path):
     record, traces = (
-        Record(id="r", worker="w", issue_id="i", slot=0, terms=Terms(1, 1)),
+        RemoteJobRecord(id="r", worker="w", issue_id="i", slot=0, terms=LeaseTerms(1, 1)),
         usual_trace_folder(tmp_path, "i"),
     )
     for patch in ["", *(f"change {number}\n" for number in range(12))]:
         delivery = JobDelivery(EndedJob("r", 1, None, ""), 0, patch, is_fresh_start=True)
         for _ in ("delivered", "repeated"):
-            Intake(str(tmp_path), []).store_changes(record, delivery)
+            OutputStore(str(tmp_path), []).store_changes(record, delivery)
     kept = [path.read_text() for path in (*traces.earlier_patches(0), traces.patch(0))]
     assert kept == [f"change {number}\n" for number in range(6, 12)] and not traces.earlier_patches(1)
 
@@ -181,10 +183,12 @@ def test_the_lines_of_a_fresh_start_set_aside_only_a_patch_from_before_it(tmp_pa
     traces = usual_trace_folder(tmp_path, "i")
     traces.path.mkdir()
     traces.patch(0).write_text("change\n")
-    record = Record(id="r", worker="w", issue_id="i", slot=0, terms=Terms(1, 1), made_at=now_ms() + job_is_later_by)
-    intake, job = Intake(str(tmp_path), []), RemoteJob(tmp_path, record)
+    record = RemoteJobRecord(
+        id="r", worker="w", issue_id="i", slot=0, terms=LeaseTerms(1, 1), made_at=now_ms() + job_is_later_by
+    )
+    output, job = OutputStore(str(tmp_path), []), RemoteJob(tmp_path, record)
     for text in ("one", "two"):
-        intake.store_lines(job, TraceLines("r", intake.stored(job), line("r", text), is_fresh_start=True))
+        output.store_lines(job, TraceLines("r", output.stored(job), line("r", text), is_fresh_start=True))
     assert [path.read_text() for path in traces.earlier_patches(0)] == ["change\n"] * is_set_aside
     assert traces.patch(0).exists() != is_set_aside and len(traces.trace.read_text().splitlines()) == 2
 
@@ -192,14 +196,14 @@ def test_the_lines_of_a_fresh_start_set_aside_only_a_patch_from_before_it(tmp_pa
 def test_a_restore_goes_to_its_worker_without_the_driver_s_credentials_and_only_that_worker_answers():
     sent, replies, run = [], [], spec()
     link = SimpleNamespace(reply=lambda _, answer: replies.append(answer))
-    questions = Questions(link, Intake("", []), lambda *message: sent.append(message))
+    forwarder = Forwarder(link, OutputStore("", []), lambda *message: sent.append(message))
     restore = RestoreWorkspace("q", run.owner, "A-1", run.location, run.workflow.worker)
     for is_online in (False, True):
-        questions.ask(Letter("", "", restore), restore, lambda _, is_online=is_online: is_online)
+        forwarder.ask(Letter("", "", restore), restore, lambda _, is_online=is_online: is_online)
     assert sent == [("far", replace(restore, workers=WorkerSettings()), "q")]
-    questions.answer("other", "q", WorkspaceRestored("q", "/theirs"))
-    questions.answer("far", "q", Workspaces("q"))
-    questions.answer("far", "q", WorkspaceRestored("another", "/w/A-1"))
+    forwarder.answer("other", "q", WorkspaceRestored("q", "/theirs"))
+    forwarder.answer("far", "q", Workspaces("q"))
+    forwarder.answer("far", "q", WorkspaceRestored("another", "/w/A-1"))
     assert replies == [WorkspaceRestored("q", error="worker far is offline"), WorkspaceRestored("q", "/w/A-1")]
 
 
@@ -218,17 +222,17 @@ def test_skills_past_the_limit_are_refused(tmp_path):
 @pytest.mark.parametrize("skew", [-3_600_000, 3_600_000, 10**18])
 def test_a_worker_s_wrong_clock_decides_nothing(tmp_path, skew):
     now = 1_800_000_000_000
-    job = RemoteJob(tmp_path, Record(id="run-1", worker="w", issue_id="i", slot=0, terms=Terms(1, 1)))
+    job = RemoteJob(tmp_path, RemoteJobRecord(id="run-1", worker="w", issue_id="i", slot=0, terms=LeaseTerms(1, 1)))
     at = now + skew
     about = {"run": "run-1", "seq": 1, "progress": Progress(last_event_at=at), "events": {1: Event(at, "note", "")}}
-    job.note(report=sanitized_report(job.record, Report(**about), now))
+    job.update(report=sanitized_report(job.record, Report(**about), now))
     request = Approval(id="a", kind="execute", title="", command="rm -r", asked_at=at)
     asking = sanitized_report(job.record, Report(**about, approvals=(request,)), now)
     assert asking.approvals[0].asked_at == now
     assert max(asking.events[1].at, asking.progress.last_event_at) <= now
 
     assert is_worth_storing(job.record.report, asking)
-    job.note(report=asking)
+    job.update(report=asking)
     (adopted,) = RemoteJob.all_in(tmp_path)
     later = sanitized_report(
         adopted.record, Report(**about, approvals=(request,), ending=Ending("failed", at)), now + 5000

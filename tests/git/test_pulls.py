@@ -50,7 +50,7 @@ class Desk:
         spec = replace(workspace.spec, source=self.project.source)
         proposal = Proposal(checkout=spec, commit=commit or workspace.sh("git rev-parse HEAD"))
         pull = self.pulls[workspace] = replace(self.pulls.get(workspace, Pull(repo="", slot=0)), **changes)
-        return r.Subject(pull=pull, proposal=proposal, is_waiting=True)
+        return r.TrackedPull(pull=pull, proposal=proposal, is_waiting=True)
 
     def propose(self, workspace, stacked_on=None, commit=None, fails=False):
         commit = commit or workspace.sh("git rev-parse HEAD")
@@ -60,10 +60,10 @@ class Desk:
             facts = {name: getattr(found, name) for name in ("branch", "pushed", "number", "base")}
             self.subject(workspace, commit, **facts, stacked_on=stacked_on, pushing=())
             until("Gitea has seen it", lambda: self.repo.pull(found.number)["head"]["sha"] == commit)
-        return answer.error or found or answer.sightings[0]
+        return answer.error or found or answer.readings[0]
 
     def watch(self, workspace, commit=None):
-        (seen,) = self.ask(r.WatchPulls, (self.subject(workspace, commit),)).sightings
+        (seen,) = self.ask(r.WatchPulls, (self.subject(workspace, commit),)).readings
         facts = {name: getattr(seen.pull, name) for name in ("head", "merge_commit")}
         self.subject(workspace, commit, digest=seen.digest, **facts)
         return seen
@@ -72,7 +72,7 @@ class Desk:
         def is_merged():
             self.watch(workspace, commit)
             answer = self.ask(r.MergePull, self.subject(workspace, commit), "squash", "A title", "")
-            return answer.sightings[0].pull.state == "merged"
+            return answer.readings[0].pull.state == "merged"
 
         until("it is merged", is_merged, 40, 0.2)
         self.watch(workspace, commit)
@@ -304,7 +304,7 @@ def test_mistake_10_the_merge_is_for_what_was_judged_and_a_read_tells_its_outcom
     desk.watch(workspace)
     desk.repo.status(desk.pulls[workspace].pushed, "failure")
     request = (r.MergePull, desk.subject(workspace), "squash", "A title", "")
-    assert desk.ask(*request).sightings[0].pull.state == "open"
+    assert desk.ask(*request).readings[0].pull.state == "open"
 
     desk.watch(workspace)
     assert desk.ask(r.MergePull, desk.subject(workspace), "squash", "A title", "", "an older base").has_base_moved
@@ -316,7 +316,7 @@ def test_mistake_10_the_merge_is_for_what_was_judged_and_a_read_tells_its_outcom
     monkeypatch.setattr(GiteaForge, "merge", a_person_is_first)
     desk.watch(workspace)
     answer = desk.ask(r.MergePull, desk.subject(workspace), "squash", "A title", "")
-    assert answer.refusal is None and answer.sightings[0].pull.state == "merged"
+    assert answer.refusal is None and answer.readings[0].pull.state == "merged"
     workspace.sh("echo b > b")
     workspace.hand_off()
     assert desk.propose(workspace).pull.state == "merged" and desk.repo.tip(BRANCH) == desk.pulls[workspace].pushed

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from lorenz.coordinator.state import DurableState
+from lorenz.coordinator.records.durable import DurableState
 from lorenz.coordinator.storage import store as storage
 from lorenz.coordinator.storage.store import Store
 from lorenz.ledger import schema, search, tasks

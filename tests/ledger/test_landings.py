@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from lorenz.coordinator.state import DurableState
+from lorenz.coordinator.records.durable import DurableState
 from lorenz.coordinator.storage.store import Store
 from lorenz.ledger import schema, tasks
 from lorenz.model.runs import Event

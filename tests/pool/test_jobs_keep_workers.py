@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from actors.wire import Tick
 from lorenz.model.runs import Worker
 from lorenz.model.settings import WorkerSettings
-from lorenz.model.worker_agents import AgentInfo, Agents, ListAgents
-from lorenz.model.workers import Demand, Lease, Placement, Poison
+from lorenz.model.worker_agents import Agents, ListAgents, WorkerAgentInfo
+from lorenz.model.workers import Demand, Lease, Placement, WorkerFailure
 from lorenz.pool.state import Call, DriverAnswered, Machine, Saved, Send, Source, restore
 from lorenz.pool.step import step
 
@@ -23,7 +23,7 @@ class Pool:
         machine = Machine(id=worker.id, source=source, worker=worker, born_at=0, since=0, used=True)
         self.state, self.worker = restore(Saved(last_number=1, machines=(machine,))), worker
         self.now, self.destroyed, self.sent = 0, [], []
-        self.tell(Agents((AgentInfo(worker.host, online=True, slots=1),)))
+        self.tell(Agents((WorkerAgentInfo(worker.host, online=True, slots=1),)))
 
     def tell(self, event):
         self.state, effects = step(self.state, event, self.now)
@@ -58,7 +58,7 @@ CAUSES = {
     "total spend": tuned(spend={"max_worker_seconds": 1}),
     "closing, past the drain deadline": {"settings": CLOUD, "closing": True},
     **{
-        fault: {"settings": CLOUD, "poisoned": {"run-1": Poison(WORKER, fault, "")}}
+        fault: {"settings": CLOUD, "worker_failures": {"run-1": WorkerFailure(WORKER, fault, "")}}
         for fault in ("stall", "setup", "unreachable")
     },
 }

@@ -9,9 +9,9 @@ from actors.wire import Tick
 from lorenz.model.messages import LiveJobs
 from lorenz.model.runs import Worker
 from lorenz.model.settings import Budget, WorkerSettings
-from lorenz.model.worker_agents import AgentInfo
-from lorenz.model.workers import Demand, Lease, Placement, Want
-from lorenz.pool import placement, upkeep
+from lorenz.model.worker_agents import WorkerAgentInfo
+from lorenz.model.workers import Demand, Lease, LeaseRequest, Placement
+from lorenz.pool import maintenance, placement
 from lorenz.pool.state import Call, Saved, restore
 from lorenz.pool.step import step
 from tests.support import samples
@@ -331,8 +331,12 @@ def test_agents_take_as_many_runs_as_they_have_slots():
     assert world.pool.listen == "tcp://127.0.0.1:1" and "workers invite" in world.why("A-1").fix
     world.pool.set_agents(error="the port is in use")
     assert world.why("A-1").detail == "the port is in use"
-    online = [AgentInfo("big", True, 3), AgentInfo("small", True, 1), AgentInfo("leaving", True, 5, draining=True)]
-    world.pool.set_agents(*online, AgentInfo("away", detail="it has never joined"))
+    online = [
+        WorkerAgentInfo("big", True, 3),
+        WorkerAgentInfo("small", True, 1),
+        WorkerAgentInfo("leaving", True, 5, draining=True),
+    ]
+    world.pool.set_agents(*online, WorkerAgentInfo("away", detail="it has never joined"))
     world.advance(5)
     assert load(world) == {"big": 3, "small": 1} and "away is offline: it has never joined" in world.why("A-6").detail
 
@@ -341,7 +345,7 @@ def test_a_new_pool_destroys_nothing_that_the_last_one_may_have_granted():
     world = started(cloud(warm=1, ttl_ms=10_000))
     saved, worker = world.pool.state.saved, world.pool.machines["worker-1"][0]
     saved = replace(saved, machines=(replace(saved.machines[0], retiring="it is older than ttl_ms"),))
-    first = Demand(id="1", settings=cloud(), held={}, wanted=(Want("slot_key", "A-1"),))
+    first = Demand(id="1", settings=cloud(), held={}, wanted=(LeaseRequest("slot_key", "A-1"),))
     events = [
         first,
         Tick(),
@@ -362,21 +366,21 @@ def test_a_new_pool_destroys_nothing_that_the_last_one_may_have_granted():
 
 
 def destroy_whatever_retires(monkeypatch):
-    retire = upkeep.retire
+    retire = maintenance.retire
 
     def hasty(draft, machine, why, event=None):
         retire(draft, machine, why, event)
         if machine.source.disposable:
-            upkeep._destroy(draft, draft.state.machines[machine.id])
+            maintenance._destroy(draft, draft.state.machines[machine.id])
 
-    monkeypatch.setattr(upkeep, "retire", hasty)
+    monkeypatch.setattr(maintenance, "retire", hasty)
 
 
 @pytest.mark.parametrize(
     ("break_pool", "complaint"),
     [
         (destroy_whatever_retires, "destroyed"),
-        (lambda patch: patch.setattr(placement, "_capacity", lambda *_: 9), "over capacity"),
+        (lambda patch: patch.setattr(placement, "capacity_of", lambda *_: 9), "over capacity"),
         (lambda patch: patch.setattr(placement, "occupied", lambda _: 0), "more workers than max"),
     ],
 )

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from lorenz.dispatcher.intake import Intake
-from lorenz.dispatcher.remote_job import Record, RemoteJob
+from lorenz.dispatcher.output_store import OutputStore
+from lorenz.dispatcher.remote_job import RemoteJob, RemoteJobRecord
 from lorenz.model.traces import FULL_TRACE_BYTES, ISSUE_TRACE_BYTES, usual_trace_folder
-from lorenz.model.uplink import Terms, TraceLines
+from lorenz.model.uplink import LeaseTerms, TraceLines
 from lorenz.session.trace_writer import NOISE_BYTES, OUTLINE_BYTES, RUN_BYTES
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
@@ -113,13 +113,15 @@ def test_what_a_worker_agent_delivers_meets_the_issues_limit_too(path, tmp_path,
     one_turn(start(tmp_path / "spool"))
     spool = (tmp_path / "spool").read_bytes()
     fill(path, size)
-    record = Record(id="run-1", worker="w", issue_id=ISSUE.id, slot=0, terms=Terms(1, 1), trace_position=size)
+    record = RemoteJobRecord(
+        id="run-1", worker="w", issue_id=ISSUE.id, slot=0, terms=LeaseTerms(1, 1), trace_position=size
+    )
     RemoteJob(tmp_path, record).commit()
-    intake = Intake(str(tmp_path), ())
+    output = OutputStore(str(tmp_path), ())
 
     for _ in range(3):
         (job,) = RemoteJob.all_in(tmp_path)  # As after a crash.
-        intake.store_lines(job, TraceLines("run-1", offset := intake.stored(job), spool[offset:]))
+        output.store_lines(job, TraceLines("run-1", offset := output.stored(job), spool[offset:]))
 
-    assert intake.stored(job) == len(spool)
+    assert output.stored(job) == len(spool)
     assert [line["type"] for line in lines(path, size)] == kept

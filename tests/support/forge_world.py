@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from lorenz.delivery.pulls import steering
+from lorenz.delivery.pulls import filtering
 from lorenz.model import forge_requests as r
 from lorenz.model.forge import ForgeCheck, PullRequest, Review, ReviewComment
 from lorenz.model.workspaces import KeptWork
@@ -81,7 +81,7 @@ class ForgeWorld:
         return r.ForgeAnswer(request.id, has_mirror=True, **{"error": "it timed out"} if is_lost else found)
 
     def watch(self, request):
-        return {"sightings": tuple(map(self.sight, request.subjects))}
+        return {"readings": tuple(map(self.sight, request.subjects))}
 
     def sight(self, subject):
         known, pull = subject.pull, self.pulls[subject.pull.number - 1]
@@ -94,8 +94,8 @@ class ForgeWorld:
             reviews=tuple(pull.reviews.values()),
             comments=tuple(pull.comments),
         )
-        shown = steering.cleaned(seen, known.heard, self.world.workflow.forge.review_bots, REDACTOR)
-        sighting = r.Sighting(issue_id=pull.issue, pull=shown, digest=steering.digest_of(seen))
+        shown = filtering.cleaned(seen, known.handled_comments, self.world.workflow.forge.review_bots, REDACTOR)
+        sighting = r.PullReading(issue_id=pull.issue, pull=shown, digest=filtering.digest_of(seen))
         if pull.head in (known.pushed, subject.proposal.commit, *known.pushing):
             conflicts = ("app.py",) if self.delivery.first_form(pull.head) in self.delivery.conflicting else ()
             excerpts = {check.name: r.Excerpt(f"the log of {check.name}", "log-1") for check in seen.checks}
@@ -112,7 +112,7 @@ class ForgeWorld:
         issue, commit = subject.proposal.issue_id, subject.proposal.commit
         pull, target, branch = self.of(issue), request.stacked_on or "main", f"lorenz/{issue}"
         if known.is_open and self.pulls[known.number - 1].state != "open":
-            return {"sightings": (self.sight(subject),)}
+            return {"readings": (self.sight(subject),)}
         if commit in self.closing:
             return {"proposed": r.Proposed(branch=branch, closes=f'"fix #12" in commit {commit}')}
         if self.rejection or commit in self.leaking:
@@ -146,18 +146,18 @@ class ForgeWorld:
         subject, pull = request.subject, self.pulls[request.subject.pull.number - 1]
         before = self.sight(subject)
         if before.digest != subject.pull.digest or before.pull.comments or pull.state != "open" or pull.is_queued:
-            return {"sightings": (before,)}
+            return {"readings": (before,)}
         if request.checked_base not in (None, self.delivery.base) and not self.has_queue:
-            return {"sightings": (before,), "has_base_moved": True}
+            return {"readings": (before,), "has_base_moved": True}
         self.merge_calls.append(pull.issue)
         self.before_merge(pull)
         if pull.state == "open" and pull.mergeability == "blocked":
-            return {"sightings": (before,), "refusal": pull.blocked_by, "is_by_rule": True}
+            return {"readings": (before,), "refusal": pull.blocked_by, "is_by_rule": True}
         if self.has_queue:
             pull.is_queued = True
         elif pull.state == "open":
             self.merge(pull.issue)
-        return {"sightings": (self.sight(subject),)}
+        return {"readings": (self.sight(subject),)}
 
     def finish(self, request):
         for pull in (self.pulls[number - 1] for number in request.dependents):

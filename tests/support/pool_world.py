@@ -132,11 +132,11 @@ class PoolWorld:
             assert Counter(it for it, _ in leases)[worker] <= state.settings.runs_per_worker, (
                 "a worker is over capacity"
             )
-            if worker not in held and (most := state.tuning.max_concurrent_tunnels) and worker.via == "ssh":
+            if worker not in held and (most := state.pool_settings.max_concurrent_tunnels) and worker.via == "ssh":
                 assert len({it for it, _ in leases if it.via == "ssh"}) <= most, "too many tunnels"
 
     def check_spend(self):
-        caps, meter = self.state.tuning.spend, self.state.meter
+        caps, meter = self.state.pool_settings.spend, self.state.meter
         assert meter.day == self.world.now // DAY_MS
         for cap, spent in ((caps.max_worker_seconds, meter.total_ms), (caps.daily_worker_seconds, meter.today_ms)):
             assert not cap or spent < cap * 1000, "something started past a spend cap"

@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from lorenz.model.settings import ForgeSettings
-from lorenz.model.task_status import pull_hindrance
+from lorenz.model.task_status import pull_obstacle
 from tests.support.landing_simulation import LandingStorm
 from tests.support.simulation import Storm, simulate
 
@@ -67,7 +67,7 @@ class PullStorm(LandingStorm):
                 self.forge.merge(pull.issue)
 
     def see_to(self, name, task):
-        if task.phase == "landing" and pull_hindrance(task):
+        if task.phase == "landing" and pull_obstacle(task):
             self.world.land(name)
         else:
             super().see_to(name, task)
@@ -80,7 +80,9 @@ class PullStorm(LandingStorm):
         assert states == {"passed"} or (approval and approval.waives), f"{pull.issue} was merged with checks {states}"
         by_checks = self.delivery.approval == "checks" and (not self.review or commit in self.by_reviewer)
         assert by_checks or commit in self.by_person, f"{pull.issue} was merged unapproved"
-        assert {each.id for each in pull.comments} <= {*world.tasks[pull.issue].pull.heard}, "a comment was passed over"
+        assert {each.id for each in pull.comments} <= {*world.tasks[pull.issue].pull.handled_comments}, (
+            "a comment was passed over"
+        )
 
     def check(self, before, after):
         super().check(before, after)

@@ -18,7 +18,8 @@ from actors.wire import Tick
 from lorenz.coordinator import step as core
 from lorenz.coordinator.effects import AddEntry, Log, Record, Reply, Send, SendOnceRecorded
 from lorenz.coordinator.events import StorageChanged, TasksRecalled, WorkflowLoaded, WorkflowSaved, WorkflowsRestored
-from lorenz.coordinator.state import DurableState, Project, State
+from lorenz.coordinator.records.durable import DurableState
+from lorenz.coordinator.state import Project, State
 from lorenz.coordinator.tasks.lifecycle import ids_to_recall
 from lorenz.coordinator.views.explaining import explain
 from lorenz.coordinator.views.snapshot import Storage, snapshot

@@ -12,7 +12,16 @@ from lorenz.hosts.host import UnreachableError
 from lorenz.ledger.invites import invite
 from lorenz.model.messages import Orders, RestoreWorkspace, WorkspaceRestored
 from lorenz.model.settings import Overrides, WorkerSettings
-from lorenz.model.uplink import Beat, BeatAnswer, JobDelivery, RelayAnswer, RelayCall, Terms, TraceLines, TraceStored
+from lorenz.model.uplink import (
+    Beat,
+    BeatAnswer,
+    JobDelivery,
+    LeaseTerms,
+    RelayAnswer,
+    RelayCall,
+    TraceLines,
+    TraceStored,
+)
 from lorenz.session.remote_home import RemoteHome
 from lorenz.workflow.load import load_workflow
 from tests.support.fleet import WorkerAgent, remote_run
@@ -71,9 +80,9 @@ def daemon(make_rig):
 
 def test_a_run_ends_with_its_lease_though_orders_keep_coming(daemon):
     rig = daemon.rig
-    daemon.assign("given-away", Terms(600_000, 600_000))
-    daemon.assign("polite", Terms(6000, 600_000))
-    daemon.assign("stubborn", Terms(6000, 1000), "stream 1 600")  # It sleeps through a cancel.
+    daemon.assign("given-away", LeaseTerms(600_000, 600_000))
+    daemon.assign("polite", LeaseTerms(6000, 600_000))
+    daemon.assign("stubborn", LeaseTerms(6000, 1000), "stream 1 600")  # It sleeps through a cancel.
     daemon.serve_until("three agents work", lambda: len(rig.events("prompt")) == 3)
     pids = {line["issue"]: line["pid"] for line in rig.events("prompt")}
 

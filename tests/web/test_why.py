@@ -3,7 +3,7 @@
 import pytest
 
 from lorenz.model.runs import Event
-from lorenz.model.snapshot import Holding, IssueRef, PollStatus, Waiting
+from lorenz.model.snapshot import DispatchPause, IssueRef, PollStatus, Waiting
 from lorenz.model.task_status import TaskStatus
 from lorenz.web.views.why import daemon_why
 from tests.support.records import snapshot
@@ -33,7 +33,7 @@ def findings(**fields):
         (in_hand("queued", "blocked"), []),
         (in_hand("checking"), []),
         ({"paused": True}, ["paused"]),
-        ({"holds": (Holding("daily budget", "it is spent", 9000),)}, ["hold"]),
+        ({"holds": (DispatchPause("daily budget", "it is spent", 9000),)}, ["hold"]),
         ({"recent_events": (RAN,)}, ["no_work"]),
         ({"recent_events": (Event(3000, "workflow_reloaded", "WORKFLOW.md"), RAN)}, ["empty_state"]),
         ({"recent_events": (Event(500, "run_completed", "under an earlier daemon", "1"),)}, ["empty_state"]),

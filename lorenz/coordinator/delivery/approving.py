@@ -6,9 +6,10 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import readiness, stacks
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.forge import retries
+from lorenz.coordinator.records.delivery import QueueState
 from lorenz.coordinator.runs.approvals import CLOCK_SLACK_MS
 from lorenz.coordinator.runs.orders import stop_reviewers
-from lorenz.coordinator.state import Queue, State
+from lorenz.coordinator.state import State
 from lorenz.coordinator.tasks import announcements, commands, conversation, lifecycle, parking, phases
 from lorenz.model.issue import Comment
 from lorenz.model.operator import Land, LandAnswer, LandChoice, LandResult
@@ -56,7 +57,7 @@ def land(draft: Draft, request: Land, may_waive: bool = False) -> tuple[LandResu
         named.sort(key=lambda task: task.since)
     else:
         named = [tasks[issue_id] for issue_id in dict.fromkeys(request.issue_ids) if issue_id in tasks]
-    has_landed = {task.issue.id for task in named if readiness.is_past_recall(state, task)}
+    has_landed = {task.issue.id for task in named if readiness.may_have_landed(state, task)}
     found = {task.issue.id: _to_approve(state, task, request) for task in named if task.issue.id not in has_landed}
     refusals = {key: refusal for key, refusal in found.items() if isinstance(refusal, str)}
     queued = {task.issue.id for task in tasks.values() if task.phase == "landing" and not task.landed}
@@ -78,7 +79,7 @@ def land(draft: Draft, request: Land, may_waive: bool = False) -> tuple[LandResu
         results.append(LandResult(issue.id, issue.identifier, not isinstance(submission, str), draft.redact(message)))
     unknown = [key for key in request.issue_ids or () if key not in tasks]
     # Whatever held the queue is tried again at once.
-    state.queue = Queue(suspects=state.queue.suspects, passed=state.queue.passed)
+    state.queue = QueueState(suspects=state.queue.suspects, passed=state.queue.passed)
     return (*results, *(LandResult(key, key, False, "No agent has worked on it.") for key in unknown))
 
 
@@ -86,8 +87,8 @@ def _as_known(state: State, task: Task) -> Task:
     """A closed task's copy of its blockers may be old. The read before its landing judges the others."""
     if task.is_open:
         return task
-    in_hand = {each.issue.id for each in state.open_tasks()}
-    blockers = tuple(each for each in task.issue.blockers if each.id in in_hand)
+    tracked = {each.issue.id for each in state.open_tasks()}
+    blockers = tuple(each for each in task.issue.blockers if each.id in tracked)
     return replace(task, issue=replace(task.issue, blockers=blockers))
 
 

@@ -5,7 +5,9 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import queue
 from lorenz.coordinator.dispatch.locations import location_for
 from lorenz.coordinator.draft import REPEAT_MS, Draft
-from lorenz.coordinator.state import BATCH, READ_AGAIN_MS, MergeCheck, State
+from lorenz.coordinator.records.durable import BATCH
+from lorenz.coordinator.records.jobs import MergeCheck
+from lorenz.coordinator.state import READ_AGAIN_MS, State
 from lorenz.model.jobs import CheckResult
 from lorenz.model.messages import DISPATCHER, EndedJob, EndJob
 from lorenz.model.runs import THIS_MACHINE, Worker

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import SendOnceRecorded
-from lorenz.coordinator.state import Batch, State
+from lorenz.coordinator.records.delivery import Batch
+from lorenz.coordinator.state import State
 from lorenz.coordinator.tasks import announcements, conversation, lifecycle
 from lorenz.model.issue import is_cancellation
 from lorenz.model.messages import TRACKER, IssueMoved, MoveIssue
@@ -24,26 +25,26 @@ def on_landed(draft: Draft, batch: Batch) -> None:
         submission = draft.durable.tasks[issue_id].slot(member.slot).submission
         is_empty = submission is not None and submission.is_empty
         landed = Landed(slot=member.slot, commit=member.merged, branch=branch, is_empty=is_empty)
-        _record(draft, issue_id, landed, f"Lorenz has landed this on {landed.place}.")
+        _record(draft, issue_id, landed, f"Lorenz has landed this on {landed.where}.")
 
 
 def on_pull_merged(draft: Draft, task: Task, pull: Pull, commit: str) -> None:
     landed, slot = Landed(slot=pull.slot, commit=commit, branch=pull.base), task.slot(pull.slot)
-    news = f"This has landed on {landed.place}, through {pull.name}."
+    announcement = f"This has landed on {landed.where}, through {pull.name}."
     if slot.has_moved_on or (slot.submission and not slot.submission.has_been(pull.pushed or "")):
-        news += " Its agent had later work, which was not merged. That is saved under `refs/lorenz/saved/`."
-    _record(draft, task.issue.id, landed, news)
+        announcement += " Its agent had later work, which was not merged. That is saved under `refs/lorenz/saved/`."
+    _record(draft, task.issue.id, landed, announcement)
     draft.state.next_survey = Timer()  # For those that build on it.
 
 
-def _record(draft: Draft, issue_id: str, landed: Landed, news: str) -> None:
+def _record(draft: Draft, issue_id: str, landed: Landed, announcement: str) -> None:
     task = draft.change_task(issue_id, landed=landed, obstacle=None)
     for index, slot in task.slots.items():
         draft.change_slot(issue_id, index, work=slot.work and replace(slot.work, branch=None))
-    issue, where = task.issue, landed.place
+    issue, where = task.issue, landed.where
     draft.log("issue_landed", f"{issue.identifier} on {where}", issue_id)
     conversation.record(draft, issue_id, "landing", conversation.LORENZ, f"On {where}.", slot=landed.slot)
-    announcements.post_copy(draft, issue, news)
+    announcements.post_copy(draft, issue, announcement)
     announcements.notify(draft, "issue_landed", issue, f"landed on {where}", branch=landed.branch, commit=landed.commit)
     draft.poll_soon()
 
@@ -52,9 +53,9 @@ def advance(draft: Draft) -> None:
     state, tracker = draft.state, draft.state.workflow.tracker
     if not (unfinished := [task for task in draft.durable.tasks.values() if task.landed and task.is_open]):
         return
-    room = MOVES_AT_ONCE - sum(topic.startswith(TOPIC) for topic in state.questions)
+    room = MOVES_AT_ONCE - sum(topic.startswith(TOPIC) for topic in state.requests)
     may_retry = state.queue.move_again.is_due(draft.now)
-    for task in (task for task in unfinished if TOPIC + task.issue.id not in state.questions):
+    for task in (task for task in unfinished if TOPIC + task.issue.id not in state.requests):
         if task.missing or (tracker.is_terminal(task.issue.state) and not is_cancellation(task.issue.state)):
             lifecycle.close_finished(draft, task)
         elif room > 0 and (may_retry or not task.obstacle):

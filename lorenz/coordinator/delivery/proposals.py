@@ -47,13 +47,13 @@ def _own_files(workflow: Workflow) -> tuple[str, ...]:
 def subject_of(state: State, assessment: Assessment) -> tuple[Task, Submission] | None:
     """Unless a run or a person has taken the work up since."""
     task = state.durable.tasks.get(assessment.issue_id)
-    if not task or task.phase not in readiness.HANDED_IN or readiness.is_past_recall(state, task):
+    if not task or task.phase not in readiness.HANDED_IN or readiness.may_have_landed(state, task):
         return None
     submission = task.slot(assessment.slot).submission
     return (task, submission) if submission and submission.has_been(assessment.commit) else None
 
 
-def take_restack(draft: Draft, task: Task, submission: Submission, work: KeptWork) -> Submission:
+def record_restack(draft: Draft, task: Task, submission: Submission, work: KeptWork) -> Submission:
     """Lorenz has put the same change on other ground, so its verdict and its approval stay."""
     earlier = (*submission.restacked_from, submission.commit or "")[-REMEMBERED_RESTACKS:]
     submission = replace(submission, commit=work.commit, restacked_from=earlier, passed_hooks=None)
@@ -62,7 +62,7 @@ def take_restack(draft: Draft, task: Task, submission: Submission, work: KeptWor
     return submission
 
 
-def take_edit(draft: Draft, task: Task, submission: Submission, work: KeptWork) -> None:
+def record_edit(draft: Draft, task: Task, submission: Submission, work: KeptWork) -> None:
     """A person has changed the branch. That is what would land now, and nobody has checked or approved it."""
     edited = replace(
         submission,

@@ -12,8 +12,10 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import landed, proposals, readiness, rounds, stacks
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import SendOnceRecorded
-from lorenz.coordinator.forge import duties, retries
-from lorenz.coordinator.state import BATCH, FORGE, READ_AGAIN_MS, Batch, Member, RedBase, State
+from lorenz.coordinator.forge import actions, retries
+from lorenz.coordinator.records.delivery import Batch, BatchMember, RedBase
+from lorenz.coordinator.records.durable import BATCH
+from lorenz.coordinator.state import FORGE, READ_AGAIN_MS, State
 from lorenz.coordinator.tasks import announcements, phases
 from lorenz.model.delivery import Assessment, BatchMerged, MergeBatch, Publish, Published
 from lorenz.model.forge_requests import MergePull
@@ -21,7 +23,7 @@ from lorenz.model.messages import DELIVERY
 from lorenz.model.task import Task
 from lorenz.model.time import Timer
 
-LANDING = "landing"  # The topic of its questions.
+LANDING = "landing"  # The topic of its requests.
 MERGE = "merge"  # Among a pull request's retries.
 GATHER_MS = 3000  # The longest that a batch waits for runs.
 FIRST_RETRY_MS, LONGEST_RETRY_MS = 1000, 20_000
@@ -33,7 +35,7 @@ def advance(draft: Draft) -> None:
     state, batch = draft.state, draft.durable.batch
     if batch and _may_be_dropped(state, batch) and not _is_wanted(state, batch):
         drop(draft)
-    if LANDING in state.questions or state.storage_error or state.workflow.workspace.repo is None:
+    if LANDING in state.requests or state.storage_error or state.workflow.workspace.repo is None:
         return
     batch = draft.durable.batch
     if batch is None and state.intent in ("run", "drain"):
@@ -59,12 +61,12 @@ def _may_merge_on_forge(state: State, task: Task) -> bool:
         return False
     if task.chosen.is_empty:  # It has no pull request, and moves no branch.
         return not stacks.open_blockers(state, task.issue)
-    return duties.is_ready(state, task) and task.pull is not None and not task.pull.is_behind
+    return actions.is_ready(state, task) and task.pull is not None and not task.pull.is_behind
 
 
 def is_busy(state: State) -> bool:
     """Whether it has something to do that needs no person."""
-    if LANDING in state.questions:
+    if LANDING in state.requests:
         return True
     if batch := state.durable.batch:
         return any(not state.durable.tasks[issue_id].obstacle for issue_id in batch.members)
@@ -73,7 +75,7 @@ def is_busy(state: State) -> bool:
 
 def _may_be_dropped(state: State, batch: Batch) -> bool:
     """If the forge has merged it after all, the next poll shows that."""
-    is_being_merged = FORGE in state.questions and isinstance(state.questions[FORGE].message, MergePull)
+    is_being_merged = FORGE in state.requests and isinstance(state.requests[FORGE].message, MergePull)
     return batch.stage != "publishing" or (batch.is_pull and not is_being_merged)
 
 
@@ -119,7 +121,7 @@ def _merge_next_pull(draft: Draft) -> None:
     task = next((task for task in ready(state) if retries.is_due(draft, MERGE, task.issue.id)), None)
     if not (delivery and task and task.chosen):
         return
-    retries.strike(draft, MERGE, task.issue.id)  # A landing ends the count.
+    retries.count_failure(draft, MERGE, task.issue.id)  # A landing ends the count.
     red_base = queue.red_base if queue.red_base and not queue.red_base.recheck.is_due(draft.now) else None
     unless_base = red_base.commit if red_base and task.chosen.commit in queue.tried else None
     draft.change_queue(tried=(queue.tried if red_base else frozenset()) | {task.chosen.commit}, sound_base=None)
@@ -143,11 +145,13 @@ def on_merged(draft: Draft, answer: BatchMerged) -> None:
         return
     state, merge = draft.state, answer.merge
     for assessment in answer.assessments:
-        _take_in(draft, assessment)
+        _apply_assessment(draft, assessment)
     if merge is None:
         _wait(draft)
         return
-    members = {each.issue_id: Member(each.slot, each.commit, each.merged) for each in answer.assessments if each.merged}
+    members = {
+        each.issue_id: BatchMember(each.slot, each.commit, each.merged) for each in answer.assessments if each.merged
+    }
     tasks = (task for task in draft.durable.tasks.values() if task.issue.id in members)
     is_pull = any(readiness.for_forge(state, task) for task in tasks)
     batch = Batch(members=members, merge=merge, hooks=readiness.hooks_digest(state.workflow.hooks), is_pull=is_pull)
@@ -158,12 +162,12 @@ def on_merged(draft: Draft, answer: BatchMerged) -> None:
     _enter(draft, "checking" if needs_check else "passed")
 
 
-def _take_in(draft: Draft, assessment: Assessment) -> None:
+def _apply_assessment(draft: Draft, assessment: Assessment) -> None:
     if not (subject := proposals.subject_of(draft.state, assessment)) or subject[0].phase != "landing":
         return
     task, submission = subject
     if assessment.edited:
-        proposals.take_edit(draft, task, submission, assessment.edited)
+        proposals.record_edit(draft, task, submission, assessment.edited)
     elif assessment.conflicts:
         rounds.for_conflict(draft, task, submission, assessment.branch, assessment.conflicts)
     elif assessment.leak:
@@ -235,7 +239,7 @@ def on_published(draft: Draft, answer: Published) -> None:
         hold(draft, batch.members, answer.obstacle)
         _wait(draft)
     else:
-        draft.change_queue(tried=frozenset(), strikes=0)
+        draft.change_queue(tried=frozenset(), failures=0)
     if not answer.is_unknown:
         drop(draft)
     if answer.has_landed:
@@ -260,9 +264,9 @@ def give_up(draft: Draft) -> None:
 
 
 def _wait(draft: Draft) -> None:
-    strikes = draft.state.queue.strikes
-    retry = draft.timer(min(FIRST_RETRY_MS << min(strikes, 10), LONGEST_RETRY_MS))
-    draft.change_queue(suspects=(), strikes=strikes + 1, retry=retry)
+    failures = draft.state.queue.failures
+    retry = draft.timer(min(FIRST_RETRY_MS << min(failures, 10), LONGEST_RETRY_MS))
+    draft.change_queue(suspects=(), failures=failures + 1, retry=retry)
 
 
 def _enter(draft: Draft, stage: str, **changes: Any) -> None:

@@ -111,7 +111,7 @@ def needs_a_person(state: State, task: Task) -> str | None:
     return None
 
 
-def is_past_recall(state: State, task: Task) -> bool:
+def may_have_landed(state: State, task: Task) -> bool:
     """It has landed, or may have."""
     batch, pull = state.durable.batch, state.pull_of(task)
     if pull and (pull.is_queued or pull.state == "merged"):

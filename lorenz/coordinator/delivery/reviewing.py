@@ -4,10 +4,12 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.delivery import readiness, rounds
 from lorenz.coordinator.dispatch import budgets
-from lorenz.coordinator.dispatch.gates import Occupancy, reviewer_refusal
+from lorenz.coordinator.dispatch.gates import reviewer_refusal
+from lorenz.coordinator.dispatch.occupancy import Occupancy
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.records.runs import Reservation, Run
 from lorenz.coordinator.runs.orders import stop
-from lorenz.coordinator.state import READ_AGAIN_MS, Reservation, Run, State, backoff_ms, slot_key
+from lorenz.coordinator.state import READ_AGAIN_MS, State, backoff_ms, slot_key
 from lorenz.coordinator.tasks import announcements, conversation, phases
 from lorenz.model.messages import GiveVerdict, Stop, ToolResult
 from lorenz.model.runs import REVIEWER, Ending

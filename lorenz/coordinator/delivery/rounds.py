@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.records.runs import Run
 from lorenz.coordinator.runs.orders import stop_reviewers
-from lorenz.coordinator.state import Run
 from lorenz.coordinator.tasks import conversation, lifecycle, messages, parking, phases
 from lorenz.model.issue import Comment
 from lorenz.model.runs import Ending
@@ -38,20 +38,20 @@ def for_push(draft: Draft, task: Task, submission: Submission) -> None:
     begin(draft, task, submission, "a person has pushed to its pull request", text)
 
 
-def for_leak(draft: Draft, task: Task, submission: Submission, place: str) -> None:
+def for_leak(draft: Draft, task: Task, submission: Submission, where: str) -> None:
     text = (
-        f"Your work was not pushed, since it holds one of the user's secrets: {place}. Rewrite your commits so that "
+        f"Your work was not pushed, since it holds one of the user's secrets: {where}. Rewrite your commits so that "
         f"none of them has it, since a commit that takes it out leaves it in the history. {AGAIN}"
     )
-    begin(draft, task, submission, f"it holds a secret, and was not pushed: {place}", text)
+    begin(draft, task, submission, f"it holds a secret, and was not pushed: {where}", text)
 
 
-def for_keyword(draft: Draft, task: Task, submission: Submission, place: str) -> None:
+def for_keyword(draft: Draft, task: Task, submission: Submission, where: str) -> None:
     text = (
-        f"Your work was not pushed, since the forge would close another issue for these words: {place}. Reword your "
+        f"Your work was not pushed, since the forge would close another issue for these words: {where}. Reword your "
         f'commit messages so that no word such as "fixes" or "closes" stands right before such a reference. {AGAIN}'
     )
-    begin(draft, task, submission, f"a commit message would close another issue: {place}", text)
+    begin(draft, task, submission, f"a commit message would close another issue: {where}", text)
 
 
 def for_restack(draft: Draft, task: Task, submission: Submission, files: Sequence[str]) -> None:

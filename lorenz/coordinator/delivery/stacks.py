@@ -57,10 +57,10 @@ def stack_of(state: State, issue: Issue) -> tuple[Change, ...]:
     stack: list[Change] = []
     seen, to_visit = {issue.id}, [(each, False) for each in reversed(open_blockers(state, issue))]
     while to_visit:  # A chain may be longer than recursion allows.
-        blocker, has_its_own = to_visit.pop()
+        blocker, are_its_blockers_done = to_visit.pop()
         if not (change := latest_change(state, blocker)):
             continue
-        if has_its_own:
+        if are_its_blockers_done:
             stack.append(change)
         elif change.owner.issue_id not in seen:
             seen.add(change.owner.issue_id)

@@ -16,7 +16,7 @@ SURVEY_MS = 30_000  # For what people do to the base and the branches. A change 
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    if not state.workflow.delivery or SURVEY in state.questions or not state.next_survey.is_due(draft.now):
+    if not state.workflow.delivery or SURVEY in state.requests or not state.next_survey.is_due(draft.now):
         return
     if state.workflow.forge and not state.forge.has_mirror:
         return
@@ -38,8 +38,8 @@ def advance(draft: Draft) -> None:
 
 
 def _waits(state: State, task: Task) -> bool:
-    is_in_hand = task.attached or task.missing or readiness.is_past_recall(state, task)
-    return task.phase in readiness.HANDED_IN and not is_in_hand and not readiness.to_review(state, task)
+    is_in_use = task.attached or task.missing or readiness.may_have_landed(state, task)
+    return task.phase in readiness.HANDED_IN and not is_in_use and not readiness.to_review(state, task)
 
 
 def _is_stale(state: State, task: Task, stack: tuple[str, ...]) -> bool:
@@ -61,20 +61,20 @@ def on_surveyed(draft: Draft, answer: Surveyed) -> None:
         return
     for assessment in answer.assessments:
         if subject := proposals.subject_of(draft.state, assessment):
-            _take_in(draft, *subject, assessment)
+            _apply_assessment(draft, *subject, assessment)
 
 
-def _take_in(draft: Draft, task: Task, submission: Submission, found: Assessment) -> None:
+def _apply_assessment(draft: Draft, task: Task, submission: Submission, found: Assessment) -> None:
     issue, slot = task.issue, submission.slot
     if found.stacked_on is not None:
         submission = replace(submission, stacked_on=found.stacked_on)
         draft.state.next_survey = Timer()  # For those that build on this one.
     if found.restacked and found.restacked.commit != submission.commit:
-        submission = proposals.take_restack(draft, task, submission, found.restacked)
+        submission = proposals.record_restack(draft, task, submission, found.restacked)
     submission = replace(submission, conflicts=found.conflicts, clashes=found.clashes)
     task = draft.change_slot(issue.id, slot, submission=submission)
     if found.edited:
-        proposals.take_edit(draft, task, submission, found.edited)
+        proposals.record_edit(draft, task, submission, found.edited)
     elif found.obstacle and submission.stacked_on != stacks.commits_of(stacks.stack_of(draft.state, issue)):
         if readiness.for_forge(draft.state, task):  # It is not pushed until it has been restacked.
             queue.hold(draft, [issue.id], found.obstacle)

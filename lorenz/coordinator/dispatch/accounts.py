@@ -3,7 +3,9 @@
 from msgspec.structs import replace
 
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import AccountBackoff, Run, State, backoff_ms
+from lorenz.coordinator.records.durable import AccountBackoff
+from lorenz.coordinator.records.runs import Run
+from lorenz.coordinator.state import State, backoff_ms
 from lorenz.coordinator.tasks import announcements
 from lorenz.model.runs import Ending
 from lorenz.model.time import DAY_MS, iso
@@ -12,7 +14,7 @@ PROVEN_MS = 60_000  # A rate limit may let the first few calls of a probe throug
 LONGEST_PAUSE_MS = 8 * DAY_MS  # A weekly quota's. A later reset time is more likely misread than true.
 
 
-def holds_back(state: State, run: Run) -> str | None:
+def pause_reason(state: State, run: Run) -> str | None:
     backoff = state.durable.account_backoffs.get(run.agent_kind)
     return f"{run.agent_kind} is paused: {backoff.reason}" if backoff and backoff.probe != run.id else None
 
@@ -39,12 +41,12 @@ def on_ending(draft: Draft, run: Run, ending: Ending) -> None:
         if backoff:
             backoffs[kind] = replace(backoff, probe=None)
         return
-    strikes = backoff.strikes + 1 if backoff else 1
+    failures = backoff.failures + 1 if backoff else 1
     until_reset = min((ending.limit.resets_at or 0) - draft.now, LONGEST_PAUSE_MS)
-    wait = until_reset if until_reset > 0 else backoff_ms(strikes, draft.state.workflow.base.max_retry_backoff_ms)
+    wait = until_reset if until_reset > 0 else backoff_ms(failures, draft.state.workflow.base.max_retry_backoff_ms)
     reason = f"{ending.limit.kind.replace('_', ' ')}: {ending.error}"
     refused = (*(each for each in backoff.refused if each != run.issue.id), run.issue.id) if backoff else ()
-    backoffs[kind] = AccountBackoff(reason=reason, timer=draft.timer(wait), strikes=strikes, refused=refused)
+    backoffs[kind] = AccountBackoff(reason=reason, timer=draft.timer(wait), failures=failures, refused=refused)
     draft.log("agent_paused", f"{kind} until {iso(draft.now + wait)}: {reason}", run.issue.id)
     if backoff is None:
         announcements.notify(

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import Run, State
+from lorenz.coordinator.records.runs import Run
+from lorenz.coordinator.state import State
 from lorenz.model.issue import Issue, state_key
 from lorenz.model.runs import Allowance, RunRecord, Usage
 from lorenz.model.time import DAY_MS

@@ -1,19 +1,18 @@
 """Why an issue may or may not start. Dispatch, the dashboard and `lorenz why` all ask these same gates."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from lorenz.coordinator.delivery import readiness, stacks
 from lorenz.coordinator.dispatch import budgets
-from lorenz.coordinator.state import State, WrapUp
+from lorenz.coordinator.dispatch.occupancy import Occupancy
+from lorenz.coordinator.state import State
 from lorenz.model.issue import Blocker, Issue, state_key
 from lorenz.model.routing import agent_for, routes
 from lorenz.model.runs import REVIEWER
 from lorenz.model.settings import TrackerSettings
 from lorenz.model.snapshot import Reason
-from lorenz.model.task import Slot
 from lorenz.model.task_status import unpark_advice
 from lorenz.model.time import iso
 
@@ -24,63 +23,6 @@ class Refusal(NamedTuple):
     reason: Reason
     detail: str
     fix: str | None = None
-
-
-class Occupancy:
-    """Which slots are taken, as the gates need to see it."""
-
-    def __init__(self, state: State, now: int, ignoring_reservations: bool = False) -> None:
-        self.state, self.workflow, self.now = state, state.workflow, now
-        self.in_use = 0
-        self.in_state: Counter[str] = Counter()
-        self.taken: dict[str, set[int]] = defaultdict(set)
-        self.unknown_jobs = state.unknown_jobs()
-        self.busy_workspaces = state.busy_workspaces()
-        wrap_ups = (job for job in state.durable.jobs.values() if isinstance(job, WrapUp))
-        self.unfinished_work = {each.issue.id for each in wrap_ups} | {
-            run.issue.id for run in state.durable.runs.values()
-        }
-        self.held = {row.made.id: row.held for row in state.durable.follow_ups.values() if row.made and row.held}
-        self.kinds: set[str] = set()  # Of the agents that are about to start.
-        self._sizes = {run.issue.id: run.size for run in state.durable.runs.values()}
-        for run in state.durable.runs.values():
-            self._count(run.issue, run.slot)
-        for reservation in () if ignoring_reservations else state.reservations.values():
-            self.take(reservation.issue, reservation.slot)
-        self.has_workers = ignoring_reservations  # Those that are being confirmed have their leases.
-
-    def take(self, issue: Issue, slot: int) -> None:
-        self._count(issue, slot)
-        if self.state.durable.account_backoffs:
-            self.kinds.add(agent_for(issue, self.workflow, slot).kind)
-
-    def _count(self, issue: Issue, slot: int) -> None:
-        self.in_use += 1
-        self.in_state[state_key(issue.state)] += 1
-        self.taken[issue.id].add(slot)
-
-    def size(self, issue: Issue) -> int:
-        """Live runs fix it, since their folders are laid out for it."""
-        return self._sizes.get(issue.id) or self.state.size_for(issue)
-
-    def free_slots(self, issue: Issue) -> list[int]:
-        """Those that have no run, have not handed off, and wait for no answer."""
-        task, taken = self.state.durable.tasks.get(issue.id), self.taken.get(issue.id, ())
-        resting = (
-            {index for index, slot in task.slots.items() if slot.finished or slot.question}
-            if task and not task.handed_back
-            else ()
-        )
-        return [slot for slot in range(self.size(issue)) if slot not in taken and slot not in resting]
-
-    def backoff(self, issue: Issue, index: int) -> Slot | None:
-        """The slot, if its next run is not due."""
-        task = self.state.durable.tasks.get(issue.id)
-        slot = task and task.slot(index)
-        return slot if slot and slot.retry and not slot.retry.is_due(self.now) else None
-
-    def ready_slots(self, issue: Issue) -> list[int]:
-        return [slot for slot in self.free_slots(issue) if not self.backoff(issue, slot)]
 
 
 def _state(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
@@ -181,7 +123,7 @@ def _blockers_work(issue: Issue, occupancy: Occupancy) -> Refusal | None:
 
 def _parked(issue: Issue, occupancy: Occupancy) -> Refusal | None:
     task = occupancy.state.durable.tasks.get(issue.id)
-    if reason := occupancy.held.get(issue.id):
+    if reason := occupancy.park_reasons.get(issue.id):
         return Refusal("parked", reason, unpark_advice(issue))
     if not (task and task.is_open) or task.missing:
         return None  # The read before a start tells whether it is the same issue.
@@ -190,7 +132,7 @@ def _parked(issue: Issue, occupancy: Occupancy) -> Refusal | None:
     return None
 
 
-def _in_other_hands(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+def _task_is_busy(issue: Issue, occupancy: Occupancy) -> Refusal | None:
     if not ((task := occupancy.state.durable.tasks.get(issue.id)) and task.is_open):
         return None
     if task.attached:
@@ -252,16 +194,16 @@ def _daily_budget(_: Issue, occupancy: Occupancy) -> Refusal | None:
 
 
 def _account(issue: Issue, occupancy: Occupancy, slot: int | None = None) -> Refusal | None:
-    if not (holds := occupancy.state.durable.account_backoffs):
+    if not (backoffs := occupancy.state.durable.account_backoffs):
         return None
     slot = next(iter(occupancy.ready_slots(issue)), 0) if slot is None else slot
-    if not (hold := holds.get(kind := agent_for(issue, occupancy.workflow, slot).kind)):
+    if not (backoff := backoffs.get(kind := agent_for(issue, occupancy.workflow, slot).kind)):
         return None
-    if not hold.timer.is_due(occupancy.now):
-        detail = f"{kind} is paused until {iso(hold.timer.due_at)}: {hold.reason}"
+    if not backoff.timer.is_due(occupancy.now):
+        detail = f"{kind} is paused until {iso(backoff.timer.due_at)}: {backoff.reason}"
         return Refusal("agent_paused", detail, "Wait, or run `lorenz resume` once the account works again.")
-    if hold.probe or kind in occupancy.kinds:
-        return Refusal("agent_paused", f"one run is finding out whether {kind} works again after: {hold.reason}")
+    if backoff.probe or kind in occupancy.kinds:
+        return Refusal("agent_paused", f"one run is finding out whether {kind} works again after: {backoff.reason}")
     return None
 
 
@@ -292,7 +234,7 @@ class Gate(NamedTuple):
     setting: str | None
     passing: str
     check: Callable[[Issue, Occupancy], Refusal | None]
-    counts_places: bool = False
+    is_about_capacity: bool = False
 
 
 def _on_tracker(
@@ -307,7 +249,7 @@ GATES = (
     Gate("route", "tracker.dispatch", "it is routed here", _on_tracker(_route)),
     Gate("blockers", "tracker.terminal_states", "no blocker holds it back", _blockers_work),
     Gate("parked", "budget", "it is not parked", _parked),
-    Gate("task", None, "no person, reviewer or landing has it in hand", _in_other_hands),
+    Gate("task", None, "no person, reviewer or landing has it in hand", _task_is_busy),
     Gate("slot", "agent.ensemble_size", "it has a free slot", _slot, True),
     Gate("retry", "agent.max_retry_backoff_ms", "it waits for no retry", _retry),
     Gate("workspace", "workspace.root", "its workspace is free", _workspace),
@@ -348,7 +290,9 @@ def first_refusal(issue: Issue, occupancy: Occupancy) -> Refusal | None:
 def plan(state: State, now: int) -> Iterator[tuple[Issue, list[int], Refusal | None]]:
     """For each candidate, in order: the slots that would start now, or else why none would."""
     occupancy = Occupancy(state, now)
-    last = {key: place for hold in state.durable.account_backoffs.values() for place, key in enumerate(hold.refused, 1)}
+    last = {
+        key: rank for backoff in state.durable.account_backoffs.values() for rank, key in enumerate(backoff.refused, 1)
+    }
     for issue in sorted(state.polling.candidates.values(), key=lambda issue: last.get(issue.id, 0)):
         slots = []
         while not (refusal := first_refusal(issue, occupancy)):

@@ -19,7 +19,7 @@ IDLE_READ_MS_PER_TASK = 100  # However often the tracker pushes a change.
 
 
 def on_refresh(draft: Draft) -> None:
-    draft.reply(Refreshing(coalesced=POLL in draft.state.questions))
+    draft.reply(Refreshing(coalesced=POLL in draft.state.requests))
     draft.state.next_idle_read = Timer()
     draft.watch_soon()
     draft.poll_soon()
@@ -48,7 +48,7 @@ def on_tick(draft: Draft) -> None:
             draft.log("retry_timer_due", f"{task.issue.identifier} attempt={slot.attempt}", task.issue.id)
     state.announced_due = frozenset(due)
 
-    if (poll := state.questions.get(POLL)) and state.polling.progress.is_due(draft.now):
+    if (poll := state.requests.get(POLL)) and state.polling.progress.is_due(draft.now):
         draft.log("poll_progress", f"still polling ({(draft.now - poll.asked_at) // 1000}s elapsed)")
         draft.change_polling(progress=draft.timer(PROGRESS_MS))
 
@@ -58,13 +58,13 @@ def advance(draft: Draft) -> None:
     poll_if_due(draft)
     if state.next_idle_read.is_due(draft.now):
         _refresh_idle_tasks(draft)
-    if LOOKUP not in state.questions and (state.to_confirm or state.to_refresh):
+    if LOOKUP not in state.requests and (state.to_confirm or state.to_refresh):
         _look_up(draft)
 
 
 def poll_if_due(draft: Draft) -> None:
     state = draft.state
-    if POLL not in state.questions and state.polling.next.is_due(draft.now) and not _is_too_early(state):
+    if POLL not in state.requests and state.polling.next.is_due(draft.now) and not _is_too_early(state):
         _poll(draft)
 
 
@@ -77,13 +77,13 @@ def _is_too_early(state: State) -> bool:
 
 
 def on_fetched(draft: Draft, answer: Fetched) -> None:
-    topic, question = draft.answered(answer.id)
+    topic, request = draft.answered(answer.id)
     if topic == POLL:
-        _on_polled(draft, question, answer)
+        _on_polled(draft, request, answer)
     elif topic == LOOKUP:
-        _on_looked_up(draft, question, answer)
+        _on_looked_up(draft, request, answer)
     elif topic == sweeping.SWEEP:
-        sweeping.on_fetched(draft, question, answer)
+        sweeping.on_fetched(draft, request, answer)
 
 
 def _poll(draft: Draft) -> None:
@@ -117,9 +117,9 @@ def _refresh_idle_tasks(draft: Draft) -> None:
     state.next_idle_read = draft.timer(wait)
 
 
-def _on_polled(draft: Draft, question: Fetch, answer: Fetched) -> None:
+def _on_polled(draft: Draft, request: Fetch, answer: Fetched) -> None:
     state = draft.state
-    if question.tracker != state.workflow.tracker or state.loading:
+    if request.tracker != state.workflow.tracker or state.loading:
         draft.poll_soon()  # The answer is for a workflow that is no longer in force.
         return
     if _is_too_early(state):
@@ -137,9 +137,9 @@ def _on_polled(draft: Draft, question: Fetch, answer: Fetched) -> None:
     for issue_id, fault in answer.listing.unreadable.items():
         if state.polling.unreadable.get(issue_id) != fault:
             draft.log("issue_malformed", fault if issue_id in fault else f"{issue_id} {fault}", issue_id)
-    for name, note in answer.listing.skipped.items():
+    for name, cause in answer.listing.skipped.items():
         if name not in state.polling.skipped:
-            draft.log("file_skipped", note)
+            draft.log("file_skipped", cause)
     follow_ups.on_listed(draft, answer.listing.issues)
     candidates = {issue.id: issue for issue in sorted(answer.listing.issues, key=dispatch_order)}
     candidates = parts.with_blockers(state, candidates)
@@ -156,37 +156,37 @@ def _look_up(draft: Draft) -> None:
 
     wanted = sorted(state.to_confirm | state.to_refresh)
     # Trackers take turns, so that none is starved by another's steady needs.
-    tracker = tracker_of(wanted[state.questions_asked % len(wanted)])
+    tracker = tracker_of(wanted[state.requests_made % len(wanted)])
     ids = tuple(issue_id for issue_id in wanted if tracker_of(issue_id) == tracker)
     state.to_confirm, state.to_refresh = state.to_confirm.difference(ids), state.to_refresh.difference(ids)
     draft.ask(LOOKUP, TRACKER, lambda id: Fetch(id, tracker, ids))
 
 
-def _on_looked_up(draft: Draft, question: Fetch, answer: Fetched) -> None:
-    state, ids = draft.state, question.ids or ()
+def _on_looked_up(draft: Draft, request: Fetch, answer: Fetched) -> None:
+    state, ids = draft.state, request.ids or ()
     found = {issue.id: issue for issue in answer.listing.issues}
     error = answer.error or answer.listing.error
     faults = (dict.fromkeys({*ids} - found.keys(), error) if error else {}) | answer.listing.unreadable
-    parts.note_states(draft, {issue_id: faults.get(issue_id) or found.get(issue_id) for issue_id in ids})
+    parts.update_states(draft, {issue_id: faults.get(issue_id) or found.get(issue_id) for issue_id in ids})
     found = parts.with_blockers(state, found)
     readings = {issue_id: faults.get(issue_id) or found.get(issue_id) for issue_id in ids}
-    for fault in sorted({faults[issue_id] for issue_id in faults.keys() & state.issues_in_hand()}):
+    for fault in sorted({faults[issue_id] for issue_id in faults.keys() & state.tracked_issues()}):
         draft.log("reconcile_refresh_failed", fault)
-    if question.tracker == state.workflow.tracker:
+    if request.tracker == state.workflow.tracker:
         _update_candidates(draft, readings)
-    reconciling.reconcile(draft, readings, question.tracker)
-    starting.confirm(draft, readings, question.tracker)
+    reconciling.reconcile(draft, readings, request.tracker)
+    starting.confirm(draft, readings, request.tracker)
 
 
 def _update_candidates(draft: Draft, readings: dict[str, Reading]) -> None:
     old = draft.state.polling.candidates
-    news = {key: read for key, read in readings.items() if not isinstance(read, str) and old.get(key, read) != read}
-    if news:
+    changed = {key: read for key, read in readings.items() if not isinstance(read, str) and old.get(key, read) != read}
+    if changed:
         is_active = draft.state.workflow.tracker.is_active
         draft.change_polling(
-            candidates={key: issue for key, issue in (old | news).items() if issue and is_active(issue.state)}
+            candidates={key: issue for key, issue in (old | changed).items() if issue and is_active(issue.state)}
         )
 
 
 def is_reading(state: State) -> bool:
-    return bool(state.to_confirm or state.questions.keys() & {POLL, LOOKUP, sweeping.SWEEP})
+    return bool(state.to_confirm or state.requests.keys() & {POLL, LOOKUP, sweeping.SWEEP})

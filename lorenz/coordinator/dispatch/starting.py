@@ -1,29 +1,24 @@
 """From candidate to claim: reserve a slot, lease a worker, read the issue once more, record the run."""
 
 from functools import partial
-from itertools import count
-from typing import Any
 
 from msgspec.structs import replace
 
-from lorenz.coordinator.delivery import checks, readiness, stacks
-from lorenz.coordinator.dispatch import accounts, budgets
-from lorenz.coordinator.dispatch.gates import Occupancy, first_refusal, plan, reviewer_refusal
-from lorenz.coordinator.dispatch.locations import earlier_locations, goes_on_in_subfolder, location_for
+from lorenz.coordinator.delivery import checks
+from lorenz.coordinator.dispatch import budgets, claims
+from lorenz.coordinator.dispatch.gates import first_refusal, plan, reviewer_refusal
+from lorenz.coordinator.dispatch.occupancy import Occupancy
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import Reading, Reservation, Run, State, WorkspaceJob, WrapUp, slot_key
-from lorenz.coordinator.tasks import lifecycle, phases
+from lorenz.coordinator.records.jobs import WorkspaceJob, WrapUp
+from lorenz.coordinator.records.runs import Reservation
+from lorenz.coordinator.state import Reading, State, slot_key
 from lorenz.model.issue import Issue
-from lorenz.model.messages import POOL, TRACKER, Acknowledge
-from lorenz.model.routing import agent_for, agent_routes, unknown_route
-from lorenz.model.runs import REVIEWER, THIS_MACHINE, Worker
+from lorenz.model.messages import POOL
+from lorenz.model.runs import REVIEWER, THIS_MACHINE
 from lorenz.model.settings import TrackerSettings
-from lorenz.model.task import CommentCursor
-from lorenz.model.workers import Demand, Lease, Placement, Want
-from lorenz.model.workspaces import Change, WorkspaceLocation
+from lorenz.model.workers import Demand, Lease, LeaseRequest, Placement
 
 DEMAND = "demand"
-REVIEW_FOLDER = "lorenz-review"
 
 
 def choose(draft: Draft) -> None:
@@ -48,7 +43,7 @@ def choose(draft: Draft) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    if not state.demand_changed or DEMAND in state.questions:
+    if not state.demand_changed or DEMAND in state.requests:
         return
     state.demand_changed = False
     held = {
@@ -60,13 +55,13 @@ def advance(draft: Draft) -> None:
             held[checks.LEASE] = Lease(job.location.worker, checks.LEASE)
     # It comes first, since all that waits to land waits for it.
     needs_worker = checks.needs_job(state) and state.workflow.worker.driver != "local"
-    wanted = [Want(checks.LEASE, checks.LEASE, affinity_host=state.queue.last_host)] if needs_worker else []
+    wanted = [LeaseRequest(checks.LEASE, checks.LEASE, affinity_host=state.queue.last_host)] if needs_worker else []
     for key, reservation in state.reservations.items():
         issue = reservation.issue
         if reservation.worker:
             held[key] = Lease(reservation.worker, issue.id)
         else:
-            wanted.append(Want(key, issue.id, issue.labels, last_host(state, issue.id, reservation.slot)))
+            wanted.append(LeaseRequest(key, issue.id, issue.labels, last_host(state, issue.id, reservation.slot)))
     retrying = (slot for task in state.open_tasks() for slot in task.slots.values() if slot.retry)
     demand = partial(
         Demand,
@@ -75,7 +70,7 @@ def advance(draft: Draft) -> None:
         wanted=tuple(wanted),
         in_use_by_jobs=tuple(job.location.worker for job in _jobs_that_hold_workers(state)),
         revisited=tuple(slot.location.worker for slot in retrying if slot.location and slot.location.worker.host),
-        poisoned=dict(state.poisoned),
+        worker_failures=dict(state.worker_failures),
         closing=state.closing,
     )
     draft.ask(DEMAND, POOL, lambda id: demand(id=id))
@@ -102,7 +97,9 @@ def on_placement(draft: Draft, answer: Placement) -> None:
     if state.pool_full and not answer.full:
         draft.poll_soon()
     state.pool_full, state.workers, state.pool_closed = answer.full, answer.workers, answer.closed
-    state.poisoned = {run: poison for run, poison in state.poisoned.items() if run not in demand.poisoned}
+    state.worker_failures = {
+        run: failure for run, failure in state.worker_failures.items() if run not in demand.worker_failures
+    }
     for key in (want.slot_key for want in demand.wanted):
         if key == checks.LEASE:
             checks.on_placement(draft, answer)
@@ -145,9 +142,9 @@ def confirm(draft: Draft, readings: dict[str, Reading], tracker: TrackerSettings
             freed = True
         else:
             if reservation.slot == REVIEWER:
-                _claim_for_reviewer(draft, issue, reservation.worker)
+                claims.claim_for_reviewer(draft, issue, reservation.worker)
             else:
-                _claim(draft, issue, reservation.slot, occupancy.size(issue), reservation.worker)
+                claims.claim(draft, issue, reservation.slot, occupancy.size(issue), reservation.worker)
             occupancy.take(issue, reservation.slot)
             continue
         state.demand_changed = True
@@ -165,68 +162,3 @@ def _why_not(issue: Issue, slot: int, occupancy: Occupancy) -> str | None:
     if refusal:
         return refusal.detail
     return None if is_free else "its slot is no longer free"
-
-
-def _drop_postponed_jobs(draft: Draft, run: Run) -> None:
-    """The run takes over the workspace that they were waiting to reach."""
-    for key, job in list(draft.durable.jobs.items()):
-        if not isinstance(job, WorkspaceJob) or (isinstance(job, WrapUp) and job.slot != run.slot):
-            continue
-        owner = draft.state.owner_of(draft.durable.tasks[run.issue.id])
-        if job.owner == owner and job.location.worker.host == run.location.worker.host:
-            del draft.durable.jobs[key]
-
-
-def _claim(draft: Draft, issue: Issue, index: int, size: int, worker: Worker) -> None:
-    workflow, task = draft.state.workflow, lifecycle.open_task(draft, issue)
-    slot = task.slot(index)
-    has_subfolder = size > 1 or workflow.worker.runs_per_worker > 1 or goes_on_in_subfolder(slot)
-    location = location_for(workflow, issue.identifier, worker, index if has_subfolder else None)
-    stack = stacks.stack_of(draft.state, issue)
-    run = _add_run(draft, issue, index, size, location, attempt=slot.attempt, stack=stack)
-    earlier = earlier_locations(slot, location, workflow.worker.disposable)
-    draft.change_slot(issue.id, index, location=location, earlier_locations=earlier, retry=None, error=None)
-    builds_on = tuple(change.owner.issue_id for change in stack)
-    position = issue.issue_event_cursor
-    cursor = task.cursor or (None if position is None else CommentCursor(position, position))
-    draft.change_task(issue.id, issue=issue, size=size, cursor=cursor, builds_on=builds_on, unstackable=())
-    _drop_postponed_jobs(draft, run)
-    phases.enter(draft, issue.id, "working", f"{run.id} was started")
-    if len({*(named := agent_routes(issue, workflow)).values()}) > 1:
-        conflict = ", ".join(f"{route}={kind}" for route, kind in named.items())
-        draft.log("poll_error", f"{issue.identifier} agent_route_conflict ({conflict})", issue.id)
-    if remark := unknown_route(issue, workflow):
-        draft.log("agent_route_unknown", f"{issue.identifier} {remark}", issue.id)
-    draft.log("run_started", f"{issue.identifier} slot={index}", issue.id)
-    draft.send(TRACKER, Acknowledge(workflow.tracker, issue))
-
-
-def _claim_for_reviewer(draft: Draft, issue: Issue, worker: Worker) -> None:
-    state, task = draft.state, draft.durable.tasks[issue.id]
-    # Its folder has the lowest free number, so one that a killed reviewer left is soon used again.
-    in_use = {run.location.folder for run in draft.durable.runs.values() if run.location.worker.host == worker.host}
-    locations = (location_for(state.workflow, f"{REVIEW_FOLDER}-{number}", worker) for number in count(1))
-    location = next(each for each in locations if each.folder not in in_use)
-    owner, waiting = state.owner_of(task), readiness.to_review(state, task)
-    shown = tuple(Change(owner, issue.identifier, each.slot, each.commit or "") for each in waiting)
-    _add_run(draft, issue, REVIEWER, task.size, location, attempt=task.spend.failed_reviews, shown=shown)
-    draft.log("run_started", f"{issue.identifier} reviewer", issue.id)
-
-
-def _add_run(draft: Draft, issue: Issue, slot: int, size: int, location: WorkspaceLocation, **details: Any) -> Run:
-    workflow, number = draft.state.workflow, draft.durable.totals.runs + 1
-    draft.change_totals(runs=number)
-    run = draft.durable.runs[f"run-{number}"] = Run(
-        id=f"run-{number}",
-        issue=issue,
-        slot=slot,
-        size=size,
-        agent_kind=agent_for(issue, workflow, slot).kind,
-        workflow=workflow.digest,
-        location=location,
-        started_at=draft.now,
-        started_in=issue.state,
-        **details,
-    )
-    accounts.on_claim(draft, run)
-    return run

@@ -14,8 +14,8 @@ from lorenz.model.forge_requests import (
     PostReply,
     Proposed,
     ProposePull,
-    Sighting,
-    Subject,
+    PullReading,
+    TrackedPull,
     WatchPulls,
 )
 from lorenz.model.pull import Pull
@@ -39,9 +39,9 @@ def on_answer(draft: Draft, answer: ForgeAnswer) -> None:
         queue.drop(draft)
     subjects = request.subjects if isinstance(request, WatchPulls) else (request.subject,)
     asked = {subject.proposal.issue_id: subject for subject in subjects}
-    for sighting in answer.sightings:
-        if task := _task_of(draft, asked[sighting.issue_id]):
-            _on_sighting(draft, task, asked[sighting.issue_id], sighting)
+    for reading in answer.readings:
+        if task := _task_of(draft, asked[reading.issue_id]):
+            _on_reading(draft, task, asked[reading.issue_id], reading)
     if isinstance(request, WatchPulls):
         _on_watched(draft, answer.error)
     elif task := _task_of(draft, request.subject):
@@ -58,16 +58,16 @@ def on_answer(draft: Draft, answer: ForgeAnswer) -> None:
                 _on_finished(draft, task, answer)
 
 
-def _task_of(draft: Draft, subject: Subject) -> Task | None:
+def _task_of(draft: Draft, subject: TrackedPull) -> Task | None:
     task = draft.durable.tasks.get(subject.proposal.issue_id)
     is_the_same = task and task.is_open and draft.state.owner_of(task) == subject.proposal.checkout.owner
     return task if task and is_the_same and draft.state.pull_of(task) else None
 
 
-def _still_waiting(draft: Draft, task: Task, subject: Subject) -> Submission | None:
+def _still_waiting(draft: Draft, task: Task, subject: TrackedPull) -> Submission | None:
     """The submission that was asked about, unless a run or a person has taken the work up since."""
     submission = task.slot(subject.pull.slot).submission
-    is_free = task.phase in readiness.HANDED_IN and not readiness.is_past_recall(draft.state, task)
+    is_free = task.phase in readiness.HANDED_IN and not readiness.may_have_landed(draft.state, task)
     return submission if is_free and submission and submission.commit == subject.proposal.commit else None
 
 
@@ -97,33 +97,33 @@ def _on_watched(draft: Draft, error: str | None) -> None:
             del state.closing_pulls[issue_id]
 
 
-def _on_sighting(draft: Draft, task: Task, subject: Subject, sighting: Sighting) -> None:
+def _on_reading(draft: Draft, task: Task, subject: TrackedPull, reading: PullReading) -> None:
     issue, before, forge = task.issue, task.pull, draft.state.workflow.forge
     assert before and forge
-    if sighting.edited and not _still_waiting(draft, task, subject):
-        sighting = replace(sighting, edited=None, pushed=None, incoming=sighting.pushed)
-    pull = verdicts.observed(before, sighting, forge, draft.now)
+    if reading.edited and not _still_waiting(draft, task, subject):
+        reading = replace(reading, edited=None, pushed=None, incoming=reading.pushed)
+    pull = verdicts.observed(before, reading, forge, draft.now)
     task = draft.change_task(issue.id, pull=pull)
     if pull.state != before.state:
         draft.log(f"pull_{'reopened' if pull.is_open else pull.state}", f"{issue.identifier} {pull.name}", issue.id)
     if pull.state == "closed" and before.is_open:
-        endings.on_closed(draft, task, sighting)
+        endings.on_closed(draft, task, reading)
     if not pull.is_open:
         return
     if not before.is_open:
         endings.on_reopened(draft, task)
     if (pull.digest, pull.mergeability) != (before.digest, before.mergeability) and before.is_at(pull.head):
         _try_merging_again(draft, task)
-    if sighting.edited and (submission := _still_waiting(draft, task, subject)):
-        proposals.take_edit(draft, task, submission, sighting.edited)
+    if reading.edited and (submission := _still_waiting(draft, task, subject)):
+        proposals.record_edit(draft, task, submission, reading.edited)
     _announce(draft, draft.durable.tasks[issue.id])
-    feedback.take_in(draft, draft.durable.tasks[issue.id], sighting, before.approvals)
-    endings.park_if_astray(draft, draft.durable.tasks[issue.id], forge.checks_start_ms)
+    feedback.apply_reading(draft, draft.durable.tasks[issue.id], reading, before.approvals)
+    endings.park_if_push_is_missing(draft, draft.durable.tasks[issue.id], forge.checks_start_ms)
     if draft.durable.tasks[issue.id].phase in readiness.HANDED_IN:
-        phases.settle(draft, issue.id, _news(draft.durable.tasks[issue.id], pull))
+        phases.settle(draft, issue.id, _phase_cause(draft.durable.tasks[issue.id], pull))
 
 
-def _news(task: Task, pull: Pull) -> str:
+def _phase_cause(task: Task, pull: Pull) -> str:
     if pull.stall:
         return pull.stall
     if approvers := task.forge_approvers:
@@ -196,8 +196,8 @@ def _on_replied(draft: Draft, task: Task, error: str | None) -> None:
     pull = task.pull
     assert pull
     issue, (reply, *others) = task.issue, pull.replies
-    if error and retries.strikes(draft.state, "reply", issue.id) + 1 < REPLY_TRIES:
-        retries.strike(draft, "reply", issue.id)
+    if error and retries.failures(draft.state, "reply", issue.id) + 1 < REPLY_TRIES:
+        retries.count_failure(draft, "reply", issue.id)
         if retries.is_given_up(draft.state, "reply", issue.id):  # Its thread may be gone.
             draft.change_pull(issue.id, replies=(replace(reply, thread=None), *others))
         return
@@ -207,7 +207,7 @@ def _on_replied(draft: Draft, task: Task, error: str | None) -> None:
     draft.change_pull(issue.id, replies=tuple(others))
 
 
-def _on_caught_up(draft: Draft, task: Task, subject: Subject, answer: ForgeAnswer) -> None:
+def _on_caught_up(draft: Draft, task: Task, subject: TrackedPull, answer: ForgeAnswer) -> None:
     work, base = answer.caught_up, subject.pull.base
     error = answer.error or (None if work or answer.conflicts else f"the forge says that it is behind {base}")
     _count(draft, task, "catch up", error)
@@ -216,7 +216,7 @@ def _on_caught_up(draft: Draft, task: Task, subject: Subject, answer: ForgeAnswe
     if answer.conflicts:
         rounds.for_conflict(draft, task, submission, base, answer.conflicts)
     elif work:
-        proposals.take_restack(draft, task, submission, work)
+        proposals.record_restack(draft, task, submission, work)
         draft.change_pull(task.issue.id, caught_up=work.commit, catch_ups=subject.pull.catch_ups + 1)
 
 
@@ -234,7 +234,7 @@ def _on_merge_tried(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
         return
     is_given_up = retries.is_given_up(draft.state, queue.MERGE, issue_id)
     if answer.is_by_rule:
-        retries.strike(draft, queue.MERGE, issue_id, is_lasting=True)
+        retries.count_failure(draft, queue.MERGE, issue_id, is_lasting=True)
     if is_given_up and answer.has_base_moved:
         cause = f"{pull.base} keeps moving while {pull.name} is checked with it"
         queue.hold(draft, [issue_id], f"{cause}. Lorenz goes on trying, or you can merge it on the forge.")
@@ -254,12 +254,12 @@ def _on_finished(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
         landed.on_pull_merged(draft, task, pull, answer.landed_as)
 
 
-def _count(draft: Draft, task: Task, duty: str, error: str | None) -> None:
+def _count(draft: Draft, task: Task, action: str, error: str | None) -> None:
     issue_id = task.issue.id
     if error is None:
-        retries.forget(draft, issue_id, duty)
+        retries.forget(draft, issue_id, action)
         draft.change_task(issue_id, obstacle=None)
         return
-    retries.strike(draft, duty, issue_id)
-    if retries.is_given_up(draft.state, duty, issue_id) and task.phase in readiness.HANDED_IN:
+    retries.count_failure(draft, action, issue_id)
+    if retries.is_given_up(draft.state, action, issue_id) and task.phase in readiness.HANDED_IN:
         queue.hold(draft, [issue_id], error)

@@ -3,7 +3,7 @@
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.runs.orders import stop
 from lorenz.coordinator.tasks import parking, phases
-from lorenz.model.forge_requests import Sighting
+from lorenz.model.forge_requests import PullReading
 from lorenz.model.messages import Stop
 from lorenz.model.task import Task
 
@@ -21,7 +21,7 @@ def advance(draft: Draft) -> None:
         elif not ((submission := task.slot(pull.slot).submission) and submission.commit):
             _drop(draft, task, "its latest work was done with no repository, so its pull request lacks that")
         elif pull.state == "merged":
-            _wind_up(draft, task, f"{pull.name} has been merged")
+            _stop_work(draft, task, f"{pull.name} has been merged")
 
 
 def _drop(draft: Draft, task: Task, cause: str) -> None:
@@ -30,7 +30,7 @@ def _drop(draft: Draft, task: Task, cause: str) -> None:
     phases.settle(draft, task.issue.id, cause)
 
 
-def _wind_up(draft: Draft, task: Task, cause: str) -> None:
+def _stop_work(draft: Draft, task: Task, cause: str) -> None:
     issue_id, runs = task.issue.id, draft.state.runs_of(task.issue.id)
     draft.change_task(issue_id, returning=())
     for run in runs:
@@ -39,18 +39,18 @@ def _wind_up(draft: Draft, task: Task, cause: str) -> None:
         phases.enter(draft, issue_id, "landing", cause)
 
 
-def on_closed(draft: Draft, task: Task, sighting: Sighting) -> None:
+def on_closed(draft: Draft, task: Task, reading: PullReading) -> None:
     pull = task.pull
     assert pull
     what = "is no longer"
-    if seen := sighting.pull:
+    if seen := reading.pull:
         what = "was closed" if seen.state == "closed" else f"was merged into its blocker's branch {seen.base}"
     for run in draft.state.runs_of(task.issue.id):
         stop(draft, run, Stop(f"{pull.name} was closed"))
     parking.park(draft, task.issue.id, f"{pull.name} {what} {CLOSED}")
 
 
-def park_if_astray(draft: Draft, task: Task, wait: int) -> None:
+def park_if_push_is_missing(draft: Draft, task: Task, wait: int) -> None:
     """A forge takes a moment to show a push. It never does if the pull request is now from another branch."""
     pull = task.pull
     is_awaited = pull and task.chosen and task.chosen.commit == pull.pushed and task.phase in ("checking", "landing")

@@ -10,20 +10,20 @@ from lorenz.coordinator.forge import texts
 from lorenz.coordinator.runs.approvals import CLOCK_SLACK_MS
 from lorenz.coordinator.tasks import comments, messages
 from lorenz.model.forge import ForgeCheck, Review, ReviewComment
-from lorenz.model.forge_requests import Sighting
+from lorenz.model.forge_requests import PullReading
 from lorenz.model.issue import Comment
 from lorenz.model.pull import CONFLICT, Pull, PullReply
 from lorenz.model.task import Task
-from lorenz.model.task_status import file_list, pull_hindrance
+from lorenz.model.task_status import file_list, pull_obstacle
 
 OTHER_CHECKS_MS = 120_000  # How long a red check waits for those that still run, so that one round has them all.
 
 
-def take_in(draft: Draft, task: Task, sighting: Sighting, earlier: Sequence[Review]) -> None:
+def apply_reading(draft: Draft, task: Task, reading: PullReading, earlier: Sequence[Review]) -> None:
     """For a pull request that is open. `earlier` are the approvals that it had at the read before."""
-    state, pull, seen = draft.state, task.pull, sighting.pull
+    state, pull, seen = draft.state, task.pull, reading.pull
     assert pull and seen
-    if readiness.is_past_recall(state, task) or task.attached:
+    if readiness.may_have_landed(state, task) or task.attached:
         return
     submission = readiness.for_forge(state, task)
     waits_there = task.phase in readiness.HANDED_IN and submission is not None and pull.is_at(submission.commit)
@@ -35,38 +35,42 @@ def take_in(draft: Draft, task: Task, sighting: Sighting, earlier: Sequence[Revi
         new = tuple(filter(_is_command, seen.comments))
     else:
         return
-    authors = _hear(draft, task.issue.id, new)
+    authors = _handle_comments(draft, task.issue.id, new)
     task = draft.durable.tasks[task.issue.id]
-    if task.pull and (second_thoughts := [review for review in earlier if review.author in authors]):
-        task = draft.change_pull(task.issue.id, lapsed=tuple(dict.fromkeys([*task.pull.lapsed, *second_thoughts])))
+    if task.pull and (withdrawn := [review for review in earlier if review.author in authors]):
+        task = draft.change_pull(task.issue.id, lapsed=tuple(dict.fromkeys([*task.pull.lapsed, *withdrawn])))
     if waits_there and not task.returning:
-        _send_back_if_needed(draft, task, sighting, authors)
+        _send_back_if_needed(draft, task, reading, authors)
 
 
 def _is_command(comment: ReviewComment) -> bool:
     return comment.standing == "writer" and any(each.match(comment.text) for each in (comments.LAND, comments.REWORK))
 
 
-def _hear(draft: Draft, issue_id: str, new: Sequence[ReviewComment]) -> list[str]:
+def _handle_comments(draft: Draft, issue_id: str, new: Sequence[ReviewComment]) -> list[str]:
     """Returns the authors of those that are now messages."""
     authors = []
     for comment in new:
         task = draft.durable.tasks[issue_id]
         pull = task.pull
         assert pull
-        if comment.id in pull.heard:
+        if comment.id in pull.handled_comments:
             continue
         may_command = comment.standing == "writer"
         rework = may_command and comments.REWORK.match(comment.text)
         text = (rework[1].strip() or "Rework this.") if rework else comment.text
         text = texts.comment_for_agent(pull, replace(comment, text=text), len(pull.unanswered) + 1)
         if may_command and comments.LAND.match(comment.text):
-            draft.change_pull(issue_id, heard=(*pull.heard, comment.id))
+            draft.change_pull(issue_id, handled_comments=(*pull.handled_comments, comment.id))
             _land(draft, draft.durable.tasks[issue_id], comment)
         elif not messages.has_room(draft.state, task, text):
             break  # The rest come again, once the agent has read some.
         else:
-            draft.change_pull(issue_id, heard=(*pull.heard, comment.id), unanswered=(*pull.unanswered, comment.thread))
+            draft.change_pull(
+                issue_id,
+                handled_comments=(*pull.handled_comments, comment.id),
+                unanswered=(*pull.unanswered, comment.thread),
+            )
             if rework:
                 rounds.rework(
                     draft, draft.durable.tasks[issue_id], Comment(comment.at, comment.author, text), pull.slot
@@ -86,30 +90,32 @@ def _land(draft: Draft, task: Task, comment: ReviewComment) -> None:
         refusal = approving.by_comment(draft, task, Comment(comment.at, comment.author, comment.text), pull.slot)
     if refusal:
         draft.log("landing_refused", f"{task.issue.identifier} {comment.author}: {refusal}", task.issue.id)
-    if cause := refusal or pull_hindrance(draft.durable.tasks[task.issue.id]):
-        reply = PullReply(f"{draft.now}-{len(pull.heard)}", f"Lorenz did not land this: {cause}", comment.thread)
+    if cause := refusal or pull_obstacle(draft.durable.tasks[task.issue.id]):
+        reply = PullReply(
+            f"{draft.now}-{len(pull.handled_comments)}", f"Lorenz did not land this: {cause}", comment.thread
+        )
         draft.change_pull(task.issue.id, replies=(*pull.replies, reply))
 
 
-def _send_back_if_needed(draft: Draft, task: Task, sighting: Sighting, authors: list[str]) -> None:
-    pull, seen, submission = task.pull, sighting.pull, task.chosen
+def _send_back_if_needed(draft: Draft, task: Task, reading: PullReading, authors: list[str]) -> None:
+    pull, seen, submission = task.pull, reading.pull, task.chosen
     assert pull and seen and submission
-    failed = [check for check in seen.checks if check.state == "failed" and check.name not in pull.told]
-    conflicts = sighting.conflicts if CONFLICT not in pull.told else ()
+    failed = [check for check in seen.checks if check.state == "failed" and check.name not in pull.reported_failures]
+    conflicts = reading.conflicts if CONFLICT not in pull.reported_failures else ()
     if not (authors or conflicts or (failed and _have_all_reported(pull, seen.checks, draft.now))):
         return
     causes, parts = [], []
     if failed:
         causes.append(f"fails {file_list([check.name for check in failed])}")
-        parts.append(texts.checks_for_agent(failed, sighting.excerpts))
+        parts.append(texts.checks_for_agent(failed, reading.excerpts))
     if authors:
         causes.append(f"has comments by {file_list(authors)}")
         parts.append("It has the comments above. Make each change that is right, and say why where you make none.")
     if conflicts:
         causes.append(f"conflicts with {pull.base} in {file_list(conflicts)}")
         parts.append(f"It {rounds.about_conflict(pull.base, conflicts)}")
-    told = (*pull.told, *(check.name for check in failed), *[CONFLICT] * bool(conflicts))
-    task = draft.change_pull(task.issue.id, told=told)
+    reported = (*pull.reported_failures, *(check.name for check in failed), *[CONFLICT] * bool(conflicts))
+    task = draft.change_pull(task.issue.id, reported_failures=reported)
     lead = f"Your work is in {pull.name}, which cannot be merged yet."
     text = "\n\n".join([lead, *parts, f"Leave the pushing to Lorenz. {rounds.AGAIN}"])
     rounds.begin(draft, task, submission, f"{pull.name} {', and '.join(causes)}", text)

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import proposals, readiness, stacks, surveying
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import SendOnceRecorded
-from lorenz.coordinator.forge import duties, retries, texts
-from lorenz.coordinator.forge.duties import Duty
+from lorenz.coordinator.forge import actions, retries, texts
+from lorenz.coordinator.forge.actions import ForgeAction
 from lorenz.coordinator.state import FORGE, State
 from lorenz.model.forge_requests import (
     CatchUp,
@@ -18,7 +18,7 @@ from lorenz.model.forge_requests import (
     MergePull,
     PostReply,
     ProposePull,
-    Subject,
+    TrackedPull,
     WatchPulls,
 )
 from lorenz.model.messages import DELIVERY
@@ -28,7 +28,7 @@ from lorenz.model.task import Task
 
 def advance(draft: Draft) -> None:
     state, batch = draft.state, draft.durable.batch
-    if not state.workflow.forge or FORGE in state.questions or state.storage_error or state.intent == "stop":
+    if not state.workflow.forge or FORGE in state.requests or state.storage_error or state.intent == "stop":
         return
     if batch and batch.is_pull and batch.stage == "publishing":
         (issue_id,) = batch.members
@@ -38,9 +38,9 @@ def advance(draft: Draft) -> None:
         draft.change_forge(next=draft.timer(state.workflow.forge.interval_ms), began_at=draft.now)
         _ask(draft, WatchPulls("", _project(state), tuple(_subject(draft, task) for task in watched)))
     else:
-        for task, duty in _duties(state):
-            if retries.is_due(draft, duty, task.issue.id):
-                _ask(draft, _request(draft, task, duty))
+        for task, action in _actions_due(state):
+            if retries.is_due(draft, action, task.issue.id):
+                _ask(draft, _request(draft, task, action))
                 return
 
 
@@ -48,17 +48,18 @@ def is_busy(state: State) -> bool:
     """Whether there is something to do at once. CI and reviewers are not waited for."""
     if not state.workflow.forge:
         return False
-    if FORGE in state.questions or not state.forge.count or surveying.SURVEY in state.questions:
+    if FORGE in state.requests or not state.forge.count or surveying.SURVEY in state.requests:
         return True
     return any(
-        not task.obstacle and not retries.is_given_up(state, duty, task.issue.id) for task, duty in _duties(state)
+        not task.obstacle and not retries.is_given_up(state, action, task.issue.id)
+        for task, action in _actions_due(state)
     )
 
 
-def _duties(state: State) -> Iterator[tuple[Task, Duty]]:
+def _actions_due(state: State) -> Iterator[tuple[Task, ForgeAction]]:
     if state.forge.count and not state.forge.error:  # While the forge is out, only the watch tries it.
         for task in sorted(state.open_tasks(), key=lambda task: task.since):
-            yield from ((task, duty) for duty in duties.duties_of(state, task))
+            yield from ((task, action) for action in actions.actions_due(state, task))
 
 
 def _is_watched(state: State, task: Task) -> bool:
@@ -71,24 +72,24 @@ def _ask(draft: Draft, request: ForgeRequest) -> None:
     draft.ask(FORGE, DELIVERY, lambda id: replace(request, id=id), SendOnceRecorded)
 
 
-def _request(draft: Draft, task: Task, duty: Duty) -> ForgeRequest:
-    if duty == "propose":
+def _request(draft: Draft, task: Task, action: ForgeAction) -> ForgeRequest:
+    if action == "propose":
         return _propose(draft, task)
     state, subject = draft.state, _subject(draft, task)
-    if duty == "reply":
+    if action == "reply":
         return PostReply("", _project(state), subject, subject.pull.replies[0])
-    if duty == "catch up":
+    if action == "catch up":
         return CatchUp("", _project(state), subject)
     others = (each.pull for each in state.open_tasks() if each.pull and each.pull.is_open)
     dependents = tuple(each.number for each in others if each.number and subject.pull.branch in each.blocker_branches)
-    return FinishPull("", _project(state), subject, dependents, not retries.is_given_up(state, duty, task.issue.id))
+    return FinishPull("", _project(state), subject, dependents, not retries.is_given_up(state, action, task.issue.id))
 
 
 def _propose(draft: Draft, task: Task) -> ProposePull:
     state, submission, forge = draft.state, task.chosen, draft.state.workflow.forge
     assert forge and submission and submission.commit
     pull = task.pull or Pull(repo=forge.address, slot=submission.slot)
-    stacked_on = duties.branch_to_stack_on(state, task)
+    stacked_on = actions.branch_to_stack_on(state, task)
     pull = replace(
         pull,
         slot=submission.slot,
@@ -120,9 +121,9 @@ def _project(state: State) -> ForgeProject:
     )
 
 
-def _subject(draft: Draft, task: Task) -> Subject:
+def _subject(draft: Draft, task: Task) -> TrackedPull:
     pull, submission = task.pull, task.pull and task.slot(task.pull.slot).submission
     assert pull and submission
     is_waiting = task.phase in readiness.HANDED_IN and not task.attached and not task.returning
     proposal = proposals.proposal(draft, task, submission, stack=stacks.stack_of(draft.state, task.issue))
-    return Subject(pull=pull, proposal=replace(proposal, message=""), is_waiting=is_waiting)
+    return TrackedPull(pull=pull, proposal=replace(proposal, message=""), is_waiting=is_waiting)

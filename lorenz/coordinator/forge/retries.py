@@ -1,29 +1,30 @@
 """When what has failed for one pull request is tried again. The others go on meanwhile."""
 
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import Retry, State
+from lorenz.coordinator.records.delivery import ForgeRetry
+from lorenz.coordinator.state import State
 
 FIRST_MS, LONGEST_MS = 1000, 300_000
-PATIENCE = 4  # Failures in a row, after which a person is told.
+FAILURES_BEFORE_GIVING_UP = 4  # Failures in a row, after which a person is told.
 
 
 def is_due(draft: Draft, what: str, issue_id: str) -> bool:
-    return draft.state.forge_retries.get((what, issue_id), Retry()).timer.is_due(draft.now)
+    return draft.state.forge_retries.get((what, issue_id), ForgeRetry()).timer.is_due(draft.now)
 
 
-def strikes(state: State, what: str, issue_id: str) -> int:
-    return state.forge_retries.get((what, issue_id), Retry()).strikes
+def failures(state: State, what: str, issue_id: str) -> int:
+    return state.forge_retries.get((what, issue_id), ForgeRetry()).failures
 
 
 def is_given_up(state: State, what: str, issue_id: str) -> bool:
     """It is still tried, but nothing waits for it."""
-    return strikes(state, what, issue_id) >= PATIENCE
+    return failures(state, what, issue_id) >= FAILURES_BEFORE_GIVING_UP
 
 
-def strike(draft: Draft, what: str, issue_id: str, is_lasting: bool = False) -> None:
-    count = strikes(draft.state, what, issue_id)
+def count_failure(draft: Draft, what: str, issue_id: str, is_lasting: bool = False) -> None:
+    count = failures(draft.state, what, issue_id)
     wait = LONGEST_MS if is_lasting else min(FIRST_MS << min(count, 20), LONGEST_MS)
-    draft.state.forge_retries[what, issue_id] = Retry(draft.timer(wait), count + 1)
+    draft.state.forge_retries[what, issue_id] = ForgeRetry(draft.timer(wait), count + 1)
 
 
 def forget(draft: Draft, issue_id: str, what: str | None = None) -> None:
@@ -32,4 +33,4 @@ def forget(draft: Draft, issue_id: str, what: str | None = None) -> None:
 
 
 def is_waiting_for_a_rule(draft: Draft, what: str, issue_id: str) -> bool:
-    return draft.state.forge_retries.get((what, issue_id), Retry()).timer.wait == LONGEST_MS
+    return draft.state.forge_retries.get((what, issue_id), ForgeRetry()).timer.wait == LONGEST_MS

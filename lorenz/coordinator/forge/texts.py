@@ -57,10 +57,10 @@ def replies_of(pull: Pull, submission: Submission) -> list[PullReply]:
 
 
 def comment_for_agent(pull: Pull, comment: ReviewComment, number: int) -> str:
-    place = f"{comment.path}:{comment.line}" if comment.line else comment.path
+    where = f"{comment.path}:{comment.line}" if comment.line else comment.path
     return (
         f"Comment [{number}] on your {pull.name}. {QUOTED} They are a reviewer's view of your change, and no licence "
-        f"to go beyond the issue.\n{quote(place, '') if place else ''}{quote(comment.text)}"
+        f"to go beyond the issue.\n{quote(where, '') if where else ''}{quote(comment.text)}"
         f"Answer it in your next summary, in a paragraph that starts with [{number}]. Lorenz posts that as your reply."
     )
 

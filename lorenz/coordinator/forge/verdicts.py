@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from lorenz.model.forge import CheckState, ForgeCheck, PullRequest
-from lorenz.model.forge_requests import Sighting
+from lorenz.model.forge_requests import PullReading
 from lorenz.model.pull import ChecksVerdict, Pull
 from lorenz.model.settings import ForgeSettings
 from lorenz.model.task_status import file_list
@@ -21,16 +21,16 @@ _VERDICTS: dict[CheckState, ChecksVerdict] = {  # The first state that any check
 }
 
 
-def observed(known: Pull, sighting: Sighting, settings: ForgeSettings, now: int) -> Pull:
-    if (seen := sighting.pull) is None:
+def observed(known: Pull, reading: PullReading, settings: ForgeSettings, now: int) -> Pull:
+    if (seen := reading.pull) is None:
         return replace(known, state="closed", is_queued=False)
     if seen.state != "open":
         state = "closed" if seen.base in known.blocker_branches else seen.state
         ended = replace(known, state=state, head=seen.head, base=seen.base, merge_commit=seen.merge_commit)
         return replace(ended, is_queued=False)
-    pull = replace(_at_head(known, seen, now), incoming=sighting.incoming)
-    if sighting.pushed:
-        pull = replace(pull, pushed=sighting.pushed)
+    pull = replace(_at_head(known, seen, now), incoming=reading.incoming)
+    if reading.pushed:
+        pull = replace(pull, pushed=reading.pushed)
     if pull.is_queued and not seen.is_queued:
         pull = replace(pull, dropped=seen.blocked_by or "it gave no reason")
     pull = replace(
@@ -41,7 +41,7 @@ def observed(known: Pull, sighting: Sighting, settings: ForgeSettings, now: int)
         mergeability=seen.mergeability,
         reviews=seen.reviews,
         lapsed=tuple(review for review in pull.lapsed if review in seen.reviews),
-        digest=sighting.digest,
+        digest=reading.digest,
         dropped=None if seen.is_queued else pull.dropped,
     )
     return _with_checks(pull, seen.checks, settings, now)
@@ -55,8 +55,10 @@ def verdict_of(checks: Sequence[ForgeCheck]) -> ChecksVerdict:
 def _at_head(known: Pull, seen: PullRequest, now: int) -> Pull:
     if (known.state, known.head, known.base) == ("open", seen.head, seen.base):
         return known
-    told = known.told if known.head == seen.head else ()
-    fresh = replace(known, state="open", head=seen.head, base=seen.base, told=told, is_queued=False, dropped=None)
+    reported = known.reported_failures if known.head == seen.head else ()
+    fresh = replace(
+        known, state="open", head=seen.head, base=seen.base, reported_failures=reported, is_queued=False, dropped=None
+    )
     return replace(fresh, checks=(), check_count=0, checks_since=now, is_green=False, seems_behind=False)
 
 
@@ -80,7 +82,7 @@ def _stall(pull: Pull, settings: ForgeSettings, waited: int) -> str | None:
     names = [check.name for check in pull.checks if _VERDICTS[check.state] == pull.verdict]
     which = f"checks of {pull.name} ({file_list(names)})"
     if pull.verdict == "failed":  # Unless its agent has had them, they go there.
-        return f"the {which} still fail" if {*names}.issubset(pull.told) else None
+        return f"the {which} still fail" if {*names}.issubset(pull.reported_failures) else None
     if pull.verdict == "pending":
         return f"the {which} have not finished in time" if waited >= settings.checks_timeout_ms else None
     if waited < settings.checks_start_ms:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from lorenz.coordinator.draft import REPEAT_MS, Draft
 from lorenz.coordinator.effects import SendOnceRecorded
 from lorenz.coordinator.jobs import results, specs
+from lorenz.coordinator.records.jobs import Job, MergeCheck, Notification, Removal, WorkspaceJob, WrapUp
 from lorenz.coordinator.runs import endings
-from lorenz.coordinator.state import Job, MergeCheck, Notification, Removal, State, WorkspaceJob, WrapUp
+from lorenz.coordinator.state import State
 from lorenz.model.messages import DISPATCHER, Forget, ListJobs, LiveJobs
 from lorenz.model.time import Timer
 
@@ -55,7 +56,7 @@ def _jobs_to_start(state: State) -> list[str]:
     chosen, counts = [], Counter[type[Job]]()
     for key, job in state.ready_jobs().items():
         counts[type(job)] += 1
-        can_wait = state.intent == "stop" and not state.holds_up_a_stop(job)
+        can_wait = state.intent == "stop" and not state.must_end_before_a_stop(job)
         if key in state.launches or (counts[type(job)] <= AT_ONCE[type(job)] and not can_wait):
             chosen.append(key)
     return chosen

@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.delivery import checks
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import Job, MergeCheck, Notification, Removal, WrapUp, backoff_ms
+from lorenz.coordinator.records.jobs import Job, MergeCheck, Notification, Removal, WrapUp
+from lorenz.coordinator.state import backoff_ms
 from lorenz.coordinator.tasks import phases
 from lorenz.model.jobs import NotifyResult, RemovalResult, WrapUpResult
 from lorenz.model.messages import EndedJob
@@ -32,9 +33,9 @@ def close_job(draft: Draft, job: Job, ended: EndedJob) -> None:
 
     again = job
     if isinstance(result, RemovalResult):
-        _note_work(draft, job, result.work)
+        _record_work(draft, job, result.work)
     elif isinstance(result, WrapUpResult) and isinstance(job, WrapUp):
-        _note_work(draft, job, (result.work,) if result.work else ())
+        _record_work(draft, job, (result.work,) if result.work else ())
         again = replace(job, after_run=result.owes_after_run)
     was_cut_off = ending is None or ending.interrupted
     if fault and not (was_cut_off and _try_again(draft, again, fault)):
@@ -49,7 +50,7 @@ def close_job(draft: Draft, job: Job, ended: EndedJob) -> None:
         draft.poll_soon()  # Also for the issues that it blocks.
 
 
-def _note_work(draft: Draft, job: WrapUp | Removal, kept: tuple[KeptWork, ...]) -> None:
+def _record_work(draft: Draft, job: WrapUp | Removal, kept: tuple[KeptWork, ...]) -> None:
     task = draft.durable.tasks.get(job.issue.id)
     if task and task.generation == job.owner.generation:
         for work in (work for work in kept if work.slot in task.slots):

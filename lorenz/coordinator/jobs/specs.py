@@ -5,7 +5,9 @@ import posixpath
 from msgspec.structs import replace
 
 from lorenz.coordinator.delivery import stacks
-from lorenz.coordinator.state import Job, MergeCheck, Notification, Removal, Run, State
+from lorenz.coordinator.records.jobs import Job, MergeCheck, Notification, Removal
+from lorenz.coordinator.records.runs import Run
+from lorenz.coordinator.state import State
 from lorenz.model.issue import Blocker, Issue, is_cancellation
 from lorenz.model.jobs import Candidate, CheckSpec, JobSpec, NotifySpec, RemovalSpec, RunSpec, WrapUpSpec
 from lorenz.model.settings import Workflow

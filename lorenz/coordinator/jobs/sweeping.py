@@ -2,7 +2,7 @@
 
 from lorenz.coordinator.dispatch.locations import location_for, root_on
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import Removal, WorkspaceJob
+from lorenz.coordinator.records.jobs import Removal, WorkspaceJob
 from lorenz.model.messages import DISPATCHER, TRACKER, Fetch, Fetched, ListWorkspaces, Workspaces
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.time import HOUR_MS
@@ -13,7 +13,7 @@ SWEEP_MS = HOUR_MS
 
 def advance(draft: Draft) -> None:
     state, workflow = draft.state, draft.state.workflow
-    if SWEEP in state.questions or workflow.workspace.isolation == "none":
+    if SWEEP in state.requests or workflow.workspace.isolation == "none":
         return
     if state.next_sweep.is_due(draft.now) and state.intent == "run":
         state.swept, state.next_sweep = frozenset(), draft.timer(SWEEP_MS)
@@ -32,23 +32,23 @@ def on_workspaces(draft: Draft, answer: Workspaces) -> None:
         return
     if answer.error:
         draft.log("startup_workspace_cleanup_failed", answer.error)
-    in_hand = state.issues_in_hand()
-    if found := tuple(each for each in answer.found if each.owner.issue_id not in in_hand):
+    tracked = state.tracked_issues()
+    if found := tuple(each for each in answer.found if each.owner.issue_id not in tracked):
         state.sweeping = state.sweeping[0], found
         ids = tuple(dict.fromkeys(each.owner.issue_id for each in found))
         draft.ask(SWEEP, TRACKER, lambda id: Fetch(id, state.workflow.tracker, ids))
 
 
-def on_fetched(draft: Draft, question: Fetch, answer: Fetched) -> None:
+def on_fetched(draft: Draft, request: Fetch, answer: Fetched) -> None:
     state = draft.state
     if answer.error:
         draft.log("startup_workspace_cleanup_failed", answer.error)
-    if answer.error or question.tracker != state.workflow.tracker or state.sweeping is None:
+    if answer.error or request.tracker != state.workflow.tracker or state.sweeping is None:
         return
     worker, found = state.sweeping
     jobs = (job for job in draft.durable.jobs.values() if isinstance(job, WorkspaceJob))
-    held = {*state.issues_in_hand(), *(job.issue.id for job in jobs if job.location.worker.host == worker.host)}
-    finished = {each.id: each for each in answer.listing.issues if question.tracker.is_terminal(each.state)}
+    held = {*state.tracked_issues(), *(job.issue.id for job in jobs if job.location.worker.host == worker.host)}
+    finished = {each.id: each for each in answer.listing.issues if request.tracker.is_terminal(each.state)}
     leftovers = [each for each in found if each.owner.issue_id in finished.keys() - held]
     for folder in leftovers:
         location = location_for(state.workflow, folder.identifier, worker)

@@ -1,8 +1,9 @@
 """Permission requests that wait for a person. The Session holds them, so they outlast the daemon."""
 
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.records.runs import Run
 from lorenz.coordinator.runs.orders import send_orders
-from lorenz.coordinator.state import Run, State
+from lorenz.coordinator.state import State
 from lorenz.coordinator.tasks import announcements
 from lorenz.model.issue import Comment, Issue
 from lorenz.model.messages import Report

@@ -4,8 +4,10 @@ from lorenz.coordinator.delivery import reviewing, rounds, stacks
 from lorenz.coordinator.dispatch import accounts, budgets
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import Record
+from lorenz.coordinator.records.jobs import WrapUp
+from lorenz.coordinator.records.runs import Run
 from lorenz.coordinator.runs import handoffs, reports
-from lorenz.coordinator.state import Run, WrapUp, backoff_ms
+from lorenz.coordinator.state import backoff_ms
 from lorenz.coordinator.tasks import conversation, messages, parking, pausing, phases
 from lorenz.coordinator.views.runs import run_record
 from lorenz.model.jobs import WrapUpResult
@@ -13,7 +15,7 @@ from lorenz.model.messages import EndedJob, Report
 from lorenz.model.runs import Ending, Progress
 from lorenz.model.task import Submission
 from lorenz.model.time import Timer
-from lorenz.model.workers import Poison
+from lorenz.model.workers import WorkerFailure
 
 CONTINUATION_DELAY_MS = 1000
 RECONNECT_MS = 2000
@@ -23,7 +25,7 @@ def close_run(draft: Draft, run: Run, job: EndedJob, unattended: bool = False) -
     """`unattended`: it ended while no Coordinator watched, as at a reboot."""
     state, durable, issue = draft.state, draft.durable, run.issue
     if report := _last_report(draft, run, job):
-        run = reports.absorb(draft, run, report)
+        run = reports.record_report(draft, run, report)
         handoffs.on_checked(draft, run, report.checked)
     state.sessions.pop(run.id, None)
     handoffs.settle(draft, durable.runs[run.id])
@@ -40,7 +42,7 @@ def close_run(draft: Draft, run: Run, job: EndedJob, unattended: bool = False) -
         draft.log(f"run_{ending.outcome}", f"{issue.identifier} {ending.error}", issue.id)
     accounts.on_ending(draft, run, ending)
     if ending.worker_fault:
-        state.poisoned[run.id] = Poison(run.location.worker, ending.worker_fault, ending.error or "")
+        state.worker_failures[run.id] = WorkerFailure(run.location.worker, ending.worker_fault, ending.error or "")
     if run.role == "reviewer":
         reviewing.on_run_ended(draft, run, ending)
     else:

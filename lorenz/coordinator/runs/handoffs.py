@@ -13,8 +13,9 @@ from actors.wire import Message
 from lorenz.coordinator.delivery.readiness import hooks_digest
 from lorenz.coordinator.delivery.stacks import commits_of
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.records.runs import HandoffProgress, Run
 from lorenz.coordinator.runs.orders import send_orders, stop
-from lorenz.coordinator.state import READ_AGAIN_MS, HandoffProgress, Run, State
+from lorenz.coordinator.state import READ_AGAIN_MS, State
 from lorenz.coordinator.tasks import announcements, conversation, messages, moving
 from lorenz.model.issue import Comment, is_cancellation, state_key
 from lorenz.model.messages import (
@@ -34,7 +35,7 @@ from lorenz.model.settings import TrackerSettings
 from lorenz.model.task import Submission, Task
 from lorenz.model.time import Timer
 
-PATIENCE_MS = 45_000  # MCP clients give up after 60 s.
+CALL_WAIT_MS = 45_000  # MCP clients give up after 60 s.
 UNCOLLECTED_MS = 5000
 KEPT_OUTPUT = 1000  # Characters of a failed check, which fit in the comment that parks the issue.
 STILL_RUNNING = {
@@ -101,7 +102,7 @@ def _begin(draft: Draft, run: Run, request: Handoff) -> None:
         state=workflow.delivery.review_state if workflow.delivery and is_redirected else request.state,
         summary=draft.redactor().code(request.summary or ""),
         is_own_move=is_redirected or request.summary is not None,
-        patience=draft.timer(PATIENCE_MS),
+        patience=draft.timer(CALL_WAIT_MS),
         replaced=tuple(call for call in (*earlier.replaced, earlier.call) if call in run.calls) if earlier else (),
     )
     draft.change_run(run, handoff=handoff)
@@ -172,7 +173,7 @@ def proceed(draft: Draft, run_id: str) -> None:
     handoff, task = run.handoff, draft.durable.tasks[run.issue.id]
     if not (handoff and handoff.stage == "passed" and session and session.confirmed_handoff == handoff.number):
         return
-    if run.issue.id in state.unread_comments or moving.topic(run.issue.id) in state.questions:
+    if run.issue.id in state.unread_comments or moving.topic(run.issue.id) in state.requests:
         return
     if state_key(run.issue.state) == state_key(handoff.state):  # As when the last Coordinator died over the move.
         _mark_finished(draft, run, handoff)
@@ -200,7 +201,7 @@ def _finish_slot(draft: Draft, run: Run, handoff: HandoffProgress) -> None:
     is_agreed = run.size == 1 or state_key(moving.destination(state, task)) == state_key(handoff.state)
     if is_last and is_agreed:
         topic, tracker = moving.topic(issue_id), state.workflow_of(run).tracker
-        draft.change_run(run, calls=run.calls | {topic: draft.timer(2 * PATIENCE_MS)})
+        draft.change_run(run, calls=run.calls | {topic: draft.timer(2 * CALL_WAIT_MS)})
         call: Message = CallTool(handoff.call, "", tracker, issue_id, handoff.tool, handoff.arguments, repeatable=True)
         if handoff.is_own_move:
             call = MoveIssue(handoff.call, tracker, issue_id, handoff.state)
@@ -273,7 +274,7 @@ def on_tick(draft: Draft, run_id: str) -> None:
         draft.state.sessions[run_id] = replace(session, read_again=session.read_again or draft.timer(READ_AGAIN_MS))
     elif handoff.stage == "passed":
         proceed(draft, run_id)
-    elif handoff.caller_left or Timer(handoff.patience.since, PATIENCE_MS + UNCOLLECTED_MS).is_due(draft.now):
+    elif handoff.caller_left or Timer(handoff.patience.since, CALL_WAIT_MS + UNCOLLECTED_MS).is_due(draft.now):
         settle(draft, run)
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.dispatch.budgets import allowance
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import Run
+from lorenz.coordinator.records.runs import Run
 from lorenz.model.messages import Orders, Stop
 from lorenz.model.workers import orders_address
 

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.dispatch import accounts, budgets
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.records.runs import Run, SessionStatus
 from lorenz.coordinator.runs import approvals, handoffs
 from lorenz.coordinator.runs.orders import send_orders, stop
-from lorenz.coordinator.state import Run, SessionStatus
 from lorenz.coordinator.tasks import follow_ups, messages
 from lorenz.model.messages import Authorize, CallEnded, Grant, Orders, Report, Stop
 
@@ -24,7 +24,7 @@ def on_report(draft: Draft, report: Report) -> None:
         session = state.sessions[run.id] = replace(session, report=report) if session else SessionStatus(report=report)
         if awaits_clearance(session) and not was_waiting:
             draft.confirm(run.issue.id)
-        run = absorb(draft, run, report)
+        run = record_report(draft, run, report)
         approvals.announce(draft, run, report)
         handoffs.on_checked(draft, run, report.checked)
     send_orders(draft, run.id)
@@ -34,7 +34,7 @@ def awaits_clearance(session: SessionStatus) -> bool:
     return session.report.between_turns and session.cleared < session.report.progress.turn_count
 
 
-def absorb(draft: Draft, run: Run, report: Report) -> Run:
+def record_report(draft: Draft, run: Run, report: Report) -> Run:
     """Keep what must outlast this Coordinator. The rest, the Session says again."""
     for number, event in sorted(report.events.items()):
         if number > run.events_seen:
@@ -42,9 +42,9 @@ def absorb(draft: Draft, run: Run, report: Report) -> Run:
     draft.state.rate_limits = report.progress.rate_limits or draft.state.rate_limits
     old, new = run.progress, report.progress
     # After a restart of the Coordinator an old report may arrive late, and usage never falls.
-    is_news = new.usage.total_tokens >= old.usage.total_tokens and new.turns_started >= old.turns_started
+    is_current = new.usage.total_tokens >= old.usage.total_tokens and new.turns_started >= old.turns_started
     matters = (new.usage, new.session_id, new.turns_started) != (old.usage, old.session_id, old.turns_started)
-    if is_news and new.usage != old.usage:
+    if is_current and new.usage != old.usage:
         budgets.charge(draft, run.issue, new.usage.since(old.usage))
     if new.turn_count or (new.tool_call_count and abs(draft.now - run.started_at) >= accounts.PROVEN_MS):
         accounts.on_working(draft, run)
@@ -53,7 +53,7 @@ def absorb(draft: Draft, run: Run, report: Report) -> Run:
     return draft.change_run(
         run,
         token_hash=report.token_hash,
-        progress=new if is_news and (matters or report.ending) else old,
+        progress=new if is_current and (matters or report.ending) else old,
         events_seen=max([run.events_seen, *report.events]),
     )
 
@@ -66,7 +66,7 @@ def clear_next_turn(draft: Draft, run_id: str) -> None:
     if run.wrote or run.issue.id in state.unread_comments or run.is_handing_off:
         return
     spent = budgets.overspent(state, run.issue) or budgets.day_is_spent(state, draft.now)
-    if reason := spent or accounts.holds_back(state, run):
+    if reason := spent or accounts.pause_reason(state, run):
         stop(draft, run, Stop(reason, after_turn=True, resume=True))
     else:
         state.sessions[run_id] = replace(session, cleared=session.confirmed)

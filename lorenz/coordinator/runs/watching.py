@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from lorenz.coordinator.delivery import readiness
 from lorenz.coordinator.dispatch.gates import unwanted
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.records.runs import Run
 from lorenz.coordinator.runs import handoffs, reports
 from lorenz.coordinator.runs.orders import stop
-from lorenz.coordinator.state import READ_AGAIN_MS, Reading, Run, State
+from lorenz.coordinator.state import READ_AGAIN_MS, Reading, State
 from lorenz.model.issue import Issue
 from lorenz.model.messages import Stop
 from lorenz.model.runs import Outcome
@@ -19,7 +20,7 @@ LAST_READS = 7
 
 
 class Unwanted(NamedTuple):
-    word: str  # For the event log.
+    reason: str  # For the event log.
     detail: str
 
 
@@ -67,7 +68,7 @@ def _on_answer(draft: Draft, run: Run, issue: Issue | None, tracker: TrackerSett
 def _stop(draft: Draft, run: Run, why: Unwanted, is_own_move: bool) -> None:
     if run.stop:
         return
-    draft.log("run_reconciled", f"{run.issue.identifier} {why.word}", run.issue.id)
+    draft.log("run_reconciled", f"{run.issue.identifier} {why.reason}", run.issue.id)
     is_handed_on = is_own_move and handoffs.hands_on(run.issue.state, draft.state.workflow_of(run).tracker)
     if is_handed_on:
         draft.change_task(run.issue.id, handed_back=True)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lorenz.coordinator.effects import AddEntry, Effect, Log, Record
-from lorenz.coordinator.state import DurableState, State
+from lorenz.coordinator.records.durable import DurableState
+from lorenz.coordinator.state import State
 from lorenz.coordinator.storage.store import Store
 from lorenz.coordinator.views.snapshot import Storage
 from lorenz.ledger.event_log import append_events

@@ -21,7 +21,7 @@ def prune(store: Store, state: State, traces: ProjectTraces, now: int) -> tuple[
     has_more = False
     with suppress(sqlite3.Error):  # The next write reports it.
         if retention.trace_days:
-            expired = {*store.issues_run_before(traces_before)} - state.issues_in_hand().keys()
+            expired = {*store.issues_run_before(traces_before)} - state.tracked_issues().keys()
         has_more = store.prune(max(now - retention.history_days * DAY_MS, 0) if retention.history_days else 0)
 
     def remove_traces() -> None:

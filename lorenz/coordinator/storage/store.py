@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from lorenz.coordinator.draft import RECENT_EVENTS
-from lorenz.coordinator.state import DurableState
+from lorenz.coordinator.records.durable import DurableState
 from lorenz.coordinator.storage.upgrade import make_tasks
 from lorenz.ledger import conversations, landings, schema, search, tasks
 from lorenz.model.conversation import Entry

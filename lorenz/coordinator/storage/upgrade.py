@@ -11,7 +11,8 @@ from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from lorenz.coordinator.dispatch.locations import location_for
-from lorenz.coordinator.state import HandoffProgress, Job, Notification, Removal, Run, WrapUp
+from lorenz.coordinator.records.jobs import Job, Notification, Removal, WrapUp
+from lorenz.coordinator.records.runs import HandoffProgress, Run
 from lorenz.ledger import tasks as stored_tasks
 from lorenz.model.issue import Issue
 from lorenz.model.messages import IssueMessage, Stop, ToolResult
@@ -109,7 +110,7 @@ class _Upgrade:
     def _add_history(self) -> None:
         """An issue's first read closes its task, if it has been finished."""
         tracker, old = self._workflow.tracker, self._old
-        in_hand = {row["issue"]["id"] for section in ("runs", "retries", "chores") for row in old[section].values()}
+        tracked = {row["issue"]["id"] for section in ("runs", "retries", "chores") for row in old[section].values()}
         for body, was_removed in self._db.execute(_LAST_RUNS).fetchall():
             run = msgspec.json.decode(body, type=RunRecord)
             if not run.ending:
@@ -125,13 +126,13 @@ class _Upgrade:
             )
             has_folder = location is not None and location.folder is not None
             if not has_folder and (was_removed or tracker.is_terminal(run.state)):
-                is_forgotten = issue.id not in {*in_hand, *old["mail"], *self.tasks}
+                is_forgotten = issue.id not in {*tracked, *old["mail"], *self.tasks}
                 if is_forgotten and tracker.provider == "local":  # There another card may get its number.
                     self._change(issue, phase="closed", cause="it was finished", since=run.ending.at)
                 continue
             index, slot = run.slot_index, Slot(location=location, agent_kind=run.agent_kind)
             self._set_slot(issue, index, slot, size=run.ensemble_size, since=run.ending.at)
-            if tracker.is_active(run.state) or tracker.is_terminal(run.state) or issue.id in in_hand:
+            if tracker.is_active(run.state) or tracker.is_terminal(run.state) or issue.id in tracked:
                 continue
             if run.ending.outcome == "success":
                 submission = Submission(slot=index, commit=None, verified=False, state=run.state)

@@ -4,7 +4,7 @@ import orjson
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import SendOnceRecorded
-from lorenz.coordinator.state import Notification
+from lorenz.coordinator.records.jobs import Notification
 from lorenz.coordinator.tasks import conversation
 from lorenz.model.issue import Issue
 from lorenz.model.messages import TRACKER, NotePosted, PostNote
@@ -38,7 +38,7 @@ def post_copy(draft: Draft, issue: Issue, markdown: str) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    if draft.durable.comments and POSTING not in state.questions:
+    if draft.durable.comments and POSTING not in state.requests:
         key, (issue, markdown) = next(iter(draft.durable.comments.items()))
         draft.ask(POSTING, TRACKER, lambda _: PostNote(key, state.workflow.tracker, issue, markdown), SendOnceRecorded)
 

@@ -24,7 +24,7 @@ class Refused(Exception):
 def on_command(draft: Draft, command: Command) -> None:
     if command.id not in draft.durable.commands:
         try:
-            remember(draft, command.id, _obey(draft, command))
+            remember(draft, command.id, _carry_out(draft, command))
         except Refused as refusal:
             draft.reply(Done(str(refusal), ok=False))
             return
@@ -38,7 +38,7 @@ def remember(draft: Draft, command_id: str, answer: str) -> None:
     commands[command_id] = (draft.now, answer)
 
 
-def _obey(draft: Draft, command: Command) -> str:
+def _carry_out(draft: Draft, command: Command) -> str:
     if draft.state.storage_error and command.verb in ("say", "rework"):
         raise Refused(f"The message could not be kept: {draft.state.storage_error}")
     if command.verb in ("pause", "resume"):
@@ -50,7 +50,7 @@ def _obey(draft: Draft, command: Command) -> str:
         raise Refused(f"{command.issue.identifier} is {command.issue.state} and has no run. Reopen it first.")
     task = draft.durable.tasks.get(command.issue.id)
     is_about_its_attachment = task and task.attached and command.verb in ("attach", "detach")
-    if task and task.is_open and readiness.is_past_recall(draft.state, task) and not is_about_its_attachment:
+    if task and task.is_open and readiness.may_have_landed(draft.state, task) and not is_about_its_attachment:
         raise Refused(f"{command.issue.identifier} has landed, or is landing just now. Reopen it afterwards to go on.")
     if command.verb == "rework":
         return _rework(draft, command.issue, command)

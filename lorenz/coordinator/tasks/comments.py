@@ -27,7 +27,7 @@ def check_for_new(draft: Draft, issue: Issue) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    while state.unread_comments and COMMENTS not in state.questions:
+    while state.unread_comments and COMMENTS not in state.requests:
         issue_id = next(iter(state.unread_comments))
         task, runs = draft.durable.tasks.get(issue_id), state.runs_of(issue_id)
         # Without its Session's report, an `!approve` would find nothing to answer. The next read brings it again.
@@ -38,10 +38,10 @@ def advance(draft: Draft) -> None:
 
 
 def on_comments(draft: Draft, answer: CommentsFetched) -> None:
-    topic, question = draft.answered(answer.id)
+    topic, request = draft.answered(answer.id)
     if not topic:
         return
-    state, issue_id = draft.state, question.issue_id
+    state, issue_id = draft.state, request.issue_id
     seen, task = state.unread_comments.pop(issue_id), draft.durable.tasks.get(issue_id)
     if not (task and task.is_open and task.cursor):
         return
@@ -71,7 +71,7 @@ def _on_comment(draft: Draft, task: Task, comment: Comment) -> None:
     rework = REWORK.match(comment.text)
     if (land := LAND.match(comment.text)) and draft.state.workflow.delivery:
         approving.on_comment(draft, task, comment, int(land[1]) if land[1] else None)
-    elif rework and readiness.is_past_recall(draft.state, task):
+    elif rework and readiness.may_have_landed(draft.state, task):
         announcements.post(draft, issue, "Lorenz did not send this back, since it has just landed. Reopen it to go on.")
     elif not messages.has_room(draft.state, task, comment.text):
         full = f"{messages.MAX_WAITING_BYTES >> 10} KiB of messages already wait"

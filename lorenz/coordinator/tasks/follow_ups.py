@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import FollowUp, State
+from lorenz.coordinator.records.durable import FollowUp
+from lorenz.coordinator.state import State
 from lorenz.model.issue import Issue
 from lorenz.model.messages import CallEnded, FileIssue, Filing, MadeIssue, ToolResult
 from lorenz.model.time import DAY_MS
@@ -49,15 +50,17 @@ def _record(draft: Draft, call: str, parent: Issue, title: str) -> ToolResult | 
     above = next((row for row in rows.values() if row.made and row.made.id == parent.id), None)
     root, depth = (above.root, above.depth + 1) if above else (MadeIssue(parent.id, parent.identifier), 1)
     number = 1 + sum(row.root.id == root.id for row in rows.values())
-    held = None
+    park_reason = None
     if 0 < budget.follow_ups < number - MAX_WAITING:
         return ToolResult.failure(f"No issue was made: {number - 1} have come from {root.identifier}. File no more.")
     if 0 < budget.follow_up_depth < depth:
-        held = f"it is {depth} steps from {root.identifier}, and budget.follow_up_depth is {budget.follow_up_depth}"
+        park_reason = (
+            f"it is {depth} steps from {root.identifier}, and budget.follow_up_depth is {budget.follow_up_depth}"
+        )
     elif 0 < budget.follow_ups < number:
-        held = f"it is follow-up {number} of {root.identifier}, and budget.follow_ups is {budget.follow_ups}"
-    held = held and f"the agent of {parent.identifier} filed it; {held}"
-    rows[call] = FollowUp(title=title, parent=parent.id, root=root, depth=depth, at=draft.now, held=held)
+        park_reason = f"it is follow-up {number} of {root.identifier}, and budget.follow_ups is {budget.follow_ups}"
+    park_reason = park_reason and f"the agent of {parent.identifier} filed it; {park_reason}"
+    rows[call] = FollowUp(title=title, parent=parent.id, root=root, depth=depth, at=draft.now, park_reason=park_reason)
     return None
 
 
@@ -94,16 +97,16 @@ def on_listed(draft: Draft, issues: Iterable[Issue]) -> None:
 
 def _confirm(draft: Draft, call: str, made: MadeIssue) -> None:
     row = draft.durable.follow_ups[call] = replace(draft.durable.follow_ups[call], made=made)
-    if row.held or row.is_part:
+    if row.park_reason or row.is_part:
         draft.confirm(made.id)  # The read parks the one, and gives the other's state.
 
 
-def take_hold(draft: Draft, issue_id: str) -> str | None:
+def pop_park_reason(draft: Draft, issue_id: str) -> str | None:
     """Why the issue must be parked, once."""
     for call, row in draft.durable.follow_ups.items():
-        if row.held and row.made and row.made.id == issue_id:
-            draft.durable.follow_ups[call] = replace(row, held=None)
-            return row.held
+        if row.park_reason and row.made and row.made.id == issue_id:
+            draft.durable.follow_ups[call] = replace(row, park_reason=None)
+            return row.park_reason
     return None
 
 

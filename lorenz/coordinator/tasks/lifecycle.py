@@ -12,7 +12,8 @@ from actors.wire import Message
 from lorenz.coordinator.dispatch.locations import location_for
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.events import TasksRecalled
-from lorenz.coordinator.state import LOOKUP, Removal, State
+from lorenz.coordinator.records.jobs import Removal
+from lorenz.coordinator.state import LOOKUP, State
 from lorenz.coordinator.tasks import follow_ups, phases
 from lorenz.model.issue import Issue, state_key
 from lorenz.model.messages import Fetched, LiveJobs
@@ -25,7 +26,7 @@ REWORDED_LIKENESS = 0.5
 
 def ids_to_recall(state: State, event: Message) -> set[str]:
     match event:
-        case Fetched() if LOOKUP in state.questions and getattr(state.questions[LOOKUP].message, "id", "") == event.id:
+        case Fetched() if LOOKUP in state.requests and getattr(state.requests[LOOKUP].message, "id", "") == event.id:
             ids = {issue.id for issue in event.listing.issues}
         case Command(issue=Issue() as issue):
             ids = {issue.id}
@@ -153,7 +154,7 @@ def close_finished(draft: Draft, task: Task) -> None:
     }
     draft.change_task(issue.id, slots=slots, messages=(), cursor=None, handed_back=False, returning=(), attached=None)
     if landed := task.landed:
-        phases.enter(draft, issue.id, "landed", f"it landed on {landed.place}")
+        phases.enter(draft, issue.id, "landed", f"it landed on {landed.where}")
     else:
         withdraw_approvals(draft, issue.id)
         lapse_forge_approvals(draft, issue.id)

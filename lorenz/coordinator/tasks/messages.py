@@ -1,8 +1,9 @@
 """Messages for an issue's agents. They belong to the task, and stay there until every slot has had them."""
 
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.records.runs import Run
 from lorenz.coordinator.runs.orders import send_orders
-from lorenz.coordinator.state import Run, State
+from lorenz.coordinator.state import State
 from lorenz.coordinator.tasks import conversation, phases
 from lorenz.model.conversation import EntryKind
 from lorenz.model.issue import Comment

@@ -31,7 +31,7 @@ def destination(state: State, task: Task) -> str:
 def move_if_ready(draft: Draft, task: Task) -> None:
     """For a task with no run, whose issue has just been read and is still active."""
     state, issue_id = draft.state, task.issue.id
-    if state.is_ready_to_move(task) and task.phase != "parked" and topic(issue_id) not in state.questions:
+    if state.is_ready_to_move(task) and task.phase != "parked" and topic(issue_id) not in state.requests:
         to = destination(state, task)
         draft.ask(topic(issue_id), TRACKER, lambda id: MoveIssue(id, state.workflow.tracker, issue_id, to))
 
@@ -41,7 +41,7 @@ def move_back(draft: Draft, task: Task) -> None:
     tracker, issue_id = draft.state.workflow.tracker, task.issue.id
     worked_in = (each.submission.worked_in for each in task.slots.values() if each.submission)
     to = next(filter(tracker.is_active, (*worked_in, *tracker.active_states)), None)
-    if to and task.phase != "parked" and BACK + issue_id not in draft.state.questions:
+    if to and task.phase != "parked" and BACK + issue_id not in draft.state.requests:
         draft.ask(BACK + issue_id, TRACKER, lambda id: MoveIssue(id, tracker, issue_id, to), SendOnceRecorded)
 
 
@@ -59,7 +59,7 @@ def on_moved_back(draft: Draft, request: MoveIssue, answer: IssueMoved) -> None:
 
 def on_moved(draft: Draft, request: MoveIssue, answer: IssueMoved) -> None:
     task = draft.durable.tasks.get(request.issue_id)
-    if not (task and task.is_open) or readiness.is_past_recall(draft.state, task):
+    if not (task and task.is_open) or readiness.may_have_landed(draft.state, task):
         return
     if answer.error:
         cause = f"its work is done, but it could not be moved to {request.state}: {answer.error}"

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.state import FollowUp, Reading, State
+from lorenz.coordinator.records.durable import FollowUp
+from lorenz.coordinator.state import Reading, State
 from lorenz.model.issue import Blocker, Issue
 
 
@@ -45,7 +46,7 @@ def unfinished(state: State) -> set[str]:
     return {part_id for part_id, row in _parts(state).items() if not is_terminal(row.state or "")}
 
 
-def note_states(draft: Draft, readings: Mapping[str, Reading]) -> None:
+def update_states(draft: Draft, readings: Mapping[str, Reading]) -> None:
     for call, row in list(draft.durable.follow_ups.items()):
         if not (row.is_part and row.made and row.made.id in readings):
             continue

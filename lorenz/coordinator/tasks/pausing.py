@@ -3,8 +3,8 @@
 from typing import Literal
 
 from lorenz.coordinator.draft import Draft
+from lorenz.coordinator.records.runs import Run
 from lorenz.coordinator.runs.orders import stop
-from lorenz.coordinator.state import Run
 from lorenz.coordinator.tasks import announcements, conversation
 from lorenz.model.messages import AskQuestion, AwaitParts, Stop, ToolResult
 

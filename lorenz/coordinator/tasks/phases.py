@@ -58,7 +58,7 @@ def phase_by_facts(state: State, task: Task) -> Phase:
         return "working"
     if roles:
         return "checking"
-    if readiness.is_past_recall(state, task) or readiness.approved(state, task):
+    if readiness.may_have_landed(state, task) or readiness.approved(state, task):
         return "landing"
     if readiness.to_review(state, task) or readiness.awaits_forge(state, task):
         return "checking"

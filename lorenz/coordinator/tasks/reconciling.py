@@ -38,7 +38,7 @@ def _is_wanted(draft: Draft, issue: Issue, tracker: TrackerSettings) -> bool:
 
 
 def _park_if_held(draft: Draft, issue: Issue) -> None:
-    if reason := follow_ups.take_hold(draft, issue.id):
+    if reason := follow_ups.pop_park_reason(draft, issue.id):
         lifecycle.open_task(draft, issue)
         parking.park(draft, issue.id, reason)
 
@@ -73,7 +73,7 @@ def _reconcile_open(draft: Draft, task: Task, reading: Reading, tracker: Tracker
         is_handed_in = task.phase in readiness.HANDED_IN
         draft.change_task(issue_id, missing=draft.timer(MISSING_IN_REVIEW_MS if is_handed_in else MISSING_MS))
     task = draft.durable.tasks[issue_id]
-    if not (runs or state.is_wrapping_up(issue_id) or readiness.is_past_recall(state, task)):
+    if not (runs or state.is_wrapping_up(issue_id) or readiness.may_have_landed(state, task)):
         _reconcile_idle(draft, task, reading, is_replaced)
 
 
@@ -83,7 +83,7 @@ def _on_found(draft: Draft, before: Task, issue: Issue, tracker: TrackerSettings
         draft.poll_soon()
     if issue.blockers != before.issue.blockers:
         draft.state.next_survey = Timer()  # It may need a restack.
-    if readiness.is_past_recall(draft.state, task):
+    if readiness.may_have_landed(draft.state, task):
         return
     was_moved = state_key(issue.state) != state_key(before.issue.state)
     task = _follow_approval(draft, task, was_moved)
@@ -125,12 +125,12 @@ def _reconcile_idle(draft: Draft, task: Task, issue: Issue | None, is_replaced: 
     # With `delivery`, an agent finishes nothing, and other events say what became of its work.
     if issue and task.just_succeeded and not tracker.is_active(issue.state) and not draft.state.workflow.delivery:
         announcements.notify(draft, "issue_finished", issue, f"moved to {issue.state}")
-    if why and why.word != "terminal" and any(slot.retry for slot in task.slots.values()):
-        draft.log("run_reconciled", f"{task.issue.identifier} {why.word}", issue_id)
+    if why and why.reason != "terminal" and any(slot.retry for slot in task.slots.values()):
+        draft.log("run_reconciled", f"{task.issue.identifier} {why.reason}", issue_id)
     _drop_needless_retries(draft, task, is_wanted=why is None)
     task = draft.change_task(issue_id, just_succeeded=False)
-    is_in_hand = task.attached or task.returning or (task.phase == "landing" and readiness.has_approval(task))
-    if issue and tracker.is_terminal(issue.state) and not is_in_hand:
+    is_in_use = task.attached or task.returning or (task.phase == "landing" and readiness.has_approval(task))
+    if issue and tracker.is_terminal(issue.state) and not is_in_use:
         if not endings.must_read_first(draft, task):
             lifecycle.close_finished(draft, task)
     elif task.missing and (is_replaced or task.missing.is_due(draft.now)):

@@ -3,11 +3,13 @@
 from msgspec.structs import replace
 
 from lorenz.coordinator.delivery import readiness, stacks
-from lorenz.coordinator.dispatch.gates import Occupancy, reviewer_refusal
-from lorenz.coordinator.forge import duties
-from lorenz.coordinator.state import Batch, State
+from lorenz.coordinator.dispatch.gates import reviewer_refusal
+from lorenz.coordinator.dispatch.occupancy import Occupancy
+from lorenz.coordinator.forge import actions
+from lorenz.coordinator.records.delivery import Batch
+from lorenz.coordinator.state import State
 from lorenz.model.task import Task
-from lorenz.model.task_status import QueueStage, TaskStatus, pull_hindrance
+from lorenz.model.task_status import QueueStage, TaskStatus, pull_obstacle
 
 
 def with_progress(state: State, task: Task, status: TaskStatus, now: int) -> TaskStatus:
@@ -15,7 +17,7 @@ def with_progress(state: State, task: Task, status: TaskStatus, now: int) -> Tas
     if task.missing or delivery is None:
         return status
     status = replace(status, builds_on=tuple(each.id for each in stacks.open_blockers(state, task.issue) if each.id))
-    unpushed = duties.unpushed_blockers(state, task) if readiness.awaits_forge(state, task) else []
+    unpushed = actions.unpushed_blockers(state, task) if readiness.awaits_forge(state, task) else []
     if unpushed and not task.obstacle:
         return replace(status, detail=f"it goes to the forge after {unpushed[0].issue.identifier}, on which it builds")
     if task.phase == "checking" and not readiness.to_review(state, task):
@@ -50,9 +52,9 @@ def _stage(state: State, batch: Batch) -> str:
 
 
 def _is_on_its_way(state: State, task: Task) -> bool:
-    has_no_hindrance = not task.obstacle and not pull_hindrance(task) and task.phase != "parked"
-    is_ahead = readiness.is_past_recall(state, task) or readiness.awaits_forge(state, task)
-    return has_no_hindrance and (is_ahead or readiness.approved(state, task) is not None)
+    has_no_obstacle = not task.obstacle and not pull_obstacle(task) and task.phase != "parked"
+    is_ahead = readiness.may_have_landed(state, task) or readiness.awaits_forge(state, task)
+    return has_no_obstacle and (is_ahead or readiness.approved(state, task) is not None)
 
 
 def _stuck_blocker(state: State, task: Task) -> str | None:

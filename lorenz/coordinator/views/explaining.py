@@ -2,13 +2,15 @@
 
 from msgspec.structs import replace
 
-from lorenz.coordinator.dispatch.gates import GATES, Occupancy, Refusal
+from lorenz.coordinator.dispatch.gates import GATES, Refusal
+from lorenz.coordinator.dispatch.occupancy import Occupancy
+from lorenz.coordinator.records.runs import Run
 from lorenz.coordinator.runs import approvals
-from lorenz.coordinator.state import Run, State
+from lorenz.coordinator.state import State
 from lorenz.coordinator.tasks import parts
 from lorenz.coordinator.views.delivery import with_progress
 from lorenz.model.issue import Issue
-from lorenz.model.operator import Explanation, Found, Verdict
+from lorenz.model.operator import Explanation, Found, GateResult
 from lorenz.model.routing import unknown_route
 from lorenz.model.snapshot import CAPACITY_LABELS
 from lorenz.model.task import Task
@@ -46,26 +48,26 @@ def explain(state: State, issue: Issue, now: int) -> Explanation:
     if task and task.phase in ("checking", "landing"):  # To move it, as the gate advises, would send the work back.
         refusals = [each._replace(fix=None) if each and each.reason == "inactive" else each for each in refusals]
     has_slot = "it has its place already" if issue.id in occupancy.taken else None
-    verdicts = tuple(
-        Verdict(gate.name, gate.setting, False, refusal.detail, refusal.fix)
+    results = tuple(
+        GateResult(gate.name, gate.setting, False, refusal.detail, refusal.fix)
         if refusal
-        else Verdict(gate.name, gate.setting, True, (gate.counts_places and has_slot) or gate.passing)
+        else GateResult(gate.name, gate.setting, True, (gate.is_about_capacity and has_slot) or gate.passing)
         for gate, refusal in zip(GATES, refusals, strict=True)
     )
-    verdict = next(filter(None, refusals), None) or _unhindered(state, issue)
-    if runs and not (verdict.reason == "parked" and all(run.stop for run in runs)):
-        verdict = Refusal("running", "; ".join(_describe(state, run) for run in runs))
+    decisive = next(filter(None, refusals), None) or _why_not_started(state, issue)
+    if runs and not (decisive.reason == "parked" and all(run.stop for run in runs)):
+        decisive = Refusal("running", "; ".join(_describe(state, run) for run in runs))
     if not (task and task.is_open):
-        return Explanation(*verdict, verdicts)
+        return Explanation(*decisive, results)
     is_handed_in = task.phase in ("checking", "review", "landing", "parked") or task.returning
-    if verdict.reason == "asking" or (is_handed_in and verdict.reason in ("inactive", "terminal", "delivering")):
+    if decisive.reason == "asking" or (is_handed_in and decisive.reason in ("inactive", "terminal", "delivering")):
         status = task_status(state, task, runs, now)
-        verdict = verdict._replace(detail=status.detail, fix=status.fix)
-    return Explanation(*verdict, verdicts, task.phase)
+        decisive = decisive._replace(detail=status.detail, fix=status.fix)
+    return Explanation(*decisive, results, task.phase)
 
 
 def find(state: State, name: str) -> Found:
-    known = state.polling.candidates | state.issues_in_hand()
+    known = state.polling.candidates | state.tracked_issues()
     by_identifier = {issue.identifier.casefold(): issue for issue in known.values()}
     issue = known.get(name) or by_identifier.get(name.casefold())
     identifiers = tuple(each.identifier for each in known.values())
@@ -73,14 +75,14 @@ def find(state: State, name: str) -> Found:
     return Found(issue, identifiers, workflow.tracker, workflow.secrets)
 
 
-def _unhindered(state: State, issue: Issue) -> Refusal:
+def _why_not_started(state: State, issue: Issue) -> Refusal:
     if state.options.dry_run:
         return DRY_RUN
     if held := [each for each in state.reservations.values() if each.issue.id == issue.id]:
         if any(each.worker for each in held):
             return Refusal("eligible", "it is starting, after one more read from the tracker")
-        news = "; ".join(it.detail for it in state.workers if it.state == "starting" and it.detail)
-        return Refusal("worker_host_capacity", f"it waits for a worker{f': {news}' if news else ''}"[:1000])
+        details = "; ".join(it.detail for it in state.workers if it.state == "starting" and it.detail)
+        return Refusal("worker_host_capacity", f"it waits for a worker{f': {details}' if details else ''}"[:1000])
     if state.polling.error:
         return Refusal("eligible", f"it passes every gate, but the last poll failed: {state.polling.error}")
     if state.polling.count and issue.id not in state.polling.candidates:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from lorenz.coordinator.state import Run
+from lorenz.coordinator.records.runs import Run
 from lorenz.model.messages import Report
 from lorenz.model.runs import Ending, RunRecord
 

@@ -6,16 +6,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lorenz.coordinator.dispatch import budgets, starting
-from lorenz.coordinator.dispatch.gates import Occupancy, plan
+from lorenz.coordinator.dispatch.gates import plan
+from lorenz.coordinator.dispatch.occupancy import Occupancy
+from lorenz.coordinator.records.runs import Reservation, Run
 from lorenz.coordinator.runs import approvals
-from lorenz.coordinator.state import POLL, Reservation, Run, State, slot_key
+from lorenz.coordinator.state import POLL, State, slot_key
 from lorenz.coordinator.views.explaining import DRY_RUN, ELIGIBLE, task_status
 from lorenz.coordinator.views.runs import run_record
 from lorenz.model.routing import agent_for, unknown_route
 from lorenz.model.runs import RunRecord
 from lorenz.model.snapshot import (
     Asking,
-    Holding,
+    DispatchPause,
     IssueRef,
     Parked,
     PollStatus,
@@ -40,7 +42,7 @@ def snapshot(state: State, now: int, storage: Storage) -> Snapshot:
     durable, workflow, polling = state.durable, state.workflow, state.polling
     reports = {key: session.report for key, session in state.sessions.items()}
     running = sorted((run_record(run, reports.get(run.id)) for run in durable.runs.values()), key=_by_start)
-    checking, waiting = POLL in state.questions, _waiting(state, now)
+    checking, waiting = POLL in state.requests, _waiting(state, now)
     return Snapshot(
         at=now,
         tracker=workflow.tracker.name,
@@ -91,10 +93,11 @@ def snapshot(state: State, now: int, storage: Storage) -> Snapshot:
     )
 
 
-def _holds(state: State, now: int) -> tuple[Holding, ...]:
-    holds = [Holding(kind, hold.reason, hold.timer.due_at) for kind, hold in state.durable.account_backoffs.items()]
+def _holds(state: State, now: int) -> tuple[DispatchPause, ...]:
+    backoffs = state.durable.account_backoffs.items()
+    holds = [DispatchPause(kind, backoff.reason, backoff.timer.due_at) for kind, backoff in backoffs]
     if spent := budgets.day_is_spent(state, now):
-        holds.append(Holding("daily budget", spent, (now // DAY_MS + 1) * DAY_MS))
+        holds.append(DispatchPause("daily budget", spent, (now // DAY_MS + 1) * DAY_MS))
     return tuple(holds)
 
 
@@ -164,4 +167,4 @@ def dry_run_plan(state: State, now: int) -> list[str]:
         starts += f"; {remark}" if (remark := unknown_route(issue, state.workflow)) else ""
         lines.append(f"  {issue.identifier}: {f'{refusal.reason}: {refusal.detail}' if refusal else starts}")
     lines += [f"  {key}: malformed: {fault}" for key, fault in state.polling.unreadable.items()]
-    return lines + [f"  {note}" for note in state.polling.skipped.values()]
+    return lines + [f"  {cause}" for cause in state.polling.skipped.values()]

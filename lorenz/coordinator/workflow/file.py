@@ -6,7 +6,7 @@ from pathlib import Path
 
 from actors.wire import Message
 from lorenz.coordinator.events import ProjectReplaced, WorkflowLoaded, WorkflowRejected, WorkflowsRestored
-from lorenz.coordinator.state import DurableState
+from lorenz.coordinator.records.durable import DurableState
 from lorenz.coordinator.workflow.sources import unmasked
 from lorenz.model.daemon import Boot
 from lorenz.model.settings import Workflow

@@ -2,7 +2,8 @@
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.events import WorkflowLoaded, WorkflowRejected, WorkflowsRestored
-from lorenz.coordinator.state import LOOKUP, POLL, ForgeWatch
+from lorenz.coordinator.records.delivery import ForgeWatch
+from lorenz.coordinator.state import LOOKUP, POLL
 from lorenz.coordinator.workflow.sources import masked
 from lorenz.model.settings import Workflow
 
@@ -13,7 +14,7 @@ def on_loaded(draft: Draft, event: WorkflowLoaded) -> None:
         for notice in event.notices:
             draft.log("workflow_notice", notice)
     draft.state.reload_error = None
-    _enforce(draft, event.workflow)
+    _apply(draft, event.workflow)
 
 
 def on_rejected(draft: Draft, event: WorkflowRejected) -> None:
@@ -26,10 +27,10 @@ def on_restored(draft: Draft, event: WorkflowsRestored) -> None:
     for error in event.errors:
         draft.log("workflow_notice", f"a live run's workflow no longer loads, so the current one applies: {error}")
     draft.state.older_workflows |= {workflow.digest: workflow for workflow in event.workflows}
-    _enforce(draft, event.workflows[0])
+    _apply(draft, event.workflows[0])
 
 
-def _enforce(draft: Draft, workflow: Workflow) -> None:
+def _apply(draft: Draft, workflow: Workflow) -> None:
     state, durable = draft.state, draft.durable
     known = state.older_workflows | {state.workflow.digest: state.workflow}
     kept = {run.workflow for run in durable.runs.values()} - {workflow.digest}
@@ -40,8 +41,8 @@ def _enforce(draft: Draft, workflow: Workflow) -> None:
             draft.log(f"{role}_loaded", name)
     if workflow.tracker != state.workflow.tracker:
         draft.change_polling(candidates={}, unreadable={})
-        state.questions.pop(POLL, None)  # The old tracker may never answer.
-        if lookup := state.questions.pop(LOOKUP, None):
+        state.requests.pop(POLL, None)  # The old tracker may never answer.
+        if lookup := state.requests.pop(LOOKUP, None):
             state.to_confirm = state.to_confirm.union(getattr(lookup.message, "ids", ()))
     if workflow.forge != state.workflow.forge or workflow.workspace != state.workflow.workspace:
         state.forge, state.forge_retries = ForgeWatch(), {}

@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
-from lorenz.delivery.desk import Desk
 from lorenz.delivery.pulls.logs import Logs
+from lorenz.delivery.repositories import Repositories
 from lorenz.git import mirror
 from lorenz.git.repository import FROM_RUNS, HomeRepository
 from lorenz.git.source import Source
@@ -19,7 +19,7 @@ class Connection:
         self.project, self.forge, self.logs = project, forge, logs
         self.home = HomeRepository(project.state_folder)
         self.redactor = Redactor(project.secrets)
-        self._desk: Desk | None = None
+        self._repositories: Repositories | None = None
         self._downloaded: set[str] = set()
 
     @cached_property
@@ -29,13 +29,13 @@ class Connection:
         return mirror.remote_of(self.forge)
 
     @cached_property
-    def guard(self) -> Redactor:
+    def strict_redactor(self) -> Redactor:
         """For what an agent wrote, and for logs. It also knows the secrets in the files that agents can read."""
         return Redactor([*self.project.secrets, *in_files(self.project.workspace), self.forge.git_access().password])
 
-    def desk(self, proposal: Proposal) -> Desk:
-        self._desk = self._desk or Desk(proposal)
-        return self._desk
+    def repositories(self, proposal: Proposal) -> Repositories:
+        self._repositories = self._repositories or Repositories(proposal)
+        return self._repositories
 
     def tip(self, branch: str) -> str | None:
         return self.remote.listing().refs.get(f"refs/heads/{branch}")
@@ -50,4 +50,4 @@ class Connection:
         assert workspace.repo
         bases = [workspace.base, *sorted({*filter(None, other_bases)})]
         mirror.refresh(self.project.state_folder, Source(workspace.repo), self.remote, bases)
-        self._desk = None  # It had read the mirror.
+        self._repositories = None  # It had read the mirror.

@@ -2,7 +2,7 @@
 
 import re
 
-from lorenz.delivery.desk import readable
+from lorenz.delivery.errors import printable
 from lorenz.ledger.check_logs import save_log
 from lorenz.model.forge import ForgeCheck
 from lorenz.model.forge_requests import Excerpt
@@ -32,13 +32,13 @@ class Logs:
     def __init__(self) -> None:
         self._read = Recent[Excerpt](REMEMBERED)
 
-    def excerpt(self, forge: Forge, guard: Redactor, state_folder: str, issue_id: str, check: ForgeCheck) -> Excerpt:
+    def excerpt(self, forge: Forge, redactor: Redactor, state_folder: str, issue_id: str, check: ForgeCheck) -> Excerpt:
         if known := self._read.get(key := f"{issue_id} {check.id}"):
             return known
         try:
-            log = guard.text(plain(forge.log(check) or ""))[-MAX_LOG:]
+            log = redactor.text(plain(forge.log(check) or ""))[-MAX_LOG:]
         except ForgeError as error:
-            return Excerpt(readable(guard.text(f"Its log could not be read: {error}")))
+            return Excerpt(printable(redactor.text(f"Its log could not be read: {error}")))
         found = Excerpt(around_first_error(log), save_log(state_folder, issue_id, check.id, log) if log else None)
         self._read.keep(key, found)
         return found

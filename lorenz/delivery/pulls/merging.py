@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 
-from lorenz.delivery.desk import Fault, current_commit, readable
+from lorenz.delivery.errors import GIT_ERRORS, printable
 from lorenz.delivery.publishing import put_away_branches
 from lorenz.delivery.pulls.connection import Connection
 from lorenz.delivery.pulls.outgoing import outgoing
-from lorenz.delivery.pulls.watching import sight
+from lorenz.delivery.pulls.watching import read_pull
+from lorenz.delivery.repositories import current_commit
 from lorenz.git import merging
 from lorenz.git.delivering import report
 from lorenz.git.keeping import branch_tip, publish
@@ -21,8 +22,8 @@ from lorenz.sdk import ForgeError
 def catch_up(connection: Connection, request: CatchUp) -> ForgeAnswer:
     proposal = request.subject.proposal
     connection.refresh_mirror(request.subject.pull.own_base)
-    with (desk := connection.desk(proposal)).slot(proposal) as slot:
-        record, base, commit = slot.record, desk.base(slot), current_commit(slot, proposal)
+    with (repositories := connection.repositories(proposal)).slot(proposal) as slot:
+        record, base, commit = slot.record, repositories.base(slot), current_commit(slot, proposal)
         is_in_place = branch_tip(slot) in (proposal.commit, commit) and record.run_number <= slot.spec.run_number
         if not is_in_place or record.beside or slot.store.is_checked_out(record.branch):
             raise WorkspaceError(
@@ -31,7 +32,7 @@ def catch_up(connection: Connection, request: CatchUp) -> ForgeAnswer:
             )
         head = merging.merge(slot.home, commit, base.target, f"Merge {base.name}", slot.settings)
         if isinstance(head, merging.Conflict):
-            return ForgeAnswer(request.id, conflicts=tuple(map(readable, head.files)))
+            return ForgeAnswer(request.id, conflicts=tuple(map(printable, head.files)))
         if head != proposal.commit:
             _put_on_branch(slot, proposal.commit, head)
         return ForgeAnswer(request.id, caught_up=report(slot) if head != proposal.commit else None)
@@ -56,30 +57,33 @@ def merge(connection: Connection, request: MergePull) -> ForgeAnswer:
     assert number
     pull = forge.read(number)
     connection.refresh_mirror(pull.base)
-    before = sight(connection, subject, pull)
+    before = read_pull(connection, subject, pull)
     assert before.pull
     is_as_judged = before.digest == subject.pull.digest and before.pushed == pull.head == subject.proposal.commit
     if pull.state != "open" or pull.is_queued or before.pull.comments or not is_as_judged:
-        return ForgeAnswer(request.id, sightings=(before,))
+        return ForgeAnswer(request.id, readings=(before,))
     base = connection.tip(pull.base)
     if request.checked_base not in (None, base) and not forge.has_queue(number):
-        return ForgeAnswer(request.id, sightings=(before,), has_base_moved=True)
+        return ForgeAnswer(request.id, readings=(before,), has_base_moved=True)
     refusal = "the forge has neither merged nor queued it"
     try:
         forge.merge(
-            pull, request.method, outgoing(connection.guard, request.title), outgoing(connection.guard, request.body)
+            pull,
+            request.method,
+            outgoing(connection.strict_redactor, request.title),
+            outgoing(connection.strict_redactor, request.body),
         )
     except ForgeError as error:
-        refusal = readable(connection.redactor.text(str(error)))
+        refusal = printable(connection.redactor.text(str(error)))
     # Only a read can tell: a person may have merged first, or the reply may have been lost.
-    after = sight(connection, subject, forge.read(number))
+    after = read_pull(connection, subject, forge.read(number))
     assert after.pull
     if after.pull.state != "open" or after.pull.is_queued or after.digest != before.digest:
-        return ForgeAnswer(request.id, sightings=(after,))
+        return ForgeAnswer(request.id, readings=(after,))
     is_by_rule = after.pull.mergeability == "blocked"
     refusal = after.pull.blocked_by if is_by_rule and after.pull.blocked_by else refusal
     is_behind = after.pull.mergeability == "unknown" and not connection.home.holds(pull.head, base or pull.head)
-    return ForgeAnswer(request.id, sightings=(after,), refusal=refusal, is_by_rule=is_by_rule, may_be_behind=is_behind)
+    return ForgeAnswer(request.id, readings=(after,), refusal=refusal, is_by_rule=is_by_rule, may_be_behind=is_behind)
 
 
 def finish(connection: Connection, request: FinishPull) -> ForgeAnswer:
@@ -90,8 +94,8 @@ def finish(connection: Connection, request: FinishPull) -> ForgeAnswer:
     if not is_shown and request.is_patient:  # What builds on it must not start from a base that lacks it.
         raise WorkspaceError(f"{pull.name} is merged, but git does not show that on {pull.base} yet")
     landed_as = (pull.merge_commit if is_shown else None) or base or pull.head
-    put_away_branches(connection.desk(proposal), proposal, landed_as, merged=pull.head)
-    with suppress(ForgeError, *Fault):  # A branch that stays does no harm.
+    put_away_branches(connection.repositories(proposal), proposal, landed_as, merged=pull.head)
+    with suppress(ForgeError, *GIT_ERRORS):  # A branch that stays does no harm.
         _delete_branch(connection, request)
     return ForgeAnswer(request.id, landed_as=landed_as)
 

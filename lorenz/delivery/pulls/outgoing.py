@@ -6,6 +6,6 @@ from lorenz.workflow.redaction import Redactor
 MAX_TEXT = 30_000  # Characters, which every forge takes.
 
 
-def outgoing(guard: Redactor, text: str) -> str:
-    text = guard.code(text)
+def outgoing(redactor: Redactor, text: str) -> str:
+    text = redactor.code(text)
     return closing_nothing(text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…")

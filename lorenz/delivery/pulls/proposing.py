@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from lorenz.delivery.batches import require_blockers, require_own_change
-from lorenz.delivery.desk import readable
+from lorenz.delivery.errors import printable
 from lorenz.delivery.pulls.connection import Connection
 from lorenz.delivery.pulls.outgoing import outgoing
-from lorenz.delivery.pulls.watching import sight
+from lorenz.delivery.pulls.watching import read_pull
 from lorenz.git import large_files
 from lorenz.git.errors import GitError
 from lorenz.git.leaks import find_leak
@@ -17,7 +17,7 @@ from lorenz.git.source import PUSH_SECONDS
 from lorenz.git.stacking import stacked
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.forge import PullRequest
-from lorenz.model.forge_requests import ForgeAnswer, Proposed, ProposePull, Subject
+from lorenz.model.forge_requests import ForgeAnswer, Proposed, ProposePull, TrackedPull
 from lorenz.model.keywords import closing_words
 
 
@@ -26,12 +26,12 @@ def propose(connection: Connection, request: ProposePull) -> ForgeAnswer:
     known, commit = subject.pull, subject.proposal.commit
     pull = forge.read(known.number) if known.number and known.is_open else None
     if pull and pull.state != "open":  # A push would bring back the branch of one that a person has just finished.
-        return ForgeAnswer(request.id, sightings=(sight(connection, subject, pull),))
+        return ForgeAnswer(request.id, readings=(read_pull(connection, subject, pull),))
     connection.refresh_mirror(known.own_base)
     slot, base = _checked(connection, request)
     is_still_ours = known.is_open or connection.tip(known.branch) in (None, known.pushed, *known.pushing)
     branch = known.branch if known.branch and is_still_ours else _free_branch(connection, subject, slot)
-    pull = pull or _opened_unheard(connection, subject, branch)
+    pull = pull or _find_unrecorded_pull(connection, subject, branch)
     proposed = Proposed(branch=branch)
     if not pull or pull.state == "open":
         proposed = _push(connection, subject, slot, branch, base)
@@ -40,7 +40,10 @@ def propose(connection: Connection, request: ProposePull) -> ForgeAnswer:
     target = request.stacked_on or base
     is_aimed_already = pull and (pull.number, request.stacked_on) == (known.number, known.stacked_on)
     if pull is None:
-        title, body = outgoing(connection.guard, request.title), outgoing(connection.guard, request.body)
+        title, body = (
+            outgoing(connection.strict_redactor, request.title),
+            outgoing(connection.strict_redactor, request.body),
+        )
         pull = forge.read(forge.open(branch, target, title, body))
     elif pull.state == "open" and pull.base != target and not is_aimed_already:  # Else a person has changed it.
         forge.retarget(pull.number, target)
@@ -52,8 +55,8 @@ def propose(connection: Connection, request: ProposePull) -> ForgeAnswer:
 def _checked(connection: Connection, request: ProposePull) -> tuple[Slot, str]:
     """The slot and its base's name. Raises WorkspaceError if the commit would bring code that is not its own."""
     proposal = request.subject.proposal
-    with (desk := connection.desk(proposal)).slot(proposal) as slot:
-        base = desk.base(slot)
+    with (repositories := connection.repositories(proposal)).slot(proposal) as slot:
+        base = repositories.base(slot)
         if not base.name or not connection.tip(base.name):
             raise WorkspaceError(f"the base, {slot.spec.base}, is no branch on the forge. Correct workspace.base.")
         require_blockers(slot, proposal)
@@ -64,7 +67,7 @@ def _checked(connection: Connection, request: ProposePull) -> tuple[Slot, str]:
     return slot, base.name
 
 
-def _free_branch(connection: Connection, subject: Subject, slot: Slot) -> str:
+def _free_branch(connection: Connection, subject: TrackedPull, slot: Slot) -> str:
     """Another person's Lorenz may have the usual name. One with a commit of ours is from a push that got no answer."""
     refs = connection.remote.listing().refs
     return next(
@@ -74,7 +77,7 @@ def _free_branch(connection: Connection, subject: Subject, slot: Slot) -> str:
     )
 
 
-def _opened_unheard(connection: Connection, subject: Subject, branch: str) -> PullRequest | None:
+def _find_unrecorded_pull(connection: Connection, subject: TrackedPull, branch: str) -> PullRequest | None:
     """One that an earlier try has opened, or that a person has opened or reopened."""
     if not (number := connection.forge.find(branch)):
         return None
@@ -83,7 +86,7 @@ def _opened_unheard(connection: Connection, subject: Subject, branch: str) -> Pu
     return pull if pull.state == "open" or is_of_an_earlier_try else None
 
 
-def _push(connection: Connection, subject: Subject, slot: Slot, branch: str, base: str) -> Proposed:
+def _push(connection: Connection, subject: TrackedPull, slot: Slot, branch: str, base: str) -> Proposed:
     remote, commit, tip = connection.remote, subject.proposal.commit, connection.tip(branch)
     if tip == commit:
         return Proposed(branch=branch, pushed=commit)
@@ -91,10 +94,10 @@ def _push(connection: Connection, subject: Subject, slot: Slot, branch: str, bas
         connection.download(tip)
         if _would_drop_a_person_s_work(subject, slot, tip):
             return Proposed(branch=branch, incoming=tip)
-    if leak := find_leak(slot.store, commit, [slot.record.base, *filter(None, [tip])], connection.guard):
-        return Proposed(branch=branch, leak=readable(leak))
+    if leak := find_leak(slot.store, commit, [slot.record.base, *filter(None, [tip])], connection.strict_redactor):
+        return Proposed(branch=branch, leak=printable(leak))
     if closes := _find_closing(slot, commit, [connection.tip(base), tip]):
-        return Proposed(branch=branch, closes=readable(connection.guard.code(closes)))
+        return Proposed(branch=branch, closes=printable(connection.strict_redactor.code(closes)))
     ref, git = f"refs/heads/{branch}", remote.logged_in(slot.home.git).within(PUSH_SECONDS)
     try:
         large_files.push(slot.store, remote, commit)
@@ -103,7 +106,7 @@ def _push(connection: Connection, subject: Subject, slot: Slot, branch: str, bas
     except GitError as error:
         if "[remote rejected]" not in str(error):  # Git's own word for a refusal, whatever the forge's is.
             raise WorkspaceError(f"the push to {branch} failed: {error} Check that the token may push.") from None
-        return Proposed(branch=branch, rejection=readable(connection.redactor.text(str(error))))
+        return Proposed(branch=branch, rejection=printable(connection.redactor.text(str(error))))
     return Proposed(branch=branch, pushed=commit)
 
 
@@ -117,7 +120,7 @@ def _find_closing(slot: Slot, commit: str, public: list[str | None]) -> str | No
     return None
 
 
-def _would_drop_a_person_s_work(subject: Subject, slot: Slot, tip: str) -> bool:
+def _would_drop_a_person_s_work(subject: TrackedPull, slot: Slot, tip: str) -> bool:
     known, commit = subject.pull, subject.proposal.commit
     if tip not in (known.pushed, *known.pushing):
         return not has_taken_in(slot.home, commit, known.pushed, tip)

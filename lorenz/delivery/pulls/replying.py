@@ -12,5 +12,5 @@ def post(connection: Connection, request: PostReply) -> ForgeAnswer:
     mark, pull = f"<!-- lorenz:{reply.key} -->", forge.read(number)
     # One that is no longer open lists no comments, so an earlier try could not be told.
     if pull.state == "open" and not any(mark in comment.text for comment in pull.comments):
-        forge.comment(number, sign(outgoing(connection.guard, reply.text), f"{mark}\n{HIDDEN}"), reply.thread)
+        forge.comment(number, sign(outgoing(connection.strict_redactor, reply.text), f"{mark}\n{HIDDEN}"), reply.thread)
     return ForgeAnswer(request.id)

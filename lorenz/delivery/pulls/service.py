@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from lorenz.delivery.desk import Fault, readable
+from lorenz.delivery.errors import GIT_ERRORS, printable
 from lorenz.delivery.pulls import merging, proposing, replying, watching
 from lorenz.delivery.pulls.connection import Connection
 from lorenz.delivery.pulls.logs import Logs
@@ -36,11 +36,11 @@ class ForgeService:
             connection = Connection(project, self._connect(project.settings), self._logs)
             redactor = connection.redactor
             answer = _do(connection, request)
-        except (ForgeError, *Fault) as error:
-            answer = ForgeAnswer(request.id, readable(redactor.text(str(error))))
+        except (ForgeError, *GIT_ERRORS) as error:
+            answer = ForgeAnswer(request.id, printable(redactor.text(str(error))))
         except Exception as error:  # A plugin's own bug.
             cause = f"the forge {project.settings.provider} failed: {type(error).__name__}: {error}"
-            answer = ForgeAnswer(request.id, readable(redactor.text(cause)))
+            answer = ForgeAnswer(request.id, printable(redactor.text(cause)))
         return replace(answer, has_mirror=mirror_path(project.state_folder).exists())
 
     def _connect(self, settings: ForgeSettings) -> Forge:

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from lorenz.delivery.desk import Fault, readable
-from lorenz.delivery.pulls import steering
+from lorenz.delivery.errors import GIT_ERRORS, printable
+from lorenz.delivery.pulls import filtering
 from lorenz.delivery.pulls.connection import Connection
 from lorenz.git.delivering import measured, report
 from lorenz.git.merging import Conflict, merged_tree
 from lorenz.model.forge import PullRequest
-from lorenz.model.forge_requests import Excerpt, ForgeAnswer, Sighting, Subject, WatchPulls
+from lorenz.model.forge_requests import Excerpt, ForgeAnswer, PullReading, TrackedPull, WatchPulls
 from lorenz.model.pull import CONFLICT
 from lorenz.model.workspaces import KeptWork
 
@@ -25,47 +25,49 @@ def watch(connection: Connection, request: WatchPulls) -> ForgeAnswer:
     still_open = {number for number, pull in found.items() if pull.state == "open"}
     tips = (connection.tip(each.pull.branch) for each in request.subjects if each.pull.number in still_open)
     connection.download(*filter(None, tips))  # Together, so that a quiet poll runs no git for each.
-    sightings = (sight(connection, subject, found.get(subject.pull.number or 0)) for subject in request.subjects)
-    return ForgeAnswer(request.id, sightings=tuple(sightings))
+    readings = (read_pull(connection, subject, found.get(subject.pull.number or 0)) for subject in request.subjects)
+    return ForgeAnswer(request.id, readings=tuple(readings))
 
 
-def sight(connection: Connection, subject: Subject, pull: PullRequest | None) -> Sighting:
+def read_pull(connection: Connection, subject: TrackedPull, pull: PullRequest | None) -> PullReading:
     known, issue_id = subject.pull, subject.proposal.issue_id
     if pull is None:
-        return Sighting(issue_id=issue_id, pull=None)
-    shown = steering.cleaned(pull, {*known.heard}, connection.project.settings.review_bots, connection.redactor)
-    sighting = Sighting(issue_id=issue_id, pull=shown, digest=steering.digest_of(pull))
+        return PullReading(issue_id=issue_id, pull=None)
+    shown = filtering.cleaned(
+        pull, {*known.handled_comments}, connection.project.settings.review_bots, connection.redactor
+    )
+    reading = PullReading(issue_id=issue_id, pull=shown, digest=filtering.digest_of(pull))
     if pull.state != "open" or not (tip := connection.tip(known.branch)):
-        return sighting
+        return reading
     connection.download(tip)
     if tip != known.pushed:
-        return _with_new_tip(connection, subject, tip, sighting)
-    sighting = replace(sighting, pushed=tip)
+        return _with_new_tip(connection, subject, tip, reading)
+    reading = replace(reading, pushed=tip)
     if not (subject.is_waiting and pull.head == tip == subject.proposal.commit):
-        return sighting
-    told = known.told if known.head == pull.head else ()
-    conflicts = _conflicts(connection, subject, pull) if CONFLICT not in told else ()
-    return replace(sighting, excerpts=_excerpts(connection, issue_id, pull, shown, told), conflicts=conflicts)
+        return reading
+    reported = known.reported_failures if known.head == pull.head else ()
+    conflicts = _conflicts(connection, subject, pull) if CONFLICT not in reported else ()
+    return replace(reading, excerpts=_excerpts(connection, issue_id, pull, shown, reported), conflicts=conflicts)
 
 
-def _with_new_tip(connection: Connection, subject: Subject, tip: str, sighting: Sighting) -> Sighting:
+def _with_new_tip(connection: Connection, subject: TrackedPull, tip: str, reading: PullReading) -> PullReading:
     if tip in (*subject.pull.pushing, subject.proposal.commit):
-        return replace(sighting, pushed=tip)
+        return replace(reading, pushed=tip)
     if subject.is_waiting and subject.proposal.commit == subject.pull.pushed:
-        with suppress(*Fault):
+        with suppress(*GIT_ERRORS):
             if edited := _keep(connection, subject, tip):
-                return replace(sighting, pushed=tip, edited=edited)
-    return replace(sighting, incoming=tip)
+                return replace(reading, pushed=tip, edited=edited)
+    return replace(reading, incoming=tip)
 
 
-def _keep(connection: Connection, subject: Subject, tip: str) -> KeptWork | None:
+def _keep(connection: Connection, subject: TrackedPull, tip: str) -> KeptWork | None:
     """Put a person's push on the kept branch, as if they had made it there."""
     pushed = subject.pull.pushed
-    with (desk := connection.desk(subject.proposal)).slot(subject.proposal) as slot:
+    with (repositories := connection.repositories(subject.proposal)).slot(subject.proposal) as slot:
         record, kept = slot.record, slot.store.tip(slot.record.branch)
         if not kept or kept not in (pushed, tip) or record.beside or slot.store.is_checked_out(record.branch):
             return None
-        theirs = slot.home.commits(tip, "--no-merges", without=[pushed, desk.base(slot).target])
+        theirs = slot.home.commits(tip, "--no-merges", without=[pushed, repositories.base(slot).target])
         record.by_people = list(dict.fromkeys([*record.by_people, *theirs]))
         slot.save()
         if not slot.home.holds(tip, kept):
@@ -74,22 +76,22 @@ def _keep(connection: Connection, subject: Subject, tip: str) -> KeptWork | None
         return measured(slot, replace(report(slot), branch=record.branch), tip)
 
 
-def _conflicts(connection: Connection, subject: Subject, pull: PullRequest) -> tuple[str, ...]:
+def _conflicts(connection: Connection, subject: TrackedPull, pull: PullRequest) -> tuple[str, ...]:
     """A forge may say so while it is still finding out. A stacked one's conflicts show when it is restacked."""
     if pull.mergeability != "conflict" or pull.base != subject.pull.own_base or not (base := connection.tip(pull.base)):
         return ()
     with connection.home.opened():
         merged = merged_tree(connection.home, base, pull.head)
-    return tuple(map(readable, merged.files)) if isinstance(merged, Conflict) else ()
+    return tuple(map(printable, merged.files)) if isinstance(merged, Conflict) else ()
 
 
 def _excerpts(
-    connection: Connection, issue_id: str, pull: PullRequest, shown: PullRequest, told: tuple[str, ...]
+    connection: Connection, issue_id: str, pull: PullRequest, shown: PullRequest, reported: tuple[str, ...]
 ) -> dict[str, Excerpt]:
     checks = zip(pull.checks, (each.name for each in shown.checks), strict=True)
-    failed = [(check, name) for check, name in checks if check.state == "failed" and name not in told]
+    failed = [(check, name) for check, name in checks if check.state == "failed" and name not in reported]
     forge, folder = connection.forge, connection.project.state_folder
     return {
-        name: connection.logs.excerpt(forge, connection.guard, folder, issue_id, check)
+        name: connection.logs.excerpt(forge, connection.strict_redactor, folder, issue_id, check)
         for check, name in failed[:MAX_EXCERPTS]
     }

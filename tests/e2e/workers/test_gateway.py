@@ -32,13 +32,13 @@ from tests.support.rig import free_port, until
 
 class Puppet:
     def __init__(self, dealer, token):
-        self.dealer, self.jobs, self.heard, self.received = dealer, (), 0, []
+        self.dealer, self.jobs, self.last_serial, self.received = dealer, (), 0, []
         dealer.curve_secretkey, dealer.curve_serverkey = token.secret_key.encode(), token.daemon_key.encode()
         dealer.curve_publickey, dealer.linger = zmq.curve_public(token.secret_key.encode()), 0
         dealer.connect(token.address)
 
     def send(self, *messages):
-        beat = Beat(stamp=1, heard=self.heard, home="home", slots=1, jobs=self.jobs)
+        beat = Beat(stamp=1, last_serial=self.last_serial, machine_id="home", slots=1, jobs=self.jobs)
         for message in (beat, *messages):
             self.dealer.send_multipart(uplink.pack(message))
 
@@ -50,7 +50,7 @@ class Puppet:
             found = None
             while self.dealer.poll(100):
                 self.received.append(message := uplink.unpack("", self.dealer.recv_multipart(), KINDS).message)
-                self.heard = message.serial if isinstance(message, BeatAnswer) else self.heard
+                self.last_serial = message.serial if isinstance(message, BeatAnswer) else self.last_serial
                 found = message if isinstance(message, kind) else found
             return found
 
@@ -85,7 +85,9 @@ def test_a_worker_speaks_only_for_its_own_runs_and_nothing_counts_twice(make_rig
         return RelayCall(key, "bearer", json.dumps({"id": 1, "method": "tools/call", "params": params}).encode())
 
     uninvited = join(replace(tokens[1], secret_key=zmq.curve_keypair()[1].decode()))
-    uninvited.dealer.send_multipart(uplink.pack(Beat(stamp=1, heard=0, home="x", slots=1, jobs=())), zmq.NOBLOCK)
+    uninvited.dealer.send_multipart(
+        uplink.pack(Beat(stamp=1, last_serial=0, machine_id="x", slots=1, jobs=())), zmq.NOBLOCK
+    )
     other = join(tokens[1])
     other.jobs = (run,)
     ended = EndedJob(run, 1, replace(report, seq=9, ending=Ending("failed", 1)), "")

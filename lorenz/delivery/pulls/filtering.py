@@ -11,7 +11,7 @@ from lorenz.remote.signature import is_signed, user_name
 from lorenz.workflow.redaction import Redactor
 
 MAX_COMMENT = 8000  # Characters.
-MAX_COMMENTS = 40_000  # Characters in one sighting. The others come with the next.
+MAX_COMMENTS = 40_000  # Characters in one reading. The others come with the next.
 MAX_NAME, MAX_LINE = 200, 500
 
 
@@ -22,7 +22,7 @@ def digest_of(pull: PullRequest) -> str:
     return hashlib.sha256(facts).hexdigest()[:16]
 
 
-def cleaned(pull: PullRequest, heard: Collection[str], bots: Collection[str], redactor: Redactor) -> PullRequest:
+def cleaned(pull: PullRequest, handled: Collection[str], bots: Collection[str], redactor: Redactor) -> PullRequest:
     def line(text: str, limit: int = MAX_LINE) -> str:
         return " ".join(redactor.text(text[: limit * 10]).split())[:limit]
 
@@ -31,7 +31,7 @@ def cleaned(pull: PullRequest, heard: Collection[str], bots: Collection[str], re
 
     def comments() -> Iterator[ReviewComment]:
         room = MAX_COMMENTS
-        for each in (each for each in pull.comments if each.id not in heard and may_steer(each, bots)):
+        for each in (each for each in pull.comments if each.id not in handled and may_steer(each, bots)):
             text = redactor.code(each.text)
             if len(text) > MAX_COMMENT:
                 text = f"{text[:MAX_COMMENT]}\n[{len(text) - MAX_COMMENT} more characters are left out]"

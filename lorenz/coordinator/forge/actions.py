@@ -5,24 +5,24 @@ from typing import Literal
 from lorenz.coordinator.delivery import readiness, stacks
 from lorenz.coordinator.state import State
 from lorenz.model.task import Task
-from lorenz.model.task_status import pull_hindrance
+from lorenz.model.task_status import pull_obstacle
 
-Duty = Literal["reply", "finish", "propose", "catch up"]
+ForgeAction = Literal["reply", "finish", "propose", "catch up"]
 
 
-def duties_of(state: State, task: Task) -> list[Duty]:
+def actions_due(state: State, task: Task) -> list[ForgeAction]:
     pull, issue_id = task.pull, task.issue.id
     if task.landed or (pull and not state.pull_of(task)):
         return []
     if pull and pull.state == "merged":
         is_in_use = task.attached or state.runs_of(issue_id) or state.is_wrapping_up(issue_id)
         return [] if is_in_use else ["finish"]
-    duties: list[Duty] = ["reply"] if pull and pull.is_open and pull.replies else []
+    actions: list[ForgeAction] = ["reply"] if pull and pull.is_open and pull.replies else []
     if _needs_proposing(state, task):
-        duties.append("propose")
+        actions.append("propose")
     elif is_ready(state, task) and pull and pull.is_behind and not _is_catching_up(state):
-        duties.append("catch up")
-    return duties
+        actions.append("catch up")
+    return actions
 
 
 def is_ready(state: State, task: Task) -> bool:
@@ -31,7 +31,7 @@ def is_ready(state: State, task: Task) -> bool:
     if not (pull and chosen and task.phase == "landing" and not task.attached and readiness.approved(state, task)):
         return False
     stands_alone = pull.own_base and not chosen.stacked_on and not stacks.open_blockers(state, task.issue)
-    return bool(stands_alone and task.may_pass_checks and not pull.is_queued and not pull_hindrance(task))
+    return bool(stands_alone and task.may_pass_checks and not pull.is_queued and not pull_obstacle(task))
 
 
 def unpushed_blockers(state: State, task: Task) -> list[Task]:
@@ -59,7 +59,7 @@ def _needs_proposing(state: State, task: Task) -> bool:
     if task.phase not in readiness.HANDED_IN or task.attached or state.runs_of(task.issue.id):
         return False
     pull, submission = task.pull, readiness.for_forge(state, task)
-    if submission is None or readiness.is_past_recall(state, task):
+    if submission is None or readiness.may_have_landed(state, task):
         return False
     is_pushed = pull and pull.is_open and pull.pushed == submission.commit and not pull.incoming
     if pull and is_pushed and pull.stacked_on == branch_to_stack_on(state, task):
@@ -76,6 +76,6 @@ def _is_catching_up(state: State) -> bool:
         if not (pull and chosen and pull.caught_up == chosen.commit and task.phase in ("checking", "landing")):
             return False
         is_behind_again = pull.is_at(chosen.commit) and pull.is_behind
-        return not (task.obstacle or pull_hindrance(task) or is_behind_again)
+        return not (task.obstacle or pull_obstacle(task) or is_behind_again)
 
     return any(map(is_on_its_way, state.durable.tasks.values()))

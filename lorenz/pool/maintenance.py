@@ -3,7 +3,7 @@
 from lorenz.model.messages import DISPATCHER
 from lorenz.model.worker_agents import ListAgents
 from lorenz.pool.draft import Draft
-from lorenz.pool.news import lose, on_answer, retire
+from lorenz.pool.handlers import on_answer, retire, retire_as_lost
 from lorenz.pool.placement import Plan, occupied, start_refusal
 from lorenz.pool.spending import reached_cap
 from lorenz.pool.state import LOCAL, DriverAnswered, Machine, Send
@@ -11,7 +11,7 @@ from lorenz.pool.state import LOCAL, DriverAnswered, Machine, Send
 ASK_AGENTS_MS = 2000  # A new Dispatcher listens only once it is asked.
 
 
-def look_around(draft: Draft) -> None:
+def refresh(draft: Draft) -> None:
     """What must be settled before a worker is granted."""
     state = draft.state
     for call in list(state.calls.values()):
@@ -26,17 +26,19 @@ def look_around(draft: Draft) -> None:
         if machine.source != state.source:
             retire(draft, machine, "the workflow names another driver, or other options")
         elif machine.source.disposable and not machine.retiring:
-            agent = draft.agent_of(machine)
+            worker_agent = draft.worker_agent_of(machine)
             if cap or state.closing_since is not None:
                 retire(draft, machine, cap.detail if cap else "the daemon is stopping")
             elif machine.worker is None and not draft.is_calling(machine.id):
                 retire(draft, machine, "the pool was restarted while it was being made")
-            elif machine.used and draft.is_due(machine.born_at + state.tuning.ttl_ms):
+            elif machine.used and draft.is_due(machine.born_at + state.pool_settings.ttl_ms):
                 retire(draft, machine, "it is older than ttl_ms")
-            elif agent and not agent.online and machine.phase == "ready":  # It has as long to return as to start.
+            elif (
+                worker_agent and not worker_agent.online and machine.phase == "ready"
+            ):  # It has as long to return as to start.
                 draft.put(machine, phase="starting", since=state.clock, due=0)
-            elif agent and agent.draining:
-                lose(draft, machine, "its `lorenz worker` takes no more runs", "degraded")
+            elif worker_agent and worker_agent.draining:
+                retire_as_lost(draft, machine, "its `lorenz worker` takes no more runs", "degraded")
 
 
 def _ask_for_lists(draft: Draft) -> None:
@@ -45,17 +47,17 @@ def _ask_for_lists(draft: Draft) -> None:
     busy = [machine.source for machine in draft.machines if machine.source.disposable and machine.id in draft.has_jobs]
     sources = (*busy, state.source, *(machine.source for machine in draft.machines))
     listen = next((source.options["listen"] for source in sources if source.options.get("listen")), None)
-    if listen != state.listen or (listen and draft.is_due(state.next_agents)):
-        state.listen, state.next_agents = listen, state.clock + ASK_AGENTS_MS
+    if listen != state.listen or (listen and draft.is_due(state.next_agent_list)):
+        state.listen, state.next_agent_list = listen, state.clock + ASK_AGENTS_MS
         draft.effects.append(Send(DISPATCHER, ListAgents(listen)))
         if listen:
-            draft.is_due(state.next_agents)
+            draft.is_due(state.next_agent_list)
     if state.source.driver not in ("local", "agent") and not draft.is_calling("") and draft.is_due(state.next_list):
         made = (machine.id for machine in draft.machines if machine.worker and machine.source == state.source)
         draft.call("workers", known=frozenset(state.machines), expected=frozenset(made))
 
 
-def tend(draft: Draft, plan: Plan) -> None:
+def scale(draft: Draft, plan: Plan) -> None:
     state = draft.state
     needed = draft.has_jobs | plan.awaited
     if state.source.disposable:
@@ -80,17 +82,17 @@ def _reap(draft: Draft, needed: set[str]) -> None:
     """The longest idle go first, and none that would only be made again."""
     state, staying = draft.state, _staying(draft)
     revisited = {worker.id for worker in state.demand.revisited} if state.demand else set()
-    tuning, left = state.tuning, len(staying)
+    settings, left = state.pool_settings, len(staying)
     for machine in sorted(staying, key=lambda machine: machine.since):
         if machine.id in needed or machine.phase != "ready":
             continue
         if left > state.settings.max_workers:
             why = "max was lowered"
-        elif draft.is_due(machine.born_at + tuning.ttl_ms):
+        elif draft.is_due(machine.born_at + settings.ttl_ms):
             why = "it is older than ttl_ms"
         elif machine.id in revisited:
             continue
-        elif left > max(tuning.min, tuning.warm) and draft.is_due(machine.since + tuning.idle_reap_ms):
+        elif left > max(settings.min, settings.warm) and draft.is_due(machine.since + settings.idle_reap_ms):
             why = "it was idle for idle_reap_ms"
         else:
             continue
@@ -101,7 +103,7 @@ def _reap(draft: Draft, needed: set[str]) -> None:
 def _provision(draft: Draft, plan: Plan) -> None:
     state, cap = draft.state, reached_cap(draft)
     orders = [want.labels for want in plan.to_start]
-    short = max(state.tuning.min, state.tuning.warm) - len(_staying(draft)) - len(orders)
+    short = max(state.pool_settings.min, state.pool_settings.warm) - len(_staying(draft)) - len(orders)
     if cap and short > 0 and not state.top_up_blocked:
         draft.log("topup_budget_blocked", cap.detail)
     state.top_up_blocked = bool(cap and short > 0)
@@ -129,11 +131,11 @@ def _destroy(draft: Draft, machine: Machine) -> None:
 
 
 def _probe(draft: Draft, machine: Machine) -> None:
-    tuning = draft.state.tuning
+    settings = draft.state.pool_settings
     if machine.source.driver == "agent":  # Its link is its probe.
         if machine.phase != "ready" and draft.is_due(machine.due):
             draft.put(machine, phase="ready", since=draft.state.clock, trouble=None)
         return
-    pause = tuning.stale_heartbeat_ms if machine.id in draft.leases else tuning.reap_interval_ms
+    pause = settings.stale_heartbeat_ms if machine.id in draft.leases else settings.reap_interval_ms
     if draft.is_due(machine.probed_at + pause if machine.phase == "ready" else machine.due):
         draft.call("probe", machine)

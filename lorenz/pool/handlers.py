@@ -7,9 +7,9 @@ import msgspec
 
 from lorenz.model.runs import Worker
 from lorenz.model.worker_agents import Agents
-from lorenz.model.workers import Demand, PlacementRefusal, Poison
+from lorenz.model.workers import Demand, PlacementRefusal, WorkerFailure
 from lorenz.pool.draft import Draft
-from lorenz.pool.state import LOCAL, Call, DriverAnswered, Machine, Source, Tuning
+from lorenz.pool.state import LOCAL, Call, DriverAnswered, Machine, PoolSettings, Source
 
 FORGIVE_MS = 600_000  # A host that has behaved for this long starts again at the shortest wait.
 
@@ -31,7 +31,7 @@ def on_demand(draft: Draft, demand: Demand) -> None:
     draft.recount()
     for lease in demand.held.values():
         if (worker := lease.worker).id not in state.machines:
-            _note_number(draft, worker.id)
+            _mark_id_as_used(draft, worker.id)
             is_remote = worker.host or worker.is_worker_agent or worker.is_ssh_host
             add(draft, worker, Source() if is_remote else LOCAL)
     for machine in draft.machines:
@@ -39,19 +39,19 @@ def on_demand(draft: Draft, demand: Demand) -> None:
             draft.put(machine, used=True)
         elif machine.id in was_leased and machine.id not in draft.leases and machine.phase == "ready":
             draft.put(machine, since=state.clock)
-    for run, poison in demand.poisoned.items():
-        if run not in state.poisons_seen:
-            _on_poison(draft, poison)
-    state.poisons_seen = frozenset(demand.poisoned)
+    for run, failure in demand.worker_failures.items():
+        if run not in state.failures_seen:
+            _on_failure(draft, failure)
+    state.failures_seen = frozenset(demand.worker_failures)
 
 
 def _on_settings(draft: Draft, demand: Demand) -> None:
     state, settings = draft.state, demand.settings
-    state.settings, state.tuning = settings, msgspec.convert(settings.pool, Tuning)
+    state.settings, state.pool_settings = settings, msgspec.convert(settings.pool, PoolSettings)
     source = LOCAL if settings.driver == "local" else Source(settings.driver, settings.options, settings.disposable)
     if source != state.source:
         state.source, state.listed, state.list_error, state.next_list = source, source == LOCAL, None, 0
-        state.start_failure, state.start_failures, state.next_agents = None, 0, 0
+        state.start_failure, state.start_failures, state.next_agent_list = None, 0, 0
 
 
 def add(draft: Draft, worker: Worker, source: Source) -> Machine:
@@ -61,7 +61,7 @@ def add(draft: Draft, worker: Worker, source: Source) -> Machine:
     return draft.put(machine, phase="starting" if needs_probe else "ready")
 
 
-def _note_number(draft: Draft, worker_id: str) -> None:
+def _mark_id_as_used(draft: Draft, worker_id: str) -> None:
     """An id is never used twice, even if the pool's file was lost."""
     draft.state.last_number = max(draft.state.last_number, _number(worker_id))
 
@@ -71,15 +71,17 @@ def _number(worker_id: str) -> int:
     return int(numbered[1]) if numbered else 0
 
 
-def _on_poison(draft: Draft, poison: Poison) -> None:
-    machine, why = draft.state.machines.get(poison.worker.id), f"{poison.fault}: {poison.detail}"
+def _on_failure(draft: Draft, failure: WorkerFailure) -> None:
+    machine, why = draft.state.machines.get(failure.worker.id), f"{failure.fault}: {failure.detail}"
     if machine is None or machine.phase in ("aside", "destroying") or machine.source == LOCAL:
         return
     if machine.source.disposable:
         retire(draft, machine, why, "degraded")
-    elif poison.fault == "setup":
+    elif failure.fault == "setup":
         _set_aside(draft, machine, why)
-    elif not draft.agent_of(machine):  # Its other runs may be well, so a probe decides. An agent's link says it all.
+    elif not draft.worker_agent_of(
+        machine
+    ):  # Its other runs may be well, so a probe decides. An agent's link says it all.
         draft.put(machine, phase="starting", since=draft.state.clock, trouble=why)
 
 
@@ -90,7 +92,7 @@ def retire(draft: Draft, machine: Machine, why: str, event: str | None = None) -
             draft.log(event, f"{machine.id} {why}")
 
 
-def lose(draft: Draft, machine: Machine, why: str, event: str) -> None:
+def retire_as_lost(draft: Draft, machine: Machine, why: str, event: str) -> None:
     """A last probe may get the cause from its driver, such as an eviction."""
     if not (machine.retiring or draft.is_calling(machine.id)):
         draft.call("probe", machine)
@@ -105,16 +107,16 @@ def _set_aside(draft: Draft, machine: Machine, why: str) -> None:
     draft.put(machine, phase="aside", trouble=why, failures=failures, due=draft.after_backoff(failures))
 
 
-def on_agents(draft: Draft, agents: Agents) -> None:
+def on_worker_agents(draft: Draft, agents: Agents) -> None:
     state = draft.state
-    state.agents = agents
+    state.worker_agents = agents
     draft.recount()
     if state.source.driver == "agent":
         # A disposable machine joins as an agent too, but it is its own driver's.
         taken = {
             name for it in draft.machines if it.source.disposable for name in (it.id, it.worker and it.worker.host)
         }
-        _on_lasting(draft, [Worker(name, name, "agent") for name in draft.agents if name not in taken])
+        _on_permanent(draft, [Worker(name, name, "agent") for name in draft.worker_agents if name not in taken])
         state.listed = True
 
 
@@ -152,8 +154,10 @@ def _fail_start(draft: Draft, machine: Machine, event: str, failure: PlacementRe
 
 
 def _on_probe(draft: Draft, machine: Machine, answer: DriverAnswered) -> None:
-    state, agent = draft.state, draft.agent_of(machine)
-    error = answer.error or (agent and not agent.online and f"`lorenz worker` is offline: {agent.detail}")
+    state, worker_agent = draft.state, draft.worker_agent_of(machine)
+    error = answer.error or (
+        worker_agent and not worker_agent.online and f"`lorenz worker` is offline: {worker_agent.detail}"
+    )
     machine = draft.put(machine, probed_at=state.clock)
     if machine.phase == "aside" and state.clock < machine.due:
         return  # It was set aside while this probe was on its way.
@@ -170,7 +174,7 @@ def _on_probe(draft: Draft, machine: Machine, answer: DriverAnswered) -> None:
         _set_aside(draft, machine, error)
     elif machine.phase == "ready":
         retire(draft, machine, error, "probe_failed")
-    elif answer.permanent or state.clock - machine.since >= state.tuning.acquire_timeout_ms:
+    elif answer.permanent or state.clock - machine.since >= state.pool_settings.acquire_timeout_ms:
         fix = "Repair that, or raise worker.worker_pool.acquire_timeout_ms if it needed more time."
         failure = PlacementRefusal("worker_driver_error" if answer.permanent else "worker_unreachable", error, fix)
         _fail_start(draft, machine, "worker_unready", failure)
@@ -185,17 +189,17 @@ def _on_listing(draft: Draft, call: Call, answer: DriverAnswered) -> None:
         return
     if answer.error and answer.error != state.list_error:
         draft.log("list_failed" if state.listed else "hydrate_list_failed", answer.error)
-    state.list_error, state.next_list = answer.error, state.clock + state.tuning.reap_interval_ms
+    state.list_error, state.next_list = answer.error, state.clock + state.pool_settings.reap_interval_ms
     if answer.error:
         return
     if state.source.disposable:
         _on_disposable(draft, call, answer.workers)
     else:
-        _on_lasting(draft, answer.workers)
+        _on_permanent(draft, answer.workers)
     state.listed = True
 
 
-def _on_lasting(draft: Draft, workers: Sequence[Worker]) -> None:
+def _on_permanent(draft: Draft, workers: Sequence[Worker]) -> None:
     state, listed = draft.state, {worker.id for worker in workers}
     for worker in workers:
         known = state.machines.get(worker.id)
@@ -211,7 +215,7 @@ def _on_lasting(draft: Draft, workers: Sequence[Worker]) -> None:
 def _on_disposable(draft: Draft, call: Call, workers: Sequence[Worker]) -> None:
     state = draft.state
     for worker in workers:
-        _note_number(draft, worker.id)
+        _mark_id_as_used(draft, worker.id)
         known = state.machines.get(worker.id)
         if known.source.driver if known else worker.id in call.known:
             continue
@@ -224,4 +228,6 @@ def _on_disposable(draft: Draft, call: Call, workers: Sequence[Worker]) -> None:
             draft.log("adopted", worker.id)
     for missing in sorted(call.expected - {worker.id for worker in workers}):
         if (lost := state.machines.get(missing)) and lost.phase != "destroying":
-            lose(draft, lost, "it has vanished", "reconcile_missing" if state.listed else "hydrate_orphan_dropped")
+            retire_as_lost(
+                draft, lost, "it has vanished", "reconcile_missing" if state.listed else "hydrate_orphan_dropped"
+            )

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from lorenz.git.delivering import measured, report
-from lorenz.git.errors import MAX_COMPLAINT_CHARACTERS
 from lorenz.git.repository import HomeRepository
 from lorenz.git.slots import Slot
 from lorenz.git.source import Base, Source
@@ -14,10 +13,8 @@ from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.delivery import Assessment, Proposal
 from lorenz.model.workspaces import KeptWork
 
-Fault = (WorkspaceError, OSError)
 
-
-class Desk:
+class Repositories:
     def __init__(self, first: Proposal) -> None:
         self.home = HomeRepository(first.checkout.state_folder)
         self._source = Source.of(first.checkout)
@@ -62,15 +59,10 @@ class Desk:
         return None if not tip or tip in known else measured(slot, replace(report(slot), branch=branch), tip)
 
 
-def blank(proposal: Proposal) -> Assessment:
+def empty_assessment(proposal: Proposal) -> Assessment:
     return Assessment(issue_id=proposal.issue_id, slot=proposal.checkout.slot, commit=proposal.commit)
 
 
 def current_commit(slot: Slot, proposal: Proposal) -> str:
     """The Coordinator may not have heard of the last restack yet."""
     return proposal.commit if proposal.commit == slot.record.commit else slot.record.after_restacks(proposal.commit)
-
-
-def readable(text: object) -> str:
-    """A file's name need not be UTF-8."""
-    return str(text).encode(errors="replace").decode()[:MAX_COMPLAINT_CHARACTERS]

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
-from lorenz.dispatcher.remote_job import Record, RemoteJob
+from lorenz.dispatcher.remote_job import RemoteJob, RemoteJobRecord
 from lorenz.ledger.files import write_private
 from lorenz.model.private_folders import make_private_folder
 from lorenz.model.time import iso, now_ms
@@ -37,7 +37,7 @@ class _Origin(msgspec.Struct, rename="camel"):
     type: str = ""
 
 
-class Intake:
+class OutputStore:
     def __init__(self, trace_dir: str, secrets: Collection[str]) -> None:
         self._trace_dir = trace_dir
         self._redactor = Redactor(secrets)
@@ -59,7 +59,7 @@ class Intake:
                 return msgspec.json.decode(masked, type=type(value))
         return value
 
-    def trace_size(self, record: Record) -> int:
+    def trace_size(self, record: RemoteJobRecord) -> int:
         try:
             return self._traces(record).trace.stat().st_size
         except OSError:
@@ -96,9 +96,9 @@ class Intake:
             is_exact = taken == skipped
         finally:
             if not is_exact:
-                job.note(trace_position=self.trace_size(job.record), spool_offset=job.spooled)
+                job.update(trace_position=self.trace_size(job.record), spool_offset=job.spooled)
 
-    def store_changes(self, record: Record, result: JobDelivery) -> None:
+    def store_changes(self, record: RemoteJobRecord, result: JobDelivery) -> None:
         """Raises OSError."""
         traces, slot = self._traces(record), record.slot
         files = {traces.note(each): self.masked(note) for each, note in result.notes.items() if slot in (None, each)}
@@ -115,19 +115,19 @@ class Intake:
             make_private_folder(path.parent)
             write_private(path, text.encode())
 
-    def _keep_earlier_patch(self, record: Record) -> None:
+    def _keep_earlier_patch(self, record: RemoteJobRecord) -> None:
         """A lost job's lines may come late, when the patch is already that of a later run."""
         traces, slot = self._traces(record), record.slot or 0
         with suppress(FileNotFoundError):
             if traces.patch(slot).stat().st_mtime * 1000 < record.made_at:
                 traces.keep_as_earlier(slot)
 
-    def _traces(self, record: Record) -> TraceFolder:
+    def _traces(self, record: RemoteJobRecord) -> TraceFolder:
         if record.trace_folder:
             return TraceFolder(Path(record.trace_folder))
         return usual_trace_folder(self._trace_dir, record.issue_id)
 
-    def _tell_of_limit(self, record: Record) -> None:
+    def _tell_of_limit(self, record: RemoteJobRecord) -> None:
         """The line has no `runId`, or it would be counted as part of the spool."""
         if record.id not in self._told_of_limit:
             self._told_of_limit.add(record.id)
@@ -136,7 +136,7 @@ class Intake:
             _append(self._traces(record).trace, msgspec.json.encode(line | line_end) + b"\n")
 
 
-def _is_own(record: Record, line: bytes, but: Collection[str] = ()) -> bool:
+def _is_own(record: RemoteJobRecord, line: bytes, but: Collection[str] = ()) -> bool:
     """`but` names types of line that do not count."""
     try:
         origin = msgspec.json.decode(line, type=_Origin)

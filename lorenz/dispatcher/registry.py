@@ -12,7 +12,7 @@ from lorenz.ledger.invites import Invite, InviteError, invited, last_status, sav
 from lorenz.model.messages import Notice
 from lorenz.model.time import now_ms
 from lorenz.model.uplink import Beat
-from lorenz.model.worker_agents import AgentInfo, Agents
+from lorenz.model.worker_agents import Agents, WorkerAgentInfo
 
 OFFLINE_AFTER_TICKS = 10
 
@@ -33,7 +33,7 @@ class Peer:
         return self.is_present and not self.beat.leaving
 
 
-class Roster:
+class WorkerRegistry:
     def __init__(self, state: Path, on_revoked: Callable[[Peer], None]) -> None:
         self.peers: dict[str, Peer] = {}  # By name: those that this Dispatcher has heard.
         self.invites: dict[str, Invite] = {}
@@ -62,15 +62,17 @@ class Roster:
 
     def admit(self, name: str, arrival: Arrival, beat: Beat) -> bool:
         """False while another machine is there under this name."""
-        if (peer := self.peers.get(name)) and peer.takes_jobs and peer.beat.home != beat.home:
+        if (peer := self.peers.get(name)) and peer.takes_jobs and peer.beat.machine_id != beat.machine_id:
             return False
         self.peers[name] = Peer(arrival.key, arrival.connection, beat)
-        self._seen[name] = AgentInfo(name, slots=max(beat.slots, 0), version=arrival.version, last_seen_at=now_ms())
+        self._seen[name] = WorkerAgentInfo(
+            name, slots=max(beat.slots, 0), version=arrival.version, last_seen_at=now_ms()
+        )
         return True
 
-    def turn_away(self, name: str, arrival: Arrival) -> None:
+    def record_incompatible(self, name: str, arrival: Arrival) -> None:
         if not self.ready(name):
-            self._seen[name] = AgentInfo(name, version=arrival.version, detail=arrival.incompatible)
+            self._seen[name] = WorkerAgentInfo(name, version=arrival.version, detail=arrival.incompatible)
 
     def ready(self, name: str) -> Peer | None:
         return peer if (peer := self.peers.get(name)) and peer.takes_jobs else None
@@ -93,8 +95,8 @@ class Roster:
             save_status(self._state, agents)
         return before or Agents()
 
-    def _info(self, name: str) -> AgentInfo:
-        seen, peer, online = self._seen.get(name, AgentInfo(name)), self.peers.get(name), bool(self.ready(name))
+    def _info(self, name: str) -> WorkerAgentInfo:
+        seen, peer, online = self._seen.get(name, WorkerAgentInfo(name)), self.peers.get(name), bool(self.ready(name))
         if peer:
             absence = "it was stopped" if peer.beat.leaving else "it went silent"
         else:
@@ -108,7 +110,7 @@ def changes_between(before: Agents, after: Agents) -> list[Notice]:
     notices = [Notice("worker_gateway_error", after.error)] if after.error and after.error != before.error else []
     earlier = {info.name: info for info in before.agents}
     for info in after.agents:
-        was = earlier.pop(info.name, AgentInfo(info.name))
+        was = earlier.pop(info.name, WorkerAgentInfo(info.name))
         if info.online and not was.online:
             notices.append(Notice("worker_joined", f"{info.name} version={info.version} slots={info.slots}"))
         elif not info.online and (was.online or (was.detail and info.detail != was.detail)):
