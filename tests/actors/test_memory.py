@@ -19,6 +19,7 @@ libc.malloc.restype = ctypes.c_void_p
 memory.fill_heap_gaps()  # So that the next blocks lie in a row, with one gap to a page.
 for gap, _ in [(libc.malloc(200), libc.malloc(4000)) for _ in range(1000)]:
     libc.free(ctypes.c_void_p(gap))
+libc.malloc(9000)  # It sorts the gaps, which the fork would otherwise do at once.
 {setting}
 gc.freeze()
 if os.fork() == 0:
