@@ -6,6 +6,7 @@ import json
 import signal
 import sqlite3
 import statistics
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -16,6 +17,19 @@ from tornado.httpclient import HTTPRequest
 from tornado.websocket import websocket_connect
 
 from tests.support.rig import Rig, until
+
+HISTORY_QUERIES = {
+    "list": "runs",
+    "cost": "runs?cost=1",
+    "retries": "runs?retries=1",
+    "failed": "runs?failed=1",
+    "issue": "runs?issue=x-77",
+    "page": "history?days=30",
+    "page_of_all_time": "history",
+    "search": "history?q=x-1999",
+    "overview": "overview",
+    "overview_search": "overview?q=x-1999",
+}
 
 
 def seconds_for(rig, path):
@@ -67,24 +81,70 @@ def cards(lorenz, count):
 
 
 def history(lorenz, count):
-    """Finished runs in the ledger: copies of a real one, five to an issue."""
-    with Rig(lorenz) as rig:
+    """Finished runs in the ledger: copies of a real one, five to an issue, ten minutes apart. Some were retries."""
+    with Rig(lorenz, {"retention": {"history_days": 0}}) as rig:
         rig.issue(1, "usage 900 100", "done")
         rig.run("--once")
         with closing(sqlite3.connect(rig.state_folder / "ledger.db")) as ledger, ledger:
             ledger.execute(
                 """WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-                INSERT INTO runs SELECT i, 'run-' || i, 'X-' || (i / 5), 'X-' || (i / 5), agent_kind, outcome, i % 5,
-                    started_at - i * 10000, ended_at - i * 10000,
-                    input_tokens, output_tokens, total_tokens, cost_usd, body
+                INSERT INTO runs SELECT i, 'run-' || i, 'X-' || (i / 5), 'X-' || (i / 5), agent_kind, outcome,
+                    iif(i < 500, i % 5, 0), started_at - i * 600000, ended_at - i * 600000,
+                    input_tokens, output_tokens, total_tokens, cost_usd,
+                    json_set(body, '$.id', 'run-' || i, '$.issue_id', 'X-' || (i / 5))
                 FROM runs, n WHERE number = 1""",
                 [count],
             )
+        rig.run("--once", seconds=300)  # It indexes the copies' texts, as it does a real run's when that ends.
         rig.serve()
         figures = {"start_s": time.time() - rig.started}
-        return figures | {
-            f"{view}_s": seconds_for(rig, f"/api/v1/runs?{view}=1") for view in ("list", "cost", "retries")
-        }
+        return figures | {f"{name}_s": seconds_for(rig, f"/api/v1/{query}") for name, query in HISTORY_QUERIES.items()}
+
+
+def tasks(lorenz, count):
+    """The whole of `lorenz list`, over copies of a real task."""
+    figures = {}
+    for phase, status in {"queued": "Todo", "review": "In Review", "closed": "Done"}.items():
+        with Rig(lorenz, {"polling": {"interval_ms": 600_000}}) as rig:
+            rig.issue(1, "usage 900 100", "done")
+            rig.run("--once")
+            copy_task(rig, count, phase, status)
+            figures |= time_list(rig, count, f"{phase}_no_daemon")
+            rig.serve()
+            until("a poll", lambda: rig.state().get("poll", {}).get("last_poll_at"), 120, 1)
+            time.sleep(5)
+            figures |= time_list(rig, count, f"{phase}_daemon")
+    return figures
+
+
+def copy_task(rig, count, phase, status):
+    """With their cards. The daemon is left paused, so that queued tasks stay queued."""
+    with closing(sqlite3.connect(rig.state_folder / "ledger.db")) as ledger, ledger:
+        ((body, finished_at),) = ledger.execute("SELECT body, finished_at FROM tasks")
+        for number in range(1, count + 1):
+            name = rig.issue(number, "usage 900 100", "done", status=status)
+            task = json.loads(body.replace("BOARD-1", name).replace("Task 1", f"Task {number}"))
+            task |= {"phase": phase, "issue": task["issue"] | {"state": status}, "handed_back": phase == "review"}
+            row = name, name, finished_at if phase == "closed" else None, json.dumps(task)
+            ledger.execute("REPLACE INTO tasks VALUES (?, ?, ?, ?)", row)
+        ledger.execute("UPDATE state SET body = json_set(body, '$.paused', json('true')) WHERE section = 'totals'")
+
+
+def time_list(rig, count, name):
+    """Medians of 5."""
+
+    def once(*flags):
+        began = time.monotonic()
+        with (rig.root / "list.out").open("wb") as output:
+            subprocess.run([rig.lorenz, "list", *flags], cwd=rig.root, env=rig.env, stdout=output, check=True)
+        return time.monotonic() - began
+
+    figures = {
+        f"{name}{suffix}_s": statistics.median(once(*flags) for _ in range(5))
+        for suffix, flags in {"": (), "_json": ("--json",)}.items()
+    }
+    assert len(json.loads((rig.root / "list.out").read_bytes())["issues"]) == count
+    return figures
 
 
 def trace(lorenz, megabytes):
@@ -150,6 +210,7 @@ SIZES = {
     runs: (100, 1000),
     cards: (10_000, 100_000),
     history: (10_000, 100_000),
+    tasks: (10_000,),
     trace: (100, 1000),
     clients: (5, 50),
     soak: (15_000,),
