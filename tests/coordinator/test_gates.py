@@ -59,9 +59,9 @@ def test_a_plan_fills_the_caps_without_passing_them_and_explains_the_rest(board,
     workflow = samples.workflow(max_concurrent_agents=cap, by_state={"todo": samples.profile(state_cap=todo_cap)})
     polling = Polling(candidates={issue.id: issue for issue in sorted(board, key=dispatch_order)})
     started = Counter()
-    for issue, slots, refusal in plan(
-        State(options=Options(), project=PROJECT, incarnation="", workflow=workflow, polling=polling), 0
-    ):
+    steps = list(plan(State(options=Options(), project=PROJECT, incarnation="", workflow=workflow, polling=polling), 0))
+    assert [issue.id for issue, _, _ in steps] == list(polling.candidates)
+    for issue, slots, refusal in steps:
         state = issue.state.strip().lower()
         room = min(cap - started.total(), todo_cap - started["todo"] if state == "todo" else cap)
         wanted = 0 if unwanted(NO_TASKS, issue, workflow.tracker) else 3 if "ensemble:3" in issue.labels else 1

@@ -259,8 +259,8 @@ def test_landed_commits_are_signed_as_the_user_s_are(project, user_home, method)
     workspace = project.finish("A-1", TWO_COMMITS)
     project.sh(f"git config gpg.format ssh; git config user.signingkey {user_home}/key; git config commit.gpgsign true")
     merged = land(proposal(workspace), method=method)
-    for each in project.sh(f"git rev-list {merged.base}..main").split():
-        assert "gpgsig" in project.sh(f"git cat-file commit {each}")
+    commits = project.sh(f"git rev-list {merged.base}..main").split()
+    assert {"gpgsig" in project.sh(f"git cat-file commit {each}") for each in commits} == {True}
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")

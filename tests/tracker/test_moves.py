@@ -43,6 +43,7 @@ def test_a_move_to_an_unknown_state_names_the_known_ones(backend, connection):
 def test_the_status_creating_and_raw_tools_are_declared_to_change_issues(backend, connection):
     endings = ("_update_status", "_create_issue", "_graphql", "_api")
 
+    assert any(spec.changes_issues for spec in connection.specs())
     for spec in connection.specs():
         assert (spec.changes_issues, spec.pack) == (spec.name.endswith(endings), backend.pack), spec.name
 

@@ -510,6 +510,7 @@ def test_each_row_can_be_brought_into_view_under_its_heading(height):
         for n, phase in enumerate(phases)
     ]
     rows = rows_of(snapshot(tasks=tuple(tasks)))
+    assert len(rows) == len(tasks)
     for index, row in enumerate(rows):
         shown = paint.table(rows, index, (), 0, Meter(), 78, height).plain
         assert len(shown.splitlines()) <= height and row.name in shown.partition(row.group)[2]

@@ -119,9 +119,10 @@ def test_loading_a_workflow_imports_no_http_client():
     script = (
         "import sys, lorenz.tracker.actor; from lorenz.workflow import plugins\n"
         "for name in plugins.installed(plugins.TOOL_PACKS): plugins.tracker_provider(name), plugins.tool_pack(name)\n"
-        "assert 'requests' not in sys.modules"
+        "print(*sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script], check=True)
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "lorenz.tracker.linear" in imported and "requests" not in imported
 
 
 def test_an_executor_can_neither_spend_a_negative_cost_nor_start_a_process_after_its_run(monkeypatch):

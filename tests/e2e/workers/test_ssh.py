@@ -89,7 +89,7 @@ def test_twelve_runs_share_a_host_and_outlive_the_daemon(make_project, sshd, tmp
     until("nothing is left running there", lambda: not sshd.session_processes())
     ran = [line.split()[0] for line in (sshd.home / "hooks").read_text().splitlines() if "/BOARD-7" in line]
     assert ran == ["after_create", "before_run", "after_run", "before_remove"]
-    assert not (rig.home / "work").exists() or not list((rig.home / "work").glob("BOARD-*"))
+    assert not list((rig.home / "work").glob("BOARD-*"))
 
 
 def test_the_guardrails_and_the_operator_s_commands_reach_a_host(make_project, sshd):

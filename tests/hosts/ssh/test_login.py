@@ -105,6 +105,7 @@ def test_a_user_certificate_from_a_file_or_the_agent(sshd, key_agent, kind):
     key_agent(key)
     configure(sshd, f"IdentityAgent {sshd.root}/agent")
     log_in(sshd.destination)
+    assert len(re.findall(r"Accepted publickey .*-CERT", sshd.log.read_text())) == 2
 
 
 def test_jump_hosts(make_sshd, connect):
