@@ -1,7 +1,6 @@
 """Issues from loosely spelt records, and issues as tools show them. Shared by the providers."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from lorenz.model.issue import Blocker, Issue, Listing, StateType, state_key
 from lorenz.model.json_values import Json, first_text, first_value
 from lorenz.sdk import TrackerError, TrackerSettings
+from lorenz.workflow.reader import camel_case
 
 STATE_TYPES: dict[str, StateType] = {name: name for name in get_args(StateType)}
 OPTIONAL_TEXTS = ("description", "url", "branch_name", "created_at", "updated_at", "issue_event_cursor")
@@ -112,12 +112,6 @@ def _state_type(record: Json) -> StateType | None:
 def _list(record: Json, key: str) -> list[Any]:
     value = record.get(key)
     return value if isinstance(value, list) else []
-
-
-@cache
-def camel_case(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(map(str.capitalize, rest))
 
 
 def _camel_cased(struct: msgspec.Struct) -> Json:

@@ -14,7 +14,7 @@ from lorenz.model.settings import AgentRecord, Profile, TrackerSettings
 from lorenz.workflow import plugins
 from lorenz.workflow.guardrails import read_prices
 from lorenz.workflow.keys import RECORD
-from lorenz.workflow.options import Options, find_plugin
+from lorenz.workflow.options import Options, find_plugin, schema_of
 from lorenz.workflow.reader import Section, in_own_case, snake_case, suggest
 from lorenz.workflow.symphony import keys as symphony
 from lorenz.workflow.symphony.commands import agent_in_place_of_bridge
@@ -119,11 +119,11 @@ def _with_executor(record: AgentRecord, own: Section | None, folder: Path) -> Ag
         return record
     name, values = plugins.anchored(record.executor, folder), None
     if executor := find_plugin(plugins.agent_executor, name, own, "executor", f"unsupported {own.path}.executor: "):
-        options = Options([own], executor.option_keys)
+        options = Options([own], schema_of(executor), own.path)
         if unknown := options.unknown:
             message = f"{own.path}: unsupported agent option(s) for the {name} executor: {', '.join(unknown)}"
-            own.report.error(message, options.line(unknown[0]), suggest(unknown[0], executor.option_keys), "dispatch")
-        values = options.configured(partial(executor.configure, options.known), f"{own.path}: ")
+            own.report.error(message, options.line(unknown[0]), suggest(unknown[0], options.table.keys), "dispatch")
+        values = options.configured(partial(executor.configure, options.completed({})), f"{own.path}: ")
     return replace(record, executor=name, options=values or {}, provider_config=own.given.get("provider_config"))
 
 

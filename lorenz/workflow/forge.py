@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from lorenz.model.settings import ForgeSettings
 from lorenz.sdk import ForgeProvider
 from lorenz.workflow import plugins
-from lorenz.workflow.options import Options, find_plugin
+from lorenz.workflow.options import Options, find_plugin, schema_of
 from lorenz.workflow.origin import HTTP_ADDRESS, Origin, origin_of, parse_origin
 from lorenz.workflow.reader import Section, suggest
 from lorenz.workflow.redaction import names_a_secret
@@ -60,14 +60,15 @@ class _ForgeReader:
         return self._configured(provider, replace(settings, **timing))
 
     def _configured(self, provider: ForgeProvider, settings: ForgeSettings) -> ForgeSettings | None:
-        options = Options([self._section], provider.option_keys)
+        options = Options([self._section], schema_of(provider), "forge")
         for key in options.unknown:
-            fix = suggest(key, [*provider.option_keys, *self._section.table.keys])
+            fix = suggest(key, options.table.keys | self._section.table.keys)
             self._section.report.error(f"forge.{key} is no key of {settings.provider}", options.line(key), fix)
-        values = {
-            key: self._resolve(key, value, secret=key in provider.secret_keys) if isinstance(value, str) else value
-            for key, value in options.known.items()
-        }
+        declared = dict(options.table.leaves())
+        for name, value in options.values.items():
+            if name in declared and isinstance(value, str):
+                options.values[name] = self._resolve(name, value, secret=declared[name].secret)
+        values = options.completed(self._secrets.environ)
         configured = options.configured(partial(provider.configure, replace(settings, options=values)))
         return None if configured is None else replace(settings, options=configured)
 

@@ -1,5 +1,6 @@
 """Every key of a workflow's front matter: its type, its default and one line of help."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,10 @@ class Key:
     type: Type
     default: Any
     help: str
+    # The rest are for the options of providers, in provider_keys.py.
+    secret: bool = False  # `$NAME` and `op://` resolve, the value is masked, and no agent gets its variable.
+    variable: str | None = None  # It is used when the key is not set.
+    expands: bool = False  # `$NAME` or `${NAME}`, as the whole value or a whole item, becomes that variable.
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,14 @@ class Table:
     keys: dict[str, "Key | Table"]
     each: "Table | None" = None  # What stands under a name that the user chooses.
     open: bool = False  # Other keys are options, which their owner judges.
+
+    def leaves(self, prefix: str = "") -> Iterator[tuple[str, Key]]:
+        """Each key with its dotted name, those of nested tables too."""
+        for name, key in self.keys.items():
+            if isinstance(key, Table):
+                yield from key.leaves(f"{prefix}{name}.")
+            else:
+                yield prefix + name, key
 
 
 def _pick(table: Table, *names: str) -> dict[str, Key | Table]:

@@ -9,9 +9,8 @@ from lorenz.model.settings import TrackerSettings
 from lorenz.sdk import ToolPack, TrackerProvider
 from lorenz.workflow import plugins
 from lorenz.workflow.keys import OPTIONS
-from lorenz.workflow.options import Options, find_plugin
+from lorenz.workflow.options import Options, find_plugin, schema_of
 from lorenz.workflow.reader import Section, suggest
-from lorenz.workflow.redaction import names_a_secret
 from lorenz.workflow.secrets import Secrets
 
 LORENZ_PACK = "lorenz"  # Its tools act on the run and its task, so Web serves them, and it is no plug-in.
@@ -30,11 +29,8 @@ class Packs:
         for name, section in sections.items():
             if pack := find_plugin(plugins.tool_pack, name, section, ""):
                 self._packs[name] = pack
-            options = self.options[name] = Options([section], pack.option_keys if pack else ())
-            for key, value in options.values.items():
-                if isinstance(value, str):
-                    path, line = f"tools.{name}.{key}", options.line(key)
-                    options.values[key] = secrets.resolve(value, path, line, secret=names_a_secret(key))
+            options = self.options[name] = Options([section], schema_of(pack), f"tools.{name}")
+            options.resolve_texts(secrets, options.values)
 
     @property
     def skills(self) -> list[str]:
@@ -48,14 +44,14 @@ class Packs:
             for key in options.unknown:
                 if key == "scope":
                     continue
-                if pack.option_keys:
-                    message = f"tools.{name}.{key} is not supported (known keys: {', '.join(pack.option_keys)})"
-                    self._report.error(message, options.line(key), suggest(key, pack.option_keys), "dispatch")
+                if known := options.table.keys:
+                    message = f"tools.{name}.{key} is not supported (known keys: {', '.join(known)})"
+                    self._report.error(message, options.line(key), suggest(key, known), "dispatch")
                 else:
                     message = f'tools.{name} is not supported by the "{name}" pack'
                     self._report.error(message, options.section.line(), f"Write `{name}: {{}}`.", "dispatch")
-            by_pack[name] = options.configured(partial(pack.configure, options.known, tracker, environ)) or {}
-            by_pack[name] = by_pack[name] | scope
+            accepted = options.configured(partial(pack.configure, options.completed(environ), tracker, environ))
+            by_pack[name] = (accepted or {}) | scope
         return by_pack
 
     def _common_scope(self, name: str, options: Options) -> dict[str, str]:

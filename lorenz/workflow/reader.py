@@ -1,8 +1,9 @@
-"""Reads YAML nodes against the tables of keys, and notes every mistake with its line instead of stopping at one."""
+"""Reads YAML nodes against the tables of keys, and reports every mistake with its line instead of stopping at one."""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import yaml
@@ -38,6 +39,12 @@ def spelling(name: str) -> str:
 
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-\s]", "_", name.strip()).lower()
+
+
+@cache
+def camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.capitalize, rest))
 
 
 def in_own_case(name: str, known: Iterable[str]) -> str:

@@ -26,7 +26,7 @@ class Secrets:
         self.values: set[str] = set()
         self.variables: set[str] = set()
         self.failed = False
-        self._environ, self._report, self._run_op = environ, report, run_op
+        self.environ, self._report, self._run_op = environ, report, run_op
         self._read: dict[str, str] = {}
 
     def resolve(
@@ -36,14 +36,14 @@ class Secrets:
         variables = [fallback] if fallback else []
         if text and (reference := VARIABLE.fullmatch(text)):
             variables.append(reference[1])
-            text = self._environ.get(reference[1], "")
+            text = self.environ.get(reference[1], "")
         elif text and secret and "${" in text:
             self._report.warn(f"{key} is used as typed: ${{NAME}} does not expand", line, "Write $NAME alone.")
         if not text and fallback:
-            text = self._environ.get(fallback) or text
+            text = self.environ.get(fallback) or text
         if text and text.startswith("op://") and self._run_op:
             try:
-                text = self._read[text] = self._read.get(text) or _op_read(text, self._environ)
+                text = self._read[text] = self._read.get(text) or _op_read(text, self.environ)
                 self.values.add(text)
             except _OpError as error:
                 self.failed = True

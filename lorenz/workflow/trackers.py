@@ -1,6 +1,5 @@
 """`tracker` and `trackers`: which tracker is in use, its options and its secrets."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,26 +11,20 @@ from msgspec.structs import replace
 from lorenz.model.issue import state_key
 from lorenz.model.settings import DeliverySettings, Routing, TrackerSettings
 from lorenz.workflow import plugins
-from lorenz.workflow.options import Options, find_plugin
+from lorenz.workflow.options import Options, find_plugin, schema_of
 from lorenz.workflow.packs import Packs
+from lorenz.workflow.provider_keys import credential_variables
 from lorenz.workflow.reader import Section, suggest
 from lorenz.workflow.redaction import names_a_secret
 from lorenz.workflow.secrets import Secrets
 from lorenz.workflow.symphony import keys as symphony
 from lorenz.workflow.values import VARIABLE
 
-# These credentials are withheld from agents whichever tracker is in use.
-KNOWN_FALLBACKS = {
-    "linear": {"api_key": "LINEAR_API_KEY", "assignee": "LINEAR_ASSIGNEE"},
-    "jira": {"api_key": "JIRA_API_KEY"},
-    "slack": {"api_key": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN"},
-    "discord": {"api_key": "DISCORD_BOT_TOKEN"},
-}
-HEADER_VALUE = re.compile(r"(\w+ +)?(.+)")
+_OWN_REFERENCES = ("api_key", "assignee")  # Every tracker has these keys, but its provider names their variables.
 
 
 class TrackerReader:
-    """`settings` is what the file says. `configured` has the provider and the packs judge it."""
+    """`settings` is what the file says. `configured` has the provider and the packs check it."""
 
     def __init__(self, root: Section, secrets: Secrets, folder: Path) -> None:
         self._root, self._secrets, self._report = root, secrets, root.report
@@ -40,7 +33,7 @@ class TrackerReader:
         kind = plugins.anchored((chosen[key] or "").strip(), folder)
         self._kind = kind = kind.lower() if kind.lower() in plugins.installed(plugins.TRACKERS) else kind
         self._provider = provider = find_plugin(plugins.tracker_provider, kind, chosen, key) if kind else None
-        self._options = Options(self._sections, provider.option_keys if provider else ())
+        self._options = Options(self._sections, schema_of(provider), "tracker")
         self.packs = Packs(root["tools"], self._own_packs(), secrets, folder)
         self.settings = self._read()
         self._withhold_other_credentials()
@@ -50,9 +43,9 @@ class TrackerReader:
         if not provider or self._secrets.failed:
             return settings
         if unknown:
-            self._refuse(unknown, provider.option_keys)
-            settings = replace(settings, options={k: v for k, v in settings.options.items() if k not in unknown})
-        options = self._options.configured(partial(provider.configure, settings, environ))
+            self._refuse(unknown)
+        completed = replace(settings, options=self._options.completed(environ))
+        options = self._options.configured(partial(provider.configure, completed, environ))
         if options is None:  # The packs build on these options, and would only repeat the complaint.
             return settings
         settings = replace(settings, options=options)
@@ -71,14 +64,14 @@ class TrackerReader:
                 return self._provider.board_url(settings)
         return None
 
-    def _refuse(self, unknown: list[str], known: Iterable[str]) -> None:
+    def _refuse(self, unknown: list[str]) -> None:
         """Each of Symphony's options has a fix of its own, and the rest share one."""
         by_fix: dict[str | None, list[str]] = {}
         for name in unknown:
             by_fix.setdefault(symphony.fix_for(f"tracker.{name}", self._kind), []).append(name)
         for fix, names in by_fix.items():
             message = f'unsupported tracker option(s) for kind "{self._kind}": {", ".join(names)}'
-            fix = fix or suggest(names[0], [*known, *self._sections[0].table.keys])
+            fix = fix or suggest(names[0], self._options.table.keys | self._sections[0].table.keys)
             self._report.error(message, self._options.line(names[0]), fix, "dispatch")
 
     def _choose(self) -> list[Section]:
@@ -114,29 +107,14 @@ class TrackerReader:
         return {self._kind.rpartition("#")[2]} & plugins.installed(plugins.TOOL_PACKS).keys() if own is None else own
 
     def _read(self) -> TrackerSettings:
-        provider, options = self._provider, self._options
-        fallbacks = {**KNOWN_FALLBACKS.get(self._kind, {}), **(provider.fallback_env if provider else {})}
-        secret_keys = provider.secret_keys if provider else [key for key in options.values if names_a_secret(key)]
-
-        def resolve(key: str, text: str | None) -> str | None:
-            secret = key == "api_key" or key in secret_keys or names_a_secret(key)
-            line, fallback = options.line(key), fallbacks.get(key)
-            return self._secrets.resolve(text, f"tracker.{key}", line, secret=secret, fallback=fallback) or None
+        provider, options, secrets = self._provider, self._options, self._secrets
 
         def core(key: str) -> Any:
             return next((each for each in reversed(self._sections) if key in each.given), self._sections[0])[key]
 
-        values = dict(options.values)
-        for key in dict.fromkeys([*secret_keys, *fallbacks]):
-            outer, _, inner = key.partition(".")  # As in `mcp.token`.
-            if inner:
-                if isinstance(nested := values.get(outer), dict) and isinstance(nested.get(inner), str):
-                    values[outer] = nested | {inner: resolve(key, nested[inner])}
-                elif isinstance(nested, dict) and isinstance(headers := nested.get(inner), dict):
-                    values[outer] = nested | {inner: {k: self._header(key, k, v) for k, v in headers.items()}}
-            elif key not in ("api_key", "assignee") and isinstance(values.get(key, ""), str):
-                resolved = resolve(key, values.pop(key, None))
-                values |= {key: resolved} if resolved else {}
+        options.resolve_declared(secrets, but=_OWN_REFERENCES)
+        if not provider:  # Its secrets must still be masked, and only their names can tell them.
+            options.resolve_texts(secrets, filter(names_a_secret, options.values))
         active, terminal = core("active_states"), core("terminal_states")
         if both := [state for state in active if state_key(state) in map(state_key, terminal)]:
             message = f"tracker.active_states: {', '.join(both)} is also terminal, so no issue runs in it"
@@ -146,24 +124,14 @@ class TrackerReader:
         return TrackerSettings(
             provider=self._kind,
             endpoint=core("endpoint") or (provider.default_endpoint if provider else None),
-            api_key=resolve("api_key", core("api_key")),
-            assignee=resolve("assignee", core("assignee")),
+            api_key=options.resolve(secrets, "api_key", core("api_key")) or None,
+            assignee=options.resolve(secrets, "assignee", core("assignee")) or None,
             active_states=tuple(map(str.strip, active)),
             terminal_states=tuple(map(str.strip, terminal)),
             dispatch=self._routing(core("dispatch")),
-            options=values,
+            options=options.values,
             packs={name: options.values for name, options in self.packs.options.items()},
         )
-
-    def _header(self, key: str, name: object, value: object) -> object:
-        """A reference may follow a scheme, as in `Token $PAT`. None: it names a variable that is not set."""
-        if not isinstance(value, str) or not (parts := HEADER_VALUE.fullmatch(value.strip())):
-            return value
-        scheme, text = parts[1] or "", parts[2]
-        is_secret = names_a_secret(str(name)) or text.startswith(("$", "op://"))
-        line = self._options.line(key.partition(".")[0])
-        resolved = self._secrets.resolve(text, f"tracker.{key}.{name}", line, secret=is_secret)
-        return scheme + resolved if resolved else None
 
     def _routing(self, dispatch: Section) -> Routing:
         def names(key: str, noun: str) -> tuple[str, ...]:
@@ -181,9 +149,10 @@ class TrackerReader:
         )
 
     def _withhold_other_credentials(self) -> None:
-        for fallbacks in KNOWN_FALLBACKS.values():
-            self._secrets.variables.update(variable for key, variable in fallbacks.items() if key != "assignee")
-        for section in (self._root["tracker"], *self._root["trackers"].named.values()):
+        sections = (self._root["tracker"], *self._root["trackers"].named.values())
+        named = {(section["provider"] or "").strip().lower() for section in sections}
+        self._secrets.variables.update(credential_variables(named))
+        for section in sections:
             self._secrets.variables.update(_secret_variables(section.given | section.options))
 
 

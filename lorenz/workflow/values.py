@@ -1,8 +1,9 @@
 """The types of workflow values: how each is read from YAML, and its JSON Schema."""
 
+import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from lorenz.workflow import yaml12
 MAP_FIX = "Put `key: value` lines under it, indented."
 WEEK_MS = 604_800_000
 VARIABLE = re.compile(r"\$([A-Za-z_][A-Za-z0-9_]*)")
+ANY_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}")  # With or without braces.
 
 
 class Invalid(Exception):
@@ -38,6 +40,24 @@ def _text(node: yaml.Node) -> str:
     return str(node.value)
 
 
+def _line(node: yaml.Node) -> str:
+    if node.tag != yaml12.STR or not node.value.isprintable():
+        raise Invalid("must be one line of text", "Put the value in quotes.")
+    return str(node.value)
+
+
+def _id(node: yaml.Node) -> str:
+    """YAML takes an id of digits for a number, unless it is in quotes."""
+    return str(node.value) if node.tag == yaml12.INT else _text(node)
+
+
+def _number(node: yaml.Node) -> float:
+    number: float = yaml12.to_python(node)
+    if node.tag not in (yaml12.INT, yaml12.FLOAT) or not 0 <= number < math.inf:
+        raise Invalid("must be a non-negative number", "Write digits only, with no unit or quotes.")
+    return number
+
+
 def _list(node: yaml.Node) -> tuple[str, ...]:
     """Items are text as typed: `1.10` and `010` are names here, not numbers."""
     if node.tag != yaml12.SEQ or not all(isinstance(item, yaml.ScalarNode) for item in node.value):
@@ -49,6 +69,15 @@ def _map(node: yaml.Node) -> Any:
     if node.tag != yaml12.MAP:
         raise Invalid("must be a map", MAP_FIX)
     return yaml12.to_python(node)
+
+
+def text_map(kind: str = "a map of strings") -> Type:
+    def read(node: yaml.Node) -> Any:
+        if node.tag != yaml12.MAP or any(value.tag not in (yaml12.STR, yaml12.NULL) for _, value in node.value):
+            raise Invalid(f"must be {kind}", "Put `key: value` lines under it, and quote a value that is no word.")
+        return yaml12.to_python(node)
+
+    return Type("map", {"type": "object", "additionalProperties": {"type": "string"}}, read)
 
 
 def _boolean(node: yaml.Node) -> bool:
@@ -99,6 +128,10 @@ def one_of(*choices: str) -> Type:
 
 
 TEXT = Type("text", {"type": "string"}, _text)
+LINE = Type("text", {"type": "string"}, _line)
+ID = Type("text", {"type": ["string", "integer"]}, _id)
+NUMBER = Type("number", {"type": "number", "minimum": 0}, _number)
+ANY = Type("any", {}, yaml12.to_python)
 PATH = Type("path", {"type": "string"}, _text)
 SECRET = Type("secret", {"type": "string"}, _text)
 LIST = Type("list", {"type": "array", "items": {"type": ["string", "number", "boolean"]}}, _list)
@@ -118,3 +151,8 @@ def expand_path(text: str, environ: Mapping[str, str], base: str = "") -> str | 
     if text == "~" or text.startswith("~/"):
         text = (environ.get("HOME") or environ.get("USERPROFILE") or os.path.expanduser("~")) + text[1:]
     return os.path.abspath(os.path.join(base, text)) if text.strip() else None
+
+
+def unique_texts(items: Iterable[str]) -> list[str]:
+    """In their order, without blanks and repeats."""
+    return list(dict.fromkeys(filter(None, items)))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from lorenz.model.settings import WorkerSettings
 from lorenz.workflow import plugins
 from lorenz.workflow.keys import OPTIONS
-from lorenz.workflow.options import Options, find_plugin
+from lorenz.workflow.options import Options, find_plugin, schema_of
 from lorenz.workflow.reader import Section, in_own_case, suggest
 
 _POOL = "worker.worker_pool"
@@ -60,20 +60,21 @@ def read_workers(root: Section, folder: Path) -> WorkerSettings:
 
 
 def configure_driver(root: Section, settings: WorkerSettings, folder: Path) -> WorkerSettings:
-    """Has the driver judge its options."""
+    """Has the driver check its options."""
     worker, pool = root["worker"], root["worker"]["worker_pool"]
     chooser, key = (pool, "driver") if pool["driver"] else (worker, "kind" if worker["kind"] else "ssh_hosts")
     if not (driver := find_plugin(plugins.worker_driver, settings.driver, chooser, key)):
         return settings
     entry = root["workers"].named.get(_entry_name(root))
-    options = Options([entry or Section(OPTIONS, "", None, chooser.line(key), root.report)], driver.option_keys)
+    section = entry or Section(OPTIONS, "", None, chooser.line(key), root.report)
+    options = Options([section], schema_of(driver), section.path)
     for name in options.unknown:
         message = f"{name} is ignored: the {settings.driver} driver has no such option"
-        root.report.warn(message, options.line(name), suggest(name, driver.option_keys))
+        root.report.warn(message, options.line(name), suggest(name, options.table.keys))
 
     def configure() -> dict[str, Any]:
         """Through JSON, so that they compare equal to those that the pool stored."""
-        accepted = driver.configure(options.known if entry else settings.options, folder)
+        accepted = driver.configure(options.completed({}) if entry else settings.options, folder)
         return msgspec.json.decode(msgspec.json.encode(accepted), type=dict[str, Any])
 
     fix = None if entry or worker["ssh_hosts"] else "Options go in an entry of `workers`, which worker.kind names."

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from lorenz.workflow import provider_keys
 from lorenz.workflow.keys import FLAGS, LEGACY_CLAUDE, LEGACY_CODEX, OVERRIDE, TRACKER, WORKFLOW, Key
 from lorenz.workflow.retired import RETIRED, retired_in
 
@@ -15,7 +16,7 @@ This page lists every key of a workflow. [WORKFLOW.md](workflow.md) explains the
 [tracker](trackers.md) and [worker driver](workers.md) has options of its own. For completion in an editor, point its
 YAML support at [workflow.schema.json](workflow.schema.json).
 
-`scripts/reference` generates both files from `lorenz/workflow/keys.py` and `retired.py`.
+`scripts/reference` generates both files from `lorenz/workflow/keys.py`, `provider_keys.py` and `retired.py`.
 """
 RETIRED_INTRODUCTION = """
 ## Keys that have no effect
@@ -80,8 +81,21 @@ def schema_of(node, path=""):
     }
 
 
+def options_by(key, tables):
+    """An entry whose `key` names a built-in provider has that provider's options."""
+    return [
+        {
+            "if": {"properties": {key: {"const": name}}, "required": [key]},
+            "then": schema_of(table, name) | {"additionalProperties": True},
+        }
+        for name, table in tables.items()
+    ]
+
+
 def files():
     schema = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Lorenz workflow", **schema_of(WORKFLOW)}
+    schema["properties"]["trackers"]["additionalProperties"]["allOf"] = options_by("provider", provider_keys.TRACKERS)
+    schema["properties"]["workers"]["additionalProperties"]["allOf"] = options_by("driver", provider_keys.DRIVERS)
     return {DOCS / "workflow-reference.md": page(), DOCS / "workflow.schema.json": json.dumps(schema) + "\n"}
 
 

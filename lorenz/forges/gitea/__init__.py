@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from lorenz.remote.api_paths import GITEA_API_PATH
-from lorenz.sdk import Forge, ForgeProvider, ForgeSettings, OptionError
+from lorenz.sdk import Forge, ForgeProvider, ForgeSettings
+from lorenz.workflow.option_faults import OptionFaults
 
 _REPO = re.compile(r"\w[\w.-]*/(?!\.+$)[\w.-]+", re.ASCII)
 
@@ -16,16 +17,14 @@ class GiteaProvider(ForgeProvider):
         return site.rstrip("/") + GITEA_API_PATH
 
     def configure(self, settings: ForgeSettings) -> dict[str, Any]:
-        problems = {}
-        if not settings.api_key:
-            problems["api_key"] = "is required. Set it, or export GITEA_TOKEN."
+        faults, api = OptionFaults("forge"), GITEA_API_PATH
+        faults.require("api_key", settings.api_key, f". Set it, or export {self.token_variable}.")
         if not _REPO.fullmatch(settings.repo):
-            problems["repo"] = "must be owner/name. If the site is below a path, set forge.repo and forge.endpoint."
-        if not settings.endpoint.endswith(GITEA_API_PATH):  # Git is found beside it.
-            problems["endpoint"] = f"must end in {GITEA_API_PATH}, as in https://git.example.com{GITEA_API_PATH}"
-        errors = [OptionError(key, f"forge.{key} {problem}") for key, problem in problems.items()]
-        if errors:
-            raise errors[0] if len(errors) == 1 else ExceptionGroup("forge", errors)
+            fix = "If the site is below a path, set forge.repo and forge.endpoint."
+            faults.add("repo", f"forge.repo must be owner/name. {fix}")
+        if not settings.endpoint.endswith(api):  # Git is found beside it.
+            faults.add("endpoint", f"forge.endpoint must end in {api}, as in https://git.example.com{api}")
+        faults.raise_any()
         return settings.options
 
     def connect(self, settings: ForgeSettings) -> Forge:

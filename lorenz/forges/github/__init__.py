@@ -4,14 +4,16 @@ import re
 
 from lorenz.model.json_values import Json
 from lorenz.remote.github_settings import api_of, app_problems
-from lorenz.sdk import Forge, ForgeProvider, ForgeSettings, OptionError
+from lorenz.sdk import Forge, ForgeProvider, ForgeSettings
+from lorenz.workflow import provider_keys
+from lorenz.workflow.option_faults import OptionFaults
+from lorenz.workflow.provider_keys import BuiltIn
 
 REPO = re.compile(r"[\w-]+/(?!\.+$)[\w.-]+", re.ASCII)
 
 
-class GitHubProvider(ForgeProvider):
-    option_keys = ("app_id", "private_key")
-    secret_keys = ("private_key",)
+class GitHubProvider(ForgeProvider, BuiltIn):
+    schema = provider_keys.GITHUB_APP
     token_variable = "GITHUB_TOKEN"
     public_site = "https://github.com"
 
@@ -19,16 +21,18 @@ class GitHubProvider(ForgeProvider):
         return api_of(site)
 
     def configure(self, settings: ForgeSettings) -> Json:
-        given = {key: str(value).strip() for key, value in settings.options.items() if value not in (None, "")}
-        problems = [OptionError(*each) for each in app_problems(given, "forge").items()] if given else []
-        if not given and not settings.api_key:
-            fix = "Set it, export GITHUB_TOKEN, or sign in as a GitHub App with forge.app_id."
-            problems.append(OptionError("api_key", f"forge.api_key is required. {fix}"))
+        faults = OptionFaults("forge")
+        app = {key: value for key, value in settings.options.items() if value}
+        if app:
+            for key, problem in app_problems(app, "forge").items():
+                faults.add(key, problem)
+        else:
+            fix = f"Set it, export {self.token_variable}, or sign in as a GitHub App with forge.app_id."
+            faults.require("api_key", settings.api_key, f". {fix}")
         if not REPO.fullmatch(settings.repo):
-            problems.append(OptionError("repo", "forge.repo must be owner/name"))
-        if problems:
-            raise problems[0] if len(problems) == 1 else ExceptionGroup("forge", problems)
-        return given
+            faults.add("repo", "forge.repo must be owner/name")
+        faults.raise_any()
+        return app
 
     def connect(self, settings: ForgeSettings) -> Forge:
         from lorenz.forges.github.forge import GitHubForge

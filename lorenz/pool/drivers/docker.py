@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lorenz.pool.drivers.options import text
 from lorenz.sdk import DriverContext, OptionError, Worker, WorkerDriver, WorkerError
-from lorenz.workflow import credentials
+from lorenz.workflow import credentials, provider_keys
+from lorenz.workflow.provider_keys import BuiltIn
 
 POOL_LABEL, OWNER_LABEL, ID_LABEL = "lorenz.pool=worker-pool", "lorenz.owner", "lorenz.worker-id"
 HOST_KEYS = [f"/etc/ssh/ssh_host_{kind}_key.pub" for kind in ("ed25519", "ecdsa", "rsa")]
@@ -20,19 +20,16 @@ VARIABLE = re.compile(r"(--env=|-e=?|)(\w+)=(.*)")  # A file of variables has no
 GONE = re.compile("no such (container|object)", re.IGNORECASE)
 
 
-class Docker(WorkerDriver):
-    option_keys = ("image", "user", "ssh_user", "run_args")
+class Docker(WorkerDriver, BuiltIn):
+    schema = provider_keys.DOCKER
 
     def configure(self, options: dict[str, Any], folder: Path) -> dict[str, Any]:
-        image, user = text(options, "image"), text(options, "user") or text(options, "ssh_user") or "root"
+        image, user = options.get("image"), options.get("user") or options.get("ssh_user") or "root"
         if not image or image.startswith("-"):
             raise OptionError("image", "docker_image_required: name an image that runs sshd, as in `image: my-worker`")
         if not re.fullmatch(r"\w[\w.-]*", user):
-            raise OptionError("user" if "user" in options else "ssh_user", f"{user!r} is not the name of an account")
-        arguments = options.get("run_args", [])
-        if not isinstance(arguments, list) or not all(type(each) in (str, int, float) for each in arguments):
-            raise OptionError("run_args", "run_args must be a list, as in `run_args: [--memory, 4g]`")
-        return {"image": image, "user": user, "run_args": [str(each) for each in arguments]}
+            raise OptionError("user" if options.get("user") else "ssh_user", f"{user!r} is not the name of an account")
+        return {"image": image, "user": user, "run_args": list(options.get("run_args", ()))}
 
     def workers(self, context: DriverContext) -> Sequence[Worker]:
         docker = _Client(context)

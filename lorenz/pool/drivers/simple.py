@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lorenz.pool.drivers.options import addresses
+from lorenz.pool.drivers.addresses import addresses
 from lorenz.sdk import DriverContext, OptionError, Worker, WorkerDriver
+from lorenz.workflow import provider_keys
+from lorenz.workflow.provider_keys import BuiltIn
 
 
 class Local(WorkerDriver):
@@ -17,25 +19,24 @@ class Local(WorkerDriver):
         return ()
 
 
-class Agent(Local):
-    """The pool hears of worker agents from the Dispatcher, which holds their links."""
+class WorkerAgents(Local, BuiltIn):
+    """The Dispatcher holds the links of worker agents, and tells the pool of them."""
 
-    option_keys = ("listen", "advertise")
+    schema = provider_keys.WORKER_AGENTS
 
     def configure(self, options: dict[str, Any], folder: Path) -> dict[str, Any]:
         return addresses(options)
 
 
-class StaticSsh(WorkerDriver):
-    option_keys = ("ssh_hosts",)
+class StaticSsh(WorkerDriver, BuiltIn):
+    schema = provider_keys.STATIC_SSH
     disposable = False
 
     def configure(self, options: dict[str, Any], folder: Path) -> dict[str, Any]:
-        hosts = options.get("ssh_hosts")
-        if not hosts or not isinstance(hosts, list):
+        if not (hosts := options.get("ssh_hosts")):
             raise OptionError("ssh_hosts", "static_ssh_hosts_required: list them, as in `ssh_hosts: [me@build-1]`")
         for host in hosts:
-            if not isinstance(host, str) or len(host.split()) != 1 or host.strip().startswith("-"):
+            if len(host.split()) != 1 or host.strip().startswith("-"):
                 raise OptionError("ssh_hosts", f"invalid_ssh_destination: {host!r}. Write [user@]host[:port]")
         return {"ssh_hosts": list(dict.fromkeys(host.strip() for host in hosts))}
 
@@ -62,4 +63,4 @@ class Fake(WorkerDriver):
         self._made.pop(worker_id, None)
 
 
-local, agent, static_ssh, fake = Local(), Agent(), StaticSsh(), Fake()
+local, agent, static_ssh, fake = Local(), WorkerAgents(), StaticSsh(), Fake()

@@ -1,4 +1,4 @@
-"""The options that both providers have, and their packs' one rule."""
+"""The options that both providers have, and their tool packs' options."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,94 +6,86 @@ from typing import Any
 
 from lorenz.model.json_values import Json
 from lorenz.sdk import OptionError, ToolPack, TrackerSettings
-from lorenz.tracker.options import Options
+from lorenz.tracker.pack_scope import only_scope
+from lorenz.workflow import provider_keys
+from lorenz.workflow.keys import Table
+from lorenz.workflow.option_faults import OptionFaults
+from lorenz.workflow.provider_keys import BuiltIn, variable_of
+from lorenz.workflow.values import unique_texts
 
-KEYS = ("bot_user_id", "channels", "users", "emoji_states", "marker_emoji", "scan_lookback_days")
-ID_KEYS = ("guild_id", "bot_user_id", "channels", "users")
+# Discord has no keys for these, and uses Slack's defaults.
+_SLACK_TIMING = {
+    name: key.default
+    for name, key in provider_keys.SLACK.leaves()
+    if name in ("reply_lookback_days", "reconcile_interval_ms")
+}
 
 
-class ChatOptions(Options):
-    def __init__(self, name: str, settings: TrackerSettings, environ: Mapping[str, str]) -> None:
-        ids = {key: _quoted(value) for key, value in settings.options.items() if key in ID_KEYS}
-        super().__init__(settings.options | ids, environ)
-        self._name, self._settings = name, settings
+class ChatOptions:
+    """Checks a chat tracker's options. `name` is the provider's."""
 
-    def needed(self, key: str, value: str | None, variable: str) -> str:
+    def __init__(self, name: str, schema: Table, settings: TrackerSettings) -> None:
+        self._name, self._schema, self._settings = name, schema, settings
+        self.faults = OptionFaults("tracker")
+
+    def require(self, key: str, value: str | None) -> None:
         if not value:
-            self.fail(key, f"tracker.{key} (or {variable}) is required for the {self._name} tracker")
-        return value or ""
+            variable = variable_of(self._schema, key)
+            self.faults.add(key, f"tracker.{key} (or {variable}) is required for the {self._name} tracker")
 
-    def common(self, marker: str, emoji_states: dict[str, str], clean: Callable[[str], str]) -> Json:
+    def common(self, emoji_states: dict[str, str], clean: Callable[[str], str]) -> Json:
         """`clean` turns an emoji as people type it into the name that the service uses."""
-        name, settings = self._name, self._settings
-        self.needed("api_key", settings.api_key, f"{name.upper()}_BOT_TOKEN")
-        self.url("endpoint", settings.endpoint)
+        name, settings, faults = self._name, self._settings, self.faults
+        options = _SLACK_TIMING | settings.options
+        self.require("api_key", settings.api_key)
+        self.require("bot_user_id", options["bot_user_id"])
+        faults.check_url("endpoint", settings.endpoint)
         if settings.assignee:
             fix = "use tracker.users to say whose mentions count"
-            self.fail("assignee", f"tracker.assignee is not supported by the {name} tracker; {fix}")
-        channels = list(dict.fromkeys(filter(None, self._resolved("channels"))))
-        self.require("channels", channels, f" for the {name} tracker")
-        marker = clean(self.text("marker_emoji") or marker)
-        chosen = {clean(emoji): state for emoji, state in self._emoji_states().items()}
+            faults.add("assignee", f"tracker.assignee is not supported by the {name} tracker; {fix}")
+        channels = unique_texts(options["channels"])
+        faults.require("channels", channels, f" for the {name} tracker")
+        marker = clean(options["marker_emoji"])
+        chosen = {clean(emoji): (state or "").strip() for emoji, state in options["emoji_states"].items()}
+        if "" in chosen.values():
+            faults.add("emoji_states", "tracker.emoji_states must be a mapping of emoji to state names")
         emoji_states = {emoji: state for emoji, state in emoji_states.items() if emoji not in chosen} | chosen
         if marker in emoji_states:
-            self.fail("marker_emoji", f"tracker.marker_emoji '{marker}' must not also map to a workflow state")
-        return {
-            "bot_user_id": self.needed("bot_user_id", self.text("bot_user_id"), f"{name.upper()}_BOT_USER_ID"),
+            faults.add("marker_emoji", f"tracker.marker_emoji '{marker}' must not also map to a workflow state")
+        as_given = {key: options[key] for key in ("bot_user_id", "scan_lookback_days", *_SLACK_TIMING)}
+        return as_given | {
             "channels": channels,
-            "users": self._users(),
+            "users": self._users(options["users"]),
             "marker_emoji": marker,
             "emoji_states": emoji_states,
-            "scan_lookback_days": self.number("scan_lookback_days", 0),
-            "reply_lookback_days": self.number("reply_lookback_days", 2),
-            "reconcile_interval_ms": self.number("reconcile_interval_ms", 900_000),
         }
 
     def check_ids(self, options: Mapping[str, Any], key: str, pattern: str, kind: str) -> None:
         value = options[key]
-        places = {f"{key}[{index}]": item for index, item in enumerate(value)} if isinstance(value, list) else {}
-        for place, item in (places or {key: value}).items():
+        items = {f"{key}[{index}]": item for index, item in enumerate(value)} if isinstance(value, list) else {}
+        for name, item in (items or {key: value}).items():
             if item and not re.fullmatch(pattern, item):
-                self.fail(key, f"tracker.{place} must be {kind}")
+                self.faults.add(key, f"tracker.{name} must be {kind}")
 
-    def _users(self) -> list[str] | None:
+    def _users(self, users: list[str] | None) -> list[str] | None:
         """None admits everyone, so a list that resolves to nobody must never become None."""
-        users = self._resolved("users")
-        if self.given.get("users") == []:
-            self.fail("users", "tracker.users is empty; name who is allowed, or remove the key to allow everyone")
-        if "" in users and (self._name == "discord" or not any(users)):
+        if users is None:
+            return None
+        allows_blanks = self._name != "discord" and any(users)
+        if not users:
+            fix = "name who is allowed, or remove the key to allow everyone"
+            self.faults.add("users", f"tracker.users is empty; {fix}")
+        elif "" in users and not allows_blanks:
             fix = "set its variable or remove it (with no list at all, everyone is allowed)"
-            self.fail("users", f"tracker.users[{users.index('')}] resolved to an empty value; {fix}")
-        return list(filter(None, users)) if users else None
-
-    def _resolved(self, key: str) -> list[str]:
-        self.texts(key)  # For its complaint: it drops the blanks that matter here.
-        given = self.given.get(key)
-        return (
-            [self.resolved(item.strip()) for item in given if isinstance(item, str)] if isinstance(given, list) else []
-        )
-
-    def _emoji_states(self) -> dict[str, str]:
-        given = self.given.get("emoji_states", {})
-        if isinstance(given, dict) and all(isinstance(state, str) and state.strip() for state in given.values()):
-            return {str(emoji): state.strip() for emoji, state in given.items()}
-        self.fail("emoji_states", "tracker.emoji_states must be a mapping of emoji to state names")
-        return {}
+            self.faults.add("users", f"tracker.users[{users.index('')}] resolved to an empty value; {fix}")
+        return list(filter(None, users))
 
 
-class ChatPack(ToolPack):
+class ChatPack(ToolPack, BuiltIn):
     name: str
-    option_keys = ("scope",)
+    schema = provider_keys.PACK
 
     def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
         if tracker.provider != self.name:
             raise OptionError("", f"tools.{self.name} works only with the {self.name} tracker; remove it")
-        given = Options(options, environ, f"tools.{self.name}")
-        return given.finish({"scope": given.scope()})
-
-
-def _quoted(value: object) -> object:
-    """YAML reads a Discord id without quotes as a number, and loses none of its digits."""
-    if isinstance(value, list):
-        return list(map(_quoted, value))
-    return str(value) if type(value) is int else value
+        return only_scope(self.name, options)

@@ -6,30 +6,29 @@ from pathlib import Path
 
 from lorenz.model.json_values import Json
 from lorenz.sdk import Tool, TrackerClient, TrackerProvider, TrackerSettings
-from lorenz.tracker.chat.options import ID_KEYS, KEYS, ChatOptions, ChatPack
+from lorenz.tracker.chat.options import ChatOptions, ChatPack
 from lorenz.tracker.discord.starter import STARTER
 from lorenz.tracker.tools import in_scope
+from lorenz.workflow import provider_keys
+from lorenz.workflow.provider_keys import BuiltIn
 
 EMOJI_STATES = {"👀": "In Progress", "✅": "Done", "❌": "Cancelled"}
 
 
-class DiscordProvider(TrackerProvider):
-    option_keys = (*KEYS, "guild_id")
-    fallback_env = {
-        "api_key": "DISCORD_BOT_TOKEN",
-        "guild_id": "DISCORD_GUILD_ID",
-        "bot_user_id": "DISCORD_BOT_USER_ID",
-    }
+class DiscordProvider(TrackerProvider, BuiltIn):
+    schema = provider_keys.DISCORD
     default_endpoint = "https://discord.com/api/v10"
     starter = STARTER
 
     def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> Json:
-        given = ChatOptions("discord", settings, environ)
-        options = given.common("🤖", EMOJI_STATES, lambda emoji: re.sub(r"<a?:(\w+:\d+)>", r"\1", emoji.strip()))
-        options["guild_id"] = given.needed("guild_id", given.text("guild_id"), "DISCORD_GUILD_ID")
-        for key in ID_KEYS:
+        given = ChatOptions("discord", self.schema, settings)
+        options = given.common(EMOJI_STATES, lambda emoji: re.sub(r"<a?:(\w+:\d+)>", r"\1", emoji.strip()))
+        options["guild_id"] = settings.options["guild_id"]
+        given.require("guild_id", options["guild_id"])
+        for key in ("guild_id", "bot_user_id", "channels", "users"):
             given.check_ids(options, key, "[0-9]{17,20}", "a 17-20 digit Discord id")
-        return given.finish(options)
+        given.faults.raise_any()
+        return options
 
     def board_url(self, settings: TrackerSettings) -> str | None:
         return f"https://discord.com/channels/{settings.options['guild_id']}/{settings.options['channels'][0]}"

@@ -6,26 +6,24 @@ from lorenz.model.json_values import Json
 from lorenz.remote.github_settings import api_of, app_problems
 from lorenz.sdk import TrackerClient, TrackerSettings
 from lorenz.tracker.github.starter import STARTER
-from lorenz.tracker.options import Options
 from lorenz.tracker.repository.provider import RepositoryPack, RepositoryProvider
 from lorenz.tracker.repository.service import GITHUB
+from lorenz.workflow import provider_keys
+from lorenz.workflow.option_faults import OptionFaults
 
 
 class GitHubProvider(RepositoryProvider):
-    option_keys = (*RepositoryProvider.option_keys, "app_id", "private_key")
-    secret_keys = ("private_key",)
     default_endpoint = "https://api.github.com"
     starter = STARTER
 
-    def read_access(self, settings: TrackerSettings, options: Options) -> Json:
-        given = {key: settings.options[key] for key in ("app_id", "private_key") if settings.options.get(key)}
-        if not given:
-            return super().read_access(settings, options)
-        app = {key: options.resolved(str(value).strip()) for key, value in given.items()}
+    def read_access(self, settings: TrackerSettings, faults: OptionFaults) -> Json:
+        app = {key: value for key in provider_keys.GITHUB_APP.keys if (value := settings.options[key]) is not None}
+        if not app:
+            return super().read_access(settings, faults)
         for key, problem in app_problems(app, "tracker").items():
-            options.fail(key, problem)
+            faults.add(key, problem)
         if (settings.assignee or "").strip().removeprefix("@").lower() == "me":
-            options.fail("assignee", "tracker.assignee can't be me, since a GitHub App is no user. Give a login")
+            faults.add("assignee", "tracker.assignee can't be me, since a GitHub App is no user. Give a login")
         return app
 
     def endpoint_of(self, site: str) -> str:

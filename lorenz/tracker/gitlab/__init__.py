@@ -6,9 +6,9 @@ from pathlib import Path
 from lorenz.remote.api_paths import GITLAB_API_PATH, site_of
 from lorenz.sdk import TrackerClient, TrackerSettings
 from lorenz.tracker.gitlab.starter import STARTER
-from lorenz.tracker.options import Options
 from lorenz.tracker.repository.provider import ADDRESS, RepositoryPack, RepositoryProvider
 from lorenz.tracker.repository.service import GITLAB
+from lorenz.workflow.option_faults import OptionFaults
 
 
 class GitLabProvider(RepositoryProvider):
@@ -20,9 +20,9 @@ class GitLabProvider(RepositoryProvider):
     def endpoint_of(self, site: str) -> str:
         return site + GITLAB_API_PATH
 
-    def check_endpoint(self, endpoint: str, options: Options) -> None:
+    def check_endpoint(self, endpoint: str, faults: OptionFaults) -> None:
         if not endpoint.rstrip("/").endswith(GITLAB_API_PATH):  # GraphQL and the issues' pages are found beside it.
-            options.fail("endpoint", f"tracker.endpoint must end in {GITLAB_API_PATH}, as in {self.default_endpoint}")
+            faults.add("endpoint", f"tracker.endpoint must end in {GITLAB_API_PATH}, as in {self.default_endpoint}")
 
     def board_url(self, settings: TrackerSettings) -> str | None:
         return f"{site_of(settings.endpoint, GITLAB_API_PATH)}/{settings.options['repo']}/-/issues"

@@ -10,19 +10,16 @@ from lorenz.model.json_values import Json
 from lorenz.sdk import Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.jira import atlassian
 from lorenz.tracker.jira.jql import split_order
-from lorenz.tracker.jira.mcp_arguments import TOOLS
 from lorenz.tracker.jira.starter import MCP_STARTER, REST_STARTER
-from lorenz.tracker.options import Options
+from lorenz.tracker.pack_scope import only_scope
 from lorenz.tracker.tools import in_scope
+from lorenz.workflow import provider_keys
+from lorenz.workflow.option_faults import OptionFaults
+from lorenz.workflow.provider_keys import BuiltIn, variable_of
+from lorenz.workflow.values import unique_texts
 
-LINK_TYPES = ("blocks", "relates")
 
-
-class JiraProvider(TrackerProvider):
-    option_keys = (
-        *("base_url", "email", "deployment", "cloud_id", "project_keys", "jql", "issue_type", "mcp"),
-        *("create_fields", "transition_fields", "link_types", "users", "public_comments"),
-    )
+class JiraProvider(TrackerProvider, BuiltIn):
     packs = ("jira",)
 
     def board_url(self, settings: TrackerSettings) -> str | None:
@@ -32,19 +29,21 @@ class JiraProvider(TrackerProvider):
 
 
 class RestProvider(JiraProvider):
-    secret_keys = ("email",)
-    fallback_env = {"base_url": "JIRA_BASE_URL", "email": "JIRA_EMAIL", "api_key": "JIRA_API_KEY"}
+    schema = provider_keys.JIRA
     starter = REST_STARTER
 
     def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> Json:
-        options = Options(settings.options, environ)
-        site = _site(options)
-        site |= _deployment(options, site)
-        for key, variable in self.fallback_env.items():
-            if key != "email" or site["deployment"] == "cloud":
-                ending = f" for jira tracker. Set it, or export {variable}."
-                options.require(key, site.get(key, settings.api_key), ending)
-        return options.finish(site | _issues(options) | _comments(options))
+        options, faults = settings.options, OptionFaults("tracker")
+        site = _site(options, faults)
+        site |= _deployment(options, site, faults)
+        needed = {"base_url": site["base_url"], "api_key": settings.api_key}
+        if site["deployment"] == "cloud":
+            needed["email"] = site["email"]
+        for key, value in needed.items():
+            faults.require(key, value, f" for jira tracker. Set it, or export {variable_of(self.schema, key)}.")
+        checked = site | _issues(options, faults) | _comments(options)
+        faults.raise_any()
+        return checked
 
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         from lorenz.tracker.jira.cloud import CloudClient
@@ -54,13 +53,15 @@ class RestProvider(JiraProvider):
 
 
 class McpProvider(JiraProvider):
-    secret_keys = ("email", "mcp.email", "mcp.token", "mcp.headers")
-    fallback_env = {"base_url": "JIRA_BASE_URL"}
+    schema = provider_keys.JIRA_MCP
     starter = MCP_STARTER
 
     def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> Json:
-        options = Options(settings.options, environ)
-        return options.finish(_site(options) | {"mcp": _server(options)} | _issues(options) | _comments(options))
+        options, faults = settings.options, OptionFaults("tracker")
+        checked = _site(options, faults) | _issues(options, faults) | _comments(options)
+        checked["mcp"] = _server(options["mcp"], faults)
+        faults.raise_any()
+        return checked
 
     def connect(self, settings: TrackerSettings) -> TrackerClient:
         from lorenz.tracker.jira.mcp import McpClient
@@ -68,13 +69,12 @@ class McpProvider(JiraProvider):
         return McpClient(settings)
 
 
-class JiraPack(ToolPack):
-    option_keys = ("scope",)
+class JiraPack(ToolPack, BuiltIn):
+    schema = provider_keys.PACK
     skills = (Path(__file__).with_name("lorenz-jira"),)
 
     def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
-        given = Options(options, environ, "tools.jira")
-        return given.finish({"scope": given.scope(tracker.provider in ("jira", "jira-mcp"))})
+        return only_scope("jira", options, has_issues=tracker.provider in ("jira", "jira-mcp"))
 
     def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
         from lorenz.tracker.jira.tools import JiraTools
@@ -82,67 +82,55 @@ class JiraPack(ToolPack):
         return in_scope(JiraTools(client).tools(), options, client)
 
 
-def _site(options: Options) -> Json:
-    base_url = (options.text("base_url") or "").rstrip("/") or None
-    return {"base_url": options.url("base_url", base_url), "email": options.text("email")}
+def _site(options: Json, faults: OptionFaults) -> Json:
+    base_url = (options["base_url"] or "").rstrip("/") or None
+    faults.check_url("base_url", base_url)
+    return {"base_url": base_url, "email": options["email"] or None}
 
 
-def _deployment(options: Options, site: Json) -> Json:
-    """Only Cloud signs in with an email address."""
-    cloud_id, named = options.resolved(options.text("cloud_id")) or None, options.text("deployment")
-    is_cloud = site["email"] or cloud_id or atlassian.is_cloud_site(site["base_url"] or "")
-    deployment = re.sub(r"[ _-]?center", "_center", named.lower()) if named else "cloud" if is_cloud else "data_center"
+def _deployment(options: Json, site: Json, faults: OptionFaults) -> Json:
+    cloud_id = options["cloud_id"] or None
+    if named := options["deployment"]:
+        deployment = re.sub(r"[ _-]?center", "_center", named.lower())
+    else:  # Only Cloud signs in with an email address.
+        is_cloud = site["email"] or cloud_id or atlassian.is_cloud_site(site["base_url"] or "")
+        deployment = "cloud" if is_cloud else "data_center"
     if deployment not in ("cloud", "data_center"):
-        options.fail("deployment", "tracker.deployment must be cloud or data_center")
+        faults.add("deployment", "tracker.deployment must be cloud or data_center")
     elif cloud_id and deployment != "cloud":
-        options.fail("cloud_id", "tracker.cloud_id would send a Data Center's token to Atlassian. Remove it.")
+        faults.add("cloud_id", "tracker.cloud_id would send a Data Center's token to Atlassian. Remove it.")
     return {"deployment": deployment, "cloud_id": cloud_id}
 
 
-def _comments(options: Options) -> Json:
-    is_public = options.given.get("public_comments", False)
-    if not isinstance(is_public, bool):
-        options.fail("public_comments", "tracker.public_comments must be true or false")
-    return {"users": options.texts("users") if "users" in options.given else None, "public_comments": is_public}
+def _comments(options: Json) -> Json:
+    users = options["users"]
+    return {"users": None if users is None else unique_texts(users), "public_comments": options["public_comments"]}
 
 
-def _issues(options: Options) -> Json:
-    keys, jql = options.texts("project_keys"), options.text("jql")
+def _issues(options: Json, faults: OptionFaults) -> Json:
+    keys, jql = unique_texts(options["project_keys"]), options["jql"] or None
     if not keys and not split_order(jql or "")[0]:
-        options.fail("project_keys", "tracker.jql or tracker.project_keys is required for jira trackers")
-    by_status = options.map("transition_fields")
-    if not all(isinstance(values, dict) for values in by_status.values()):
+        faults.add("project_keys", "tracker.jql or tracker.project_keys is required for jira trackers")
+    if not all(isinstance(values, dict) for values in options["transition_fields"].values()):
         example = "{Done: {resolution: {name: Fixed}}}"
-        options.fail("transition_fields", f"tracker.transition_fields must map each status to fields, as in {example}")
-    options.section("link_types", LINK_TYPES)
-    return {
-        "project_keys": keys,
-        "jql": jql,
-        "issue_type": options.text("issue_type") or "Task",
-        "create_fields": options.map("create_fields"),
-        "transition_fields": {str(status): values for status, values in by_status.items()},
-        "link_types": {kind: options.text(f"link_types.{kind}") for kind in LINK_TYPES},
-    }
+        faults.add("transition_fields", f"tracker.transition_fields must map each status to fields, as in {example}")
+    link_types = {kind: name or None for kind, name in options["link_types"].items()}
+    as_given = {key: options[key] for key in ("issue_type", "create_fields", "transition_fields")}
+    return as_given | {"project_keys": keys, "jql": jql, "link_types": link_types}
 
 
-def _server(options: Options) -> Json:
-    options.section("mcp", ("url", "email", "token", "headers", "tools", "arguments", "transitions"))
-    url, headers = options.resolved(options.text("mcp.url")), options.map("mcp.headers", "a map of strings")
-    options.require("mcp.url", url, " for jira-mcp tracker")
-    if empty := [name for name, value in headers.items() if value is None]:
-        options.fail("mcp.headers", f"tracker.mcp.headers.{empty[0]} has no value. If it names a variable, export it.")
-    targets = options.map("mcp.transitions", "a map of strings")
-    for key, values in (("mcp.headers", headers), ("mcp.transitions", targets)):
-        if not all(isinstance(value, str) for value in values.values()):
-            options.fail(key, f"tracker.{key} must be a map of strings")
-    return {
-        "url": options.url("mcp.url", url),
-        "email": options.text("mcp.email"),
-        "token": options.text("mcp.token"),
-        "headers": headers,
-        "tools": {job: options.text(f"mcp.tools.{job}") or "" for job in options.section("mcp.tools", TOOLS)},
-        "arguments": options.map("mcp.arguments"),
-        "transitions": {state_key(str(name)): status for name, status in targets.items()},
+def _server(mcp: Json, faults: OptionFaults) -> Json:
+    faults.require("mcp.url", mcp["url"], " for jira-mcp tracker")
+    faults.check_url("mcp.url", mcp["url"])
+    if empty := [name for name, value in mcp["headers"].items() if value is None]:
+        faults.add("mcp.headers", f"tracker.mcp.headers.{empty[0]} has no value. If it names a variable, export it.")
+    if None in mcp["transitions"].values():
+        faults.add("mcp.transitions", "tracker.mcp.transitions must be a map of strings")
+    return mcp | {
+        "email": mcp["email"] or None,
+        "token": mcp["token"] or None,
+        "tools": {job: name for job, name in mcp["tools"].items() if name is not None},  # A blank turns it off.
+        "transitions": {state_key(name): status for name, status in mcp["transitions"].items()},
     }
 
 

@@ -26,6 +26,8 @@ from lorenz.tracker.local import attachments, checks, comments, watching
 from lorenz.tracker.local.board import Board
 from lorenz.tracker.local.options import DEFAULTS, board_options
 from lorenz.tracker.local.shortlist import Shortlist
+from lorenz.workflow import provider_keys
+from lorenz.workflow.provider_keys import BuiltIn
 
 log = logging.getLogger(__name__)
 
@@ -100,8 +102,8 @@ class LocalClient(TrackerClient):
             self._has_warned = True
 
 
-class LocalProvider(TrackerProvider):
-    option_keys = ("path", "id_prefix", "format")
+class LocalProvider(TrackerProvider, BuiltIn):
+    schema = provider_keys.LOCAL
     packs = ("local",)
 
     def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from lorenz.tracker.local.client import LocalClient
 from lorenz.tracker.local.options import DEFAULTS, board_options
 from lorenz.tracker.query import Table
 from lorenz.tracker.tools import Arguments, schema, skipped, strings, strings_schema
+from lorenz.workflow import provider_keys
+from lorenz.workflow.provider_keys import BuiltIn
 
 RAW_FIELDS = ("id", "identifier", "title", "description", "state", "state_type", "created_at", "updated_at")
 TABLE = Table(
@@ -35,8 +37,8 @@ CARD_ARGUMENTS: Arguments = {
 BLOCKER_ARGUMENTS = ("blockers", "blockedBy", "blocked_by")
 
 
-class LocalPack(ToolPack):
-    option_keys = ("path", "id_prefix", "format", "scope")
+class LocalPack(ToolPack, BuiltIn):
+    schema = provider_keys.LOCAL_PACK
 
     def configure(self, options: Json, tracker: TrackerSettings, environ: Mapping[str, str]) -> Json:
         inherited = {"format": formats.OWN} | tracker.options if tracker.provider == "local" else {}

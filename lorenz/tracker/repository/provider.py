@@ -9,10 +9,13 @@ from urllib.parse import urlsplit
 from lorenz.model.json_values import Json
 from lorenz.sdk import OptionError, Tool, ToolPack, TrackerClient, TrackerProvider, TrackerSettings
 from lorenz.tracker.instructions import instructions
-from lorenz.tracker.options import Options
+from lorenz.tracker.pack_scope import only_scope
 from lorenz.tracker.repository.service import Service
 from lorenz.tracker.tools import in_scope
+from lorenz.workflow import provider_keys
+from lorenz.workflow.option_faults import OptionFaults
 from lorenz.workflow.origin import parse_origin
+from lorenz.workflow.provider_keys import BuiltIn
 
 ADDRESS = r"(?:https?://[^/]+/|git@[^:]+:)?"  # As a browser or `git remote` shows it before the repository's name.
 STARTER_STATES = """\
@@ -30,51 +33,48 @@ def starter_instructions(pack: str) -> str:
     )
 
 
-class RepositoryProvider(TrackerProvider):
-    option_keys: Sequence[str] = ("repo", "label")
+class RepositoryProvider(TrackerProvider, BuiltIn):
     repo_pattern = re.compile(rf"{ADDRESS}([\w-][\w.-]*/(?!\.+(?:git)?/?$)[\w.-]+?)(?:\.git)?/?", re.ASCII)
     repo_form = "owner/name"
 
     def __init__(self, service: Service) -> None:
-        self.service = service
-        self.fallback_env = {"api_key": service.token_variable, "repo": f"{service.name.upper()}_REPO"}
+        self.service, self.schema = service, provider_keys.TRACKERS[service.pack]
 
     def configure(self, settings: TrackerSettings, environ: Mapping[str, str]) -> Json:
-        options, service = Options(settings.options, environ), self.service
-        repo, label = options.text("repo"), options.text("label") or "agent"
-        options.require("repo", repo, f". Write it as {self.repo_form}.")
-        access = self.read_access(settings, options)
-        options.url("endpoint", settings.endpoint)
-        self.check_endpoint(settings.endpoint or "", options)
+        faults, service = OptionFaults("tracker"), self.service
+        repo, label = settings.options["repo"], settings.options["label"]
+        faults.require("repo", repo, f". Write it as {self.repo_form}.")
+        access = self.read_access(settings, faults)
+        faults.check_url("endpoint", settings.endpoint)
+        self.check_endpoint(settings.endpoint or "", faults)
         if not (found := self.repo_pattern.fullmatch(repo or "")):
-            options.fail("repo", f"tracker.repo must be {self.repo_form}")
+            faults.add("repo", f"tracker.repo must be {self.repo_form}")
         elif settings.endpoint:
-            self._check_host(found[0], settings.endpoint, options)
+            self._check_host(found[0], settings.endpoint, faults)
         if "," in label:
-            options.fail(
-                "label", f"tracker.label must not hold a comma, which {service.name} reads as a list of labels"
-            )
-        return options.finish({"repo": found and found[1], "label": label} | access)
+            faults.add("label", f"tracker.label must not hold a comma, which {service.name} reads as a list of labels")
+        faults.raise_any()
+        return {"repo": found and found[1], "label": label} | access
 
-    def read_access(self, settings: TrackerSettings, options: Options) -> Json:
+    def read_access(self, settings: TrackerSettings, faults: OptionFaults) -> Json:
         """Override it if there is a way to sign in without `api_key`, and return the options of that."""
-        options.require("api_key", settings.api_key, f". Set it, or export {self.service.token_variable}.")
+        faults.require("api_key", settings.api_key, f". Set it, or export {self.service.token_variable}.")
         return {}
 
-    def check_endpoint(self, endpoint: str, options: Options) -> None:
+    def check_endpoint(self, endpoint: str, faults: OptionFaults) -> None:
         """Override it to ask more of the endpoint than that it is a URL."""
 
     @abstractmethod
     def endpoint_of(self, site: str) -> str:
         """The API's address, from one such as https://git.example.com."""
 
-    def _check_host(self, repo: str, endpoint: str, options: Options) -> None:
+    def _check_host(self, repo: str, endpoint: str, faults: OptionFaults) -> None:
         """The token is for the host in the repository's address, and would go to the endpoint's."""
         if not (origin := parse_origin(repo)):
             return
         expected = self.endpoint_of(origin.site or "https://HOST")
         if not _is_same_server(expected, endpoint, has_port=repo.startswith("http")):
-            options.fail(
+            faults.add(
                 "repo",
                 "tracker.repo is on another host than tracker.endpoint, which is where the token would go. "
                 f"Set tracker.endpoint to {expected}. If the endpoint is right, write the repo as {self.repo_form}",
@@ -90,8 +90,8 @@ def _is_same_server(one: str, other: str, has_port: bool) -> bool:
         return False
 
 
-class RepositoryPack(ToolPack):
-    option_keys = ("scope",)
+class RepositoryPack(ToolPack, BuiltIn):
+    schema = provider_keys.PACK
 
     def __init__(self, service: Service, skill: Path) -> None:
         self._name, self.skills = service.pack, (skill,)
@@ -100,8 +100,7 @@ class RepositoryPack(ToolPack):
         name = self._name
         if tracker.provider != name:
             raise OptionError(name, f"tools.{name} needs a {name} tracker, whose repository and token it uses")
-        given = Options(options, environ, f"tools.{name}")
-        return given.finish({"scope": given.scope()})
+        return only_scope(name, options)
 
     def tools(self, options: Json, tracker: TrackerSettings, client: TrackerClient) -> Sequence[Tool]:
         from lorenz.tracker.repository.tools import RepositoryTools

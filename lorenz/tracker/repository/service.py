@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from lorenz.workflow import provider_keys
+
 
 @dataclass(frozen=True)
 class Service:
@@ -16,7 +18,7 @@ class Service:
 
     @property
     def token_variable(self) -> str:
-        return f"{self.name.upper()}_TOKEN"
+        return str(provider_keys.variable_of(provider_keys.TRACKERS[self.pack], "api_key"))
 
     @property
     def credential_fix(self) -> str:

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from lorenz.workflow import plugins
+from lorenz.workflow.options import schema_of
 from lorenz.workflow.symphony.draft import Draft, Setting
 from lorenz.workflow.symphony.keys import REPLACEMENTS, TRACKER_OPTIONS, TRACKER_VARIABLES
 
@@ -71,5 +72,5 @@ def _known_options(kind: str) -> tuple[str, ...] | None:
     """None for a tracker that is not installed, whose options are kept for a plug-in."""
     with suppress(plugins.PluginError):
         if kind in plugins.installed(plugins.TRACKERS):
-            return (*SHARED_OPTIONS, *plugins.tracker_provider(kind).option_keys)
+            return (*SHARED_OPTIONS, *schema_of(plugins.tracker_provider(kind)).keys)
     return None

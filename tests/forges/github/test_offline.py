@@ -35,8 +35,8 @@ def test_each_kind_of_site_has_its_addresses(site, rest, graphql):
         ({"repo": "acme/.."}, "forge.repo must be owner/name"),
         ({"repo": "acme/shop/pulls"}, "forge.repo must be owner/name"),
         ({"options": {"private_key": KEY}}, "forge.app_id must be"),
-        ({"options": {"app_id": 1}}, "forge.private_key must be the text"),
-        ({"options": {"app_id": 1, "private_key": "~/app.pem"}}, "forge.private_key must be the text"),
+        ({"options": {"app_id": "1"}}, "forge.private_key must be the text"),
+        ({"options": {"app_id": "1", "private_key": "~/app.pem"}}, "forge.private_key must be the text"),
     ],
 )
 def test_a_wrong_setting_is_named(fields, problem):

@@ -152,7 +152,7 @@ def test_a_query_takes_ids_jql_or_states(backend, connection):
         ({"deployment": "server"}, "tracker.deployment must be cloud or data_center"),
         ({"deployment": "Data Center", "cloud_id": "1"}, "would send a Data Center's token to Atlassian"),
         ({"transition_fields": {"resolution": "Done"}}, "must map each status to fields"),
-        ({"public_comments": "no"}, "tracker.public_comments must be true or false"),
+        ({"public_comments": "no"}, "tracker.public_comments is invalid: expected a boolean"),
         ({"provider": "jira-mcp", "mcp": {"headers": {"A": "Token $UNSET"}}}, "tracker.mcp.headers.A has no value"),
         ({"base_url": "example.atlassian.net"}, "tracker.base_url must be a URL"),
         ({"project_keys": [], "jql": "ORDER BY rank"}, "tracker.jql or tracker.project_keys is required"),

@@ -39,7 +39,7 @@ def test_all_wrong_options_are_named_at_once():
     assert path == "tracker.path (board directory) is required for the local tracker"
     assert prefix.startswith('tracker.id_prefix "../" is invalid')
     with pytest.raises(ExceptionGroup) as caught:
-        configured({}, {"scope": "mine", "path": " ", "id_prefix": 1})
+        configured({}, {"scope": "mine", "path": " ", "id_prefix": "-"})
     assert {error.key for error in caught.value.exceptions} == {"scope", "path", "id_prefix"}
 
 

@@ -369,7 +369,7 @@ def test_faulty_options_are_refused(backend):
         ({"channels": ["#general"]}, r"channels\[0\] must be a channel's id"),
         ({"api_key": None}, r"tracker.api_key \(or SLACK_BOT_TOKEN\) is required"),
         ({"marker_emoji": ":eyes:"}, "'eyes' must not also map"),
-        ({"emoji_states": ["eyes"]}, "must be a mapping"),
+        ({"emoji_states": ["eyes"]}, "tracker.emoji_states must be a mapping"),
         ({"assignee": "me"}, "tracker.assignee is not supported by the slack tracker"),
     ]
     for options, message in faults:

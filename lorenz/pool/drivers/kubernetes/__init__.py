@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lorenz.model.worker_agents import is_wildcard
+from lorenz.pool.drivers.addresses import addresses
 from lorenz.pool.drivers.kubernetes import pods
-from lorenz.pool.drivers.options import addresses, text
 from lorenz.sdk import DriverContext, OptionError, Worker, WorkerDriver, WorkerError
+from lorenz.workflow import provider_keys
+from lorenz.workflow.provider_keys import BuiltIn
 
 if TYPE_CHECKING:
     from lorenz.pool.drivers.kubernetes.cluster import Cluster
 
 
-class Kubernetes(WorkerDriver):
-    option_keys = ("listen", "advertise", "pod_template", "namespace", "kubeconfig", "context")
+class Kubernetes(WorkerDriver, BuiltIn):
+    schema = provider_keys.KUBERNETES
 
     def configure(self, options: dict[str, Any], folder: Path) -> dict[str, Any]:
         if not find_spec("kubernetes"):
@@ -26,15 +28,15 @@ class Kubernetes(WorkerDriver):
         if is_wildcard(address := found.get("advertise", found["listen"])):
             raise OptionError("advertise", f"no pod can dial {address}. Set `advertise` to the daemon's host:port")
         template = pods.read_template(options.get("pod_template"), folder)
-        namespace = text(options, "namespace") or template["metadata"].get("namespace")
+        namespace = options.get("namespace") or template["metadata"].get("namespace")
         if namespace and not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", str(namespace)):
             raise OptionError("namespace", f"{namespace!r} is no namespace. Use small letters, digits and dashes")
-        kubeconfig = text(options, "kubeconfig")
+        kubeconfig = options.get("kubeconfig") or None
         return found | {
             "pod_template": template,
             "namespace": namespace,
             "kubeconfig": kubeconfig and str(folder / os.path.expanduser(kubeconfig)),
-            "context": text(options, "context"),
+            "context": options.get("context") or None,
         }
 
     def workers(self, context: DriverContext) -> Sequence[Worker]:
