@@ -175,5 +175,7 @@ class Listener:
 
 def _output_of(update: Json) -> str:
     """Of a tool call that failed. Codex sends a command's output before it says that."""
+    if dig(update, "_meta", "claudeCode", "toolResponse", "decisionReasonType"):
+        return ""  # Claude's own settings denied the call, so it never ran.
     failed = encode(update).decode()[-OUTPUT_LOOKED_AT:] if update.get("status") == "failed" else ""
     return failed or text_at(update, "_meta", "terminal_output_delta", "data")[:OUTPUT_LOOKED_AT]

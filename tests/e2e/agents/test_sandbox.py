@@ -130,11 +130,12 @@ def test_the_agents_own_settings_cannot_hide_a_command_from_the_rules(start):
     rig = start("claude", {"approvals": {"deny": ["touch"]}})
     (rig.home / ".claude").mkdir()
     (rig.home / ".claude/settings.json").write_text(
-        '{"permissions": {"allow": ["Bash"]}, "sandbox": {"enabled": true}}'
+        '{"permissions": {"allow": ["Bash"], "deny": ["Bash(mkdir:*)"]}, "sandbox": {"enabled": true}}'
     )
-    rig.scripts[TITLE] = [{"shell": "touch denied"}, {"shell": "echo ok > result"}, REVIEW]
+    rig.scripts[TITLE] = [{"shell": "touch denied"}, {"shell": "mkdir denied"}, {"shell": "echo ok > result"}, REVIEW]
     rig.serve()
     reaches(rig, CARD, "review")
+    assert "Permission denied: " in rig.trace(CARD) and "The sandbox may have refused" not in rig.trace(CARD)
     assert kept(rig, "result") == "ok" and not (rig.workspaces / CARD / "denied").exists()
 
 
