@@ -96,7 +96,7 @@ class BaseCheckout:
         ]
         unlike_tip = {*self.git("diff-index", "--cached", "--name-only", "-z", merge.tip).split("\0")}
         for path in (self.folder / each for each in written if changes[each] == "A"):
-            with suppress(OSError):
+            with suppress(OSError):  # A folder may have other files. A file that stays is named by the next landing.
                 path.unlink()
                 os.removedirs(path.parent)
         self._with_paths([path for path in changes if path not in unlike_tip], "reset", "-q", merge.base)

@@ -52,6 +52,7 @@ class _Batch:
         return Redactor([*self._secrets, *in_home(os.environ)])
 
     def base_of(self, proposal: Proposal) -> str | None:
+        # `add` meets the same error, and reports it.
         with suppress(*GIT_ERRORS), self._repositories.slot(proposal) as slot:
             return self._repositories.base(slot).target
         return None

@@ -20,6 +20,7 @@ from lorenz.git.errors import GitError, GitKilled
 from lorenz.git.records import write_durably
 from lorenz.git.slots import Slot
 from lorenz.hosts.workspace import WorkspaceError
+from lorenz.model.console import say
 from lorenz.model.delivery import Merge
 
 PENDING_WRITE, LOCK = "landing.json", "landing.lock"
@@ -84,13 +85,15 @@ def writing(slot: Slot, merge: Merge | None = None, checkout: BaseCheckout | Non
 
 
 def recover(state_folder: str) -> None:
-    """If the last writer did not get to its end. What cannot be undone shows as an obstacle to the next landing."""
+    """Undo a write that was cut off. What cannot be undone also shows as an obstacle to the next landing."""
     path = Path(state_folder, PENDING_WRITE)
-    with suppress(*GIT_ERRORS, msgspec.DecodeError):
+    try:
         if path.exists():
-            with _locked(path.parent):
+            with _locked(path.parent), suppress(FileNotFoundError):  # Its writer was still at work, and has finished.
                 _undo(msgspec.json.decode(path.read_bytes(), type=PendingWrite), was_killed=True)
                 path.unlink()
+    except (*GIT_ERRORS, msgspec.DecodeError) as error:
+        say(f"warning: the landing that {path} records was cut off, and could not be undone: {error}")
 
 
 def _undo(pending: PendingWrite, was_killed: bool) -> None:
@@ -99,8 +102,11 @@ def _undo(pending: PendingWrite, was_killed: bool) -> None:
             if -CLOCK_SLACK_SECONDS <= lock.stat().st_mtime - pending.at <= OWN_LOCK_SECONDS:
                 lock.unlink()
     if pending.merge and pending.working_tree:
-        with suppress(*GIT_ERRORS):
-            BaseCheckout(Path(os.fsdecode(pending.working_tree))).undo_fast_forward(pending.merge, pending.files)
+        folder = Path(os.fsdecode(pending.working_tree))
+        try:
+            BaseCheckout(folder).undo_fast_forward(pending.merge, pending.files)
+        except GIT_ERRORS as error:
+            say(f"warning: {folder} may have files of a landing that was cut off: {error}. See `git status` there.")
 
 
 @contextmanager

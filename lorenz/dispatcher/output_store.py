@@ -8,12 +8,14 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import fields, replace
 
 from lorenz.dispatcher.remote_job import RemoteJob, RemoteJobRecord
 from lorenz.ledger.files import write_private
+from lorenz.model.console import say
 from lorenz.model.private_folders import make_private_folder
 from lorenz.model.time import iso, now_ms
 from lorenz.model.traces import (
@@ -54,9 +56,25 @@ class OutputStore:
         return self._redactor.code(patch)
 
     def masked(self, value: T) -> T:
-        if (masked := self._redactor.encoded(data := msgspec.json.encode(value))) != data:
-            with suppress(ValueError):
-                return msgspec.json.decode(masked, type=type(value))
+        """A copy without the known secrets."""
+        copy: T = self._masked(value, type(value))
+        return copy
+
+    def _masked(self, value: Any, kind: Any) -> Any:
+        data = msgspec.json.encode(value)
+        if (masked := self._redactor.encoded(data)) == data:
+            return value
+        with suppress(ValueError):
+            return msgspec.json.decode(masked, type=kind)
+        # A secret is also part of a number or a keyword, and its mask has spoilt that. The other parts are masked.
+        match value:
+            case msgspec.Struct():
+                parts = {each.name: self._masked(getattr(value, each.name), each.type) for each in fields(value)}
+                return replace(value, **parts)
+            case dict():
+                return {key: self.masked(part) for key, part in value.items()}
+            case tuple() | list():
+                return type(value)(map(self.masked, value))
         return value
 
     def trace_size(self, record: RemoteJobRecord) -> int:
@@ -69,9 +87,15 @@ class OutputStore:
         """The offset in the job's spool up to which all is dealt with."""
         if job.spooled is None:
             job.spooled = job.record.spool_offset
-            with suppress(OSError), self._traces(job.record).trace.open("rb") as trace:
-                trace.seek(job.record.trace_position)
-                job.spooled += sum(len(line.removesuffix(b"\n")) + 1 for line in trace if _is_own(job.record, line))
+            try:
+                with self._traces(job.record).trace.open("rb") as trace:
+                    trace.seek(job.record.trace_position)
+                    own = (line for line in trace if _is_own(job.record, line))
+                    job.spooled += sum(len(line.removesuffix(b"\n")) + 1 for line in own)
+            except FileNotFoundError:
+                pass  # No line has been stored yet.
+            except OSError as error:
+                say(f"warning: the trace of {job.record.id} cannot be read, so it may get some lines twice: {error}")
         return job.spooled
 
     def store_lines(self, job: RemoteJob, chunk: TraceLines) -> None:

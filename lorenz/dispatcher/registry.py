@@ -1,7 +1,6 @@
 """Who is invited, and who is there."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from lorenz.dispatcher.gateway import Arrival
 from lorenz.ledger.invites import Invite, InviteError, invited, last_status, save_status
+from lorenz.model.console import say
 from lorenz.model.messages import Notice
 from lorenz.model.time import now_ms
 from lorenz.model.uplink import Beat
@@ -91,8 +91,10 @@ class WorkerRegistry:
         before, self._published = self._published, timeless
         if timeless == before or (before is None and timeless == Agents()):
             return None
-        with suppress(OSError):
+        try:
             save_status(self._state, agents)
+        except OSError as error:
+            say(f"warning: the workers' status could not be saved, so `lorenz workers list` is out of date: {error}")
         return before or Agents()
 
     def _info(self, name: str) -> WorkerAgentInfo:

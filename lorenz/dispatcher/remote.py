@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -83,8 +83,10 @@ class RemoteJobs:
         self._address: str | None = None
         self._address_error: str | None = None
         if self.live():
-            with suppress(OSError, ValueError):
+            try:
                 self._address = tcp_address(self._address_file.read_text())
+            except (OSError, ValueError) as error:
+                self._report_address_file(f"cannot be read: {error}")
             self._gateway.listen(self._address)
 
     def live(self) -> list[str]:
@@ -178,11 +180,17 @@ class RemoteJobs:
             self._address_error = f"listen: {error}"
             return
         if address and address != self._address:
-            with suppress(OSError):
+            try:
                 write_private(self._address_file, address.encode())
+            except OSError as error:
+                self._report_address_file(f"cannot be written: {error}")
         if address or not self.live():
             self._address = address
             self._gateway.listen(address)
+
+    def _report_address_file(self, fault: str) -> None:
+        effect = "After a restart, workers with live jobs can reconnect only if the workflow still has `listen`"
+        self._link.send(COORDINATOR, Notice("worker_gateway_error", f"{self._address_file} {fault}. {effect}"))
 
     def _on_arrival(self, arrival: Arrival) -> None:
         if (name := self._registry.name_of(arrival.key)) is None:

@@ -1,6 +1,5 @@
 """A job on a worker agent, as the daemon keeps it: one file beside the folders of the local jobs."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from lorenz.ledger.files import write_private
+from lorenz.model.console import say
 from lorenz.model.jobs import CheckResult, JobResult, RemovalResult, WrapUpResult
 from lorenz.model.messages import EndedJob, Report
 from lorenz.model.runs import Ending
@@ -102,14 +102,17 @@ class RemoteJob:
         self.silent_ticks = 0  # Counted, not timed: a sleep, a clock jump or a restart can only lengthen the wait.
         self.spooled: int | None = None  # How much of the spool is stored. None: the trace must be asked.
         self.was_unstorable = False
+        self._is_saved = True
         self._path = folder / f"{record.id}{SUFFIX}"
 
     @classmethod
     def all_in(cls, folder: Path) -> list[Self]:
         jobs = []
         for path in sorted(folder.glob(f"*{SUFFIX}")):
-            with suppress(ValueError):  # Its worker kills a job that the daemon does not know.
+            try:
                 jobs.append(cls(folder, msgspec.json.decode(path.read_bytes(), type=RemoteJobRecord)))
+            except ValueError as error:
+                say(f"warning: {path} is damaged, so its worker will be told to kill that job: {error}")
         return jobs
 
     @property
@@ -123,10 +126,16 @@ class RemoteJob:
         self.record = record
 
     def update(self, **changes: object) -> None:
-        """For what is true whether or not the disk takes it."""
+        """For a fact that holds even if it cannot be written. Only a later Dispatcher would then lack it."""
         self.record = replace(self.record, **changes)
-        with suppress(OSError):
+        try:
             self.commit()
+        except OSError as error:
+            if self._is_saved:
+                say(f"warning: {self._path} cannot be written, so a restart would go by an older record: {error}")
+            self._is_saved = False
+        else:
+            self._is_saved = True
 
     def end(self, ending: Ending) -> None:
         """In its worker's place. One that is unreachable may yet bring the rest of the trace."""
@@ -140,5 +149,7 @@ class RemoteJob:
         )
 
     def delete(self) -> None:
-        with suppress(OSError):
-            self._path.unlink()
+        try:
+            self._path.unlink(missing_ok=True)
+        except OSError as error:
+            say(f"warning: the record of a job that has ended could not be removed: {error}")

@@ -35,6 +35,7 @@ def find_lock(workflow: Path) -> LockRecord | None:
 
 def _living(lock_files: Iterable[Path]) -> Iterator[LockRecord]:
     for path in lock_files:
+        # An unreadable file only hides its daemon from commands. The lock on `guard_of` still keeps a second out.
         with suppress(OSError, ValueError):
             record = msgspec.json.decode(path.read_bytes(), type=LockRecord)
             if is_locked(guard_of(path)) if record.guarded else _may_live(record):

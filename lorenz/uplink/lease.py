@@ -19,7 +19,7 @@ class Lease:
     def __init__(self, path: Path) -> None:
         self.stamp = -(1 << 53)  # Of the last Beat that was answered.
         self._path = path
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError):  # With no saved stamp the lease has ended, which is the safe side.
             if (saved := int(path.read_text())) <= uptime_ms():  # Or it is from before a reboot.
                 self.stamp = saved
 

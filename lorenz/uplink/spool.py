@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from lorenz.ledger.files import write_private
+from lorenz.model.console import say
 from lorenz.model.jobs import CheckSpec, HostJobSpec, RemovalSpec
 from lorenz.model.messages import EndedJob, Stop
 from lorenz.model.patch_limit import limited
@@ -34,6 +35,7 @@ class Spool:
         self.ended: EndedJob | None = None
         self.offset = 0  # The daemon has the trace up to here.
         self.result_sent_at: int | None = None
+        self._has_warned = False
         self._folder, self._info = folder, info
         traces = usual_trace_folder(folder / "traces", info.issue_id)
         self._trace, self._patch = traces.trace, traces.patch(info.slot)
@@ -70,28 +72,38 @@ class Spool:
         return replace(run, workflow=replace(run.workflow, skills=skills))
 
     def next_lines(self) -> TraceLines | None:
-        with suppress(OSError), self._trace.open("rb") as trace:
-            trace.seek(self.offset)
-            data = trace.read(CHUNK_BYTES) + trace.readline()
-            if lines := data[: data.rfind(b"\n") + 1]:
-                return TraceLines(self.id, self.offset, lines, self._fresh_start.exists())
-        return None
+        try:
+            with self._trace.open("rb") as trace:
+                trace.seek(self.offset)
+                data = trace.read(CHUNK_BYTES) + trace.readline()
+        except OSError as error:
+            self._warn_unless_missing(error)
+            return None
+        lines = data[: data.rfind(b"\n") + 1]
+        return TraceLines(self.id, self.offset, lines, self._fresh_start.exists()) if lines else None
 
     def result(self) -> JobDelivery:
         assert self.ended
         cause = f"was killed because {self.killed_because}" if self.killed_because else self.ended.cause
-        notes = {int(path.stem.rpartition("-")[2]): _text(path) or "" for path in self._patch.parent.glob("*.note")}
-        patch = (saved := _text(self._patch)) and limited(saved, MAX_UPWARD_PATCH_BYTES)
+        notes = {
+            int(path.stem.rpartition("-")[2]): self._text(path) or "" for path in self._patch.parent.glob("*.note")
+        }
+        patch = (saved := self._text(self._patch)) and limited(saved, MAX_UPWARD_PATCH_BYTES)
         return JobDelivery(replace(self.ended, cause=cause), self.offset, patch, notes, self._fresh_start.exists())
 
     def delete(self) -> None:
-        with suppress(OSError):
+        with suppress(OSError):  # This goes first, so that `all_in` removes whatever else is left.
             (self._folder / "ticket").unlink()
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    def _text(self, path: Path) -> str | None:
+        try:
+            return path.read_bytes().decode(errors="replace")
+        except OSError as error:
+            self._warn_unless_missing(error)
+            return None
 
-def _text(path: Path) -> str | None:
-    try:
-        return path.read_bytes().decode(errors="replace")
-    except OSError:
-        return None
+    def _warn_unless_missing(self, error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError) and not self._has_warned:
+            self._has_warned = True
+            say(f"warning: the daemon will lack part of the trace or the changes of {self.id}: {error}")

@@ -252,3 +252,29 @@ def test_a_slow_host_is_asked_once_for_its_workspaces_however_often_the_question
         )
     answered.set()
     assert (replies.get(timeout=60), len(tries)) == (Workspaces("q"), 1)
+
+
+@pytest.mark.parametrize("awkward", ["1800000000000", "unreachable"], ids=["a number", "a keyword"])
+def test_a_report_is_masked_though_a_secret_is_also_part_of_its_structure(awkward):
+    at, text = 1_800_000_000_000, f"{SECRET} and {awkward}"
+    ending = Ending("failed", at, text, worker_fault="unreachable")
+    report = Report(run="run-1", seq=1, ending=ending, events={1: Event(at, "agent_warning", text)})
+
+    masked = OutputStore("", [SECRET, awkward]).masked(report)
+
+    shown = masked.ending.error + masked.events[1].message
+    assert SECRET not in shown and awkward not in shown
+    assert replace(masked.ending, error=text) == ending
+
+
+def test_a_record_that_cannot_be_written_or_read_is_reported(tmp_path, capfd):
+    record = RemoteJobRecord(id="run-1", worker="w", issue_id="i", slot=0, terms=LeaseTerms(1, 1))
+    (tmp_path / "run-2.remote").write_text("{")
+    job = RemoteJob(tmp_path / "run-2.remote", record)  # No folder.
+
+    job.update(calls=("a",))
+    job.update(calls=("a", "b"))
+
+    assert job.record.calls == ("a", "b") and RemoteJob.all_in(tmp_path) == []
+    unwritten, damaged = capfd.readouterr().err.splitlines()
+    assert "run-1.remote cannot be written" in unwritten and "run-2.remote is damaged" in damaged

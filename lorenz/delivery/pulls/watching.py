@@ -54,7 +54,7 @@ def _with_new_tip(connection: Connection, subject: TrackedPull, tip: str, readin
     if tip in (*subject.pull.pushing, subject.proposal.commit):
         return replace(reading, pushed=tip)
     if subject.is_waiting and subject.proposal.commit == subject.pull.pushed:
-        with suppress(*GIT_ERRORS):
+        with suppress(*GIT_ERRORS):  # Then the agent is asked to merge that push, as below.
             if edited := _keep(connection, subject, tip):
                 return replace(reading, pushed=tip, edited=edited)
     return replace(reading, incoming=tip)
