@@ -123,9 +123,10 @@ class Coordinator(Actor):
     def _watch_workflow(self) -> None:
         if self._loading:
             return
+        is_retry_due = self._state.reload_error and time.monotonic() >= self._next_load
         if self._file.has_changed():
             self._step_own(WorkflowSaved())
-        elif not (self._state.reload_error and time.monotonic() >= self._next_load):
+        elif not is_retry_due:
             return
         self._loading = True
         self.in_background(self._file.load)
@@ -134,7 +135,8 @@ class Coordinator(Actor):
         if self._changed:
             self._changed = False
             self.link.send(WEB, Changed())
-        if time.monotonic() >= self._next_prune and not (self._state.loading or self._state.options.dry_run):
+        may_prune = not (self._state.loading or self._state.options.dry_run)
+        if may_prune and time.monotonic() >= self._next_prune:
             # A clock that jumps ahead must not age the history.
             now = min(now_ms(), self._started_at + int((time.monotonic() - self._started) * 1000))
             traces = ProjectTraces.of(self._boot)

@@ -49,6 +49,11 @@ class Draft:
                 return topic, self.state.requests.pop(topic).message
         return "", None
 
+    def accept_answer(self, request_id: str) -> bool:
+        """Close the request. False for a late or repeated answer."""
+        topic, _ = self.answered(request_id)
+        return bool(topic)
+
     def log(self, kind: str, message: str, issue_id: str | None = None) -> None:
         self.add_event(Event(self.now, kind, self.redact(message), issue_id))
 

@@ -155,6 +155,10 @@ class State(Struct, kw_only=True):
         forge = self.workflow.forge
         return task.pull if forge and task.pull and task.pull.repo == forge.address else None
 
+    def find_open_task(self, issue_id: str | None) -> Task | None:
+        task = self.durable.tasks.get(issue_id or "")
+        return task if task and task.is_open else None
+
     def open_tasks(self) -> list[Task]:
         return [task for task in self.durable.tasks.values() if task.is_open]
 
@@ -212,14 +216,11 @@ class State(Struct, kw_only=True):
         return {job.issue.id for job in self.ready_jobs().values() if isinstance(job, WorkspaceJob)}
 
     def is_idle_until(self, then: int) -> bool:
-        if (
-            self.durable.runs
-            or self.durable.batch
-            or self.requests
-            or self.polling.next.is_due(then)
-            or self.ready_jobs()
-            or (self.workflow.forge and self.forge.next.is_due(then))
-        ):
+        """Whether nothing is under way or due before then, so that the actor can tick less often."""
+        if self.durable.runs or self.durable.batch or self.requests or self.ready_jobs():
+            return False
+        is_forge_due = self.workflow.forge and self.forge.next.is_due(then)
+        if is_forge_due or self.polling.next.is_due(then):
             return False
         return not any(slot.retry for task in self.durable.tasks.values() for slot in task.slots.values())
 

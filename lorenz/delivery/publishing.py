@@ -22,9 +22,11 @@ def publish(request: Publish) -> Published:
     try:
         with (repositories := Repositories(first)).slot(first) as slot:
             now_at = _fetch_base(slot, merge)
-        if now_at == merge.base != merge.tip and not first.checkout.follows_forge:  # There only the forge merges.
+        can_fast_forward = now_at == merge.base and merge.tip != merge.base
+        if can_fast_forward and not first.checkout.follows_forge:  # There only the forge merges.
             try:
-                _push(slot, merge) if slot.source.is_url else user_repository.fast_forward(slot, merge)
+                move_base = _push if slot.source.is_url else user_repository.fast_forward
+                move_base(slot, merge)
             except GIT_ERRORS as error:
                 refusal = printable(error)
             # Only the repository can tell, since a push may be taken and its answer lost.

@@ -82,7 +82,9 @@ def _restack(slot: Slot, proposal: Proposal) -> Conflict | None:
     is_on_branch = branch_tip(slot) == record.commit and not record.beside
     latest = record.after_restacks(proposal.commit)
     is_untouched = work is not None and work.head == latest and record.run_number <= slot.spec.run_number
-    if not (work and record.commit and is_on_branch and is_untouched) or slot.store.is_checked_out(record.branch):
+    if work is None or not record.commit:
+        return None
+    if not is_on_branch or not is_untouched or slot.store.is_checked_out(record.branch):
         return None
     if needs_restack(slot, work):
         before = record.footing(work)

@@ -62,7 +62,7 @@ class WorkerRegistry:
 
     def admit(self, name: str, arrival: Arrival, beat: Beat) -> bool:
         """False while another machine is there under this name."""
-        if (peer := self.peers.get(name)) and peer.takes_jobs and peer.beat.machine_id != beat.machine_id:
+        if (peer := self.ready(name)) and peer.beat.machine_id != beat.machine_id:
             return False
         self.peers[name] = Peer(arrival.key, arrival.connection, beat)
         self._seen[name] = WorkerAgentInfo(
@@ -113,8 +113,9 @@ def changes_between(before: Agents, after: Agents) -> list[Notice]:
     earlier = {info.name: info for info in before.agents}
     for info in after.agents:
         was = earlier.pop(info.name, WorkerAgentInfo(info.name))
+        has_new_reason = was.detail and info.detail != was.detail
         if info.online and not was.online:
             notices.append(Notice("worker_joined", f"{info.name} version={info.version} slots={info.slots}"))
-        elif not info.online and (was.online or (was.detail and info.detail != was.detail)):
+        elif not info.online and (was.online or has_new_reason):
             notices.append(Notice("worker_offline", f"{info.name}: {info.detail}"))
     return notices + [Notice("worker_revoked", name) for name in earlier]

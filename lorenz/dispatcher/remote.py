@@ -169,8 +169,10 @@ class RemoteJobs:
                 so = "so it has stopped this job" if record.machine_id else "and never got this job"
                 why = f"worker_unreachable: worker {record.worker} {how} for {job.silent_ticks} s, {so}"
                 self._end(job, Ending("failed", now_ms(), why, interrupted=True, worker_fault="unreachable"))
-            elif record.awaited_since and (not is_invited or now_ms() - record.awaited_since > AWAITED_MS):
-                self._stop_awaiting(job)
+            elif record.awaited_since:
+                is_overdue = now_ms() - record.awaited_since > AWAITED_MS
+                if is_overdue or not is_invited:
+                    self._stop_awaiting(job)
         self._publish()
 
     def _listen(self, listen: str | None) -> None:
@@ -225,7 +227,9 @@ class RemoteJobs:
     def _reconcile(self, job: RemoteJob, peer: Peer) -> None:
         record = job.record
         # Messages arrive in order, so a worker that has heard a later answer of ours has had the job, or never will.
-        has_heard_later_answer = (job.sent_after or self._first_serial) < peer.beat.last_serial <= self._serial
+        sent_after = job.sent_after or self._first_serial
+        is_our_serial = peer.beat.last_serial <= self._serial  # Or else it is an earlier Dispatcher's.
+        has_heard_later_answer = is_our_serial and peer.beat.last_serial > sent_after
         if record.machine_id and record.id in peer.beat.jobs:
             job.assignment = None
         elif job.is_packing or not has_heard_later_answer:

@@ -38,7 +38,8 @@ def _living(lock_files: Iterable[Path]) -> Iterator[LockRecord]:
         # An unreadable file only hides its daemon from commands. The lock on `guard_of` still keeps a second out.
         with suppress(OSError, ValueError):
             record = msgspec.json.decode(path.read_bytes(), type=LockRecord)
-            if is_locked(guard_of(path)) if record.guarded else _may_live(record):
+            may_be_alive = is_locked(guard_of(path)) if record.guarded else _may_live(record)
+            if may_be_alive:
                 yield record
 
 

@@ -46,11 +46,9 @@ def close_home() -> None:
 def _is_ours(folder: Path) -> bool:
     """A link in ~/.lorenz leads to a folder that the user made."""
     home = lorenz_home()
-    is_named_by_us = (
-        folder.parts[-2:] == (".lorenz", "daemon")
-        or (folder.parent == home and folder.name in HOME_FOLDERS)
-        or folder.is_relative_to(home / "state")
-    )
+    is_in_a_project = folder.parts[-2:] == (".lorenz", "daemon")
+    is_standard = folder.parent == home and folder.name in HOME_FOLDERS
+    is_named_by_us = is_in_a_project or is_standard or folder.is_relative_to(home / "state")
     return folder == home or (is_named_by_us and not folder.is_symlink())
 
 

@@ -92,8 +92,12 @@ class Pull(Struct, frozen=True, kw_only=True):
         return None if is_stacked else self.base or None
 
     def is_at(self, commit: str | None) -> bool:
-        """Whether all that was last seen is about that commit."""
-        return self.is_open and commit == self.pushed == self.head and not self.incoming
+        """Whether that commit is what Lorenz pushed and what the forge last showed, with no person's push since."""
+        return self.was_pushed(commit) and self.head == commit and not self.incoming
+
+    def was_pushed(self, commit: str | None) -> bool:
+        """Whether it is open, and that commit is what Lorenz last put on its branch."""
+        return self.is_open and self.pushed == commit
 
 
 CONFLICT = "conflict with the base"

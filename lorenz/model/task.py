@@ -172,6 +172,17 @@ class Task(Struct, frozen=True, kw_only=True):
         return None if index is None else self.slot(index).submission
 
     @property
+    def current_pull(self) -> Pull | None:
+        """Its pull request, if that shows the chosen commit."""
+        chosen, pull = self.chosen, self.pull
+        return pull if chosen and pull and pull.is_at(chosen.commit) else None
+
+    @property
+    def is_pushed(self) -> bool:
+        """The chosen commit has been pushed to its open pull request."""
+        return bool(self.chosen and self.pull and self.pull.was_pushed(self.chosen.commit))
+
+    @property
     def forge_approvers(self) -> list[str]:
         """Those who have approved the chosen commit in a review on the forge."""
         chosen, approvals = self.chosen, self.pull.approvals if self.pull else ()
@@ -180,10 +191,11 @@ class Task(Struct, frozen=True, kw_only=True):
     @property
     def may_pass_checks(self) -> bool:
         """The forge's checks of the chosen commit are green, or a person has chosen to go on without them."""
-        chosen, pull = self.chosen, self.pull
-        if not (chosen and pull and pull.is_at(chosen.commit)):
+        chosen, pull = self.chosen, self.current_pull
+        if chosen is None or pull is None:
             return False
-        return pull.is_green or bool(pull.stall and chosen.approval and chosen.approval.waives == pull.verdict)
+        is_waived = chosen.approval is not None and chosen.approval.waives == pull.verdict
+        return pull.is_green or (is_waived and bool(pull.stall))
 
     def folders(self) -> list[WorkspaceLocation]:
         """One for each folder that its slots have worked in, the latest first."""

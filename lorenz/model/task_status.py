@@ -53,10 +53,11 @@ def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
     slots = sorted(task.slots.items())
     if task.phase == "landing" and not task.obstacle and (obstacle := pull_obstacle(task)):
         task = replace(task, obstacle=obstacle)
+    waits_for_a_person = task.phase in WAITS_FOR_A_PERSON or task.obstacle is not None
     return TaskStatus(
         issue=task.issue.ref,
         phase=task.phase,
-        needs_you=(task.phase in WAITS_FOR_A_PERSON or task.obstacle is not None) and not task.missing,
+        needs_you=waits_for_a_person and not task.missing,
         detail=_detail(task),
         fix=_next_step(task, has_delivery),
         since=task.since,
@@ -70,17 +71,23 @@ def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
         obstacle=task.obstacle,
         landed=task.landed,
         cautions=tuple(_cautions(task)) if task.phase == "review" else (),
-        queue_stage=None if task.phase != "landing" else "finishing" if task.landed else "waiting",
+        queue_stage=_queue_stage(task),
         undelivered=tuple(message.number for message in task.messages),
         pull=task.pull if task.pull and task.pull.number else None,
         forge_approvers=tuple(task.forge_approvers),
     )
 
 
+def _queue_stage(task: Task) -> QueueStage | None:
+    if task.phase != "landing":
+        return None
+    return "finishing" if task.landed else "waiting"
+
+
 def pull_obstacle(task: Task) -> str | None:
     """What keeps its pull request from merging until a person acts, with the fix."""
-    pull, land = task.pull, f"`lorenz land {task.issue.identifier}`"
-    if not (pull and task.chosen and pull.is_at(task.chosen.commit)) or pull.is_queued:
+    pull, land = task.current_pull, f"`lorenz land {task.issue.identifier}`"
+    if pull is None or pull.is_queued:
         return None
     if pull.dropped:
         return f"{pull.name} has left the forge's queue unmerged: {pull.dropped}. {land} puts it back"
@@ -128,7 +135,7 @@ def _pull_progress(task: Task) -> str | None:
         return f"{pull.name} has been merged"
     if pull.is_queued:
         return f"{pull.name} is in the forge's merge queue"
-    if not (task.chosen and pull.is_open and pull.pushed == task.chosen.commit):
+    if not task.is_pushed:
         return "it is on its way to the forge"
     if not task.may_pass_checks:
         return f"it waits for the checks of {pull.name}"
@@ -165,8 +172,8 @@ def file_list(files: Sequence[str]) -> str:
 
 def _where_the_work_is(task: Task) -> str:
     branches = kept_branches(task)
-    if task.pull and task.chosen and task.pull.is_at(task.chosen.commit):
-        return f"the work is in {task.pull.name}"
+    if pull := task.current_pull:
+        return f"the work is in {pull.name}"
     if _uncommitted(task):
         rest = f"the rest is on {branches}" if branches else "there is no branch"
         return f"its workspace has work that was not committed, and {rest}"
@@ -191,8 +198,8 @@ def kept_branches(task: Task) -> str:
 
 def _waits_on_the_forge(task: Task) -> bool:
     """Reviews and comments count only while the issue is where its agent put it."""
-    chosen, pull = task.chosen, task.pull
-    if not (chosen and pull and pull.is_at(chosen.commit)) or task.slot(chosen.slot).sent_back:
+    chosen = task.chosen
+    if chosen is None or task.current_pull is None or task.slot(chosen.slot).sent_back:
         return False
     return chosen.is_offered and state_key(chosen.state) == state_key(task.issue.state)
 

@@ -55,11 +55,13 @@ class Draft:
         return machine.source.disposable or machine.id in self.leases
 
     def is_due(self, at: int) -> bool:
-        """If not, the pool wakes up then."""
-        state = self.state
-        if at > state.clock:
-            state.wake_at = min(at, state.wake_at or at)
-        return at <= state.clock
+        """Whether that time has come. If not, asking also has the pool woken then."""
+        self.wake_at(at)
+        return at <= self.state.clock
+
+    def wake_at(self, at: int) -> None:
+        if at > self.state.clock:
+            self.state.wake_at = min(at, self.state.wake_at or at)
 
     def after_backoff(self, failures: int) -> int:
         first = self.state.pool_settings.reap_interval_ms
@@ -82,7 +84,7 @@ class Draft:
             worker=machine.worker if machine else None,
             **details,
         )
-        self.is_due(call.deadline)
+        self.wake_at(call.deadline)
         self.effects.append(call)
 
     def log(self, event: str, message: str) -> None:

@@ -79,9 +79,8 @@ def _on_failure(draft: Draft, failure: WorkerFailure) -> None:
         retire(draft, machine, why, "degraded")
     elif failure.fault == "setup":
         _set_aside(draft, machine, why)
-    elif not draft.worker_agent_of(
-        machine
-    ):  # Its other runs may be well, so a probe decides. An agent's link says it all.
+    elif not draft.worker_agent_of(machine):  # A worker agent's connection shows whether it is well.
+        # Its other runs may be well, so a probe decides.
         draft.put(machine, phase="starting", since=draft.state.clock, trouble=why)
 
 
@@ -112,7 +111,7 @@ def on_worker_agents(draft: Draft, agents: Agents) -> None:
     state.worker_agents = agents
     draft.recount()
     if state.source.driver == "agent":
-        # A disposable machine joins as an agent too, but it is its own driver's.
+        # A disposable machine joins as a worker agent too, but belongs to the driver that made it.
         taken = {
             name for it in draft.machines if it.source.disposable for name in (it.id, it.worker and it.worker.host)
         }
@@ -155,9 +154,9 @@ def _fail_start(draft: Draft, machine: Machine, event: str, failure: PlacementRe
 
 def _on_probe(draft: Draft, machine: Machine, answer: DriverAnswered) -> None:
     state, worker_agent = draft.state, draft.worker_agent_of(machine)
-    error = answer.error or (
-        worker_agent and not worker_agent.online and f"`lorenz worker` is offline: {worker_agent.detail}"
-    )
+    error = answer.error
+    if not error and worker_agent and not worker_agent.online:
+        error = f"`lorenz worker` is offline: {worker_agent.detail}"
     machine = draft.put(machine, probed_at=state.clock)
     if machine.phase == "aside" and state.clock < machine.due:
         return  # It was set aside while this probe was on its way.
@@ -217,7 +216,8 @@ def _on_disposable(draft: Draft, call: Call, workers: Sequence[Worker]) -> None:
     for worker in workers:
         _mark_id_as_used(draft, worker.id)
         known = state.machines.get(worker.id)
-        if known.source.driver if known else worker.id in call.known:
+        was_destroyed_meanwhile = known is None and worker.id in call.known
+        if was_destroyed_meanwhile or (known and known.source.driver):
             continue
         machine = add(draft, worker, state.source)
         # An earlier process gave it up, and its call to destroy it may still be on its way.

@@ -51,7 +51,7 @@ def _ask_for_lists(draft: Draft) -> None:
         state.listen, state.next_agent_list = listen, state.clock + ASK_AGENTS_MS
         draft.effects.append(Send(DISPATCHER, ListAgents(listen)))
         if listen:
-            draft.is_due(state.next_agent_list)
+            draft.wake_at(state.next_agent_list)
     if state.source.driver not in ("local", "agent") and not draft.is_calling("") and draft.is_due(state.next_list):
         made = (machine.id for machine in draft.machines if machine.worker and machine.source == state.source)
         draft.call("workers", known=frozenset(state.machines), expected=frozenset(made))
@@ -107,7 +107,8 @@ def _provision(draft: Draft, plan: Plan) -> None:
     if cap and short > 0 and not state.top_up_blocked:
         draft.log("topup_budget_blocked", cap.detail)
     state.top_up_blocked = bool(cap and short > 0)
-    if state.listed and not (cap or start_refusal(draft)) and state.closing_since is None:
+    may_start_more = not cap and not start_refusal(draft) and state.closing_since is None
+    if state.listed and may_start_more:
         orders += [()] * min(short, state.settings.max_workers - occupied(draft) - len(orders))
     for labels in orders:
         state.last_number += 1

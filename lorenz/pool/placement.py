@@ -58,7 +58,7 @@ def plan(draft: Draft, wanted: list[LeaseRequest]) -> Plan:
             if candidate.worker and candidate.ready:
                 result.granted[want.slot_key] = candidate.worker
             else:
-                draft.is_due(deadline)
+                draft.wake_at(deadline)
     spare = occupancy.find(ANYONE, is_late=True)
     result.full = spare if isinstance(spare, PlacementRefusal) else None
     return result
@@ -93,11 +93,8 @@ class _Occupancy:
 
     def _survey(self, machine: Machine) -> None:
         draft, worker_agent = self._draft, self._draft.worker_agent_of(machine)
-        is_open = (
-            not machine.retiring
-            and machine.phase in ("starting", "ready")
-            and not (worker_agent and worker_agent.draining)
-        )
+        is_leaving = machine.retiring or (worker_agent and worker_agent.draining)
+        is_open = machine.phase in ("starting", "ready") and not is_leaving
         is_absent = bool(worker_agent and not worker_agent.online)
         ready = machine.phase == "ready" and not is_absent
         issues = list(draft.leases.get(machine.id, ()))
@@ -111,7 +108,9 @@ class _Occupancy:
         state = self._state
         if self._spend_cap:
             return self._spend_cap
-        if not state.listed or (self._settling and not (is_late and want.slot_key)):
+        cannot_wait = is_late and want.slot_key
+        awaits_new_hosts = self._settling and not cannot_wait
+        if not state.listed or awaits_new_hosts:
             return self._driver_error(state.list_error) if state.list_error else _Candidate(0, [])
         candidates = [candidate for candidate in self._candidates if len(candidate.issues) < candidate.capacity]
         if not state.source.disposable and self._occupied >= state.settings.max_workers:
@@ -140,7 +139,9 @@ class _Occupancy:
         if not candidate.capacity:
             return False
         is_new = not any(candidate is known for known in self._candidates)
-        self._occupied += is_new or not (self._state.source.disposable or candidate.issues)
+        was_in_use = self._state.source.disposable or candidate.issues
+        if is_new or not was_in_use:
+            self._occupied += 1
         self._candidates += [candidate] if is_new else []
         candidate.issues.append(want.issue_id)
         return is_new
@@ -148,8 +149,9 @@ class _Occupancy:
     def _rank(self, candidate: _Candidate, want: LeaseRequest, is_late: bool) -> tuple[bool, bool, int]:
         """A retry goes back to its workspace, and waits for that host's probe. Others keep out of its way."""
         host = candidate.worker.host if candidate.worker else ""
-        has_its_workspace = bool(host) and host == want.affinity_host and (candidate.ready or not is_late)
-        return not has_its_workspace, not candidate.ready, len(candidate.issues) + self._wanted_hosts[host]
+        has_its_workspace = bool(host) and host == want.affinity_host
+        is_preferred = has_its_workspace and (candidate.ready or not is_late)
+        return not is_preferred, not candidate.ready, len(candidate.issues) + self._wanted_hosts[host]
 
     def _new(self) -> list[_Candidate]:
         state = self._state

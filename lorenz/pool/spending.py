@@ -28,9 +28,9 @@ def reached_cap(draft: Draft) -> PlacementRefusal | None:
         ("daily_worker_seconds", caps.daily_worker_seconds, state.meter.today_ms, "wait for 00:00 UTC"),
     ):
         if cap and spent >= cap * 1000:
-            draft.is_due(state.clock + DAY_MS - (state.wall or 0) % DAY_MS)
+            draft.wake_at(state.clock + DAY_MS - (state.wall or 0) % DAY_MS)
             fix = f"Raise worker.worker_pool.spend.{key}, or {remedy}."
             return PlacementRefusal("worker_spend_cap", f"the {cap} worker seconds of spend.{key} are used up", fix)
         if cap and meters:
-            draft.is_due(state.clock + (cap * 1000 - spent) // meters + 1)
+            draft.wake_at(state.clock + (cap * 1000 - spent) // meters + 1)
     return None

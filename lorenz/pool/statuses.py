@@ -24,14 +24,14 @@ def status_of(draft: Draft, machine: Machine) -> WorkerStatus:
         name, detail = "offline", worker_agent.detail
     else:
         name = "busy" if runs else "idle"
-    lasts = is_up and not (machine.source.disposable or machine.retiring)
+    will_be_dropped = machine.source.disposable or machine.retiring
+    lasts = is_up and not will_be_dropped
     return WorkerStatus(machine.worker or Worker(machine.id), name, runs, capacity_of(draft, machine), detail, lasts)
 
 
 def capacity_of(draft: Draft, machine: Machine) -> int:
     worker_agent, most = draft.worker_agent_of(machine), draft.state.settings.runs_per_worker
-    return (
-        min(worker_agent.slots, most)
-        if worker_agent and (worker_agent.online or not machine.source.disposable)
-        else most
-    )
+    if worker_agent is None:
+        return most
+    is_yet_to_join = machine.source.disposable and not worker_agent.online
+    return most if is_yet_to_join else min(worker_agent.slots, most)

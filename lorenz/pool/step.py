@@ -60,9 +60,10 @@ def _look_ahead(draft: Draft, demand: Demand) -> None:
     maintenance.scale(draft, planned)
     fresh = _placement(draft, demand, planned)
     must_confirm = not state.knows_leases and any(machine.source.disposable for machine in draft.machines)
-    if (must_confirm or (last and fresh != replace(last, granted={}, refused={}))) and draft.is_due(state.next_notice):
+    has_changed = last and fresh != replace(last, granted={}, refused={})
+    if (must_confirm or has_changed) and draft.is_due(state.next_notice):
         state.next_notice = state.clock + NOTICE_AGAIN_MS  # It may get lost.
-        draft.is_due(state.next_notice)
+        draft.wake_at(state.next_notice)
         draft.effects.append(Send(COORDINATOR, PoolChanged()))
 
 
@@ -81,7 +82,8 @@ def _is_closed(draft: Draft) -> bool:
     state = draft.state
     if state.closing_since is None:
         return False
-    may_have_survivors = state.source.disposable and not (state.listed or state.list_error)
+    has_driver_answered = state.listed or state.list_error
+    may_have_survivors = state.source.disposable and not has_driver_answered
     has_some_to_destroy = any(it.source.disposable and it.id not in draft.has_jobs for it in draft.machines)
     is_drained = not (may_have_survivors or has_some_to_destroy)
     return is_drained or draft.is_due(state.closing_since + state.pool_settings.drain_deadline_ms)
@@ -100,11 +102,17 @@ def _save(draft: Draft) -> None:
     is_urgent = (machines, state.last_number) != (last.machines, last.last_number)
     is_urgent |= state.meter.total_ms < last.meter.total_ms
     is_metered = state.pool_settings.spend != SpendCaps() and not state.source.disposable
-    is_behind = is_metered and (state.meter != last.meter or spending.running_meters(draft) > 0)
-    if is_urgent or (is_behind and (state.closing_since is not None or draft.is_due(last.clock + SAVE_SPEND_MS))):
+    if is_urgent or (is_metered and _is_spend_to_be_saved(draft)):
         state.saved = Saved(
             clock=state.clock, wall=state.wall, last_number=state.last_number, meter=state.meter, machines=machines
         )
         draft.effects.insert(0, state.saved)
         if is_metered and spending.running_meters(draft):
-            draft.is_due(state.clock + SAVE_SPEND_MS)
+            draft.wake_at(state.clock + SAVE_SPEND_MS)
+
+
+def _is_spend_to_be_saved(draft: Draft) -> bool:
+    state, last = draft.state, draft.state.saved
+    if state.meter == last.meter and not spending.running_meters(draft):
+        return False
+    return state.closing_since is not None or draft.is_due(last.clock + SAVE_SPEND_MS)

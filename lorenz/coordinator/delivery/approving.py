@@ -107,12 +107,15 @@ def _to_approve(state: State, task: Task, request: Land) -> Submission | str:
         return "The tracker no longer lists it."
     if task.attached:
         return "A person has it in hand with `lorenz attach`."
-    is_with_agent = task.phase in ("queued", "asking") and (task.returning or not task.handed_back)
-    if is_with_agent or (authors and not task.handed_back):
+    is_handed_in = task.handed_back and not task.returning
+    awaits_agent = task.phase in ("queued", "asking") and not is_handed_in
+    is_being_written = authors and not task.handed_back
+    if awaits_agent or is_being_written:
         return f"Its agent has not handed it in. `lorenz why {name}` says where it stands."
     slots = {index: _latest(task, index) for index in range(task.size)}
     submitted = {index: each for index, each in slots.items() if each}
-    index = choice.slot if choice.slot is not None else 0 if task.size == 1 else task.choice
+    default_index = 0 if task.size == 1 else task.choice
+    index = default_index if choice.slot is None else choice.slot
     if not submitted:
         return f"No commit has been submitted. `lorenz rework {name} TEXT` has its agent go on."
     if index is None:
@@ -182,5 +185,6 @@ def _approve(draft: Draft, task: Task, submission: Submission, author: str, may_
 def _waived(task: Task, submission: Submission) -> ChecksVerdict | None:
     """Checks that are known to be stuck. A red one is never passed over."""
     pull = task.pull
-    is_stuck = pull and pull.is_at(submission.commit) and pull.stall and pull.verdict != "failed"
-    return pull.verdict if pull and is_stuck else None
+    if pull is None or not pull.is_at(submission.commit):
+        return None
+    return pull.verdict if pull.stall and pull.verdict != "failed" else None

@@ -22,7 +22,8 @@ def advance(draft: Draft) -> None:
     state = draft.state
     for key, job in jobs(state).items():
         is_wanted = job.commit == _commit_to_check(state) and state.intent != "stop"
-        if not is_wanted and key in (state.live_jobs or ()) and state.queue.end_again.is_due(draft.now):
+        is_running = key in (state.live_jobs or ())
+        if is_running and not is_wanted and state.queue.end_again.is_due(draft.now):
             draft.change_queue(end_again=draft.timer(REPEAT_MS))
             draft.send(DISPATCHER, EndJob(key))
     if not (needs_job(state) and state.queue.retry.is_due(draft.now)):

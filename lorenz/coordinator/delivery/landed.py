@@ -31,7 +31,8 @@ def on_landed(draft: Draft, batch: Batch) -> None:
 def on_pull_merged(draft: Draft, task: Task, pull: Pull, commit: str) -> None:
     landed, slot = Landed(slot=pull.slot, commit=commit, branch=pull.base), task.slot(pull.slot)
     announcement = f"This has landed on {landed.where}, through {pull.name}."
-    if slot.has_moved_on or (slot.submission and not slot.submission.has_been(pull.pushed or "")):
+    has_unpushed_submission = slot.submission and not slot.submission.has_been(pull.pushed or "")
+    if slot.has_moved_on or has_unpushed_submission:
         announcement += " Its agent had later work, which was not merged. That is saved under `refs/lorenz/saved/`."
     _record(draft, task.issue.id, landed, announcement)
     draft.state.next_survey = Timer()  # For those that build on it.
@@ -56,9 +57,11 @@ def advance(draft: Draft) -> None:
     room = MOVES_AT_ONCE - sum(topic.startswith(TOPIC) for topic in state.requests)
     may_retry = state.queue.move_again.is_due(draft.now)
     for task in (task for task in unfinished if TOPIC + task.issue.id not in state.requests):
-        if task.missing or (tracker.is_terminal(task.issue.state) and not is_cancellation(task.issue.state)):
+        is_done = tracker.is_terminal(task.issue.state) and not is_cancellation(task.issue.state)
+        is_move_due = may_retry or not task.obstacle
+        if task.missing or is_done:
             lifecycle.close_finished(draft, task)
-        elif room > 0 and (may_retry or not task.obstacle):
+        elif room > 0 and is_move_due:
             room -= 1
             _move(draft, task)
 

@@ -28,12 +28,13 @@ def proposal(
     pull = state.pull_of(task)
     has_passed_ci = pull is not None and pull.is_at(submission.commit) and pull.verdict == "passed"
     title = " ".join(draft.redactor().code(issue.title).split())
+    has_a_person_approved = submission.approval or (pull and task.forge_approvers)
     return Proposal(
         checkout=replace(checkout, stack=stack),
         commit=submission.commit,
         message=f"{issue.identifier}: {title}\n\n{submission.summary}",
         needs=tuple(each.id for each in issue.blockers if each.id and each.id in earlier),
-        protected=() if submission.approval or (pull and task.forge_approvers) else _own_files(state.workflow),
+        protected=() if has_a_person_approved else _own_files(state.workflow),
         has_passed=has_passed_ci or submission.passed_hooks == readiness.hooks_digest(state.workflow.hooks),
     )
 

@@ -39,7 +39,8 @@ def advance(draft: Draft) -> None:
         return
     batch = draft.durable.batch
     if batch is None and state.intent in ("run", "drain"):
-        _merge_next_pull(draft) if state.workflow.forge else _merge_next(draft)
+        merge_next = _merge_next_pull if state.workflow.forge else _merge_next
+        merge_next(draft)
     elif batch and batch.stage == "passed":
         _confirm(draft, batch)
     batch = draft.durable.batch
@@ -57,7 +58,7 @@ def ready(state: State) -> list[Task]:
 
 
 def _may_merge_on_forge(state: State, task: Task) -> bool:
-    if not (state.forge.count and task.chosen) or state.forge.error:
+    if task.chosen is None or not state.forge.is_readable:
         return False
     if task.chosen.is_empty:  # It has no pull request, and moves no branch.
         return not stacks.open_blockers(state, task.issue)
@@ -76,7 +77,9 @@ def is_busy(state: State) -> bool:
 def _may_be_dropped(state: State, batch: Batch) -> bool:
     """If the forge has merged it after all, the next poll shows that."""
     is_being_merged = FORGE in state.requests and isinstance(state.requests[FORGE].message, MergePull)
-    return batch.stage != "publishing" or (batch.is_pull and not is_being_merged)
+    if batch.stage != "publishing":
+        return True
+    return batch.is_pull and not is_being_merged
 
 
 def _is_wanted(state: State, batch: Batch) -> bool:
@@ -96,13 +99,15 @@ def _is_wanted(state: State, batch: Batch) -> bool:
 
 def _merge_next(draft: Draft) -> None:
     state, queue, delivery = draft.state, draft.state.queue, draft.state.workflow.delivery
-    if not (delivery and (tasks := ready(state))):
+    tasks = ready(state) if delivery else []
+    if delivery is None or not tasks:
         return
     commits = frozenset(task.chosen.commit for task in tasks if task.chosen)
+    is_backing_off = commits == queue.tried and not queue.retry.is_due(draft.now)
     unless_base = None
     if suspects := [task for task in tasks if task.issue.id in queue.suspects]:
         tasks = suspects[: max(len(suspects) // 2, 1)]
-    elif (commits == queue.tried and not queue.retry.is_due(draft.now)) or _is_gathering(draft, tasks):
+    elif is_backing_off or _is_gathering(draft, tasks):
         return
     else:
         if commits == queue.tried and queue.red_base and not queue.red_base.recheck.is_due(draft.now):
@@ -141,7 +146,7 @@ def _is_gathering(draft: Draft, tasks: list[Task]) -> bool:
 
 
 def on_merged(draft: Draft, answer: BatchMerged) -> None:
-    if not draft.answered(answer.id)[0]:
+    if not draft.accept_answer(answer.id):
         return
     state, merge = draft.state, answer.merge
     for assessment in answer.assessments:
@@ -233,7 +238,7 @@ def _publish(draft: Draft, batch: Batch) -> None:
 
 
 def on_published(draft: Draft, answer: Published) -> None:
-    if not draft.answered(answer.id)[0] or not (batch := draft.durable.batch):
+    if not draft.accept_answer(answer.id) or not (batch := draft.durable.batch):
         return
     if answer.obstacle:
         hold(draft, batch.members, answer.obstacle)

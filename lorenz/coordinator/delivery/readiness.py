@@ -25,7 +25,8 @@ def submissions(task: Task) -> list[Submission]:
 
 def offered(task: Task) -> list[Submission]:
     """Those that agents handed in for landing, while the issue is where that put it."""
-    if not task.handed_back or task.returning or task.missing or not is_where_it_was_put(task):
+    is_handed_in = task.handed_back and not task.returning
+    if task.missing or not is_handed_in or not is_where_it_was_put(task):
         return []
     return [each for each in submissions(task) if each.is_offered]
 
@@ -57,12 +58,14 @@ def approved(state: State, task: Task) -> Submission | None:
     if delivery is None or task.missing or task.returning:
         return None
     is_automatic = delivery.approval == "checks" and not needs_a_person(state, task) and not awaits_forge(state, task)
-    return task.chosen if has_approval(task) or is_automatic or _has_forge_s_approval(state, task) else None
+    return task.chosen if has_approval(task) or is_automatic or _is_approved_on_forge(state, task) else None
 
 
-def _has_forge_s_approval(state: State, task: Task) -> bool:
+def _is_approved_on_forge(state: State, task: Task) -> bool:
     pull = state.pull_of(task)
-    if not (pull and pull.is_open and task.forge_approvers) or pull.objectors:
+    if pull is None or not pull.is_open:
+        return False
+    if pull.objectors or not task.forge_approvers:
         return False
     return task.chosen in offered(task) and not state.unheard(task, pull.slot)
 
@@ -70,9 +73,14 @@ def _has_forge_s_approval(state: State, task: Task) -> bool:
 def for_forge(state: State, task: Task) -> Submission | None:
     """The submission that its pull request should have."""
     chosen = task.chosen
-    if not (state.workflow.forge and chosen and chosen.commit) or chosen.is_empty or task.returning or task.missing:
+    if not state.workflow.forge or task.returning or task.missing:
         return None
-    return chosen if has_approval(task) or (chosen in offered(task) and not to_review(state, task)) else None
+    if chosen is None or not chosen.commit or chosen.is_empty:
+        return None
+    if has_approval(task):
+        return chosen
+    is_past_review = chosen in offered(task) and not to_review(state, task)
+    return chosen if is_past_review else None
 
 
 def awaits_forge(state: State, task: Task) -> bool:
@@ -80,7 +88,9 @@ def awaits_forge(state: State, task: Task) -> bool:
     if not (submission := for_forge(state, task)):
         return False
     pull = state.pull_of(task)
-    return not (pull and pull.is_at(submission.commit) and (pull.is_green or pull.stall))
+    if pull is None or not pull.is_at(submission.commit):
+        return True
+    return not (pull.is_green or pull.stall)
 
 
 def needs_a_person(state: State, task: Task) -> str | None:
@@ -102,9 +112,11 @@ def needs_a_person(state: State, task: Task) -> str | None:
         return None if has_work(state, task, chosen) else "its agent changed nothing"
     if "verify" in workflow.hooks.scripts and not chosen.verified:
         return "hooks.verify has not run on it"
-    if workflow.review and not (chosen.verdict and chosen.verdict.verdict == "approve"):
+    has_reviewer_approved = chosen.verdict and chosen.verdict.verdict == "approve"
+    if workflow.review and not has_reviewer_approved:
         return "the reviewer has not approved it"
-    if (pull := state.pull_of(task)) and pull.is_open and pull.objectors:
+    pull = state.pull_of(task)
+    if pull and pull.is_open and pull.objectors:
         return "a request for changes still stands"
     if pull and pull.is_at(chosen.commit) and pull.stall:
         return "its checks have not passed"
@@ -116,4 +128,5 @@ def may_have_landed(state: State, task: Task) -> bool:
     batch, pull = state.durable.batch, state.pull_of(task)
     if pull and (pull.is_queued or pull.state == "merged"):
         return True
-    return task.landed is not None or bool(batch and batch.stage == "publishing" and task.issue.id in batch.members)
+    is_being_published = batch is not None and batch.stage == "publishing" and task.issue.id in batch.members
+    return task.landed is not None or is_being_published

@@ -96,7 +96,8 @@ def on_run_ended(draft: Draft, run: Run, ending: Ending) -> None:
     """A round that changed nothing would only be repeated."""
     slot = draft.durable.tasks[run.issue.id].slot(run.slot)
     has_submitted = slot.submission is not None and slot.submission.run_number == run.number
-    if not slot.returned or not (has_submitted or ending.outcome == "success"):
+    has_finished_its_work = has_submitted or ending.outcome == "success"
+    if not (slot.returned and has_finished_its_work):
         return
     if has_submitted:
         is_unchanged = slot.submission is not None and slot.submission.commit == slot.returned

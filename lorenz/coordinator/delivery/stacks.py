@@ -19,17 +19,18 @@ def is_finished(state: State, blocker: Blocker, tracker: TrackerSettings) -> boo
     if blocker.state_type == "canceled" or is_cancellation(name):
         return True
     # An agent may hand off to a state such as Resolved, in which its work still waits for review.
-    task = state.durable.tasks.get(blocker.id or "")
-    return not (task and task.is_open)
+    return state.find_open_task(blocker.id) is None
 
 
 def open_blockers(state: State, issue: Issue) -> list[Blocker]:
     """Those whose work is still to land. A closed one that a person has since approved is among them."""
 
     def is_open(blocker: Blocker) -> bool:
-        task = state.durable.tasks.get(blocker.id or "")
-        if task and task.is_open and (task.landed or task.phase == "landing"):
-            return not task.landed
+        task = state.find_open_task(blocker.id)
+        if task and task.landed:
+            return False
+        if task and task.phase == "landing":
+            return True
         return not is_finished(state, blocker, state.workflow.tracker)
 
     return list(filter(is_open, issue.blockers))
@@ -37,8 +38,10 @@ def open_blockers(state: State, issue: Issue) -> list[Blocker]:
 
 def latest_change(state: State, blocker: Blocker) -> Change | None:
     """What it last submitted, even if that has gone back to its agent."""
-    delivery, task = state.workflow.delivery, state.durable.tasks.get(blocker.id or "")
-    if not (delivery and delivery.stack and task and task.is_open and task.chosen and task.chosen.commit):
+    delivery, task = state.workflow.delivery, state.find_open_task(blocker.id)
+    if delivery is None or not delivery.stack:
+        return None
+    if task is None or task.chosen is None or not task.chosen.commit:
         return None
     return Change(state.owner_of(task), task.issue.identifier, task.chosen.slot, task.chosen.commit)
 
@@ -48,8 +51,11 @@ def may_start_on(state: State, blocker: Blocker) -> bool:
         return False
     task = state.durable.tasks[blocker.id or ""]
     is_ready = any(each == task.chosen and readiness.has_work(state, task, each) for each in readiness.offered(task))
-    is_whole = all(latest_change(state, each) for each in open_blockers(state, task.issue) if each.id in task.builds_on)
-    return task.phase != "parked" and is_whole and (is_ready or readiness.approved(state, task) is not None)
+    built_on = (each for each in open_blockers(state, task.issue) if each.id in task.builds_on)
+    has_its_stack = all(latest_change(state, each) for each in built_on)
+    if task.phase == "parked" or not has_its_stack:
+        return False
+    return is_ready or readiness.approved(state, task) is not None
 
 
 def stack_of(state: State, issue: Issue) -> tuple[Change, ...]:

@@ -57,7 +57,7 @@ def _submissions(state: State, task: Task) -> list[Submission]:
 
 
 def on_surveyed(draft: Draft, answer: Surveyed) -> None:
-    if not draft.answered(answer.id)[0]:
+    if not draft.accept_answer(answer.id):
         return
     for assessment in answer.assessments:
         if subject := proposals.subject_of(draft.state, assessment):

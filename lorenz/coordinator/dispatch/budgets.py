@@ -22,13 +22,13 @@ def exhausted(state: State, issue: Issue) -> str | None:
     budget, spend = state.workflow.budget, task.spend
     in_state = spend.runs_by_state.get(state_key(issue.state), 0)
     likely_cause = "; its agent never reached Lorenz's tools" if spend.lacked_tools else ""
-    if 0 < budget.failures * task.size <= spend.failures:
+    if _has_reached(spend.failures, budget.failures * task.size):
         return f"{spend.failures} runs in a row failed (budget.failures); the last: {spend.last_error}"
-    if 0 < budget.failed_checks * task.size <= spend.failed_checks:
+    if _has_reached(spend.failed_checks, budget.failed_checks * task.size):
         return f"{spend.failed_checks} runs in a row ended on a failed check (budget.failed_checks): {spend.last_check}"
-    if 0 < budget.idle_runs * task.size <= spend.idle_runs:
+    if _has_reached(spend.idle_runs, budget.idle_runs * task.size):
         return f"{spend.idle_runs} runs in a row made no tool call (budget.idle_runs){likely_cause}"
-    if 0 < budget.issue_runs * task.size <= in_state:
+    if _has_reached(in_state, budget.issue_runs * task.size):
         again = f'{in_state} runs started from "{issue.state}", and it is there still or again'
         return f"{again} (budget.issue_runs){likely_cause}"
     return overspent(state, issue)
@@ -100,8 +100,13 @@ def on_tick(draft: Draft) -> None:
 
 
 def _over(usage: Usage, who: str, scope: str, tokens: int, usd: float) -> str | None:
-    if 0 < tokens <= usage.total_tokens:
+    if _has_reached(usage.total_tokens, tokens):
         return f"{who} used {usage.total_tokens:,} tokens, and budget.{scope}_tokens is {tokens:,}"
-    if 0 < usd <= (usage.cost_usd or 0):
+    if _has_reached(usage.cost_usd or 0, usd):
         return f"{who} cost ${usage.cost_usd:,.2f}, and budget.{scope}_usd is {usd:g}"
     return None
+
+
+def _has_reached(used: float, limit: float) -> bool:
+    """A limit of 0 is off."""
+    return 0 < limit <= used

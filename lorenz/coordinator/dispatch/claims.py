@@ -78,7 +78,8 @@ def _add_run(draft: Draft, issue: Issue, slot: int, size: int, location: Workspa
 def _drop_postponed_jobs(draft: Draft, run: Run) -> None:
     """The run takes over the workspace that they were waiting to reach."""
     for key, job in list(draft.durable.jobs.items()):
-        if not isinstance(job, WorkspaceJob) or (isinstance(job, WrapUp) and job.slot != run.slot):
+        is_of_another_slot = isinstance(job, WrapUp) and job.slot != run.slot
+        if not isinstance(job, WorkspaceJob) or is_of_another_slot:
             continue
         owner = draft.state.owner_of(draft.durable.tasks[run.issue.id])
         if job.owner == owner and job.location.worker.host == run.location.worker.host:

@@ -103,7 +103,10 @@ def _open_blockers(state: State, issue: Issue) -> Refusal | None:
     binding = [each for each in still_open if issue.state_type == "unstarted" or each.id in own]
     if refusal := _blocked_by([each for each in binding if not has_its_code(each)]):
         return refusal
-    if task and task.unstackable and task.unstackable == stacks.commits_of(stack := stacks.stack_of(state, issue)):
+    if task is None or not task.unstackable:
+        return None
+    stack = stacks.stack_of(state, issue)
+    if stacks.commits_of(stack) == task.unstackable:
         names = ", ".join(change.identifier for change in stack)
         return Refusal("blocked", f"the work of its blockers ({names}) could not be put together", "Land them.")
     return None
@@ -122,18 +125,17 @@ def _blockers_work(issue: Issue, occupancy: Occupancy) -> Refusal | None:
 
 
 def _parked(issue: Issue, occupancy: Occupancy) -> Refusal | None:
-    task = occupancy.state.durable.tasks.get(issue.id)
+    task = occupancy.state.find_open_task(issue.id)
     if reason := occupancy.park_reasons.get(issue.id):
         return Refusal("parked", reason, unpark_advice(issue))
-    if not (task and task.is_open) or task.missing:
+    if task is None or task.missing:
         return None  # The read before a start tells whether it is the same issue.
-    if reason := task.cause if task.phase == "parked" else budgets.exhausted(occupancy.state, issue):
-        return Refusal("parked", reason, unpark_advice(issue))
-    return None
+    reason = task.cause if task.phase == "parked" else budgets.exhausted(occupancy.state, issue)
+    return Refusal("parked", reason, unpark_advice(issue)) if reason else None
 
 
 def _task_is_busy(issue: Issue, occupancy: Occupancy) -> Refusal | None:
-    if not ((task := occupancy.state.durable.tasks.get(issue.id)) and task.is_open):
+    if (task := occupancy.state.find_open_task(issue.id)) is None:
         return None
     if task.attached:
         return Refusal("attached", "a person has it in hand with `lorenz attach`", "Leave the agent's program.")
@@ -197,7 +199,8 @@ def _account(issue: Issue, occupancy: Occupancy, slot: int | None = None) -> Ref
     if not (backoffs := occupancy.state.durable.account_backoffs):
         return None
     slot = next(iter(occupancy.ready_slots(issue)), 0) if slot is None else slot
-    if not (backoff := backoffs.get(kind := agent_for(issue, occupancy.workflow, slot).kind)):
+    kind = agent_for(issue, occupancy.workflow, slot).kind
+    if not (backoff := backoffs.get(kind)):
         return None
     if not backoff.timer.is_due(occupancy.now):
         detail = f"{kind} is paused until {iso(backoff.timer.due_at)}: {backoff.reason}"
@@ -277,7 +280,8 @@ def unwanted(state: State, issue: Issue, tracker: TrackerSettings) -> Refusal | 
 def reviewer_refusal(issue: Issue, occupancy: Occupancy) -> Refusal | None:
     """The gates for a reviewer's start."""
     task = occupancy.state.durable.tasks.get(issue.id)
-    if not (task and task.phase == "checking" and readiness.to_review(occupancy.state, task)) or task.attached:
+    is_free = task and task.phase == "checking" and not task.attached
+    if not (task and is_free and readiness.to_review(occupancy.state, task)):
         return Refusal("delivering", "its work is not free for a review")
     gates = (_workspace, _daemon, _daily_budget, partial(_account, slot=REVIEWER), _global_cap, _workers)
     return next(filter(None, (gate(issue, occupancy) for gate in gates)), None)

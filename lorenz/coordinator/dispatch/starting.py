@@ -31,10 +31,12 @@ def choose(draft: Draft) -> None:
         return
     state.demand_changed |= bool(state.pool_full)
     for issue, slots, refusal in planned:
-        task = draft.durable.tasks.get(issue.id)
-        if refusal and refusal.reason == "parked" and not (task and task.phase == "parked"):
+        task = state.find_open_task(issue.id)
+        is_parked = task and task.phase == "parked"
+        was_inactive = task and (task.phase in ("review", "landing") or task.missing)
+        if refusal and refusal.reason == "parked" and not is_parked:
             draft.confirm(issue.id)  # Its allowance is used up, and a fresh read parks it.
-        elif task and task.is_open and (task.phase in ("review", "landing") or task.missing):
+        elif was_inactive:
             state.to_refresh |= {issue.id}  # It is back, though it may have to wait for a slot.
         for slot in slots:
             state.reservations[slot_key(issue.id, slot)] = Reservation(issue=issue, slot=slot, at=draft.now)

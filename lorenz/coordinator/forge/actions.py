@@ -12,7 +12,8 @@ ForgeAction = Literal["reply", "finish", "propose", "catch up"]
 
 def actions_due(state: State, task: Task) -> list[ForgeAction]:
     pull, issue_id = task.pull, task.issue.id
-    if task.landed or (pull and not state.pull_of(task)):
+    is_on_another_forge = pull and not state.pull_of(task)
+    if task.landed or is_on_another_forge:
         return []
     if pull and pull.state == "merged":
         is_in_use = task.attached or state.runs_of(issue_id) or state.is_wrapping_up(issue_id)
@@ -28,7 +29,9 @@ def actions_due(state: State, task: Task) -> list[ForgeAction]:
 def is_ready(state: State, task: Task) -> bool:
     """Whether nothing that Lorenz knows of stands between its pull request and the base, but being behind that."""
     pull, chosen = state.pull_of(task), task.chosen
-    if not (pull and chosen and task.phase == "landing" and not task.attached and readiness.approved(state, task)):
+    if pull is None or chosen is None or task.attached:
+        return False
+    if task.phase != "landing" or not readiness.approved(state, task):
         return False
     stands_alone = pull.own_base and not chosen.stacked_on and not stacks.open_blockers(state, task.issue)
     return bool(stands_alone and task.may_pass_checks and not pull.is_queued and not pull_obstacle(task))
@@ -36,13 +39,7 @@ def is_ready(state: State, task: Task) -> bool:
 
 def unpushed_blockers(state: State, task: Task) -> list[Task]:
     """Its push would publish their code too."""
-    return [
-        blocker
-        for blocker in _blockers_with_code(state, task)
-        if not (
-            blocker.pull and blocker.pull.is_open and blocker.chosen and blocker.pull.pushed == blocker.chosen.commit
-        )
-    ]
+    return [blocker for blocker in _blockers_with_code(state, task) if not blocker.is_pushed]
 
 
 def branch_to_stack_on(state: State, task: Task) -> str | None:
@@ -61,7 +58,7 @@ def _needs_proposing(state: State, task: Task) -> bool:
     pull, submission = task.pull, readiness.for_forge(state, task)
     if submission is None or readiness.may_have_landed(state, task):
         return False
-    is_pushed = pull and pull.is_open and pull.pushed == submission.commit and not pull.incoming
+    is_pushed = pull and pull.was_pushed(submission.commit) and not pull.incoming
     if pull and is_pushed and pull.stacked_on == branch_to_stack_on(state, task):
         return False
     is_restacked = submission.stacked_on == stacks.commits_of(stacks.stack_of(state, task.issue))
@@ -73,7 +70,9 @@ def _is_catching_up(state: State) -> bool:
 
     def is_on_its_way(task: Task) -> bool:
         pull, chosen = task.pull, task.chosen
-        if not (pull and chosen and pull.caught_up == chosen.commit and task.phase in ("checking", "landing")):
+        if pull is None or chosen is None:
+            return False
+        if pull.caught_up != chosen.commit or task.phase not in ("checking", "landing"):
             return False
         is_behind_again = pull.is_at(chosen.commit) and pull.is_behind
         return not (task.obstacle or pull_obstacle(task) or is_behind_again)

@@ -59,9 +59,11 @@ def on_answer(draft: Draft, answer: ForgeAnswer) -> None:
 
 
 def _task_of(draft: Draft, subject: TrackedPull) -> Task | None:
-    task = draft.durable.tasks.get(subject.proposal.issue_id)
-    is_the_same = task and task.is_open and draft.state.owner_of(task) == subject.proposal.checkout.owner
-    return task if task and is_the_same and draft.state.pull_of(task) else None
+    task = draft.state.find_open_task(subject.proposal.issue_id)
+    if task is None or not draft.state.pull_of(task):
+        return None
+    is_the_same_card = draft.state.owner_of(task) == subject.proposal.checkout.owner
+    return task if is_the_same_card else None
 
 
 def _still_waiting(draft: Draft, task: Task, subject: TrackedPull) -> Submission | None:
@@ -90,8 +92,8 @@ def _on_watched(draft: Draft, error: str | None) -> None:
         if task.obstacle and task.obstacle.startswith(OUTAGE):
             draft.change_task(task.issue.id, obstacle=None)
     for issue_id in list(state.closing_pulls):
-        held = draft.durable.tasks.get(issue_id)
-        if held and held.is_open and state.workflow.tracker.is_terminal(held.issue.state):
+        closing = state.find_open_task(issue_id)
+        if closing and state.workflow.tracker.is_terminal(closing.issue.state):
             draft.confirm(issue_id)
         else:
             del state.closing_pulls[issue_id]
@@ -112,7 +114,8 @@ def _on_reading(draft: Draft, task: Task, subject: TrackedPull, reading: PullRea
         return
     if not before.is_open:
         endings.on_reopened(draft, task)
-    if (pull.digest, pull.mergeability) != (before.digest, before.mergeability) and before.is_at(pull.head):
+    has_changed = (pull.digest, pull.mergeability) != (before.digest, before.mergeability)
+    if has_changed and before.is_at(pull.head):
         _try_merging_again(draft, task)
     if reading.edited and (submission := _still_waiting(draft, task, subject)):
         proposals.record_edit(draft, task, submission, reading.edited)
@@ -230,7 +233,7 @@ def _on_merge_tried(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
         draft.change_task(issue_id, obstacle=None)
         draft.log("pull_queued", f"{task.issue.identifier} {pull.name}", issue_id)
         retries.forget(draft, issue_id, queue.MERGE)
-    if not (pull.is_open and not pull.is_queued and task.phase == "landing"):
+    if not pull.is_open or pull.is_queued or task.phase != "landing":
         return
     is_given_up = retries.is_given_up(draft.state, queue.MERGE, issue_id)
     if answer.is_by_rule:

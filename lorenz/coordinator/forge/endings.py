@@ -5,23 +5,27 @@ from lorenz.coordinator.runs.orders import stop
 from lorenz.coordinator.tasks import parking, phases
 from lorenz.model.forge_requests import PullReading
 from lorenz.model.messages import Stop
-from lorenz.model.task import Task
+from lorenz.model.task import Submission, Task
 
 CLOSED = "on the forge, and has not landed"  # How the cause of the park ends.
 
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    has_new_address = state.workflow.forge and state.forge.count and not state.forge.error
+    has_new_address = state.workflow.forge and state.forge.is_readable
     lands_here = state.workflow.delivery is not None and state.workflow.forge is None
     for task in [task for task in draft.durable.tasks.values() if task.pull and task.is_open and not task.landed]:
         if not (pull := state.pull_of(task)):
             if has_new_address or lands_here:
                 _drop(draft, task, "the workflow no longer names the forge of its pull request")
-        elif not ((submission := task.slot(pull.slot).submission) and submission.commit):
+        elif not _has_commit(task.slot(pull.slot).submission):
             _drop(draft, task, "its latest work was done with no repository, so its pull request lacks that")
         elif pull.state == "merged":
             _stop_work(draft, task, f"{pull.name} has been merged")
+
+
+def _has_commit(submission: Submission | None) -> bool:
+    return bool(submission and submission.commit)
 
 
 def _drop(draft: Draft, task: Task, cause: str) -> None:
@@ -53,8 +57,10 @@ def on_closed(draft: Draft, task: Task, reading: PullReading) -> None:
 def park_if_push_is_missing(draft: Draft, task: Task, wait: int) -> None:
     """A forge takes a moment to show a push. It never does if the pull request is now from another branch."""
     pull = task.pull
-    is_awaited = pull and task.chosen and task.chosen.commit == pull.pushed and task.phase in ("checking", "landing")
-    if pull and is_awaited and pull.head != pull.pushed and not pull.incoming and draft.now - pull.checks_since >= wait:
+    if pull is None or task.chosen is None or task.phase not in ("checking", "landing"):
+        return
+    is_push_missing = pull.pushed == task.chosen.commit and pull.head != pull.pushed and not pull.incoming
+    if is_push_missing and draft.now - pull.checks_since >= wait:
         cause = f"{pull.name} does not show what was pushed to {pull.branch}, as when that has been renamed"
         parking.park(draft, task.issue.id, f"{cause}. Close it, and a retry opens another")
 
@@ -72,7 +78,9 @@ def must_read_first(draft: Draft, task: Task) -> bool:
     if task.issue.id not in state.closing_pulls:
         state.closing_pulls[task.issue.id] = draft.now
         draft.watch_soon()
-    if state.forge.read_from <= state.closing_pulls[task.issue.id] <= draft.now:
+    finished_at = state.closing_pulls[task.issue.id]
+    has_read_since, has_clock_gone_back = state.forge.read_from > finished_at, draft.now < finished_at
+    if not (has_read_since or has_clock_gone_back):
         return True
     del state.closing_pulls[task.issue.id]
     return False

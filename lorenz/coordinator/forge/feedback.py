@@ -27,11 +27,13 @@ def apply_reading(draft: Draft, task: Task, reading: PullReading, earlier: Seque
         return
     submission = readiness.for_forge(state, task)
     waits_there = task.phase in readiness.HANDED_IN and submission is not None and pull.is_at(submission.commit)
-    is_with_agent = bool(task.returning) or not (task.handed_back or task.slot(pull.slot).finished)
+    has_handed_off = task.handed_back or task.slot(pull.slot).finished
+    is_with_agent = task.returning or not has_handed_off
+    takes_only_commands = task.phase == "parked" or (task.phase == "review" and submission is None)
     # A comment stays on the forge until an agent is sure to get it.
     if waits_there or (is_with_agent and task.phase in ("queued", "working", "asking")):
         new = seen.comments
-    elif task.phase == "parked" or (task.phase == "review" and submission is None):
+    elif takes_only_commands:
         new = tuple(filter(_is_command, seen.comments))
     else:
         return
@@ -102,7 +104,8 @@ def _send_back_if_needed(draft: Draft, task: Task, reading: PullReading, authors
     assert pull and seen and submission
     failed = [check for check in seen.checks if check.state == "failed" and check.name not in pull.reported_failures]
     conflicts = reading.conflicts if CONFLICT not in pull.reported_failures else ()
-    if not (authors or conflicts or (failed and _have_all_reported(pull, seen.checks, draft.now))):
+    has_final_failures = failed and _have_all_reported(pull, seen.checks, draft.now)
+    if not (authors or conflicts or has_final_failures):
         return
     causes, parts = [], []
     if failed:

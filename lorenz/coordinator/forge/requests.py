@@ -28,7 +28,8 @@ from lorenz.model.task import Task
 
 def advance(draft: Draft) -> None:
     state, batch = draft.state, draft.durable.batch
-    if not state.workflow.forge or FORGE in state.requests or state.storage_error or state.intent == "stop":
+    may_write = not state.storage_error and state.intent != "stop"
+    if not state.workflow.forge or FORGE in state.requests or not may_write:
         return
     if batch and batch.is_pull and batch.stage == "publishing":
         (issue_id,) = batch.members
@@ -57,7 +58,7 @@ def is_busy(state: State) -> bool:
 
 
 def _actions_due(state: State) -> Iterator[tuple[Task, ForgeAction]]:
-    if state.forge.count and not state.forge.error:  # While the forge is out, only the watch tries it.
+    if state.forge.is_readable:  # While the forge is out, only the watch tries it.
         for task in sorted(state.open_tasks(), key=lambda task: task.since):
             yield from ((task, action) for action in actions.actions_due(state, task))
 

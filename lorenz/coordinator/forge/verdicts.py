@@ -68,7 +68,8 @@ def _with_checks(pull: Pull, checks: Sequence[ForgeCheck], settings: ForgeSettin
     has_changed = len(checks) != pull.check_count or _states(kept) != _states(pull.checks)
     since = now if has_changed or pull.checks_since > now else pull.checks_since
     verdict, waited = verdict_of(checks), now - since
-    has_passed = verdict == "passed" or not (checks or settings.expect_checks)
+    has_no_ci = not checks and not settings.expect_checks
+    has_passed = verdict == "passed" or has_no_ci
     is_green = has_passed and waited >= min(settings.interval_ms, STEADY_MS)
     pull = replace(pull, verdict=verdict, checks=kept, check_count=len(checks), checks_since=since, is_green=is_green)
     return replace(pull, stall=None if has_passed else _stall(pull, settings, waited))

@@ -57,7 +57,8 @@ def _jobs_to_start(state: State) -> list[str]:
     for key, job in state.ready_jobs().items():
         counts[type(job)] += 1
         can_wait = state.intent == "stop" and not state.must_end_before_a_stop(job)
-        if key in state.launches or (counts[type(job)] <= AT_ONCE[type(job)] and not can_wait):
+        has_room = counts[type(job)] <= AT_ONCE[type(job)]
+        if key in state.launches or (has_room and not can_wait):
             chosen.append(key)
     return chosen
 

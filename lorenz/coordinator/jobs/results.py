@@ -27,7 +27,8 @@ def close_job(draft: Draft, job: Job, ended: EndedJob) -> None:
     ending, result = (report.ending, report.result) if report else (None, None)
     fault = ending.error if ending else f"its process {ended.cause}"
     if isinstance(job, Notification):
-        if fault := (result.error if isinstance(result, NotifyResult) else fault):
+        fault = result.error if isinstance(result, NotifyResult) else fault
+        if fault:
             draft.log("notify_failed", f"{issue.identifier} {fault}", issue.id)
         return
 
@@ -38,12 +39,13 @@ def close_job(draft: Draft, job: Job, ended: EndedJob) -> None:
         _record_work(draft, job, (result.work,) if result.work else ())
         again = replace(job, after_run=result.owes_after_run)
     was_cut_off = ending is None or ending.interrupted
-    if fault and not (was_cut_off and _try_again(draft, again, fault)):
+    is_tried_again = fault and was_cut_off and _try_again(draft, again, fault)
+    if fault and not is_tried_again:
         kind = "workspace_cleanup_failed" if isinstance(job, Removal) else "work_not_kept"
         draft.log(kind, f"{issue.identifier} {fault}", issue.id)
 
     draft.state.demand_changed |= bool(job.location.worker.host)
-    if (task := draft.durable.tasks.get(issue.id)) and task.is_open:
+    if draft.state.find_open_task(issue.id):
         phases.settle(draft, issue.id, "its last run has been wrapped up")
         draft.confirm(issue.id)
     if issue.id in draft.state.polling.candidates or isinstance(job, WrapUp):

@@ -28,7 +28,7 @@ def advance(draft: Draft) -> None:
 
 def on_workspaces(draft: Draft, answer: Workspaces) -> None:
     state = draft.state
-    if not draft.answered(answer.id)[0] or state.sweeping is None:
+    if not draft.accept_answer(answer.id) or state.sweeping is None:
         return
     if answer.error:
         draft.log("startup_workspace_cleanup_failed", answer.error)

@@ -62,6 +62,11 @@ class ForgeWatch(Struct, frozen=True, kw_only=True):
     error: str | None = None
     failures: int = 0  # In a row.
 
+    @property
+    def is_readable(self) -> bool:
+        """It has been polled, and the last poll succeeded."""
+        return self.count > 0 and not self.error
+
 
 class ForgeRetry(Struct, frozen=True):
     timer: Timer = Timer()

@@ -79,6 +79,11 @@ class Run(Struct, frozen=True, kw_only=True):
         return int(self.id.removeprefix("run-"))
 
     @property
+    def may_have_moved_its_issue(self) -> bool:
+        """A tool call of its agent is under way, or has written since the issue was last read."""
+        return self.wrote or bool(self.calls)
+
+    @property
     def is_handing_off(self) -> bool:
         return self.handoff is not None and self.handoff.stage != "settled"
 

@@ -92,12 +92,13 @@ def _pass_on_conversation(draft: Draft, run: Run, ending: Ending, progress: Prog
     """A message that is in a conversation which is dropped, in no turn that ended well, is given again."""
     issue_id, task = run.issue.id, draft.durable.tasks[run.issue.id]
     has_handed_off = task.slot(run.slot).finished or task.handed_back or bool(run.stop and run.stop.hands_back)
+    was_cut_off = ending.interrupted or ending.limit  # By no fault of the agent's.
     if not progress.turns_started:
         # It passes on the conversation that it was given, unless that may be what made it fail.
         is_suspect = progress.executor_pid and ending.outcome in ("failed", "stalled")
-        if not is_suspect or ending.interrupted or ending.limit:
+        if not is_suspect or was_cut_off:
             return
-    elif has_handed_off or run.has_concluded or ending.interrupted or ending.limit:
+    elif has_handed_off or run.has_concluded or was_cut_off:
         changes = {"agent_kind": run.agent_kind, "conversation": progress.session_id, "heard": run.heard}
         draft.change_slot(issue_id, run.slot, **changes)
         return
@@ -113,8 +114,9 @@ def _pass_on_work(draft: Draft, run: Run, ending: Ending, progress: Progress, re
         result = WrapUpResult(owes_after_run=has_workspace and was_killed, owes_work=has_workspace)
     if result.work:
         draft.change_slot(issue_id, run.slot, work=result.work)
-    moved_it_unchecked = run.stop and run.stop.hands_back and not (run.submitted or run.moved_to)
-    if moved_it_unchecked and not task.slot(run.slot).finished:
+    has_moved_its_issue = run.stop and run.stop.hands_back
+    was_checked = run.submitted or run.moved_to
+    if has_moved_its_issue and not was_checked and not task.slot(run.slot).finished:
         commit = result.work.commit if result.work else None
         submission = Submission(
             slot=run.slot,
@@ -128,7 +130,8 @@ def _pass_on_work(draft: Draft, run: Run, ending: Ending, progress: Progress, re
         draft.change_slot(issue_id, run.slot, submission=submission, sent_back=False)
         conversation.record_submission(draft, issue_id, submission, run.agent_kind, "")
     after_run = result.owes_after_run and "after_run" in workflow.hooks.scripts
-    if after_run or (result.owes_work and workflow.workspace.repo):
+    must_bring_work_home = result.owes_work and workflow.workspace.repo
+    if after_run or must_bring_work_home:
         wrap_up = WrapUp(
             issue=run.issue,
             owner=draft.state.owner_of(task),
@@ -155,6 +158,7 @@ def _schedule_retry(draft: Draft, run: Run, ending: Ending, at_once: bool) -> No
         wait = backoff_ms(attempt, draft.state.workflow.profile(run.issue.state).max_retry_backoff_ms)
     error = None if ending.outcome in ("success", "canceled") else ending.error
     is_finished = draft.durable.tasks[run.issue.id].slot(run.slot).finished
-    needs_none = is_finished or (run.stop is not None and not run.stop.resume and error is None)
+    was_stopped_for_good = run.stop is not None and not run.stop.resume
+    needs_none = is_finished or (was_stopped_for_good and error is None)
     retry = None if needs_none else Timer(min(ending.at, draft.now), 0 if at_once else wait)
     draft.change_slot(run.issue.id, run.slot, attempt=attempt, retry=retry, error=error)

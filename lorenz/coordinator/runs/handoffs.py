@@ -63,7 +63,8 @@ def hands_on(state: str, tracker: TrackerSettings) -> bool:
 
 def on_handoff(draft: Draft, request: Handoff) -> None:
     run = draft.durable.runs.get(request.run)
-    if run is None or (run.handoff and request.call in run.handoff.replaced):
+    is_replaced = run and run.handoff and request.call in run.handoff.replaced
+    if run is None or is_replaced:
         # Web repeats its question, also when the run has died during the check.
         draft.reply(HandoffAnswer(_refusal("a later call took this one's place" if run else "this run has ended")))
         return
@@ -118,8 +119,10 @@ def _last_check(state: State, run: Run) -> int:
 
 def on_checked(draft: Draft, run: Run, checked: Checked | None) -> None:
     handoff, issue = run.handoff, run.issue
-    if not (handoff and checked and handoff.stage == "checking" and checked.number == handoff.number):
+    if handoff is None or handoff.stage != "checking":
         return
+    if checked is None or checked.number != handoff.number:
+        return  # It is the result of an earlier check.
     verifies = "verify" in draft.state.workflow_of(run).hooks.scripts
     if verifies and checked.step == "verify":
         kind = "verify_passed" if checked.failure is None else "verify_failed"
@@ -141,6 +144,7 @@ def _submission(draft: Draft, run: Run, handoff: HandoffProgress, checked: Check
     verifies, state = "verify" in workflow.hooks.scripts, state_key(handoff.state)
     earlier = draft.durable.tasks[run.issue.id].slot(run.slot).submission
     verdict = earlier.verdict if earlier and earlier.commit == checked.commit else None
+    changes_files = work and work.commit == checked.commit and work.files
     return Submission(
         verdict=verdict if verdict and verdict.verdict == "changes" else None,  # To submit it again mends nothing.
         slot=run.slot,
@@ -153,7 +157,7 @@ def _submission(draft: Draft, run: Run, handoff: HandoffProgress, checked: Check
         worked_in=run.issue.state,
         # A move to a state such as Blocked hands the issue back, but says that the work is not ready.
         is_offered=state == state_key(workflow.tracker.review_state or "") or "review" in state,
-        is_empty=not (work and work.commit == checked.commit and work.files),
+        is_empty=not changes_files,
         passed_hooks=hooks_digest(workflow.hooks) if verifies and checked.is_exact else None,
         stacked_on=commits_of(run.stack),
     )
@@ -171,8 +175,10 @@ def proceed(draft: Draft, run_id: str) -> None:
     """Act on a check that has passed, once the issue and its comments have been read since."""
     state, run, session = draft.state, draft.durable.runs[run_id], draft.state.sessions.get(run_id)
     handoff, task = run.handoff, draft.durable.tasks[run.issue.id]
-    if not (handoff and handoff.stage == "passed" and session and session.confirmed_handoff == handoff.number):
+    if handoff is None or handoff.stage != "passed":
         return
+    if session is None or session.confirmed_handoff != handoff.number:
+        return  # The issue has not been read since the check.
     if run.issue.id in state.unread_comments or moving.topic(run.issue.id) in state.requests:
         return
     if state_key(run.issue.state) == state_key(handoff.state):  # As when the last Coordinator died over the move.
@@ -232,7 +238,7 @@ def on_tool_result(draft: Draft, result: ToolResult) -> None:
     topic, call = draft.answered(result.call)
     if not topic or _on_move_ended(draft, call.issue_id, result):
         return
-    if not result.is_error and (task := draft.durable.tasks.get(call.issue_id)) and task.is_open:
+    if not result.is_error and draft.state.find_open_task(call.issue_id):
         draft.change_task(call.issue_id, handed_back=True)
 
 

@@ -43,7 +43,8 @@ def _report_seconds(draft: Draft, run: Run) -> int:
 def stop(draft: Draft, run: Run, order: Stop) -> None:
     """The first reason stands. A later stop can only hurry it."""
     earlier = draft.durable.runs[run.id].stop
-    if earlier is None or (earlier.after_turn and not order.after_turn):
+    is_more_urgent = earlier and earlier.after_turn and not order.after_turn
+    if earlier is None or is_more_urgent:
         draft.change_run(run, stop=replace(earlier, after_turn=False) if earlier else order)
         send_orders(draft, run.id)
 

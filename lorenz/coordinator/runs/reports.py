@@ -46,7 +46,8 @@ def record_report(draft: Draft, run: Run, report: Report) -> Run:
     matters = (new.usage, new.session_id, new.turns_started) != (old.usage, old.session_id, old.turns_started)
     if is_current and new.usage != old.usage:
         budgets.charge(draft, run.issue, new.usage.since(old.usage))
-    if new.turn_count or (new.tool_call_count and abs(draft.now - run.started_at) >= accounts.PROVEN_MS):
+    has_worked_a_while = new.tool_call_count and abs(draft.now - run.started_at) >= accounts.PROVEN_MS
+    if new.turn_count or has_worked_a_while:
         accounts.on_working(draft, run)
     messages.mark_heard(draft, run, report.heard)
     messages.mark_delivered(draft, run.issue.id, run.slot, report.delivered)

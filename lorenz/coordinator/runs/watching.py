@@ -49,12 +49,13 @@ def _on_answer(draft: Draft, run: Run, issue: Issue | None, tracker: TrackerSett
         # A rebase or a sync takes a card away for a moment, so "gone" takes two reads.
         again = None if issue else draft.timer(READ_AGAIN_MS)
         session = sessions[run.id] = replace(session, missed=issue is None, read_again=again)
-    if issue is None and (session is None or session.read_again):
+    awaits_second_read = session is None or session.read_again
+    if issue is None and awaits_second_read:
         return
-    if run.role == "reviewer" and not (issue and readiness.to_review(draft.state, draft.durable.tasks[issue.id])):
+    if run.role == "reviewer" and not _awaits_review(draft.state, issue):
         _stop(draft, run, Unwanted("reviewed", "its work no longer waits for a review"), is_own_move=False)
     elif run.role == "author" and (why := why_unwanted(draft.state, issue, tracker)):
-        _stop(draft, run, why, is_own_move=issue is not None and bool(run.wrote or run.calls or is_between_turns))
+        _stop(draft, run, why, is_own_move=issue is not None and (run.may_have_moved_its_issue or is_between_turns))
     elif is_fresh:
         draft.change_run(run, wrote=False)
         if session and is_between_turns:
@@ -63,6 +64,10 @@ def _on_answer(draft: Draft, run: Run, issue: Issue | None, tracker: TrackerSett
             reports.clear_next_turn(draft, run.id)
     if is_fresh and issue:
         handoffs.on_read(draft, run.id)
+
+
+def _awaits_review(state: State, issue: Issue | None) -> bool:
+    return bool(issue and readiness.to_review(state, state.durable.tasks[issue.id]))
 
 
 def _stop(draft: Draft, run: Run, why: Unwanted, is_own_move: bool) -> None:
@@ -75,7 +80,7 @@ def _stop(draft: Draft, run: Run, why: Unwanted, is_own_move: bool) -> None:
         if draft.state.workflow.delivery:
             draft.poll_soon()  # The issues that it blocks may start on its work.
     # A move that is only noticed between turns may be a person's, so nothing is committed for it.
-    hands_back = is_handed_on and bool(run.wrote or run.calls)
+    hands_back = is_handed_on and run.may_have_moved_its_issue
     outcome: Outcome = "success" if is_own_move else "canceled"
     stop(draft, run, Stop(why.detail, outcome, after_turn=is_own_move, hands_back=hands_back))
 

@@ -145,7 +145,8 @@ class _Upgrade:
 
     def _location_of(self, run: RunRecord) -> WorkspaceLocation | None:
         path, host, workflow = run.progress.workspace_path or "", run.worker_host, self._workflow
-        if workflow.worker.disposable if host else not os.path.isdir(path):
+        is_gone = workflow.worker.disposable if host else not os.path.isdir(path)
+        if is_gone:
             return None
         worker = Worker(host, host, "agent" if workflow.worker.driver == "agent" else "ssh") if host else THIS_MACHINE
         name = workspace_name(run.issue_identifier)

@@ -48,9 +48,9 @@ def _carry_out(draft: Draft, command: Command) -> str:
     is_finished = draft.state.workflow.tracker.is_terminal(command.issue.state)
     if is_finished and not draft.state.runs_of(command.issue.id) and command.verb in ("say", "cancel"):
         raise Refused(f"{command.issue.identifier} is {command.issue.state} and has no run. Reopen it first.")
-    task = draft.durable.tasks.get(command.issue.id)
+    task = draft.state.find_open_task(command.issue.id)
     is_about_its_attachment = task and task.attached and command.verb in ("attach", "detach")
-    if task and task.is_open and readiness.may_have_landed(draft.state, task) and not is_about_its_attachment:
+    if task and readiness.may_have_landed(draft.state, task) and not is_about_its_attachment:
         raise Refused(f"{command.issue.identifier} has landed, or is landing just now. Reopen it afterwards to go on.")
     if command.verb == "rework":
         return _rework(draft, command.issue, command)
@@ -106,7 +106,7 @@ def _with_room_for(draft: Draft, issue: Issue, text: str) -> Task:
 
 def _worked_on(draft: Draft, issue: Issue) -> Task:
     task = draft.durable.tasks.get(issue.id)
-    if not (task and task.slots) or lifecycle.is_another_card(task, issue):
+    if task is None or not task.slots or lifecycle.is_another_card(task, issue):
         raise Refused(f"No agent has worked on {issue.identifier}. `lorenz why {issue.identifier}` says why.")
     return task
 

@@ -31,7 +31,8 @@ def advance(draft: Draft) -> None:
         issue_id = next(iter(state.unread_comments))
         task, runs = draft.durable.tasks.get(issue_id), state.runs_of(issue_id)
         # Without its Session's report, an `!approve` would find nothing to answer. The next read brings it again.
-        if task and task.cursor and not any(run.announced and run.id not in state.sessions for run in runs):
+        awaits_report = any(run.announced and run.id not in state.sessions for run in runs)
+        if task and task.cursor and not awaits_report:
             _ask(draft, issue_id, task.cursor.read)
         else:
             del state.unread_comments[issue_id]
@@ -42,8 +43,8 @@ def on_comments(draft: Draft, answer: CommentsFetched) -> None:
     if not topic:
         return
     state, issue_id = draft.state, request.issue_id
-    seen, task = state.unread_comments.pop(issue_id), draft.durable.tasks.get(issue_id)
-    if not (task and task.is_open and task.cursor):
+    seen, task = state.unread_comments.pop(issue_id), state.find_open_task(issue_id)
+    if task is None or task.cursor is None:
         return
     if answer.found is None:
         draft.log("comments_fetch_failed", f"{task.issue.identifier} {answer.error}", issue_id)

@@ -51,13 +51,13 @@ def _record(draft: Draft, call: str, parent: Issue, title: str) -> ToolResult | 
     root, depth = (above.root, above.depth + 1) if above else (MadeIssue(parent.id, parent.identifier), 1)
     number = 1 + sum(row.root.id == root.id for row in rows.values())
     park_reason = None
-    if 0 < budget.follow_ups < number - MAX_WAITING:
+    if budget.follow_ups and number > budget.follow_ups + MAX_WAITING:
         return ToolResult.failure(f"No issue was made: {number - 1} have come from {root.identifier}. File no more.")
-    if 0 < budget.follow_up_depth < depth:
+    if budget.follow_up_depth and depth > budget.follow_up_depth:
         park_reason = (
             f"it is {depth} steps from {root.identifier}, and budget.follow_up_depth is {budget.follow_up_depth}"
         )
-    elif 0 < budget.follow_ups < number:
+    elif budget.follow_ups and number > budget.follow_ups:
         park_reason = f"it is follow-up {number} of {root.identifier}, and budget.follow_ups is {budget.follow_ups}"
     park_reason = park_reason and f"the agent of {parent.identifier} filed it; {park_reason}"
     rows[call] = FollowUp(title=title, parent=parent.id, root=root, depth=depth, at=draft.now, park_reason=park_reason)
@@ -85,14 +85,15 @@ def on_listed(draft: Draft, issues: Iterable[Issue]) -> None:
                 _confirm(draft, call, MadeIssue(fresh.pop(row.title).id, issue.identifier))
             elif draft.now - row.at > UNCONFIRMED_MS:
                 del rows[call]
-    tasks = draft.durable.tasks
-    lasting = {
-        row.root.id
-        for row in rows.values()
-        if draft.now - row.at < REMEMBERED_MS or row.parent in tasks or (row.made and row.made.id in tasks)
-    }
+    lasting = {row.root.id for row in rows.values() if _is_still_needed(draft, row)}
     for call in [call for call, row in rows.items() if row.root.id not in lasting]:
         del rows[call]
+
+
+def _is_still_needed(draft: Draft, row: FollowUp) -> bool:
+    tasks = draft.durable.tasks
+    has_task = row.made is not None and row.made.id in tasks
+    return has_task or row.parent in tasks or draft.now - row.at < REMEMBERED_MS
 
 
 def _confirm(draft: Draft, call: str, made: MadeIssue) -> None:

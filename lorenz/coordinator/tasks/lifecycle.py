@@ -69,7 +69,8 @@ def is_another_card(task: Task, issue: Issue) -> bool:
     if task.missing:
         return has_other_title or has_other_text
     # It may have been deleted unseen: when it was finished, or while no daemon ran.
-    if not (has_other_title and (has_other_text or not issue.description)):
+    has_kept_its_text = issue.description and not has_other_text
+    if not has_other_title or has_kept_its_text:
         return False
     if not task.is_open:
         return True

@@ -74,7 +74,8 @@ def recall_finished_slots(draft: Draft, issue_id: str) -> None:
     """Until the issue has moved on, a slot that has handed off works again if a message waits for it."""
     task, busy = draft.durable.tasks[issue_id], {run.slot for run in draft.state.runs_of(issue_id)}
     for index, slot in task.slots.items():
-        if slot.finished and not task.handed_back and index not in busy and draft.state.unheard(task, index):
+        is_resting = slot.finished and index not in busy
+        if is_resting and not task.handed_back and draft.state.unheard(task, index):
             draft.change_slot(issue_id, index, finished=False)
             draft.poll_soon()
 

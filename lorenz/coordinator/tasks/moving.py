@@ -58,8 +58,8 @@ def on_moved_back(draft: Draft, request: MoveIssue, answer: IssueMoved) -> None:
 
 
 def on_moved(draft: Draft, request: MoveIssue, answer: IssueMoved) -> None:
-    task = draft.durable.tasks.get(request.issue_id)
-    if not (task and task.is_open) or readiness.may_have_landed(draft.state, task):
+    task = draft.state.find_open_task(request.issue_id)
+    if task is None or readiness.may_have_landed(draft.state, task):
         return
     if answer.error:
         cause = f"its work is done, but it could not be moved to {request.state}: {answer.error}"

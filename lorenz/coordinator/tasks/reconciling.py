@@ -90,7 +90,7 @@ def _on_found(draft: Draft, before: Task, issue: Issue, tracker: TrackerSettings
     if was_moved and task.returning and not tracker.is_active(issue.state):
         task = draft.change_task(issue.id, returning=(), obstacle=None)  # A person has decided otherwise.
     if task.phase == "parked" and was_moved:
-        agent_may_have_moved_it = any(run.wrote or run.calls for run in draft.state.runs_of(issue.id))
+        agent_may_have_moved_it = any(run.may_have_moved_its_issue for run in draft.state.runs_of(issue.id))
         if not (agent_may_have_moved_it and tracker.is_active(issue.state)):
             parking.unpark(draft, issue.id, f"moved to {issue.state}", renews=not agent_may_have_moved_it)
     if not tracker.is_active(issue.state) and draft.state.is_ready_to_move(task):
@@ -109,9 +109,10 @@ def _on_found(draft: Draft, before: Task, issue: Issue, tracker: TrackerSettings
 def _follow_approval(draft: Draft, task: Task, was_moved: bool) -> Task:
     """A person's approval holds while the issue stays where the first read after it found it."""
     issue, chosen = task.issue, task.chosen
-    if not (chosen and (approval := chosen.approval)):
+    if chosen is None or chosen.approval is None:
         return task
-    if approval.state is None and not (was_moved and is_cancellation(issue.state)):
+    approval, was_canceled = chosen.approval, was_moved and is_cancellation(issue.state)
+    if approval.state is None and not was_canceled:
         pinned = replace(chosen, approval=replace(approval, state=issue.state))
         return draft.change_slot(issue.id, chosen.slot, submission=pinned)
     is_unmoved = approval.state is not None and state_key(approval.state) == state_key(issue.state)
@@ -123,17 +124,20 @@ def _reconcile_idle(draft: Draft, task: Task, issue: Issue | None, is_replaced: 
     issue_id, tracker = task.issue.id, draft.state.workflow.tracker
     why = watching.why_unwanted(draft.state, issue, tracker)
     # With `delivery`, an agent finishes nothing, and other events say what became of its work.
-    if issue and task.just_succeeded and not tracker.is_active(issue.state) and not draft.state.workflow.delivery:
+    may_announce = task.just_succeeded and not draft.state.workflow.delivery
+    if issue and may_announce and not tracker.is_active(issue.state):
         announcements.notify(draft, "issue_finished", issue, f"moved to {issue.state}")
     if why and why.reason != "terminal" and any(slot.retry for slot in task.slots.values()):
         draft.log("run_reconciled", f"{task.issue.identifier} {why.reason}", issue_id)
     _drop_needless_retries(draft, task, is_wanted=why is None)
     task = draft.change_task(issue_id, just_succeeded=False)
-    is_in_use = task.attached or task.returning or (task.phase == "landing" and readiness.has_approval(task))
+    is_to_land = task.phase == "landing" and readiness.has_approval(task)
+    is_in_use = task.attached or task.returning or is_to_land
+    is_gone_for_good = task.missing and (is_replaced or task.missing.is_due(draft.now))
     if issue and tracker.is_terminal(issue.state) and not is_in_use:
         if not endings.must_read_first(draft, task):
             lifecycle.close_finished(draft, task)
-    elif task.missing and (is_replaced or task.missing.is_due(draft.now)):
+    elif is_gone_for_good:
         lifecycle.close_missing(draft, task)
     else:
         phases.settle(draft, issue_id, why.detail if why else "it waits for its next run")
@@ -148,7 +152,8 @@ def _drop_needless_retries(draft: Draft, task: Task, is_wanted: bool) -> None:
     is_unlisted = task.issue.id not in polling.candidates and not polling.error
     for index, slot in task.slots.items():
         # The tracker may hold an active issue back from its candidates, for a reason of its own.
-        is_held_back = slot.retry and is_unlisted and (polling.last_at or 0) > slot.retry.due_at + UNLISTED_MS
+        is_long_overdue = slot.retry and (polling.last_at or 0) > slot.retry.due_at + UNLISTED_MS
+        is_held_back = is_unlisted and is_long_overdue
         if not is_wanted or index >= size or is_held_back:
             draft.change_slot(task.issue.id, index, retry=None, attempt=0, error=None)
             draft.state.demand_changed |= bool(slot.retry and slot.location and slot.location.worker.host)

@@ -30,7 +30,8 @@ def with_progress(state: State, task: Task, status: TaskStatus, now: int) -> Tas
         return replace(status, detail=f"{status.detail}. {caution}", cautions=(*status.cautions, caution))
     if task.phase != "landing" or task.landed:
         return status
-    if batch and task.issue.id in batch.members and not (task.obstacle and batch.stage == "publishing"):
+    cannot_publish = task.obstacle and batch and batch.stage == "publishing"
+    if batch and task.issue.id in batch.members and not cannot_publish:
         stage: QueueStage = "checking" if batch.stage in ("checking", "checking base") else "merging"
         return replace(status, detail=_stage(state, batch), queue_stage=stage, needs_you=False, obstacle=None, fix=None)
     if not task.obstacle and (stuck := _stuck_blocker(state, task)):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from lorenz.coordinator.dispatch.gates import GATES, Refusal
+from lorenz.coordinator.dispatch.gates import GATES, Gate, Refusal
 from lorenz.coordinator.dispatch.occupancy import Occupancy
 from lorenz.coordinator.records.runs import Run
 from lorenz.coordinator.runs import approvals
@@ -47,23 +47,28 @@ def explain(state: State, issue: Issue, now: int) -> Explanation:
     task = state.durable.tasks.get(issue.id)
     if task and task.phase in ("checking", "landing"):  # To move it, as the gate advises, would send the work back.
         refusals = [each._replace(fix=None) if each and each.reason == "inactive" else each for each in refusals]
-    has_slot = "it has its place already" if issue.id in occupancy.taken else None
-    results = tuple(
-        GateResult(gate.name, gate.setting, False, refusal.detail, refusal.fix)
-        if refusal
-        else GateResult(gate.name, gate.setting, True, (gate.is_about_capacity and has_slot) or gate.passing)
-        for gate, refusal in zip(GATES, refusals, strict=True)
-    )
+    is_counted = issue.id in occupancy.taken
+    results = tuple(_result(gate, refusal, is_counted) for gate, refusal in zip(GATES, refusals, strict=True))
     decisive = next(filter(None, refusals), None) or _why_not_started(state, issue)
-    if runs and not (decisive.reason == "parked" and all(run.stop for run in runs)):
+    is_being_parked = decisive.reason == "parked" and all(run.stop for run in runs)
+    if runs and not is_being_parked:
         decisive = Refusal("running", "; ".join(_describe(state, run) for run in runs))
     if not (task and task.is_open):
         return Explanation(*decisive, results)
     is_handed_in = task.phase in ("checking", "review", "landing", "parked") or task.returning
-    if decisive.reason == "asking" or (is_handed_in and decisive.reason in ("inactive", "terminal", "delivering")):
+    task_says_more = is_handed_in and decisive.reason in ("inactive", "terminal", "delivering")
+    if decisive.reason == "asking" or task_says_more:
         status = task_status(state, task, runs, now)
         decisive = decisive._replace(detail=status.detail, fix=status.fix)
     return Explanation(*decisive, results, task.phase)
+
+
+def _result(gate: Gate, refusal: Refusal | None, is_counted: bool) -> GateResult:
+    """`is_counted`: the issue has a run or a reservation, which the caps count."""
+    if refusal:
+        return GateResult(gate.name, gate.setting, False, refusal.detail, refusal.fix)
+    detail = "it has its place already" if gate.is_about_capacity and is_counted else gate.passing
+    return GateResult(gate.name, gate.setting, True, detail)
 
 
 def find(state: State, name: str) -> Found:

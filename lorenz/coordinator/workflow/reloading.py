@@ -35,9 +35,9 @@ def _apply(draft: Draft, workflow: Workflow) -> None:
     known = state.older_workflows | {state.workflow.digest: state.workflow}
     kept = {run.workflow for run in durable.runs.values()} - {workflow.digest}
     for role, name in (("tracker_provider", workflow.tracker.provider), ("worker_pool_driver", workflow.worker.driver)):
-        if "#" in name and not (
-            durable.totals.workflow and name in (state.workflow.tracker.provider, state.workflow.worker.driver)
-        ):
+        is_plugin_file = "#" in name
+        was_loaded = durable.totals.workflow and name in (state.workflow.tracker.provider, state.workflow.worker.driver)
+        if is_plugin_file and not was_loaded:
             draft.log(f"{role}_loaded", name)
     if workflow.tracker != state.workflow.tracker:
         draft.change_polling(candidates={}, unreadable={})

@@ -49,7 +49,8 @@ def cleaned(pull: PullRequest, handled: Collection[str], bots: Collection[str], 
 def may_steer(comment: ReviewComment, bots: Collection[str]) -> bool:
     """Of a listed bot only the remarks on lines count. Its other comments are summaries and reports."""
     has_a_say = comment.path is not None if _is_listed(comment, bots) else comment.standing == "writer"
-    return has_a_say and bool(comment.text.strip()) and not (comment.is_settled or is_signed(comment.text))
+    asks_nothing = comment.is_settled or not comment.text.strip()
+    return has_a_say and not asks_nothing and not is_signed(comment.text)
 
 
 def _is_listed(comment: ReviewComment, bots: Collection[str]) -> bool:

@@ -44,7 +44,8 @@ def _put_on_branch(slot: Slot, submitted: str, head: str) -> None:
     slot.home.pin(head)
     if work := record.work:
         record.before_restack = record.before_restack or record.footing(work)
-    if work and work.head == submitted and isinstance(moved := merging.moved_onto(slot.home, work, head), Work):
+    moved = merging.moved_onto(slot.home, work, head) if work and work.head == submitted else None
+    if isinstance(moved, Work):
         slot.home.pin(moved.tip)
         record.change_work(moved, None)
     record.restacks = {submitted: head}
@@ -59,8 +60,9 @@ def merge(connection: Connection, request: MergePull) -> ForgeAnswer:
     connection.refresh_mirror(pull.base)
     before = read_pull(connection, subject, pull)
     assert before.pull
-    is_as_judged = before.digest == subject.pull.digest and before.pushed == pull.head == subject.proposal.commit
-    if pull.state != "open" or pull.is_queued or before.pull.comments or not is_as_judged:
+    is_at_the_commit = before.pushed == pull.head == subject.proposal.commit
+    is_as_judged = is_at_the_commit and before.digest == subject.pull.digest and not before.pull.comments
+    if pull.state != "open" or pull.is_queued or not is_as_judged:
         return ForgeAnswer(request.id, readings=(before,))
     base = connection.tip(pull.base)
     if request.checked_base not in (None, base) and not forge.has_queue(number):

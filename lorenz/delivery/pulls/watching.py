@@ -43,7 +43,8 @@ def read_pull(connection: Connection, subject: TrackedPull, pull: PullRequest | 
     if tip != known.pushed:
         return _with_new_tip(connection, subject, tip, reading)
     reading = replace(reading, pushed=tip)
-    if not (subject.is_waiting and pull.head == tip == subject.proposal.commit):
+    is_at_the_submission = pull.head == tip == subject.proposal.commit
+    if not (subject.is_waiting and is_at_the_submission):
         return reading
     reported = known.reported_failures if known.head == pull.head else ()
     conflicts = _conflicts(connection, subject, pull) if CONFLICT not in reported else ()
@@ -65,7 +66,9 @@ def _keep(connection: Connection, subject: TrackedPull, tip: str) -> KeptWork | 
     pushed = subject.pull.pushed
     with (repositories := connection.repositories(subject.proposal)).slot(subject.proposal) as slot:
         record, kept = slot.record, slot.store.tip(slot.record.branch)
-        if not kept or kept not in (pushed, tip) or record.beside or slot.store.is_checked_out(record.branch):
+        if not kept or kept not in (pushed, tip):
+            return None  # A person has changed the kept branch too.
+        if record.beside or slot.store.is_checked_out(record.branch):
             return None
         theirs = slot.home.commits(tip, "--no-merges", without=[pushed, repositories.base(slot).target])
         record.by_people = list(dict.fromkeys([*record.by_people, *theirs]))
@@ -78,7 +81,10 @@ def _keep(connection: Connection, subject: TrackedPull, tip: str) -> KeptWork | 
 
 def _conflicts(connection: Connection, subject: TrackedPull, pull: PullRequest) -> tuple[str, ...]:
     """A forge may say so while it is still finding out. A stacked one's conflicts show when it is restacked."""
-    if pull.mergeability != "conflict" or pull.base != subject.pull.own_base or not (base := connection.tip(pull.base)):
+    is_stacked = pull.base != subject.pull.own_base
+    if pull.mergeability != "conflict" or is_stacked:
+        return ()
+    if not (base := connection.tip(pull.base)):
         return ()
     with connection.home.opened():
         merged = merged_tree(connection.home, base, pull.head)
