@@ -1,4 +1,4 @@
-"""The shell around `step`: decide, record, hand off."""
+"""The Coordinator's actor. It calls `step` for each message, records the result, and then sends the effects."""
 
 import secrets
 import time
@@ -38,6 +38,8 @@ RELOAD_AGAIN_SECONDS = 30  # What failed may lie outside the file: a locked vaul
 
 
 class Coordinator(Actor):
+    """Holds the state, and does the I/O that `step` cannot: the ledger, the workflow file and the messages."""
+
     tick_seconds = 0.25
 
     def __init__(self, link: Link, boot: Boot) -> None:

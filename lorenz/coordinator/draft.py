@@ -1,4 +1,4 @@
-"""One step in the making: a private copy of the state, and the effects so far."""
+"""The working copy on which one step makes its changes."""
 
 from collections.abc import Callable
 from copy import copy
@@ -23,6 +23,8 @@ Tables = TypeVar("Tables", bound=Struct)
 
 
 class Draft:
+    """A copy of the state that handlers may change, with the step's time and the effects so far."""
+
     def __init__(self, state: State, now: int) -> None:
         self.state = _copy_tables(state)
         self.durable = self.state.durable = _copy_tables(state.durable)
@@ -36,7 +38,7 @@ class Draft:
         self.effects.append(Reply(message))
 
     def ask(self, topic: str, to: str, request: Callable[[str], Message], effect: type[Send] = Send) -> None:
-        """`request` is given an id that no other request has had."""
+        """Send a request, and repeat it until it is answered. `request` builds the message from a new id."""
         self.state.requests_made += 1
         message = request(f"{self.state.incarnation}-{self.state.requests_made}")
         self.state.requests[topic] = PendingRequest(to, message, self.now, self.timer(REPEAT_MS), effect=effect)
@@ -112,12 +114,15 @@ class Draft:
         self.state.forge = replace(self.state.forge, **changes)
 
     def watch_soon(self) -> None:
+        """Have the forge polled as soon as possible."""
         self.change_forge(next=Timer())
 
     def poll_soon(self) -> None:
+        """Have the tracker polled as soon as possible."""
         self.change_polling(next=Timer())
 
     def confirm(self, issue_id: str) -> None:
+        """Have the issue read from the tracker again. Decisions about it wait for a read that starts after this."""
         self.state.to_confirm |= {issue_id}
 
 

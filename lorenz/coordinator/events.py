@@ -6,15 +6,19 @@ from lorenz.model.task import Task
 
 
 class WorkflowSaved(Message, frozen=True):
-    """Nothing starts until it has been loaded or rejected."""
+    """The workflow file has changed. Nothing starts until it has been loaded or rejected."""
 
 
 class WorkflowLoaded(Message, frozen=True):
+    """The changed workflow file is valid."""
+
     workflow: Workflow
     notices: tuple[str, ...] = ()
 
 
 class WorkflowRejected(Message, frozen=True):
+    """The changed workflow file is not valid, so the one before stays in force."""
+
     error: str
 
 
@@ -36,4 +40,6 @@ class TasksRecalled(Message, frozen=True):
 
 
 class StorageChanged(Message, frozen=True):
+    """The ledger can no longer be written, or can be again."""
+
     error: str | None

@@ -1,4 +1,4 @@
-"""Asking again what has not been answered."""
+"""Sending again the requests that have had no answer."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ def resend(draft: Draft) -> Iterator[Message]:
 
 
 def _give_up(request: PendingRequest) -> Message | None:
-    """A tracker call that hangs becomes a failed one, or nothing else would ever be read."""
+    """The failure that stands in for an answer, once the tracker has been silent too long. It frees the topic."""
     error = f"the tracker gave no answer in {request.repeats} s. Check that it, or the board's disk, can be reached"
     match request.message:
         case Fetch(id=id, ids=ids) if request.repeats >= (POLL_TIMEOUT if ids is None else READ_TIMEOUT):

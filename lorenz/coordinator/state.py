@@ -1,4 +1,4 @@
-"""All that the Coordinator knows. `DurableState` is on disk before anything acts on it; the rest it can ask for."""
+"""The Coordinator's state. Its `durable` part is on disk; the rest is found out again after a restart."""
 
 from typing import Any
 
@@ -35,18 +35,20 @@ def backoff_ms(attempt: int, limit_ms: int) -> int:
 
 
 def slot_key(issue_id: str, slot: int) -> str:
-    """Names one slot of one issue. It never has two agents."""
+    """A key for one slot of one issue."""
     return f"{slot}:{issue_id}"
 
 
 class Project(Struct, frozen=True):
+    """The project's id, and where it stores things."""
+
     id: str
     state_folder: str
     ledger: str
 
 
 class PendingRequest(Struct, frozen=True):
-    """Asked again and again until it is answered."""
+    """A request to another service, which is sent again until it is answered."""
 
     to: str
     message: Message
@@ -57,6 +59,8 @@ class PendingRequest(Struct, frozen=True):
 
 
 class Polling(Struct, frozen=True, kw_only=True):
+    """When the tracker is polled next, and what the last poll found."""
+
     next: Timer = Timer()
     count: int = 0
     last_at: int | None = None
@@ -70,17 +74,19 @@ class Polling(Struct, frozen=True, kw_only=True):
 
 
 class State(Struct, kw_only=True):
+    """Everything that the Coordinator's decisions depend on."""
+
     options: Options
     project: Project
-    incarnation: str
+    incarnation: str  # Differs for each Coordinator process, which keeps the ids of its requests unique.
     workflow: Workflow
     durable: DurableState = field(default_factory=DurableState)
     older_workflows: dict[str, Workflow] = {}  # Those that live runs keep, by digest.
-    loading: bool = False
+    loading: bool = False  # The workflow file is being loaded, and nothing starts meanwhile.
     reload_error: str | None = None
     storage_error: str | None = None
     intent: Intent = "run"
-    finished: bool = False
+    finished: bool = False  # The supervisor has been told that the daemon may exit.
 
     requests: dict[str, PendingRequest] = {}  # By topic; one at a time of each, so answers come in order.
     requests_made: int = 0
@@ -90,23 +96,23 @@ class State(Struct, kw_only=True):
     to_refresh: frozenset[str] = frozenset()  # Issues that are merely due a read.
     unread_comments: dict[str, str] = {}  # Issues that may have new comments -> their cursors.
     next_idle_read: Timer = Timer()  # Of the tasks that wait for nothing but a change in the tracker.
-    swept: frozenset[str] = frozenset()  # Hosts.
+    swept: frozenset[str] = frozenset()  # The hosts that this hour's sweep has reached.
     next_sweep: Timer = Timer()
     sweeping: tuple[Worker, tuple[OwnedFolder, ...]] | None = None
 
     reservations: dict[str, Reservation] = {}  # By slot key.
-    demand_changed: bool = True
+    demand_changed: bool = True  # The Pool must be sent a new Demand.
     pool_full: PlacementRefusal | None = None
     unplaced: dict[str, PlacementRefusal] = {}  # By issue id, until the next poll asks again.
     worker_failures: dict[str, WorkerFailure] = {}
     workers: tuple[WorkerStatus, ...] = ()
     pool_closed: bool = False
-    closing: bool = False
+    closing: bool = False  # Only the Pool's shutdown is left before the exit.
 
     live_jobs: frozenset[str] | None = None  # None: the Dispatcher has not been heard yet.
-    given_up: bool = False  # A stop waits for none of them.
+    given_up: bool = False  # The live jobs are all out of reach, so a stop does not wait for them.
     next_job_list: Timer = Timer()
-    launches: dict[str, Timer] = {}
+    launches: dict[str, Timer] = {}  # Jobs that were sent to the Dispatcher -> when to send each again.
     sessions: dict[str, SessionStatus] = {}
     queue: QueueState = QueueState()
     forge: ForgeWatch = ForgeWatch()
@@ -114,7 +120,7 @@ class State(Struct, kw_only=True):
     closing_pulls: dict[str, int] = {}  # Issues with an open pull request -> since when they are known to be finished.
     next_survey: Timer = Timer()
     review_retries: dict[str, Timer] = {}  # By issue id: when its next reviewer may start.
-    announced_due: frozenset[str] = frozenset()
+    announced_due: frozenset[str] = frozenset()  # The keys of the slots whose due retries have been logged.
 
     recent_events: tuple[Event, ...] = ()
     rate_limits: dict[str, Any] | None = None
@@ -151,7 +157,7 @@ class State(Struct, kw_only=True):
         return Owner(self.project.id, task.issue.id, task.generation)
 
     def pull_of(self, task: Task) -> Pull | None:
-        """If it is on the workflow's forge."""
+        """The task's pull request, unless that is on a forge which the workflow no longer names."""
         forge = self.workflow.forge
         return task.pull if forge and task.pull and task.pull.repo == forge.address else None
 
@@ -163,7 +169,7 @@ class State(Struct, kw_only=True):
         return [task for task in self.durable.tasks.values() if task.is_open]
 
     def tracked_issues(self) -> dict[str, Issue]:
-        """Those whose changes matter to something that the Coordinator holds."""
+        """The issues that have an open task, a reservation or a run, by id."""
         held: tuple[Task | Reservation | Run, ...]
         held = (*self.open_tasks(), *self.reservations.values(), *self.durable.runs.values())
         return {each.issue.id: each.issue for each in held}
@@ -179,7 +185,7 @@ class State(Struct, kw_only=True):
         return tuple(each for each in task.messages if each.is_for(index) and each.number > max(heard, slot.delivered))
 
     def size_for(self, issue: Issue) -> int:
-        """Of its ensemble. A round is for the chosen slot, so that must stay."""
+        """How many slots the issue has. Once a slot is chosen the number is fixed, so that a round can reach it."""
         task = self.durable.tasks.get(issue.id)
         return task.size if task and task.choice is not None else ensemble_size(issue, self.workflow)
 
@@ -191,7 +197,7 @@ class State(Struct, kw_only=True):
         return all(task.slot(index).finished and not self.unheard(task, index) for index in range(size))
 
     def ready_jobs(self) -> dict[str, Job]:
-        """Those that need not wait. On one host an issue's wrap-ups come first, and then its removals one by one."""
+        """The jobs that may run now. On one host an issue's wrap-ups come first, and then its removals one by one."""
         jobs = self.durable.jobs
         taken = {(job.issue.id, job.location.worker.host) for job in jobs.values() if isinstance(job, WrapUp)}
         ready = {}
@@ -205,14 +211,14 @@ class State(Struct, kw_only=True):
         return ready
 
     def must_end_before_a_stop(self, job: Job) -> bool:
-        """Work must leave its worker, and a disposable worker is kept, at a cost, for as long as it has a job."""
+        """A wrap-up must save its work, and a disposable worker costs money until its removals have run."""
         return isinstance(job, WrapUp) or (isinstance(job, Removal) and self.workflow.worker.disposable)
 
     def is_wrapping_up(self, issue_id: str) -> bool:
         return any(isinstance(job, WrapUp) and job.issue.id == issue_id for job in self.ready_jobs().values())
 
     def busy_workspaces(self) -> set[str]:
-        """The issues whose workspaces a job has in hand."""
+        """The ids of the issues whose workspaces a job is using."""
         return {job.issue.id for job in self.ready_jobs().values() if isinstance(job, WorkspaceJob)}
 
     def is_idle_until(self, then: int) -> bool:

@@ -1,4 +1,4 @@
-"""The Coordinator's one transition. It reads no clock, disk or socket, so a history replays exactly."""
+"""The Coordinator's only entry point for decisions. It reads no clock, disk or socket, so tests can replay it."""
 
 from actors.tree import Tree
 from actors.wire import Message, Tick
@@ -28,6 +28,7 @@ from lorenz.model.operator import Command, Land
 
 
 def step(state: State, event: Message, now: int) -> tuple[State, list[Effect]]:
+    """The state after the event, and what the actor must do. The given state is left unchanged."""
     draft = Draft(state, now)
     if state.options.dry_run:
         dry_run.handle(draft, event, as_usual=_handle)
@@ -128,7 +129,7 @@ def _on_moved(draft: Draft, answer: messages.IssueMoved) -> None:
 
 
 def _advance(draft: Draft) -> None:
-    """Do whatever the state now calls for. Since it looks at the state alone, a lost effect is simply done again."""
+    """Start whatever the state now calls for. It looks only at the state, so a lost effect is produced again."""
     state = draft.state
     launching.ask_for_jobs(draft)
     if state.live_jobs is None:

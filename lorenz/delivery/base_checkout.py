@@ -59,7 +59,7 @@ class BaseCheckout:
             )
 
     def first_changed(self, git: Git, before: str, after: str, paths: Sequence[str]) -> str | None:
-        """Of the files at or under these absolute paths."""
+        """The first changed file that is at or under one of these absolute paths."""
         top, real = self.folder.resolve(), {form for path in map(Path, paths) for form in _real_forms(path)}
         if not (inside := [path.relative_to(top) for path in real if path.is_relative_to(top)]):
             return None

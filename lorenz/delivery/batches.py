@@ -36,7 +36,7 @@ def merge_batch(request: MergeBatch) -> BatchMerged:
 
 
 class _Batch:
-    """It is for the base of the first proposal that merges. One with another base waits for a later batch."""
+    """A merge in progress. Its base is that of the first proposal that merges, and others wait for a later batch."""
 
     def __init__(self, repositories: Repositories, method: MergeMethod, secrets: tuple[str, ...]) -> None:
         self.merge: Merge | None = None
@@ -142,7 +142,7 @@ def _branch_to_land_on(slot: Slot, base: Base) -> str:
 
 
 def require_own_change(slot: Slot, foundation: str, allowed: str) -> None:
-    """A forge merges a commit's whole history, and not only what it adds to its foundation."""
+    """Raises WorkspaceError if the commit's history has more than `allowed`. A forge would merge all of it."""
     if not has_change_of(slot.home, allowed, foundation):
         raise WorkspaceError(
             f"it builds on commit {foundation[:8]}, which its base on the forge lacks, and which would be merged with "

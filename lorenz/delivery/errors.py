@@ -7,5 +7,5 @@ GIT_ERRORS = (WorkspaceError, OSError)
 
 
 def printable(text: object) -> str:
-    """A file's name need not be UTF-8."""
+    """The text as bounded, valid UTF-8, which a file's name need not be."""
     return str(text).encode(errors="replace").decode()[:MAX_COMPLAINT_CHARACTERS]

@@ -1,4 +1,4 @@
-"""What one request reads once and uses for all of its proposals: the source, its bases and its branches."""
+"""The home repository and the source, as one request sees them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,8 @@ from lorenz.model.workspaces import KeptWork
 
 
 class Repositories:
+    """Reads the bases and the branches once, and serves them to all of a request's proposals."""
+
     def __init__(self, first: Proposal) -> None:
         self.home = HomeRepository(first.checkout.state_folder)
         self._source = Source.of(first.checkout)
@@ -36,7 +38,7 @@ class Repositories:
             yield slot
 
     def base(self, slot: Slot) -> Base:
-        """Today's. The slot's record then has it too."""
+        """The slot's base as it is now. That is also put in the slot's record."""
         key = slot.source.name, slot.named_base()
         if key not in self._bases:
             self._bases[key] = slot.current_base()
@@ -64,5 +66,5 @@ def empty_assessment(proposal: Proposal) -> Assessment:
 
 
 def current_commit(slot: Slot, proposal: Proposal) -> str:
-    """The Coordinator may not have heard of the last restack yet."""
+    """The proposal's commit after any restack, of which the Coordinator may not know yet."""
     return proposal.commit if proposal.commit == slot.record.commit else slot.record.after_restacks(proposal.commit)

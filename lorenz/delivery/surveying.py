@@ -16,7 +16,7 @@ Merged = str | Conflict  # A commit.
 
 
 class Surveyor:
-    """It remembers the merges of the last survey, so one that finds nothing new runs none."""
+    """Answers Surveys. It remembers the last one's trial merges, and does not repeat them."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, ...], Merged] = {}
@@ -77,7 +77,7 @@ def _merge(slot: Slot, commit: str, onto: str, with_stack: bool) -> Merged:
 
 
 def _restack(slot: Slot, proposal: Proposal) -> Conflict | None:
-    """Work that an agent or a person has in hand stays as it is. Its landing takes its own change alone anyway."""
+    """Restack a submission, unless an agent or a person has changed it. Its landing does not depend on this."""
     record, work = slot.record, slot.record.work
     is_on_branch = branch_tip(slot) == record.commit and not record.beside
     latest = record.after_restacks(proposal.commit)

@@ -29,6 +29,8 @@ CLOCK_SLACK_SECONDS = 0.05  # Files are dated by a coarser clock.
 
 
 class PendingWrite(msgspec.Struct, frozen=True):
+    """What git is about to write, and which locks it may take, so that `recover` can undo it."""
+
     at: float
     locks: list[bytes]
     merge: Merge | None = None

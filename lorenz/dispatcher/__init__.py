@@ -1,1 +1,1 @@
-"""The Dispatcher starts jobs, finds them again, and is the one to say that a job is gone."""
+"""The Dispatcher starts jobs, finds them again after a restart, and reports when each has ended."""

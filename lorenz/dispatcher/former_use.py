@@ -1,4 +1,4 @@
-"""Only the daemon's machine has the ledgers, so a job takes along what they say of its folder."""
+"""Adding to a job what the ledgers say of its folder, since only the daemon's machine can read them."""
 
 from pathlib import Path
 from typing import TypeVar

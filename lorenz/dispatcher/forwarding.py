@@ -1,4 +1,4 @@
-"""Forwarder that the daemon's services put to a worker agent, and the way back for the answers."""
+"""Requests that the daemon's services make of a worker agent, and the way back for the answers."""
 
 from collections.abc import Callable
 
@@ -18,6 +18,8 @@ Answer = Workspaces | WorkspaceRestored | ChangesRead
 
 
 class Forwarder:
+    """Passes a request to its worker, and accepts an answer only from that worker."""
+
     def __init__(self, link: Link, output: OutputStore, send: Callable[[str, Message, str], None]) -> None:
         self._link, self._output, self._send = link, output, send
         self._open: dict[tuple[str, str], Letter] = {}  # By worker and ref.

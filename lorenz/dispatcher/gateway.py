@@ -34,6 +34,8 @@ BACKLOG = 200  # Per worker, each way.
 
 
 class Arrival(Message, frozen=True):
+    """From the gateway's thread to the inbox: a worker has sent a message, or runs an incompatible release."""
+
     key: str  # The worker's public key, which the handshake proved.
     connection: bytes
     version: str
@@ -42,6 +44,8 @@ class Arrival(Message, frozen=True):
 
 
 class Gateway:
+    """Accepts encrypted connections from invited workers. It can be used from any thread."""
+
     def __init__(self, state: Path, deliver: Callable[[Arrival], None], is_overloaded: Callable[[], bool]) -> None:
         self.error: str | None = None
         self._state = state

@@ -26,7 +26,7 @@ NO_REPOSITORY = HomeFailure("workspace", "this job was started without workspace
 
 
 class _Exchange:
-    """The inbox thread owns it, except that the thread which serves it sets `result`."""
+    """One request and its answer. Only the inbox thread changes it, except that its own thread sets `result`."""
 
     def __init__(self, job: RemoteJob, folder: Path) -> None:
         self.job, self.attempt = job, secrets.token_hex(8)
@@ -59,6 +59,8 @@ class _Exchange:
 
 
 class HomeExchanges:
+    """The exchanges that are under way, of all remote jobs."""
+
     def __init__(self, actor: Actor, folder: Path, serve: Serve, redact: Callable[[str], str]) -> None:
         self._actor, self._folder, self._serve, self._redact = actor, folder, serve, redact
         self._exchanges: dict[tuple[str, str], _Exchange] = {}  # By job and exchange.

@@ -34,12 +34,16 @@ T = TypeVar("T")
 
 
 class _Origin(msgspec.Struct, rename="camel"):
+    """The fields of a trace's line that say whose it is."""
+
     run_id: str
     issue_id: str
     type: str = ""
 
 
 class OutputStore:
+    """Writes the trace lines and patches that worker agents send, and masks what they report."""
+
     def __init__(self, trace_dir: str, secrets: Collection[str]) -> None:
         self._trace_dir = trace_dir
         self._redactor = Redactor(secrets)
@@ -52,7 +56,7 @@ class OutputStore:
         return self._redactor.text(text)
 
     def masked_patch(self, patch: str) -> str:
-        """If it held a secret, it no longer applies."""
+        """A patch in which a secret was masked can no longer be applied."""
         return self._redactor.code(patch)
 
     def masked(self, value: T) -> T:
@@ -84,7 +88,7 @@ class OutputStore:
             return 0
 
     def stored(self, job: RemoteJob) -> int:
-        """The offset in the job's spool up to which all is dealt with."""
+        """The offset in the job's spool up to which every line has been stored or skipped."""
         if job.spooled is None:
             job.spooled = job.record.spool_offset
             try:

@@ -1,4 +1,4 @@
-"""Who is invited, and who is there."""
+"""Which worker agents are invited, and which are connected."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ OFFLINE_AFTER_TICKS = 10
 
 @dataclass
 class Peer:
+    """A worker agent's connection, and its last Beat."""
+
     key: str
     connection: bytes
     beat: Beat
@@ -34,6 +36,8 @@ class Peer:
 
 
 class WorkerRegistry:
+    """Knows each worker agent by name, and whether it is online."""
+
     def __init__(self, state: Path, on_revoked: Callable[[Peer], None]) -> None:
         self.peers: dict[str, Peer] = {}  # By name: those that this Dispatcher has heard.
         self.invites: dict[str, Invite] = {}
@@ -49,7 +53,7 @@ class WorkerRegistry:
         try:
             self.invites, self.error = invited(self._state), None
         except (InviteError, OSError) as error:
-            self.error = str(error)  # Those who were invited stay so.
+            self.error = str(error)  # The last list of invites stays in force.
         self._names = {invite.public_key: name for name, invite in self.invites.items()}
         self._seen = {name: info for name, info in self._seen.items() if name in self.invites}
         for name in [name for name, peer in self.peers.items() if peer.key not in self._names]:

@@ -21,12 +21,16 @@ UNAUTHORIZED = orjson.dumps({"error": {"code": "unauthorized", "message": "Missi
 
 
 class Relayed(Message, frozen=True):
+    """From a request's thread to the inbox: Web has answered."""
+
     job: str
     worker: str
     answer: RelayAnswer
 
 
 class Relay:
+    """Makes remote agents' calls to Web, and keeps the answers for repeats."""
+
     def __init__(self, actor: Actor, mcp_url: str, send: Callable[[str, Message], None]) -> None:
         self._actor = actor
         self._url = urlsplit(mcp_url)

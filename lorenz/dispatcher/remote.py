@@ -56,13 +56,18 @@ NAME_IN_USE = Dismissed("another machine is there with the same token. Invite ea
 
 
 class Packed(Message, frozen=True):
+    """From a thread to the inbox: a job's Assignment is ready to send, or could not be made."""
+
     job: str
     assignment: Assignment | None
     error: str = ""
 
 
 class RemoteJobs:
-    """It lives on the Dispatcher's thread, and is ticked once a second."""
+    """Sends jobs to worker agents, renews their leases, and decides when one has ended.
+
+    It runs on the Dispatcher's thread, and is ticked once a second.
+    """
 
     def __init__(self, actor: Actor, boot: Boot, on_ended: Callable[[], None], serve: Serve = home.serve) -> None:
         self._actor, self._link = actor, actor.link
@@ -74,7 +79,7 @@ class RemoteJobs:
         self._traces = ProjectTraces.of(boot)
         self._output = OutputStore(boot.workflow.server.trace_dir, boot.workflow.secrets)
         self._relay = Relay(actor, boot.mcp_url, self._send)
-        self._first_serial = self._serial = secrets.randbits(52)  # So that no other Dispatcher's passes for ours.
+        self._first_serial = self._serial = secrets.randbits(52)  # Random, to differ from an earlier Dispatcher's.
         self._forwarder = Forwarder(actor.link, self._output, self._send)
         self._exchanges = HomeExchanges(actor, state / "transfers", serve, self._output.redacted)
         if boot.workflow.workspace.repo:
@@ -253,7 +258,7 @@ class RemoteJobs:
         self._gateway.send(peer.connection, job.assignment)
 
     def _on_worker_message(self, name: str, letter: Letter) -> None:
-        """A worker speaks for its own jobs, and answers what it was asked. Anything else is dropped."""
+        """A worker may report on its own jobs, and answer requests. Anything else is dropped."""
         match message := letter.message:
             case Report() if (job := self._job_of(name, message.run)) and job.is_live:
                 report = self._sanitized(job, message)
@@ -267,7 +272,7 @@ class RemoteJobs:
             case JobDelivery() if job := self._job_of(name, message.job.id):
                 self._on_result(job, message)
             case RelayCall():
-                self._registry.read_invites()  # A write does not get the second until the next tick.
+                self._registry.read_invites()  # A revoked worker's call must fail now, and not after the next tick.
                 if name in self._registry.peers:
                     self._relay.call(name, message, self._jobs_of(name).values())
             case HomeCall():

@@ -17,12 +17,14 @@ from lorenz.model.workspaces import CheckoutSpec
 
 SUFFIX = ".remote"
 MARGIN_SECONDS = 5
-DRIFT = 1.02  # Two machines' clocks, and a busy Session's count of seconds.
+DRIFT = 1.02  # Allows for clocks that run at different speeds, and for a busy Session's late ticks.
 UNSENT_SECONDS = 15  # For a job that no worker has been told of, so none can be running it.
 FINAL_SEQ = 1 << 53  # Later than any report of the Session's.
 
 
 class RemoteJobRecord(Struct, frozen=True, kw_only=True):
+    """What is stored of a remote job, so that a new Dispatcher can adopt it."""
+
     id: str
     worker: str
     issue_id: str
@@ -49,7 +51,7 @@ def silence_limit_seconds(record: RemoteJobRecord) -> float:
 
 
 def sanitized_report(record: RemoteJobRecord, report: Report, now: int) -> Report:
-    """As about this job alone, and on the daemon's clock, since the worker's may be wrong."""
+    """The report, limited to this job and put on the daemon's clock, since the worker's may be wrong."""
 
     def not_ahead(at: int) -> int:
         return at if 0 <= at <= now else now
@@ -60,7 +62,7 @@ def sanitized_report(record: RemoteJobRecord, report: Report, now: int) -> Repor
     return replace(
         report,
         run=record.id,
-        pid=None,  # On this machine it would be a stranger's.
+        pid=None,  # On this machine that pid is another process's.
         progress=replace(report.progress, last_event_at=last_event_at and not_ahead(last_event_at)),
         events={key: replace(it, issue_id=record.issue_id, at=not_ahead(it.at)) for key, it in report.events.items()},
         approvals=tuple(replace(each, asked_at=first_heard.get(each.id, now)) for each in report.approvals),
@@ -82,7 +84,7 @@ def _own_result(record: RemoteJobRecord, result: JobResult | None) -> JobResult 
 
 
 def is_worth_storing(old: Report | None, new: Report) -> bool:
-    """Whether the run's record would be wrong without it, were the worker never heard again."""
+    """Whether the new report has changed anything that the run's record needs, should it be the last."""
 
     def essentials(report: Report) -> tuple[object, ...]:
         progress = report.progress
@@ -93,13 +95,15 @@ def is_worth_storing(old: Report | None, new: Report) -> bool:
 
 
 class RemoteJob:
+    """A remote job's record, with what is known of it only in memory."""
+
     def __init__(self, folder: Path, record: RemoteJobRecord) -> None:
         self.record = record
         self.assignment: Assignment | None = None  # In memory alone, until the worker has it.
         self.source: str | None = None  # The checkout's, with its credentials. None once the job has been adopted.
         self.is_packing = False
         self.sent_after: int | None = None  # The serial of the last BeatAnswer before it was sent.
-        self.silent_ticks = 0  # Counted, not timed: a sleep, a clock jump or a restart can only lengthen the wait.
+        self.silent_ticks = 0  # Ticks, so that a sleep, a clock jump or a restart can't shorten the wait.
         self.spooled: int | None = None  # How much of the spool is stored. None: the trace must be asked.
         self.was_unstorable = False
         self._is_saved = True
@@ -138,7 +142,7 @@ class RemoteJob:
             self._is_saved = True
 
     def end(self, ending: Ending) -> None:
-        """In its worker's place. One that is unreachable may yet bring the rest of the trace."""
+        """End the job without a result from its worker. An unreachable one may still send the rest of the trace."""
         key, last = self.record.id, self.record.report or Report(run=self.record.id, seq=0)
         final = replace(last, seq=FINAL_SEQ, between_turns=False, events={}, approvals=(), checked=None, ending=ending)
         is_awaited = self.record.machine_id and ending.worker_fault == "unreachable"

@@ -16,7 +16,7 @@ CHUNK_BYTES = 256 << 10  # A worker agent's beats wait behind each.
 
 
 class ListAttachments(Message, frozen=True):
-    """-> AttachmentsListed."""
+    """-> AttachmentsListed. Asks the Tracker which files an issue has."""
 
     id: str
     tracker: TrackerSettings
@@ -24,6 +24,8 @@ class ListAttachments(Message, frozen=True):
 
 
 class ListedAttachment(Struct, frozen=True):
+    """One of an issue's files."""
+
     key: str  # A digest of the issue's id and the file's.
     name: str
     size: int | None = None
@@ -31,12 +33,14 @@ class ListedAttachment(Struct, frozen=True):
 
 
 class AttachmentsListed(Message, frozen=True):
+    """An issue's files, or why they could not be listed."""
+
     files: tuple[ListedAttachment, ...] = ()
     error: str | None = None
 
 
 class ReadAttachment(Message, frozen=True):
-    """-> AttachmentChunk."""
+    """-> AttachmentChunk. Asks the Tracker for a file's bytes from `offset` on."""
 
     id: str
     tracker: TrackerSettings
@@ -46,6 +50,8 @@ class ReadAttachment(Message, frozen=True):
 
 
 class AttachmentChunk(Message, frozen=True):
+    """A piece of a file, or why it could not be read."""
+
     data: bytes = b""
     is_last: bool = True
     error: str | None = None

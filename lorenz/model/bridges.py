@@ -8,6 +8,8 @@ Family = Literal["claude", "codex", "gemini", "opencode", "goose", "copilot"]
 
 
 class Bridge(NamedTuple):
+    """How to install, start and recognise one bridge."""
+
     command: str
     package: str  # On npm.
     version: str  # The one that the tests drive.

@@ -35,6 +35,8 @@ EntryKind = Literal[
 
 
 class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One item in an issue's conversation, as the dashboard shows it."""
+
     issue_id: str
     generation: int  # As the task's.
     at: int

@@ -16,6 +16,8 @@ LOCK_STALE_MS = 60_000
 
 
 class Options(Struct, frozen=True, kw_only=True):
+    """The command line's switches that change how the daemon runs."""
+
     once: bool = False
     dry_run: bool = False
     dashboard: bool = True
@@ -23,6 +25,8 @@ class Options(Struct, frozen=True, kw_only=True):
 
 
 class Endpoint(Struct, frozen=True):
+    """Where the daemon's HTTP API listens."""
+
     kind: Literal["http", "socket", "none"]
     address: str  # `http://host:port/`, or a socket's path.
 
@@ -47,6 +51,8 @@ class LockRecord(Struct, frozen=True, kw_only=True, rename="camel"):
 
 @dataclass(frozen=True)
 class Boot:
+    """What the supervisor gives each service that it starts."""
+
     workflow: Workflow  # As it was at the start. Only the Coordinator knows the one in force.
     overrides: Overrides
     options: Options

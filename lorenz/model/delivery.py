@@ -14,7 +14,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     commit: str
     message: str = ""  # For the commit that lands it.
     needs: tuple[str, ...] = ()  # The ids of its blockers that are earlier in the same request.
-    has_passed: bool = False  # `hooks.verify` has, on exactly its files.
+    has_passed: bool = False  # `hooks.verify` has passed on exactly its files.
     wants_restack: bool = False  # `checkout.stack` is not what it holds.
     protected: tuple[str, ...] = ()  # Paths on the daemon's machine that its landing must not change.
     is_chosen: bool = True  # False for an ensemble's other slots.
@@ -32,10 +32,10 @@ class Assessment(Struct, frozen=True, kw_only=True):
     slot: int
     commit: str  # As proposed.
     merged: str | None = None  # The batch's last commit, once this one is in it.
-    conflicts: tuple[str, ...] | None = None  # Files, with the base.
-    clashes: tuple[str, ...] = ()  # Files, with earlier proposals.
+    conflicts: tuple[str, ...] | None = None  # The files in which it conflicts with the base.
+    clashes: tuple[str, ...] = ()  # Those in which it conflicts with earlier proposals.
     branch: str = ""  # The base.
-    protected: str | None = None  # One that it would change.
+    protected: str | None = None  # A protected path that it would change.
     leak: str | None = None  # Where it holds a secret, which its landing would push.
     obstacle: str | None = None  # Something that its agent cannot mend: the cause and the fix.
     restacked: KeptWork | None = None  # Its branch now has this in its place.
@@ -52,6 +52,8 @@ class Survey(Message, frozen=True):
 
 
 class Surveyed(Message, frozen=True):
+    """The answer to a Survey, with an assessment of each proposal."""
+
     id: str
     assessments: tuple[Assessment, ...]
 
@@ -76,10 +78,12 @@ class MergeBatch(Message, frozen=True):
 
 
 class BatchMerged(Message, frozen=True):
+    """The answer to a MergeBatch."""
+
     id: str
     assessments: tuple[Assessment, ...] = ()
     merge: Merge | None = None  # None: no proposal was merged.
-    has_passed: bool = False  # Its tree is that of a proposal which has.
+    has_passed: bool = False  # Its tree equals that of a proposal which has passed its check.
 
 
 class Publish(Message, frozen=True):
@@ -91,7 +95,7 @@ class Publish(Message, frozen=True):
 
 
 class Published(Message, frozen=True):
-    """If it has neither landed nor met an obstacle, the base has moved since the merge."""
+    """The answer to a Publish. If it has neither landed nor met an obstacle, the base has moved since the merge."""
 
     id: str
     has_landed: bool = False

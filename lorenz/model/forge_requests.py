@@ -55,6 +55,8 @@ class CatchUp(Message, frozen=True):
 
 
 class PostReply(Message, frozen=True):
+    """Post a comment on the pull request, unless an earlier try has."""
+
     id: str
     project: ForgeProject
     subject: TrackedPull
@@ -87,7 +89,7 @@ ForgeRequest = WatchPulls | ProposePull | CatchUp | PostReply | MergePull | Fini
 
 
 class Excerpt(Struct, frozen=True):
-    """Of a failed check's log."""
+    """The telling part of a failed check's log."""
 
     text: str
     log: str | None = None  # The name under which the whole is kept. None: the text says why it could not be read.
@@ -107,6 +109,8 @@ class PullReading(Struct, frozen=True, kw_only=True):
 
 
 class Proposed(Struct, frozen=True, kw_only=True):
+    """The outcome of a ProposePull: the pull request, or why nothing was pushed."""
+
     branch: str
     pushed: str | None = None
     number: int | None = None
@@ -119,6 +123,8 @@ class Proposed(Struct, frozen=True, kw_only=True):
 
 
 class ForgeAnswer(Message, frozen=True):
+    """The answer to any ForgeRequest. Each kind of request sets its own fields."""
+
     id: str
     error: str | None = None  # The cause and the fix. A write may have taken effect all the same.
     has_mirror: bool = False  # Runs can start.

@@ -33,7 +33,7 @@ class PayloadSize(Struct, frozen=True):
 
 
 class HomeCall(Message, frozen=True, kw_only=True):
-    """-> HomeAnswer, at once."""
+    """-> HomeAnswer, at once. It carries a chunk of the request, or asks for a chunk of the answer."""
 
     job: str = ""  # The Uplink sets it, from the folder that the call was in.
     exchange: str
@@ -46,11 +46,15 @@ class HomeCall(Message, frozen=True, kw_only=True):
 
 
 class HomeFailure(Struct, frozen=True):
+    """Why an exchange has failed."""
+
     kind: Literal["unreachable", "workspace", "needs_person"]
     text: str
 
 
 class HomeAnswer(Message, frozen=True, kw_only=True):
+    """How much of the request has arrived, with a chunk of the answer once that is ready."""
+
     attempt: str = ""  # Differs each time that the daemon starts the exchange, since its answer may differ too.
     received: int = 0
     size: PayloadSize | None = None  # Of the answer's payload. None: it is not ready.

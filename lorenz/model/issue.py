@@ -9,6 +9,8 @@ CANCELLATIONS = ("cancelled", "canceled", "duplicate", "won't do", "wont do", "w
 
 
 class IssueRef(Struct, frozen=True):
+    """Enough of an issue to name it and link to it."""
+
     id: str
     identifier: str
     title: str
@@ -17,6 +19,8 @@ class IssueRef(Struct, frozen=True):
 
 
 class Blocker(Struct, frozen=True):
+    """An issue whose work must come before another's, as far as the tracker describes it."""
+
     id: str | None = None
     identifier: str | None = None
     state: str | None = None
@@ -24,6 +28,8 @@ class Blocker(Struct, frozen=True):
 
 
 class Issue(Struct, frozen=True, kw_only=True):
+    """An item in the tracker, as it was when it was read."""
+
     id: str
     identifier: str
     title: str
@@ -67,12 +73,16 @@ class Listing(Struct, frozen=True):
 
 
 class Comment(Struct, frozen=True):
+    """A comment on an issue, or another message from a person."""
+
     at: int  # Epoch milliseconds.
     author: str
     text: str
 
 
 class NewComments(Struct, frozen=True):
+    """The comments that an issue has gained since a cursor."""
+
     comments: tuple[Comment, ...]  # Oldest first.
     cursor: str  # Asked from here, the tracker gives none of these again.
 

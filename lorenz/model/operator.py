@@ -14,12 +14,14 @@ Verb = Literal["say", "cancel", "retry", "pause", "resume", "approve", "deny", "
 
 
 class Find(Message, frozen=True):
-    """-> Found"""
+    """-> Found. Looks up an issue among those that the Coordinator knows."""
 
     name: str  # An id, or an identifier in any letter case.
 
 
 class Found(Message, frozen=True):
+    """The issue, if it is known, and the tracker in which to look further."""
+
     issue: Issue | None  # As last read, if the Coordinator deals with it. The tracker may know others.
     identifiers: tuple[str, ...]  # Of all that it deals with, for suggestions.
     tracker: TrackerSettings
@@ -39,6 +41,8 @@ class Command(Message, frozen=True):
 
 
 class Done(Message, frozen=True):
+    """The answer to a Command, in words for the operator."""
+
     message: str
     ok: bool = True
 
@@ -61,6 +65,8 @@ class Land(Message, frozen=True, kw_only=True):
 
 
 class LandResult(Struct, frozen=True):
+    """What a Land did for one issue."""
+
     issue_id: str
     identifier: str
     ok: bool  # It is approved and in the queue, or has landed already.
@@ -68,17 +74,21 @@ class LandResult(Struct, frozen=True):
 
 
 class LandAnswer(Message, frozen=True):
+    """The answer to a Land."""
+
     results: tuple[LandResult, ...]
     refusal: str | None = None  # Of the whole command.
 
 
 class Explain(Message, frozen=True):
-    """-> Explanation"""
+    """-> Explanation. Asks why an issue runs or waits."""
 
     issue: Issue
 
 
 class GateResult(Struct, frozen=True):
+    """Whether an issue passes one gate, and why."""
+
     gate: str
     setting: str | None
     passed: bool
@@ -87,6 +97,8 @@ class GateResult(Struct, frozen=True):
 
 
 class Explanation(Message, frozen=True):
+    """The main reason why an issue runs or waits, and the result of every gate."""
+
     reason: Reason
     detail: str
     fix: str | None

@@ -46,6 +46,8 @@ class FileChange(msgspec.Struct, frozen=True):
 
 
 class Line(NamedTuple):
+    """One line of a hunk."""
+
     kind: LineKind
     old: int | None  # Its number before the change...
     new: int | None  # ...and after it. A hunk's header has the hunk's first numbers.

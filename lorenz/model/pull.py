@@ -19,6 +19,8 @@ class PullReply(Struct, frozen=True):
 
 
 class Pull(Struct, frozen=True, kw_only=True):
+    """A task's own record of its pull request. `PullRequest` is what one read of the forge returns."""
+
     repo: str  # `ForgeSettings.address`. Its number means nothing in another repository.
     slot: int
 
@@ -33,7 +35,7 @@ class Pull(Struct, frozen=True, kw_only=True):
 
     number: int | None = None
     url: str = ""
-    summary: str = ""  # The slot's first. Later ones describe only a round.
+    summary: str = ""  # Of the slot's first submission. Later summaries describe only a round.
 
     # As last seen.
     state: PullState = "open"
@@ -53,7 +55,7 @@ class Pull(Struct, frozen=True, kw_only=True):
     check_count: int = 0
     checks_since: int = 0  # When they last changed.
     is_green: bool = False  # They have passed, and no other has turned up since.
-    stall: str | None = None  # Why waiting for them is of no more use.
+    stall: str | None = None  # Why there is no point in waiting for the checks any longer.
     dropped: str | None = None  # Why the forge's queue let this head go. Only a person puts it back.
 
     handled_comments: tuple[str, ...] = field(default=(), name="heard")  # Their ids.

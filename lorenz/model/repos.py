@@ -8,6 +8,8 @@ _LOGIN = re.compile(r"(?<=://)([^/]+)@")
 
 
 class Login(NamedTuple):
+    """The credentials in a repository's URL."""
+
     user: str
     password: str
     as_typed: str

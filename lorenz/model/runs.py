@@ -12,6 +12,8 @@ PROMPT_FAILURE = "the prompt could not be rendered: "  # How such a run's error 
 
 
 class Usage(Struct, frozen=True):
+    """The tokens and the money that were spent."""
+
     input_tokens: int = 0  # Cache reads and writes included.
     output_tokens: int = 0
     total_tokens: int = 0
@@ -83,6 +85,8 @@ class Approval(Struct, frozen=True, kw_only=True):
 
 
 class Ending(Struct, frozen=True):
+    """How and when a run or another job ended."""
+
     outcome: Outcome
     at: int
     error: str | None = None

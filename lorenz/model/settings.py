@@ -16,6 +16,8 @@ MergeMethod = Literal["squash", "merge", "rebase"]
 
 
 class Routing(Struct, frozen=True, kw_only=True):
+    """`tracker.dispatch`: which labels send an issue to this daemon."""
+
     accept_unrouted: bool = True
     only_routes: tuple[str, ...] | None = None
     route_label_prefix: str = "Lorenz:"
@@ -87,6 +89,8 @@ class Profile(Struct, frozen=True, kw_only=True):
 
 
 class WorkspaceSettings(Struct, frozen=True, kw_only=True):
+    """`workspace`: where workspaces go, and what they are checked out from."""
+
     root: str
     isolation: Literal["per-agent", "none"] = "per-agent"
     remote_root: str = ""  # For other machines: `~` and `$VAR` are left for them to expand.
@@ -96,6 +100,8 @@ class WorkspaceSettings(Struct, frozen=True, kw_only=True):
 
 
 class Hooks(Struct, frozen=True, kw_only=True):
+    """`hooks`: the shell scripts, and their time limits."""
+
     scripts: dict[HookName, str] = {}  # Only those that are set.
     timeout_ms: int = 60_000
     verify_timeout_ms: int = 1_800_000
@@ -128,6 +134,8 @@ class Budget(Struct, frozen=True, kw_only=True):
 
 
 class Approvals(Struct, frozen=True, kw_only=True):
+    """`approvals`: which of an agent's permission requests wait for a person, and which are refused."""
+
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     timeout_ms: int = 3_600_000
@@ -138,6 +146,8 @@ class Approvals(Struct, frozen=True, kw_only=True):
 
 
 class DeliverySettings(Struct, frozen=True, kw_only=True):
+    """`delivery`: how submissions are approved and landed."""
+
     via: Literal["merge", "pull_request"] = "merge"
     approval: Literal["person", "checks"] = "person"
     method: MergeMethod = "squash"
@@ -167,11 +177,15 @@ class ForgeSettings(Struct, frozen=True, kw_only=True):
 
 
 class ReviewSettings(Struct, frozen=True, kw_only=True):
+    """`review`: the agent that judges submissions."""
+
     agent: str
     prompt: str | None = None  # None: the built-in one.
 
 
 class WorkerSettings(Struct, frozen=True, kw_only=True):
+    """`worker`: the driver that provides machines, and how many runs they take."""
+
     driver: str = "local"
     options: dict[str, Any] = {}
     disposable: bool = False  # The driver makes and destroys its machines.
@@ -182,6 +196,8 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
 
 
 class ServerSettings(Struct, frozen=True, kw_only=True):
+    """`server`: where the dashboard, the API and `/mcp` listen, and where traces go."""
+
     host: str = "127.0.0.1"
     port: int = 4040
     mcp_port: int | None = None
@@ -207,6 +223,8 @@ class Overrides(Struct, frozen=True, kw_only=True):
 
 
 class Workflow(Struct, frozen=True, kw_only=True):
+    """All of a workflow's settings, and its prompt."""
+
     path: str
     source: str  # The file's text, with references in place of secrets.
     digest: str  # Of the source.

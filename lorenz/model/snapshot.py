@@ -1,4 +1,4 @@
-"""The Coordinator's position, as the dashboard, the API and the terminal show it."""
+"""A snapshot of the Coordinator's state, as the dashboard, the API and the terminal show it."""
 
 from typing import Any, Literal, get_args
 
@@ -58,6 +58,8 @@ class Waiting(Struct, frozen=True):
 
 
 class Reserving(Struct, frozen=True):
+    """A slot that is about to start, and waits for a worker or for a last read of its issue."""
+
     issue: IssueRef
     slot_index: int
     retry_attempt: int
@@ -66,6 +68,8 @@ class Reserving(Struct, frozen=True):
 
 
 class Retrying(Struct, frozen=True):
+    """A slot whose next run waits for a backoff."""
+
     issue: IssueRef
     slot_index: int
     attempt: int
@@ -76,24 +80,32 @@ class Retrying(Struct, frozen=True):
 
 
 class Parked(Struct, frozen=True):
+    """An issue that is stopped until a person acts."""
+
     issue: IssueRef
     reason: str
     at: int
 
 
 class Asking(Struct, frozen=True):
+    """A permission request that waits for a person, with its run."""
+
     issue: IssueRef
     run: str
     approval: Approval
 
 
 class DispatchPause(Struct, frozen=True):
+    """A limit that keeps new runs from starting until a known time."""
+
     name: str  # An agent kind, or `daily budget`.
     reason: str
     until: int
 
 
 class PollStatus(Struct, frozen=True):
+    """How the polls of the tracker are going."""
+
     checking: bool
     candidates: int
     eligible: int  # Of the candidates, those that the last poll chose to start.
@@ -103,6 +115,8 @@ class PollStatus(Struct, frozen=True):
 
 
 class Snapshot(Message, frozen=True, kw_only=True):
+    """All that the dashboards show of the Coordinator at one moment."""
+
     at: int
     tracker: str
     agent_kind: str

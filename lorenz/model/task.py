@@ -25,11 +25,11 @@ class ReviewVerdict(Struct, frozen=True, kw_only=True):
 
 
 class LandingApproval(Struct, frozen=True, kw_only=True):
-    """A person's. It lapses when the issue is moved to another state."""
+    """A person's approval of a submission. It lapses when the issue is moved to another state."""
 
     by: str
     state: str | None = None  # As the first read after it found the issue.
-    waives: ChecksVerdict | None = None  # They had been told that the forge's checks were stuck like this.
+    waives: ChecksVerdict | None = None  # The forge's checks may be skipped while they are stuck like this.
 
 
 class Submission(Struct, frozen=True, kw_only=True):
@@ -64,6 +64,8 @@ class Submission(Struct, frozen=True, kw_only=True):
 
 
 class Landed(Struct, frozen=True, kw_only=True):
+    """Where a task's work is on the base."""
+
     slot: int
     commit: str  # On the base.
     branch: str  # The base.
@@ -94,7 +96,7 @@ class Slot(Struct, frozen=True, kw_only=True):
     finished: bool = False  # It has handed off since the issue last became active, and gets no further run.
     sent_back: bool = False  # The issue has come back since its latest hand-off.
     work: KeptWork | None = None
-    question: str | None = None  # Its agent's, until a person answers.
+    question: str | None = None  # What its agent has asked, until a person answers.
     waited_for: Literal["answer", "parts"] | None = None  # Until a later run has had a turn.
     returned: str | None = None  # The commit that Lorenz sent back, while that round lasts.
 
@@ -127,25 +129,29 @@ class IssueSpend(Struct, frozen=True, kw_only=True):
 
 
 class CommentCursor(Struct, frozen=True):
+    """How far an issue's comments have been read."""
+
     read: str  # What the tracker gave to go on from.
     seen: str  # The issue's own cursor at that read.
 
 
 class Task(Struct, frozen=True, kw_only=True):
+    """Lorenz's durable record of an issue: its phase, slots, messages and spend."""
+
     issue: Issue  # As last read.
     generation: int = 0  # Counts the different cards that have had this id.
     phase: Phase = "queued"
-    cause: str = ""  # Of the phase.
+    cause: str = ""  # Why it entered that phase.
     since: int = 0
-    size: int = 1  # How many slots its latest run started among.
+    size: int = 1  # How many slots it had when its latest run started.
     slots: dict[int, Slot] = {}
     messages: tuple[IssueMessage, ...] = ()  # Those that some slot has yet to get.
     spend: IssueSpend = IssueSpend()  # Only a person renews it.
     usage: Usage = Usage()  # In all.
     cursor: CommentCursor | None = None
     handed_back: bool = False  # Its agents have moved the issue on, and it has not been active since.
-    just_succeeded: bool = False  # A run has, and the issue has not been read since.
-    missing: Timer | None = None  # Since the tracker last had it.
+    just_succeeded: bool = False  # A run has succeeded, and the issue has not been read since.
+    missing: Timer | None = None  # Set while the tracker lacks it. The task is closed when this is due.
     parked_for: str | None = None  # The cause, if it was parked when it was closed as missing.
     choice: int | None = None  # The slot of an ensemble whose work is to land.
     builds_on: tuple[str, ...] = ()  # The ids of the blockers that were still open when its latest run began on them.

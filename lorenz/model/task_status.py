@@ -19,6 +19,8 @@ QueueStage = Literal["waiting", "checking", "merging", "finishing"]
 
 
 class SlotStatus(Struct, frozen=True):
+    """A slot as people see it."""
+
     slot: int
     submission: Submission | None
     work: KeptWork | None
@@ -28,6 +30,8 @@ class SlotStatus(Struct, frozen=True):
 
 
 class TaskStatus(Struct, frozen=True, kw_only=True):
+    """Where a task stands, whether it needs a person, and the next step."""
+
     issue: IssueRef
     phase: Phase
     needs_you: bool = False
@@ -49,7 +53,7 @@ class TaskStatus(Struct, frozen=True, kw_only=True):
 
 
 def status_of(task: Task, has_delivery: bool = False) -> TaskStatus:
-    """From the record alone. A running Coordinator knows more about those that are queued or working."""
+    """The status from the stored task alone. A running Coordinator adds to it for one that is queued or working."""
     slots = sorted(task.slots.items())
     if task.phase == "landing" and not task.obstacle and (obstacle := pull_obstacle(task)):
         task = replace(task, obstacle=obstacle)

@@ -59,6 +59,8 @@ class TraceFolder:
 
 
 class SavedPatch(NamedTuple):
+    """A slot's changes, as they are saved beside the trace."""
+
     text: str
     commit: str | None = None  # The submitted commit that it is of.
 

@@ -26,12 +26,14 @@ MAX_UPWARD_PATCH_BYTES = 2 << 20
 
 
 class LeaseTerms(Struct, frozen=True):
+    """How long a job may go on without the daemon, and how long it then has to stop before it is killed."""
+
     lease_ms: int
     stop_ms: int
 
 
 class Beat(Message, frozen=True, kw_only=True):
-    """-> BeatAnswer or Dismissed"""
+    """-> BeatAnswer or Dismissed. A worker's heartbeat, which lists its jobs."""
 
     stamp: int  # On the worker's clock.
     last_serial: int = field(name="heard")  # Of the last BeatAnswer that it got.
@@ -43,6 +45,8 @@ class Beat(Message, frozen=True, kw_only=True):
 
 
 class BeatAnswer(Message, frozen=True):
+    """Renews the leases of a worker's jobs."""
+
     stamp: int
     serial: int
     leased: tuple[str, ...]  # Any other job must die now.
@@ -50,17 +54,23 @@ class BeatAnswer(Message, frozen=True):
 
 
 class Dismissed(Message, frozen=True):
+    """The daemon does not admit this worker."""
+
     reason: str
     for_good: bool = False
 
 
 class SkillFile(Struct, frozen=True):
+    """One file of a skill, on its way to a worker."""
+
     path: tuple[str, ...]  # From the skill's name down.
     mode: int
     content: bytes
 
 
 class Assignment(Message, frozen=True):
+    """A job for a worker agent to start. Exactly one of its specs is set."""
+
     terms: LeaseTerms
     run: RunSpec | None = None
     wrap_up: WrapUpSpec | None = None
@@ -76,7 +86,7 @@ class Assignment(Message, frozen=True):
 
 
 class TraceLines(Message, frozen=True):
-    """-> TraceStored"""
+    """-> TraceStored. Whole lines of a job's trace."""
 
     job: str
     offset: int  # In the job's spool.
@@ -85,12 +95,14 @@ class TraceLines(Message, frozen=True):
 
 
 class TraceStored(Message, frozen=True):
+    """How much of a job's trace the daemon has."""
+
     job: str
     offset: int  # Where to go on.
 
 
 class JobDelivery(Message, frozen=True):
-    """Repeated until a BeatAnswer no longer names the job."""
+    """An ended job's result and changes. It is repeated until a BeatAnswer no longer names the job."""
 
     job: EndedJob
     trace_bytes: int
@@ -108,12 +120,16 @@ class RelayCall(Message, frozen=True):
 
 
 class RelayAnswer(Message, frozen=True):
+    """Web's HTTP response to a RelayCall."""
+
     id: str
     status: int  # 0: it may or may not have been carried out.
     body: bytes = b""
 
 
 class Incompatible(Exception):
+    """The other end runs a release with another protocol."""
+
     def __init__(self, protocol: bytes, version: bytes) -> None:
         self.version = readable(version)
         super().__init__(
@@ -132,7 +148,7 @@ def pack(message: Message, ref: str = "") -> list[bytes]:
 
 
 def unpack(sender: str, frames: Sequence[bytes], kinds: Collection[type[Message]]) -> Letter | None:
-    """None for anything but `kinds`: the other machine has no say on this one's bus. Raises Incompatible."""
+    """None for any message but `kinds`, so that the other machine can't command this one. Raises Incompatible."""
     match frames:
         case [protocol, version, *_] if protocol != PROTOCOL:
             raise Incompatible(protocol, version)

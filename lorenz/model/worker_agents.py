@@ -10,6 +10,8 @@ TOKEN_VARIABLE = "LORENZ_JOIN_TOKEN"
 
 
 class WorkerAgentInfo(Struct, frozen=True):
+    """The status of one invited worker agent."""
+
     name: str
     online: bool = False  # It could take a run now, were it not draining or full.
     slots: int = 0
@@ -40,6 +42,8 @@ class ReadChanges(Message, frozen=True):
 
 
 class ChangesRead(Message, frozen=True):
+    """The changes in a live workspace on a worker agent."""
+
     patch: str | None = None  # None: there is nothing newer than the saved one.
     error: str | None = None
 

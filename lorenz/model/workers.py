@@ -21,17 +21,23 @@ RefusalReason = Literal[
 
 
 class PlacementRefusal(Struct, frozen=True):
+    """Why a slot gets no worker, and what a person can do about it."""
+
     reason: RefusalReason
     detail: str
     fix: str | None = None
 
 
 class Lease(Struct, frozen=True):
+    """A slot's use of a worker."""
+
     worker: Worker
     issue_id: str
 
 
 class LeaseRequest(Struct, frozen=True):
+    """A slot that needs a worker. It prefers `affinity_host`, which has its workspace."""
+
     slot_key: str
     issue_id: str
     labels: tuple[str, ...] = ()
@@ -39,12 +45,16 @@ class LeaseRequest(Struct, frozen=True):
 
 
 class WorkerFailure(Struct, frozen=True):
+    """A run failed by its worker's fault, so the Pool should probe or replace that worker."""
+
     worker: Worker
     fault: WorkerFault
     detail: str
 
 
 class WorkerStatus(Struct, frozen=True):
+    """A worker as people see it."""
+
     worker: Worker
     state: str  # Such as starting, idle, busy, draining or set aside.
     runs: int
@@ -54,7 +64,7 @@ class WorkerStatus(Struct, frozen=True):
 
 
 class Demand(Message, frozen=True, kw_only=True):
-    """-> Placement, at once. Leases follow from this: whatever it leaves out is free."""
+    """-> Placement, at once. All the leases that are held or wanted. Any other lease is thereby released."""
 
     id: str
     settings: WorkerSettings
@@ -68,7 +78,7 @@ class Demand(Message, frozen=True, kw_only=True):
 
 
 class Placement(Message, frozen=True, kw_only=True):
-    """A slot that is neither granted nor refused goes on waiting."""
+    """The answer to a Demand. A slot that is neither granted nor refused goes on waiting."""
 
     id: str
     granted: dict[str, Worker] = {}

@@ -46,6 +46,8 @@ class OwnedFolder(Struct, frozen=True):
 
 
 class FinishedBlocker(Struct, frozen=True):
+    """A finished blocker, whose work a workspace must have."""
+
     issue_id: str
     identifier: str
 

@@ -1,4 +1,4 @@
-"""The shell around `step`: decide, record, hand off. It sleeps until the state says that something is due."""
+"""The Pool's actor. It calls `step` for each message, carries out the effects, and sleeps until something is due."""
 
 import threading
 from functools import partial
@@ -18,6 +18,8 @@ MAX_SLEEP_MS = 60_000  # A timer stands still while the machine sleeps, and the 
 
 
 class WorkerPool(Actor):
+    """Holds the pool's state, and does the I/O that `step` cannot: its file, the drivers and the messages."""
+
     def __init__(self, link: Link, state_folder: Path) -> None:
         super().__init__(link)
         self._folder, self._store = state_folder, Store(state_folder)
@@ -52,7 +54,7 @@ class WorkerPool(Actor):
             self._alarm.start()
 
     def _write(self, saved: Saved) -> None:
-        """A full disk stops nothing here: machines carry labels, and are found by them."""
+        """A failed write is reported but stops nothing, since machines can be found again by their labels."""
         try:
             self._store.write(saved)
             self._can_write = True

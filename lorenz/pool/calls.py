@@ -16,6 +16,8 @@ TIMEOUT_SHARE = 0.9  # A driver gives up just before the pool does, as it can sa
 
 
 class Context(DriverContext):
+    """What a driver is given for one call."""
+
     def __init__(self, call: Call, owner: str, state: Path) -> None:
         self.options, self.owner, self.timeout_seconds = (
             call.source.options,

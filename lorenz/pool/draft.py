@@ -14,6 +14,8 @@ MAX_BACKOFF_MS = 120_000
 
 
 class Draft:
+    """A copy of the state that handlers may change, with the effects so far and the leases on each machine."""
+
     def __init__(self, state: State) -> None:
         self.state = state = copy.copy(state)
         state.machines, state.calls, state.wake_at = dict(state.machines), dict(state.calls), None
@@ -51,7 +53,7 @@ class Draft:
         )
 
     def is_in_use(self, machine: Machine) -> bool:
-        """Then it costs, and counts against `max`. A disposable one does until it is gone."""
+        """Whether it counts as spend and against `max`. A disposable machine does until it is destroyed."""
         return machine.source.disposable or machine.id in self.leases
 
     def is_due(self, at: int) -> bool:

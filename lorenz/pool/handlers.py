@@ -85,6 +85,7 @@ def _on_failure(draft: Draft, failure: WorkerFailure) -> None:
 
 
 def retire(draft: Draft, machine: Machine, why: str, event: str | None = None) -> None:
+    """Give the machine no new runs. It is dropped or destroyed once it has no jobs."""
     if not machine.retiring:
         draft.put(machine, retiring=why)
         if event:
@@ -92,7 +93,7 @@ def retire(draft: Draft, machine: Machine, why: str, event: str | None = None) -
 
 
 def retire_as_lost(draft: Draft, machine: Machine, why: str, event: str) -> None:
-    """A last probe may get the cause from its driver, such as an eviction."""
+    """Retire it, and probe it once more, since its driver may know the cause, such as an eviction."""
     if not (machine.retiring or draft.is_calling(machine.id)):
         draft.call("probe", machine)
     retire(draft, machine, why, event)

@@ -12,7 +12,7 @@ ASK_AGENTS_MS = 2000  # A new Dispatcher listens only once it is asked.
 
 
 def refresh(draft: Draft) -> None:
-    """What must be settled before a worker is granted."""
+    """Expire late calls, ask for new listings, and retire outdated machines. This precedes any grant."""
     state = draft.state
     for call in list(state.calls.values()):
         if draft.is_due(call.deadline):
@@ -33,9 +33,8 @@ def refresh(draft: Draft) -> None:
                 retire(draft, machine, "the pool was restarted while it was being made")
             elif machine.used and draft.is_due(machine.born_at + state.pool_settings.ttl_ms):
                 retire(draft, machine, "it is older than ttl_ms")
-            elif (
-                worker_agent and not worker_agent.online and machine.phase == "ready"
-            ):  # It has as long to return as to start.
+            elif worker_agent and not worker_agent.online and machine.phase == "ready":
+                # It gets as long to reconnect as a new machine gets to start.
                 draft.put(machine, phase="starting", since=state.clock, due=0)
             elif worker_agent and worker_agent.draining:
                 retire_as_lost(draft, machine, "its `lorenz worker` takes no more runs", "degraded")
@@ -58,6 +57,7 @@ def _ask_for_lists(draft: Draft) -> None:
 
 
 def scale(draft: Draft, plan: Plan) -> None:
+    """Provision, probe and destroy machines, to suit the plan."""
     state = draft.state
     needed = draft.has_jobs | plan.awaited
     if state.source.disposable:
@@ -79,7 +79,7 @@ def _staying(draft: Draft) -> list[Machine]:
 
 
 def _reap(draft: Draft, needed: set[str]) -> None:
-    """The longest idle go first, and none that would only be made again."""
+    """Retire machines that are spare or too old, the longest idle first. `min` and `warm` are kept."""
     state, staying = draft.state, _staying(draft)
     revisited = {worker.id for worker in state.demand.revisited} if state.demand else set()
     settings, left = state.pool_settings, len(staying)
@@ -133,7 +133,7 @@ def _destroy(draft: Draft, machine: Machine) -> None:
 
 def _probe(draft: Draft, machine: Machine) -> None:
     settings = draft.state.pool_settings
-    if machine.source.driver == "agent":  # Its link is its probe.
+    if machine.source.driver == "agent":  # Its connection shows whether it is up, so it is not probed.
         if machine.phase != "ready" and draft.is_due(machine.due):
             draft.put(machine, phase="ready", since=draft.state.clock, trouble=None)
         return

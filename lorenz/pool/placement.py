@@ -1,4 +1,4 @@
-"""Who gets which worker, who waits, and why the others get none. Planning commits to nothing."""
+"""Which slot gets which worker, which waits, and why the others get none. Planning changes no machine."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ ANYONE = LeaseRequest("", "")
 
 @dataclass
 class Plan:
+    """The outcome of placing the slots that want a worker."""
+
     granted: dict[str, Worker] = field(default_factory=dict)
     refused: dict[str, PlacementRefusal] = field(default_factory=dict)
     to_start: list[LeaseRequest] = field(default_factory=list)  # Each needs a new machine.
@@ -37,7 +39,7 @@ class _Candidate:
 
 
 def plan(draft: Draft, wanted: list[LeaseRequest]) -> Plan:
-    """First come, first served."""
+    """Place the slots in the order in which they are given."""
     state, result, occupancy = draft.state, Plan(), _Occupancy(draft, wanted)
     for want in wanted:
         deadline = state.waiting_since[want.slot_key] + state.pool_settings.acquire_timeout_ms
@@ -79,6 +81,8 @@ def start_refusal(draft: Draft) -> PlacementRefusal | None:
 
 
 class _Occupancy:
+    """The room on each machine, which shrinks as a plan places slots."""
+
     def __init__(self, draft: Draft, wanted: list[LeaseRequest]) -> None:
         self._draft, self._state = draft, draft.state
         self._spend_cap = reached_cap(draft)
@@ -147,7 +151,7 @@ class _Occupancy:
         return is_new
 
     def _rank(self, candidate: _Candidate, want: LeaseRequest, is_late: bool) -> tuple[bool, bool, int]:
-        """A retry goes back to its workspace, and waits for that host's probe. Others keep out of its way."""
+        """Lowest is best. A retry prefers the host that has its workspace, and other slots avoid that host."""
         host = candidate.worker.host if candidate.worker else ""
         has_its_workspace = bool(host) and host == want.affinity_host
         is_preferred = has_its_workspace and (candidate.ready or not is_late)

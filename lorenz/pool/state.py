@@ -17,7 +17,7 @@ Verb = Literal["workers", "provision", "probe", "destroy"]
 
 
 class SpendCaps(Struct, frozen=True):
-    """The caps."""
+    """`worker.worker_pool.spend`."""
 
     max_worker_seconds: int | None = None
     daily_worker_seconds: int | None = None
@@ -40,7 +40,7 @@ class PoolSettings(Struct, frozen=True):
 
 
 class Source(Struct, frozen=True):
-    """Where a machine came from, which is all that it takes to destroy it after a reload."""
+    """The driver and the options that a machine came from. They are kept, to destroy it after a reload."""
 
     driver: str = ""  # Empty: a claim names the machine, and no driver has yet.
     options: dict[str, Any] = {}
@@ -51,6 +51,8 @@ LOCAL = Source("local")
 
 
 class Machine(Struct, frozen=True, kw_only=True):
+    """A worker as the pool tracks it, from before it is provisioned until it is gone."""
+
     id: str
     source: Source
     worker: Worker | None = None  # None until it is provisioned.
@@ -66,6 +68,8 @@ class Machine(Struct, frozen=True, kw_only=True):
 
 
 class Meter(Struct, frozen=True):
+    """The worker time that has been used."""
+
     day: int = 0
     today_ms: int = 0
     total_ms: int = 0  # Since the last orderly stop.
@@ -99,6 +103,8 @@ class Call(Struct, frozen=True, kw_only=True):
 
 
 class DriverAnswered(Message, frozen=True):
+    """From a driver's thread to the inbox: the result of a Call."""
+
     call: int
     workers: tuple[Worker, ...] = ()
     error: str | None = None
@@ -106,6 +112,8 @@ class DriverAnswered(Message, frozen=True):
 
 
 class Send(Struct, frozen=True):
+    """An effect: send a message to another service."""
+
     to: str
     message: Message
 
@@ -114,6 +122,8 @@ Effect = Saved | Call | Send  # `Saved` comes first, and must be on disk before 
 
 
 class State(Struct, kw_only=True):
+    """Everything that the pool's decisions depend on."""
+
     clock: int = 0
     wall: int | None = None
     wake_at: int | None = None  # When a Tick is next worth sending.

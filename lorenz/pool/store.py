@@ -12,11 +12,15 @@ from lorenz.pool.state import Saved
 
 
 class _File(Struct):
+    """The content of `pool.json`."""
+
     owner: str
     saved: Saved
 
 
 class Store:
+    """Reads and writes what the pool keeps across restarts. `owner` is the label on this pool's machines."""
+
     def __init__(self, state: Path) -> None:
         self.path = state / "pool.json"
         # Derived, so that machines are found even if the file is lost; stored, so that a new host name loses none.

@@ -1,1 +1,1 @@
-"""On a worker agent, the Uplink stands in for the Coordinator, and carries all to and from the daemon."""
+"""On a worker agent, the Uplink stands in for the Coordinator, and relays messages to and from the daemon."""

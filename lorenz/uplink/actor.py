@@ -91,7 +91,7 @@ class Uplink(Actor):
         self._last_serial = 0
         self._lines_sent_at: int | None = None  # One piece of trace is under way at a time.
         self._leaving_since: int | None = None
-        self._exit_status = 0
+        self._exit_status = 0  # 1 once the daemon no longer admits this worker.
         self._last_printed = ""
         self._started_at = uptime_ms()
 

@@ -35,20 +35,24 @@ FAILURES = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 
 
 class Connected(Message, frozen=True):
-    pass
+    """From the Dialer's thread to the inbox: the handshake has succeeded."""
 
 
 class Rejected(Message, frozen=True):
-    """Trying again will not help until a person acts."""
+    """The daemon refuses this worker, and will until a person acts."""
 
     reason: str
 
 
 class Disconnected(Message, frozen=True):
+    """The connection was lost, or could not be made."""
+
     reason: str
 
 
 class Dialer:
+    """Sends to the daemon from any thread, and delivers what comes back."""
+
     def __init__(self, token: JoinToken, deliver: Callable[[Letter], None]) -> None:
         self._token = token
         self._deliver = deliver

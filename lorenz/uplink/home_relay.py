@@ -15,7 +15,7 @@ from lorenz.uplink.lease import uptime_ms
 
 
 class CallWritten(Message, frozen=True):
-    """From the loopback port, and so from any user of this machine. Only the file proves that the job made a call."""
+    """A job has written a call. Any user can send this to the loopback port, so only the file is trusted."""
 
     job: str
     exchange: str
@@ -25,12 +25,16 @@ class CallWritten(Message, frozen=True):
 
 @dataclass
 class _Pending:
+    """A call that waits for the daemon's answer."""
+
     path: Path
     outcome: Future[bool]
     sent_at: int | None = None
 
 
 class HomeRelay:
+    """Sends each call until it is answered, and writes the answer into its job's folder."""
+
     def __init__(self, jobs: Path, send: Callable[[Message, str], None], is_due: Callable[[int | None], bool]) -> None:
         self._jobs, self._send, self._is_due = jobs, send, is_due
         self._pending: dict[str, _Pending] = {}  # By ref.

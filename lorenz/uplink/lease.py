@@ -1,4 +1,4 @@
-"""How long ago the daemon last vouched for this worker's jobs."""
+"""How long ago the daemon last renewed the lease on this worker's jobs."""
 
 import time
 from contextlib import suppress
@@ -16,6 +16,8 @@ def uptime_ms() -> int:
 
 
 class Lease:
+    """The time of the last renewal. It is saved, so that it outlasts a restart of the Uplink."""
+
     def __init__(self, path: Path) -> None:
         self.stamp = -(1 << 53)  # Of the last Beat that was answered.
         self._path = path

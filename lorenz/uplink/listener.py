@@ -29,6 +29,8 @@ NOT_RUN = "Lorenz could not be reached. Nothing was changed; try again."
 
 @dataclass
 class PendingCall:
+    """An agent's request to `/mcp` that waits for the daemon's answer."""
+
     call: RelayCall
     answer: Future[RelayAnswer] = field(default_factory=Future)
     asked_at: int = 0
@@ -36,15 +38,21 @@ class PendingCall:
 
 
 class _Request(msgspec.Struct):
+    """The fields of a JSON-RPC request that an error reply needs."""
+
     id: str | int | float | None = None
     method: str = ""
 
 
 class Called(Message, frozen=True):
+    """From the listener's thread to the inbox: an agent has made a request."""
+
     waiting: PendingCall
 
 
 class Mcp(RequestHandler):
+    """Serves `/mcp` by relaying each request to the daemon."""
+
     async def post(self) -> None:
         scheme, _, token = self.request.headers.get("Authorization", "").partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
@@ -63,6 +71,8 @@ class Mcp(RequestHandler):
 
 
 class Home(RequestHandler):
+    """Serves `/home`, where a job says that it has written a call for the home repository."""
+
     async def post(self, job: str, exchange: str, number: str) -> None:
         written = CallWritten(job, exchange, int(number), Future())
         self.settings["post"](written)

@@ -20,6 +20,8 @@ CHUNK_BYTES = 128 << 10  # Beats wait behind it.
 
 
 class SpoolInfo(msgspec.Struct, frozen=True):
+    """What a new Uplink needs to adopt a job. It is stored in the spool's file `ticket`."""
+
     terms: LeaseTerms
     issue_id: str
     slot: int
@@ -27,6 +29,8 @@ class SpoolInfo(msgspec.Struct, frozen=True):
 
 
 class Spool:
+    """One job's folder of output, and how much of that the daemon has."""
+
     def __init__(self, folder: Path, info: SpoolInfo) -> None:
         self.id, self.terms, self.is_check = folder.name, info.terms, info.is_check
         self.unstarted: HostJobSpec | None = None  # Until the Dispatcher has it.

@@ -39,7 +39,7 @@ def on_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> 
 
 
 def by_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> str:
-    """Returns the refusal, if any. Nobody approves what had not been submitted yet."""
+    """Approve for a `!land` comment, or return why not. It cannot approve work that was submitted after it."""
     if any(each.at > comment.at + CLOCK_SLACK_MS for each in readiness.submissions(task)):
         return OVERTAKEN
     if task.phase != "parked" and task.handed_back and not readiness.is_where_it_was_put(task):
@@ -50,7 +50,11 @@ def by_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> 
 
 
 def land(draft: Draft, request: Land, may_waive: bool = False) -> tuple[LandResult, ...]:
-    """`may_waive`: it names issues where their stuck checks are shown. A comment may be older than that news."""
+    """Approve the named issues, or all that wait.
+
+    `may_waive` lets that pass over stuck checks. It is for a request that names its issues, whose sender has seen their
+    status. A comment may have been written before the checks got stuck.
+    """
     state, tasks = draft.state, draft.durable.tasks
     if request.issue_ids is None:
         named = [task for task in tasks.values() if _waits_to_land(state, task)]
@@ -84,7 +88,7 @@ def land(draft: Draft, request: Land, may_waive: bool = False) -> tuple[LandResu
 
 
 def _as_known(state: State, task: Task) -> Task:
-    """A closed task's copy of its blockers may be old. The read before its landing judges the others."""
+    """A closed task's blockers may be out of date, so only the open ones count. It is read again before it lands."""
     if task.is_open:
         return task
     tracked = {each.issue.id for each in state.open_tasks()}
@@ -100,7 +104,7 @@ def _waits_to_land(state: State, task: Task) -> bool:
 
 
 def _to_approve(state: State, task: Task, request: Land) -> Submission | str:
-    """Or why there is nothing to approve."""
+    """The submission that the request means, or the reason why there is none."""
     name, choice = task.issue.identifier, request.own_choices.get(task.issue.id, request.choice)
     authors = [run for run in state.runs_of(task.issue.id) if run.role == "author"]
     if task.missing:
@@ -136,7 +140,7 @@ def _to_approve(state: State, task: Task, request: Land) -> Submission | str:
 
 
 def _latest(task: Task, index: int) -> Submission | None:
-    """A branch that was kept with no hand-off counts too, once a person asks for it."""
+    """The slot's submission. A kept branch with no hand-off counts as one, since a person is asking for it."""
     slot = task.slot(index)
     if slot.submission and slot.submission.commit:
         return slot.submission
@@ -183,7 +187,7 @@ def _approve(draft: Draft, task: Task, submission: Submission, author: str, may_
 
 
 def _waived(task: Task, submission: Submission) -> ChecksVerdict | None:
-    """Checks that are known to be stuck. A red one is never passed over."""
+    """The state of the checks, if they are stuck and the approval may skip them. Failed checks cannot be skipped."""
     pull = task.pull
     if pull is None or not pull.is_at(submission.commit):
         return None

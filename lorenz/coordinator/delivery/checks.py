@@ -14,7 +14,7 @@ from lorenz.model.runs import THIS_MACHINE, Worker
 from lorenz.model.workers import Placement
 
 FOLDER = "lorenz-landing"
-LEASE = "landing"  # Its key among the pool's leases. No slot's is like it.
+LEASE = "landing"  # The check's key among the Pool's leases. It can't equal a slot's key.
 MAX_TRIES = 3
 
 
@@ -28,7 +28,7 @@ def advance(draft: Draft) -> None:
             draft.send(DISPATCHER, EndJob(key))
     if not (needs_job(state) and state.queue.retry.is_due(draft.now)):
         return
-    if state.workflow.worker.driver == "local":  # It takes no agent's place.
+    if state.workflow.worker.driver == "local":  # It needs no lease, and does not count as a run.
         _start(draft, THIS_MACHINE)
     else:
         draft.change_queue(retry=draft.timer(READ_AGAIN_MS))
@@ -40,12 +40,12 @@ def jobs(state: State) -> dict[str, MergeCheck]:
 
 
 def needs_job(state: State) -> bool:
-    """There is one at a time, since they share a folder."""
+    """Whether to start a check now. Only one runs at a time, since they share a folder."""
     return _commit_to_check(state) is not None and state.intent in ("run", "drain") and not jobs(state)
 
 
 def on_placement(draft: Draft, answer: Placement) -> None:
-    """For a Demand that asked for its lease."""
+    """Handle the Pool's answer to a Demand that asked for a worker for the check."""
     batch, refusal = draft.durable.batch, answer.refused.get(LEASE)
     if worker := answer.granted.get(LEASE):
         draft.state.demand_changed = True

@@ -1,4 +1,4 @@
-"""Doing whatever delivery now calls for."""
+"""Advancing each part of delivery, once in every step."""
 
 from lorenz.coordinator.delivery import checks, landed, queue, reviewing, surveying
 from lorenz.coordinator.draft import Draft
@@ -20,5 +20,5 @@ def advance(draft: Draft) -> None:
 
 
 def is_busy(state: State, now: int) -> bool:
-    """A drain, and `--once`, wait for what needs no person."""
+    """Whether delivery has work that needs no person. A drain and `--once` wait for that."""
     return queue.is_busy(state) or landed.is_busy(state) or reviewing.is_busy(state, now) or requests.is_busy(state)

@@ -40,13 +40,13 @@ def proposal(
 
 
 def _own_files(workflow: Workflow) -> tuple[str, ...]:
-    """The daemon obeys these as soon as they change, so the checks alone must not let an agent rewrite them."""
+    """The workflow file and the board. The daemon obeys them, so a change to them needs a person's approval."""
     board = workflow.tracker.options.get("path") if workflow.tracker.provider == "local" else None
     return (workflow.path, board) if board else (workflow.path,)
 
 
 def subject_of(state: State, assessment: Assessment) -> tuple[Task, Submission] | None:
-    """Unless a run or a person has taken the work up since."""
+    """The task and submission that were assessed. None if a run or a person has taken the work up since."""
     task = state.durable.tasks.get(assessment.issue_id)
     if not task or task.phase not in readiness.HANDED_IN or readiness.may_have_landed(state, task):
         return None
@@ -55,7 +55,7 @@ def subject_of(state: State, assessment: Assessment) -> tuple[Task, Submission] 
 
 
 def record_restack(draft: Draft, task: Task, submission: Submission, work: KeptWork) -> Submission:
-    """Lorenz has put the same change on other ground, so its verdict and its approval stay."""
+    """The change itself is the same on its new foundation, so it keeps its verdict and its approval."""
     earlier = (*submission.restacked_from, submission.commit or "")[-REMEMBERED_RESTACKS:]
     submission = replace(submission, commit=work.commit, restacked_from=earlier, passed_hooks=None)
     draft.change_slot(task.issue.id, submission.slot, submission=submission, work=work)

@@ -13,7 +13,7 @@ from lorenz.coordinator.delivery import landed, proposals, readiness, rounds, st
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.effects import SendOnceRecorded
 from lorenz.coordinator.forge import actions, retries
-from lorenz.coordinator.records.delivery import Batch, BatchMember, RedBase
+from lorenz.coordinator.records.delivery import Batch, BatchMember, BatchStage, RedBase
 from lorenz.coordinator.records.durable import BATCH
 from lorenz.coordinator.state import FORGE, READ_AGAIN_MS, State
 from lorenz.coordinator.tasks import announcements, phases
@@ -24,10 +24,10 @@ from lorenz.model.task import Task
 from lorenz.model.time import Timer
 
 LANDING = "landing"  # The topic of its requests.
-MERGE = "merge"  # Among a pull request's retries.
+MERGE = "merge"  # The name under which a pull request's failed merges are counted.
 GATHER_MS = 3000  # The longest that a batch waits for runs.
 FIRST_RETRY_MS, LONGEST_RETRY_MS = 1000, 20_000
-RED_BASE_MS = 900_000  # Then the same base is checked again, in case the cause lay outside it.
+RED_BASE_MS = 900_000  # A failing base is checked again after this, in case the machine was at fault.
 REMEMBERED_PASSES = 20
 
 
@@ -75,7 +75,7 @@ def is_busy(state: State) -> bool:
 
 
 def _may_be_dropped(state: State, batch: Batch) -> bool:
-    """If the forge has merged it after all, the next poll shows that."""
+    """One that is being published cannot be. A pull request can be between tries, since a poll shows a merge."""
     is_being_merged = FORGE in state.requests and isinstance(state.requests[FORGE].message, MergePull)
     if batch.stage != "publishing":
         return True
@@ -83,6 +83,7 @@ def _may_be_dropped(state: State, batch: Batch) -> bool:
 
 
 def _is_wanted(state: State, batch: Batch) -> bool:
+    """Whether every member is still approved as it was, and comes after its blockers."""
     still = {task.issue.id: task for task in ready(state)}
     earlier: set[str | None] = set()
     for issue_id, member in batch.members.items():
@@ -121,12 +122,12 @@ def _merge_next(draft: Draft) -> None:
 
 
 def _merge_next_pull(draft: Draft) -> None:
-    """Each has its own backoff, since the forge refuses them one by one."""
+    """Each pull request has its own backoff, since the forge refuses them one by one."""
     state, queue, delivery = draft.state, draft.state.queue, draft.state.workflow.delivery
     task = next((task for task in ready(state) if retries.is_due(draft, MERGE, task.issue.id)), None)
     if not (delivery and task and task.chosen):
         return
-    retries.count_failure(draft, MERGE, task.issue.id)  # A landing ends the count.
+    retries.count_failure(draft, MERGE, task.issue.id)  # In advance. A landing resets the count.
     red_base = queue.red_base if queue.red_base and not queue.red_base.recheck.is_due(draft.now) else None
     unless_base = red_base.commit if red_base and task.chosen.commit in queue.tried else None
     draft.change_queue(tried=(queue.tried if red_base else frozenset()) | {task.chosen.commit}, sound_base=None)
@@ -135,7 +136,7 @@ def _merge_next_pull(draft: Draft) -> None:
 
 
 def _is_gathering(draft: Draft, tasks: list[Task]) -> bool:
-    """Work that is being handed in may join the batch. Runs that are starting need the home repository first."""
+    """Whether to wait briefly: for hand-offs that could join the batch, or for runs that are checking out."""
     state, delivery = draft.state, draft.state.workflow.delivery
     if not delivery or delivery.approval != "checks" or state.workflow.review:
         return False
@@ -205,11 +206,12 @@ def on_checked(draft: Draft, batch: Batch, failure: str | None) -> None:
         draft.change_queue(suspects=tuple(batch.members))
     elif draft.state.queue.sound_base == merge.base:
         _blame(draft, batch, failure)
-    else:  # An earlier pass says nothing here, since what broke may be the machine.
+    else:  # The base is checked even if it has passed before, since the machine may have broken.
         _enter(draft, "checking base", failure=failure)
 
 
 def _blame(draft: Draft, batch: Batch, failure: str) -> None:
+    """Send the batch's only member back to its agent."""
     (task,) = (draft.durable.tasks[issue_id] for issue_id in batch.members)
     assert task.chosen
     drop(draft)
@@ -218,7 +220,7 @@ def _blame(draft: Draft, batch: Batch, failure: str) -> None:
 
 
 def _confirm(draft: Draft, batch: Batch) -> None:
-    """A person may have cancelled an issue, or commented on it, while the batch was being checked."""
+    """Read the issues again before publishing. A person may have cancelled one, or commented, during the check."""
     state = draft.state
     unconfirmed = batch.members.keys() - state.queue.confirmed
     if not unconfirmed and state.unread_comments.keys().isdisjoint(batch.members):
@@ -252,7 +254,7 @@ def on_published(draft: Draft, answer: Published) -> None:
 
 
 def hold(draft: Draft, issue_ids: Iterable[str], obstacle: str) -> None:
-    """People hear of it once, and not for each issue or each try."""
+    """Record what keeps these issues from landing. People get one notification, and none when it recurs."""
     tasks, obstacle = [draft.durable.tasks[issue_id] for issue_id in issue_ids], draft.redact(obstacle)
     if newly_held := [task.issue for task in tasks if not task.obstacle]:
         names = [issue.identifier for issue in newly_held]
@@ -263,7 +265,7 @@ def hold(draft: Draft, issue_ids: Iterable[str], obstacle: str) -> None:
 
 
 def give_up(draft: Draft) -> None:
-    """On this batch, for now."""
+    """Drop the batch, and try again after a backoff."""
     drop(draft)
     _wait(draft)
 
@@ -274,7 +276,7 @@ def _wait(draft: Draft) -> None:
     draft.change_queue(suspects=(), failures=failures + 1, retry=retry)
 
 
-def _enter(draft: Draft, stage: str, **changes: Any) -> None:
+def _enter(draft: Draft, stage: BatchStage, **changes: Any) -> None:
     draft.durable.batches[BATCH] = replace(draft.durable.batches[BATCH], stage=stage, **changes)
     draft.change_queue(confirmed=frozenset(), retry=Timer())
     if stage == "passed":  # A read that is under way began too early.

@@ -11,20 +11,20 @@ HANDED_IN: tuple[Phase, ...] = ("checking", "review", "landing")
 
 
 def hooks_digest(hooks: Hooks) -> str:
-    """A pass counts only under the hooks that gave it."""
+    """Identifies the hooks that a check depends on. A check that passed counts only while they are unchanged."""
     names: tuple[HookName, ...] = ("after_create", "before_run", "verify")
     scripts = (hooks.scripts.get(name, "") for name in names)
     return hashlib.sha256("\0".join(scripts).encode()).hexdigest()[:16]
 
 
 def submissions(task: Task) -> list[Submission]:
-    """Those that have a commit, and have not come back since."""
+    """The task's submissions that have a commit, and have not been sent back."""
     slots = (task.slot(index) for index in range(task.size))
     return [slot.submission for slot in slots if slot.submission and slot.submission.commit and not slot.sent_back]
 
 
 def offered(task: Task) -> list[Submission]:
-    """Those that agents handed in for landing, while the issue is where that put it."""
+    """The submissions that agents handed in for landing. There are none once a person has moved the issue."""
     is_handed_in = task.handed_back and not task.returning
     if task.missing or not is_handed_in or not is_where_it_was_put(task):
         return []
@@ -49,11 +49,12 @@ def to_review(state: State, task: Task) -> list[Submission]:
 
 
 def has_approval(task: Task) -> bool:
-    """A person's."""
+    """Whether a person has approved the chosen submission."""
     return bool(task.chosen and task.chosen.approval)
 
 
 def approved(state: State, task: Task) -> Submission | None:
+    """The submission that may land, by the approval of a person, of the checks, or of a review on the forge."""
     delivery = state.workflow.delivery
     if delivery is None or task.missing or task.returning:
         return None
@@ -84,7 +85,7 @@ def for_forge(state: State, task: Task) -> Submission | None:
 
 
 def awaits_forge(state: State, task: Task) -> bool:
-    """Its push or its checks are still to come."""
+    """Whether its submission is still to be pushed, or its checks are still to finish."""
     if not (submission := for_forge(state, task)):
         return False
     pull = state.pull_of(task)
@@ -124,7 +125,7 @@ def needs_a_person(state: State, task: Task) -> str | None:
 
 
 def may_have_landed(state: State, task: Task) -> bool:
-    """It has landed, or may have."""
+    """Whether it has landed or is being published, so that nothing can call it off."""
     batch, pull = state.durable.batch, state.pull_of(task)
     if pull and (pull.is_queued or pull.state == "merged"):
         return True

@@ -20,7 +20,7 @@ MAX_FAILURES = 3  # Runs in a row. One that ends well with no verdict has had a 
 
 
 def advance(draft: Draft) -> None:
-    """Reviewers are reserved as soon as they are due, and so before the next poll fills the free places."""
+    """Reserve a run for each reviewer that is due. So reviewers get free capacity before the next poll's issues."""
     state = draft.state
     checking = (task for task in draft.durable.tasks.values() if task.phase == "checking")
     if not (due := [task for task in checking if _is_due(draft, task) and readiness.to_review(state, task)]):
@@ -113,7 +113,7 @@ def on_run_ended(draft: Draft, run: Run, ending: Ending) -> None:
 
 
 def _give_up(draft: Draft, task: Task, why: str) -> None:
-    """A reviewer that gives no verdict has approved nothing, so the work waits for a person."""
+    """Record that the reviewer gave no verdict. The work then waits for a person."""
     review, issue = draft.state.workflow.review, task.issue
     verdict = ReviewVerdict(verdict="none", notes=draft.redact(why), agent=review.agent if review else "")
     for submission in readiness.to_review(draft.state, task):

@@ -77,7 +77,7 @@ def for_verdict(draft: Draft, task: Task, submission: Submission, notes: str) ->
 
 
 def rework(draft: Draft, task: Task, comment: Comment, slot: int | None) -> None:
-    """A person's. With no slot it is for the chosen one, or else for all."""
+    """A person sends the work back. With no `slot`, it goes to the chosen slot, or else to all."""
     issue, slot = task.issue, task.choice if slot is None else slot
     lifecycle.withdraw_approvals(draft, issue.id)
     lifecycle.lapse_forge_approvals(draft, issue.id)
@@ -93,7 +93,7 @@ def rework(draft: Draft, task: Task, comment: Comment, slot: int | None) -> None
 
 
 def on_run_ended(draft: Draft, run: Run, ending: Ending) -> None:
-    """A round that changed nothing would only be repeated."""
+    """Park the issue if its round changed nothing, since another round would end the same way."""
     slot = draft.durable.tasks[run.issue.id].slot(run.slot)
     has_submitted = slot.submission is not None and slot.submission.run_number == run.number
     has_finished_its_work = has_submitted or ending.outcome == "success"
@@ -114,12 +114,13 @@ def on_run_ended(draft: Draft, run: Run, ending: Ending) -> None:
 
 
 def end_of(output: str) -> str:
-    """On one line, without the rules that test runners draw."""
+    """The end of a check's output, on one line, without the lines of dashes that test runners draw."""
     text = " ".join(re.sub(r"([=!^_-])\1{4,}", "", output).split())
     return text if len(text) <= KEPT_OUTPUT else f"…{text[-KEPT_OUTPUT:]}"
 
 
 def begin(draft: Draft, task: Task, submission: Submission, cause: str, text: str) -> None:
+    """Start a round: `text` goes to the agent, and `cause` to people. Past `max_rounds` the issue is parked."""
     issue, delivery, cause = task.issue, draft.state.workflow.delivery, draft.redact(cause)
     messages.post(draft, issue.id, Comment(draft.now, conversation.LORENZ, text), submission.slot, is_rework=True)
     lifecycle.withdraw_approvals(draft, issue.id)
@@ -135,7 +136,7 @@ def begin(draft: Draft, task: Task, submission: Submission, cause: str, text: st
 
 
 def _return(draft: Draft, task: Task, slots: tuple[int, ...]) -> None:
-    """The next read of the issue has it moved to an active state."""
+    """Mark these slots to work again. After its next read, the issue is moved to an active state."""
     issue_id = task.issue.id
     draft.change_task(issue_id, returning=tuple(sorted({*task.returning, *slots})), rounds=task.rounds + 1)
     stop_reviewers(draft, issue_id, "the work was sent back")

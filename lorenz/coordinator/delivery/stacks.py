@@ -9,7 +9,7 @@ from lorenz.model.workspaces import Change
 
 
 def is_finished(state: State, blocker: Blocker, tracker: TrackerSettings) -> bool:
-    """Another team's states have names that the workflow does not know, so the tracker's own word counts too."""
+    """Whether a blocker is finished. Its state's type counts too, as the workflow can't name other teams' states."""
     name = blocker.state or ""
     if tracker.is_terminal(name):
         return True
@@ -23,7 +23,7 @@ def is_finished(state: State, blocker: Blocker, tracker: TrackerSettings) -> boo
 
 
 def open_blockers(state: State, issue: Issue) -> list[Blocker]:
-    """Those whose work is still to land. A closed one that a person has since approved is among them."""
+    """The blockers whose work is still to land. That includes a closed one which a person has since approved."""
 
     def is_open(blocker: Blocker) -> bool:
         task = state.find_open_task(blocker.id)
@@ -37,7 +37,7 @@ def open_blockers(state: State, issue: Issue) -> list[Blocker]:
 
 
 def latest_change(state: State, blocker: Blocker) -> Change | None:
-    """What it last submitted, even if that has gone back to its agent."""
+    """What the blocker last submitted, even if that has gone back to its agent."""
     delivery, task = state.workflow.delivery, state.find_open_task(blocker.id)
     if delivery is None or not delivery.stack:
         return None
@@ -80,7 +80,7 @@ def commits_of(stack: tuple[Change, ...]) -> tuple[str, ...]:
 
 
 def in_landing_order(state: State, tasks: list[Task]) -> list[Task]:
-    """Those whose open blockers are all among them, each after its own, and otherwise as they are given."""
+    """The tasks, each after its blockers. One with an open blocker that is not among them is left out."""
     waiting = {task.issue.id: {each.id for each in open_blockers(state, task.issue)} for task in tasks}
     dependents: dict[str | None, list[Task]] = {}
     for task in tasks:

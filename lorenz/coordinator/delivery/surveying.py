@@ -11,7 +11,7 @@ from lorenz.model.task import Submission, Task
 from lorenz.model.time import Timer
 
 SURVEY = "survey"
-SURVEY_MS = 30_000  # For what people do to the base and the branches. A change of phase brings one at once.
+SURVEY_MS = 30_000  # To notice people's pushes. A change of phase starts a survey at once.
 
 
 def advance(draft: Draft) -> None:
@@ -21,7 +21,7 @@ def advance(draft: Draft) -> None:
     if state.workflow.forge and not state.forge.has_mirror:
         return
     state.next_survey = draft.timer(SURVEY_MS)
-    is_ready = {task.issue.id for task in queue.ready(state)}  # Their landing finds out the same.
+    is_ready = {task.issue.id for task in queue.ready(state)}  # The merge queue assesses these itself.
     tasks = [task for task in state.open_tasks() if _waits(state, task) and task.issue.id not in is_ready]
     tasks.sort(key=lambda task: task.since)
     stack = {task.issue.id: stacks.stack_of(state, task.issue) for task in tasks}

@@ -1,4 +1,4 @@
-"""An account's limit is not the issue's failure: the agent kind pauses, and later one run probes."""
+"""When an agent's account hits a limit, that kind of agent pauses. Later one run, the probe, tries it again."""
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from lorenz.model.runs import Ending
 from lorenz.model.time import DAY_MS, iso
 
 PROVEN_MS = 60_000  # A rate limit may let the first few calls of a probe through.
-LONGEST_PAUSE_MS = 8 * DAY_MS  # A weekly quota's. A later reset time is more likely misread than true.
+LONGEST_PAUSE_MS = 8 * DAY_MS  # Enough for a weekly quota. A later reset time was probably misread.
 
 
 def pause_reason(state: State, run: Run) -> str | None:
@@ -36,7 +36,7 @@ def on_ending(draft: Draft, run: Run, ending: Ending) -> None:
     backoffs, kind = draft.durable.account_backoffs, run.agent_kind
     backoff = backoffs.get(kind)
     if backoff and backoff.probe != run.id:
-        return  # It began before the pause, so it brings no news.
+        return  # It began before the pause, so it does not show whether the account works now.
     if ending.limit is None:
         if backoff:
             backoffs[kind] = replace(backoff, probe=None)

@@ -42,7 +42,7 @@ def day_is_spent(state: State, now: int) -> str | None:
 
 
 def allowance(state: State, run: Run, now: int) -> Allowance:
-    """The run's Session cancels its turn there, also while the daemon is away."""
+    """How much the run may use. Its Session enforces that itself, also while the daemon is down."""
     budget, totals, own = state.workflow.budget, state.durable.totals, run.progress.usage
     on_issue = state.durable.tasks[run.issue.id].spend.usage
     today = totals.day_usage if totals.day == now // DAY_MS else Usage()
@@ -72,7 +72,7 @@ def charge(draft: Draft, issue: Issue, usage: Usage) -> None:
 
 
 def count_run(draft: Draft, run: Run, record: RunRecord) -> None:
-    """A run that was stopped, or that its account refused, says nothing about its issue."""
+    """Count a run against its issue's limits, unless it was cancelled or its account refused it."""
     ending = record.ending
     if ending is None or ending.outcome == "canceled" or ending.limit:
         return

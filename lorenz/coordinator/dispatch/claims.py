@@ -76,7 +76,7 @@ def _add_run(draft: Draft, issue: Issue, slot: int, size: int, location: Workspa
 
 
 def _drop_postponed_jobs(draft: Draft, run: Run) -> None:
-    """The run takes over the workspace that they were waiting to reach."""
+    """Drop the jobs that were waiting to reach this workspace, since the run takes it over."""
     for key, job in list(draft.durable.jobs.items()):
         is_of_another_slot = isinstance(job, WrapUp) and job.slot != run.slot
         if not isinstance(job, WorkspaceJob) or is_of_another_slot:

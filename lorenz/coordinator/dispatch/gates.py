@@ -20,6 +20,8 @@ NAMED_BLOCKERS = 10
 
 
 class Refusal(NamedTuple):
+    """Why a gate keeps an issue from starting, and what a person can do about it."""
+
     reason: Reason
     detail: str
     fix: str | None = None
@@ -76,13 +78,13 @@ def _blocked_by(blockers: list[Blocker]) -> Refusal | None:
 
 
 def _own_blockers(state: State, issue: Issue) -> set[str | None]:
-    """The ids of those that it was split into, or has been started on."""
+    """The ids of the blockers that are its own parts, or whose work it already builds on."""
     task = state.durable.tasks.get(issue.id)
     return {*task.builds_on, *(part.id for part in state.parts_of(issue.id))} if task else set()
 
 
 def _blockers(state: State, issue: Issue, tracker: TrackerSettings) -> Refusal | None:
-    """For a run that is under way, which no blocker of its own stops."""
+    """The blockers that stop a live run. Its own parts and its stack do not."""
     still_open = [blocker for blocker in issue.blockers if not stacks.is_finished(state, blocker, tracker)]
     if issue.state_type != "unstarted" or not still_open:
         return None
@@ -91,7 +93,7 @@ def _blockers(state: State, issue: Issue, tracker: TrackerSettings) -> Refusal |
 
 
 def _open_blockers(state: State, issue: Issue) -> Refusal | None:
-    """For a start."""
+    """The blockers that keep a run from starting."""
     if not (still_open := stacks.open_blockers(state, issue)):
         return None
     task, own = state.durable.tasks.get(issue.id), _own_blockers(state, issue)
@@ -233,6 +235,8 @@ def _workers(issue: Issue, occupancy: Occupancy) -> Refusal | None:
 
 
 class Gate(NamedTuple):
+    """One condition for a start. `passing` is what `lorenz why` prints when it is met."""
+
     name: str
     setting: str | None
     passing: str
@@ -272,7 +276,7 @@ GATES = (
 
 
 def unwanted(state: State, issue: Issue, tracker: TrackerSettings) -> Refusal | None:
-    """The gates that a run must keep passing."""
+    """Why a live run must stop. These are the gates that it has to keep passing."""
     refusal = _state(issue, tracker) or _assignee(issue, tracker) or _route(issue, tracker)
     return refusal or _blockers(state, issue, tracker)
 

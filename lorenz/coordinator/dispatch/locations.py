@@ -22,7 +22,7 @@ def location_for(workflow: Workflow, identifier: str, worker: Worker, slot: int 
 
 
 def goes_on_in_subfolder(slot: Slot) -> bool:
-    """Its work and conversation stay where they are when its ensemble shrinks to one."""
+    """Whether the slot stays in its numbered subfolder, as it does when its ensemble shrinks to one."""
     location = slot.location
     return bool(slot.conversation and location and location.folder not in (None, location.workspace))
 

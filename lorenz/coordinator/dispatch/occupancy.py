@@ -10,7 +10,7 @@ from lorenz.model.task import Slot
 
 
 class Occupancy:
-    """Which slots are taken, as the gates need to see it."""
+    """A count of the runs and reservations, for the gates. A plan adds to it as it picks issues."""
 
     def __init__(self, state: State, now: int, ignoring_reservations: bool = False) -> None:
         self.state, self.workflow, self.now = state, state.workflow, now
@@ -45,11 +45,11 @@ class Occupancy:
         self.taken[issue.id].add(slot)
 
     def size(self, issue: Issue) -> int:
-        """Live runs fix it, since their folders are laid out for it."""
+        """How many slots the issue has. It cannot change while a run is live, since the folders depend on it."""
         return self._sizes.get(issue.id) or self.state.size_for(issue)
 
     def free_slots(self, issue: Issue) -> list[int]:
-        """Those that have no run, have not handed off, and wait for no answer."""
+        """The slots that have no run, have not handed off, and wait for no answer."""
         task, taken = self.state.durable.tasks.get(issue.id), self.taken.get(issue.id, ())
         resting = (
             {index for index, slot in task.slots.items() if slot.finished or slot.question}

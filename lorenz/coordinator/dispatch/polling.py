@@ -1,4 +1,4 @@
-"""Reading the tracker: polls for candidates, and lookups of the issues that are in hand."""
+"""Reading the tracker. A poll lists the active issues, and a lookup reads known issues by id."""
 
 from lorenz.coordinator.dispatch import starting
 from lorenz.coordinator.dispatch.gates import unwanted
@@ -101,7 +101,7 @@ def _poll(draft: Draft) -> None:
 
 
 def _is_idle(state: State, task: Task) -> bool:
-    """There may be thousands of these. If one becomes active, a poll lists it."""
+    """Whether the task is read only now and then. There may be thousands, and a poll lists any that turns active."""
     if task.phase in ("working", "parked", "checking") or task.returning or task.issue.id in state.polling.candidates:
         return False
     if task.phase in ("review", "landing"):

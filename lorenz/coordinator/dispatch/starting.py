@@ -22,6 +22,7 @@ DEMAND = "demand"
 
 
 def choose(draft: Draft) -> None:
+    """Reserve a slot for each candidate that passes the gates."""
     state = draft.state
     state.unplaced = {}
     planned = list(plan(state, draft.now))
@@ -44,6 +45,7 @@ def choose(draft: Draft) -> None:
 
 
 def advance(draft: Draft) -> None:
+    """Tell the Pool which workers are in use and which are wanted, if that has changed."""
     state = draft.state
     if not state.demand_changed or DEMAND in state.requests:
         return
@@ -120,6 +122,7 @@ def on_placement(draft: Draft, answer: Placement) -> None:
 
 
 def confirm(draft: Draft, readings: dict[str, Reading], tracker: TrackerSettings) -> None:
+    """Claim each reservation that has a worker, if its issue still passes the gates as it was just read."""
     state = draft.state
     occupancy = Occupancy(state, draft.now, ignoring_reservations=True)
     freed = False

@@ -1,1 +1,1 @@
-"""Delivery by pull request: pushing submissions, hearing CI and reviewers, and having the forge merge."""
+"""Delivery by pull request: pushing submissions, following CI and reviews, and having the forge merge."""

@@ -1,4 +1,4 @@
-"""What a task needs of the forge now, going by the state alone."""
+"""Which requests to the forge a task needs now. That follows from the state alone."""
 
 from typing import Literal
 
@@ -27,7 +27,7 @@ def actions_due(state: State, task: Task) -> list[ForgeAction]:
 
 
 def is_ready(state: State, task: Task) -> bool:
-    """Whether nothing that Lorenz knows of stands between its pull request and the base, but being behind that."""
+    """Whether its pull request can merge as far as Lorenz knows, except that it may be behind its base."""
     pull, chosen = state.pull_of(task), task.chosen
     if pull is None or chosen is None or task.attached:
         return False
@@ -38,7 +38,7 @@ def is_ready(state: State, task: Task) -> bool:
 
 
 def unpushed_blockers(state: State, task: Task) -> list[Task]:
-    """Its push would publish their code too."""
+    """The blockers that must be pushed first, since this task's push would publish their code too."""
     return [blocker for blocker in _blockers_with_code(state, task) if not blocker.is_pushed]
 
 
@@ -66,7 +66,7 @@ def _needs_proposing(state: State, task: Task) -> bool:
 
 
 def _is_catching_up(state: State) -> bool:
-    """One does at a time. Its merge puts the others behind again, and each try costs a run of CI."""
+    """Whether a pull request is taking in the base. One does at a time, since its merge puts the rest behind."""
 
     def is_on_its_way(task: Task) -> bool:
         pull, chosen = task.pull, task.chosen

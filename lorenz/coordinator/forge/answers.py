@@ -135,7 +135,7 @@ def _phase_cause(task: Task, pull: Pull) -> str:
 
 
 def _try_merging_again(draft: Draft, task: Task) -> None:
-    """A forge that has to think reports its mergeability anew after each try, which must not undo the backoff."""
+    """End the long wait after a refusal by rule. Other backoffs stay, as each try changes the mergeability."""
     if retries.is_waiting_for_a_rule(draft, queue.MERGE, task.issue.id):
         retries.forget(draft, task.issue.id, queue.MERGE)
 
@@ -166,7 +166,7 @@ def _on_pushed(draft: Draft, task: Task, request: ProposePull, proposed: Propose
     assert pull and submission
     if proposed.number != pull.number:
         pull = Pull(repo=pull.repo, slot=pull.slot, blocker_branches=pull.blocker_branches, summary=pull.summary)
-        announced = submission.at if submission.summary == pull.summary else 0  # The description has that one.
+        announced = submission.at if submission.summary == pull.summary else 0  # It is the description.
         pull = replace(pull, number=proposed.number, url=proposed.url, announced=announced, shown_at=draft.now)
         draft.log("pull_opened", f"{issue.identifier} {proposed.url}", issue.id)
         announcements.post(draft, issue, f"Lorenz has opened {pull.name} for this: {proposed.url}")
@@ -178,7 +178,7 @@ def _on_pushed(draft: Draft, task: Task, request: ProposePull, proposed: Propose
 
 
 def _announce(draft: Draft, task: Task) -> None:
-    """Once the forge has a submission's commit, its summary follows."""
+    """Queue a submission's summary as replies, once the forge has its commit."""
     pull = task.pull
     assert pull
     submission = task.slot(pull.slot).submission
@@ -195,7 +195,7 @@ def _announce(draft: Draft, task: Task) -> None:
 
 
 def _on_replied(draft: Draft, task: Task, error: str | None) -> None:
-    """A reply that cannot be posted holds nothing up. The tracker has the whole summary."""
+    """A reply that cannot be posted is dropped in the end. The tracker has the whole summary anyway."""
     pull = task.pull
     assert pull
     issue, (reply, *others) = task.issue, pull.replies
@@ -258,6 +258,7 @@ def _on_finished(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
 
 
 def _count(draft: Draft, task: Task, action: str, error: str | None) -> None:
+    """Record how an action went. After several failures in a row, people are told."""
     issue_id = task.issue.id
     if error is None:
         retries.forget(draft, issue_id, action)

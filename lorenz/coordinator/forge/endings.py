@@ -55,7 +55,7 @@ def on_closed(draft: Draft, task: Task, reading: PullReading) -> None:
 
 
 def park_if_push_is_missing(draft: Draft, task: Task, wait: int) -> None:
-    """A forge takes a moment to show a push. It never does if the pull request is now from another branch."""
+    """Park the issue if the forge has not shown a push within `wait`, as after a rename of the branch."""
     pull = task.pull
     if pull is None or task.chosen is None or task.phase not in ("checking", "landing"):
         return
@@ -71,7 +71,7 @@ def on_reopened(draft: Draft, task: Task) -> None:
 
 
 def must_read_first(draft: Draft, task: Task) -> bool:
-    """For an issue that is finished in the tracker. A merge often does that, and then the work has landed."""
+    """Whether to poll the forge before closing a finished issue. A merge there may be what finished it."""
     state, pull = draft.state, draft.state.pull_of(task)
     if not (pull and pull.is_open):
         return False

@@ -1,4 +1,4 @@
-"""Taking comments, red checks and a conflict to the agent: together, and each once."""
+"""Passing a pull request's comments, failed checks and conflict to the agent, in one round and each only once."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ OTHER_CHECKS_MS = 120_000  # How long a red check waits for those that still run
 
 
 def apply_reading(draft: Draft, task: Task, reading: PullReading, earlier: Sequence[Review]) -> None:
-    """For a pull request that is open. `earlier` are the approvals that it had at the read before."""
+    """Act on a read of an open pull request. `earlier` are the approvals that it had at the read before."""
     state, pull, seen = draft.state, task.pull, reading.pull
     assert pull and seen
     if readiness.may_have_landed(state, task) or task.attached:
@@ -50,7 +50,7 @@ def _is_command(comment: ReviewComment) -> bool:
 
 
 def _handle_comments(draft: Draft, issue_id: str, new: Sequence[ReviewComment]) -> list[str]:
-    """Returns the authors of those that are now messages."""
+    """Carry out commands, and pass other comments to the agent. Returns the authors of those passed on."""
     authors = []
     for comment in new:
         task = draft.durable.tasks[issue_id]

@@ -64,7 +64,7 @@ def _actions_due(state: State) -> Iterator[tuple[Task, ForgeAction]]:
 
 
 def _is_watched(state: State, task: Task) -> bool:
-    """A closed one is too, since a person may reopen it."""
+    """Whether polls read its pull request. They read a closed one too, since a person may reopen it."""
     pull = state.pull_of(task)
     return bool(pull and pull.number and pull.state != "merged" and not task.landed)
 

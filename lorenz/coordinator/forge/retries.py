@@ -1,4 +1,4 @@
-"""When what has failed for one pull request is tried again. The others go on meanwhile."""
+"""The backoff for an action that failed on one pull request. Other pull requests go on meanwhile."""
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.records.delivery import ForgeRetry
@@ -17,7 +17,7 @@ def failures(state: State, what: str, issue_id: str) -> int:
 
 
 def is_given_up(state: State, what: str, issue_id: str) -> bool:
-    """It is still tried, but nothing waits for it."""
+    """Whether it has failed so often that people are told. It is still tried, but a drain does not wait for it."""
     return failures(state, what, issue_id) >= FAILURES_BEFORE_GIVING_UP
 
 

@@ -17,12 +17,12 @@ _ANSWER = re.compile(r"^[ \t]*(?:[-*][ \t]+)?\**\[(\d{1,4})\]\**:?[ \t]*", re.MU
 
 
 def title_of(issue: Issue, redactor: Redactor) -> str:
-    """A secret that the cut had split would no longer be found."""
+    """It is masked before it is cut, since half of a secret would not be recognised."""
     return " ".join(redactor.code(f"{issue.identifier}: {issue.title}").split())[:MAX_TITLE]
 
 
 def body_of(issue: Issue, summary: str) -> str:
-    """The link closes nothing, since it is for Lorenz to move the issue."""
+    """It links to the issue without a closing keyword, since Lorenz moves the issue itself."""
     has_link = bool(issue.url and re.fullmatch(r"https?://[^\s<>]+", issue.url))
     reference = f"For {issue.identifier}: {issue.url}" if has_link else f"For {issue.identifier}."
     advice = (

@@ -1,4 +1,4 @@
-"""What a read of a pull request says. Every verdict belongs to the head on its base, and lapses when either changes."""
+"""Updating a `Pull` from a read of the forge. What is known of its checks is reset when its head or base changes."""
 
 from collections.abc import Sequence
 
@@ -82,7 +82,7 @@ def _states(checks: Sequence[ForgeCheck]) -> list[tuple[str, CheckState]]:
 def _stall(pull: Pull, settings: ForgeSettings, waited: int) -> str | None:
     names = [check.name for check in pull.checks if _VERDICTS[check.state] == pull.verdict]
     which = f"checks of {pull.name} ({file_list(names)})"
-    if pull.verdict == "failed":  # Unless its agent has had them, they go there.
+    if pull.verdict == "failed":  # New failures go to the agent first, so only repeated ones stall.
         return f"the {which} still fail" if {*names}.issubset(pull.reported_failures) else None
     if pull.verdict == "pending":
         return f"the {which} have not finished in time" if waited >= settings.checks_timeout_ms else None

@@ -1,1 +1,1 @@
-"""Having the Dispatcher start runs and the work around them, and closing what it has seen gone."""
+"""Having the Dispatcher start runs and other jobs, and handling their ends."""

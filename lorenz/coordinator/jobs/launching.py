@@ -14,7 +14,7 @@ from lorenz.model.messages import DISPATCHER, Forget, ListJobs, LiveJobs
 from lorenz.model.time import Timer
 
 AT_ONCE: dict[type[Job], int] = {WrapUp: 8, Removal: 4, Notification: 4, MergeCheck: 1}
-FORKS_AT_ONCE = 16  # Until they report. More would only starve the services that start them.
+FORKS_AT_ONCE = 16  # Sessions that are starting and have not reported. More would starve the services.
 LIST_JOBS_MS = 2000
 
 
@@ -83,5 +83,8 @@ def on_live_jobs(draft: Draft, jobs: LiveJobs) -> None:
 def _skip_used_ids(draft: Draft, ids: list[str]) -> None:
     """A new or restored ledger must not give out the id of a job that exists."""
     for kind, _, number in (job.partition("-") for job in ids):
-        if kind in ("run", "job") and number.isdecimal() and int(number) > getattr(draft.durable.totals, f"{kind}s"):
-            draft.change_totals(**{f"{kind}s": int(number)})
+        used = int(number) if number.isdecimal() else 0
+        if kind == "run" and used > draft.durable.totals.runs:
+            draft.change_totals(runs=used)
+        elif kind == "job" and used > draft.durable.totals.jobs:
+            draft.change_totals(jobs=used)

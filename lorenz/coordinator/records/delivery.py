@@ -7,6 +7,8 @@ from msgspec import Struct
 from lorenz.model.delivery import Merge
 from lorenz.model.time import Timer
 
+BatchStage = Literal["checking", "checking base", "passed", "publishing"]
+
 
 class BatchMember(Struct, frozen=True):
     """A submission in a batch."""
@@ -21,11 +23,11 @@ class Batch(Struct, frozen=True, kw_only=True):
 
     members: dict[str, BatchMember]  # By issue id, in order.
     merge: Merge
-    hooks: str  # Their digest.
-    stage: Literal["checking", "checking base", "passed", "publishing"] = "checking"
-    failure: str = ""  # Of its only member, while the base is checked.
+    hooks: str  # The digest of the hooks that check it.
+    stage: BatchStage = "checking"
+    failure: str = ""  # The output of its only member's failed check, kept while the base is checked.
     tries: int = 0  # Checks that came to no result.
-    is_pull: bool = False  # Its only member is a pull request, which the forge merges in the merge's place.
+    is_pull: bool = False  # Its only member is a pull request, so the forge merges it and `merge` is only checked.
 
 
 class RedBase(Struct, frozen=True):
@@ -36,15 +38,15 @@ class RedBase(Struct, frozen=True):
 
 
 class QueueState(Struct, frozen=True, kw_only=True):
-    """What the merge queue has found out. To forget it costs only checks."""
+    """What the merge queue has found out. It is not stored, since losing it only causes some checks to run again."""
 
     suspects: tuple[str, ...] = ()  # The issues of a batch that failed.
-    sound_base: str | None = None  # It has passed since the last whole batch began.
+    sound_base: str | None = None  # A base commit that has passed its check during this search.
     passed: tuple[str, ...] = ()  # Trees, each with the digest of the hooks.
     red_base: RedBase | None = None
     tried: frozenset[str | None] = frozenset()  # The commits of the last whole batch. They wait for `retry`.
     failures: int = 0
-    last_host: str | None = None  # Of a check, which has its caches there.
+    last_host: str | None = None  # Where the last check ran. The next prefers it, for its caches.
     confirmed: frozenset[str] = frozenset()  # The issues that were read after their batch had passed.
     retry: Timer = Timer()
     end_again: Timer = Timer()  # For a check that is no longer wanted.
@@ -52,11 +54,11 @@ class QueueState(Struct, frozen=True, kw_only=True):
 
 
 class ForgeWatch(Struct, frozen=True, kw_only=True):
-    """The polls of the forge."""
+    """When the forge is polled next, and how the last polls went."""
 
     next: Timer = Timer()
     count: int = 0
-    began_at: int = 0  # The latest.
+    began_at: int = 0  # When the latest poll began.
     read_from: int = 0  # When the latest good one began.
     has_mirror: bool = False
     error: str | None = None
@@ -69,5 +71,7 @@ class ForgeWatch(Struct, frozen=True, kw_only=True):
 
 
 class ForgeRetry(Struct, frozen=True):
+    """The backoff of one action on one pull request."""
+
     timer: Timer = Timer()
     failures: int = 0

@@ -41,7 +41,9 @@ class FollowUp(Struct, frozen=True, kw_only=True):
 
 
 class Totals(Struct, frozen=True, kw_only=True):
-    workflow: str = ""  # The digest of the last good one.
+    """The project's counters and switches, stored as one row."""
+
+    workflow: str = ""  # The digest of the last workflow that loaded.
     runs: int = 0
     jobs: int = 0
     messages: int = 0
@@ -54,6 +56,8 @@ class Totals(Struct, frozen=True, kw_only=True):
 
 
 class DurableState(Struct, kw_only=True):
+    """The state that outlasts a restart. Each field's name is also its section in the ledger."""
+
     totals: Totals = Totals()
     tasks: dict[str, Task] = {}  # By issue id: the open ones, and for a moment a finished one.
     runs: dict[str, Run] = {}
@@ -61,7 +65,7 @@ class DurableState(Struct, kw_only=True):
     comments: dict[str, tuple[Issue, str]] = {}  # To post, by an id that outlasts a restart.
     account_backoffs: dict[str, AccountBackoff] = {}  # By agent kind.
     follow_ups: dict[str, FollowUp] = {}  # By the tool call that filed each.
-    commands: dict[str, tuple[int, str]] = {}  # Recent ones -> when, and their answers.
+    commands: dict[str, tuple[int, str]] = {}  # By id: the time and the answer of recent ones, for repeats.
     sources: dict[str, str] = {}  # Digest -> workflow text, for those in use.
     batches: dict[str, Batch] = {}  # At most one, under BATCH.
 

@@ -8,10 +8,12 @@ from lorenz.model.workspaces import Owner, WorkspaceLocation
 
 
 class WorkspaceJob(Struct, frozen=True, kw_only=True, tag=True):
+    """A job in an issue's workspace. It is tried again if its host cannot be reached."""
+
     issue: Issue
     owner: Owner
     location: WorkspaceLocation
-    tries: int = 0  # Those that were cut off.
+    tries: int = 0  # Earlier tries that were cut off.
     retry: Timer | None = None  # While it waits for its host to come back.
 
 
@@ -27,10 +29,12 @@ class WrapUp(WorkspaceJob, frozen=True, kw_only=True):
 
 
 class Removal(WorkspaceJob, frozen=True, kw_only=True):
-    """Of an issue's folder on one host."""
+    """Removes an issue's folder on one host."""
 
 
 class Notification(Struct, frozen=True, kw_only=True, tag=True):
+    """Runs `hooks.notify` for one event."""
+
     issue: Issue
     owner: Owner
     event: str  # JSON.

@@ -29,9 +29,9 @@ class HandoffProgress(Struct, frozen=True, kw_only=True):
     arguments: dict[str, Any]
     state: str  # Where the issue is to go.
     summary: str = ""
-    is_posted: bool = False  # The summary is.
+    is_posted: bool = False  # The summary has been posted.
     is_own_move: bool = False  # Lorenz moves the issue, and does not make the agent's call.
-    patience: Timer  # The caller's.
+    patience: Timer  # Until the caller is told that the check is still running.
     stage: Literal["checking", "passed", "answered", "settled"] = "checking"
     result: ToolResult | None = None
     heard: int = 0  # The number of the last message in `result`.
@@ -40,7 +40,7 @@ class HandoffProgress(Struct, frozen=True, kw_only=True):
 
 
 class Run(Struct, frozen=True, kw_only=True):
-    """A claim on a slot. It stands until the Dispatcher has seen every process of the run gone."""
+    """A live run, which is the claim on its slot. It is kept until the Dispatcher has seen all of its processes end."""
 
     id: str
     issue: Issue
@@ -48,7 +48,7 @@ class Run(Struct, frozen=True, kw_only=True):
     size: int
     attempt: int
     agent_kind: str
-    workflow: str  # The digest of the one that it started with.
+    workflow: str  # The digest of the workflow that it started with.
     location: WorkspaceLocation
     started_at: int
     started_in: str = ""  # The issue's state then.
@@ -93,7 +93,7 @@ class SessionStatus(Struct, frozen=True, kw_only=True):
 
     report: Report
     confirmed: int = 0  # The issue was read, and still wanted, after so many turns.
-    cleared: int = 0
+    cleared: int = 0  # It has been allowed to go on after so many turns.
     confirmed_handoff: int = 0  # The issue was read after the check with this number had passed.
     failed_reads: int = 0
     missed: bool = False  # The last read did not find the issue.

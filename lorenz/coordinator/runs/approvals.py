@@ -14,7 +14,7 @@ CLOCK_SLACK_MS = 2000  # Some trackers give whole seconds.
 
 
 def whole(approval: Approval) -> str:
-    """The rule comes first, so that no command can pass its own end off as the rule."""
+    """The request in full. The rule comes first, so that a command cannot end in text that looks like a rule."""
     return f"{_heading(approval)}: {approval.command or approval.title}"
 
 
@@ -56,7 +56,7 @@ def decide(draft: Draft, issue: Issue, granted: bool, who: str, request: str | N
 
 
 def decide_by_comment(draft: Draft, issue: Issue, granted: bool, comment: Comment) -> None:
-    """Answer the oldest request. Nobody approves what had not been asked yet, or what no comment showed whole."""
+    """Answer the oldest request, unless it is newer than the comment. One too long to show is not granted."""
     waiting = _oldest_first(draft.state, issue)
     if not waiting or waiting[0][1].asked_at > comment.at + CLOCK_SLACK_MS:
         draft.log("approval_ignored", f"{issue.identifier} {comment.author}: no request was waiting", issue.id)
@@ -92,7 +92,7 @@ def _heading(approval: Approval) -> str:
 
 
 def _fits_a_comment(draft: Draft, approval: Approval) -> bool:
-    """A comment cuts a long quotation, and alters what would end its fence."""
+    """Whether a comment shows the request exactly. It would cut a long one, and alter three backticks."""
     quoted = draft.redactor().code(whole(approval))
     return len(quoted) <= announcements.MAX_QUOTED and "```" not in quoted
 

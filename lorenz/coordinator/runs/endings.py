@@ -1,4 +1,4 @@
-"""Closing a run whose processes are gone: its record, its accounts, and what it leaves to its slot."""
+"""Closing a run whose processes are gone: its record, its usage, and what its slot's next run starts with."""
 
 from lorenz.coordinator.delivery import reviewing, rounds, stacks
 from lorenz.coordinator.dispatch import accounts, budgets
@@ -58,7 +58,7 @@ def close_run(draft: Draft, run: Run, job: EndedJob, unattended: bool = False) -
 def _pass_on(
     draft: Draft, run: Run, ending: Ending, progress: Progress, report: Report | None, unattended: bool
 ) -> None:
-    """What an author's run leaves to its slot and its task."""
+    """Update the slot and the task from an author's run that has ended."""
     issue = run.issue
     if ending.outcome == "success":
         draft.change_task(issue.id, just_succeeded=True)
@@ -89,7 +89,10 @@ def _lost(draft: Draft, run: Run, job: EndedJob) -> Ending:
 
 
 def _pass_on_conversation(draft: Draft, run: Run, ending: Ending, progress: Progress) -> None:
-    """A message that is in a conversation which is dropped, in no turn that ended well, is given again."""
+    """Keep the conversation for the slot's next run, or drop it.
+
+    If it is dropped, the next run is again given the messages that were in no turn that ended well.
+    """
     issue_id, task = run.issue.id, draft.durable.tasks[run.issue.id]
     has_handed_off = task.slot(run.slot).finished or task.handed_back or bool(run.stop and run.stop.hands_back)
     was_cut_off = ending.interrupted or ending.limit  # By no fault of the agent's.

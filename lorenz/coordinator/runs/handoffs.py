@@ -111,7 +111,7 @@ def _begin(draft: Draft, run: Run, request: Handoff) -> None:
 
 
 def _last_check(state: State, run: Run) -> int:
-    """Its Session may know of a later one than the ledger, which lost it on a full disk."""
+    """The number of the run's latest check. Its Session may know a later one than a ledger whose disk was full."""
     session = state.sessions.get(run.id)
     reported = session.report.checked if session else None
     return max(run.handoff.number if run.handoff else 0, reported.number if reported else 0)
@@ -146,7 +146,7 @@ def _submission(draft: Draft, run: Run, handoff: HandoffProgress, checked: Check
     verdict = earlier.verdict if earlier and earlier.commit == checked.commit else None
     changes_files = work and work.commit == checked.commit and work.files
     return Submission(
-        verdict=verdict if verdict and verdict.verdict == "changes" else None,  # To submit it again mends nothing.
+        verdict=verdict if verdict and verdict.verdict == "changes" else None,  # The same commit keeps its objection.
         slot=run.slot,
         commit=checked.commit,
         summary=handoff.summary,
@@ -164,7 +164,7 @@ def _submission(draft: Draft, run: Run, handoff: HandoffProgress, checked: Check
 
 
 def on_read(draft: Draft, run_id: str) -> None:
-    """The issue has been read since anything last needed that."""
+    """Go on with a hand-off whose check has passed, now that its issue has been read again."""
     handoff, session = draft.durable.runs[run_id].handoff, draft.state.sessions.get(run_id)
     if handoff and handoff.stage == "passed" and session:
         draft.state.sessions[run_id] = replace(session, confirmed_handoff=handoff.number)
@@ -194,7 +194,7 @@ def proceed(draft: Draft, run_id: str) -> None:
 
 
 def _may_still_move(run: Run, tracker: TrackerSettings) -> bool:
-    """For a run that has been told to stop. Its agent may undo its own move, but not a person's."""
+    """Whether a run that was told to stop may move its issue. It may undo its own move, but not a person's."""
     assert run.stop
     is_where_it_was_left = tracker.is_active(run.issue.state) or state_key(run.issue.state) == state_key(run.moved_to)
     return is_where_it_was_left and (run.stop.resume or run.stop.outcome == "success")
@@ -243,7 +243,7 @@ def on_tool_result(draft: Draft, result: ToolResult) -> None:
 
 
 def on_moved(draft: Draft, request: MoveIssue, answer: IssueMoved) -> bool:
-    """Whether a hand-off was waiting for that."""
+    """Returns whether a hand-off was waiting for that move."""
     message = f"Your work is handed in, and the issue is in {request.state}. End your turn now."
     result = _refusal(answer.error) if answer.error else ToolResult({"ok": True, "message": message})
     return _on_move_ended(draft, request.issue_id, replace(result, call=request.id))
@@ -285,7 +285,7 @@ def on_tick(draft: Draft, run_id: str) -> None:
 
 
 def settle(draft: Draft, run: Run) -> None:
-    """A refusal that its caller never got becomes a message. The messages that it held still wait by themselves."""
+    """Close an answered hand-off whose caller has gone. A refusal then reaches the agent as a message."""
     handoff = run.handoff
     if handoff and handoff.stage == "answered" and handoff.result:
         _change(draft, run, stage="settled", caller_left=True)

@@ -1,4 +1,4 @@
-"""Telling a Session where it stands."""
+"""Sending a Session its Orders."""
 
 from msgspec.structs import replace
 
@@ -41,7 +41,7 @@ def _report_seconds(draft: Draft, run: Run) -> int:
 
 
 def stop(draft: Draft, run: Run, order: Stop) -> None:
-    """The first reason stands. A later stop can only hurry it."""
+    """Tell a run to stop. The first reason stays; a later stop can only drop the wait for the end of the turn."""
     earlier = draft.durable.runs[run.id].stop
     is_more_urgent = earlier and earlier.after_turn and not order.after_turn
     if earlier is None or is_more_urgent:
@@ -50,7 +50,7 @@ def stop(draft: Draft, run: Run, order: Stop) -> None:
 
 
 def stop_reviewers(draft: Draft, issue_id: str, reason: str, *, even_after_verdict: bool = False) -> None:
-    """Otherwise one that has given its verdict is left to end its turn, and to report what it spent."""
+    """By default, one that has given its verdict is left to end its turn and report what it spent."""
     for run in draft.state.runs_of(issue_id):
         if run.role == "reviewer" and (run.stop is None or even_after_verdict):
             stop(draft, run, Stop(reason))

@@ -31,11 +31,12 @@ def on_report(draft: Draft, report: Report) -> None:
 
 
 def awaits_clearance(session: SessionStatus) -> bool:
+    """Whether the Session is between turns, and waits for permission to start the next."""
     return session.report.between_turns and session.cleared < session.report.progress.turn_count
 
 
 def record_report(draft: Draft, run: Run, report: Report) -> Run:
-    """Keep what must outlast this Coordinator. The rest, the Session says again."""
+    """Store the parts of a report that must outlast a restart. The Session repeats the others."""
     for number, event in sorted(report.events.items()):
         if number > run.events_seen:
             draft.add_event(event)
@@ -60,7 +61,7 @@ def record_report(draft: Draft, run: Run, report: Report) -> Run:
 
 
 def clear_next_turn(draft: Draft, run_id: str) -> None:
-    """Once the issue has been read again, and nothing that the next turn should hear is still on its way."""
+    """Allow the next turn, once the issue has been read again and no comment or hand-off is pending."""
     state, run, session = draft.state, draft.durable.runs[run_id], draft.state.sessions.get(run_id)
     if not session or session.cleared >= session.confirmed or run.stop:
         return

@@ -20,6 +20,8 @@ LAST_READS = 7
 
 
 class Unwanted(NamedTuple):
+    """Why an issue should no longer have a run."""
+
     reason: str  # For the event log.
     detail: str
 
@@ -86,7 +88,7 @@ def _stop(draft: Draft, run: Run, why: Unwanted, is_own_move: bool) -> None:
 
 
 def _wait_for_tracker(draft: Draft, run: Run, fault: str) -> None:
-    """A failed read stops no turn and fails no run. It only delays the next turn."""
+    """Read again later. A failed read only delays the next turn, unless the daemon is waiting to exit."""
     session = draft.state.sessions.get(run.id)
     if not session or not reports.awaits_clearance(session) or session.read_again:
         return

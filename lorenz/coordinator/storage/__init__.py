@@ -1,1 +1,1 @@
-"""Writing the ledger, and letting go of what is old."""
+"""Writing the ledger, and deleting old records."""

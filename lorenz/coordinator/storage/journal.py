@@ -1,4 +1,4 @@
-"""Record, then act: what a step decided goes to the ledger and the event log before anything is sent."""
+"""Writing what a step decided to the ledger and the event log, before any of its messages is sent."""
 
 import sqlite3
 import time
@@ -22,7 +22,7 @@ MAX_UNSAVED_EVENTS = 10_000
 
 
 class Journal:
-    """While the ledger cannot be written it keeps what is unsaved, and writes it all when it can."""
+    """Writes each step. While the ledger cannot be written it keeps the changes, and writes them when it can."""
 
     def __init__(self, ledger: Path) -> None:
         self.store = Store(ledger)

@@ -1,4 +1,4 @@
-"""Letting go of old history and traces."""
+"""Deleting the history and the traces that are past `retention`."""
 
 import shutil
 import sqlite3

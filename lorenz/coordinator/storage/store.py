@@ -23,6 +23,8 @@ PRUNED_AT_ONCE = 1000  # Each leaves the totals and the search index too, while 
 
 
 class Store:
+    """The Coordinator's connection to the ledger. It writes only the rows that differ from the last commit."""
+
     def __init__(self, path: Path) -> None:
         self._db = schema.open_for_writing(path)
         self._path, self._identity = path, _identity(path)
@@ -109,7 +111,7 @@ class Store:
 
 
 def prepare_state(path: Path, workflow: Workflow, project: str) -> None:
-    """Before any Coordinator starts. A row that cannot be read must stop the start, not crash each of them."""
+    """Upgrade and read the ledger at the daemon's start. A bad row then stops that, and crashes no Coordinator."""
     try:
         with closing(schema.open_for_writing(path)) as db:
             make_tasks(db, workflow, project)

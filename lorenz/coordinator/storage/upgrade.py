@@ -39,6 +39,8 @@ _CALL_AGAIN = ToolResult.failure("Lorenz was upgraded during the check. Call aga
 
 
 class _Retry(Struct, kw_only=True):
+    """A row of version 1's section `retries`."""
+
     issue: Issue
     slot: int
     attempt: int
@@ -68,6 +70,8 @@ def make_tasks(db: sqlite3.Connection, workflow: Workflow, project: str) -> None
 
 
 class _Upgrade:
+    """Builds today's rows from version 1's. The names in quotes, such as "mail" and "chores", are its sections."""
+
     def __init__(self, db: sqlite3.Connection, old: dict[str, Rows], workflow: Workflow, project: str) -> None:
         self.tasks: dict[str, Task] = {}
         self._db, self._old, self._workflow, self._project = db, old, workflow, project

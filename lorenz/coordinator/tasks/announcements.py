@@ -16,7 +16,7 @@ MAX_QUOTED = 1200
 
 
 def comment(draft: Draft, issue: Issue, lead: str, quoted: str, advice: str) -> None:
-    """What it quotes may be an agent's, so it is fenced. A command that waits for approval must read as it is."""
+    """Post a comment with a quotation. That is fenced, since an agent may have written it and it must read as it is."""
     fenced = " ".join(draft.redactor().code(quoted).replace("```", "'''").split())
     if len(fenced) > MAX_QUOTED:
         fenced = f"{fenced[:MAX_QUOTED]} [{len(fenced) - MAX_QUOTED} more characters; see `lorenz why`]"
@@ -29,7 +29,7 @@ def post(draft: Draft, issue: Issue, markdown: str) -> None:
 
 
 def post_copy(draft: Draft, issue: Issue, markdown: str) -> None:
-    """Of something that the conversation has as an entry of its own."""
+    """Post in the tracker something that the dashboard's conversation already has an entry for."""
     conversation.record_copy(draft, issue.id, markdown)
     key = f"{draft.now}-{draft.state.incarnation}-{draft.state.comments_made}-{issue.id}"
     draft.state.comments_made += 1

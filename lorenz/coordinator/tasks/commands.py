@@ -18,7 +18,7 @@ ATTACHED_MS = 30_000  # `lorenz attach` renews it, so one that was killed holds 
 
 
 class Refused(Exception):
-    pass
+    """The command cannot be carried out. The text tells the operator why."""
 
 
 def on_command(draft: Draft, command: Command) -> None:

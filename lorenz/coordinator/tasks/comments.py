@@ -1,4 +1,4 @@
-"""Comments on the issues in hand. The cursor moves in the record that queues them, so each counts once."""
+"""Reading new comments on open tasks. The cursor is saved in the same step as the comments, so each counts once."""
 
 import re
 

@@ -17,7 +17,7 @@ from lorenz.model.time import DAY_MS
 
 MAX_WAITING = 100  # Past `budget.follow_ups`. Then no more are filed.
 UNCONFIRMED_MS = 600_000  # For a filing that no answer or poll has confirmed.
-REMEMBERED_MS = 30 * DAY_MS  # For a family with nothing in hand.
+REMEMBERED_MS = 30 * DAY_MS  # For a family of follow-ups with no open task.
 
 
 def on_file(draft: Draft, request: FileIssue) -> None:
@@ -99,11 +99,11 @@ def _is_still_needed(draft: Draft, row: FollowUp) -> bool:
 def _confirm(draft: Draft, call: str, made: MadeIssue) -> None:
     row = draft.durable.follow_ups[call] = replace(draft.durable.follow_ups[call], made=made)
     if row.park_reason or row.is_part:
-        draft.confirm(made.id)  # The read parks the one, and gives the other's state.
+        draft.confirm(made.id)  # The read parks it, or gives a part's state.
 
 
 def pop_park_reason(draft: Draft, issue_id: str) -> str | None:
-    """Why the issue must be parked, once."""
+    """Why a new follow-up must be parked. It is returned only once."""
     for call, row in draft.durable.follow_ups.items():
         if row.park_reason and row.made and row.made.id == issue_id:
             draft.durable.follow_ups[call] = replace(row, park_reason=None)
@@ -116,7 +116,7 @@ def made_by(state: State, issue_id: str) -> tuple[str, ...]:
 
 
 def forget(draft: Draft, issue_id: str) -> None:
-    """Another card has taken that id, and has no part in what the former one filed."""
+    """Detach the follow-ups of a deleted card, since another card now has its id."""
     former = f"{issue_id} (deleted)"
     for call, row in list(draft.durable.follow_ups.items()):
         draft.durable.follow_ups[call] = replace(

@@ -45,7 +45,7 @@ def on_recalled(draft: Draft, event: TasksRecalled) -> None:
 
 
 def on_tick(draft: Draft) -> None:
-    """It runs first in its step, so what is finished has been recorded by an earlier one."""
+    """Drop finished tasks from memory. This runs first in its step, so an earlier step has recorded them."""
     if not draft.state.storage_error:
         for issue_id in [issue_id for issue_id, task in draft.durable.tasks.items() if not task.is_open]:
             del draft.durable.tasks[issue_id]
@@ -106,7 +106,7 @@ def open_task(draft: Draft, issue: Issue) -> Task:
 
 
 def send_back(draft: Draft, task: Task) -> None:
-    """The issue is active again, so its slots go on from where they handed off: a round's, or else all."""
+    """The issue is active again, so the slots of the round work on. After a person's move, all slots do."""
     task = withdraw_approvals(draft, task.issue.id)
     slots = {
         index: replace(slot, finished=False, sent_back=True, attempt=0, retry=None)
@@ -129,13 +129,13 @@ def withdraw_approvals(draft: Draft, issue_id: str) -> Task:
 
 
 def lapse_forge_approvals(draft: Draft, issue_id: str) -> None:
-    """The forge goes on showing them, though a person has decided otherwise since."""
+    """Stop counting the forge's approvals. It still shows them, but a person has decided otherwise."""
     if pull := draft.durable.tasks[issue_id].pull:
         draft.change_pull(issue_id, lapsed=(*pull.lapsed, *pull.approvals))
 
 
 def close_finished(draft: Draft, task: Task) -> None:
-    """Its issue is in a terminal state, or has landed. What says where its work went is kept, as is what it spent."""
+    """Close the task of an issue that is finished or has landed. It keeps its spend, and where its work went."""
     issue = task.issue
     for message in task.messages:
         if not any(slot.heard >= message.number for slot in task.slots.values()):
@@ -166,7 +166,7 @@ def close_finished(draft: Draft, task: Task) -> None:
 
 
 def close_missing(draft: Draft, task: Task) -> None:
-    """Its workspace and conversations stay, in case the issue comes back."""
+    """Close the task of an issue that is gone. Its workspace and conversations stay, in case it comes back."""
     withdraw_approvals(draft, task.issue.id)
     draft.change_task(task.issue.id, parked_for=task.cause if task.phase == "parked" else None)
     phases.enter(draft, task.issue.id, "closed", "the tracker no longer has it")

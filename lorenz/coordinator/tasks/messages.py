@@ -44,7 +44,7 @@ def post(
 
 
 def end_questions(draft: Draft, issue_id: str, only_of: int | None = None) -> None:
-    """The slots that asked go on."""
+    """Mark the slots' questions as answered, so that they can run again."""
     for index, slot in draft.durable.tasks[issue_id].slots.items():
         if slot.question and only_of in (None, index):
             draft.change_slot(issue_id, index, question=None)

@@ -18,12 +18,12 @@ BACK = "return of "
 
 
 def topic(issue_id: str) -> str:
-    """Of the question, whoever makes the move."""
+    """The topic of the request that moves the issue, whether a hand-off or Lorenz makes it."""
     return f"move of {issue_id}"
 
 
 def destination(state: State, task: Task) -> str:
-    """If any slot wants a review, the issue is not finished."""
+    """The state that the slots chose. One that is not terminal wins, so any slot can ask for a review."""
     chosen = [slot.submission.state for slot in task.slots.values() if slot.finished and slot.submission]
     return min(chosen, key=state.workflow.tracker.is_terminal)
 

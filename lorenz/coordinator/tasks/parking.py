@@ -35,7 +35,7 @@ def enforce_budget(draft: Draft, task: Task) -> None:
     """For an issue that was just read, and is still wanted."""
     state, runs = draft.state, draft.state.runs_of(task.issue.id)
     if any(run.is_handing_off for run in runs) or state.is_ready_to_move(task) or task.phase == "landing":
-        return  # That costs no tokens, and may finish the issue. No turn starts meanwhile.
+        return  # A hand-off or a landing costs no tokens, and may finish the issue.
     if reason := budgets.exhausted(state, task.issue):
         park(draft, task.issue.id, reason)
     if reason := budgets.overspent(state, task.issue):

@@ -41,7 +41,7 @@ def with_blockers(state: State, issues: Mapping[str, Issue]) -> dict[str, Issue]
 
 
 def unfinished(state: State) -> set[str]:
-    """They are read at each poll."""
+    """The ids of the parts that are not finished. They are read at each poll."""
     is_terminal = state.workflow.tracker.is_terminal
     return {part_id for part_id, row in _parts(state).items() if not is_terminal(row.state or "")}
 

@@ -49,7 +49,7 @@ def on_run_ended(draft: Draft, run: Run, has_had_a_turn: bool) -> None:
 
 
 def _may_pause(draft: Draft, run_id: str) -> Run | None:
-    """It replies with the refusal."""
+    """The run, if it may pause. Otherwise the refusal has been sent."""
     run = draft.durable.runs.get(run_id)
     if run is None or run.role != "author":
         refusal = "this run has ended"

@@ -1,4 +1,4 @@
-"""A task's phase changes here alone, by one table."""
+"""A task's phase. `enter` is the only function that changes it, and `TRANSITIONS` lists the changes that it allows."""
 
 from lorenz.coordinator.delivery import readiness
 from lorenz.coordinator.draft import Draft
@@ -23,7 +23,7 @@ TRANSITIONS: dict[Phase, tuple[Phase, ...]] = {
 
 
 class ForbiddenTransition(Exception):
-    """A bug in the Coordinator."""
+    """A change of phase that `TRANSITIONS` lacks, which is a bug in the Coordinator."""
 
 
 def enter(draft: Draft, issue_id: str, phase: Phase, cause: str) -> None:
@@ -43,7 +43,7 @@ def enter(draft: Draft, issue_id: str, phase: Phase, cause: str) -> None:
 
 
 def settle(draft: Draft, issue_id: str, cause: str) -> None:
-    """Follow the task's runs and its issue's state. A task that is parked or finished stays so."""
+    """Put the task in the phase that its runs and its issue call for. One that is parked or finished stays so."""
     task = draft.durable.tasks[issue_id]
     if task.is_open and task.phase != "parked":
         enter(draft, issue_id, phase_by_facts(draft.state, task), cause)

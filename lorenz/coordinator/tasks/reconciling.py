@@ -15,7 +15,7 @@ from lorenz.model.task import Task
 from lorenz.model.time import DAY_MS, Timer
 
 MISSING_MS = 60_000  # A rebase or a sync takes a card away for a moment.
-MISSING_IN_REVIEW_MS = 3 * DAY_MS  # No poll lists it when it comes back, so it is looked for.
+MISSING_IN_REVIEW_MS = 3 * DAY_MS  # Longer, since no poll would list an inactive issue that came back.
 UNLISTED_MS = 60_000
 
 

@@ -1,1 +1,1 @@
-"""Questions that change nothing."""
+"""Read-only views of the state, for the dashboards, the API and `lorenz why`."""

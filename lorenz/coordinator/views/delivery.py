@@ -59,7 +59,7 @@ def _is_on_its_way(state: State, task: Task) -> bool:
 
 
 def _stuck_blocker(state: State, task: Task) -> str | None:
-    """One that is not on its way, however far down the stack."""
+    """The name of a blocker, at any depth, that will not land unless a person acts."""
     seen, to_visit = {task.issue.id}, stacks.open_blockers(state, task.issue)
     for blocker in to_visit:  # It grows as it is read.
         other = state.durable.tasks.get(blocker.id or "")

@@ -1,4 +1,4 @@
-"""The Coordinator's whole position, for the dashboards and the API."""
+"""A snapshot of the Coordinator's state, for the dashboards and the API."""
 
 from collections import Counter, defaultdict
 
@@ -32,6 +32,8 @@ from lorenz.sandbox.protection import describe_protection
 
 
 class Storage(Struct, frozen=True):
+    """Counts and times of the ledger's writes, which the API shows."""
+
     hydrated_at: int
     transactions_applied: int = 0
     last_operation: str | None = None

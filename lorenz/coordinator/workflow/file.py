@@ -19,6 +19,8 @@ COMPARED_CHARACTERS = 1 << 20
 
 
 class WorkflowFile:
+    """Watches and loads the workflow file."""
+
     def __init__(self, boot: Boot) -> None:
         self._boot = boot
         self._path = Path(boot.workflow.path)

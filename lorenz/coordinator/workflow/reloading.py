@@ -1,4 +1,4 @@
-"""A workflow takes force all at once, or not at all. Live runs keep the one that they started with."""
+"""Switching to a changed workflow, wholly or not at all. Live runs keep the one that they started with."""
 
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.events import WorkflowLoaded, WorkflowRejected, WorkflowsRestored

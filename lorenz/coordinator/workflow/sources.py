@@ -1,4 +1,4 @@
-"""A workflow's text as the ledger keeps it: a secret that is written out in full gives way to its hash."""
+"""A workflow's text as the ledger keeps it. A secret that is written out in it is replaced by its hash."""
 
 import hashlib
 import re

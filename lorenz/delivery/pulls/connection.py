@@ -1,4 +1,4 @@
-"""What one request has of the forge: its API, its repository, and the secrets that must not pass between them."""
+"""Access to the forge for the time of one request."""
 
 from functools import cached_property
 
@@ -15,6 +15,8 @@ from lorenz.workflow.user_files import in_files
 
 
 class Connection:
+    """The forge's API and its git remote, with the redactors for the text that goes to it and comes from it."""
+
     def __init__(self, project: ForgeProject, forge: Forge, logs: Logs) -> None:
         self.project, self.forge, self.logs = project, forge, logs
         self.home = HomeRepository(project.state_folder)
@@ -24,7 +26,7 @@ class Connection:
 
     @cached_property
     def remote(self) -> Source:
-        """It lists the forge's branches once, when they are first needed."""
+        """The forge's repository. Its branches are listed once, when they are first needed."""
         self.redactor.learn(self.forge.git_access().password)  # An app's token is in no workflow.
         return mirror.remote_of(self.forge)
 

@@ -27,7 +27,7 @@ _ERROR = re.compile(
 
 
 class Logs:
-    """It reads each once, though a round may wait some polls for the other checks."""
+    """A cache of excerpts, since each poll sees a failed check again while its round waits for the other checks."""
 
     def __init__(self) -> None:
         self._read = Recent[Excerpt](REMEMBERED)
@@ -45,7 +45,7 @@ class Logs:
 
 
 def plain(log: str) -> str:
-    """A colour in the middle of a secret would hide it from the Redactor."""
+    """The log without times and colours. A colour code in the middle of a secret would hide it from the Redactor."""
     lines = _TIMESTAMP.sub("", log).replace("\r\n", "\n").replace("\r", "\n")
     return _ESCAPES.sub("", lines).encode(errors="replace").decode().strip()
 

@@ -68,7 +68,7 @@ def _checked(connection: Connection, request: ProposePull) -> tuple[Slot, str]:
 
 
 def _free_branch(connection: Connection, subject: TrackedPull, slot: Slot) -> str:
-    """Another person's Lorenz may have the usual name. One with a commit of ours is from a push that got no answer."""
+    """A name for the branch on the forge that nobody else uses. One with a commit that we sent is ours."""
     refs = connection.remote.listing().refs
     return next(
         name

@@ -1,4 +1,4 @@
-"""Doing one request about the forge. Whatever goes wrong becomes the answer's error, and concludes nothing."""
+"""Serving one request about the forge. Any failure becomes the answer's `error`."""
 
 from msgspec.structs import replace
 
@@ -24,7 +24,7 @@ from lorenz.workflow.redaction import Redactor
 
 
 class ForgeService:
-    """It keeps the Forge for as long as its settings stand, since that remembers tokens and earlier polls."""
+    """Serves the requests. It keeps its Forge while the settings are the same, as that caches tokens and polls."""
 
     def __init__(self) -> None:
         self._forge: Forge | None = None
