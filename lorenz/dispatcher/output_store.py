@@ -4,7 +4,6 @@ How much of a spool has arrived is written nowhere but in the trace itself: afte
 counted. So no line is lost or doubled, whenever the crash came.
 """
 
-import os
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ import msgspec
 from msgspec.structs import fields, replace
 
 from lorenz.dispatcher.remote_job import RemoteJob, RemoteJobRecord
+from lorenz.ledger.appending import append_lines
 from lorenz.ledger.files import write_private
 from lorenz.model.console import say
 from lorenz.model.private_folders import make_private_folder
@@ -174,11 +174,5 @@ def _is_own(record: RemoteJobRecord, line: bytes, but: Collection[str] = ()) -> 
 
 
 def _append(path: Path, lines: bytes) -> None:
-    """One write, so that they never mix with the lines of a local slot."""
     make_private_folder(path.parent)
-    with open(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "ab", buffering=0) as trace:
-        size = os.fstat(trace.fileno()).st_size
-        if size and os.pread(trace.fileno(), 1, size - 1) != b"\n":
-            lines = b"\n" + lines
-        if trace.write(lines) != len(lines):
-            raise OSError("a write was cut short; is the disk full?")
+    append_lines(path, lines)

@@ -12,6 +12,7 @@ from pathlib import Path
 import orjson
 
 from actors.tree import ServiceStatus
+from lorenz.ledger.appending import append_lines
 from lorenz.model.private_folders import make_private_folder
 from lorenz.model.runs import Event
 from lorenz.model.time import iso
@@ -26,11 +27,7 @@ def append_events(path: Path, events: Iterable[Event]) -> str | None:
     try:
         if _needs_rolling(path):
             _roll(path)
-        with open(path, "ab+", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as log:
-            if (size := log.tell()) and os.pread(log.fileno(), 1, size - 1) != b"\n":
-                lines = b"\n" + lines  # A full disk or a crash cut the last line short.
-            while lines:
-                lines = lines[log.write(lines) :]
+        append_lines(path, lines)
     except OSError as error:
         return f"log_file_unavailable {path}: {error}"
     return None

@@ -24,7 +24,7 @@ class TrackedPull(Struct, frozen=True, kw_only=True):
 
     pull: Pull
     proposal: Proposal
-    is_waiting: bool = False  # No agent or person has the work in hand.
+    is_waiting: bool = False  # No agent or person is working on it.
 
 
 class WatchPulls(Message, frozen=True):

@@ -162,7 +162,7 @@ class Task(Struct, frozen=True, kw_only=True):
     pull: Pull | None = None  # From just before its first push to a forge.
     landed: Landed | None = None
     unstackable: tuple[str, ...] = ()  # Its blockers' commits, if they conflict with each other.
-    attached: Timer | None = None  # While a person has it in hand with `lorenz attach`, who keeps renewing this.
+    attached: Timer | None = None  # Set while a person works in it. `lorenz attach` keeps renewing this.
 
     @property
     def is_open(self) -> bool:

@@ -77,7 +77,7 @@ class _Upgrade:
         self._db, self._old, self._workflow, self._project = db, old, workflow, project
         self._totals = old["totals"].get("", {})
         self._job_count = self._totals.get("chores", 0)
-        self._jobs = {key: self._job(chore) for key, chore in old["chores"].items()}
+        self._jobs = {key: self._job(row) for key, row in old["chores"].items()}
         self._add_history()
         for retry in convert(list(old["retries"].values()), list[_Retry]):
             self._add_retry(retry)
@@ -191,11 +191,11 @@ class _Upgrade:
     def _add_side_tables(self, task: Task) -> None:
         old, issue_id = self._old, task.issue.id
         inboxes = {row["slot"]: row["inbox"] for row in old["runs"].values() if row["issue"]["id"] == issue_id}
-        mail = old["mail"].get(issue_id, [])
-        by_number = {row["number"]: row for rows in (mail, *inboxes.values()) for row in rows}
+        waiting = old["mail"].get(issue_id, [])
+        by_number = {row["number"]: row for rows in (waiting, *inboxes.values()) for row in rows}
         slots = dict(task.slots)
         for index, inbox in inboxes.items():  # A live run has had all that is not in its inbox.
-            owed = [row["number"] for row in (*inbox, *mail)]
+            owed = [row["number"] for row in (*inbox, *waiting)]
             slots[index] = replace(slots[index], delivered=min(owed) - 1 if owed else self._totals.get("said", 0))
         spent = "SELECT total(input_tokens), total(output_tokens), total(total_tokens), sum(cost_usd) FROM runs"
         read, written, total, cost = self._db.execute(f"{spent} WHERE issue_id = ?", [issue_id]).fetchone()
@@ -209,11 +209,11 @@ class _Upgrade:
             cursor=convert(old["cursors"].get(issue_id), CommentCursor | None),
         )
 
-    def _job(self, chore: Rows) -> Job:
-        issue, location = convert(chore["issue"], Issue), convert(chore["site"], WorkspaceLocation)
-        if chore["hook"] == "notify":
-            return Notification(issue=issue, owner=Owner(self._project, issue.id), event=chore["stdin"])
-        if chore["hook"] == "before_remove":
+    def _job(self, row: Rows) -> Job:
+        issue, location = convert(row["issue"], Issue), convert(row["site"], WorkspaceLocation)
+        if row["hook"] == "notify":
+            return Notification(issue=issue, owner=Owner(self._project, issue.id), event=row["stdin"])
+        if row["hook"] == "before_remove":
             return Removal(issue=issue, owner=Owner(self._project, issue.id), location=location)
         has_subfolder = location.folder not in (None, location.workspace)
         index = int(posixpath.basename(location.workspace)) if has_subfolder else 0
