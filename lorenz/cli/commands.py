@@ -48,6 +48,6 @@ COMPLETION_VARIABLE = "_LORENZ_COMPLETE"
 
 
 def load_command(name: str) -> click.Command:
-    with importing.for_good():
+    with importing.without_collection():
         module = importlib.import_module(f"lorenz.cli.{COMMANDS[name][0]}")
     return next(each for each in vars(module).values() if isinstance(each, click.Command) and each.name == name)

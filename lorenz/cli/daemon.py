@@ -24,7 +24,7 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
     With no command it runs the daemon for WORKFLOW (by default $LORENZ_WORKFLOW, else ./WORKFLOW.md) until Ctrl-C.
     """
     # Imported here because `lorenz --help` comes through this module too.
-    with importing.for_good():
+    with importing.without_collection():
         from lorenz.cli.board import reserve_past_numbers
         from lorenz.cli.terminal import Terminal
         from lorenz.cli.workflows import load, locate, overrides_from
@@ -51,6 +51,6 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
             print_snapshots=not (terminal.has_view or shows_plan),
         )
         try:
-            return run_daemon(workflow, overrides, options, terminal.welcome)
+            return run_daemon(workflow, overrides, options, terminal.on_daemon_ready)
         except StartupError as error:
             raise click.ClickException(str(error)) from None

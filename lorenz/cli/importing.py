@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def for_good() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """What is imported lives until the exit, so the collector need not search it, now or then."""
     gc.disable()
     try:

@@ -1,6 +1,7 @@
 """`lorenz land`: approve submitted work, and follow it until it is on the base or has stopped short of that."""
 
 import time
+from collections.abc import Container
 
 import click
 
@@ -61,11 +62,8 @@ def land(
         rest = f" Not landed: {', '.join(others)}." if others else ""
         click.echo(f"{len(results) - len(others)} of {len(results)} landed.{rest}")
     tasks = _tasks(target)["issues"] if everything else ()
-    if left := [
-        cell(it["identifier"])
-        for it in tasks
-        if it["can_land"] and it["phase"] == "review" and it["id"] not in progress.results
-    ]:
+    in_review = (task for task in tasks if task["can_land"] and task["phase"] == "review")
+    if left := [cell(task["identifier"]) for task in in_review if task["id"] not in progress.results]:
         click.echo(
             f"Still in review: {', '.join(left)}. Work that changes nothing, or was not submitted, lands only by name."
         )
@@ -81,9 +79,10 @@ class Progress:
         self.results: dict[str, Json] = {}
         self._is_shown = is_shown
         self._said: list[Line] = []
-        self.note(results)
+        self.update(results)
 
-    def note(self, results: list[Json]) -> None:
+    def update(self, results: list[Json], slow: Container[str] = ()) -> None:
+        """`slow` has the ids of the issues at a step that takes long. Of many issues, only those get a line."""
         news: dict[tuple[str, str], list[str]] = {}  # The issues of a batch share a line.
         for result in (each for each in results if each != self.results.get(each["id"])):
             is_first = result["id"] not in self.results
@@ -93,7 +92,7 @@ class Progress:
                 message += f"  {cell(address)}"
             if outcome == "approved" and is_first:
                 message = message if len(results) == 1 else ""
-            elif outcome == "approved" and len(self.results) > 1 and not _takes_long(result):
+            elif outcome == "approved" and len(self.results) > 1 and result["id"] not in slow:
                 continue
             news.setdefault((outcome, message), []).append(cell(result["identifier"]))
         for (outcome, message), names in news.items() if self._is_shown else ():
@@ -110,9 +109,8 @@ class Progress:
         return [each for each in self.results.values() if each["outcome"] == "approved"]
 
 
-def _takes_long(result: Json) -> bool:
-    """Of many issues, only such a step is worth a line."""
-    return "being checked" in result["message"] or "pull_request_url" in result
+def _takes_long(task: Json) -> bool:
+    return task["queue_stage"] == "checking" or bool(task.get("pull_request"))
 
 
 def _follow(target: Target, progress: Progress) -> None:
@@ -121,7 +119,8 @@ def _follow(target: Target, progress: Progress) -> None:
         time.sleep(pause)
         reply = _tasks(target)
         tasks = {task["id"]: task for task in reply["issues"]}
-        progress.note([result | outcome_of(tasks.get(result["id"])) for result in under_way])
+        slow = {key for key, task in tasks.items() if _takes_long(task)}
+        progress.update([result | outcome_of(tasks.get(result["id"])) for result in under_way], slow)
         if any(_waits_for_ci(tasks[result["id"]]) for result in progress.under_way()):
             progress.say_once([(WAITS_FOR_CI, "dim")])
         if progress.under_way() and (error := reply.get("forge_error")):
@@ -131,7 +130,9 @@ def _follow(target: Target, progress: Progress) -> None:
 
 def _waits_for_ci(task: Json) -> bool:
     pull = task.get("pull_request")
-    return bool(pull and pull["state"] == "open" and not pull["is_green"] and not pull["stall"])
+    if not pull or pull["state"] != "open":
+        return False
+    return not (pull["is_green"] or pull["stall"])
 
 
 def _tasks(target: Target) -> Json:
@@ -147,7 +148,7 @@ def _tasks(target: Target) -> Json:
 
 
 def outcome_of(task: Json | None) -> Json:
-    """Of a task that was approved, going by its row in the list."""
+    """What has become of an approved task, going by its row in the list."""
     if task is None:
         return {"outcome": "not_landed", "message": "it is no longer among the tasks; `lorenz why` may say more"}
     pull = task.get("pull_request")
@@ -156,7 +157,8 @@ def outcome_of(task: Json | None) -> Json:
 
 def _outcome(task: Json) -> Json:
     detail = task["detail"]
-    if task["phase"] == "landed" or (task["landed"] and task["obstacle"]):  # Only its issue could not be moved.
+    only_the_move_failed = task["landed"] and task["obstacle"]  # Its code is on the base, and its issue is still open.
+    if task["phase"] == "landed" or only_the_move_failed:
         return {"outcome": "landed", "message": detail, "landed": task["landed"]}
     if not task["approved_by"] and task["phase"] == "review":  # Its round may have been over between two looks.
         return {"outcome": "not_landed", "message": f"it needs a new approval: {detail}"}

@@ -11,7 +11,7 @@ from lorenz.cli.options import number_option
 from lorenz.cli.styled import echo_lines, event_line
 from lorenz.cli.target import Target, issue_argument, operator_command
 from lorenz.cli.text import Line, echo_json
-from lorenz.cli.transcript import Ticker, item_lines
+from lorenz.cli.transcript import GrowingItems, item_lines
 from lorenz.ledger.events import MAX_EVENTS
 from lorenz.model.json_values import Json
 
@@ -32,11 +32,11 @@ def logs(
     limit = limit or USUAL_LIMIT
     render: Callable[[list[Json]], Iterable[Line]]
     if issue and not events:
-        ticker = Ticker(full)
-        source: Transcript | Events = Transcript(target, issue, on_replaced=ticker.forget)
+        ticker = GrowingItems(full)
+        source: TranscriptReader | EventReader = TranscriptReader(target, issue, on_replaced=ticker.forget)
         render = ticker.news if follow else lambda items: (line for it in items for line in item_lines(it, full))
     else:
-        source, render = Events(target, issue), lambda entries: map(event_line, entries)
+        source, render = EventReader(target, issue), lambda entries: map(event_line, entries)
     entries = source.latest(limit)
     if as_json and not follow:
         echo_json({source.name: entries})
@@ -44,7 +44,7 @@ def logs(
     if not entries and not follow:
         why = f"`lorenz why {issue}` says more." if issue else "`lorenz why` says more."
         events_too = f"No transcript is on record. `lorenz logs {issue} --events` shows a run that failed before one."
-        click.echo(f"{events_too if isinstance(source, Transcript) else 'Nothing is on record.'} {why}", err=True)
+        click.echo(f"{events_too if isinstance(source, TranscriptReader) else 'Nothing is on record.'} {why}", err=True)
     last_refusal = None
     while True:
         echo_lines(([(json.dumps(entry), "")] for entry in entries) if as_json else render(entries))
@@ -62,7 +62,7 @@ def logs(
             last_refusal = error.message
 
 
-class Events:
+class EventReader:
     name = "events"
 
     def __init__(self, target: Target, issue: str | None) -> None:
@@ -83,7 +83,7 @@ class Events:
         return events
 
 
-class Transcript:
+class TranscriptReader:
     name = "items"
 
     def __init__(self, target: Target, issue: str, on_replaced: Callable[[], None]) -> None:

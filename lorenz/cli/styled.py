@@ -22,10 +22,10 @@ FILE_START = re.compile(r"^(?=!*diff )", re.MULTILINE)
 
 def echo_lines(lines: Iterable[Line]) -> None:
     for line in lines:
-        click.echo("".join(_painted(harmless(text), style) for text, style in line))
+        click.echo("".join(_styled(harmless(text), style) for text, style in line))
 
 
-def _painted(text: str, style: str) -> str:
+def _styled(text: str, style: str) -> str:
     if style in ("bold", "dim"):
         return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
     return click.style(text, fg=style) if style else text

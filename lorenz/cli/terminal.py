@@ -38,7 +38,7 @@ class Terminal:
                 self._lifeline, self._stderr = socket.socket(fileno=int(lifeline)), int(stderr)
         self.has_view = self._lifeline is not None or (wants_view and _is_ours() and os.environ.get("TERM") != "dumb")
 
-    def welcome(self, lock: LockRecord) -> None:
+    def on_daemon_ready(self, lock: LockRecord) -> None:
         if lock.endpoint.kind == "http" and os.isatty(STDERR):  # A log file must not get the token.
             write_to_terminal(
                 STDERR, f"Dashboard: {dashboard_link(lock.endpoint.address, lock.control_token)}\n".encode()
@@ -59,7 +59,11 @@ class Terminal:
         daemon = os.getpid()
         self._lifeline, far_end = socket.socketpair()
         output, writer = os.pipe()
-        start("lorenz terminal", (far_end.fileno(), output), partial(_keep, daemon, workflow, far_end.fileno(), output))
+        start(
+            "lorenz terminal",
+            (far_end.fileno(), output),
+            partial(_run_view, daemon, workflow, far_end.fileno(), output),
+        )
         far_end.close()
         self._stderr = os.dup(STDERR)
         for stream in filter(os.isatty, (STDOUT, STDERR)):
@@ -78,7 +82,7 @@ def _is_ours() -> bool:
     return False
 
 
-def _keep(daemon: int, workflow: str, lifeline: int, output: int) -> None:
+def _run_view(daemon: int, workflow: str, lifeline: int, output: int) -> None:
     for number in STOP_SIGNALS:  # They are the daemon's to obey.
         signal.signal(number, lambda *_: None)
     modes, held = termios.tcgetattr(STDIN), bytearray()

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from lorenz.cli.passages import split_passages
 from lorenz.cli.styled import patch_lines
 from lorenz.cli.text import Line, cell, clock, spelled_out
 from lorenz.model.json_values import Json
@@ -11,7 +12,6 @@ from lorenz.model.runs import REVIEWER
 
 MARGIN = " " * 10
 BRIEF_LINES, BRIEF_WIDTH = 8, 300
-PASSAGE_CHARACTERS, PASSAGE_DEPTH = 60, 4
 PROSE = {"message": ("agent", ""), "thought": ("thinks", "dim"), "steering": ("person", "magenta")}
 STEP_MARKS = {"completed": "[x]", "in_progress": "[>]"}
 STATUS_COLOURS = {"completed": "green", "approved": "green", "failed": "red", "denied": "red"}
@@ -71,7 +71,7 @@ def _heading(item: Json, label: str, label_style: str, text: str, style: str = "
         at = clock(item["at"] or "")[-8:]
     except ValueError:
         at = ""
-    slot = "reviewer: " if item["slot"] == REVIEWER else f"slot {item['slot']}: " if item["slot"] else ""
+    slot = {0: "", REVIEWER: "reviewer: "}.get(item["slot"], f"slot {item['slot']}: ")
     return [(f"{at:<10}", "dim"), (f"{label:<8} ", label_style), (slot, "dim"), (text, style)]
 
 
@@ -95,7 +95,7 @@ def _details(item: Json, full: bool) -> list[Line]:
     if given and (full or item["kind"] == "approval"):
         lines += _value_lines(given, "")
     elif is_service_call:
-        lines += _passage_lines(_split_passages(given)[0], "")
+        lines += _passage_lines(split_passages(given)[0], "")
     for edit in item.get("edits", ()):
         lines += [[(cell(edit["path"]), "bold")], *patch_lines(edit["patch"])]
     if text := item.get("text") or (output if isinstance(output, str) else ""):
@@ -116,29 +116,13 @@ def _decoded(text: str) -> Any:
 def _value_lines(value: Any, style: str) -> list[Line]:
     if isinstance(value, str):
         return _lines(value, style)
-    passages, rest = _split_passages(value)
+    passages, rest = split_passages(value)
     compact = "" if passages and not rest else json.dumps(rest, ensure_ascii=False)
     return [*_lines(compact, style), *_passage_lines(passages, style)]
 
 
 def _passage_lines(passages: dict[str, str], style: str) -> list[Line]:
     return [line for name, text in passages.items() for line in ([(f"{cell(name)}:", "bold")], *_lines(text, style))]
-
-
-def _split_passages(value: Any, depth: int = PASSAGE_DEPTH) -> tuple[dict[str, str], Any]:
-    """An object's long or multi-line strings by name, which JSON would make hard to read, and the rest of it."""
-    if not isinstance(value, dict) or not depth:
-        return {}, value
-    passages, rest = {}, {}
-    for name, each in value.items():
-        if isinstance(each, str) and ("\n" in each or len(each) > PASSAGE_CHARACTERS):
-            passages[name] = each
-            continue
-        inner, left = _split_passages(each, depth - 1)
-        passages |= {f"{name}.{inner_name}": text for inner_name, text in inner.items()}
-        if left or not inner:
-            rest[name] = left
-    return passages, rest
 
 
 def _lines(text: str, style: str) -> list[Line]:
@@ -157,8 +141,8 @@ def _body(lines: list[Line], full: bool) -> Iterator[Line]:
     return ([(MARGIN, ""), ("│ ", "dim"), *line] for line in lines)
 
 
-class Ticker:
-    """For output that can't be redrawn: of items that come again as they grow, only what is new."""
+class GrowingItems:
+    """Follows items that come again as they grow, and gives only their new lines, for output that can't be redrawn."""
 
     def __init__(self, full: bool) -> None:
         self._full = full

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lorenz.cli import land
 from lorenz.cli.pulls import pull_facts, pull_lines
-from lorenz.cli.top import paint, report
+from lorenz.cli.top import render, report
 from lorenz.cli.top.view import rows_of
 from lorenz.model.forge import Review
 from lorenz.model.task import Landed
@@ -52,7 +52,7 @@ def test_a_forge_s_texts_stay_on_their_lines_and_only_web_addresses_are_shown():
     odd = check("ci\n  passed  all", "failed", "\x1b[2Jgone\n" + "x" * 5000, url="javascript:alert(1)")
     pull = pull_view(status(checks=(odd,), check_count=3, verdict="failed", url="file:///etc"))
     assert pull["url"] is pull["checks"][0]["url"] is None
-    heading, line, more = paint.text_of(pull_lines(pull)).plain.splitlines()
+    heading, line, more = render.text_of(pull_lines(pull)).plain.splitlines()
     assert heading == "Pull request #7: checks failed" and more == "  and 2 more checks"
     assert line.startswith("  failed     ci passed all  [2Jgone xxx") and len(line) < 250
 
@@ -93,16 +93,16 @@ def test_the_daemon_s_why_and_the_terminal_view_name_a_forge_that_cannot_be_read
     assert found["forge_error"] == "the forge can't be read: 401: expired"
     assert found["checking"] == "the work on A-2 is being checked"
     assert found["landing"] == "the work on A-1 is approved, and waits to be merged on the forge"
-    assert paint.text_of(paint.alerts(state, None)).plain == "Forge can't be read: 401: expired"
+    assert render.text_of(render.alerts(state, None)).plain == "Forge can't be read: 401: expired"
     merging, checking = rows_of(state)
-    assert (merging.group, checking.group) == ("Merging", "Running")
-    assert "  pending    tests" in paint.text_of(report.lines(checking)).plain
+    assert (merging.lane_title, checking.lane_title) == ("Merging", "Running")
+    assert "  pending    tests" in render.text_of(report.lines(checking)).plain
 
 
 @pytest.mark.parametrize(("options", "is_warned"), [(STUCK, True), (RED | STUCK, False), (GREEN, False)])
 def test_the_terminal_view_warns_before_a_merge_without_checks(options, is_warned):
     rows = rows_of(snapshot(tasks=(status(**options),), has_delivery=True, forge="gitea"))
-    question = paint.text_of(report.landing(rows, rows)).plain
+    question = render.text_of(report.landing(rows, rows)).plain
     assert "#7 checks" in question
     assert ("It will be merged without its checks." in question) == is_warned
 

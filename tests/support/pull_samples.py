@@ -10,7 +10,8 @@ from lorenz.model.forge import ForgeCheck, Review
 from lorenz.model.pull import Pull
 from lorenz.model.task import LandingApproval, Slot, Submission, Task
 from lorenz.model.task_status import status_of
-from lorenz.web.views.state import task_with_markdown
+from lorenz.web.views.state import task_rows
+from tests.support.records import snapshot
 from tests.support.samples import issue
 
 HEAD, EARLIER = "a" * 40, "b" * 40
@@ -57,7 +58,8 @@ def show_pulls(page, rig, pulls, forge_error=None):
     """The page gets the daemon's state as if its workflow had a forge. `pulls`: identifier -> `with_pull`'s options."""
     with schema.reading(rig.state_folder / "ledger.db") as db:
         found = [with_pull(tasks.task_by_name(db, name), **options) for name, options in pulls.items()]
-    rows = {task.issue.id: task_with_markdown(status_of(task, True), True) for task in found}
+    statuses = tuple(status_of(task, True) for task in found)
+    rows = {row["id"]: row for row in task_rows(snapshot(tasks=statuses, has_delivery=True))}
 
     def amended(text):
         state = json.loads(text)["state"]

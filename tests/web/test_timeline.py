@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lorenz.cli.transcript import Ticker, item_lines
+from lorenz.cli.transcript import GrowingItems, item_lines
 from lorenz.ledger.traces.deliveries import as_prompt
 from lorenz.model.messages import IssueMessage
 from lorenz.web.views.markdown import markdown_tree
@@ -48,7 +48,7 @@ def test_a_delivered_message_is_shown_with_its_author_and_no_tags(tmp_path, carr
     [item] = timeline_view(path, markdown=True)["items"]
     assert [(message["author"], message["text"]) for message in item["messages"]] == SAID
     assert "issue_messages" not in json.dumps([item["besides"], item.get("markdown")])
-    for lines in (printed(item_lines(item)), printed(Ticker(full=False).news([item]))):
+    for lines in (printed(item_lines(item)), printed(GrowingItems(full=False).news([item]))):
         assert lines[-7:-5] + lines[-2:] == ["message from Zoë", '│ Use "green"', "message from bob", "│ Then: test"]
         assert "<issue_messages>" not in str(lines)
 

@@ -25,7 +25,7 @@ from lorenz.web.views.attaching import Attachment
 from lorenz.workflow.redaction import Redactor
 
 
-class Visit:
+class AttachedWorkspace:
     """It remembers the files as they were when it began."""
 
     def __init__(self, host: Host, paths: WorkspacePaths, workspace: Workspace) -> None:
@@ -33,7 +33,7 @@ class Visit:
         self._host, self._root, self._workspace = host, paths.root, workspace
         self._before = self._patch()
 
-    def has_left(self, submitted: tuple[str, ...]) -> bool:
+    def differs_from(self, submitted: tuple[str, ...]) -> bool:
         """Whether the work is no longer what was submitted. In doubt it says so, since then no edit is overlooked."""
         # What a check or a hook left lying there is no change of the person's.
         if self._before is not None and self._before == self._patch():
@@ -50,45 +50,51 @@ class Visit:
 
 
 @contextmanager
-def visiting(place: Attachment, workflow: Workflow, redactor: Redactor) -> Iterator[Visit]:
+def open_workspace(attachment: Attachment, workflow: Workflow, redactor: Redactor) -> Iterator[AttachedWorkspace]:
     """Raises WorkspaceError and OSError."""
-    worker, state = place.locations[-1].worker, StatePaths(Path(workflow.path).resolve())
+    worker, state = attachment.locations[-1].worker, StatePaths(Path(workflow.path).resolve())
     with ExitStack() as stack:
         host = stack.enter_context(closing(open_host(worker, workflow.worker)))
-        paths = _find(host, place)
+        paths = _find(host, attachment)
         if not host.name and (lock := occupy(paths.root, paths.workspace)) is not None:
             stack.callback(os.close, lock)  # The next run may start before this process has ended.
         issue = Issue(
-            id=place.owner.issue_id, identifier=place.identifier, title="", state=place.state, state_type="started"
+            id=attachment.owner.issue_id,
+            identifier=attachment.identifier,
+            title="",
+            state=attachment.state,
+            state_type="started",
         )
-        transcript = Transcript(None, issue, "attach", place.slot, redactor, lambda _important: None)
+        transcript = Transcript(None, issue, "attach", attachment.slot, redactor, lambda _important: None)
         protection, traces = protection_on(worker, workflow.sandbox), usual_trace_folder(state.state, issue.id)
         context = JobContext(
             host, workflow.hooks, workflow.sandbox, protection, transcript, redactor, traces, DirectLink
         )
-        workspace = Workspace(context, issue, paths, place.slot, _checkout(place, workflow, state))
+        workspace = Workspace(context, issue, paths, attachment.slot, _checkout(attachment, workflow, state))
         stack.enter_context(closing(workspace))
-        yield Visit(host, paths, workspace)
+        yield AttachedWorkspace(host, paths, workspace)
 
 
-def _find(host: Host, place: Attachment) -> WorkspacePaths:
-    for location in place.locations:
-        paths = find_workspace(host, place.owner, location, FormerUse(ours=(place.workspace,)))
+def _find(host: Host, attachment: Attachment) -> WorkspacePaths:
+    for location in attachment.locations:
+        paths = find_workspace(host, attachment.owner, location, FormerUse(ours=(attachment.workspace,)))
         if not paths or host.kind(paths.workspace) != "folder":
             continue
         if paths.folder is None or is_prepared(host, paths.root, paths.workspace):
             return paths
-    raise WorkspaceError(f"{place.workspace} is gone, or was never set up. The next run of {place.identifier} makes it")
+    raise WorkspaceError(
+        f"{attachment.workspace} is gone, or was never set up. The next run of {attachment.identifier} makes it"
+    )
 
 
-def _checkout(place: Attachment, workflow: Workflow, state: StatePaths) -> CheckoutSpec | None:
+def _checkout(attachment: Attachment, workflow: Workflow, state: StatePaths) -> CheckoutSpec | None:
     if not (repo := workflow.workspace.repo):
         return None
     return CheckoutSpec(
-        owner=place.owner,
-        identifier=place.identifier,
-        slot=place.slot,
-        ensemble_size=place.ensemble_size,
+        owner=attachment.owner,
+        identifier=attachment.identifier,
+        slot=attachment.slot,
+        ensemble_size=attachment.ensemble_size,
         source=repo,
         base=workflow.workspace.base,
         copy=workflow.workspace.copy,

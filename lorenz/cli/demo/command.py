@@ -102,7 +102,7 @@ def _watch(project: Project, once: bool, interrupted: SignalFlag) -> str | None:
                 narrator.catch_up(
                     tasks, runs, client.get("/api/v1/events", after=narrator.last_event, limit=1000)["events"]
                 )
-                if (once or project.agent) and (problem := _hopeless(tasks, runs)):
+                if (once or project.agent) and (problem := _why_stuck(tasks, runs)):
                     return problem
                 if person.is_busy() or any(run["outcome"] == "running" for run in runs):
                     continue
@@ -151,7 +151,7 @@ def _introduce(project: Project, address: str, once: bool) -> None:
         click.echo(f"  {lorenz} ps    # then kill -9 one of the services, and watch the agents carry on\n")
 
 
-def _hopeless(tasks: dict[str, Json], runs: list[Json]) -> str | None:
+def _why_stuck(tasks: dict[str, Json], runs: list[Json]) -> str | None:
     """A card that keeps being run again would never let the demo end, and on a real agent it costs money."""
     ended = Counter(run["issue_id"] for run in runs if run["outcome"] != "running")
     failed = Counter(run["issue_id"] for run in runs if run["outcome"] == "failed")

@@ -13,11 +13,12 @@ from textual.binding import Binding
 from actors.signals import STOP_SIGNALS
 from lorenz.cli.client import Client, issue_route
 from lorenz.cli.text import Line, cell, spelled_out
-from lorenz.cli.top import paint, report
-from lorenz.cli.top.daemon import Daemon
-from lorenz.cli.top.desk import Desk, with_blockers
+from lorenz.cli.top import render, report
+from lorenz.cli.top.daemon import DaemonLink
 from lorenz.cli.top.dialogs import Confirm, Message, Stop
-from lorenz.cli.top.screens import Overview, View
+from lorenz.cli.top.overview import Overview
+from lorenz.cli.top.reviewing import ReviewState, with_blockers
+from lorenz.cli.top.screens import BaseScreen
 from lorenz.cli.top.view import Row
 from lorenz.model.json_values import Json
 
@@ -33,7 +34,7 @@ class TopApp(App[bool]):
 
     ENABLE_COMMAND_PALETTE = False
     CSS = """
-    View { padding: 0 1; }
+    BaseScreen { padding: 0 1; }
     #header, #alerts, #table, #preview, #events { text-wrap: nowrap; text-overflow: ellipsis; }
     #table { height: 1fr; margin-top: 1; }
     #table.prose { text-wrap: wrap; }
@@ -64,7 +65,7 @@ class TopApp(App[bool]):
     def __init__(self, connect: Callable[[], Client], own_daemon: bool = False) -> None:
         super().__init__()
         self.theme = "ansi-dark"  # The terminal's own colours.
-        self.daemon, self.desk = Daemon(connect), Desk()
+        self.daemon, self.review = DaemonLink(connect), ReviewState()
         self._own_daemon, self._parent_pid = own_daemon, os.getppid()
 
     def run_until_signal(self) -> bool | None:
@@ -76,18 +77,18 @@ class TopApp(App[bool]):
         return asyncio.run(run())
 
     async def on_mount(self) -> None:
-        await self.push_screen(Overview(self.daemon, self.desk, "stop Lorenz" if self._own_daemon else "quit"))
+        await self.push_screen(Overview(self.daemon, self.review, "stop Lorenz" if self._own_daemon else "quit"))
         self.run_worker(self._watch())
 
     async def _watch(self) -> None:
         while not self._own_daemon or os.getppid() == self._parent_pid:
-            await self._look()
+            await self._refresh()
             await asyncio.sleep(REFRESH_SECONDS)
         self.exit()
 
-    async def _look(self) -> None:
-        await self.daemon.look()
-        if self.screen_stack and isinstance(self.screen, View):
+    async def _refresh(self) -> None:
+        await self.daemon.refresh()
+        if self.screen_stack and isinstance(self.screen, BaseScreen):
             self.screen.redraw()
 
     async def action_quit(self) -> None:
@@ -113,28 +114,28 @@ class TopApp(App[bool]):
 
     @work
     async def action_land(self) -> None:
-        if not isinstance(screen := self.screen, View):
+        if not isinstance(screen := self.screen, BaseScreen):
             return
         if not (asked_for := screen.marked() or [row for row in [screen.row] if row]):
             return
         rows = with_blockers(asked_for, self.daemon.rows)
-        if objection := self.desk.objection(rows) or screen.objection():
-            self._tell(objection, "yellow")
-        elif await self.push_screen_wait(Confirm(paint.text_of(report.landing(rows, asked_for)), must_read=True)):
+        if landing_refusal := self.review.landing_refusal(rows) or screen.landing_refusal():
+            self._notify(landing_refusal, "yellow")
+        elif await self.push_screen_wait(Confirm(render.text_of(report.landing(rows, asked_for)), must_read=True)):
             # By commit, since another may have come while the question was open.
             issues = [{"issue": row.issue.id, "slot": row.slot, "commit": row.landable} for row in rows]
             if await self._post("/api/v1/land", {"issues": issues}, report.approvals) is None:
-                self.desk.unmark(rows)
+                self.review.unmark(rows)
                 self._view().redraw()
 
     @work
     async def action_order(self, verb: str) -> None:
-        if not (isinstance(self.screen, View) and (row := self.screen.row)):
+        if not (isinstance(self.screen, BaseScreen) and (row := self.screen.row)):
             return
         name, route = cell(row.issue.identifier), issue_route(row.issue.id, verb)
         slot = row.slot if row.is_one_of_several else None  # None: all of them.
         if verb == "say" and row.question:
-            heading = paint.text_of([[(f"Answer {cell(row.name)}'s agent", "bold")], [], [(row.question, "")]])
+            heading = render.text_of([[(f"Answer {cell(row.name)}'s agent", "bold")], [], [(row.question, "")]])
             await self._write(row, slot, heading, route)
         elif verb == "say":
             await self._write(row, slot, Text(f"Say to {cell(row.name)}'s agent", "bold"), route)
@@ -148,7 +149,7 @@ class TopApp(App[bool]):
             if await self._confirmed(f"Stop {name} and park it?", cell(row.issue.title)):
                 await self._post(route, {})
         elif not (asked := row.approval):
-            self._tell(f"{name} waits for no approval.", "yellow")
+            self._notify(f"{name} waits for no approval.", "yellow")
         else:
             question = f"{verb.capitalize()} this for {name}?" + (f" Rule: {cell(asked.rule)}" if asked.rule else "")
             if await self._confirmed(question, asked.command or asked.title, must_read=verb == "approve"):
@@ -156,7 +157,7 @@ class TopApp(App[bool]):
 
     async def _write(self, row: Row, slot: int | None, heading: Text, route: str, **fields: object) -> None:
         """A text that is refused comes straight back with the reason, and one that is put aside waits for its slot."""
-        drafts, key, refusal = self.desk.drafts, (row.issue.id, slot), None
+        drafts, key, refusal = self.review.drafts, (row.issue.id, slot), None
         while True:
             dialog = Message(heading, drafts.get(key, ""), refusal)
             is_sent = await self.push_screen_wait(dialog)
@@ -167,10 +168,10 @@ class TopApp(App[bool]):
                 drafts.pop(key, None)
                 return
 
-    def _view(self) -> View:
-        return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, View))
+    def _view(self) -> BaseScreen:
+        return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, BaseScreen))
 
-    def _tell(self, message: str, colour: str) -> None:
+    def _notify(self, message: str, colour: str) -> None:
         self._view().tell([[(message, colour)]])
 
     async def _confirmed(self, question: str, detail: str, must_read: bool = False) -> bool:
@@ -182,8 +183,8 @@ class TopApp(App[bool]):
         try:
             reply = await self.daemon.call(route, body)
         except click.ClickException as error:
-            self._tell(error.message, "red")
+            self._notify(error.message, "red")
             return error.message
         self._view().tell(describe(reply))
-        await self._look()
+        await self._refresh()
         return None

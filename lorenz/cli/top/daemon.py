@@ -1,4 +1,4 @@
-"""The view's line to the daemon."""
+"""The terminal view's connection to the daemon."""
 
 import asyncio
 import threading
@@ -9,21 +9,23 @@ import click
 import msgspec
 
 from lorenz.cli.client import Client, dashboard_link
-from lorenz.cli.top.view import Meter, Row, TopView, rows_of
+from lorenz.cli.top.view import Row, TokenMeter, TopView, rows_of
 from lorenz.model.json_values import Json
 
 
-class Daemon:
+class DaemonLink:
+    """Calls the daemon without blocking the screen, and holds its latest state."""
+
     def __init__(self, connect: Callable[[], Client]) -> None:
         self._connect = connect
         self.view: TopView | None = None
         self.rows: list[Row] = []
-        self.meter = Meter()
+        self.meter = TokenMeter()
         self.trouble: str | None = None
         self.address = ""
         self.link: str | None = None  # To the dashboard, if there is one.
 
-    async def look(self) -> None:
+    async def refresh(self) -> None:
         try:
             self.view = msgspec.convert(await self.call("/api/v1/top"), TopView)
         except click.ClickException as error:

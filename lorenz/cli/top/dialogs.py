@@ -11,7 +11,7 @@ from textual.widget import Widget
 from textual.widgets import Static, TextArea
 
 from lorenz.cli.text import cell
-from lorenz.cli.top.paint import hints
+from lorenz.cli.top.render import hints
 
 
 class Dialog(ModalScreen[str | None]):

@@ -20,7 +20,8 @@ def diff_lines(found: Json) -> list[Line]:
     body: list[Line] = []
     for patch, own_sizes, shown in zip(patches, sizes, _lines_to_show(sizes), strict=True):
         hidden = len(own_sizes) - shown
-        remark = "" if not hidden else "  shortened" if shown else "  not shown"
+        how_cut = "  shortened" if shown else "  not shown"
+        remark = how_cut if hidden else ""
         listing += ([*_heading(file), (remark, "yellow")] for file in parse_patch(patch))
         body += islice(patch_lines(patch), shown)
         if shown and hidden:

@@ -13,8 +13,8 @@ from lorenz.web.views.pulls import pull_view
 REFUSALS_SHOWN = 3
 
 
-def standing(row: Row) -> Iterator[Span]:
-    """Of work that was handed back. What is wrong with it comes first, since a narrow column cuts the end."""
+def work_facts(row: Row) -> Iterator[Span]:
+    """Short facts about submitted work. What is wrong with it comes first, since a narrow column cuts the end."""
     submission, work = row.submission, row.offer and row.offer.work
     facts: list[Span] = []
     if row.is_one_of_several and row.slot == row.task.choice:
@@ -58,8 +58,8 @@ def _judgements(submission: Submission) -> Iterator[Span]:
 
 
 def lines(row: Row) -> list[Line]:
-    """One for each thing to say, the weightiest first. Their texts may hold line breaks."""
-    if row.lane == "gone":
+    """One for each thing to say, the most important first. Their texts may hold line breaks."""
+    if row.kind == "gone":
         return []
     pull = _pull_of(row)
     return [*_about_the_work(row), *(pull_lines(pull) if pull else ())]
@@ -74,7 +74,7 @@ def _about_the_work(row: Row) -> list[Line]:
         return [_labelled("Asks to run", spelled_out(asked.command or asked.title)), *rule]
     if not row.offer:
         return [[(row.activity, "")], *([_labelled("Next", task.fix)] if task.fix else [])]
-    found = [_listed(standing(row))]
+    found = [_listed(work_facts(row))]
     if submission and submission.summary:
         found.append(_labelled("Summary", submission.summary))
     if submission and submission.verdict and submission.verdict.notes:
@@ -86,17 +86,17 @@ def _about_the_work(row: Row) -> list[Line]:
 
 
 def whole(row: Row) -> Iterator[Line]:
-    """Later lines are indented, so that someone's text can't pass for one of ours."""
+    """The full report. Later lines are indented, so that someone's text can't pass for one of ours."""
     for line in lines(row):
         yield from ([(text.replace("\n", "\n  "), style) for text, style in line], [])
 
 
 def caption(row: Row, commit: str | None) -> list[Line]:
-    """Over the diff of that commit."""
+    """The heading over the diff of that commit."""
     if commit is None:
         return []
     if row.offers(commit):
-        return [[(f"Commit {commit[:8]}  ", "bold"), *_listed(standing(row))]]
+        return [[(f"Commit {commit[:8]}  ", "bold"), *_listed(work_facts(row))]]
     news = (
         f"{row.landable[:8]} has replaced it. Press f to read that." if row.landable else "It no longer waits to land."
     )
@@ -111,7 +111,7 @@ def landing(rows: Sequence[Row], asked_for: Sequence[Row]) -> Iterator[Line]:
     yield from ([(f"Land {what}{company}?", "bold")], [])
     for row in rows:
         yield [(f"{cell(row.name)} at {(row.landable or '')[:8]}", "bold"), (f"  {cell(row.issue.title)[:200]}", "")]
-        yield [("  ", ""), *_listed(standing(row))]
+        yield [("  ", ""), *_listed(work_facts(row))]
         if (pull := _pull_of(row)) and would_waive_checks(pull):
             yield [("  It will be merged without its checks.", "red")]
 

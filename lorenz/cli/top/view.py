@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from lorenz.model.lanes import Lane, lanes_of
 from lorenz.model.runs import Approval, RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, IssueRef, Snapshot
 from lorenz.model.task import Phase, Submission
@@ -16,11 +17,11 @@ from lorenz.model.task_status import SlotStatus, TaskStatus
 
 SAMPLE_MS, SAMPLES = 5000, 25
 
-Group = Literal["Needs you", "Merge queue", "Merging", "Running", "Retrying", "Waiting"]
-GROUPS: tuple[Group, ...] = get_args(Group)
-# A lane says what kind of row it is. This is their order within a group.
-LANES = ("ask", "review", "held", "park", "broken", "land", "run", "check", "rsv", "retry", "block", "wait")
-PHASE_LANES: dict[Phase, str] = {
+LaneTitle = Literal["Needs you", "Merge queue", "Merging", "Running", "Retrying", "Waiting"]
+LANE_TITLES: tuple[LaneTitle, ...] = get_args(LaneTitle)
+# What the table's LANE column shows for a row, in their order within a lane.
+ROW_KINDS = ("ask", "review", "held", "park", "broken", "land", "run", "check", "rsv", "retry", "block", "wait")
+KIND_BY_PHASE: dict[Phase, str] = {
     "queued": "wait",
     "asking": "ask",
     "parked": "park",
@@ -28,6 +29,7 @@ PHASE_LANES: dict[Phase, str] = {
     "review": "review",
     "landing": "land",
 }
+KIND_BY_REASON = {"malformed": "broken", **dict.fromkeys(CAPACITY_LABELS, "block")}  # Of an issue that waits.
 
 RowKey = tuple[str, int]  # An issue's id, and a slot.
 
@@ -45,7 +47,7 @@ class TopView(Struct, frozen=True):
 class Row:
     """A task, or one slot of it."""
 
-    lane: str
+    kind: str
     task: TaskStatus
     activity: str
     slot: int = 0
@@ -59,7 +61,7 @@ class Row:
     landable: str | None = None  # That work's commit, if a person may approve it now.
     has_delivery: bool = False  # Of the workflow.
     blockers: tuple[str, ...] = ()  # The names of the issues in `builds_on`.
-    group: Group = "Waiting"
+    lane_title: LaneTitle = "Waiting"
 
     @property
     def issue(self) -> IssueRef:
@@ -74,10 +76,15 @@ class Row:
         return self.offer.submission if self.offer else None
 
     @property
+    def is_reviewer(self) -> bool:
+        return self.run is not None and self.run.role == "reviewer"
+
+    @property
     def is_one_of_several(self) -> bool:
+        """Whether the row is about one slot of an ensemble."""
         if self.run:
             return self.run.role == "author" and self.run.ensemble_size > 1
-        is_about_a_slot = self.offer or self.question or self.lane in ("rsv", "retry")
+        is_about_a_slot = self.offer or self.question or self.kind in ("rsv", "retry")
         return bool(is_about_a_slot) and len(self.task.slots) > 1
 
     @property
@@ -90,47 +97,48 @@ class Row:
         return self.landable is not None and (commit == self.landable or was_restacked)
 
 
-def group_of(task: TaskStatus, is_backing_off: bool, has_forge: bool) -> Group:
-    """The same as on the dashboard."""
-    if task.needs_you:
-        return "Needs you"
-    if task.phase == "landing":
-        return "Merging" if has_forge else "Merge queue"
-    if task.phase in ("working", "checking"):
-        return "Running"
-    return "Retrying" if is_backing_off else "Waiting"
+def _lane_title(lane: Lane, has_forge: bool) -> LaneTitle:
+    titles: dict[Lane, LaneTitle] = {
+        "attention": "Needs you",
+        "landing": "Merging" if has_forge else "Merge queue",
+        "running": "Running",
+        "retrying": "Retrying",
+        "waiting": "Waiting",
+    }
+    return titles[lane]
 
 
 def rows_of(snapshot: Snapshot) -> list[Row]:
-    """Every task's rows, group by group. Those of one issue stay together."""
+    """Every task's rows, lane by lane. Those of one issue stay together."""
     tasks = {task.issue.id: task for task in snapshot.tasks}
     dispatched: dict[str, dict[int, Row]] = defaultdict(dict)
     for row in _dispatch_rows(snapshot, tasks):
         dispatched[row.issue.id].setdefault(row.slot, row)
     # The daemon lists issues in the order in which they started or will start. Of the rest, the oldest is first.
     order = dict.fromkeys([*dispatched, *sorted(tasks, key=lambda key: tasks[key].since or 0)])
-    issues = []
+    issues, lanes = [], lanes_of(snapshot)
     for task in (tasks[key] for key in order):
         rows = _task_rows(task, [*dispatched[task.issue.id].values()], snapshot.has_delivery)
-        lanes = {row.lane for row in rows}
-        group = group_of(task, is_backing_off="retry" in lanes and "rsv" not in lanes, has_forge=bool(snapshot.forge))
+        title = _lane_title(lanes[task.issue.id], has_forge=bool(snapshot.forge))
         blockers = tuple(tasks[key].issue.identifier if key in tasks else key for key in task.builds_on)
         issues.append(
-            [replace(row, group=group, blockers=blockers, has_delivery=snapshot.has_delivery) for row in rows]
+            [replace(row, lane_title=title, blockers=blockers, has_delivery=snapshot.has_delivery) for row in rows]
         )
-    issues.sort(key=lambda rows: (GROUPS.index(rows[0].group), min(LANES.index(row.lane) for row in rows)))
+    issues.sort(
+        key=lambda rows: (LANE_TITLES.index(rows[0].lane_title), min(ROW_KINDS.index(row.kind) for row in rows))
+    )
     return [row for rows in issues for row in rows]
 
 
 def _task_rows(task: TaskStatus, dispatched: Sequence[Row], has_delivery: bool) -> list[Row]:
-    lane = "held" if task.obstacle and task.needs_you else PHASE_LANES.get(task.phase, "run")
-    whole = Row(lane, task, task.detail, task.choice or 0, at=task.since)
-    is_with_its_agents = task.phase in ("queued", "working") and lane != "held"
-    rows = {row.slot: row for row in dispatched if is_with_its_agents or (row.run and row.run.role == "reviewer")}
+    kind = "held" if task.obstacle and task.needs_you else KIND_BY_PHASE.get(task.phase, "run")
+    whole = Row(kind, task, task.detail, task.choice or 0, at=task.since)
+    is_with_its_agents = task.phase in ("queued", "working") and kind != "held"
+    rows = {row.slot: row for row in dispatched if is_with_its_agents or row.is_reviewer}
     for slot in task.slots:
         is_running = slot.slot in rows and rows[slot.slot].run
         if slot.question and task.phase in ("asking", "working") and not is_running:
-            rows[slot.slot] = replace(whole, lane="ask", activity=slot.question, slot=slot.slot, question=slot.question)
+            rows[slot.slot] = replace(whole, kind="ask", activity=slot.question, slot=slot.slot, question=slot.question)
         elif _is_on_offer(task, slot, has_delivery):
             may_land = has_delivery and task.needs_you and not task.landed
             commit = _commit_of(slot) if may_land else None
@@ -142,7 +150,8 @@ def _is_on_offer(task: TaskStatus, slot: SlotStatus, has_delivery: bool) -> bool
     if task.phase == "landing":
         return slot.slot == (task.choice or 0)
     if task.phase == "parked":
-        return slot.submission is not None or (has_delivery and _commit_of(slot) is not None)
+        could_land = has_delivery and _commit_of(slot) is not None
+        return could_land or slot.submission is not None
     return task.phase == "review"
 
 
@@ -157,13 +166,13 @@ def _dispatch_rows(snapshot: Snapshot, tasks: dict[str, TaskStatus]) -> Iterator
     """The slots that have a run or wait for one."""
     asked = {asking.run: asking.approval for asking in reversed(snapshot.approvals)}
     for run in (run for run in snapshot.running if run.issue_id in tasks):
-        lane = "check" if run.role == "reviewer" else "run"
+        kind = "check" if run.role == "reviewer" else "run"
         activity = run.progress.last_message or run.progress.last_event or "starting"
         if approval := asked.get(run.id):
-            lane, activity = "ask", f"asks (key a shows all): {approval.command or approval.title}"
+            kind, activity = "ask", f"asks (key a shows all): {approval.command or approval.title}"
         task = tasks[run.issue_id]
         yield Row(
-            lane, task, activity, run.slot_index, run.worker_host, run.started_at, run.retry_attempt, run, approval
+            kind, task, activity, run.slot_index, run.worker_host, run.started_at, run.retry_attempt, run, approval
         )
     for it in (it for it in snapshot.reserving if it.issue.id in tasks):
         yield Row("rsv", tasks[it.issue.id], "waits for a worker", it.slot_index, "", it.reserved_at, it.retry_attempt)
@@ -173,8 +182,8 @@ def _dispatch_rows(snapshot: Snapshot, tasks: dict[str, TaskStatus]) -> Iterator
         task = tasks[retry.issue.id]
         yield Row("retry", task, activity, retry.slot_index, retry.worker_host, retry.due_at, retry.attempt)
     for waiting in (it for it in snapshot.waiting if it.issue.id in tasks):
-        lane = "broken" if waiting.reason == "malformed" else "block" if waiting.reason in CAPACITY_LABELS else "wait"
-        yield Row(lane, tasks[waiting.issue.id], tasks[waiting.issue.id].detail)
+        kind = KIND_BY_REASON.get(waiting.reason, "wait")
+        yield Row(kind, tasks[waiting.issue.id], tasks[waiting.issue.id].detail)
 
 
 def position_of(rows: Sequence[Row], key: RowKey) -> int | None:
@@ -183,7 +192,7 @@ def position_of(rows: Sequence[Row], key: RowKey) -> int | None:
     return next((index for index in of_issue if rows[index].key == key), next(iter(of_issue), None))
 
 
-class Meter:
+class TokenMeter:
     """Agents report tokens in bursts, often once a turn, so a rate is the mean over all the samples."""
 
     def __init__(self) -> None:

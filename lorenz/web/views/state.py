@@ -7,6 +7,7 @@ from typing import Any
 
 from lorenz.model.daemon import LOCK_STALE_MS, LockRecord
 from lorenz.model.json_values import Json
+from lorenz.model.lanes import lanes_of
 from lorenz.model.runs import PROMPT_FAILURE, RunRecord
 from lorenz.model.snapshot import CAPACITY_LABELS, Asking, IssueRef, PollStatus, Retrying, Snapshot
 from lorenz.model.task_status import TaskStatus
@@ -47,7 +48,7 @@ def state_view(snapshot: Snapshot, owner_id: str, daemon: Json | None) -> Json:
         "parked": [
             {**_ref(entry.issue), "reason": entry.reason, "parked_at": iso(entry.at)} for entry in snapshot.parked
         ],
-        "tasks": [task_with_markdown(status, snapshot.has_delivery) for status in snapshot.tasks],
+        "tasks": task_rows(snapshot),
         "approvals": [approval_view(entry) for entry in snapshot.approvals],
         "holds": [{"name": hold.name, "reason": hold.reason, "until": iso(hold.until)} for hold in snapshot.holds],
         "workers": [_worker(entry) for entry in snapshot.workers],
@@ -150,7 +151,13 @@ def claim_store_view(snapshot: Snapshot, owner_id: str) -> Json:
     }
 
 
-def task_with_markdown(status: TaskStatus, has_delivery: bool) -> Json:
+def task_rows(snapshot: Snapshot) -> list[Json]:
+    """The open tasks as the dashboard lists them, each with its lane."""
+    lanes = lanes_of(snapshot)
+    return [_with_markdown(task, snapshot.has_delivery) | {"lane": lanes[task.issue.id]} for task in snapshot.tasks]
+
+
+def _with_markdown(status: TaskStatus, has_delivery: bool) -> Json:
     """For the dashboard's rows: each slot's question, and the start of its summary."""
     task = task_view(status, has_delivery)
     for slot in task["slots"]:

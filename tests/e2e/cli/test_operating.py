@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from lorenz.cli.transcript import Ticker
+from lorenz.cli.transcript import GrowingItems
 from lorenz.model.traces import usual_trace_folder
 from lorenz.skills import SKILLS
 from tests.support.rig import until
@@ -85,7 +85,7 @@ def test_completion_and_usage_need_no_daemon(quick_rig):
 
 
 def test_following_prints_each_word_once_and_waits_for_whole_lines():
-    ticker = Ticker(full=False)
+    ticker = GrowingItems(full=False)
 
     def news(*texts, still_open=True):
         item = {"id": 1, "kind": "message", "at": None, "run": "run-1", "slot": 0, "open": still_open}

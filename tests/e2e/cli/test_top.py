@@ -19,11 +19,12 @@ import pytest
 from msgspec.structs import replace
 
 from lorenz.cli.client import connect
-from lorenz.cli.top import paint, report, screens
+from lorenz.cli.top import render, report, screens
 from lorenz.cli.top.app import TopApp
-from lorenz.cli.top.desk import Desk
 from lorenz.cli.top.patches import diff_lines
-from lorenz.cli.top.view import Meter, TopView, rows_of
+from lorenz.cli.top.reviewing import ReviewState
+from lorenz.cli.top.table import issue_table
+from lorenz.cli.top.view import TokenMeter, TopView, rows_of
 from lorenz.model.runs import Usage
 from lorenz.model.snapshot import IssueRef, Retrying, Waiting
 from lorenz.model.task import ReviewVerdict, Submission
@@ -394,10 +395,10 @@ def test_the_selection_returns_to_its_slot_and_no_other_slot_lands_under_its_dif
     async def story(app, pilot):
         async def rework(*commits):
             daemon.leave_only_slot_0()
-            await app._look()
+            await app._refresh()
             assert app.screen.row.name == "BOARD-1/0"
             daemon.offer(*commits)
-            await app._look()
+            await app._refresh()
             assert app.screen.row.name == "BOARD-1/1"
 
         await see(app, "BOARD-1/1")
@@ -408,7 +409,7 @@ def test_the_selection_returns_to_its_slot_and_no_other_slot_lands_under_its_dif
         await rework("cccc", "dddd")
 
         daemon.task = replace(daemon.task, phase="parked", slots=(daemon.task.slots[0], SlotStatus(1, None, None)))
-        await app._look()
+        await app._refresh()
         await pilot.press("l")
         await see(app, "The diff on screen is not that of BOARD-1/0 at cccc", "+work of bbbb", without="y yes")
         await pilot.press("escape")
@@ -429,12 +430,12 @@ def test_the_selection_returns_to_its_slot_and_no_other_slot_lands_under_its_dif
 )
 def test_a_row_that_cannot_land_says_why(phase, has_delivery, cause):
     task = TaskStatus(issue=ISSUE, phase=phase, needs_you=phase == "review", detail="")
-    assert cause in Desk().objection(rows_of(snapshot(tasks=(task,), has_delivery=has_delivery)))
+    assert cause in ReviewState().landing_refusal(rows_of(snapshot(tasks=(task,), has_delivery=has_delivery)))
 
 
 def shown_diff(*files):
     found = {"patch": "".join(files), "truncated": False, "note": None}
-    return [" ".join(line.split()) for line in paint.text_of(diff_lines(found)).plain.splitlines()]
+    return [" ".join(line.split()) for line in render.text_of(diff_lines(found)).plain.splitlines()]
 
 
 def test_large_files_are_shortened_and_hide_no_other():
@@ -470,7 +471,7 @@ def test_line_endings_are_marked_in_the_files_whose_changed_lines_differ_by_them
 def test_a_task_with_no_run_has_one_row_where_the_daemon_puts_it(fields, group, lane):
     waiting = (Waiting(ISSUE, "parked", "a gate's words"),) if lane == "park" else ()
     rows = rows_of(snapshot(tasks=(TaskStatus(issue=ISSUE, detail="its own", **fields),), waiting=waiting))
-    assert [(row.group, row.lane, row.activity) for row in rows] == [(group, lane, "its own")]
+    assert [(row.lane_title, row.kind, row.activity) for row in rows] == [(group, lane, "its own")]
 
 
 def test_a_slots_question_shows_while_another_slot_backs_off():
@@ -478,7 +479,7 @@ def test_a_slots_question_shows_while_another_slot_backs_off():
     task = TaskStatus(issue=ISSUE, phase="working", needs_you=True, detail="", slots=slots)
     retry = Retrying(ISSUE, 0, attempt=1, due_at=5000, error="it crashed", worker_host="", workspace_path=None)
     rows = rows_of(snapshot(tasks=(task,), retrying=(retry,)))
-    assert [(row.group, row.name, row.activity) for row in rows] == [
+    assert [(row.lane_title, row.name, row.activity) for row in rows] == [
         ("Needs you", "BOARD-1/0", "it crashed"),
         ("Needs you", "BOARD-1/1", "Tabs?"),
     ]
@@ -494,7 +495,7 @@ def test_a_review_row_reports_all_that_a_decision_needs_with_the_faults_first():
     task = TaskStatus(issue=ISSUE, phase="review", needs_you=True, detail="it waits", **fields)
     blocker = TaskStatus(issue=IssueRef("7", "BOARD-7", "Base", "Review", None), phase="landing", detail="")
     row = rows_of(snapshot(tasks=(blocker, task), has_delivery=True))[0]
-    assert paint.text_of(report.lines(row)).plain.splitlines() == [
+    assert render.text_of(report.lines(row)).plain.splitlines() == [
         "conflicts, 2 files +5 -1, verified, codex approves, stacked on BOARD-7, $1.50",
         "Summary: Adds it.",
         "Reviewer: Tidy.",
@@ -512,8 +513,8 @@ def test_each_row_can_be_brought_into_view_under_its_heading(height):
     rows = rows_of(snapshot(tasks=tuple(tasks)))
     assert len(rows) == len(tasks)
     for index, row in enumerate(rows):
-        shown = paint.table(rows, index, (), 0, Meter(), 78, height).plain
-        assert len(shown.splitlines()) <= height and row.name in shown.partition(row.group)[2]
+        shown = issue_table(rows, index, (), 0, TokenMeter(), 78, height).plain
+        assert len(shown.splitlines()) <= height and row.name in shown.partition(row.lane_title)[2]
 
 
 def test_a_retry_that_is_due_says_what_holds_it_back():
@@ -523,7 +524,7 @@ def test_a_retry_that_is_due_says_what_holds_it_back():
 
     def line(now, reason, detail):
         rows = rows_of(snapshot(tasks=(task,), retrying=(retry,), waiting=(Waiting(issue, reason, detail),)))
-        return " ".join(paint.table(rows, 0, (), now, Meter(), 200, 10).plain.splitlines()[2].split())
+        return " ".join(issue_table(rows, 0, (), now, TokenMeter(), 200, 10).plain.splitlines()[2].split())
 
     assert line(2000, "retry_not_due", "attempt 1 is due later").endswith("in 3s it crashed")
     assert line(9000, "global_concurrency_cap", "1 of 1 in use").endswith("due 1 of 1 in use; it crashed")

@@ -50,8 +50,8 @@ export function onFocus({ target }) {
 function step(by) {
   const [all, focused] = [stops(), document.activeElement];
   if (focused === document.body) {
-    const place = last?.main.isConnected ? last.index - (by < 0) : 0;
-    return all[Math.max(0, Math.min(place, all.length - 1))]?.focus();
+    const nearest = last?.main.isConnected ? last.index - (by < 0) : 0;
+    return all[Math.max(0, Math.min(nearest, all.length - 1))]?.focus();
   }
   const ahead = all.find((stop) => stop !== focused && !isBefore(stop, focused));
   (by > 0 ? ahead : (all.findLast((stop) => isBefore(stop, focused)) ?? all[0]))?.focus();

@@ -64,10 +64,10 @@ export function blockersFirst(tasks) {
   ).map(({ task }) => task);
 }
 
-/** Its place among the open issues that build on each other, or null if it stands alone. */
-export function stackPlace(task, tasks) {
+/** Its position among the open issues that build on each other, or null if it stands alone. */
+export function stackPosition(task, tasks) {
   const dependentsOf = (each) => [...tasks.values()].filter((other) => other.builds_on.includes(each.id));
   const [below, above] = [(each) => blockersOf(each, tasks), dependentsOf].map((next) => reach(task, next).size - 1);
   const after = blockersOf(task, tasks).map((each) => each.identifier);
-  return below + above ? { position: below + 1, size: below + above + 1, after } : null;
+  return below + above ? { number: below + 1, size: below + above + 1, after } : null;
 }

@@ -1,4 +1,4 @@
-// Sorts a state's issues into lanes, by the phase that the daemon gives each task.
+// Joins a state's tasks with their runs, and names them. The daemon gives each task its `lane`.
 
 import { sentence } from "./format.js";
 
@@ -20,7 +20,7 @@ export const trackerName = (tracker) => TRACKERS[tracker] ?? sentence(tracker);
 
 const LISTS = ["approvals", "running", "reserving", "retrying", "waiting"];
 
-/** Issue id -> its task as in /api/v1/tasks, with its lane and its entries in each of the state's lists. */
+/** Issue id -> its task as in the state, with its entries in each of the state's lists. */
 export function sortIntoLanes(state) {
   const issues = new Map();
   const add = (task) => issues.set(task.id, { ...task, ...Object.fromEntries(LISTS.map((list) => [list, []])) });
@@ -34,19 +34,11 @@ export function sortIntoLanes(state) {
     }
   }
   for (const task of tasks.values()) if (!issues.has(task.id)) add(task);
-  for (const issue of issues.values()) issue.lane = laneOf(issue);
   return issues;
 }
 
-function laneOf({ phase, needs_you: needsYou, reserving, retrying }) {
-  if (needsYou) return "attention";
-  if (phase === "landing") return "landing";
-  if (phase === "working" || phase === "checking") return "running";
-  return retrying.length && !reserving.length ? "retrying" : "waiting";
-}
-
 /** Which of an issue's agents a run is, where that needs saying. */
-export const seatOf = (run) =>
+export const runLabel = (run) =>
   run.role === "reviewer" ? "reviewer" : run.ensemble_size > 1 && `slot ${run.slot_index}`;
 
 /** Null for a reviewer's run, which is no slot's. */

@@ -12,7 +12,7 @@ import { issuePage } from "./pages/issue.js";
 import { overviewPage } from "./pages/overview.js";
 import { systemPage } from "./pages/system.js";
 import { shell } from "./parts/shell.js";
-import { drawSteadily, ignoreStrayClick } from "./steadiness.js";
+import { drawWithClickGuard, ignoreStrayClick } from "./misclicks.js";
 
 const root = document.getElementById("app");
 let page = null; // {name, title(), view(), drawn?(), close?()}
@@ -58,7 +58,7 @@ app.draw = () => {
   const isNew = !page && app.about && app.link !== "locked";
   if (isNew) page = { ...pageFor(location.hash), key: performance.now() };
   const focused = document.activeElement;
-  drawSteadily(() => patch(root, shell(page)));
+  drawWithClickGuard(() => patch(root, shell(page)));
   // An element that was moved has lost the focus.
   if (focused.isConnected && document.activeElement === document.body) focused.focus({ preventScroll: true });
   page?.drawn?.();

@@ -5,7 +5,7 @@ import { app, changing, redraw, setAddress } from "../app.js";
 import { h } from "../dom.js";
 import { due, duration, elapsed, plural, sentence } from "../format.js";
 import { blockersFirst } from "../landing.js";
-import { nameOf, reasonLabel, seatOf, slotOf, sortIntoLanes } from "../lanes.js";
+import { nameOf, reasonLabel, runLabel, slotOf, sortIntoLanes } from "../lanes.js";
 import { approval } from "../parts/approval.js";
 import { composer } from "../parts/composer.js";
 import { conversation } from "../parts/conversation.js";
@@ -30,7 +30,7 @@ import {
 } from "../parts/widgets.js";
 import { cautions, decisions, keptWork } from "../parts/work.js";
 import { reviewView } from "../review/view.js";
-import { guarded } from "../steadiness.js";
+import { guarded } from "../misclicks.js";
 
 const TRACKER_PATIENCE_MS = 700;
 const TONES = { retry_not_due: "bad", terminal: "good", malformed: "bad" };
@@ -158,8 +158,8 @@ export function issuePage(name, query) {
   function plans(running) {
     const found = trace.plans(running.map((run) => run.run_id));
     return found.map((plan) => {
-      const seat = seatOf(running.find((run) => run.run_id === plan.run));
-      return panel(seat ? `Plan of ${seat}` : "Plan", null, steps(plan.steps));
+      const slotLabel = runLabel(running.find((run) => run.run_id === plan.run));
+      return panel(slotLabel ? `Plan of ${slotLabel}` : "Plan", null, steps(plan.steps));
     });
   }
 
@@ -196,7 +196,7 @@ export function issuePage(name, query) {
       outcomeIcon(run.outcome),
       h(
         "span.what",
-        h("span.line", h("b", run.id), seatOf(run) && pill(seatOf(run)), h("span.note", when(run.started_at))),
+        h("span.line", h("b", run.id), runLabel(run) && pill(runLabel(run)), h("span.note", when(run.started_at))),
         facts(run.agent_kind, run.worker_host, took, spentBy([run])),
         run.failure_reason && h("span.reason", reason, run.failure_reason),
       ),

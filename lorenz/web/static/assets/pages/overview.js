@@ -139,13 +139,13 @@ const isOpen = (task) => task && !["landed", "closed"].includes(task.phase);
 
 function welcome() {
   const { tracker, active_states: states, last_poll_error: error } = app.state;
-  const place = states.map((state) => `“${state}”`).join(" or ");
+  const where = states.map((state) => `“${state}”`).join(" or ");
   if (error)
     return empty("alert", "The tracker can't be read", h("p", withCode("`lorenz doctor --live` checks its settings.")));
   return empty(
     "inbox",
     "No issues yet",
-    h("p", `An agent starts as soon as an issue is in ${place}.`),
+    h("p", `An agent starts as soon as an issue is in ${where}.`),
     tracker === "local"
       ? [
           button("Add the first issue", "plus", askForIssue, { class: "primary" }),
@@ -183,8 +183,8 @@ function finishedRow(issue) {
   const side = (label, tone) => h("span.status", label && pill(label, tone), when(task?.since ?? run.ended_at));
   if (task?.landed) {
     const { branch, commit, is_empty: isEmpty } = task.landed;
-    const place = isEmpty ? `Landed on ${branch}, with no change` : `Landed on ${branch} as ${commit.slice(0, 8)}`;
-    return row(issue, mark("merge", "good"), facts(place, task.rounds > 0 && plural(task.rounds, "round")), side());
+    const where = isEmpty ? `Landed on ${branch}, with no change` : `Landed on ${branch} as ${commit.slice(0, 8)}`;
+    return row(issue, mark("merge", "good"), facts(where, task.rounds > 0 && plural(task.rounds, "round")), side());
   }
   const summary = facts(
     app.state.has_delivery && task && "Not landed",

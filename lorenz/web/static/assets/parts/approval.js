@@ -1,7 +1,7 @@
 import { act, issuePath } from "../api.js";
 import { h } from "../dom.js";
 import { explicit } from "../format.js";
-import { guarded } from "../steadiness.js";
+import { guarded } from "../misclicks.js";
 import { button, when } from "./widgets.js";
 
 /** A request that waits for a person. The command is never cut or scrolled by itself, and the buttons follow its end. */

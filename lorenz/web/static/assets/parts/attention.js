@@ -5,7 +5,7 @@ import { app, changing } from "../app.js";
 import { h } from "../dom.js";
 import { capital, plural } from "../format.js";
 import { blockersFirst, chosenWork, isMalformed, isReady, waivesChecks } from "../landing.js";
-import { guarded } from "../steadiness.js";
+import { guarded } from "../misclicks.js";
 import { approval } from "./approval.js";
 import { composer } from "./composer.js";
 import { askToLand } from "./decisions.js";
@@ -14,7 +14,7 @@ import { icon } from "./icons.js";
 import { gist, markdown } from "./markdown.js";
 import { pullLine } from "./pull.js";
 import { lane, mark, row } from "./rows.js";
-import { Supplements } from "./supplements.js";
+import { ReviewDetails } from "./review-details.js";
 import { button, issueAddress, pill, when, withCode } from "./widgets.js";
 import { cautions, decisions, keptWork, mayGoBack, summary } from "./work.js";
 
@@ -28,10 +28,10 @@ const isSelectable = (task) => task?.phase === "review" && !isMalformed(task) &&
 export class AttentionLane {
   #order = new Set(); // Of issue ids. A row keeps its place, so a new one goes to the end however urgent it is.
   #selected = new Map(); // Issue id -> its choice, with the commit that was on show when it was ticked.
-  #supplements = new Supplements();
+  #details = new ReviewDetails();
 
   close() {
-    this.#supplements.close();
+    this.#details.close();
   }
 
   /** `tasks` are all that are open, by id. `list` draws the rows. */
@@ -95,7 +95,7 @@ export class AttentionLane {
         tick,
         null,
         side(task.state),
-        body("review", review(task, tasks, cause, this.#supplements.of(task))),
+        body("review", review(task, tasks, cause, this.#details.of(task))),
       );
     }
     if (phase === "parked") {

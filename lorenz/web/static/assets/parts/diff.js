@@ -16,8 +16,8 @@ function parse({ path, patch }) {
     const kind = KINDS[text[0]];
     if (text.startsWith("@@")) {
       // It is bare if the agent did not say where in the file the edit is.
-      const place = /^@@ -(\d+)\S* \+(\d+)/.exec(text);
-      [old, next, file.isNumbered] = [Number(place?.[1]), Number(place?.[2]), Boolean(place)];
+      const starts = /^@@ -(\d+)\S* \+(\d+)/.exec(text);
+      [old, next, file.isNumbered] = [Number(starts?.[1]), Number(starts?.[2]), Boolean(starts)];
       if (file.lines.length) file.lines.push({ kind: "hunk", text: "⋯" });
     } else if (kind) {
       const numbers = file.isNumbered && { old: kind !== "added" && old++, next: kind !== "removed" && next++ };

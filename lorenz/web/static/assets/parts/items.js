@@ -5,6 +5,7 @@ import { clock, duration, explicit, fullTime, plain, sentence } from "../format.
 import { diffLines, fileOf, tally } from "./diff.js";
 import { icon } from "./icons.js";
 import { INLINE_TAGS, markdown } from "./markdown.js";
+import { splitPassages } from "./passages.js";
 import { pill } from "./widgets.js";
 
 const TOOL_ICONS = {
@@ -20,8 +21,6 @@ const TOOL_ICONS = {
 const TROUBLE = ["process_exit", "agent_warning", "bridge_restarted", "malformed", "work_not_kept"];
 const NOTES_WITH_TEXT = ["fs_write", "work_kept", "workspace_removed"];
 const PREVIEW_CHARACTERS = 200;
-const PASSAGE_CHARACTERS = 60;
-const PASSAGE_DEPTH = 4;
 const SHORT_TITLE_CHARACTERS = 40; // A longer one may be cut off in its row.
 
 const preview = (text = "") =>
@@ -41,22 +40,6 @@ function textOf(node) {
 
 /** What an item says, for one line. Only its Markdown's own marks are left out, and not the `*` of `*.py`. */
 export const wording = (item) => (item.wording ??= item.markdown?.map(textOf).join("") ?? plain(item.text ?? ""));
-
-/** An object's long or multi-line strings as [name, text], which JSON would make hard to read, and the rest of it. */
-function splitPassages(value, depth = PASSAGE_DEPTH) {
-  if (!value || typeof value !== "object" || Array.isArray(value) || !depth) return [[], value];
-  const [passages, rest] = [[], []];
-  for (const [name, each] of Object.entries(value)) {
-    if (typeof each === "string" && (each.includes("\n") || each.length > PASSAGE_CHARACTERS)) {
-      passages.push([name, each]);
-      continue;
-    }
-    const [inner, left] = splitPassages(each, depth - 1);
-    passages.push(...inner.map(([innerName, text]) => [`${name}.${innerName}`, text]));
-    if (left !== undefined) rest.push([name, left]);
-  }
-  return [passages, rest.length || !passages.length ? Object.fromEntries(rest) : undefined];
-}
 
 /** `shown` may spell out what is in a text. */
 function valueView(label, value, shown = (text) => text) {

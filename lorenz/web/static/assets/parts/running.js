@@ -3,7 +3,7 @@
 import { now } from "../app.js";
 import { h } from "../dom.js";
 import { capital, due, duration, elapsed } from "../format.js";
-import { seatOf } from "../lanes.js";
+import { runLabel } from "../lanes.js";
 import { icon } from "./icons.js";
 import { pullLine } from "./pull.js";
 import { hover, mark, row, title } from "./rows.js";
@@ -41,7 +41,7 @@ export function activity(run, isBrief) {
     icon("spinner", "live"),
     h(
       "span",
-      seatOf(run) && h("b", `${capital(seatOf(run))} `),
+      runLabel(run) && h("b", `${capital(runLabel(run))} `),
       silence > QUIET_MS && h("b.warn", `Quiet for ${duration(silence, 1)} `),
       doing(run),
     ),

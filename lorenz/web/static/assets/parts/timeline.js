@@ -73,8 +73,8 @@ export function timeline(issue, onlyRun) {
     const groupView = (group) => {
       const record = runs.find((each) => each.id === group.run);
       const hasSiblings = record ? record.ensemble_size > 1 : isEnsemble;
-      const seat = group.slot < 0 ? "reviewer" : (hasSiblings || group.slot > 0) && `slot ${group.slot}`;
-      return runView(group, record, { seat, isLive: isLive(group), isLast: group === latest });
+      const slotLabel = group.slot < 0 ? "reviewer" : (hasSiblings || group.slot > 0) && `slot ${group.slot}`;
+      return runView(group, record, { slotLabel, isLive: isLive(group), isLast: group === latest });
     };
     const isMissing = trace.error?.status === 404;
     const nothing = empty(
@@ -102,17 +102,17 @@ export function timeline(issue, onlyRun) {
     );
   }
 
-  function runView({ run, parts }, record, { seat, isLive, isLast }) {
+  function runView({ run, parts }, record, { slotLabel, isLive, isLast }) {
     const [first] = parts[0].items;
     const lastTurn = parts.findLast((part) => part.isTurn);
-    const about = facts(record?.agent_kind, seat, fullTime(record?.started_at ?? first.at));
+    const about = facts(record?.agent_kind, slotLabel, fullTime(record?.started_at ?? first.at));
     // A call that began long before its turn ended may not have come again to say that it is closed.
     const mayGrow = (part) => isLive && (part === parts.at(-1) || part === lastTurn) && !hasEnded(part);
     const items = (part) => tidy(part.items).map((item) => itemView(item, folds, mayGrow(part)));
     const isCurrent = (part) => (isLast || isLive) && part === lastTurn;
     const partView = (part) =>
       part.isTurn
-        ? turnView(part, items, { seat, isRunning: mayGrow(part), openAtFirst: isCurrent(part) })
+        ? turnView(part, items, { slotLabel, isRunning: mayGrow(part), openAtFirst: isCurrent(part) })
         : h("div.loose", { key: part.items.at(0).id }, items(part));
     return h(
       "section.run-group",
@@ -122,7 +122,7 @@ export function timeline(issue, onlyRun) {
     );
   }
 
-  function turnView(part, items, { seat, isRunning, openAtFirst }) {
+  function turnView(part, items, { slotLabel, isRunning, openAtFirst }) {
     const [first, last] = [part.items[0], part.items.at(-1)];
     const key = `turn ${first.id}`;
     // A turn that gains its beginning from an earlier page is still the one that was being read.
@@ -142,7 +142,7 @@ export function timeline(issue, onlyRun) {
         folds.handle(key),
         icon("chevron"),
         h("b", first.kind === "turn" ? `Turn ${first.number ?? ""}` : "Turn, continued"),
-        seat && pill(seat),
+        slotLabel && pill(slotLabel),
         h("span.gist", !isOpen && words && wording(words).slice(0, GIST_CHARACTERS)),
         facts(calls > 0 && plural(calls, "call"), part.tokens > 0 && `${count(part.tokens)} tokens`, took),
         outcomeIcon(outcome),

@@ -3,8 +3,8 @@
 import { app } from "../app.js";
 import { h } from "../dom.js";
 import { capital, plural } from "../format.js";
-import { chosenWork, stackPlace } from "../landing.js";
-import { guarded } from "../steadiness.js";
+import { chosenWork, stackPosition } from "../landing.js";
+import { guarded } from "../misclicks.js";
 import { askToLand, askToRework } from "./decisions.js";
 import { tally } from "./diff.js";
 import { icon } from "./icons.js";
@@ -36,9 +36,9 @@ function mergePill({ merges_cleanly: isClean, conflicts, clashes }) {
 }
 
 export function stackNote(task, tasks) {
-  const place = stackPlace(task, tasks);
-  const after = place?.after.length ? `, after ${place.after.join(" and ")}` : "";
-  return place && h("span.note.stacked", icon("stack"), `${place.position} of ${place.size} in a stack${after}`);
+  const position = stackPosition(task, tasks);
+  const after = position?.after.length ? `, after ${position.after.join(" and ")}` : "";
+  return position && h("span.note.stacked", icon("stack"), `${position.number} of ${position.size} in a stack${after}`);
 }
 
 export function cautions(task) {

@@ -43,7 +43,7 @@ export class Contents {
   }
 
   /** A person waits for it, so it goes first. */
-  hurry(file, isWhole = false) {
+  loadFirst(file, isWhole = false) {
     this.#wanted = new Map([[file.digest, null], ...this.#wanted]);
     this.#isAwaited = true;
     this.request(file, isWhole);

@@ -82,7 +82,7 @@ export class FileView {
       button(
         label,
         null,
-        changing(() => contents.hurry(file)),
+        changing(() => contents.loadFirst(file)),
         { class: "small" },
       );
     if (loaded?.lines) return this.#lines(file, loaded, comments, review);
@@ -103,7 +103,7 @@ export class FileView {
     const outdated = comments.filter((comment) => !loaded.lines.some((line) => isOn(line)(comment)));
     const onWhole = changing(() => {
       this.#showsAll = true;
-      review.contents.hurry(file, true);
+      review.contents.loadFirst(file, true);
     });
     const rows = rowsOf(loaded.lines, {
       isSplit: review.isSplit && file.status !== "added" && file.status !== "deleted",
@@ -141,9 +141,9 @@ export class FileView {
       removeComment(issueId, comment);
       leave(event);
     };
-    const place =
+    const lineLabel =
       isOutdated && h("p.note", `On line ${comment.line} of another version: `, h("code", comment.code.trim()));
-    const frame = (...parts) => h("div.line-comment", { key: comment.id }, place, parts);
+    const frame = (...parts) => h("div.line-comment", { key: comment.id }, lineLabel, parts);
     const removal = button("Delete", null, remove, { class: "small" });
     if (comment.id !== this.#editing?.id) {
       const edit = button(

@@ -109,7 +109,7 @@ export class Files {
     const view = this.#viewOf(file);
     const onclick = changing(() => {
       view.isOpen = true;
-      if (loadsUnasked(file) && !this.#contents.of(file)) this.#contents.hurry(file);
+      if (loadsUnasked(file) && !this.#contents.of(file)) this.#contents.loadFirst(file);
       view.node.scrollIntoView();
       view.node.firstChild.focus({ preventScroll: true });
     });

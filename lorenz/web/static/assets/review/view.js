@@ -11,7 +11,7 @@ import { pullLine, pullResults } from "../parts/pull.js";
 import { tally } from "../parts/diff.js";
 import { banner, button, choice, empty, facts, failure, loading, segments, spentBy } from "../parts/widgets.js";
 import { cautions, checks, landButton, mayGoBack, slotWork, stackNote, summary } from "../parts/work.js";
-import { guarded } from "../steadiness.js";
+import { guarded } from "../misclicks.js";
 import { lineComments } from "./comments.js";
 import { Files } from "./files.js";
 
@@ -194,12 +194,12 @@ function versionOption({ id, kind, number }) {
 /** The earlier submissions, the latest first, and the other slots' own. */
 function comparisons({ slot, version, versions }, task) {
   const submissions = versions.filter((each) => each.kind === "submission");
-  const place = submissions.findIndex((each) => each.id === version);
-  if (place < 0) return [];
+  const index = submissions.findIndex((each) => each.id === version);
+  if (index < 0) return [];
   const others = task?.slots.filter((work) => work.slot !== slot && work.submitted_commit && work.change) ?? [];
   return [
     ...submissions
-      .slice(0, place)
+      .slice(0, index)
       .reverse()
       .map(({ id, number }) => [id, `Since submission ${number}`]),
     ...others.map((work) => [work.submitted_commit, `Against slot ${work.slot}`]),

@@ -8,7 +8,7 @@ const unsettledSince = new WeakMap(); // Button -> when it came, moved, or began
 /** The attribute of a button that must not be hit by accident. `meaning` names what it acts on. */
 export const guarded = (meaning) => ({ "data-guard": meaning });
 
-const places = () =>
+const positions = () =>
   new Map(
     [...document.querySelectorAll("[data-guard]")].map((node) => [
       node,
@@ -23,12 +23,12 @@ function hasChanged(before, after) {
 }
 
 /** Draw, and note which guarded buttons that has moved. */
-export function drawSteadily(draw) {
-  const before = places();
+export function drawWithClickGuard(draw) {
+  const before = positions();
   draw();
   let hasMoved = false;
-  for (const [node, place] of places()) {
-    if (hasChanged(before.get(node), place)) {
+  for (const [node, position] of positions()) {
+    if (hasChanged(before.get(node), position)) {
       unsettledSince.set(node, performance.now());
       hasMoved = true;
     }

@@ -20,15 +20,15 @@ TRUSTED_SECONDS = 25  # The daemon holds an issue for 30, and ending a program t
 FINAL_REFUSALS = ("refused", "issue_not_found")
 
 
-class Hold:
+class Lease:
     """It lapses unless it is renewed, so a command that is killed leaves no issue held."""
 
-    def __init__(self, target: Target, place: Attachment) -> None:
-        self._target, self._place = target, place
+    def __init__(self, target: Target, attachment: Attachment) -> None:
+        self._target, self._attachment = target, attachment
         self._renewed_at = 0.0  # By the wall clock, which goes on while a laptop sleeps.
         self._fault: ApiError | None = None
         self._released = threading.Event()
-        self._renewer = threading.Thread(target=self._keep, daemon=True)
+        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
     @property
     def is_taken(self) -> bool:
@@ -45,22 +45,22 @@ class Hold:
 
     def take(self) -> Attachment:
         """Returns once the issue's runs have ended. Raises ApiError."""
-        if not (place := self._renew()).free:
-            click.echo(f"Stopping the agents of {place.identifier}…", err=True)
-        while not place.free:
+        if not (attachment := self._renew()).free:
+            click.echo(f"Stopping the agents of {attachment.identifier}…", err=True)
+        while not attachment.free:
             time.sleep(LOOK_SECONDS)
-            place = self._renew()
+            attachment = self._renew()
         self._renewer.start()
-        return place
+        return attachment
 
     def release(self, message: str) -> Json:
         """A message is for the agent, and sends submitted work back to it. Raises ApiError."""
         self._released.set()
         if self._renewer.is_alive():
             self._renewer.join()  # A late renewal would hold it again.
-        return self._post("detach", {"text": message, "slot": self._place.slot})
+        return self._post("detach", {"text": message, "slot": self._attachment.slot})
 
-    def _keep(self) -> None:
+    def _keep_renewing(self) -> None:
         while not self._released.wait(LOOK_SECONDS if self._fault else RENEW_SECONDS) and not self.loss:
             try:
                 self._renew()
@@ -69,19 +69,21 @@ class Hold:
 
     def _renew(self) -> Attachment:
         asked_at = time.time()
-        place = msgspec.convert(self._post("attach", {"slot": self._place.slot}), Attachment)
+        attachment = msgspec.convert(self._post("attach", {"slot": self._attachment.slot}), Attachment)
         self._renewed_at, self._fault = asked_at, None
-        return place
+        return attachment
 
     def _post(self, action: str, body: Json) -> Json:
-        return self._target.connect().post(issue_route(self._place.owner.issue_id, action), body)
+        return self._target.connect().post(issue_route(self._attachment.owner.issue_id, action), body)
 
 
-def exclude_others(state_folder: Path, place: Attachment) -> None:
+def exclude_others(state_folder: Path, attachment: Attachment) -> None:
     """Until this process ends. An issue has one hold, which the first of two commands to leave would end for both."""
     file = os.open(state_folder / "attached", os.O_RDWR | os.O_CREAT, 0o600)
-    own_byte = int.from_bytes(hashlib.sha256(place.owner.issue_id.encode()).digest()[:6])
+    own_byte = int.from_bytes(hashlib.sha256(attachment.owner.issue_id.encode()).digest()[:6])
     try:
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, own_byte)
     except (BlockingIOError, PermissionError):
-        raise ApiError("refused", f"Another `lorenz attach` has {place.identifier}. Leave that one first.") from None
+        raise ApiError(
+            "refused", f"Another `lorenz attach` has {attachment.identifier}. Leave that one first."
+        ) from None

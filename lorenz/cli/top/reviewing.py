@@ -1,4 +1,4 @@
-"""What the person has in hand: the diffs that they have read, their marks, and the texts that they have not sent."""
+"""Reviewing work in the terminal view: what the person has read and marked, and what may then land."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,13 +6,15 @@ from lorenz.cli.text import cell
 from lorenz.cli.top.view import Row, RowKey
 
 
-class Desk:
+class ReviewState:
+    """The diffs that the person has read, the rows that they have marked, and the texts that they have not sent."""
+
     def __init__(self) -> None:
         self.drafts: dict[tuple[str, int | None], str] = {}  # By issue id, and slot if it is for only one.
         self._read: dict[RowKey, str] = {}  # The commit whose diff was shown last.
         self._marks: dict[str, tuple[int, str]] = {}  # A slot and its commit, by issue id, as only one slot can land.
 
-    def note_read(self, row: Row) -> None:
+    def remember_diff(self, row: Row) -> None:
         if row.landable:
             self._read[row.key] = row.landable
 
@@ -31,8 +33,8 @@ class Desk:
         marks = ((row, self._marks.get(row.issue.id)) for row in rows)
         return [row for row, mark in marks if mark and mark[0] == row.slot and row.offers(mark[1])]
 
-    def objection(self, rows: Iterable[Row]) -> str | None:
-        """To landing these."""
+    def landing_refusal(self, rows: Iterable[Row]) -> str | None:
+        """Why these rows cannot be landed now."""
         for row in rows:
             if not row.landable:
                 return nothing_to_land(row)
@@ -47,7 +49,7 @@ class Desk:
 def nothing_to_land(row: Row) -> str:
     """The cause, and what to do about it."""
     name, task = cell(row.name), row.task
-    if row.lane == "gone":
+    if row.kind == "gone":
         return f"{name} is no longer in the list."
     if not row.has_delivery:
         return "The workflow has no `delivery`, so Lorenz lands nothing. Add `delivery: {approval: person}` to it."

@@ -6,7 +6,7 @@ import { redraw } from "../app.js";
 
 const RETRY_MS = 30000;
 
-export class Supplements {
+export class ReviewDetails {
   #known = new Map(); // Issue id -> {since, askedAt, hasFailed, comment, change}.
   #queue = Promise.resolve();
   #isClosed = false;
