@@ -23,7 +23,8 @@ provider = Linked()
 
 
 def chromium_path():
-    return shutil.which("chromium") or shutil.which("chromium-browser")
+    """The headless shell has the same engine, and spends no time on a browser's own windows."""
+    return next(filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))), None)
 
 
 def launch(playwright):

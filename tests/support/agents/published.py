@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -37,6 +38,10 @@ GEMINI_SETTINGS = {
     "telemetry": {"enabled": False},
 }
 OPENCODE_MODELS = {"one": {"limit": {"context": 100_000, "output": 1000}, "cost": {"input": 1, "output": 5}}, "two": {}}
+# Gemini would spend a third of a test's CPU time on optimizing its WebAssembly parser of shell commands.
+UNOPTIMIZED = (
+    "(await import('node:v8')).setFlagsFromString('--liftoff-only --no-wasm-tier-up --no-wasm-dynamic-tiering')"
+)
 SAVED_KEY = "dummy-Qx7Zr2Lm9Vb4"
 CLAUDE_SWITCHES = (
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
@@ -90,6 +95,7 @@ def environment(family, home: Path, url: str, *, codex_login=False):
         provider = {"COPILOT_PROVIDER_BASE_URL": f"{url}/v1", "COPILOT_PROVIDER_API_KEY": SAVED_KEY}
         return env | provider | {"COPILOT_OFFLINE": "true", "COPILOT_MODEL": "one"}
     (home / ".gemini/settings.json").write_text(json.dumps(GEMINI_SETTINGS))
+    env["NODE_OPTIONS"] = f"--import=data:text/javascript,{quote(UNOPTIMIZED)}"
     return env | {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "dummy", "GEMINI_MODEL": "gemini-2.5-pro"}
 
 
