@@ -5,8 +5,10 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import psutil
+if TYPE_CHECKING:
+    import psutil
 
 
 def try_lock(path: Path, patience_seconds: float = 0) -> int | None:
@@ -48,8 +50,10 @@ def sign(lock: int) -> None:
         os.write(lock, f"{os.getpid()}\n".encode())
 
 
-def holders(path: Path) -> list[psutil.Process]:
+def holders(path: Path) -> list["psutil.Process"]:
     """The signers that still have the file open. A pid alone could be another program's by now."""
+    import psutil  # Commands that only test a lock start sooner without it.
+
     found, real_path = [], os.path.realpath(path)
     for pid in path.read_text().split():
         with suppress(psutil.Error, ValueError):

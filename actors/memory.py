@@ -1,7 +1,10 @@
 """What makes a long-lived process reach its full size early, and not creep towards it for days."""
 
 import ctypes
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 M_ARENA_MAX = -8
 BLOCK_SIZES = (1 << 16, 1 << 12, 1 << 10, 1 << 8, 1 << 6, 24)  # Largest first, so that a gap takes few blocks.
@@ -35,3 +38,13 @@ def fill_heap_gaps() -> None:
         for _ in range(MAX_FILLED_BYTES // size):
             if (libc.malloc(size) or end_of_heap) >= end_of_heap:
                 break
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes many objects and frees them all, which would set off searches of the whole heap."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

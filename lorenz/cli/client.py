@@ -10,7 +10,6 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import click
 
-from lorenz.cli.orphans import orphans_of
 from lorenz.cli.text import harmless
 from lorenz.cli.workflows import locate, peek
 from lorenz.model.daemon import Endpoint, LockRecord
@@ -34,6 +33,8 @@ class Unreachable(ApiError):
 
 class NotRunning(ApiError):
     def __init__(self, path: Path) -> None:
+        from lorenz.cli.orphans import orphans_of  # Slow to import, and needless while a daemon answers.
+
         hint = "Start one with `lorenz`." if path.exists() else "There is no such file; name yours with --workflow."
         self.orphans = orphans_of(path)
         if self.orphans:
@@ -65,6 +66,13 @@ class Client:
     def tasks(self) -> Json:
         return self.get("/api/v1/tasks")
 
+    def tasks_json(self) -> bytes:
+        """Not decoded, since it may be many megabytes."""
+        status, text = self._request("GET", "/api/v1/tasks", None, {})
+        if status >= 300 or not text.startswith(b"{"):
+            self._decode(status, text)  # It raises the error.
+        return text
+
     def restore(self, issue: str) -> Json:
         return self.post(issue_route(issue, "restore"))
 
@@ -76,6 +84,9 @@ class Client:
         return self._call("POST", path, json.dumps(body or {}).encode(), {"Content-Type": "application/json"})
 
     def _call(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> Json:
+        return self._decode(*self._request(method, path, body, headers))
+
+    def _request(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> tuple[int, bytes]:
         address = self.endpoint.address
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
@@ -83,7 +94,7 @@ class Client:
         try:
             connection.request(method, prefix + path, body, headers)
             response = connection.getresponse()
-            text = response.read()
+            return response.status, response.read()
         except ssl.SSLCertVerificationError as error:
             from lorenz.remote import tls
 
@@ -92,16 +103,18 @@ class Client:
             raise Unreachable(address, getattr(error, "strerror", None) or error) from None
         finally:
             connection.close()
+
+    def _decode(self, status: int, text: bytes) -> Json:
         try:
             reply = json.loads(text)
         except ValueError:
             reply = None
         match reply:
-            case dict() if response.status < 300:
+            case dict() if status < 300:
                 return reply
             case {"error": {"code": str(code), "message": str(message)}}:
                 raise ApiError(code, message)
-        raise Unreachable(address, f"it sent HTTP {response.status} and no Lorenz reply")
+        raise Unreachable(self.endpoint.address, f"it sent HTTP {status} and no Lorenz reply")
 
     def _connection(self) -> tuple[http.client.HTTPConnection, str]:
         """http.client knows nothing of proxies, so none sees the control token."""

@@ -1,26 +1,20 @@
 """What a workflow's daemon left on this machine. It answers as a `Client` does, for when none is running."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 
 from lorenz.cli.client import ApiError
+from lorenz.cli.recorded_tasks import reading_tasks
 from lorenz.cli.workflows import peek
-from lorenz.coordinator.storage.upgrade import make_tasks
 from lorenz.hosts.requests import restore_workspace
-from lorenz.ledger import schema
 from lorenz.ledger.events import find_issue_id, read_events, recent_identifiers
 from lorenz.ledger.tasks import task_by_name
 from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.model.json_values import Json
 from lorenz.model.messages import RestoreWorkspace, WorkspaceRestored
 from lorenz.model.state_paths import StatePaths
-from lorenz.model.time import now_ms
 from lorenz.web.views.changes import changes_view
 from lorenz.web.views.restoring import NotRestored, never_ran, restore_requests, restored_view
 from lorenz.web.views.runs import RunNotFound, runs_view
-from lorenz.web.views.tasks import tasks_view
 from lorenz.web.views.timeline import timeline_view
 from lorenz.web.views.why import suggestion
 from lorenz.workflow.redaction import Redactor
@@ -33,7 +27,7 @@ class Records:
         self._workflow = workflow = peek(path)
         paths = StatePaths(path.resolve())
         self._project, self._ledger, self._log_file = paths.key, paths.ledger(workflow.ledger_path), workflow.log_file
-        self._state = paths.state
+        self._path, self._state = path, paths.state
         self._traces = ProjectTraces(workflow.server.trace_dir, self._project, self._ledger)
 
     def runs(self, query: dict[str, str]) -> Json:
@@ -59,13 +53,8 @@ class Records:
     def identifiers(self) -> list[str]:
         return recent_identifiers(self._ledger)
 
-    def tasks(self) -> Json:
-        with self._with_tasks() as db:
-            workflow = self._workflow
-            return tasks_view(db, None, workflow.delivery is not None, now_ms())
-
     def restore(self, issue: str) -> Json:
-        with self._with_tasks() as db:
+        with reading_tasks(self._ledger, self._path) as db:
             if (task := task_by_name(db, issue)) is None:
                 raise ApiError("issue_not_found", never_ran(issue))
         requests = restore_requests(task, self._project, self._workflow.worker)
@@ -73,17 +62,6 @@ class Records:
             return restored_view(task, [(request, _restore(request)) for request in requests])
         except NotRestored as refusal:
             raise ApiError("not_restored", str(refusal)) from None
-
-    @contextmanager
-    def _with_tasks(self) -> Iterator[sqlite3.Connection]:
-        """A ledger of the last release is left as it is, since only a daemon may change one."""
-        with schema.reading(self._ledger) as db:
-            if schema.is_current(db):
-                yield db
-                return
-            with closing(schema.migrated_copy(self._ledger)) as copy:
-                make_tasks(copy, self._workflow, self._project)
-                yield copy
 
     def _issue_id(self, name: str) -> str:
         if issue_id := find_issue_id(self._ledger, name):

@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -39,7 +40,11 @@ class Target:
     def records(self) -> "Records":
         from lorenz.cli.records import Records  # Slow to import, and needless while a daemon answers.
 
-        return Records(locate(self._address["workflow_path"], self._address["workflow"]))
+        return Records(self.workflow_path)
+
+    @property
+    def workflow_path(self) -> Path:
+        return locate(self._address["workflow_path"], self._address["workflow"])
 
 
 def operator_command(function: Callable[..., int | None]) -> click.Command:

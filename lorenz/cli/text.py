@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 
 import click
+import msgspec
 
 Span = tuple[str, str]  # Text, and a style: empty, `bold`, `dim` or a colour.
 Line = list[Span]
 
 KEPT_AT_EACH_END, GAP = 200, " […] "
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+NOT_PLAIN_ASCII = re.compile(r"[^\x00-\x7e]+")
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")  # Common in tools' output, and litter once the escape is gone.
 
 
@@ -19,9 +21,17 @@ def echo_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
+def echo_encoded_json(text: bytes) -> None:
+    """As `echo_json`, and many times quicker."""
+    text = msgspec.json.format(text, indent=2)
+    if not text.isascii() or b"\x7f" in text:
+        text = NOT_PLAIN_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text.decode()).encode()
+    click.echo(text)
+
+
 def harmless(text: str) -> str:
     """Issues and agents wrote this text, and must not get to drive the terminal with it."""
-    return CONTROL_CHARACTERS.sub("", COLOURS.sub("", text))
+    return text if text.isprintable() else CONTROL_CHARACTERS.sub("", COLOURS.sub("", text))
 
 
 def spelled_out(text: str) -> str:

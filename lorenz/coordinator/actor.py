@@ -5,6 +5,7 @@ import time
 
 from actors.actor import Actor
 from actors.link import SUPERVISOR, Link
+from actors.memory import collector_paused
 from actors.tree import Intend
 from actors.wire import Letter, Message, Tick
 from lorenz.coordinator.effects import Log, Reply, Send, SendOnceRecorded
@@ -33,6 +34,7 @@ from lorenz.model.operator import Explain, Find
 from lorenz.model.time import now_ms
 
 IDLE_TICK_SECONDS = 1
+SNAPSHOT_AGAIN_SECONDS = 1
 PRUNE_SECONDS, PRUNE_MORE_SECONDS = 3600, 10
 RELOAD_AGAIN_SECONDS = 30  # What failed may lie outside the file: a locked vault, a missing folder.
 
@@ -60,6 +62,7 @@ class Coordinator(Actor):
         self._changed = False
         self._started_at, self._started = now_ms(), time.monotonic()
         self._next_prune = self._next_load = 0.0
+        self._last_snapshot = "", 0.0  # The ref of its question, and when it was sent.
         self._plan: list[str] = []
 
     def on_start(self) -> None:
@@ -69,7 +72,7 @@ class Coordinator(Actor):
     def receive(self, letter: Letter) -> None:
         match message := letter.message:
             case TakeSnapshot():
-                self.link.reply(letter, snapshot(self._state, now_ms(), self._journal.storage))
+                self._send_snapshot(letter)
             case Explain():
                 self.link.reply(letter, explain(self._state, message.issue, now_ms()))
             case Find():
@@ -91,6 +94,14 @@ class Coordinator(Actor):
                 self._step(letter)
         is_idle = not self._changed and self._state.is_idle_until(now_ms() + IDLE_TICK_SECONDS * 1000)
         self.link.tick_every(IDLE_TICK_SECONDS if is_idle else self.tick_seconds)
+
+    def _send_snapshot(self, letter: Letter) -> None:
+        """A repeat that crossed the answer gets none, or a slow snapshot would be taken again and again."""
+        last_ref, sent_at = self._last_snapshot
+        if not letter.ref or letter.ref != last_ref or time.monotonic() - sent_at >= SNAPSHOT_AGAIN_SECONDS:
+            with collector_paused():
+                self.link.reply(letter, snapshot(self._state, now_ms(), self._journal.storage))
+            self._last_snapshot = letter.ref, time.monotonic()
 
     def _step(self, letter: Letter) -> None:
         journal, log_error, options = self._journal, self._journal.log_error, self._boot.options

@@ -1,5 +1,6 @@
 """An issue, as every tracker reports it."""
 
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -87,6 +88,7 @@ class NewComments(Struct, frozen=True):
     cursor: str  # Asked from here, the tracker gives none of these again.
 
 
+@lru_cache(maxsize=256)  # The gates ask about each candidate ten times.
 def state_key(state: str) -> str:
     """State names compare trimmed and lower-cased."""
     return state.strip().lower()

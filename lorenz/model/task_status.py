@@ -18,7 +18,8 @@ MAX_FILES_NAMED = 8
 QueueStage = Literal["waiting", "checking", "merging", "finishing"]
 
 
-class SlotStatus(Struct, frozen=True):
+# A snapshot may hold thousands of these two, so they are kept cheap to send and to collect.
+class SlotStatus(Struct, frozen=True, omit_defaults=True, gc=False):
     """A slot as people see it."""
 
     slot: int
@@ -29,7 +30,7 @@ class SlotStatus(Struct, frozen=True):
     has_moved_on: bool = False
 
 
-class TaskStatus(Struct, frozen=True, kw_only=True):
+class TaskStatus(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Where a task stands, whether it needs a person, and the next step."""
 
     issue: IssueRef

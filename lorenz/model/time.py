@@ -1,9 +1,11 @@
 """Times travel as epoch milliseconds and are shown as ISO 8601 UTC."""
 
 import time
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 
 from msgspec import Struct
+
+EPOCH, MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
@@ -28,7 +30,7 @@ def now_ms() -> int:
 
 
 def iso(at: int) -> str:
-    return f"{datetime.fromtimestamp(at // 1000, UTC):%Y-%m-%dT%H:%M:%S}.{at % 1000:03d}Z"
+    return f"{(EPOCH + MILLISECOND * at).isoformat(timespec='milliseconds')}Z"
 
 
 def iso_or_none(at: int | None) -> str | None:

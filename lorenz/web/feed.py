@@ -88,7 +88,7 @@ class Feed(WebSocketHandler):
             changed.clear()
             state = await current_state(self._context)
             await self._send("ops_state", state=state if self._came_with_token else without_private_text(state))
-            await asyncio.sleep(STATE_PAUSE_SECONDS)
+            await asyncio.sleep(self._context.peers.pause_seconds(STATE_PAUSE_SECONDS))
             if "error" not in state:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), HEARTBEAT_SECONDS)

@@ -82,9 +82,12 @@ class Handler(RequestHandler):
         raise Refusal(400, "invalid_path_parameter", "The path is not percent-encoded UTF-8")
 
     def reply(self, body: object, status: int = 200) -> None:
+        self.reply_encoded(msgspec.json.encode(body), status)
+
+    def reply_encoded(self, json: bytes, status: int = 200) -> None:
         self.set_status(status)
         self.set_header("Content-Type", "application/json; charset=utf-8")
-        self.finish(msgspec.json.encode(body))
+        self.finish(json)
 
     def write_error(self, status_code: int, **details: Any) -> None:
         error = details["exc_info"][1] if "exc_info" in details else None

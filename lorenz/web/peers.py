@@ -16,6 +16,7 @@ from lorenz.model.snapshot import Snapshot
 REPEAT_SECONDS = 0.5
 SNAPSHOT_SECONDS = 5
 GLANCE_SECONDS = 0.3
+TASKS_AT_FULL_PACE, MAX_SLOWDOWN = 100, 10
 
 Answer = TypeVar("Answer", bound=Message)
 
@@ -99,6 +100,11 @@ class Peers:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.snapshot(), GLANCE_SECONDS)
         return self._last_snapshot
+
+    def pause_seconds(self, shortest: float) -> float:
+        """For whoever follows the state. Each look is at every task, so with many of them looks are further apart."""
+        tasks = len(self._last_snapshot.tasks) if self._last_snapshot else 0
+        return shortest * min(max(tasks / TASKS_AT_FULL_PACE, 1), MAX_SLOWDOWN)
 
     async def _take_snapshot(self) -> Snapshot | None:
         try:

@@ -34,7 +34,7 @@ class Printer:
         while True:
             self._changed.clear()
             await self.show()
-            await asyncio.sleep(PAUSE_SECONDS)
+            await asyncio.sleep(self._peers.pause_seconds(PAUSE_SECONDS))
             await self._changed.wait()
 
     async def show(self) -> None:

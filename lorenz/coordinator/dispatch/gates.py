@@ -47,6 +47,8 @@ def _assignee(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
 
 def _route(issue: Issue, tracker: TrackerSettings) -> Refusal | None:
     routing = tracker.dispatch
+    if routing.accept_unrouted and not (issue.labels or routing.required_labels):
+        return None
     labels_had = {label.strip().lower() for label in issue.labels}
     if lacking := " and ".join(f'"{label}"' for label in routing.required_labels if label not in labels_had):
         return Refusal("unrouted", f"it lacks {lacking}, of tracker.dispatch.required_labels", f"Label it {lacking}.")
@@ -155,6 +157,9 @@ def _slot(issue: Issue, occupancy: Occupancy) -> Refusal | None:
 
 
 def _retry(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    task = occupancy.state.durable.tasks.get(issue.id)
+    if not (task and any(slot.retry for slot in task.slots.values())):
+        return None
     waiting = [slot for index in occupancy.free_slots(issue) if (slot := occupancy.backoff(issue, index))]
     if not waiting or occupancy.ready_slots(issue):
         return None
@@ -292,7 +297,10 @@ def reviewer_refusal(issue: Issue, occupancy: Occupancy) -> Refusal | None:
 
 
 def first_refusal(issue: Issue, occupancy: Occupancy) -> Refusal | None:
-    return next(filter(None, (gate.check(issue, occupancy) for gate in GATES)), None)
+    for gate in GATES:
+        if refusal := gate.check(issue, occupancy):
+            return refusal
+    return None
 
 
 def plan(state: State, now: int) -> Iterator[tuple[Issue, list[int], Refusal | None]]:

@@ -21,8 +21,10 @@ ELIGIBLE = Refusal("eligible", "it passes every gate, and starts at the next pol
 
 
 def task_status(state: State, task: Task, runs: list[Run], now: int) -> TaskStatus:
-    unheard = {message.number for index in range(task.size) for message in state.unheard(task, index)}
-    status = replace(status_of(task, state.workflow.delivery is not None), undelivered=tuple(sorted(unheard)))
+    status = status_of(task, state.workflow.delivery is not None)
+    if task.messages:
+        unheard = {message.number for index in range(task.size) for message in state.unheard(task, index)}
+        status = replace(status, undelivered=tuple(sorted(unheard)))
     if task.attached and not runs:
         return replace(status, detail="a person has it in hand with `lorenz attach`", needs_you=False, fix=None)
     if task.phase == "working" or (task.phase == "checking" and runs):

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from lorenz.ledger.schema import reading
 from lorenz.ledger.tasks import task_by_name
-from lorenz.model.json_values import Json
 from lorenz.model.messages import DISPATCHER, WorkspaceRestored
 from lorenz.model.snapshot import Snapshot
 from lorenz.model.task import Task
@@ -13,18 +12,18 @@ from lorenz.web.api.route import Action, Body, OpenRoute
 from lorenz.web.handler import Refusal
 from lorenz.web.peers import Unanswered
 from lorenz.web.views.restoring import NotRestored, never_ran, restore_requests, restored_view
-from lorenz.web.views.tasks import tasks_view
+from lorenz.web.views.tasks import tasks_json
 
 RESTORE_SECONDS = 20
 
 
 class Tasks(OpenRoute):
     async def get(self) -> None:
-        self.reply(await self.from_ledger(self._read, await self.context.snapshot()))
+        self.reply_encoded(await self.from_ledger(self._read, await self.context.snapshot(), self.has_token()))
 
-    def _read(self, ledger: Path, snapshot: Snapshot) -> Json:
+    def _read(self, ledger: Path, snapshot: Snapshot, has_token: bool) -> bytes:
         with reading(ledger) as db:
-            return tasks_view(db, snapshot, snapshot.has_delivery, now_ms())
+            return tasks_json(db, snapshot, snapshot.has_delivery, now_ms(), is_public=not has_token)
 
 
 class Restore(Action):

@@ -1,6 +1,10 @@
 """The list of tasks, with those that need a person first."""
 
 import sqlite3
+from itertools import chain
+from operator import itemgetter
+
+import msgspec
 
 from lorenz.ledger import tasks
 from lorenz.model.json_values import Json
@@ -9,28 +13,40 @@ from lorenz.model.task import FINISHED
 from lorenz.model.task_status import SlotStatus, TaskStatus, status_of
 from lorenz.model.time import DAY_MS, iso_or_none
 from lorenz.web.views.pulls import pull_view
+from lorenz.web.views.withholding import without_private_text
 
 FINISHED_SHOWN_MS = 7 * DAY_MS
 MAY_LAND = ("checking", "review", "parked")  # A person need wait neither for a reviewer nor for more rounds.
+NO_SLOT = SlotStatus(0, None, None)
+
+_encode = msgspec.json.Encoder().encode
 
 
-def tasks_view(db: sqlite3.Connection, snapshot: Snapshot | None, has_delivery: bool, now: int) -> Json:
-    """With no snapshot, the open tasks are the ledger's too."""
-    open_ones = snapshot.tasks if snapshot else [status_of(task, has_delivery) for task in tasks.open_tasks(db)]
-    shown = {status.issue.id for status in open_ones}
-    finished = (task for task in tasks.finished_since(db, now - FINISHED_SHOWN_MS) if task.issue.id not in shown)
-    statuses = [*open_ones, *(status_of(task, has_delivery) for task in finished)]
-    issues = [task_view(status, has_delivery) for status in sorted(statuses, key=_order)]
-    return {"issues": issues, "forge_error": snapshot.forge_error if snapshot else None}
+def tasks_json(
+    db: sqlite3.Connection, snapshot: Snapshot | None, has_delivery: bool, now: int, is_public: bool = False
+) -> bytes:
+    """With no snapshot, the open tasks are the ledger's too. `is_public`: for a caller without the control token.
+
+    Each task is encoded as soon as it is read. To hold thousands of them as objects would double the time.
+    """
+    open_ones = snapshot.tasks if snapshot else (status_of(task, has_delivery) for task in tasks.open_tasks(db))
+    finished = (status_of(task, has_delivery) for task in tasks.finished_since(db, now - FINISHED_SHOWN_MS))
+    rows: dict[str, tuple[tuple[int, int], msgspec.Raw]] = {}
+    for status in chain(open_ones, finished):
+        if status.issue.id not in rows:  # It may have finished since the snapshot.
+            view = task_view(status, has_delivery)
+            text = _encode(without_private_text(view) if is_public else view)
+            rows[status.issue.id] = _order(status), msgspec.Raw(text)
+    issues = [text for _, text in sorted(rows.values(), key=itemgetter(0))]
+    return _encode({"issues": issues, "forge_error": snapshot.forge_error if snapshot else None})
 
 
 def task_view(status: TaskStatus, has_delivery: bool) -> Json:
     issue, landed = status.issue, status.landed
     slots = [_slot(slot, status, has_delivery) for slot in status.slots]
     # An ensemble has no single branch until a slot is chosen.
-    chosen = (each for each in slots if len(slots) == 1 or each["slot"] == status.choice)
-    only = next(chosen, None) or _slot(SlotStatus(0, None, None), status, has_delivery)
-    return {
+    chosen = slots if len(slots) == 1 else [each for each in slots if each["slot"] == status.choice]
+    view = {
         "id": issue.id,
         "identifier": issue.identifier,
         "title": issue.title,
@@ -41,7 +57,7 @@ def task_view(status: TaskStatus, has_delivery: bool) -> Json:
         "detail": status.detail,
         "fix": status.fix,
         "since": iso_or_none(status.since or None),
-        **{field: value for field, value in only.items() if field != "slot"},
+        **(chosen[0] if chosen else _slot(NO_SLOT, status, has_delivery)),
         "slots": slots,
         "choice": status.choice,
         "rounds": status.rounds,
@@ -55,6 +71,8 @@ def task_view(status: TaskStatus, has_delivery: bool) -> Json:
         "total_tokens": status.usage.total_tokens,
         "cost_usd": status.usage.cost_usd,
     }
+    del view["slot"]
+    return view
 
 
 def _slot(slot: SlotStatus, task: TaskStatus, has_delivery: bool) -> Json:
