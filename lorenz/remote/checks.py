@@ -8,7 +8,10 @@ from lorenz.sdk import Finding, ForgeError, TrackerError, TrackerSettings
 
 
 def run_checks(**checks: Callable[[], Finding | str]) -> list[Finding]:
-    """In order, up to the first that raises, since the later ones build on it. A string says what is well."""
+    """Runs the checks in order, up to the first that raises, since the later ones build on it.
+
+    A check that passes may return just its message.
+    """
     findings: list[Finding] = []
     for name, check in checks.items():
         try:

@@ -1,4 +1,4 @@
-"""How a request fails. An uncaught one is a poll's error, a tool's or a forge's."""
+"""The ways in which a request fails. One that is not caught becomes the error of the poll, tool or forge call."""
 
 import logging
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def outcome_unknown(what: str, status: int | None = None, body: str = "") -> Out
 
 @contextmanager
 def acknowledgement() -> Iterator[None]:
-    """Around the reading of a write's reply. A plain failure here would invite the agent to write again."""
+    """Use it around the reading of a write's reply. A plain failure there would invite the agent to write again."""
     try:
         yield
     except (TrackerError, LookupError, TypeError) as error:
@@ -49,7 +49,10 @@ def acknowledgement() -> Iterator[None]:
 
 @contextmanager
 def after_creation(identifier: str) -> Iterator[None]:
-    """Around the steps that follow the making of an issue. A plain failure would invite the agent to make another."""
+    """Use it around the steps that follow the making of an issue.
+
+    A plain failure would invite the agent to make another.
+    """
     try:
         yield
     except (ToolError, TrackerError) as error:

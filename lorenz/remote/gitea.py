@@ -60,7 +60,7 @@ class Api(HttpClient):
         return rows
 
     def write(self, method: str, path: str, body: Any = None, accept: Collection[int] = ()) -> Reply:
-        """Only a POST is never repeated."""
+        """Sends a write. Every method but POST is repeated if its outcome is unknown."""
         return self.request(method, self.below(path), json=body, accept=accept, write=method == "POST")
 
     def may_write(self, login: str) -> bool:
@@ -161,7 +161,10 @@ class Api(HttpClient):
         return self._pages(route, hides_rows, params)
 
     def _pages(self, route: str, hides_rows: bool, params: Json) -> list[Json]:
-        """A short page says nothing, since the server may send less than was asked. Its count of rows does."""
+        """Reads pages until the server's count of rows is reached.
+
+        A short page is not the end, since the server may send less than was asked.
+        """
         seen: set[str | None] = set()
         totals: set[float | None] = set()
         longest = 1

@@ -72,7 +72,7 @@ class Api(RenewingClient):
             yield Quota(limit, remaining, reply.seconds_until(reset))
 
     def get(self, path: str, accept: Collection[int] = (), **params: Any) -> Reply:
-        """What has not changed comes from memory, and costs no quota."""
+        """A conditional read: what has not changed comes from the cache, and costs no quota."""
         return self._get(self._below(path) + (f"?{urlencode(params)}" if params else ""), accept)
 
     def get_all(self, path: str, **params: Any) -> list[Any]:
@@ -91,7 +91,10 @@ class Api(RenewingClient):
         return all_pages("github", path, fetch)
 
     def may_write(self, login: str) -> bool:
-        """A comment's `author_association` does not tell: a member may have no access, or be a private one."""
+        """Asks for the user's permission.
+
+        A comment's `author_association` is not enough: a member may have no access, or be a private one.
+        """
         reply = self.get(f"collaborators/{segment(login)}/permission", accept=(404,))
         if reply.status == 404 and "is not a user" in reply.text:
             return False

@@ -1,4 +1,4 @@
-"""Sign-in as a GitHub App, whose private key buys tokens that last an hour."""
+"""Signs in as a GitHub App, whose private key is exchanged for tokens that last an hour."""
 
 import time
 from datetime import datetime
@@ -31,7 +31,7 @@ class _App(Api):
         self._options = settings.options
 
     def new_token(self) -> tuple[str, float]:
-        """One that is good for this repository alone, and its lifetime."""
+        """A token for this repository alone, and its lifetime."""
         # The installation is looked up each time, since its id changes when the App is installed again.
         found = self._ask("GET", self._below("installation"))
         body = {"repositories": [self.repo.partition("/")[2]]}

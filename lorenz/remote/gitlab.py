@@ -114,13 +114,16 @@ class Api(HttpClient):
         return self._found(path, reply, accept)
 
     def standing(self, user_id: int) -> Standing:
-        """A bot is no writer, whatever its role."""
+        """A bot never counts as a writer, whatever its role."""
         if self.is_bot(user_id):
             return "bot"
         return "writer" if self.access_level(user_id) >= DEVELOPER else "outsider"
 
     def access_level(self, user_id: int) -> int:
-        """In the project, be it through a group. 0: not a member, or one who is blocked or not yet admitted."""
+        """The user's level in the project, directly or through a group.
+
+        0: not a member, blocked or not yet admitted.
+        """
         known = self._levels.get(str(user_id))
         if known and time.monotonic() - known[1] < MEMBER_SECONDS:
             return known[0]
@@ -136,7 +139,7 @@ class Api(HttpClient):
         self._levels = Recent(REMEMBERED_USERS)
 
     def is_bot(self, user_id: int) -> bool:
-        """Such as a service account, or the user of a project's access token. An account never changes its kind."""
+        """Whether it is a service account, or the user of an access token. An account never changes its kind."""
         if (known := self._bots.get(str(user_id))) is not None:
             return known
         path = f"users/{segment(user_id)}"

@@ -50,7 +50,7 @@ class Reply:
         return value if math.isfinite(value) else None
 
     def seconds_until(self, epoch_seconds: float) -> float:
-        """By the server's clock if ours is clearly off."""
+        """The seconds until a moment, counted by the server's clock if ours is clearly off."""
         now, theirs = time.time(), _epoch(self.headers.get("Date", ""))
         return max(0, epoch_seconds - (theirs if theirs and abs(theirs - now) > 5 else now))
 
@@ -208,7 +208,7 @@ class HttpClient:
         return got
 
     def keep_secret(self, secret: str) -> None:
-        """For a credential that is in none of the headers that this client was made with."""
+        """Masks one more credential in errors: one that is in none of the headers that this client was made with."""
         self._redactor.learn(secret)
 
     def redact(self, text: str) -> str:

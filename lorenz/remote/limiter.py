@@ -28,7 +28,8 @@ class Timing:
     timeout: float = 30  # For one request and its reply.
     first_retry: float = 1  # Doubles with each retry.
     tool_patience: float = 40  # After this long, a tool call waits and retries no more.
-    poll_patience: float = 120  # The same for each request of a poll. Failing says why; waiting would not.
+    # The same for each request of a poll. A poll that fails reports the cause, and one that waits does not.
+    poll_patience: float = 120
 
 
 timing = Timing()
@@ -37,7 +38,7 @@ _tool_deadline: ContextVar[float | None] = ContextVar("tool_deadline", default=N
 
 @contextmanager
 def tool_call() -> Iterator[None]:
-    """Somebody waits for this thread's requests: they go ahead of polls, and share one `tool_patience`."""
+    """Marks this thread's requests as a tool call's: they go ahead of polls, and share one `tool_patience`."""
     token = _tool_deadline.set(_tool_deadline.get() or time.monotonic() + timing.tool_patience)
     try:
         yield
@@ -59,7 +60,7 @@ class Quota(NamedTuple):
     limit: float
     remaining: float
     resets_in: float  # Seconds.
-    cost: float = 1  # Of a request like this one.
+    cost: float = 1  # The cost of a request like this one.
     name: str = "requests"  # An account may have several quotas at once.
     valid_for: float = math.inf  # Seconds. For a quota that refills before its reset, and so must be asked about again.
     whole_account: bool = False  # Otherwise it counts only the requests of one bucket.

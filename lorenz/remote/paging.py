@@ -1,4 +1,4 @@
-"""The page guard: a listing is whole, or it is an error."""
+"""Reads all pages of a listing. It returns the whole listing or raises, and never returns a part."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple

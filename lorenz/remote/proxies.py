@@ -22,7 +22,7 @@ class Proxy:
 
     @property
     def url(self) -> str:
-        """With the password, so it is for libraries and never for a message."""
+        """The address with its password. Give it only to libraries, and never put it in a message."""
         login = ":".join(quote(part, safe="") for part in self.login) + "@" if self.login else ""
         return f"{self.scheme}://{login}{self.address}"
 

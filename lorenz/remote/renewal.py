@@ -1,4 +1,4 @@
-"""Sign-in with tokens that expire, which an app's own secret buys. They stay in this process's memory."""
+"""Signs in with tokens that expire, and that an app's own secret obtains. They stay in this process's memory."""
 
 import threading
 import time
@@ -28,7 +28,10 @@ class Tokens:
             return self._token
 
     def discard(self, token: str) -> None:
-        """Another thread may have replaced it already, and a further renewal could revoke that replacement."""
+        """Drops this token, unless another thread has replaced it already.
+
+        A further renewal could revoke that replacement.
+        """
         with self._lock:
             if token == self._token:
                 self._renew_at = 0

@@ -34,7 +34,7 @@ def is_signed(text: str) -> bool:
 
 
 def user_name(name: str) -> str:
-    """A tracker's user as an author. Anyone may call themselves by one of Lorenz's own names."""
+    """A tracker's user's name as an author, kept apart from Lorenz's own names, which anyone may take."""
     return f"@{name}" if name.strip().lower() in OWN_NAMES else name
 
 

@@ -1,4 +1,4 @@
-"""Whose certificates Lorenz trusts, and what it says when it meets another."""
+"""The certificates that Lorenz trusts, and the error for one that it does not."""
 
 import os
 import ssl
@@ -20,7 +20,9 @@ FIXES = {
 
 
 def context() -> ssl.SSLContext:
-    """For one connection: truststore changes a context at each handshake, so a shared one makes them queue."""
+    """A new context for each connection: truststore changes a context at each handshake, so a shared one makes them
+    queue.
+    """
     made = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # With certifi's list, a container that has no store of its own still reaches the public services.
     for path in {certifi.where(), *_named_paths().values()}:

@@ -1,4 +1,4 @@
-"""Has requests and urllib3 connect as `tls` and `proxies` say, and words the ways in which that fails."""
+"""Makes requests and urllib3 connect as `tls` and `proxies` say, and describes the ways in which that fails."""
 
 import re
 import ssl
@@ -43,7 +43,7 @@ class Adapter(HTTPAdapter):
 
 
 class Obstacle(NamedTuple):
-    """A certificate or a proxy that was in a request's way."""
+    """A refused certificate or a failing proxy, which kept a request from its server."""
 
     message: str  # The cause and the fix.
     may_pass: bool

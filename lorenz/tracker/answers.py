@@ -149,5 +149,5 @@ def _attempt(work: Callable[[], Answer], on_error: Callable[[BaseException], Ans
         if len(encoded) > MAX_MESSAGE_BYTES:
             raise TrackerError(f"the answer is larger than {MAX_MESSAGE_BYTES >> 20} MiB; ask for less")
         return msgspec.json.decode(encoded, type=type(answer))
-    except BaseException as error:  # Also a plug-in's `sys.exit`, which would end this thread without a word.
+    except BaseException as error:  # Also a plug-in's `sys.exit`, which would end this thread in silence.
         return on_error(error)

@@ -17,7 +17,7 @@ RECALLED_IDENTIFIERS = 2000
 
 
 class Connection:
-    """Making one is free. Plug-ins load at first use, and one that failed is tried again at the next."""
+    """Making one does no I/O. Plug-ins load at first use, and one that failed is tried again at the next."""
 
     def __init__(self, settings: TrackerSettings) -> None:
         self.settings = settings
@@ -41,7 +41,7 @@ class Connection:
             return self._tools
 
     def fetch(self, ids: Sequence[str] | None = None) -> Listing:
-        """Those issues, or else the candidates."""
+        """The issues with these ids, or else the candidates."""
         if ids is None:
             return self.client().candidates()
         listing = self.client().by_ids(ids)  # Each issue is read in this way before it runs, and while it does.

@@ -26,7 +26,8 @@ class Downloads:
     def __init__(self, client: Callable[[], TrackerClient]) -> None:
         self._client = client
         self._listed = Recent[Attachment](RECALLED_FILES)
-        self._fetched = Recent[IO[bytes] | None](OPEN_FILES)  # A file is deleted when it is let go.
+        # A temporary file is deleted when the last reference to it goes.
+        self._fetched = Recent[IO[bytes] | None](OPEN_FILES)
 
     @tool_call()
     def list(self, issue_id: str) -> tuple[ListedAttachment, ...]:
@@ -53,7 +54,7 @@ class Downloads:
 
 @tool_call()
 def _fetch(attachment: Attachment) -> IO[bytes]:
-    """A run asks for a file once, so a passing fault is waited out here."""
+    """Downloads a file, and retries a passing fault here, since a run asks for each file only once."""
     if (attachment.size or 0) > MAX_FILE_BYTES:
         raise TrackerError(TOO_LARGE)
     for attempt in range(RETRIES):

@@ -31,7 +31,10 @@ def state_type_by_name(state: str) -> StateType | None:
 
 
 def without_guessed_ends(listing: Listing, settings: TrackerSettings) -> Listing:
-    """For types that come from names. Unless Done is terminal, work may wait there, and must go on blocking."""
+    """Corrects the state types that were guessed from names.
+
+    Unless Done is terminal, work may wait there, and must go on blocking.
+    """
 
     def corrected(item: Typed) -> Typed:
         is_guess = item.state_type == "completed" and not settings.is_terminal(item.state or "")
@@ -49,12 +52,12 @@ def workflow_states(settings: TrackerSettings) -> tuple[str, ...]:
 
 
 def spelt(state: str, settings: TrackerSettings) -> str:
-    """As the workflow spells it, if it has that state."""
+    """A state as the workflow spells it, if the workflow has it."""
     return next((name for name in workflow_states(settings) if state_key(name) == state_key(state)), state.strip())
 
 
 def is_inherited(label: str) -> bool:
-    """Whether the parts of an issue get this label of its. Any may route them, but an ensemble multiplies the cost."""
+    """Whether an issue's parts get this label. Any label may route them, but an ensemble's would multiply the cost."""
     return not label.strip().lower().startswith("ensemble:")
 
 

@@ -27,7 +27,7 @@ def links_to(storage: str, text: str | None) -> Iterator[Link]:
 
 
 def distinct(files: Iterable[Attachment]) -> list[Attachment]:
-    """A reply that quotes a screenshot links to the same file."""
+    """Each file once. A reply that quotes a screenshot links to the same file."""
     by_id: dict[str, Attachment] = {}
     for file in files:
         by_id.setdefault(file.id, file)

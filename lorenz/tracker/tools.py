@@ -44,7 +44,10 @@ def is_own_issue(name: str, call: ToolCall) -> bool:
 
 
 def in_scope(tools: Sequence[Tool], options: Json, client: TrackerClient) -> Sequence[Tool]:
-    """A query or a raw API call could reach any issue, so those tools are left out."""
+    """The tools that the pack's scope allows.
+
+    Under `scope: issue`, queries and raw API calls are left out, since they could reach any issue.
+    """
 
     def confined(action: Callable[[ToolCall], Any]) -> Callable[[ToolCall], Any]:
         def on_own_issue(call: ToolCall) -> Any:

@@ -96,7 +96,7 @@ def _default_record(kind: str, agents: Section) -> AgentRecord:
 
 
 def _lay(record: AgentRecord, layer: Section) -> AgentRecord:
-    """Over a record go the legacy section, the shared `agents.*` keys, and `agents.<kind>`, in that order."""
+    """Applies to a record the legacy section, the shared `agents.*` keys, and `agents.<kind>`, in that order."""
     kind, agents, before = record.kind, layer["agents"], record.provider_config or {}
     legacy = _given(layer[kind]) if kind in LEGACY_SECTIONS else {}
     model = legacy.pop("model", None)

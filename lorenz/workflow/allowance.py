@@ -1,4 +1,4 @@
-"""How much one rendering of a template may use, in either engine. Past it comes a LimitError."""
+"""How much one rendering of a template may use, in either engine. Going past that raises a LimitError."""
 
 import re
 import time
@@ -44,7 +44,10 @@ class Allowance:
 
 
 def within_limit(value: T) -> T:
-    """A list is as long as its text, since it may hold one long string many times."""
+    """Returns the value, or raises if it is too large.
+
+    A list counts as long as its text, since it may hold one long string many times.
+    """
     size, values = 0, [value]
     while values and size <= MAX_OUTPUT:
         item = values.pop()
@@ -58,7 +61,10 @@ def within_limit(value: T) -> T:
 
 
 def check_growth(name: str, arguments: Sequence[Any]) -> None:
-    """Before a filter or method whose result may be too large to make and then measure. Its input comes first."""
+    """Call it before a filter or method whose result may be too large to make and then measure.
+
+    The input is the first argument.
+    """
     size = 0
     match name, arguments:
         case "replace", [str(text), str(old), str(new), *_]:

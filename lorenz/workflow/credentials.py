@@ -48,7 +48,7 @@ def in_environment(environ: Mapping[str, str]) -> set[str]:
 
 
 def in_settings(value: Any, name: str = "") -> Iterator[str]:
-    """In nested mappings and lists, such as `provider_config`."""
+    """The credentials in nested mappings and lists, such as `provider_config`."""
     if isinstance(value, str):
         yield from in_variable(name, value)
     elif isinstance(value, dict):

@@ -51,7 +51,7 @@ def explain(error: Exception, source: str, references: Iterable[Reference]) -> T
 
 
 def _cause(error: Exception) -> tuple[str, str | None]:
-    """And its fix."""
+    """The cause of an error, and its fix."""
     match error:
         case SecurityError():
             return "it is unsafe for a template to change a value or look inside it", "Make a new value with `set`."

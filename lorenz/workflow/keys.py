@@ -38,7 +38,7 @@ class Key:
 class Table:
     keys: dict[str, "Key | Table"]
     each: "Table | None" = None  # What stands under a name that the user chooses.
-    open: bool = False  # Other keys are options, which their owner judges.
+    open: bool = False  # Other keys are options, which their provider checks.
 
     def leaves(self, prefix: str = "") -> Iterator[tuple[str, Key]]:
         """Each key with its dotted name, those of nested tables too."""

@@ -16,7 +16,9 @@ Span = tuple[int, int]
 
 
 def spellings(secret: str) -> set[str]:
-    """As it is, as JSON and URLs write it, and each of its lines: a patch or a terminal puts more between those."""
+    """A secret as it is, as JSON and URLs write it, and each of its lines, since a patch or a terminal puts other text
+    between those.
+    """
     lines = [line.strip() for line in secret.splitlines()] if "\n" in secret else []
     telling = [line for line in lines if len(line) >= TELLING_LINE_LENGTH]
     escaped = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
@@ -31,7 +33,8 @@ class KnownSecrets:
         self.secrets = secrets
         self.spellings = frozenset(each for secret in secrets for each in spellings(secret))
         self.longest = max(map(len, self.spellings), default=0)
-        # The ends of a URL, a sentence or a file are like those of many others, so only a key's ends tell.
+        # The ends of a URL, a sentence or a file are like those of many others, so only a key is recognised by its
+        # ends.
         self._keys = [each for each in self.spellings if len(each) > TELLING_END_LENGTH and _is_one_word(each)]
         ends = (end for key in self._keys for end in (key[:TELLING_END_LENGTH], key[-TELLING_END_LENGTH:]))
         self._clues = (*self.spellings.difference(self._keys), *ends, CUT_MARK)
@@ -57,7 +60,9 @@ class KnownSecrets:
         return False
 
     def whole_or_part(self, text: str) -> Iterator[Span]:
-        """Also a key's start or end, which is what is left when a tool shortens its output."""
+        """Where secrets are, and where a key's start or end is, which is what is left when a tool
+        shortens its output.
+        """
         yield from occurrences(self.spellings, text)
         for key in self._keys:
             for start, _ in occurrences([key[:TELLING_END_LENGTH]], text):
@@ -113,7 +118,7 @@ def occurrences(words: Iterable[str], text: str) -> Iterator[Span]:
 
 
 def _shared_length(key: str, text: str) -> int:
-    """Of their common start."""
+    """The length of their common start."""
     if key.startswith(text):
         return len(text)
     return next(index for index, letter in enumerate(text) if letter != key[index])

@@ -23,7 +23,7 @@ _ORDERINGS = {
 
 
 def adapt(expression: Expression) -> None:
-    """In place, as python-liquid has no hook for an expression."""
+    """Changes the parsed template in place, as python-liquid has no hook for an expression."""
     if isinstance(expression, BooleanExpression):
         expression.expression = _condition(expression.expression)
     elif isinstance(expression, RangeLiteral):

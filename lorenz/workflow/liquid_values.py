@@ -77,7 +77,7 @@ def to_number(value: Any) -> float:
 
 
 def to_operand(value: Any) -> float:
-    """For arithmetic, which is more lenient: `3px` is 3, and what is no number is 0."""
+    """A value as a number for arithmetic, which is more lenient: `3px` is 3, and what is no number is 0."""
     if isinstance(value, str):
         start = _LEADING_NUMBER.match(value.strip())
         return float(start[0]) if start else 0.0
@@ -85,7 +85,7 @@ def to_operand(value: Any) -> float:
 
 
 def to_whole(value: Any) -> int:
-    """For a count or a position."""
+    """A value as an integer, for a count or a position."""
     number = to_number(value)
     return 0 if math.isnan(number) else int(max(-LARGEST_WHOLE, min(number, LARGEST_WHOLE)))
 

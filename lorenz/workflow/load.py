@@ -147,7 +147,7 @@ def _in_order(problems: list[Problem]) -> list[Problem]:
 def _credentials(
     environ: Mapping[str, str], profiles: Iterable[Profile], hooks: Hooks, worker: WorkerSettings
 ) -> Iterator[str]:
-    """Those that no key of the workflow declares as a secret."""
+    """The credentials that no key of the workflow declares as a secret."""
     yield from credentials.in_environment(environ)
     for record in (record for profile in profiles for record in profile.agents.values()):
         yield from credentials.in_command(record.bridge_command)

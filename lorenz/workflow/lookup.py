@@ -1,4 +1,4 @@
-"""Which file is the workflow."""
+"""Finds the workflow's file."""
 
 import os
 from pathlib import Path

@@ -23,7 +23,7 @@ _REGISTRY_LINE = re.compile(
 
 
 def sourced_by(profile: str) -> list[str]:
-    """Each may be a pattern."""
+    """The files that a shell script sources. Each may be a pattern."""
     return _SOURCED.findall(profile)
 
 
@@ -32,7 +32,7 @@ def put_on_path_by(profile: str) -> list[str]:
 
 
 def git_values(config: str, *keys: str) -> list[str]:
-    """In any section."""
+    """The values of these keys, in any section of git's settings."""
     return [value.strip() for key, value in _GIT_SETTING.findall(config) if key.lower() in keys]
 
 
@@ -46,7 +46,10 @@ def imported_by(instructions: str) -> list[str]:
 
 
 def commands_in(settings: Any) -> Iterator[str]:
-    """Of an agent's hooks, helpers and MCP servers. Not its permissions, which name the very files to keep closed."""
+    """The commands of an agent's hooks, helpers and MCP servers.
+
+    Its permissions are left out, since they name the files to keep closed.
+    """
     return _under(_RUNS_SOMETHING, settings)
 
 
@@ -71,6 +74,6 @@ def _under(keys: re.Pattern[str], settings: Any, key: str = "") -> Iterator[str]
 
 
 def registry_settings(text: str) -> str:
-    """Of an .npmrc or a pip.conf, without any login."""
+    """The registry settings of an .npmrc or a pip.conf, without any login."""
     lines = (line for line in text.splitlines() if _REGISTRY_LINE.fullmatch(line))
     return "".join(re.sub(r"://[^/\s]*@", "://", f"{line}\n") for line in lines)

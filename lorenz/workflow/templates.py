@@ -74,6 +74,6 @@ def engine_named(name: str) -> Any:
 
 
 def is_template(script: str) -> bool:
-    """`docker ps --format '{{.ID}}'` is not."""
+    """Whether a hook is a template. `docker ps --format '{{.ID}}'` is not."""
     opening = re.search(r"\{[{%]", script)
     return bool(opening and re.search(r"issue[.\[]", script[opening.end() :]))

@@ -102,7 +102,7 @@ class TrackerReader:
         return [tracker, bundle]
 
     def _own_packs(self) -> Iterable[str]:
-        """Unless the provider names them, the one that has its name."""
+        """The packs that the provider names, or else the one that has its name."""
         own = self._provider.packs if self._provider else ()
         return {self._kind.rpartition("#")[2]} & plugins.installed(plugins.TOOL_PACKS).keys() if own is None else own
 
@@ -157,7 +157,7 @@ class TrackerReader:
 
 
 def _secret_variables(options: Mapping[Any, Any], *, are_headers: bool = False) -> Iterator[str]:
-    """Those that a tracker's options name as credentials, at any depth. A header may be `Token $NAME`."""
+    """The variables that a tracker's options name as credentials, at any depth. A header may be `Token $NAME`."""
     for key, value in options.items():
         if isinstance(value, dict):
             yield from _secret_variables(value, are_headers=key == "headers")

@@ -28,12 +28,12 @@ _PLAIN_WORDS = re.compile(r"[a-z]+([_ .-][a-z]+)*")
 
 
 def in_files(workspace: WorkspaceSettings) -> list[str]:
-    """As they are now, on this machine."""
+    """The credentials in the user's files, as those are now on this machine."""
     return [*in_home(os.environ), *in_copied_files(workspace)]
 
 
 def in_home(environ: Mapping[str, str]) -> Iterator[str]:
-    """In shell profiles, and in the agents' settings and logins."""
+    """The credentials in shell profiles, and in the agents' settings and logins."""
     home = home_of(environ)
     claude = agent_folder("claude", environ)
     codex = agent_folder("codex", environ)
@@ -58,7 +58,10 @@ def in_home(environ: Mapping[str, str]) -> Iterator[str]:
 
 
 def in_copied_files(workspace: WorkspaceSettings) -> Iterator[str]:
-    """Those that `workspace.copy` names. Words such as `change-me` are in the code too, so they must stay readable."""
+    """The credentials in the files that `workspace.copy` names.
+
+    Words such as `change-me` are in the code too, so they must stay readable.
+    """
     if not workspace.repo or is_url(workspace.repo):
         return
     source = Path(workspace.repo).expanduser()
@@ -71,12 +74,12 @@ def in_copied_files(workspace: WorkspaceSettings) -> Iterator[str]:
 
 
 def profiles(home: str) -> list[str]:
-    """With the files that they source."""
+    """The shell profiles, and the files that they source."""
     return followed((os.path.join(home, name) for name in PROFILES), references.sourced_by, home)
 
 
 def git_settings(home: str, environ: Mapping[str, str]) -> list[str]:
-    """With the files that they name."""
+    """Git's settings files, and the files that they name."""
     folder = os.path.join(environ.get("XDG_CONFIG_HOME") or os.path.join(home, ".config"), "git")
     first = environ.get("GIT_CONFIG_GLOBAL") or os.path.join(home, ".gitconfig")
     usual = (os.path.join(folder, name) for name in ("config", "ignore", "attributes"))

@@ -28,7 +28,7 @@ def prompt_variables(issue: Issue, attempt: int | None, slot: int, ensemble_size
 
 
 def join_surrogates(text: str) -> str:
-    """An emoji that a template spells as two escapes. Half of one could not be sent."""
+    """Joins an emoji that a template spells as two escapes. Half of one could not be sent."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

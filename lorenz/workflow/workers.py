@@ -30,7 +30,7 @@ def read_workers(root: Section, folder: Path) -> WorkerSettings:
     if not (worker["kind"] or pool["driver"]):
         implied = {"max": len(hosts) or per_host, "warm": 0}
         implied |= {"max_in_flight": per_host, "co_residence": True} if hosts else {}
-    elif driver == "agent":  # Each agent says how many runs it takes.
+    elif driver == "agent":  # Each worker agent says how many runs it takes.
         implied = {"max": _MOST_AGENTS, "warm": 0, "max_in_flight": per_host, "co_residence": True}
     elif driver == "kubernetes":
         implied = {"acquire_timeout_ms": _POD_START_MS}
@@ -73,7 +73,7 @@ def configure_driver(root: Section, settings: WorkerSettings, folder: Path) -> W
         root.report.warn(message, options.line(name), suggest(name, options.table.keys))
 
     def configure() -> dict[str, Any]:
-        """Through JSON, so that they compare equal to those that the pool stored."""
+        """The options go through JSON, so that they compare equal to those that the pool stored."""
         accepted = driver.configure(options.completed({}) if entry else settings.options, folder)
         return msgspec.json.decode(msgspec.json.encode(accepted), type=dict[str, Any])
 

@@ -19,7 +19,8 @@ CREDENTIAL_FIX = (
     "Check that forge.api_key (GITEA_TOKEN) is current, has the scopes write:repository and write:issue, "
     "and belongs to an account that may write to the repository."
 )
-# Gitea can't search pull requests by branch. Lorenz looks for a closed one only when it has just lost sight of it.
+# Gitea can't search pull requests by branch. Lorenz looks for a closed one only just after it has lost track of it, so
+# the latest are enough.
 RECENTLY_CLOSED = 200
 REFUSALS = (404, 405, 409, 422, 423)
 MAX_TITLE = 255
@@ -27,7 +28,7 @@ _DRAFT_MARK = re.compile(r"^(wip:|\[wip])", re.IGNORECASE)
 
 
 def title_of(title: str) -> str:
-    """One line, which does not make its pull request a draft."""
+    """The title on one line, without a prefix that would make the pull request a draft."""
     return _DRAFT_MARK.sub(r'"\1"', " ".join(title.split()))[:MAX_TITLE]
 
 

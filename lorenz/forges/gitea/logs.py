@@ -12,7 +12,7 @@ from lorenz.remote.paging import Page, all_pages
 from lorenz.sdk import ForgeCheck, ForgeError
 
 MAX_BYTES = 2 << 20
-NOT_OFFERED = (403, 404)  # By an older server, by Forgejo, or to this account.
+NOT_OFFERED = (403, 404)  # The route is missing on an older server and on Forgejo, or is closed to this account.
 _JOB_PAGE = re.compile(r"[^?#]*/actions/runs/(?P<run>\d+)/jobs/\d+")
 _TIME = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.M)
 

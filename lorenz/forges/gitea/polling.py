@@ -14,8 +14,8 @@ from lorenz.model.forge import PullRequest
 from lorenz.remote.errors import RemoteError
 from lorenz.remote.gitea import Api
 
-STATUS_TURNS = 8  # In each poll, so many with finished checks are asked for a new status.
-# In each poll, so many are read whatever the list says. It does not show a resolved conversation or a changed rule.
+STATUS_TURNS = 8  # In each poll, this many pull requests with finished checks are asked for a new status.
+# In each poll, this many are read even if the list shows no change. It shows no resolved conversation or changed rule.
 READ_TURNS = 1
 
 
@@ -23,7 +23,7 @@ READ_TURNS = 1
 class Known:
     reading: Reading
     read_at: float
-    asked_at: float  # For its statuses.
+    asked_at: float  # When its statuses were last asked for.
 
 
 class Poller:
@@ -32,7 +32,7 @@ class Poller:
         self._known: dict[int, Known] = {}  # The open ones.
 
     def read(self, number: int) -> PullRequest | None:
-        """It is remembered, so that a later poll says nothing older."""
+        """Reads a pull request, and remembers it so that a later poll returns nothing older."""
         reading = self._reader.read(number)
         self._known.pop(number, None)
         if reading and reading.details.state == "open":
@@ -65,7 +65,7 @@ class Poller:
         return unchanged
 
     def _open_by(self, author: str) -> list[Pull]:
-        """By author, since other people may have thousands."""
+        """The open pull requests of these authors only, since other people may have thousands."""
         try:
             return parse(self._api.get_all("pulls", state="open", poster=author, sort="oldest"), list[Pull])
         except RemoteError as error:
@@ -85,5 +85,5 @@ class Poller:
 
 
 def _summary(record: Pull) -> tuple[object, ...]:
-    """`updated_at` is in whole seconds, hence the rest."""
+    """What shows a change in the list. `updated_at` alone is not enough, since it is in whole seconds."""
     return record.updated_at, record.head.sha, record.base.label, record.draft, record.comments, record.review_comments

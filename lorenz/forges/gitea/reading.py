@@ -76,11 +76,14 @@ class Reader:
         return None if reply.status == 404 else parse(reply.data, Branch)
 
     def statuses(self, commit: str) -> list[Status]:
-        """Every attempt. The combined status has only the latest, but older servers misreport its length."""
+        """Every status of the commit.
+
+        The combined status has only the latest, but older servers misreport its length.
+        """
         return parse(self._api.get_all(f"commits/{segment(commit)}/statuses", sort="highestindex"), list[Status])
 
     def has_new_status(self, reading: Reading) -> bool:
-        """Statuses are only ever added, so their count tells."""
+        """Statuses are only ever added, so a higher count means a new one."""
         reply = self._api.get(f"commits/{segment(reading.details.head)}/statuses", limit=1, page=1)
         return reply.number("X-Total-Count") != reading.status_count
 
@@ -111,14 +114,14 @@ class Reader:
         return parse(self._api.get_unpaged(path), list[Comment])
 
     def _must_be_up_to_date(self, base: Branch) -> bool:
-        """Only an admin may know. Anyone else learns of this rule when the merge is refused."""
+        """Only an admin may read this rule. Anyone else learns of it when the merge is refused."""
         if not (rule := base.effective_branch_protection_name):
             return False
         reply = self._api.get(f"branch_protections/{segment(rule)}", accept=(403, 404))
         return reply.status == 200 and parse(reply.data, Protection).block_on_outdated_branch
 
     def _merged_head(self, number: int) -> str:
-        """The record follows the branch, which may have got more commits since the merge."""
+        """The commit that was merged. The record's head follows the branch, which may have got more commits since."""
         name = f"refs/pull/{number}/head"
         for ref in parse(self._api.get(f"git/{name}").data, list[Ref]):
             if ref.ref == name:

@@ -33,7 +33,7 @@ class Commit(Struct):
 
 
 class Branch(Struct):
-    """With the part of its rules that every reader gets."""
+    """A branch, with the part of its protection rules that every reader gets."""
 
     commit: Commit
     protected: bool
@@ -73,7 +73,7 @@ class Pull(Struct):
     merge_commit_sha: str | None = None
 
     def is_from(self, branch: str) -> bool:
-        """And not from a fork's branch of that name."""
+        """Whether the pull request is from this branch of the repository itself, and not from a fork's of that name."""
         return self.head.label == branch and self.head.repo_id == self.base.repo_id
 
 
@@ -112,7 +112,7 @@ class Comment(Struct):
     user: User | None
     body: str
     created_at: datetime
-    # For one on a line:
+    # The rest are for a comment on a line.
     path: str = ""
     position: int = 0  # In the new file. It is 0 for a line that was removed.
     original_position: int = 0  # In the old file.

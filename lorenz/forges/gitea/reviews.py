@@ -10,13 +10,13 @@ from lorenz.forges.gitea.records import Comment, User
 from lorenz.model.forge import Review, ReviewComment, Standing
 
 StandingOf = Callable[[User | None], Standing]
-Placed = tuple[int, ReviewComment]  # With its place in the conversation, since times are in whole seconds.
+Placed = tuple[int, ReviewComment]  # A comment with its position in the conversation, since times are in whole seconds.
 
 _VERDICTS: dict[str, Literal["approve", "changes"]] = {"APPROVED": "approve", "REQUEST_CHANGES": "changes"}
 
 
 def is_submitted(review: records.Review) -> bool:
-    """The list also has requests for a review, and the unfinished review of the token's own account."""
+    """False for a request for a review, and for the token's own unfinished review. The list has those too."""
     return review.state in (*_VERDICTS, "COMMENT")
 
 

@@ -23,7 +23,7 @@ class Forbidden(ForgeError):
 
 @contextmanager
 def whole() -> Iterator[None]:
-    """Around the use of replies. One that lacks a part is a ForgeError, like any other failed call."""
+    """Turns a reply that lacks an expected part into a ForgeError, like any other failed call."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError) as error:

@@ -41,7 +41,7 @@ class WorkflowRun(NamedTuple):
 
 
 def state_of(record: Json) -> CheckState:
-    """Of a check run, a suite, a job or a workflow run, from REST or from GraphQL."""
+    """The state of a check run, a suite, a job or a workflow run, from REST or from GraphQL."""
     if record["status"].lower() != "completed":
         return "pending"
     return CONCLUSIONS.get(_conclusion(record), "cancelled")
@@ -55,7 +55,10 @@ def from_status(status: Json) -> ForgeCheck:
 
 
 def from_suites(suites: Iterable[tuple[Json, Sequence[Json]]]) -> list[ForgeCheck]:
-    """Each comes with its check runs. GitHub queues an empty suite for every installed App, which means nothing."""
+    """The checks of suites that come with their check runs.
+
+    GitHub queues an empty suite for every installed App, which is left out.
+    """
     runs, others = [], []
     for suite, check_runs in suites:
         run = suite["workflowRun"]
@@ -99,7 +102,7 @@ def _current(runs: Sequence[WorkflowRun]) -> list[ForgeCheck]:
         for job in run.jobs:
             may_fail = job.state == "failed" and run.conclusion == "success"
             checks.append(replace(job, state="passed", summary=MAY_FAIL) if may_fail else job)
-        # It may wait for its first or its next job, or have failed to start. Then no job tells the truth.
+        # The run may wait for its first or its next job, or have failed to start. Then no job shows its state.
         if run.itself.state not in ("passed", *(job.state for job in run.jobs)):
             checks.append(run.itself)
     return checks

@@ -26,7 +26,7 @@ class Ci:
 
     @property
     def sees_every_check(self) -> bool:
-        """As far as the latest read could tell."""
+        """Whether the latest read included the check runs of every App."""
         return not self._refused_until
 
     def as_permitted(self, read: Callable[[bool], T]) -> tuple[T, bool]:
@@ -69,7 +69,7 @@ class Ci:
         return results
 
     def _require_permission(self, commit: str) -> None:
-        """So that an empty list of check runs means that there are none."""
+        """Raises unless the token may read checks, so that an empty list of check runs means that there are none."""
         if time.monotonic() >= self._permitted_until:
             if not self._api.may_read(f"commits/{commit}/check-runs"):
                 raise Forbidden("github: the credential may not read check runs")

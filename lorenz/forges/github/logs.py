@@ -72,7 +72,7 @@ def _job_log(api: ForgeApi, job: str) -> str | None:
 
 
 def _report(api: ForgeApi, node_id: str) -> str:
-    """What a check run says of itself, and its notes on lines of the code."""
+    """A check run's title, summary and text, and its annotations on lines of the code."""
     try:
         run = api.query(queries.CHECK_OUTPUT, may_lack=["node"], id=node_id)["node"]
     except Forbidden:

@@ -50,7 +50,7 @@ def _settled_state(reader: Reader, number: int) -> Json:
 
 
 def _await_result(api: ForgeApi, pull: PullRequest, result: Json) -> None:
-    """It may be that of an earlier request, which was still running."""
+    """Waits for the result of a merge. It may be that of an earlier request, which was still running."""
     for wait in WAITS:
         if result.get("status") != "pending":
             break

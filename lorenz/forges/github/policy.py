@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Remembered(Generic[T]):
-    """The answers of a function of one name."""
+    """Caches, for a short while, what a function returns for each name."""
 
     def __init__(self, ask: Callable[[str], T]) -> None:
         self._ask = ask

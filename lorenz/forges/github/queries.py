@@ -44,7 +44,7 @@ def suites(paging: str) -> str:
     return f"checkSuites({paging}) {{ {PAGE_INFO} nodes {{ {fields} }} }}"
 
 
-# A push after the queue dropped a pull request makes that old news, so pushes are among the kinds.
+# A push after the queue dropped a pull request makes the drop irrelevant, so pushes are asked for too.
 LAST_QUEUE_EVENT = """
     timelineItems(last: 1, itemTypes: [
         ADDED_TO_MERGE_QUEUE_EVENT, REMOVED_FROM_MERGE_QUEUE_EVENT, PULL_REQUEST_COMMIT, HEAD_REF_FORCE_PUSHED_EVENT
@@ -62,7 +62,10 @@ CHECK_RUN_SIGNS = """
 
 
 def signs(with_check_runs: bool) -> str:
-    """What changes when a pull request's checks, reviews or comments do. `updatedAt` alone misses most of that."""
+    """The fields that change when a pull request's checks, reviews or comments do.
+
+    `updatedAt` alone misses most of that.
+    """
     return f"""
         updatedAt totalCommentsCount
         comments(last: 1) {{ totalCount nodes {{ id updatedAt }} }}

@@ -45,7 +45,7 @@ class Reader:
         if state["state"] != "OPEN":
             return records.outline(state)
         details = self._details({number: state})[number]
-        # A merge may follow, so what it rests on is not taken from memory.
+        # A merge may follow, so nothing that it depends on is taken from the cache.
         required = self._required.afresh(state["baseRefName"])
         return records.pull_request(state, details, required, cache(self._may_write.afresh))
 
@@ -72,7 +72,7 @@ class Reader:
         return records.pull_request(state, details, self._required(state["baseRefName"]), self._may_write)
 
     def _survey(self, numbers: Sequence[int]) -> tuple[dict[int, Json], dict[int, Json]]:
-        """The state of each that exists, and the signs of each that is open."""
+        """The state of each pull request that exists, and the signs of change of each that is open."""
 
         def fetch(with_check_runs: bool) -> dict[int, Json]:
             fields = queries.STATE + queries.signs(with_check_runs)
@@ -88,14 +88,14 @@ class Reader:
         }
 
     def _pulls(self, numbers: Sequence[int], fields: str) -> dict[int, Json]:
-        """Those that exist."""
+        """The pull requests among these that exist."""
         aliases = {f"p{index}": int(number) for index, number in enumerate(numbers)}
         asked = " ".join(f"{alias}: pullRequest(number: {number}) {{ ...pull }}" for alias, number in aliases.items())
         found = self._api.repository(asked, f"fragment pull on PullRequest {{ {fields} }}", may_lack=aliases)
         return {number: found[alias] for alias, number in aliases.items() if found[alias] is not None}
 
     def _details(self, pulls: Mapping[int, Json]) -> dict[int, Details]:
-        """Of those that are open. Each has the first pages of `queries.DISCUSSION`."""
+        """The details of those that are open. Each has the first pages of `queries.DISCUSSION`."""
         still_open = {number: pull for number, pull in pulls.items() if pull["state"] == "OPEN"}
         if not still_open:
             return {}

@@ -1,4 +1,4 @@
-"""From GitHub's account of a pull request to Lorenz's. Pure."""
+"""Converts GitHub's records of a pull request to Lorenz's. Pure."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
@@ -50,7 +50,7 @@ def pull_request(
             return "bot"
         return "writer" if _is_by_person(record) and may_write(_login(record)) else "outsider"
 
-    # A required check that the token can't see would be awaited for ever, so GitHub's word is taken that it passed.
+    # Lorenz would wait for ever for a required check that the token can't see, so it trusts GitHub's merge state.
     passed_unseen = not details.has_every_check and state["mergeStateStatus"] in RULES_MET
     checks = with_required(details.checks, () if passed_unseen else required)
     unmet = [check.name for check in checks if check.name in required and check.state != "passed"]
@@ -82,7 +82,8 @@ def _mergeability(state: Json, details: Details, unmet_checks: Sequence[str]) ->
         if unmet_checks:
             causes.append(f"required checks have not passed: {', '.join(unmet_checks)}")
         if has_queue and not causes:
-            return "unknown", ""  # The rule may be only that it goes through the queue, which will say.
+            # The only unmet rule may be that it must go through the queue, and the queue will report any other.
+            return "unknown", ""
         has_open_thread = any(not thread["isResolved"] for thread, _ in details.threads)
         hint = ", perhaps that conversations be resolved" if has_open_thread else ""
         return "blocked", "; ".join(causes) or f"a rule of {state['baseRefName']} is not met{hint}"

@@ -102,7 +102,7 @@ class Checks:
     def _jobs(
         self, pipeline: Pipeline, prefix: str = "", may_fail: bool = False, level: int = 0
     ) -> Iterator[ForgeCheck]:
-        """With those of its child pipelines. GitLab leaves out the attempts that were retried."""
+        """A pipeline's jobs, and those of its child pipelines. GitLab leaves out the attempts that were retried."""
         for job in parse(self._api.get_all(f"pipelines/{pipeline.id}/jobs"), list[Job]):
             yield job_check(job, "job", prefix, may_fail or job.allow_failure)
         for bridge in parse(self._api.get_all(f"pipelines/{pipeline.id}/bridges"), list[Job]):

@@ -60,7 +60,7 @@ def findings(api: Api, base: str | None, expect_checks: bool) -> list[Finding]:
 
 
 def how_it_merges(project: Project) -> str:
-    """These are the project's to choose, whatever `delivery.method` says."""
+    """Describes the project's own merge settings, which apply whatever `delivery.method` says."""
     train = " on a merge train" if project.merge_trains_enabled else ""
     squash = f", and {project.squash_option} squashes" if project.squash_option in ("always", "never") else ""
     return f"by {_MERGE_METHODS.get(project.merge_method, project.merge_method)}{train}{squash}"

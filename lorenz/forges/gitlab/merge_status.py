@@ -25,7 +25,7 @@ _RULES = {
 
 
 def mergeability_of(status: str) -> tuple[Mergeability, str]:
-    """With the rule that is not met. GitLab keeps adding rules, so a status that is new to us blocks."""
+    """The mergeability, and the rule that is not met. GitLab keeps adding rules, so an unknown status blocks."""
     if status in STILL_COMPUTING:
         return "unknown", ""
     if status in _NOT_A_RULE:

@@ -42,7 +42,7 @@ class Known:
 
     @classmethod
     def of(cls, summary: Json, pull: PullRequest) -> "Known":
-        """If it was read while GitLab was checking it, then any outcome is news, even the same one as before."""
+        """If it was read while GitLab was checking it, any outcome counts as a change, even the same one as before."""
         awaits_status = pull.state == "open" and pull.mergeability == "unknown"
         return cls(summary | {STATUS: None} if awaits_status else summary, pull)
 
@@ -57,7 +57,7 @@ class Poller:
         self._ask_for_merge_status([number for number, each in summaries.items() if _status(each) == "unchecked"])
         self._known = {number: known for number, known in self._known.items() if number in summaries}
         for number, known in self._known.items():
-            # Each push to a base has GitLab check all its merge requests anew. Only another outcome is news.
+            # Each push to a base has GitLab check all its merge requests anew. Only another outcome counts as a change.
             if _status(summaries[number]) in STILL_COMPUTING:
                 summaries[number][STATUS] = known.summary.get(STATUS)
         unchanged = [number for number, known in self._known.items() if known.summary == summaries[number]]
@@ -69,12 +69,15 @@ class Poller:
         return [self._known[number].pull for number in numbers if number in self._known]
 
     def update(self, pull: PullRequest) -> None:
-        """So that a poll never says something older than a read has said."""
+        """Remembers a read, so that a later poll returns nothing older."""
         if known := self._known.get(pull.number):
             self._known[pull.number] = Known.of(known.summary, pull)
 
     def _in_turn(self, unchanged: list[int]) -> list[int]:
-        """One with a pending check and one without, for what no summary shows, such as a child pipeline's end."""
+        """The next two to read anyway: one with a pending check and one without.
+
+        A summary misses some changes, such as a child pipeline's end.
+        """
         pulls = [self._known[number].pull for number in unchanged if self._known[number].pull.state == "open"]
         waiting = [pull.number for pull in pulls if any(check.state == "pending" for check in pull.checks)]
         return waiting[:1] + [pull.number for pull in pulls if pull.number not in waiting][:1]

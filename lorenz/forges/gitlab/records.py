@@ -53,7 +53,7 @@ class MergeRequest(Struct):
 
 
 class Version(Struct):
-    """A merge request gets one with each push."""
+    """A version of a merge request's diff. Each push makes one."""
 
     id: int
     head_commit_sha: str | None
@@ -139,6 +139,6 @@ class Commit(Struct):
 
 
 class Car(Struct):
-    """A merge request's place on a merge train."""
+    """A merge request's entry on a merge train."""
 
     id: int

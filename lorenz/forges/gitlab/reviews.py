@@ -17,7 +17,7 @@ NOTE_DELAY = timedelta(seconds=30)  # A background job writes an approval's note
 def comments_of(
     discussions: Sequence[Discussion], head: str, standing: Callable[[int], Standing]
 ) -> tuple[ReviewComment, ...]:
-    """Without internal notes, since an agent could repeat one in an answer that everyone sees."""
+    """The comments, without internal notes, since an agent could repeat one in an answer that everyone sees."""
     notes = [(note, each) for each in discussions for note in each.notes if not (note.system or note.internal)]
     notes.sort(key=lambda pair: (pair[0].created_at, pair[0].id))
     return tuple(_comment(note, discussion, head, standing(note.author.id)) for note, discussion in notes)
@@ -48,7 +48,11 @@ def system_notes(discussions: Sequence[Discussion]) -> list[Note]:
 
 
 def objectors(reviewers: Sequence[Reviewer], events: Sequence[Note]) -> list[User]:
-    """A reviewer's state also changes when they begin or send a review with no verdict, which takes nothing back."""
+    """Who has requested changes.
+
+    A reviewer's state also changes when they begin or send a review with no verdict, and that does not withdraw the
+    request.
+    """
     verdicts = {note.author.id: note.body for note in events if note.body in (APPROVED, REQUESTED_CHANGES)}
 
     def objects(reviewer: Reviewer) -> bool:
@@ -62,7 +66,9 @@ def objectors(reviewers: Sequence[Reviewer], events: Sequence[Note]) -> list[Use
 def reviews_of(
     approvals: Sequence[Approval], objecting: Sequence[User], events: Sequence[Note], versions: Sequence[Version]
 ) -> tuple[Review, ...]:
-    """GitLab keeps an approval through later pushes and doesn't say what was approved, so the time has to tell."""
+    """GitLab keeps an approval through later pushes and doesn't say which commit was approved, so that is worked out
+    from its time.
+    """
 
     def head_at_note(user: User, text: str, delay: timedelta) -> str | None:
         times = [note.created_at for note in events if note.author.id == user.id and note.body == text]

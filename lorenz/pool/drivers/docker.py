@@ -116,7 +116,10 @@ class _Client:
         return found[0]
 
     def reach(self, worker_id: str, container: Any) -> Worker:
-        """The key comes through Docker, not over the port, so whatever else answers there is refused."""
+        """The worker for a container.
+
+        Its host key is read through Docker, so anything else that answers on the port is refused.
+        """
         ports = (container["NetworkSettings"].get("Ports") or {}).get("22/tcp")
         host = f"{self._context.options['user']}@127.0.0.1:{ports[0]['HostPort']}" if ports else ""
         key = self._run("exec", container["Id"], "sh", "-c", FIRST_HOST_KEY, "sh", *HOST_KEYS)

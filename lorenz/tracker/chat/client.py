@@ -88,7 +88,7 @@ class ChatClient(TrackerClient):
 
     @abstractmethod
     def markdown(self, post: Post) -> str:
-        """Its words, for people to read elsewhere. Empty if it is only a notice of the service's."""
+        """A post's text as Markdown, for people to read elsewhere. Empty if it is only a notice of the service's."""
 
     @abstractmethod
     def download(self, file: File) -> Iterable[bytes]: ...
@@ -158,7 +158,8 @@ class ChatClient(TrackerClient):
         known = self.mirror.look_up([key])[0].get(key) if self.mirror.is_live() else None
         if known and not _posts_with_files(known):
             return ()
-        # The copy won't do: its signed addresses may have expired, and an event may only hint at a file.
+        # The mirror's copy is not enough: its signed addresses may have expired, and an event may not describe a file
+        # in full.
         reading = self.mirror.read(key)
         posts = _posts_with_files(reading) if reading else ()
         files = {file.id: file for post in posts for file in post.all_files if self.stores(file)}
@@ -284,7 +285,7 @@ class ChatClient(TrackerClient):
 
     @contextmanager
     def pushed(self, changed: Callable[..., None], since: float) -> Iterator[None]:
-        """While a socket is open that has missed no event `since`."""
+        """Use it for as long as a socket is open that has missed no event `since`."""
         self._wake, self.mirror.live_since = changed, since
         try:
             changed()
@@ -317,7 +318,7 @@ class ChatClient(TrackerClient):
         timer.start()
 
     def _tend_later(self, readings: dict[Key, Reading]) -> None:
-        """Once for each change, and only in a daemon: `doctor` changes nothing."""
+        """Updates the threads in the background, once for each change. Only a daemon does: `doctor` changes nothing."""
         if not self._stop or self._stop.is_set():
             return
         needs = {key: (r.state, r.mistyped, r.rewritten) for key, r in readings.items()}
@@ -357,6 +358,6 @@ def _description(reading: Reading, rules: Rules) -> str:
 
 
 def _posts_with_files(reading: Reading) -> list[Post]:
-    """Of those that the agent is shown, the issue's own first."""
+    """The posts with files among those that the agent is shown, the issue's own first."""
     replies = sorted((*reading.steering, *reading.additions), key=lambda post: order(post.id))
     return [post for post in (reading.request, reading.root, *replies) if post.all_files]

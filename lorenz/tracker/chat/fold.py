@@ -49,7 +49,7 @@ class Reading(Struct, frozen=True, kw_only=True):
 
     @property
     def cursor(self) -> str:
-        """It moves with each reply that steers."""
+        """The issue's comment cursor. It moves with each reply that steers."""
         if self.steering:
             return self.steering[-1].id
         return "0" if self.request is self.root else self.request.id
@@ -63,7 +63,7 @@ class Reading(Struct, frozen=True, kw_only=True):
 
 
 def meaning(post: Post, rules: Rules) -> Meaning:
-    """Of a reply, whether or not its author is allowed."""
+    """What a reply means, whether or not its author is allowed."""
     if post.source == "lorenz":
         name = post.payload.get("state") if post.record == STATUS else status_named(post.text)
         state = rules.resolve(name)
@@ -119,7 +119,10 @@ def fold(thread: Thread, rules: Rules) -> Reading | None:
 
 
 def is_claimed(root: Post, rules: Rules) -> bool:
-    """Only the bot can add its own reactions, so they outlast a narrower `users`. Old Slack threads have no marker."""
+    """Whether the bot has marked it as an issue.
+
+    That holds even if `users` no longer lists its author. Old Slack threads have a state's reaction and no marker.
+    """
     return rules.marker in root.own_reactions or (rules.dialect == "slack" and bool(rules.shown_by(root.own_reactions)))
 
 
@@ -131,9 +134,12 @@ def part_text(replies: Sequence[Post], rules: Rules) -> str | None:
 
 
 def discussion(reading: Reading, rules: Rules) -> list[Post]:
-    """The replies, less the issue's own text and Lorenz's bookkeeping. A note of several messages is one."""
+    """The replies, without the issue's own text and Lorenz's records.
+
+    A comment that took several messages is joined.
+    """
     posts: list[Post] = []
-    last_own = None  # An index of `posts`. People may write between the messages of a note.
+    last_own = None  # An index of `posts`. People may write between the messages of one comment.
     in_part_text = reading.root.record == PART
     for post in reading.replies:
         if post.source != "lorenz":
@@ -186,7 +192,7 @@ def _request(root: Post, replies: Sequence[Post], rules: Rules) -> Post | None:
         return next((post for post in (root, *replies) if post.id == wanted and asks(post)), None)
     if asks(root) and (claimed or rules.listens_to(root)):
         return root
-    # Only a record vouches for an outsider's reply: the marker may be from a request that was since withdrawn.
+    # An outsider's reply counts only if a record names it: the marker may be from a request that was since withdrawn.
     return next((post for post in replies if rules.listens_to(post) and meaning(post, rules).kind == "mention"), None)
 
 

@@ -29,7 +29,7 @@ NEVER = -math.inf
 DAY = 86_400
 MAX_PAGES = 500
 DORMANT_READS_PER_POLL = 3
-TOOL_WAIT_SECONDS = 3  # For a slow poll, before a query makes do with the copy.
+TOOL_WAIT_SECONDS = 3  # How long a query waits for a slow poll, before it uses the copy as it is.
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Mirror:
         self._copies: dict[Key, _Copy] = {}
         self._no_issues: dict[Key, tuple[int, str] | None] = {}  # Threads that were read in vain, by activity.
         self._lock = threading.RLock()
-        self.live_since = math.inf  # Since when, by the monotonic clock, no event has been missed.
+        self.live_since = math.inf  # Threads that were read and are no issues, with their activity at that time.
 
     def scan(self, channel: str, dormant_too: bool) -> tuple[dict[Key, Reading], dict[str, str]]:
         """The channel's issues, and what could not be read."""
@@ -96,7 +96,7 @@ class Mirror:
             copy = self._copies.get(key)
             return not copy or copy.stale or not (copy.checked_at >= began or self._trusts(copy.checked_at))
 
-        # One page vouches for all the quiet threads on it.
+        # One page of history confirms all the unchanged threads on it.
         quiet = [key for key in keys if (copy := self._copies.get(key)) and not copy.stale and in_doubt(key)]
         for key in sorted(quiet, key=lambda key: order(key.root), reverse=True) if len(quiet) > 1 else ():
             if (copy := self._copies.get(key)) and not copy.stale and in_doubt(key):
@@ -180,7 +180,7 @@ class Mirror:
                 self.wrote(key, replace(root, own_reactions=reactions))
 
     def heard_reaction(self, key: Key, emoji: str, present: bool) -> bool:
-        """One of the bot's own. It is news unless this process made it."""
+        """Takes in a reaction of the bot's own. It is a change unless this process made it."""
         reading = self.known(key)
         if reading and (emoji in reading.root.own_reactions) == present:
             return False

@@ -1,4 +1,4 @@
-"""A thread's messages as far as they are known. News may come twice, late or out of order. Pure."""
+"""A thread's messages as far as they are known. Events may come twice, late or out of order. Pure."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -98,11 +98,11 @@ class Thread(Struct, frozen=True):
         return [self.entries[key] for key in sorted(self.entries.keys() - {self.id}, key=order)]
 
     def heard(self, post: Post, at: float) -> "Thread":
-        """An event says that this version of a post existed, who knows when."""
+        """Takes in a version of a post from an event, which does not say when that version was current."""
         return self._with(self.entries, [post], at, is_read=False)
 
     def seen(self, post: Post, at: float) -> "Thread":
-        """The service said at `at` that this is how the post stands."""
+        """Takes in a post as the service returned it at `at`."""
         return self._with(self.entries, [post], at, is_read=True)
 
     def reread(self, posts: Iterable[Post], began: float) -> "Thread":

@@ -9,7 +9,7 @@ LEFT_OUT = "\n(the rest of the quoted text is only in the thread)"
 
 
 def in_prompt(typed: str, post: Post) -> str:
-    """It is the same at every read, so it has no signed address."""
+    """A post as a prompt shows it. That must be the same at every read, so it has no signed address."""
     quotes = quoted(post, with_signed=False)
     if len(quotes) > MAX_QUOTED:
         quotes = quotes[:MAX_QUOTED] + LEFT_OUT
@@ -37,7 +37,7 @@ def file_label(file: File, with_signed: bool = True) -> str:
 
 
 def lines(*parts: str | None) -> str:
-    """Those that are not empty."""
+    """The lines that are not empty."""
     return "\n".join(filter(None, parts))
 
 

@@ -1,4 +1,4 @@
-"""A workflow's part in what a thread means: who may speak, and the names of states. Pure."""
+"""The workflow's settings that decide what a thread means: whose messages count, and the names of states. Pure."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -48,7 +48,10 @@ class Rules:
         return bool(user) and (users is None or user in users)
 
     def listens_to(self, post: Post) -> bool:
-        """Only `users` can tell a person's program from another bot."""
+        """Whether a post's author counts.
+
+        A post that a program sent counts only if `users` lists its author, who could be another bot.
+        """
         may_be_bot = post.is_from_app and self.settings.options["users"] is None
         return post.source == "person" and not may_be_bot and self.allows(post.author)
 
@@ -70,7 +73,7 @@ class Rules:
         return max(filter(None, states), key=self._progress, default=None)
 
     def emoji_for(self, state: str) -> list[str]:
-        """The workflow's own choice comes first."""
+        """The emoji for a state, with the workflow's own choice first."""
         return [emoji for emoji, name in reversed(self.emoji_states.items()) if state_key(name) == state_key(state)]
 
     def _progress(self, state: str) -> int:

@@ -46,7 +46,7 @@ def post_from(data: Any, kind: type[T], to_post: Callable[[T], Post]) -> Post:
 
 
 def whole_thread(service: str, call: str, fetch: Callable[[str | None], Page]) -> list[Any]:
-    """One endless thread must not fail its channel."""
+    """Reads all of a thread. One that is too long is unreadable by itself, and does not fail its channel."""
     try:
         return all_pages(service, call, fetch)
     except TooLong:
@@ -54,7 +54,7 @@ def whole_thread(service: str, call: str, fetch: Callable[[str | None], Page]) -
 
 
 def history_from(ids: Sequence[str], messages: Sequence[Any], more: bool, read: Callable[[Any], Post]) -> History:
-    """One faulty message spoils only itself."""
+    """A page of history. A faulty message is named as unreadable, and the rest are kept."""
     posts, unreadable = [], {}
     for message_id, message in zip(ids, messages, strict=True):
         try:

@@ -3,11 +3,11 @@
 import re
 
 CLIPPED = "\n… (clipped)"
-CONTINUED = "(continued)\n"  # Starts each further message of a long note, so that they can be joined again.
+CONTINUED = "(continued)\n"  # Starts each further message of a long comment, so that they can be joined again.
 
 
 def hashtags(text: str) -> tuple[str, ...]:
-    """Links and the names of channels, which are written `<...>`, hold none."""
+    """The hashtags of a text, except within `<...>`, which holds links and the names of channels."""
     found = re.findall(r"(?<!\S)#([A-Za-z0-9][A-Za-z0-9_-]*)", re.sub(r"<[^<>]*>", " ", text))
     return tuple(dict.fromkeys(tag.lower() for tag in found))
 
@@ -24,7 +24,7 @@ def status_named(text: str) -> str | None:
 
 
 def split(text: str, limit: int) -> list[str]:
-    """Into messages, each cut at its last line break if that is in the second half. None is blank."""
+    """Splits a text into messages, each cut at its last line break if that is in the second half. None is blank."""
     chunks = []
     while len(text) > limit:
         cut = text.rfind("\n", limit // 2, limit) + 1 or limit

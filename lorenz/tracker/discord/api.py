@@ -88,11 +88,11 @@ class DiscordApi:
             raise RemoteError(str(error).replace(token, "{token}")) from None
 
     def download(self, file: File) -> Iterator[bytes]:
-        """Its address is signed, and gets no token."""
+        """Downloads a file. Its address is signed, so no token is sent."""
         return self._http.download(file.url, f"discord: the file {file.name}", may_be_html=file.may_be_html)
 
     def load_roles(self) -> frozenset[str]:
-        """Typing the bot's name often picks the role that Discord made for it."""
+        """Reads the bot's own roles. Typing the bot's name often mentions the role that Discord made for it."""
         if self.bot_roles is None:
             roles = self.get(f"/guilds/{self.guild}/roles", list[Role])
             self.bot_roles = frozenset(role.id for role in roles if role.tags and role.tags.bot_id == self.bot)
@@ -135,7 +135,10 @@ class DiscordApi:
         return [root, *(self.post(message, key.root) for message in whole_thread("discord", path, page))]
 
     def _get_unless(self, absent: int, path: str, **params: Any) -> Reply | None:
-        """Only Discord's own code says that something is gone. Any proxy can say 404."""
+        """Reads something that may be gone.
+
+        Only Discord's own error code shows that, since any proxy can answer 404.
+        """
         reply = self.call("GET", path, params=params, accept=(404,))
         if reply.status == 404 and dig(reply.data, "code") != absent:
             raise _refused("GET", path, reply)

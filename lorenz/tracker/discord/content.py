@@ -93,7 +93,7 @@ def quotes_of(message: Content) -> list[Quote]:
 
 
 def whole(origin: str, message: Content) -> Quote:
-    """Another message, with all that it shows."""
+    """Quotes another message, with all that it shows."""
     inner = quotes_of(message)
     files = (*files_of(message), *(file for quote in inner for file in quote.files))
     return Quote(origin, lines(message.content, *(quote.text for quote in inner)), files)

@@ -88,7 +88,10 @@ class Session:
 
 
 def identify_pause(limit: StartLimit) -> float:
-    """Discord keeps the count, so it holds however often Lorenz is restarted."""
+    """How long to wait before a new session.
+
+    Discord keeps the count of sessions, so the pause holds across restarts.
+    """
     return 0 if limit.remaining > SPARE_IDENTIFIES else limit.reset_after / 1000 / max(1, limit.remaining - 1)
 
 

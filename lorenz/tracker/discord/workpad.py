@@ -47,5 +47,5 @@ def components(pad: Workpad, states: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def offered(states: Sequence[str]) -> list[str]:
-    """Those that fit in a menu."""
+    """The states that fit in a menu."""
     return [state for state in states if len(state) <= 100][:25]

@@ -35,7 +35,10 @@ class _Asset(Struct):
 
 class _Api(Api):
     def request(self, method: str, path: str = "", *, accept: Collection[int] = (), **options: Any) -> Reply:
-        """A renamed repository still answers reads by a redirect. Runs would start, and then fail at each write."""
+        """Refuses a renamed repository.
+
+        It still answers reads by a redirect, so runs would start and then fail at each write.
+        """
         reply = super().request(method, path, accept=(*accept, *REDIRECTS), **options)
         if reply.status in REDIRECTS and reply.status not in accept:
             fix = "If the repository was renamed or transferred, put its new name in tracker.repo."
@@ -180,7 +183,7 @@ class GiteaClient(RepositoryClient):
         return f"issues/{number}/comments"
 
     def _add_labels(self, number: int, names: Sequence[str]) -> None:
-        """By name first, which also finds the organisation's. Gitea passes over an unknown name in silence."""
+        """Adds labels by name first, which also finds the organisation's. Gitea ignores an unknown name in silence."""
         path = f"issues/{number}/labels"
         reply = self.api.write("POST", path, {"labels": names})
         attached = {label.name.lower() for label in _labels(reply.data)}

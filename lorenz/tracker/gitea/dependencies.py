@@ -56,7 +56,7 @@ def _is_current(known: _Known, listed: Mapping[Any, Any]) -> bool:
 
 
 def _is_settled(record: Record, reply: Reply) -> bool:
-    """By the server's clock."""
+    """Whether the second of the issue's last change is over, by the server's clock."""
     try:
         now = parsedate_to_datetime(reply.headers.get("Date", ""))
         return now >= datetime.fromisoformat(record.updated_at) + SETTLING

@@ -80,6 +80,6 @@ class Files:
 
 
 def _with_suffix_of(url: str, name: str) -> str:
-    """GitHub labels a pasted screenshot "Image"."""
+    """Gives a name its file's suffix, since GitHub labels a pasted screenshot just "Image"."""
     suffix = PurePosixPath(urlsplit(url).path).suffix
     return name if name.lower().endswith(suffix.lower()) else name + suffix

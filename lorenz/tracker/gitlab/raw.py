@@ -1,4 +1,4 @@
-"""What `gitlab_api` may read and write. The API's client disarms the quick actions in whatever is written."""
+"""What `gitlab_api` may read and write. The API's client escapes the quick actions in whatever is written."""
 
 from lorenz.tracker.repository.raw import Rules, writes
 
@@ -23,7 +23,7 @@ RULES = Rules(
         **writes("comment", "body position", "POST issues/#/discussions", "POST merge_requests/#/discussions"),
         **writes("comment", "body", "POST issues/#/discussions/*/notes", "POST merge_requests/#/discussions/*/notes"),
         **writes("other", f"{MERGE_REQUEST} source_branch target_branch labels reviewer_ids", "POST merge_requests"),
-        # Not `reviewer_ids`: a reviewer who is taken off takes their request for changes along.
+        # Not `reviewer_ids`: removing a reviewer also removes their request for changes.
         **writes("other", f"{MERGE_REQUEST} add_labels remove_labels state_event", "PUT merge_requests/#"),
         **writes("other", "name", "POST issues/#/award_emoji", "POST issues/#/notes/#/award_emoji"),
         **writes("other", "name", "POST merge_requests/#/award_emoji", "POST merge_requests/#/notes/#/award_emoji"),

@@ -41,7 +41,10 @@ def data_center_api(settings: TrackerSettings) -> HttpClient:
 
 
 def cloud_api(settings: TrackerSettings) -> HttpClient:
-    """It may block. Nothing in a token says whether it has scopes, so a site that Atlassian runs is asked."""
+    """The client of a Cloud site.
+
+    It may block: a token does not show whether it has scopes, so a site that Atlassian runs is asked.
+    """
     site = settings.options["base_url"]
     headers = {"Authorization": basic(settings.options["email"], settings.api_key or "")}
 

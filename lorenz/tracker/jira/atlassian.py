@@ -6,5 +6,5 @@ GATEWAY = "https://api.atlassian.com/ex/jira"  # With a site's cloud id, the onl
 
 
 def is_cloud_site(url: str) -> bool:
-    """Whether Atlassian runs it. A token for any other site is not Atlassian's to see."""
+    """Whether Atlassian runs the site. A token for any other site must not be sent to Atlassian."""
     return bool(re.match(r"https://[a-z0-9-]+\.(atlassian\.net|jira\.com)(:443)?(/|$)", url, re.IGNORECASE))

@@ -14,7 +14,7 @@ COMMAND = re.compile(r"\s*!(approve|deny|land|rework)\b", re.IGNORECASE)
 class Authors:
     """The rule for one issue. Each `post` is a comment or an attachment, as Jira records it."""
 
-    FIELDS = ("project", "assignee")  # Of the issue, that it needs.
+    FIELDS = ("project", "assignee")  # The fields of the issue that this rule needs.
 
     def __init__(self, assignee: Any, project_type: str | None, users: Sequence[str] | None) -> None:
         self._users = None if users is None else {user.lower() for user in users}

@@ -1,4 +1,4 @@
-"""What all ways to Jira have in common."""
+"""What the REST and MCP clients of Jira have in common."""
 
 import logging
 import math
@@ -56,7 +56,7 @@ class Draft(NamedTuple):
     assignee: str | None  # None: whoever Lorenz signs in as.
     fields: Json  # Any others, by their ids.
     labels: Sequence[str] = ()
-    parent: str | None = None  # The issue that lends it whatever else Jira requires.
+    parent: str | None = None  # The issue from which any other field that Jira requires is copied.
 
 
 class JiraClient(TrackerClient):
@@ -100,7 +100,7 @@ class JiraClient(TrackerClient):
         """Between two keys. It reads from left to right: with `Blocks`, the inward issue blocks the outward one."""
 
     def markdown(self, value: Any) -> str:
-        """Of a description or a comment."""
+        """A description or a comment, as Markdown."""
         return from_adf(value)
 
     def statuses(self) -> Statuses:
@@ -146,7 +146,7 @@ class JiraClient(TrackerClient):
         return first_text(fields_of(record), "project.projectTypeKey")
 
     def attachments(self, issue_id: str) -> Sequence[Attachment]:
-        """Jira keeps the files of comments on the issue too, so it is their authors who tell them apart."""
+        """Jira stores the files of comments on the issue too, so they are told apart by their authors."""
         record = self.read(issue_id, ("attachment", "description", "created", *Authors.FIELDS))
         fields, authors = fields_of(record), self._authors(record)
         files = sorted(first_value(fields, "attachment", "attachments") or (), key=_place)

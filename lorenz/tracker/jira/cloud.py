@@ -28,7 +28,7 @@ class CloudClient(RestClient):
         return Page(data["issues"], token is not None or dig(data, "isLast") is False, token)
 
     def fetch(self, names: Sequence[str]) -> Listing:
-        """Not by search, whose index lags behind writes."""
+        """Reads the issues directly, since the index of searches lags behind writes."""
         data = self.ask_for_issues("issue/bulkfetch", {"issueIdsOrKeys": names, "fields": FIELDS})
         listing = self.listing(data["issues"])
         failed = {

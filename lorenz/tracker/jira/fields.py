@@ -27,7 +27,7 @@ def for_transition(screen: Json | None, status: str, by_status: Json) -> Json:
 
 
 def defaults(screen: Json, keys: list[str], status: str = "") -> Json:
-    """For those of these fields that have one."""
+    """The default of each of these fields that has one."""
     values = {key: dig(screen.get(key), "defaultValue") for key in keys}
     if "resolution" in keys and (resolution := _resolution(screen.get("resolution"), status)):
         values["resolution"] = {"id": resolution["id"]}
@@ -45,7 +45,7 @@ def refusal(what: str, reason: str, screen: Json | None, option: str) -> ToolErr
 
 
 def from_agent(given: Any) -> Json:
-    """An agent may not use them to have an issue run, or to reach another project."""
+    """The fields that an agent gave. It may not use them to have an issue run, or to reach another project."""
     if not isinstance(given, dict | None):
         raise ToolError('\'fields\' must be an object, such as {"resolution": {"name": "Done"}}')
     for key, value in (given or {}).items():

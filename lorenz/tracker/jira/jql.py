@@ -16,7 +16,7 @@ def quoted(value: str) -> str:
 
 
 def one_of(field: str, values: Iterable[str | int]) -> str:
-    """A number is an id."""
+    """The condition that a field has one of these values. A number is taken for an id."""
     return f"{field} in ({', '.join(quoted(value) if isinstance(value, str) else str(value) for value in values)})"
 
 

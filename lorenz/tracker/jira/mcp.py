@@ -236,7 +236,9 @@ class McpClient(JiraClient):
         return "Jira accepts a search for the active states"
 
     def _check_comments(self) -> Finding | str:
-        """By one issue, since a server that leaves out the types of accounts and projects does so everywhere."""
+        """Checks one issue only, since a server that leaves out the types of accounts and projects
+        does so everywhere.
+        """
         for sample in self._first_page_of(jql.scoped(self.settings), ("project", "reporter"))[:1]:
             kind = self.project_type(sample)
             faults = [f"comments will fail: {refusal}"] if (refusal := self._comment_refusal(kind)) else []
@@ -268,7 +270,10 @@ class McpClient(JiraClient):
         return list(self._pager("search", ISSUE_LISTS, jql=query, fields=field_ids).fetch(None).items)
 
     def _comment_refusal(self, project_type: str | None) -> str | None:
-        """If customers might read it. mcp-atlassian may ignore `public`, so only the workflow can vouch for that."""
+        """Why no comment is written, if customers might read it.
+
+        mcp-atlassian may ignore `public`, so only the workflow can say that it works.
+        """
         is_internal = self._options["arguments"].get("public") is False and self._takes("comment", "public")
         if self.settings.options["public_comments"] or is_internal:
             return None

@@ -24,7 +24,7 @@ CREDENTIAL_FIX = "Check tracker.mcp.token and tracker.mcp.headers. A person's AP
 
 
 class McpError(TrackerError):
-    """The server answered, and said no."""
+    """The server answered with an error."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ class McpConnection:
         self._session: Session | None = None
 
     def session(self) -> Session:
-        """No lock, as a stuck poll must not hold up a tool call. At worst a spare session is opened."""
+        """The open session, or a new one.
+
+        It takes no lock, as a stuck poll must not hold up a tool call. At worst a spare session is opened.
+        """
         session = self._session = self._session or self._open()
         return session
 
@@ -110,7 +113,7 @@ class McpConnection:
         return Session(headers, {tool["name"]: tool.get("inputSchema") or {} for tool in tools} or None)
 
     def _shake_hands(self) -> dict[str, str]:
-        """The headers of all later requests."""
+        """Initializes a session, and returns the headers of all later requests."""
         hello = {
             "protocolVersion": REVISION,
             "capabilities": {},

@@ -155,7 +155,7 @@ def _blocker(link: Any, dialect: Dialect) -> Blocker | None:
         return None
     state = dialect.statuses.name(dig(other, "fields", "status"))
     state_type = _state_type(other["fields"], state) if state else None
-    # A finished type frees what it blocks, so it must be Jira's own word and no guess from a name like "Dev Done".
+    # A finished type unblocks other issues, so it must come from Jira's category and not from a name like "Dev Done".
     if state_type in ("completed", "canceled") and not _category(other["fields"]):
         state_type = None
     return Blocker(first_text(other, "id"), first_text(other, "key"), state, state_type)

@@ -47,15 +47,18 @@ class RestClient(JiraClient):
 
     @abstractmethod
     def fetch(self, names: Sequence[str]) -> Listing:
-        """Those that exist, of no more than a page of issues."""
+        """The issues among these that exist. They must fit on one page."""
 
     @abstractmethod
     def rich_text(self, document: Node) -> Any:
-        """As this Jira takes a description or a comment."""
+        """Markdown in the form in which this Jira takes a description or a comment."""
 
     @abstractmethod
     def file_url(self, attachment: Json) -> str:
-        """Not the one in the record, which names the site even to a token that only the gateway takes."""
+        """The address to download from.
+
+        The record's own names the site, even for a token that only the gateway takes.
+        """
 
     @abstractmethod
     def unknown_account(self, name: str) -> str:
@@ -63,7 +66,7 @@ class RestClient(JiraClient):
 
     @property
     def http(self) -> HttpClient:
-        """No lock, as a stuck poll must not hold up a tool call."""
+        """The HTTP client, made at first use. It takes no lock, as a stuck poll must not hold up a tool call."""
         http = self._http = self._http or self.sign_in()
         return http
 
@@ -73,7 +76,7 @@ class RestClient(JiraClient):
         records, states = self._get("status"), workflow_states(self.settings)
         if not isinstance(records, list):
             raise RemoteError("Jira's reply has no list of statuses. Check tracker.base_url.")
-        if not records:  # As for a stranger, so it is not kept.
+        if not records:  # Jira answers so to an account that is not signed in, so this is not cached.
             return self._statuses
         if not any("untranslatedName" in record for record in records):
             unseen = (name for name in states if not any(is_named(record, name) for record in records))
@@ -277,7 +280,10 @@ class RestClient(JiraClient):
         return [status for kind in reply.data for status in kind["statuses"]]
 
     def _require_access(self) -> None:
-        """Jira also lists no issues for a stranger, a wrong project, or an account that has lost its access."""
+        """Tells an empty listing from a fault.
+
+        Jira also lists no issues for a bad token, a wrong project, or an account that has lost its access.
+        """
         self._myself()
         if (keys := self._project_keys()) and all(self._project_statuses(key) is None for key in keys):
             raise _no_project(keys)
@@ -302,7 +308,7 @@ def offset_page(data: Any, key: str, start: int) -> Page:
 
 
 def _faulty(reply: Reply) -> Json:
-    """Jira's complaints by the ids of fields, which are the same in every language."""
+    """Jira's error messages by the ids of fields, which are the same in every language."""
     return (reply.status == 400 and dig(reply.data, "errors")) or {}
 
 

@@ -38,7 +38,7 @@ class Statuses:
 
 
 def is_named(record: Any, name: str) -> bool:
-    """For a status, an issue type or a resolution."""
+    """Whether a status, an issue type or a resolution has this name."""
     return state_key(name) in (state_key(first_text(record, "name") or ""), state_key(_original(record)))
 
 

@@ -75,7 +75,10 @@ class LinearPack(ToolPack, BuiltIn):
 
 
 def _read_app(options: Json, faults: OptionFaults) -> Json:
-    """Half of an application's keys is an error. To fall back on LINEAR_API_KEY would run a person's issues."""
+    """The OAuth application's options, if any.
+
+    Giving only some is an error: to fall back on LINEAR_API_KEY would run a person's issues.
+    """
     if options["client_id"] is None and not (options["client_secret"] or options["scopes"]):
         return {}
     app = {"client_id": options["client_id"], "client_secret": options["client_secret"]}
@@ -85,7 +88,7 @@ def _read_app(options: Json, faults: OptionFaults) -> Json:
 
 
 def _slug(text: str) -> str:
-    """From a slug or a project's URL."""
+    """The slug, from a slug or a project's URL."""
     url = re.match(r"https?://.*?/project/(?:[^/?#]*-)?([^/?#]+)", text)
     return url[1] if url else text
 

@@ -35,7 +35,10 @@ def credential_of(settings: TrackerSettings) -> Credential:
 
 @cache
 def tokens_of(app: App, endpoint: str) -> Tokens:
-    """The client and the tools share them, and a reload keeps them: Linear limits how many an application may have."""
+    """An application's tokens, which the client and the tools share and a reload keeps.
+
+    Linear limits how many an application may have.
+    """
     return Tokens(partial(_new_token, app, endpoint))
 
 

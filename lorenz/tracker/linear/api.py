@@ -95,7 +95,7 @@ class Api(RenewingClient):
                 connection = value.get(resource.partition(".")[2]) if "." in resource else value
             nodes = dig(connection, "nodes")
             if isinstance(nodes, list) and not all(isinstance(node, dict) for node in nodes):
-                nodes = None  # A hole could be any issue, so the page guard must refuse the page.
+                nodes = None  # A null node could be any issue, so `all_pages` must refuse the page.
             return Page(nodes, dig(connection, "pageInfo", "hasNextPage"), dig(connection, "pageInfo", "endCursor"))
 
         return all_pages("linear", resource, fetch)

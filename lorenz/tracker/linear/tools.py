@@ -25,7 +25,8 @@ UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 class LinearTools:
     def __init__(self, endpoint: str, api_key: str | None, tracker: TrackerSettings, scope: str | None) -> None:
         """`api_key` is the pack's own."""
-        borrowed = credential_of(tracker) if tracker.provider == "linear" else None  # No other may go to Linear.
+        # Another tracker's credential must never be sent to Linear.
+        borrowed = credential_of(tracker) if tracker.provider == "linear" else None
         credential = api_key or borrowed
         self._api = Api(endpoint, credential) if credential else None
         self._tracker, self._scope = tracker, scope
@@ -95,7 +96,10 @@ class LinearTools:
         return [self._issue_id(edit.issue, call) for edit in self._plan(call).edits]
 
     def graphql_move(self, call: ToolCall) -> Move | None:
-        """Of the run's own issue. For any other it is enough that `graphql_edits` names it."""
+        """The move that the call would make of the run's own issue.
+
+        For any other issue it is enough that `graphql_edits` names it.
+        """
         plan, move = self._plan(call), None
         for edit in plan.edits:
             if not (edit.state_id or edit.removes) or self._issue_id(edit.issue, call) != call.issue_id:

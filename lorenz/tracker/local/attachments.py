@@ -15,7 +15,7 @@ from lorenz.sdk import Attachment, TrackerError
 from lorenz.tracker.local import comments
 from lorenz.tracker.local.board import Board
 
-MAX_LINKS = 1000  # That are looked up.
+MAX_LINKS = 1000  # The most links of one card that are looked up.
 PIECE_BYTES = 1 << 16
 ASSETS = "assets"
 
@@ -78,7 +78,9 @@ def _pieces(top: str, relative: PurePath) -> Iterator[bytes]:
 
 @contextmanager
 def _open(top: str, relative: PurePath) -> Iterator[BinaryIO]:
-    """Step by step, so that no symbolic link is followed, even one that is put there meanwhile."""
+    """Opens the path one folder at a time, so that no symbolic link is followed, even one that is
+    put there meanwhile.
+    """
     with ExitStack() as opened:
         opened.callback(os.close, descriptor := os.open(top, os.O_RDONLY | os.O_DIRECTORY))
         for part in relative.parts:

@@ -24,7 +24,7 @@ from lorenz.tracker.local.statuses import Statuses
 DEFAULT_PREFIX = "BOARD-"
 ATTEMPTS = 64
 SECOND_LOOK_SECONDS = 0.1
-MAX_SKIPPED = 100  # That are named one by one.
+MAX_SKIPPED = 100  # The most skipped files that are named one by one.
 
 
 class Entry(NamedTuple):
@@ -161,7 +161,7 @@ class Board:
         self._record(prefix, ids.highest(names, prefix))
 
     def reserve_highest(self) -> None:
-        """Of the cards that are there now."""
+        """Reserves the numbers of the cards that are there now."""
         index, (counted, number) = self.finder.last(), self._reserved
         prefix = self.format.prefix(index.cards)
         if index is not counted:
@@ -274,7 +274,7 @@ class Board:
         return Entry(issue, parsed.fields.blocked_by)
 
     def _whole(self, entry: Entry, index: Index) -> Issue:
-        """With what depends on other files, and on the folder that it is in."""
+        """The issue, completed with what depends on other files and on the folder that it is in."""
         issue = entry.issue
         if issue.id in index.archived and issue.state_type not in ("completed", "canceled"):
             issue = msgspec.structs.replace(issue, archived=True, assigned_to_worker=False)

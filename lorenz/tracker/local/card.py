@@ -236,7 +236,7 @@ def _keys_of(text: str) -> Mapping[str, yaml.Node]:
 
 @lru_cache(maxsize=128)  # A card is asked for several keys, and YAML is the slow part.
 def _keys(source: str) -> Mapping[str, yaml.Node]:
-    """By their plain names."""
+    """The keys of the front matter, by their plain names."""
     try:
         root = yaml12.compose(source.replace("\N{NO-BREAK SPACE}", " "))  # Pasted from a page, it looks the same.
     except yaml12.YamlTooLarge as error:
@@ -288,7 +288,7 @@ def scalars(names: Sequence[str]) -> list[str]:
 
 
 def scalar(text: str) -> str:
-    """Bare if that reads back the same both after a key and inside brackets."""
+    """A text as YAML. It has no quotes if it reads back the same both after a key and inside brackets."""
     try:
         root = yaml12.compose(f"a: {text}\nb: [{text}]\n") if text.isprintable() else None
         if root and yaml12.to_python(root) == {"a": text, "b": [text]}:

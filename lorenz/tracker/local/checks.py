@@ -14,11 +14,12 @@ from lorenz.tracker.local.card import flow_list
 from lorenz.tracker.local.formats.base import Format, ToolFormat
 from lorenz.tracker.local.statuses import CANCELLED, DONE, IN_PROGRESS, REVIEW, counterpart, meaning
 
-DOCUMENTS = ("readme.md", "agents.md", "claude.md", "gemini.md", "taskmd_spec.md", "workflow.md")  # Plainly no cards.
+# Files with these names are plainly no cards.
+DOCUMENTS = ("readme.md", "agents.md", "claude.md", "gemini.md", "taskmd_spec.md", "workflow.md")
 
 
 class States(NamedTuple):
-    """For a workflow on a board."""
+    """The states to write into a workflow for a board."""
 
     active: Sequence[str] = ("Todo", "In Progress")
     terminal: Sequence[str] = ("Done", "Cancelled")
@@ -94,7 +95,7 @@ def _columns(tool: ToolFormat, tracker: TrackerSettings, done_state: str | None)
 
 
 def _near_misses(listing: Listing, tracker: TrackerSettings) -> Iterator[Finding]:
-    """Such as cards in `To Do`, for a workflow that waits for `Todo`."""
+    """Finds statuses that nearly match a state, such as `To Do` for a workflow that waits for `Todo`."""
     known = workflow_states(tracker)
     for status, count in Counter(issue.state for issue in listing.issues).items():
         if state_key(status) in map(state_key, known):

@@ -93,7 +93,7 @@ class LocalClient(TrackerClient):
         return [next(checks.findings(self.board, self.settings))]
 
     def _reserve_numbers(self) -> None:
-        """Of cards that were written by hand. A board that Lorenz may only read still works."""
+        """Reserves the numbers of cards that were written by hand. A board that Lorenz may only read still works."""
         try:
             self.board.reserve_highest()
         except TrackerError as error:

@@ -31,7 +31,10 @@ def version(status: os.stat_result) -> Version:
 
 
 def has_settled(changed_ns: int, read_ns: int) -> bool:
-    """File times move in ticks, so a second save within the tick of the first could leave no sign."""
+    """Whether a further save would change the file's time.
+
+    Times move in ticks, and two saves within one tick look the same.
+    """
     tick_ns = 2 * 10**9 if changed_ns % 10**9 == 0 else 20 * 10**6
     return abs(read_ns - changed_ns) > tick_ns
 

@@ -11,7 +11,7 @@ _NUMBERED = re.compile(rf"(?P<prefix>(?:[\w-]{{0,99}}[a-z_-])?)(?P<number>{NUMBE
 
 @lru_cache(maxsize=8)
 def file_name(prefix: str) -> re.Pattern[str]:
-    """Of a card in Lorenz's own format."""
+    """The pattern of the file name of a card in Lorenz's own format."""
     return re.compile(rf"{re.escape(prefix)}(?P<number>{NUMBER})(?P<title>[ _-].*)?\.md", re.I | re.A)
 
 
@@ -33,7 +33,7 @@ def split(issue_id: str) -> tuple[str, tuple[int, ...]]:
 
 
 def key(issue_id: str) -> tuple[str, tuple[int, ...]]:
-    """The same for any letter case and any zero padding."""
+    """A key that is the same for any letter case and any zero padding of the id."""
     return split(issue_id.lower())
 
 

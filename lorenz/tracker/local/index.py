@@ -62,7 +62,10 @@ class NameFinder:
         return self.recent()
 
     def recent(self) -> Index:
-        """Some file systems don't date their folders, so this is for where a miss is looked into again."""
+        """The last index, if the folder's time is unchanged.
+
+        Some file systems don't date folders, so look up a miss again with `current`.
+        """
         version, _, index = self._listed
         with suppress(OSError):
             if files.version(os.stat(self._path)) == version:
@@ -129,7 +132,7 @@ class ContentFinder:
         return set(filter(None, map(self._ids_by_name.get, names)))
 
     def last(self) -> Index:
-        """For what follows a listing, and need not look at every file again."""
+        """The last index, for work that follows a listing and need not look at every file again."""
         return self._last or self.current()
 
     def recent(self) -> Index:
@@ -192,7 +195,7 @@ def is_markdown(name: str) -> bool:
 
 
 def markdown_in(folder: str, depth: int = SEARCH_DEPTH) -> Iterator[str]:
-    """Lazily, since an archive may be large."""
+    """The Markdown files below a folder, found lazily since an archive may be large."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if is_markdown(entry.name):

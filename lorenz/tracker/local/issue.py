@@ -37,7 +37,11 @@ def issue_of(issue_id: str, path: str, file: CardFile, card: Card, statuses: Sta
 
 
 def _state_type(card: Card, statuses: Statuses) -> StateType:
-    """Only an unstarted issue is held back, and work in progress is what people most often mark as blocked."""
+    """The card's state type.
+
+    One marked as blocked counts as unstarted, since only those are held back, and people most often mark work in
+    progress.
+    """
     by_status = statuses.type_of(card.fields.status)
     is_handed_back = by_status in ("completed", "canceled") or meaning(card.fields.status) == REVIEW
     return "unstarted" if card.hold and not is_handed_back else by_status
@@ -49,7 +53,7 @@ def _title_in_name(issue_id: str, path: str) -> str:
 
 
 def _created(stated: str, born: int) -> int:
-    """What the card says outlasts a checkout. Within a stated day, the file's birth tells two cards apart."""
+    """The card's own date, which survives a checkout. Within that day, the file's birth time orders two cards."""
     with suppress(ValueError, OverflowError):
         if stated and stated != date.fromtimestamp(born // 1000).isoformat():
             at = datetime.fromisoformat(stated)

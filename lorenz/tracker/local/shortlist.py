@@ -23,7 +23,7 @@ class Shortlist:
         self._is_watched = False
 
     def note(self, ids: Collection[str] | None) -> None:
-        """From the watch. None: it may miss changes, until it next names some or none."""
+        """Takes the ids that the watch has named. None: the watch may miss changes, until its next call."""
         with self._lock:
             self._ids.update(ids or ())
             if not self._is_watched:

@@ -23,7 +23,7 @@ _CLOSED_TYPES: dict[str, StateType] = {DONE: "completed", CANCELLED: "canceled"}
 
 @lru_cache(maxsize=256)
 def meaning(status: str) -> str:
-    """The same for `Todo`, `To Do` and `pending`."""
+    """A key that is the same for `Todo`, `To Do` and `pending`."""
     plain = re.sub(r"[\s_-]+", "", status.lower())
     return _SYNONYMS.get(plain, plain)
 

@@ -49,7 +49,7 @@ class LocalPack(ToolPack, BuiltIn):
         if isinstance(client, LocalClient) and tracker.options == {
             key: options[key] for key in options.keys() - {"scope"}
         }:
-            board = client.board  # One cache, not two.
+            board = client.board  # Share the client's cache.
         tools = BoardTools(board, tracker, own_issue_only=options.get("scope") == "issue")
         issue_id = f"The issue's id, such as {board.format.id_for(1, ())}."
         states = ", ".join(workflow_states(tracker))

@@ -40,7 +40,7 @@ def _watch_folder(
     for number, names in enumerate(batches(list(map(os.path.realpath, folders)), stop)):
         if (ids := board.finder.ids_of_files(names)) or number == 0:
             changed(ids)
-        # A folder made anew can get its forerunner's inode, so its identity alone would not do.
+        # A new folder can get the inode of the one that it replaces, so the identity alone is not enough.
         if FOLDER in names or _identity(board.path) != folder or (names and board.finder.folders() != folders):
             return
 

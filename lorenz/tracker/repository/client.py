@@ -67,15 +67,18 @@ class RepositoryClient(TrackerClient):
 
     @abstractmethod
     def fields_of(self, raw: Json) -> Json:
-        """Those of a `Record`."""
+        """The fields of a `Record`, from the service's own."""
 
     @abstractmethod
     def list_labelled(self, only_open: bool) -> list[Any]:
-        """Oldest first. It may hold more: the label and the kind of each are checked afterwards."""
+        """The labelled issues, oldest first.
+
+        It may hold more: the label and the kind of each are checked afterwards.
+        """
 
     @abstractmethod
     def first_page(self, labelled: bool) -> Any:
-        """Of a list of issues, open or not. It raises if the repository or its issues can't be read."""
+        """The first page of the issues, open or not. It raises if the repository or its issues can't be read."""
 
     @abstractmethod
     def issue_or_none(self, number: int) -> Any:
@@ -83,11 +86,11 @@ class RepositoryClient(TrackerClient):
 
     @abstractmethod
     def blocker_reader(self, found: Sequence[Any]) -> BlockerReader:
-        """For the issues of one listing, so that it may ask about all of them at once."""
+        """A function that gives the blockers of the issues of one listing. It may ask about all of them at once."""
 
     @abstractmethod
     def apply(self, record: Record, change: Change) -> None:
-        """Labels go on and off by name: replacing the set would undo what someone adds meanwhile."""
+        """Makes the change. Add and remove labels by name: replacing the set would undo what someone adds meanwhile."""
 
     @abstractmethod
     def create(self, new: NewRecord, made: Made) -> Any: ...
@@ -108,7 +111,7 @@ class RepositoryClient(TrackerClient):
 
     @abstractmethod
     def standing(self, user: User) -> Standing:
-        """It raises if the service won't say."""
+        """Whether the user may write to the repository, or is a bot. It raises if the service won't say."""
 
     @abstractmethod
     def check_writers(self) -> Finding | str:
@@ -116,7 +119,7 @@ class RepositoryClient(TrackerClient):
 
     @abstractmethod
     def files_in(self, raw: Json) -> list[Attachment]:
-        """Of an issue or a comment. It makes no request."""
+        """The files of an issue or a comment. It makes no request."""
 
     def prepare_files(self, files: list[Attachment], number: int, raw: Json) -> list[Attachment]:
         """Override it if those that are wanted need a request before they can be named and read."""
@@ -128,7 +131,7 @@ class RepositoryClient(TrackerClient):
         return f"repos/{self.repo}"
 
     def label_name(self, number: int, segment: str) -> str:
-        """Of the label that a raw call's path would take off this issue."""
+        """The name of the label that a raw call's path would take off this issue."""
         return segment
 
     def send_raw(self, request: Request) -> Reply:
@@ -150,7 +153,7 @@ class RepositoryClient(TrackerClient):
         return Listing(listing.issues, {name: fault for name, fault in faults.items() if fault})
 
     def has_label(self, record: Record) -> bool:
-        """The service's own filter can't be the gate: Gitea drops one that names no label of the repository."""
+        """The service's own filter is not enough: Gitea ignores one that names no label of the repository."""
         return any(label.name.strip().lower() == self.label.lower() for label in record.labels)
 
     def look_up(self, names: Sequence[str]) -> list[Any]:
@@ -208,7 +211,7 @@ class RepositoryClient(TrackerClient):
         return raw
 
     def issue_in(self, reply: Reply, number: int) -> Any:
-        """For `issue_or_none`."""
+        """The issue in a reply, for `issue_or_none`."""
         if not isinstance(reply.data, dict) or (reply.status == 200 and reply.data.get(self.number_field) != number):
             what = f"{self.service.pack} api status {reply.status}"
             raise TrackerError(f"{what}: the reply is not {self.service.identifier(number)}. Check tracker.endpoint.")

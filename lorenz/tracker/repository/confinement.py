@@ -24,7 +24,10 @@ def confine(root: str, target: str) -> tuple[str, list[str]]:
 
 
 def _is_name(segment: str) -> bool:
-    """An encoded slash is fine in `area%2Fui`, but no decoding of it, however often repeated, may climb."""
+    """Whether a segment is a plain name.
+
+    An encoded slash is fine, as in `area%2Fui`, but no decoding, however often repeated, may give `..`.
+    """
     while (decoded := unquote(segment)) != segment:
         segment = decoded
     parts = (part.partition(";")[0].strip() for part in segment.split("/"))

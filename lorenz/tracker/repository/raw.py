@@ -64,7 +64,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Guard:
-    """Judges the calls to one repository."""
+    """Decides which calls to one repository may be sent."""
 
     pack: str
     rules: Rules
@@ -202,7 +202,7 @@ def _label_names(labels: Any) -> list[str]:
 
 
 def _comma_separated(fields: Json, name: str) -> list[str]:
-    """As GitLab reads it, which splits the items of a list too."""
+    """The items as GitLab reads them: it splits at commas, also within the items of a list."""
     given = fields.get(name) or []
     items = given if isinstance(given, list) else [given]
     if not all(isinstance(item, str) for item in items):

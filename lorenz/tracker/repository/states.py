@@ -27,7 +27,7 @@ def change_to(state: str, record: Record, settings: TrackerSettings, keeps_reaso
     closes, reason = settings.is_terminal(status), REASONS.get(state_key(status), "completed")
     # An issue that is closed already takes no new reason.
     shown = closed_state(reason if record.is_open and keeps_reason else record.state_reason, settings)
-    # Where closing says it all there is no label, so that reopening the issue is enough to run it again.
+    # If closing alone gives the state there is no label, so that reopening the issue is enough to run it again.
     needs_label = not (closes and shown == status)
     kept = [old for old, name in record.statuses.items() if needs_label and state_key(name) == state_key(status)]
     return Change(
@@ -39,7 +39,10 @@ def change_to(state: str, record: Record, settings: TrackerSettings, keeps_reaso
 
 
 def closed_state(reason: str | None, settings: TrackerSettings) -> str:
-    """Terminal even if the workflow has other names for its ends, or a closed issue would block for ever."""
+    """The state of a closed issue.
+
+    It is terminal even if the workflow has other terminal states, or the issue would block others for ever.
+    """
     names = ("Cancelled", "Canceled") if reason in ("not_planned", "duplicate") else ()
     choices = (*names, "Done", *settings.terminal_states)
     return spelt(next(filter(settings.is_terminal, choices), "Done"), settings)

@@ -25,14 +25,14 @@ def workpad_text(parts: dict[str, Any]) -> str:
 
 
 def within_bytes(text: str) -> str:
-    """For a message whose blocks have the whole text."""
+    """Shortens the fallback text of a message whose blocks have the whole text."""
     if len(encoded := text.encode()) <= TEXT_BYTES:
         return text
     return encoded[: TEXT_BYTES - len(CLIPPED.encode())].decode(errors="ignore") + CLIPPED
 
 
 def unclipped(post: Post) -> str:
-    """The words of a message of Lorenz's."""
+    """The whole text of a message that Lorenz posted."""
     is_clipped_workpad = post.record == WORKPAD and post.words.endswith(CLIPPED)
     return as_typed(workpad_text(post.payload)) if is_clipped_workpad else post.words
 

@@ -31,7 +31,7 @@ HELP = (
 )
 REWRITTEN = "note: an edited `!` command was ignored. Post the command as a new reply."
 NAME_FIELDS = ("user.profile.display_name", "user.real_name", "user.name")
-HELP_WITHIN_MS = 3_600_000  # Older mistakes are history, which a first scan must not stir up.
+HELP_WITHIN_MS = 3_600_000  # Older mistyped commands get no answer, or a first scan would reply to old threads.
 
 
 class SlackClient(ChatClient):
@@ -192,7 +192,7 @@ class SlackClient(ChatClient):
         return run_checks(credential=credential, scope=scope, channels=channels, states=states, push=push)
 
     def _mark(self, key: Key, reading: Reading) -> None:
-        """The marker changes how a thread reads, so whatever it would hide is put on record first."""
+        """Adds the marker. That changes how a thread reads, so whatever it would hide is recorded first."""
         if self.rules.marker in reading.root.own_reactions:
             return
         if reading.request is not reading.root:

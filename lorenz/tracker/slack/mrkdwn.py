@@ -9,7 +9,7 @@ _ADDRESS_OR_EMPHASIS = re.compile(r"<[^\s<>]+>|(?<![\w*~/])(?P<sign>[*~])(?! )[^
 
 
 def to_markdown(text: str) -> str:
-    """Of what a person typed."""
+    """What a person typed, as Markdown."""
     parts = _CODE.split(text)
     parts[::2] = (_ADDRESS_OR_EMPHASIS.sub(_doubled, prose) for prose in parts[::2])
     parts[1::2] = map(_fenced, parts[1::2])

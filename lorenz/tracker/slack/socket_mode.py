@@ -115,7 +115,7 @@ class SocketMode:
         async with connected(NAME, url, PING_SECONDS) as socket:
             hello = await socket.receive(Envelope, HELLO_SECONDS)
             _raise_if_refused(hello)
-            # Slack deals each event to just one of an app's sockets, and gives their number only in its greeting.
+            # Slack sends each event to just one of an app's sockets, and gives their number only in its greeting.
             others = hello.num_connections - 1
             if others and others != self._other_sockets:
                 log.warning(OTHER_SOCKETS, others, RECOUNT_SECONDS / 60)
@@ -194,7 +194,7 @@ class SocketMode:
     def _show_details(self, key: Key, click: Click) -> None:
         if click.view:
             view_id = click.view.id
-        else:  # A trigger lasts three seconds, which a read of the thread may not.
+        else:  # A trigger lasts three seconds, and a read of the thread may take longer.
             opened = self._api.send("views.open", trigger_id=click.trigger_id, view=blocks.notice("Loading…"))
             view_id = opened.get("view", {}).get("id")
         try:

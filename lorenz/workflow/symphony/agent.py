@@ -40,7 +40,7 @@ class Record:
         self.draft.put([*parts, *under], value, origin)
 
     def configure(self, path: list[str], value: Any) -> None:
-        """A table is laid over what is there, key by key."""
+        """Sets a key of `provider_config`. A table is merged into what is there, key by key."""
         if isinstance(value, dict) and value:
             for name, inner in value.items():
                 self.configure([*path, name], inner)
@@ -78,7 +78,7 @@ class Record:
             self.draft.leave_out(line, why)
 
     def _bridge(self, command: Command, line: Setting) -> str | None:
-        """What takes the program's place."""
+        """The bridge that replaces the agent's own program."""
         bridge = next((bridge.command for kind, bridge in BRIDGES.items() if kind == self.kind), None)
         program = command.program
         if command.stock_agent or command.name == self.kind:

@@ -12,7 +12,7 @@ TOOL_LISTS = ("allowed_tools", "disallowed_tools")
 SETTINGS = ("model", "permission_mode", "dangerously_skip_permissions", *TOOL_LISTS)
 MODES = {spelling(mode): mode for mode in ("default", "acceptEdits", "plan", "auto", "dontAsk")}
 UNCHECKED_MODES = ("bypasspermissions", "dangerouslyskippermissions", "acceptall")
-# They made Claude talk to a program, which is now the bridge's business.
+# These made Claude talk to a program, which the bridge now does.
 PROTOCOL_FLAGS = ("-p", "--print", "--verbose", "--output-format", "--input-format", "--include-partial-messages")
 _TOOL = re.compile(r"(?:\([^)]*\)|[^\s,(])+")
 

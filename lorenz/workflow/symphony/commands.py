@@ -133,7 +133,7 @@ def _last_command(words: list[Word]) -> list[Word]:
 
 
 def _agent_index(words: list[Word]) -> int | None:
-    """The last, since in `sudo -u codex codex app-server` the first is a user."""
+    """The index of the last word that names an agent, since in `sudo -u codex codex app-server` the first is a user."""
     for index, word in reversed(list(enumerate(words))):
         is_flags_value = index > 0 and _TAKES_VALUE.fullmatch(words[index - 1].text)
         if _AGENT.fullmatch(word.text) and not (_ASSIGNMENT.match(word.typed) or is_flags_value):

@@ -119,7 +119,7 @@ def _caps_by_state(draft: Draft) -> None:
 
 
 def _note_differences(draft: Draft, prompt: str) -> None:
-    """Of what is carried over as it is."""
+    """Notes what behaves differently, among the settings that are carried over as they are."""
     for hook in (each for each in draft.pending.values() if each.key.startswith("hooks.") and each.key in SAME):
         if hook.key in CONFINED_HOOKS and hook.text:
             needs = [advice for pattern, advice in SANDBOX_NEEDS.items() if re.search(pattern, hook.text, re.MULTILINE)]

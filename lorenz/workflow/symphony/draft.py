@@ -102,7 +102,7 @@ class Draft:
         self.note("left_out", why, setting)
 
     def leave_out_unknown(self, setting: Setting, flag: str = "") -> None:
-        """Of a key, or of a flag in it, whose meaning is not known."""
+        """Leaves out a key, or a flag in it, whose meaning is not known."""
         subject = f"`{flag}`" if flag else "It"
         if _RESTRAINT.search(flag or setting.key):
             self.note("wider", f"{subject} is not carried over, nor is any limit or check that it set.", setting)
@@ -112,7 +112,7 @@ class Draft:
             self.leave_out(setting, "It is a fork's key, whose meaning the import does not know.")
 
     def front_matter(self, order: tuple[str, ...]) -> str:
-        """With its sections in that order."""
+        """The new front matter, with its sections in that order."""
         lines = list(self._heading)
         for name in sorted(self._root.keys, key=order.index):
             sources = ("codex", "claude") if name == "agents" else (name,)
@@ -166,7 +166,10 @@ def _lines_of(name: str, written: _Written) -> Iterator[str]:
 
 
 def _reads_as(text: str, value: Any) -> bool:
-    """Not so for a value that was changed, an alias, or a part of a map that is written on one line."""
+    """Whether the text as typed still gives the value.
+
+    It does not for a changed value, an alias, or a part of a map that is written on one line.
+    """
     try:
         node = yaml12.compose(f"{text}\n")
     except yaml12.YamlError:

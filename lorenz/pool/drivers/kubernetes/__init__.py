@@ -41,7 +41,7 @@ class Kubernetes(WorkerDriver, BuiltIn):
 
     def workers(self, context: DriverContext) -> Sequence[Worker]:
         listed = [pod["metadata"] for pod in _connect(context).pods(f"{pods.OWNER_LABEL}={context.owner}")]
-        # One that is being deleted lingers for its grace period, and is not a survivor to adopt.
+        # A pod that is being deleted stays listed for its grace period, and must not be adopted.
         staying = [each for each in listed if not each.get("deletionTimestamp")]
         return [Worker(each["labels"].get(pods.ID_LABEL, ""), each["name"], "agent") for each in staying]
 

@@ -49,7 +49,7 @@ class Cluster:
         return self._request("GET", f"pods/{name}", may_be_gone=True) or None
 
     def create_pod(self, pod: Json) -> Json:
-        # Strictly, or a misspelt limit or security setting would be dropped without a word.
+        # With strict validation, or the cluster would drop a misspelt limit or security setting in silence.
         return self._request("POST", "pods", pod, {"fieldValidation": "Strict"})
 
     def create_secret(self, secret: Json) -> None:
@@ -99,7 +99,10 @@ class Cluster:
 
 @cache
 def _client(kubeconfig: str | None, context: str | None) -> tuple[ApiClient, str]:
-    """With the namespace that it implies. It is kept, as a credential plugin may take seconds to run."""
+    """The client, and the namespace that its settings imply.
+
+    It is cached, as a credential plugin may take seconds to run.
+    """
     settings = Configuration()
     settings.retries = False  # The pool tries again, and knows how long it can wait.
     files = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")

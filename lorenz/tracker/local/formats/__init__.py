@@ -35,7 +35,7 @@ def detect(path: str, id_prefix: str, name: str | None = None) -> Format:
 
 
 def likely_tool(path: str, id_prefix: str) -> str | None:
-    """For a hint to the user, so one file is enough."""
+    """The tool that the folder seems to belong to. It is only a hint to the user, so one file is enough."""
     others = (file for file in _markdown_files(path) if not ids.file_name(id_prefix).fullmatch(file.name))
     writers = (_writer_of(file) for file in islice(others, SAMPLED_FILES))
     return _configured_tool(path) or next((name for name in writers if name in TOOLS), None)

@@ -68,7 +68,7 @@ class Backlog(ToolFormat):
         yield Folder(os.path.join(self.path, "completed"), is_archive=True)
 
     def retired_ids(self) -> Iterator[str]:
-        """To archive is to delete: the tool gives the id to its next task."""
+        """The ids of archived cards. The tool treats those as deleted, and would give the id to its next task."""
         with suppress(OSError):
             yield from filter(None, map(self.id_in_name, os.listdir(os.path.join(self.path, "archive/tasks"))))
 
@@ -112,7 +112,10 @@ class Backlog(ToolFormat):
         return {"updated_date": f"'{_minute(at)}'"}
 
     def with_comment(self, text: str, at: int, author: str, body: str) -> str:
-        """In the tool's form: it shows no other, and would put its own sections in the middle of Lorenz's."""
+        """Adds a comment in the tool's form.
+
+        The tool shows no other, and would put its own sections in the middle of Lorenz's.
+        """
         before = self.parse(text)
         if before.comment_text:  # Someone has given it Lorenz's marker, and the tool's sections may be below that.
             return super().with_comment(text, at, author, body)

@@ -33,7 +33,7 @@ class Folder(NamedTuple):
 
 
 class Format:
-    """Lorenz's own, and the interface of the others."""
+    """Lorenz's own format, which is also the base class of the others."""
 
     name: ClassVar[str] = "lorenz"
     has_fixed_statuses: ClassVar[bool] = False  # The tool would reject or hide a card with another status.
@@ -52,11 +52,11 @@ class Format:
 
     @property
     def first_status(self) -> str:
-        """Of a card that is ready to be worked on."""
+        """The status of a card that is ready to be worked on."""
         return counterpart(TODO, self.statuses) or next(reversed(Statuses(self.statuses).unstarted), "Todo")
 
     def prefix(self, taken: Collection[str]) -> str:
-        """Of new ids, on a board that has these."""
+        """The prefix of new ids, on a board that has these ids."""
         return self._id_prefix
 
     def id_for(self, number: int, taken: Collection[str]) -> str:
@@ -128,7 +128,7 @@ class Config(NamedTuple):
 
 
 class ToolFormat(Format):
-    """Another tool's. A card's id is in its front matter, and what Lorenz writes is what the tool would."""
+    """Another tool's format. A card's id is in its front matter, and Lorenz writes what the tool would."""
 
     title: ClassVar[str]  # As the tool spells its name.
     created_keys: ClassVar[tuple[str, ...]]
@@ -155,15 +155,15 @@ class ToolFormat(Format):
         return ("critical", "high", "medium", "low")
 
     def folders(self) -> Iterator[Folder]:
-        """Those that hold cards."""
+        """The folders that hold cards."""
         yield Folder(self.cards_folder)
 
     def retired_ids(self) -> Iterator[str]:
-        """Of cards that are no longer on the board."""
+        """The ids of cards that are no longer on the board."""
         return iter(())
 
     def id_of(self, given: str) -> str | None:
-        """From the value of a card's `id`."""
+        """A card's id, from the value of its key `id`."""
         return given if re.fullmatch(r"[A-Za-z0-9]+(?:[._-][A-Za-z0-9]+)*", given) and len(given) <= 100 else None
 
     def id_in_name(self, name: str) -> str | None:
@@ -188,7 +188,7 @@ class ToolFormat(Format):
         raise NotImplementedError
 
     def priority_word(self, priority: int | None) -> str:
-        """The tool's nearest, as YAML."""
+        """The tool's nearest priority, as YAML."""
         if priority is None:
             return ""
         return card.scalar(min(self.priorities, key=lambda word: abs(self._ranks[word.lower()] - priority)))

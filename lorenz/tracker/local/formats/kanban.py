@@ -76,7 +76,7 @@ class Kanban(ToolFormat):
         return f"{issue_id:0>3}-{slug(new.title.lower())}.md", card.assemble(keys, new.body)
 
     def dates_of_move(self, text: str, status: str, at: int) -> dict[str, str | None]:
-        """Its flow metrics go by these."""
+        """The dates that a move sets. The tool's flow metrics depend on them."""
         columns = [column for column in self.statuses if column != ARCHIVED]
         dates: dict[str, str | None] = {"updated": _time(at)}
         if status in columns[1:] and not card.value(text, "started"):

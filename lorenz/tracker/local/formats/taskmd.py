@@ -11,7 +11,8 @@ from lorenz.tracker.local import card, ids
 from lorenz.tracker.local.formats.base import Config, Folder, NewCard, ToolFormat, inside, is_same_folder, slug
 
 CONFIG = ".taskmd.yaml"
-IGNORED_FOLDERS = ("node_modules", "vendor", "dist", "build", "out", "target", "__pycache__")  # By the tool too.
+# The tool skips these too.
+IGNORED_FOLDERS = ("node_modules", "vendor", "dist", "build", "out", "target", "__pycache__")
 
 
 class Taskmd(ToolFormat):
