@@ -46,9 +46,9 @@ class Api(RenewingClient):
 
     def refusal(self, reply: Reply) -> Refusal | None:
         is_spent = reply.number("x-ratelimit-remaining") == 0
-        if reply.status != 429 and not (
-            reply.status == 403 and (is_spent or reply.retry_after is not None or "rate limit" in reply.text.lower())
-        ):
+        has_limit_header = is_spent or reply.retry_after is not None
+        is_limited_by_403 = reply.status == 403 and (has_limit_header or "rate limit" in reply.text.lower())
+        if reply.status != 429 and not is_limited_by_403:
             self._unexplained_refusals = 0
             return None
         if reply.retry_after is not None:
@@ -110,7 +110,7 @@ class Api(RenewingClient):
         """A write, for a caller that needs the reply's status."""
         self._writes.wait()
         reply = self.request(method, self._below(path), json=body, accept=(*REDIRECTS, *accept), write=not may_repeat)
-        return self._unmoved(reply)
+        return self._refuse_redirect(reply)
 
     def raw(self, method: str, path: str, params: Mapping[str, Any] | None, body: Any) -> Reply:
         if method != "GET":
@@ -138,9 +138,9 @@ class Api(RenewingClient):
             reply = Reply(200, {"ETag": etag}, content, orjson.loads(content), links)
         if "ETag" in reply.headers and reply.status == 200 and reply.data is not None:
             self._cache.keep(url, (reply.headers["ETag"], reply.content, reply.links), len(reply.content))
-        return self._unmoved(reply)
+        return self._refuse_redirect(reply)
 
-    def _unmoved(self, reply: Reply) -> Reply:
+    def _refuse_redirect(self, reply: Reply) -> Reply:
         if reply.status in REDIRECTS:
             raise ServiceError(
                 f"github api status {reply.status}: {self.repo}, or this {self._item} of it, has moved. "

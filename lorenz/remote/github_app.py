@@ -44,7 +44,7 @@ class _App(Api):
             raise ServiceError(f"github api: the reply has no token for the App. {fix}") from None
 
     def _ask(self, method: str, path: str, body: Json | None = None) -> Reply:
-        headers = {"Authorization": f"Bearer {self._proof()}"}
+        headers = {"Authorization": f"Bearer {self._signed_jwt()}"}
         reply = self.request(method, path, json=body, headers=headers, write=False, accept=(404,))
         if reply.status == 404:
             raise ServiceError(
@@ -53,7 +53,7 @@ class _App(Api):
             )
         return reply
 
-    def _proof(self) -> str:
+    def _signed_jwt(self) -> str:
         import jwt  # It is slow to import, and most users sign in with a token.
 
         now = int(time.time())
@@ -61,11 +61,11 @@ class _App(Api):
         claims = {"iss": self._options["app_id"], "iat": now - 60, "exp": now + 540}
         key = str(self._options["private_key"]).replace("\\n", "\n")  # A variable often holds it on one line.
         try:
-            proof = jwt.encode(claims, key, "RS256")
+            signed = jwt.encode(claims, key, "RS256")
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
             raise ServiceError(
                 "the GitHub App's private key is not an RSA key in PEM form with no passphrase. "
                 f"Give {self._section}.private_key the text of the .pem file from the App's settings."
             ) from None
-        self.keep_secret(proof)
-        return proof
+        self.keep_secret(signed)
+        return signed

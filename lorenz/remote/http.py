@@ -147,7 +147,7 @@ class HttpClient:
                     wait = min(wait if refusal.wait is None else max(0, refusal.wait), MAX_PAUSE_SECONDS)
                     self.limiter.pause(None if refusal.whole_account else bucket, wait)
                     error, may_repeat = self._rate_limited(subject, wait, reply), True
-                elif reply.status in accept or (reply.status < 300 and not (expect_json and _lacks_json(reply))):
+                elif reply.status in accept or _is_success(reply, expect_json):
                     return reply
                 else:
                     error, may_repeat = self._failed(subject, reply, write)
@@ -176,7 +176,8 @@ class HttpClient:
                     fix = self.credential_fix if signed_in and got.status_code in (302, 401, 403) else fix
                     raise RemoteError(f"{subject} status {got.status_code}. {fix}", got.status_code)
                 is_html, received = got.headers.get("Content-Type", "").startswith("text/html"), 0
-                while (may_be_html or not is_html) and (chunk := got.raw.read1(1 << 16, decode_content=True)):
+                is_sign_in_page = is_html and not may_be_html
+                while not is_sign_in_page and (chunk := got.raw.read1(1 << 16, decode_content=True)):
                     if time.monotonic() > ends:
                         raise TimeoutError
                     received += len(chunk)
@@ -295,7 +296,8 @@ class HttpClient:
             fix = self.refusal_fix(reply)
         else:
             fix = "Check the endpoint." if status < 400 or reply.data is None else ""
-        if reply.data is None and self._origin[0] == "http" and (proxy := proxy_for(self.base_url)):
+        proxy_could_answer = reply.data is None and self._origin[0] == "http"
+        if proxy_could_answer and (proxy := proxy_for(self.base_url)):
             fix = f"The proxy {proxy.address} may have answered. If so, add {self._origin[1]} to NO_PROXY."
         return RemoteError(f"{what}. {fix}" if fix else what, status, body), may_pass
 
@@ -311,6 +313,10 @@ def segment(value: object) -> str:
     if str(value) in ("", ".", ".."):  # Escaped or not, these would name another route.
         raise RemoteError(f'"{value}" is not a valid name')
     return quote(str(value), safe="")
+
+
+def _is_success(reply: Reply, expect_json: bool) -> bool:
+    return reply.status < 300 and not (expect_json and _lacks_json(reply))
 
 
 def _lacks_json(reply: Reply) -> bool:

@@ -77,7 +77,8 @@ def delay(quota: Quota, age: float, since_last_poll: float, is_tool: bool) -> fl
     """How long a request should wait, `age` seconds after `quota` was reported."""
     left = quota.resets_in - age
     spare = quota.remaining - (0 if is_tool else int(quota.limit * KEPT_FOR_TOOLS))
-    if left <= 0 or (is_tool and spare > 0) or quota.remaining > quota.limit * FREE_ABOVE:
+    has_reset, has_plenty = left <= 0, quota.remaining > quota.limit * FREE_ABOVE
+    if has_reset or has_plenty or (is_tool and spare > 0):
         return 0
     wait = left if spare < quota.cost else left * quota.cost / spare - since_last_poll
     return max(0, min(wait, quota.valid_for - age))

@@ -50,7 +50,7 @@ def list_tools(connection: Connection, incarnation: str, notify: Callable[[Notic
 def call_tool(connection: Connection, request: CallTool | CreateIssue, may_have_run: bool) -> ToolResult:
     made: MadeIssue | None = None
 
-    def note_made(issue_id: str, identifier: str) -> None:
+    def record_made(issue_id: str, identifier: str) -> None:
         nonlocal made
         made = MadeIssue(str(issue_id), str(identifier))  # A plug-in may pass numbers.
 
@@ -58,14 +58,14 @@ def call_tool(connection: Connection, request: CallTool | CreateIssue, may_have_
         if isinstance(request, CreateIssue):
             if may_have_run:
                 raise ToolError("outcome unknown: Lorenz lost track of this part, which may or may not have been made.")
-            connection.create_issue(request, note_made)
+            connection.create_issue(request, record_made)
             return ToolResult({"ok": True})
         if may_have_run and not request.repeatable and not connection.tool(request.name).read_only:
             raise ToolError(
                 f"outcome unknown: Lorenz lost track of this {request.name} call, which may or may not have "
                 "taken effect. Read the issue before you repeat it."
             )
-        return ToolResult(connection.call(request.name, request.arguments, request.issue_id, note_made))
+        return ToolResult(connection.call(request.name, request.arguments, request.issue_id, record_made))
 
     result = _attempt(call, _tool_failure)
     return msgspec.structs.replace(result, call=request.id, made=made)

@@ -92,10 +92,10 @@ class Table:
             raise ToolError("order_by dir must be 'asc' or 'desc'")
         return self._known(item["field"], "order_by"), item.get("dir") == "desc"
 
-    def _known(self, field: str, place: str) -> str:
+    def _known(self, field: str, argument: str) -> str:
         if field not in self.fields:
             fault = f"'{field}' can only be selected" if field in self.select_only else f"unknown field '{field}'"
-            raise ToolError(f"{place}: {fault} (valid fields: {', '.join(self.fields)})")
+            raise ToolError(f"{argument}: {fault} (valid fields: {', '.join(self.fields)})")
         return field
 
     def _filter(self, node: Any, depth: int, count_node: Callable[[], int]) -> Test:
@@ -152,7 +152,13 @@ def _test(op: str, value: Any, ignore_case: bool) -> Test:
     if op in ("eq", "ne"):
         return lambda found: (_identity(found) == _identity(value)) == (op == "eq")
     bound = _rank(value)
-    return lambda found: bool(bound and (rank := _rank(found)) and rank[0] == bound[0] and ORDERINGS[op](rank, bound))
+
+    def is_ordered(found: Any) -> bool:
+        rank = _rank(found)
+        is_same_kind = bound and rank and rank[0] == bound[0]
+        return bool(is_same_kind and ORDERINGS[op](rank, bound))
+
+    return is_ordered
 
 
 def _sorted(rows: list[Row], field: str, descending: bool) -> list[Row]:

@@ -28,7 +28,7 @@ _PROFILE_KEYS = ("kind", "max_turns", "max_retry_backoff_ms", "ensemble_size")
 def read_profiles(root: Section, tracker: TrackerSettings, folder: Path) -> tuple[Profile, dict[str, Profile]]:
     """The base profile, and one for each state that has an override."""
     agents, report = root["agents"], root.report
-    records = {kind: _lay(_default_record(kind, agents), root) for kind in (*BUILT_IN, *agents.named)}
+    records = {kind: _with_layer(_default_record(kind, agents), root) for kind in (*BUILT_IN, *agents.named)}
     records = {kind: _with_executor(record, agents.named.get(kind), folder) for kind, record in records.items()}
     base = Profile(agents=records, **{key: root["agent"][key] for key in _PROFILE_KEYS})
     base = _with_chosen_agents(base, root["agent"])
@@ -54,7 +54,7 @@ def read_profiles(root: Section, tracker: TrackerSettings, folder: Path) -> tupl
         given = override["agent"].given
         by_state[state] = replace(
             base,
-            agents={kind: _lay(record, override) for kind, record in records.items()},
+            agents={kind: _with_layer(record, override) for kind, record in records.items()},
             state_cap=given.get("max_concurrent_agents"),
             **{key: given[key] for key in _PROFILE_KEYS if key in given},
         )
@@ -95,7 +95,7 @@ def _default_record(kind: str, agents: Section) -> AgentRecord:
     return AgentRecord(kind=kind, bridge_command=command, provider_config=config)
 
 
-def _lay(record: AgentRecord, layer: Section) -> AgentRecord:
+def _with_layer(record: AgentRecord, layer: Section) -> AgentRecord:
     """Applies to a record the legacy section, the shared `agents.*` keys, and `agents.<kind>`, in that order."""
     kind, agents, before = record.kind, layer["agents"], record.provider_config or {}
     legacy = _given(layer[kind]) if kind in LEGACY_SECTIONS else {}
@@ -159,11 +159,8 @@ def check_agent_choice(root: Section, profiles: Iterable[Profile], reviewer: str
                 message = f"{section.path}.{key} starts {agent} itself, which does not speak ACP"
                 complain = root.report.error if kind in chosen else root.report.warn
                 complain(message, section.line(key), symphony.fix_for(f"{agent}.command"), "dispatch")
-    if (
-        root["claude"].given
-        and not root["codex"].given
-        and "kind" not in root["agent"].given
-        and "claude" not in chosen
-    ):
+    sets_only_claude = root["claude"].given and not root["codex"].given
+    runs_codex_by_default = "kind" not in root["agent"].given and "claude" not in chosen
+    if sets_only_claude and runs_codex_by_default:
         message = "claude has settings, but codex runs, since agent.kind is not set"
         root.report.warn(message, root.line("claude"), "Set agent.kind to the one that you want.")

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Sequence, Sized
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -55,7 +55,8 @@ def within_limit(value: T) -> T:
             raise LimitError("a number is too large")
         if isinstance(item, (str, list, tuple, dict)):
             size += len(item)
-            values += () if isinstance(item, str) else item.values() if isinstance(item, Mapping) else item
+        if isinstance(item, (list, tuple, dict)):
+            values += item.values() if isinstance(item, dict) else item
     require_room("a value", size)
     return value
 

@@ -113,14 +113,18 @@ def _kind_of(name: str) -> Literal["password", "key"] | None:
     words = " ".join(_NAME_WORD.findall(name)).lower()
     if _DESCRIBING_NAME.search(words):
         return None
-    return "password" if _PASSWORD_NAME.search(words) else "key" if _KEY_NAME.search(words) else None
+    if _PASSWORD_NAME.search(words):
+        return "password"
+    return "key" if _KEY_NAME.search(words) else None
 
 
 def _is_ordinary(value: str, kind: str) -> bool:
     if len(value) < (MIN_PASSWORD_LENGTH if kind == "password" else MIN_KEY_LENGTH):
         return True
-    if len(value) < MIN_RANDOM_LENGTH and (_NUMBER.fullmatch(value) or (kind == "key" and _WORDS.fullmatch(value))):
-        return True
+    if len(value) < MIN_RANDOM_LENGTH:
+        is_worded_key = kind == "key" and _WORDS.fullmatch(value)
+        if is_worded_key or _NUMBER.fullmatch(value):
+            return True
     is_path = _PATH.fullmatch(value) and not _BASE64.fullmatch(value)
     points_elsewhere = is_path or _REFERENCE.match(value) or (kind == "key" and _VARIABLE_NAME.fullmatch(value))
     return bool(points_elsewhere or _WORD.fullmatch(value) or _FLAG.fullmatch(value))

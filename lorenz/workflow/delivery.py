@@ -15,7 +15,8 @@ def read_delivery(root: Section, tracker: TrackerSettings, hooks: Hooks) -> Deli
     if not (root["workspace"]["repo"] or "").strip():
         report.error("delivery needs workspace.repo", section.line(), "Name the repository to land in, as `repo: .`.")
     has_ci = delivery.via == "pull_request" and root["forge"]["expect_checks"]
-    if delivery.approval == "checks" and not ("verify" in hooks.scripts or "review" in root.given or has_ci):
+    has_a_check = "verify" in hooks.scripts or "review" in root.given or has_ci
+    if delivery.approval == "checks" and not has_a_check:
         fix = "Set hooks.verify or review.agent, or write `approval: person`."
         report.error("delivery.approval is checks, but nothing checks the work", section.line("approval"), fix)
     waiting, done = delivery.review_state, delivery.done_state

@@ -16,10 +16,10 @@ class Problem(NamedTuple):
 
     def describe(self, path: Path | str) -> str:
         """One line. The message leads, because scripts match its prefix."""
-        place = f"{path}:{self.line}" if self.line else str(path)
+        location = f"{path}:{self.line}" if self.line else str(path)
         # A flag with no line came from the command line or the environment, and the file is not to blame.
-        needs_place = self.line or (self.stage != "flags" and place not in self.message)
-        text = f"{self.message} ({place})" if needs_place else self.message
+        needs_location = self.line or (self.stage != "flags" and location not in self.message)
+        text = f"{self.message} ({location})" if needs_location else self.message
         return f"{text}. {self.fix}" if self.fix else text
 
 

@@ -75,7 +75,8 @@ class _ForgeReader:
     def _endpoint(self, provider: ForgeProvider, origin: Origin | None) -> str | None:
         """The token goes there, so a host that ssh alone can resolve is never guessed."""
         site, fix = origin.site if origin else provider.public_site, "Give the API's address, as https://HOST/PATH."
-        if not (endpoint := self._text("endpoint").rstrip("/") or (site and provider.endpoint_of(site))):
+        implied = site and provider.endpoint_of(site)
+        if not (endpoint := self._text("endpoint").rstrip("/") or implied):
             cause = f"origin, {origin.url}, has an alias for its host" if origin else "workspace.repo has no origin"
             self._refuse("endpoint", f"forge.endpoint is required, since {cause}", fix)
             return None

@@ -122,7 +122,8 @@ def references(source: str) -> Iterator[Reference]:
         root: nodes.Node = node
         while isinstance(root, nodes.Getattr):
             path, root = [root.attr, *path], root.node
-        if isinstance(root, nodes.Name) and root.name in outside and not (path and id(node) in methods):
+        is_method = path and id(node) in methods
+        if isinstance(root, nodes.Name) and root.name in outside and not is_method:
             yield Reference([root.name, *path], ".".join([root.name, *path]), node.lineno)
 
 

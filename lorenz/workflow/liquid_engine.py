@@ -32,8 +32,8 @@ _NO_NAME = re.compile(r"expected an? (identifier|name|string or variable), found
 
 
 class _Context(RenderContext):
-    script: TextIO | None = None  # For a hook: the buffer that becomes the script, and what goes into its slots.
-    slots: list[str]
+    script: TextIO | None = None  # For a hook: the buffer that becomes the script, and the values for its placeholders.
+    hook_values: list[str]
     allowance: Allowance
 
     def get(self, path: list[object], *, token: Token | None, default: object = UNDEFINED) -> object:
@@ -90,13 +90,13 @@ class _OutputNode(OutputNode):
         if last == "shell_escape":
             expression = FilteredExpression(expression.token, expression.left, filters[:-1])
         raw = last == "raw"
-        text = to_text(expression.evaluate(context), "" if raw else ",").replace(shell.SLOT, "")
+        text = to_text(expression.evaluate(context), "" if raw else ",").replace(shell.PLACEHOLDER, "")
         if raw:
             return buffer.write(text)
         if buffer is not context.script:  # Inside `capture`, where filters may yet change the text.
             return buffer.write(shell.quote(text))
-        context.slots.append(context.allowance.count_output(text))
-        return buffer.write(shell.SLOT)
+        context.hook_values.append(context.allowance.count_output(text))
+        return buffer.write(shell.PLACEHOLDER)
 
 
 class _Output(Output):
@@ -206,7 +206,7 @@ def references(source: str, *, hook: bool = False) -> Iterator[Reference]:
 def render(source: str, variables: Mapping[str, Any], *, hook: bool = False) -> str:
     template = parse(source, hook=hook)
     context, buffer = _Context(template, globals=variables), LimitedStringIO(limit=MAX_OUTPUT)
-    context.script, context.slots, context.allowance = buffer if hook else None, [], Allowance()
+    context.script, context.hook_values, context.allowance = buffer if hook else None, [], Allowance()
     with _located(source):
         template.render_with_context(context, buffer)
-    return shell.fill(buffer.getvalue(), context.slots) if hook else buffer.getvalue()
+    return shell.fill(buffer.getvalue(), context.hook_values) if hook else buffer.getvalue()

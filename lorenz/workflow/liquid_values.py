@@ -92,7 +92,9 @@ def to_whole(value: Any) -> int:
 
 def to_list(value: Any) -> list[Any]:
     value = plain(value)
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
 
 
 def equals(left: Any, right: Any) -> bool:

@@ -34,4 +34,4 @@ def retired_in(section: str) -> dict[str, str]:
     general = re.sub(r"^status_overrides\..+\.(?=agents\.|claude$)", "", section)
     general = re.sub(r"^agents\..+", "agents.<name>", general)
     rows = ((*name.rpartition("."), advice) for name, advice in RETIRED.items())
-    return {key: advice for place, _, key, advice in rows if place == general}
+    return {key: advice for section, _, key, advice in rows if section == general}

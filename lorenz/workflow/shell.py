@@ -10,14 +10,14 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-SLOT = "\0"  # Stands for a value. No script or argument can hold this character.
+PLACEHOLDER = "\0"  # Stands for a value. No script or argument can hold this character.
 
-Place = Literal["word", "double", "single", "ansi", "heredoc", "comment"]
+Quoting = Literal["word", "double", "single", "ansi", "heredoc", "comment"]
 
 _HARMLESS = re.compile(r"[A-Za-z0-9_.,:/@%+=-]*")
 _NESTING = r"\0|\\[^\0]|\$\(|`"
 _HEREDOC = r"""<<(?P<tabs>-?)[ \t]*(?P<word>(?:'[^'\n\0]*'|"[^"\n\0]*"|\\.|[^\s;&|<>()'"\\\0])+)"""
-_TOKENS: dict[Place, re.Pattern[str]] = {
+_TOKENS: dict[Quoting, re.Pattern[str]] = {
     "word": re.compile(rf"""{_NESTING}|\$?\(\([^()\0]*\)\)|\$'|['"()\n]|(?<![^\s;&|(])#|<<<|{_HEREDOC}"""),
     "double": re.compile(rf'{_NESTING}|"'),
     "heredoc": re.compile(_NESTING),
@@ -25,7 +25,7 @@ _TOKENS: dict[Place, re.Pattern[str]] = {
     "ansi": re.compile(r"\0|\\[^\0]|'"),
     "comment": re.compile(r"\0|(?=\n)"),
 }
-_OPENERS: dict[str, tuple[Place, str]] = {
+_OPENERS: dict[str, tuple[Quoting, str]] = {
     "$(": ("word", ")"),
     "(": ("word", ")"),
     "`": ("word", "`"),
@@ -41,39 +41,39 @@ def quote(text: str) -> str:
 
 
 class Scan(NamedTuple):
-    script: str  # Means what the original did, and each of its heredocs with a slot expands variables.
-    places: list[Place]  # One for each slot.
+    script: str  # Means what the original did, and each of its heredocs with a placeholder expands variables.
+    quotings: list[Quoting]  # One for each placeholder.
 
 
 def fill(script: str, values: Sequence[str]) -> str:
-    """Replaces each SLOT. Inside double quotes and heredocs the value keeps single quotes around it, as text."""
-    script, places = scan(script)
-    first, *pieces = script.split(SLOT)
+    """Replaces each PLACEHOLDER. Inside double quotes and heredocs the value keeps single quotes around it, as text."""
+    script, quotings = scan(script)
+    first, *pieces = script.split(PLACEHOLDER)
     assignments, body = [], [first]
-    for number, (value, place, piece) in enumerate(zip(values, places, pieces, strict=True), 1):
-        if place == "comment":
+    for number, (value, quoting, piece) in enumerate(zip(values, quotings, pieces, strict=True), 1):
+        if quoting == "comment":
             body += ["''", piece]
         elif _HARMLESS.fullmatch(value):
-            body += [value if place in ("single", "ansi") else quote(value), piece]
+            body += [value if quoting in ("single", "ansi") else quote(value), piece]
         else:
             name = f"_lorenz_{number}"
-            assignments.append(f"{name}={quote(quote(value) if place in ('double', 'heredoc') else value)}\n")
+            assignments.append(f"{name}={quote(quote(value) if quoting in ('double', 'heredoc') else value)}\n")
             spellings = {"word": '"%s"', "single": "'\"%s\"'", "ansi": "'\"%s\"$'"}
-            body += [spellings.get(place, "%s") % f"${{{name}}}", piece]
+            body += [spellings.get(quoting, "%s") % f"${{{name}}}", piece]
     return "".join(assignments + body)
 
 
-def scan(script: str, outermost: Place = "word") -> Scan:
-    stack: list[tuple[Place, str | None]] = [(outermost, None)]
-    places: list[Place] = []
+def scan(script: str, outermost: Quoting = "word") -> Scan:
+    stack: list[tuple[Quoting, str | None]] = [(outermost, None)]
+    quotings: list[Quoting] = []
     out: list[str] = []
     waiting: list[tuple[int, re.Match[str]]] = []  # Heredocs whose bodies start on the next line.
     position = 0
     while token := _TOKENS[stack[-1][0]].search(script, position):
         out += [script[position : token.start()], token[0]]
         position = token.end()
-        if token[0] == SLOT:
-            places.append(stack[-1][0])
+        if token[0] == PLACEHOLDER:
+            quotings.append(stack[-1][0])
         elif token[0] == stack[-1][1]:
             stack.pop()
         elif token[0] in _OPENERS:
@@ -84,9 +84,9 @@ def scan(script: str, outermost: Place = "word") -> Scan:
             for index, operator in waiting:
                 out[index], body, position = _heredoc(script, position, operator)
                 out.append(body.script)
-                places += body.places
+                quotings += body.quotings
             waiting.clear()
-    return Scan("".join(out) + script[position:], places)
+    return Scan("".join(out) + script[position:], quotings)
 
 
 def _heredoc(script: str, start: int, operator: re.Match[str]) -> tuple[str, Scan, int]:
@@ -96,11 +96,11 @@ def _heredoc(script: str, start: int, operator: re.Match[str]) -> tuple[str, Sca
     last = re.compile(rf"^{indent}{re.escape(word)}$\n?|\Z", re.MULTILINE).search(script, start)
     assert last
     body = script[start : last.start()]
-    if SLOT not in body:
+    if PLACEHOLDER not in body:
         return operator[0], Scan(body + last[0], []), last.end()
     if word == operator["word"]:
         inner = scan(body, "heredoc")
-        return operator[0], Scan(inner.script + last[0], inner.places), last.end()
+        return operator[0], Scan(inner.script + last[0], inner.quotings), last.end()
     # A quoted heredoc expands nothing. An unquoted one with its text escaped is the same, and can hold a variable.
     escaped = re.sub(r"[\\$`]", r"\\\g<0>", body) + ("LORENZ_TEXT_END\n" if last[0] else "")
-    return f"<<{operator['tabs']}LORENZ_TEXT_END", Scan(escaped, ["heredoc"] * body.count(SLOT)), last.end()
+    return f"<<{operator['tabs']}LORENZ_TEXT_END", Scan(escaped, ["heredoc"] * body.count(PLACEHOLDER)), last.end()

@@ -94,15 +94,15 @@ def _in_file(problem: Problem, key: str, lines: Mapping[str, int]) -> Problem:
 
 def _unprotected(script: str) -> Iterator[Problem]:
     """Quoting cannot help where the hook asks for raw text, or has the text evaluated a second time."""
-    places = shell.scan(_OUTPUT.sub(shell.SLOT, script)).places
+    quotings = shell.scan(_OUTPUT.sub(shell.PLACEHOLDER, script)).quotings
     line, counted = 1, 0
-    for output, place in zip(_OUTPUT.finditer(script), places, strict=True):
-        if not _FREE_TEXT.search(output[0]) or place == "comment":
+    for output, quoting in zip(_OUTPUT.finditer(script), quotings, strict=True):
+        if not _FREE_TEXT.search(output[0]) or quoting == "comment":
             continue
         line, counted = line + script.count("\n", counted, output.start()), output.start()
         before = script[max(0, counted - _LOOK_BACK) : counted].rpartition("\n")[2]
         if re.search(r"\|\s*raw[\s-]*\}\}", output[0]):
             yield Problem(f"an issue's text can run as shell through {output[0]}", line, "Remove `| raw`.")
-        elif place in ("word", "single", "ansi") and _EVALUATES.search(before):
+        elif quoting in ("word", "single", "ansi") and _EVALUATES.search(before):
             fix = 'Pass it as an argument, or write the inner command in double quotes: sh -c "echo {{ issue.title }}".'
             yield Problem(f"an issue's text can run as shell where {output[0]} is evaluated again", line, fix)

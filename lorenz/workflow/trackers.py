@@ -161,7 +161,7 @@ def _secret_variables(options: Mapping[Any, Any], *, are_headers: bool = False) 
     for key, value in options.items():
         if isinstance(value, dict):
             yield from _secret_variables(value, are_headers=key == "headers")
-        elif (are_headers or names_a_secret(str(key))) and (
-            reference := VARIABLE.fullmatch(str(value).rpartition(" ")[2])
-        ):
-            yield reference[1]
+        elif are_headers or names_a_secret(str(key)):
+            last_word = str(value).rpartition(" ")[2]
+            if reference := VARIABLE.fullmatch(last_word):
+                yield reference[1]

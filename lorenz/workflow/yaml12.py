@@ -101,8 +101,8 @@ def plain_tag(text: str) -> str:
     return next((tag for tag, pattern in _CORE_SCHEMA.items() if pattern.fullmatch(text)), STR)
 
 
-def _error(message: str, place: Any, kind: type[YamlError] = YamlError) -> YamlError:
-    return kind(message, place.start_mark.line + 1)
+def _error(message: str, at: Any, kind: type[YamlError] = YamlError) -> YamlError:
+    return kind(message, at.start_mark.line + 1)
 
 
 class _Composer:

@@ -10,7 +10,8 @@ from lorenz.forges.gitea.records import Comment, User
 from lorenz.model.forge import Review, ReviewComment, Standing
 
 StandingOf = Callable[[User | None], Standing]
-Placed = tuple[int, ReviewComment]  # A comment with its position in the conversation, since times are in whole seconds.
+# A comment with its position in the conversation, since times are in whole seconds.
+Ordered = tuple[int, ReviewComment]
 
 _VERDICTS: dict[str, Literal["approve", "changes"]] = {"APPROVED": "approve", "REQUEST_CHANGES": "changes"}
 
@@ -50,18 +51,18 @@ def comments_of(
 
 def _of_review(
     review: records.Review, on_lines: Sequence[Comment], is_taken_back: bool, standing: StandingOf
-) -> Iterator[Placed]:
+) -> Iterator[Ordered]:
     if review.body.strip():
         anchor = re.search(r"#issuecomment-(\d+)$", review.html_url)
         is_settled = is_taken_back or review.state == "APPROVED"
         text = _comment(f"r{review.id}", review.submitted_at, review, standing, is_settled=is_settled)
         yield int(anchor[1]) if anchor else 0, text
     # Only the first comment of a conversation says that it is resolved.
-    resolved = {_spot(each) for each in on_lines if each.resolver}
+    resolved = {_line_of(each) for each in on_lines if each.resolver}
     for each in on_lines:
-        place = {"path": each.path, "line": each.position or each.original_position or None}
-        is_closed = is_taken_back or _spot(each) in resolved
-        yield each.id, _comment(f"c{each.id}", each.created_at, each, standing, is_settled=is_closed, **place)
+        line = {"path": each.path, "line": each.position or each.original_position or None}
+        is_closed = is_taken_back or _line_of(each) in resolved
+        yield each.id, _comment(f"c{each.id}", each.created_at, each, standing, is_settled=is_closed, **line)
 
 
 def _comment(
@@ -83,7 +84,7 @@ def _standing_verdicts(reviews: Sequence[records.Review]) -> dict[str, records.R
     return {author: review for author, review in latest.items() if not review.dismissed}
 
 
-def _spot(comment: Comment) -> tuple[str, int, int]:
+def _line_of(comment: Comment) -> tuple[str, int, int]:
     return comment.path, comment.position, comment.original_position
 
 

@@ -22,7 +22,7 @@ class Forbidden(ForgeError):
 
 
 @contextmanager
-def whole() -> Iterator[None]:
+def expecting_complete_replies() -> Iterator[None]:
     """Turns a reply that lacks an expected part into a ForgeError, like any other failed call."""
     try:
         yield

@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 
 from lorenz.forges.github import policy
-from lorenz.forges.github.api import ForgeApi, whole
+from lorenz.forges.github.api import ForgeApi, expecting_complete_replies
 from lorenz.forges.github.ci import Ci
 from lorenz.model.json_values import dig
 from lorenz.remote.checks import run_checks
@@ -22,7 +22,7 @@ class Doctor:
             credential=self._credential, push=self._push, pull_requests=self._pull_requests, checks=self._checks
         )
 
-    @whole()
+    @expecting_complete_replies()
     def _credential(self) -> str:
         api = self._api
         found = api.repository("isArchived defaultBranchRef { name }")
@@ -31,7 +31,7 @@ class Doctor:
             raise ForgeError(f"{api.repo} is archived or empty, so it takes no pull request. Check forge.repo.")
         return f"the GitHub App is installed on {api.repo}" if api.tokens else f"the token may read {api.repo}"
 
-    @whole()
+    @expecting_complete_replies()
     def _push(self) -> str:
         # The API reports the account's role, and a token may have less. This is the request that starts a push.
         api, access = self._api, self._api.git_access()
@@ -45,7 +45,7 @@ class Doctor:
             raise ForgeError(f"{access.url} does not answer as git does. Check forge.endpoint, and any proxy.")
         return "Lorenz may push"
 
-    @whole()
+    @expecting_complete_replies()
     def _pull_requests(self) -> str:
         # Nothing lists a fine-grained token's permissions. GitHub checks them before it finds this request invalid.
         reply = self._api.send("POST", "pulls", {"head": self._base, "base": self._base}, accept=(403, 404, 422))
@@ -53,7 +53,7 @@ class Doctor:
             raise ForgeError(f"Lorenz may not open a pull request on {self._api.repo}. {self._api.credential_fix}")
         return "Lorenz may open pull requests"
 
-    @whole()
+    @expecting_complete_replies()
     def _checks(self) -> Finding | str:
         api = self._api
         branch = api.get(f"branches/{segment(self._base)}", accept=(404,))

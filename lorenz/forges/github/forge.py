@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lorenz.forges.github import logs, merging
-from lorenz.forges.github.api import ForgeApi, whole
+from lorenz.forges.github.api import ForgeApi, expecting_complete_replies
 from lorenz.forges.github.doctor import Doctor
 from lorenz.forges.github.reader import Reader
 from lorenz.forges.github.texts import MAX_TITLE, fitted
@@ -19,11 +19,11 @@ class GitHubForge(Forge):
         self._api = ForgeApi(settings)
         self._reader = Reader(self._api)
 
-    @whole()
+    @expecting_complete_replies()
     def git_access(self) -> GitAccess:
         return self._api.git_access()
 
-    @whole()
+    @expecting_complete_replies()
     def find(self, branch: str) -> int | None:
         listed = self._api.get_all("pulls", head=f"{self._api.owner}:{branch}", state="all")
         # The filter names only the owner, who may also have a fork with such a branch.
@@ -34,11 +34,11 @@ class GitHubForge(Forge):
         ]
         return max(own)[1] if own else None
 
-    @whole()
+    @expecting_complete_replies()
     def targeting(self, branch: str) -> Sequence[int]:
         return sorted(pull["number"] for pull in self._api.get_all("pulls", base=branch, state="open"))
 
-    @whole()
+    @expecting_complete_replies()
     def open(self, branch: str, base: str, title: str, body: str) -> int:
         title, body = title[:MAX_TITLE], fitted(body)
         new = {"head": branch, "base": base, "title": title, "body": body, "draft": False}
@@ -49,34 +49,34 @@ class GitHubForge(Forge):
             raise ForgeError(f"github opened no pull request from {branch} to {base}: {self._api.redact(said)}")
         return int(reply.data["number"])
 
-    @whole()
+    @expecting_complete_replies()
     def read(self, number: int) -> PullRequest:
         return self._reader.read(number)
 
-    @whole()
+    @expecting_complete_replies()
     def poll(self, numbers: Sequence[int]) -> Sequence[PullRequest]:
         return self._reader.poll(numbers)
 
-    @whole()
+    @expecting_complete_replies()
     def log(self, check: ForgeCheck) -> str | None:
         return logs.output_of(self._api, check)
 
-    @whole()
+    @expecting_complete_replies()
     def comment(self, number: int, markdown: str, thread: str | None = None) -> None:
         path = f"pulls/{number}/comments/{segment(thread)}/replies" if thread else f"issues/{number}/comments"
         if not dig(self._api.write("POST", path, {"body": fitted(markdown)}), "id"):
             raise outcome_unknown(f"github did not confirm the comment on pull request {number}")
 
-    @whole()
+    @expecting_complete_replies()
     def retarget(self, number: int, base: str) -> None:
         if dig(self._api.send("PATCH", f"pulls/{number}", {"base": base}).data, "base", "ref") != base:
             raise outcome_unknown(f"github did not confirm that pull request {number} now targets {base}")
 
-    @whole()
+    @expecting_complete_replies()
     def merge(self, pull: PullRequest, method: MergeMethod, title: str, body: str) -> None:
         merging.merge(self._api, self._reader, pull, method, title, body)
 
-    @whole()
+    @expecting_complete_replies()
     def has_queue(self, number: int) -> bool:
         return bool(self._reader.state(number)["isMergeQueueEnabled"])
 

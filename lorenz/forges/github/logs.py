@@ -79,10 +79,10 @@ def _report(api: ForgeApi, node_id: str) -> str:
         return ""
     if run is None:
         return ""
-    notes = map(_note, dig(run, "annotations", "nodes") or ())
-    return "\n".join(filter(None, (run["title"], run["summary"], *notes, run["text"])))[:PART_BYTES]
+    annotations = map(_annotation, dig(run, "annotations", "nodes") or ())
+    return "\n".join(filter(None, (run["title"], run["summary"], *annotations, run["text"])))[:PART_BYTES]
 
 
-def _note(annotation: Json) -> str:
+def _annotation(annotation: Json) -> str:
     mark = ERROR_MARK.decode() if annotation["annotationLevel"] == "FAILURE" else ""
     return f"{mark}{annotation['path']}:{dig(annotation, 'location', 'start', 'line')}: {annotation['message']}"

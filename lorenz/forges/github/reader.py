@@ -50,7 +50,7 @@ class Reader:
         return records.pull_request(state, details, required, cache(self._may_write.afresh))
 
     def poll(self, numbers: Sequence[int]) -> list[PullRequest]:
-        states, signs = self._survey(numbers)
+        states, signs = self._states_and_signs(numbers)
         self._known = {number: known for number, known in self._known.items() if known.signs == signs.get(number)}
         now = time.monotonic()
         old = [number for number, known in self._known.items() if now - known.at >= RENEW_AFTER_SECONDS]
@@ -71,7 +71,7 @@ class Reader:
         details = self._known[state["number"]].details
         return records.pull_request(state, details, self._required(state["baseRefName"]), self._may_write)
 
-    def _survey(self, numbers: Sequence[int]) -> tuple[dict[int, Json], dict[int, Json]]:
+    def _states_and_signs(self, numbers: Sequence[int]) -> tuple[dict[int, Json], dict[int, Json]]:
         """The state of each pull request that exists, and the signs of change of each that is open."""
 
         def fetch(with_check_runs: bool) -> dict[int, Json]:

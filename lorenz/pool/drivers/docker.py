@@ -74,7 +74,8 @@ def without_credentials(run_args: Sequence[str]) -> tuple[list[str], str]:
     arguments, lines = list[str](), ""
     for before, word in zip(["", *run_args], run_args, strict=False):
         found, follows_option = VARIABLE.fullmatch(word), before in ("-e", "--env")
-        if found and (found[1] or follows_option) and credentials.in_variable(found[2], found[3]):
+        sets_variable = follows_option or bool(found and found[1])
+        if found and sets_variable and credentials.in_variable(found[2], found[3]):
             arguments = arguments[:-1] if follows_option else arguments
             lines += f"{found[2]}={found[3]}\n"
         else:

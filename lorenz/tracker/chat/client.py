@@ -29,7 +29,7 @@ from lorenz.sdk import (
 )
 from lorenz.tracker.chat.fold import Reading, discussion, part_text
 from lorenz.tracker.chat.mirror import Mirror
-from lorenz.tracker.chat.posts import NOTE, PART, PART_OF, File, Key, Post, order
+from lorenz.tracker.chat.posts import NOTICE, PART, PART_OF, File, Key, Post, order
 from lorenz.tracker.chat.quoting import in_full, in_prompt
 from lorenz.tracker.chat.rules import Rules
 from lorenz.tracker.chat.source import Source
@@ -57,8 +57,8 @@ class ChatClient(TrackerClient):
         self._stop: threading.Event | None = None  # Set by `watch`, which only a daemon calls.
         self._catch_up: threading.Timer | None = None
         self._writing: dict[Key, threading.RLock] = {}
-        self._tended: dict[Key, object] = {}
-        self._tending = threading.Lock()
+        self._displayed: dict[Key, object] = {}
+        self._displaying = threading.Lock()
 
     @abstractmethod
     def url(self, key: Key) -> str | None: ...
@@ -77,7 +77,7 @@ class ChatClient(TrackerClient):
     def send_reaction(self, key: Key, emoji: str, present: bool) -> None: ...
 
     @abstractmethod
-    def claim(self, key: Key) -> bool: ...
+    def mark_pickup(self, key: Key) -> bool: ...
 
     @abstractmethod
     def listen(self, changed: Callable[..., None], stop: threading.Event) -> None:
@@ -100,7 +100,7 @@ class ChatClient(TrackerClient):
         """What to send so that the text reads back as it is."""
         return text
 
-    def tend(self, key: Key) -> None:
+    def update_display(self, key: Key) -> None:
         """Bring what Lorenz shows in a thread up to date with its state."""
         reading = self.current(key)
         own, fitting = reading.root.own_reactions, self.rules.emoji_for(reading.state)
@@ -119,7 +119,7 @@ class ChatClient(TrackerClient):
     def by_ids(self, ids: Sequence[str]) -> Listing:
         keys = dict.fromkeys(key for key in map(self.parse, ids) if key and key.channel in self.channels)
         readings, faults = self.mirror.look_up(list(keys))
-        self._tend_later(readings)
+        self._update_displays_later(readings)
         return Listing(tuple(self.issue(key, reading) for key, reading in readings.items()), self._named(faults))
 
     def watch(self, changed: Callable[..., None], stop: threading.Event) -> None:
@@ -132,7 +132,7 @@ class ChatClient(TrackerClient):
     def acknowledge(self, issue: Issue) -> bool:
         key = self.key(issue.id)
         with tool_call(), self.writing(key):
-            return self.claim(key)
+            return self.mark_pickup(key)
 
     def new_comments(self, issue_id: str, cursor: str) -> NewComments:
         # Events may overtake each other, and the cursor must not pass one that is still on its way.
@@ -187,7 +187,7 @@ class ChatClient(TrackerClient):
         ]
         key = self.post_part(parent.channel, new.title, origin, replies)
         made(str(key), self.identifier(key))
-        self.mirror.doubt(key)
+        self.mirror.mark_stale(key)
         self.wake()
 
     def move(self, issue_id: str, state: str) -> None:
@@ -213,7 +213,7 @@ class ChatClient(TrackerClient):
             raise TrackerError(f"{self.history_name} failed for all channels: {'; '.join(failures)}")
         if not failures and self.mirror.is_catching_up():
             self._wake_soon()
-        self._tend_later(readings)
+        self._update_displays_later(readings)
         return dict(sorted(readings.items(), key=lambda item: order(item[0].root))), self._named(faults)
 
     def issue(self, key: Key, reading: Reading) -> Issue:
@@ -255,7 +255,7 @@ class ChatClient(TrackerClient):
         raise ToolError(f"no tracked issue at {key}: {self.no_issue}")
 
     def current(self, key: Key) -> Reading:
-        return (None if self.mirror.doubts(key) else self.mirror.known(key)) or self.fresh(key)
+        return (None if self.mirror.is_stale(key) else self.mirror.known(key)) or self.fresh(key)
 
     def writing(self, key: Key) -> threading.RLock:
         """One writer to a thread at a time, or two could both find a record missing and post it."""
@@ -276,7 +276,7 @@ class ChatClient(TrackerClient):
             self.fresh(key)
             self.post_status(key, state, actor)
             self.wake(key)
-            self._tend_safely(key)
+            self._try_updating_display(key)
         return state
 
     def wake(self, *changed: Key) -> None:
@@ -301,7 +301,7 @@ class ChatClient(TrackerClient):
     def _author(self, post: Post) -> str:
         if post.source != "lorenz":
             return user_name(self.display_name(post))
-        return "lorenz" if post.record == NOTE else "agent"
+        return "lorenz" if post.record == NOTICE else "agent"
 
     def _link(self, key: Key) -> str:
         return self.url(key) or self.identifier(key)
@@ -317,25 +317,25 @@ class ChatClient(TrackerClient):
         timer.daemon = True
         timer.start()
 
-    def _tend_later(self, readings: dict[Key, Reading]) -> None:
+    def _update_displays_later(self, readings: dict[Key, Reading]) -> None:
         """Updates the threads in the background, once for each change. Only a daemon does: `doctor` changes nothing."""
         if not self._stop or self._stop.is_set():
             return
         needs = {key: (r.state, r.mistyped, r.rewritten) for key, r in readings.items()}
-        due = [key for key, need in needs.items() if self._tended.get(key) != need]
-        self._tended |= needs
+        due = [key for key, need in needs.items() if self._displayed.get(key) != need]
+        self._displayed |= needs
 
-        def tend_each() -> None:
-            with self._tending:
+        def update_each() -> None:
+            with self._displaying:
                 for key in due:
-                    self._tend_safely(key)
+                    self._try_updating_display(key)
 
         if due:
-            in_background(tend_each)
+            in_background(update_each)
 
-    def _tend_safely(self, key: Key) -> None:
+    def _try_updating_display(self, key: Key) -> None:
         with self.writing(key), best_effort(f"updating the marks on {key}"):
-            self.tend(key)
+            self.update_display(key)
 
 
 def in_background(work: Callable[..., None], *arguments: Any) -> None:

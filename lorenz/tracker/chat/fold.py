@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lorenz.tracker.chat.posts import NOTE, PART, STATUS, TRACKING, WORKPAD, Entry, Post, Thread, order
+from lorenz.tracker.chat.posts import NOTICE, PART, STATUS, TRACKING, WORKPAD, Entry, Post, Thread, order
 from lorenz.tracker.chat.rules import CANCELLED, DONE, IN_PROGRESS, TODO, Rules
 from lorenz.tracker.chat.text import CONTINUED, first_line, status_named
 
@@ -73,7 +73,8 @@ def meaning(post: Post, rules: Rules) -> Meaning:
         return Meaning("nothing")
     if re.match(r"!(approve|deny|land)\b", line):
         return Meaning("verdict")
-    if re.match(r"!rework\b", line) and (post.words.strip().lower().rstrip(".!? ") != "!rework" or post.extras):
+    is_bare_rework = post.words.strip().lower().rstrip(".!? ") == "!rework" and not post.extras
+    if re.match(r"!rework\b", line) and not is_bare_rework:
         return Meaning("rework", _reopened_by(post, rules))
     if rules.dialect == "slack" and post.addresses_bot and re.match(r"![a-z]", line):
         state = _commanded(line[1:], rules)
@@ -96,9 +97,9 @@ def fold(thread: Thread, rules: Rules) -> Reading | None:
     ]
     start = _start(root, request, rules)
     transitions = _transitions(start, _counted(root, meant, rules), rules)
-    heard = [(e.latest, then, meaning(e.latest, rules)) for e, then in meant if rules.listens_to(e.latest)]
-    answered = [post.payload.get("about") for post in replies if post.record == NOTE]
-    unanswered = [(post, then, now) for post, then, now in heard if post.id not in answered]
+    allowed = [(e.latest, then, meaning(e.latest, rules)) for e, then in meant if rules.listens_to(e.latest)]
+    answered = [post.payload.get("about") for post in replies if post.record == NOTICE]
+    unanswered = [(post, then, now) for post, then, now in allowed if post.id not in answered]
     rested = next((step.id for step in reversed(transitions) if not rules.settings.is_active(step.state)), "0")
     return Reading(
         root=root,
@@ -109,21 +110,22 @@ def fold(thread: Thread, rules: Rules) -> Reading | None:
         transitions=tuple(transitions),
         steering=tuple(
             post
-            for post, then, now in heard
+            for post, then, now in allowed
             if then.kind in STEERS and now.kind in STEERS and (post.words or post.extras)
         ),
-        additions=tuple(post for post, _, now in heard if order(post.id) > order(rested) and _adds(post, now)),
+        additions=tuple(post for post, _, now in allowed if order(post.id) > order(rested) and _adds(post, now)),
         mistyped=tuple(post for post, then, now in unanswered if then.kind == now.kind == "mistyped"),
         rewritten=tuple(post for post, then, now in unanswered if then.state != now.state),
     )
 
 
-def is_claimed(root: Post, rules: Rules) -> bool:
+def is_marked(root: Post, rules: Rules) -> bool:
     """Whether the bot has marked it as an issue.
 
     That holds even if `users` no longer lists its author. Old Slack threads have a state's reaction and no marker.
     """
-    return rules.marker in root.own_reactions or (rules.dialect == "slack" and bool(rules.shown_by(root.own_reactions)))
+    shows_a_state = rules.dialect == "slack" and bool(rules.shown_by(root.own_reactions))
+    return rules.marker in root.own_reactions or shows_a_state
 
 
 def part_text(replies: Sequence[Post], rules: Rules) -> str | None:
@@ -184,13 +186,13 @@ def _request(root: Post, replies: Sequence[Post], rules: Rules) -> Post | None:
 
     if root.record == PART:  # Its status is posted last, so that no agent starts on half of the text.
         return None if part_text(replies, rules) is None else root
-    claimed = is_claimed(root, rules)
+    marked = is_marked(root, rules)
     if rules.dialect == "discord":
-        return root if claimed or (asks(root) and rules.listens_to(root)) else None
+        return root if marked or (asks(root) and rules.listens_to(root)) else None
     if record := next((post for post in replies if post.record == TRACKING), None):
         wanted = record.payload.get("request_ts") if record.payload.get("origin") == "reply" else root.id
         return next((post for post in (root, *replies) if post.id == wanted and asks(post)), None)
-    if asks(root) and (claimed or rules.listens_to(root)):
+    if asks(root) and (marked or rules.listens_to(root)):
         return root
     # An outsider's reply counts only if a record names it: the marker may be from a request that was since withdrawn.
     return next((post for post in replies if rules.listens_to(post) and meaning(post, rules).kind == "mention"), None)

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from lorenz.remote.limiter import is_tool_call
 from lorenz.sdk import TrackerError
-from lorenz.tracker.chat.fold import Reading, fold, is_claimed
+from lorenz.tracker.chat.fold import Reading, fold, is_marked
 from lorenz.tracker.chat.posts import PART, Key, Post, Thread, order, successor
 from lorenz.tracker.chat.quoting import in_prompt
 from lorenz.tracker.chat.rules import Rules
@@ -92,17 +92,22 @@ class Mirror:
     def look_up(self, keys: Sequence[Key]) -> tuple[dict[Key, Reading], dict[str, str]]:
         began = time.monotonic()
 
-        def in_doubt(key: Key) -> bool:
+        def needs_read(key: Key) -> bool:
             copy = self._copies.get(key)
             return not copy or copy.stale or not (copy.checked_at >= began or self._trusts(copy.checked_at))
 
+        def is_unconfirmed(key: Key) -> bool:
+            """Its copy shows no change, but is too old to be trusted."""
+            copy = self._copies.get(key)
+            return copy is not None and not copy.stale and needs_read(key)
+
         # One page of history confirms all the unchanged threads on it.
-        quiet = [key for key in keys if (copy := self._copies.get(key)) and not copy.stale and in_doubt(key)]
+        quiet = list(filter(is_unconfirmed, keys))
         for key in sorted(quiet, key=lambda key: order(key.root), reverse=True) if len(quiet) > 1 else ():
-            if (copy := self._copies.get(key)) and not copy.stale and in_doubt(key):
+            if is_unconfirmed(key):
                 with suppress(Unreadable):  # The read below says so of each thread.
                     self._page(key.channel, successor(key.root))
-        faults = self._read_each(list(filter(in_doubt, keys)))
+        faults = self._read_each(list(filter(needs_read, keys)))
         return {key: r for key in keys if (r := self.known(key)) and str(key) not in faults}, faults
 
     def read(self, key: Key) -> Reading | None:
@@ -127,7 +132,7 @@ class Mirror:
     def holds(self, key: Key) -> bool:
         return key in self._copies
 
-    def doubts(self, key: Key) -> bool:
+    def is_stale(self, key: Key) -> bool:
         copy = self._copies.get(key)
         return bool(copy and copy.stale)
 
@@ -141,18 +146,18 @@ class Mirror:
             for state in self._channels.values()
         )
 
-    def doubt(self, key: Key) -> None:
+    def mark_stale(self, key: Key) -> None:
         """Have the next poll read this thread."""
         with self._lock:
             copy = self._copies.setdefault(key, _Copy(Thread(key.root)))
             copy.doubted_at, copy.dormant = time.monotonic(), False
 
-    def heard(self, key: Key, post: Post) -> bool:
+    def on_post(self, key: Key, post: Post) -> bool:
         """A message was posted or edited. True if a poll is worthwhile."""
         with self._lock:
             copy = self._copies.get(key)
             if copy and post.id != key.root:
-                return self._change(copy, lambda thread: thread.heard(post, time.monotonic()))
+                return self._change(copy, lambda thread: thread.with_event(post, time.monotonic()))
             # An event's root comes without its reactions, so roots are only ever read.
             root = copy and copy.thread.root
             if (
@@ -160,7 +165,7 @@ class Mirror:
                 if root
                 else bool(copy) or post.mentions_bot or post.record == PART
             ):
-                self.doubt(key)
+                self.mark_stale(key)
             return matters
 
     def deleted(self, key: Key, post_id: str) -> bool:
@@ -179,12 +184,12 @@ class Mirror:
                 reactions = root.own_reactions | {emoji} if present else root.own_reactions - {emoji}
                 self.wrote(key, replace(root, own_reactions=reactions))
 
-    def heard_reaction(self, key: Key, emoji: str, present: bool) -> bool:
+    def on_reaction(self, key: Key, emoji: str, present: bool) -> bool:
         """Takes in a reaction of the bot's own. It is a change unless this process made it."""
         reading = self.known(key)
         if reading and (emoji in reading.root.own_reactions) == present:
             return False
-        self.doubt(key)
+        self.mark_stale(key)
         return True
 
     def _sweep(self, channel: str, state: _Channel) -> None:
@@ -228,8 +233,9 @@ class Mirror:
             others = {root: fault for root, fault in state.unreadable.items() if not is_covered(root)}
             state.unreadable = others | page.unreadable
             for key, copy in self._in(channel):
-                if not copy.stale and copy.checked_at < began and key.root not in listed and is_covered(key.root):
-                    self.doubt(key)
+                is_missing_from_page = key.root not in listed and is_covered(key.root)
+                if is_missing_from_page and not copy.stale and copy.checked_at < began:
+                    self.mark_stale(key)
             for post in page.posts:
                 if post.id == post.thread:
                     self._listed(Key(channel, post.id), post, began)
@@ -262,7 +268,7 @@ class Mirror:
         # Only Slack takes a request from a reply.
         if self._rules.dialect != "slack" or not root.activity or self._no_issues.get(key) == root.activity:
             return False
-        return is_claimed(root, self._rules) or self._has_recent_reply(root)
+        return is_marked(root, self._rules) or self._has_recent_reply(root)
 
     def _has_recent_reply(self, root: Post) -> bool:
         return root.replied_at >= self._recent * 1000
@@ -286,7 +292,7 @@ class Mirror:
         """True if the daemon would see a difference."""
         before, copy.thread = copy.reading, change(copy.thread)
         copy.reading, copy.dormant = fold(copy.thread, self._rules), False
-        return copy.stale or _gist(before) != _gist(copy.reading)
+        return copy.stale or _visible_part(before) != _visible_part(copy.reading)
 
     def _in(self, channel: str) -> list[tuple[Key, _Copy]]:
         with self._lock:
@@ -299,7 +305,7 @@ class Mirror:
         return bool(checked_at >= max(self.live_since, time.monotonic() - self._trust_seconds))
 
 
-def _gist(reading: Reading | None) -> object:
+def _visible_part(reading: Reading | None) -> object:
     return reading and (reading.state, reading.cursor, _shown(reading.request), reading.mistyped, reading.rewritten)
 
 

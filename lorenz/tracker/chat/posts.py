@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-TRACKING, STATUS, WORKPAD, NOTE = "lorenz_tracking", "lorenz_status", "lorenz_workpad", "lorenz_note"
+TRACKING, STATUS, WORKPAD, NOTICE = "lorenz_tracking", "lorenz_status", "lorenz_workpad", "lorenz_note"
 PART = "lorenz_part"  # The root of a thread that Lorenz started. Its payload has the `title`.
 PART_OF = "Part of "  # How that root's second and last line starts.
 
@@ -74,6 +74,12 @@ def order(post_id: str) -> Decimal:
     return Decimal(post_id)
 
 
+def source_of(is_own: bool, is_person: bool) -> Literal["lorenz", "person", "other"]:
+    if is_own:
+        return "lorenz"
+    return "person" if is_person else "other"
+
+
 def successor(post_id: str) -> str:
     """The lowest id that comes after it."""
     return str(Decimal(post_id) + Decimal(10) ** -len(post_id.partition(".")[2]))
@@ -97,7 +103,7 @@ class Thread(Struct, frozen=True):
     def replies(self) -> list[Entry]:
         return [self.entries[key] for key in sorted(self.entries.keys() - {self.id}, key=order)]
 
-    def heard(self, post: Post, at: float) -> "Thread":
+    def with_event(self, post: Post, at: float) -> "Thread":
         """Takes in a version of a post from an event, which does not say when that version was current."""
         return self._with(self.entries, [post], at, is_read=False)
 

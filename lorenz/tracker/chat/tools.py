@@ -31,7 +31,7 @@ class ChatTools(ABC):
         self.client = client
 
     @abstractmethod
-    def place(self, key: Key) -> dict[str, str]: ...
+    def location(self, key: Key) -> dict[str, str]: ...
 
     @abstractmethod
     def message(self, post: Post) -> Json: ...
@@ -147,7 +147,7 @@ class ChatTools(ABC):
     def channel_context(self, call: ToolCall) -> Json:
         key, before, after = self.key(call), _count(call, "before"), _count(call, "after")
         posts = sorted(self.around(key, self.client.fresh(key).root, before, after), key=lambda post: order(post.id))
-        return {"anchor": self.place(key), "messages": list(map(self.brief, posts))}
+        return {"anchor": self.location(key), "messages": list(map(self.brief, posts))}
 
     def _table(self) -> Table:
         shown = ("title", "state", "stateType", "labels", "text", "quoted", "reactions", "url")
@@ -157,7 +157,7 @@ class ChatTools(ABC):
     def _row(self, key: Key, reading: Reading, with_thread: bool) -> Json:
         return {
             **issue_json(self.client.issue(key, reading)),
-            **self.place(key),
+            **self.location(key),
             "issueId": str(key),
             "text": reading.root.text,
             "quoted": quoted(reading.root),

@@ -20,7 +20,7 @@ T = TypeVar("T")
 PAGE = 100
 PER_SECOND = 50
 UNKNOWN_CHANNEL, UNKNOWN_MESSAGE = 10003, 10008
-AGENT = {"User-Agent": f"DiscordBot (lorenz-orchestrator, {__version__})"}
+USER_AGENT = {"User-Agent": f"DiscordBot (lorenz-orchestrator, {__version__})"}
 ACCESS_FIX = "Check the id, and that the bot may view the channel, read its history, react, and write in threads."
 
 
@@ -53,9 +53,9 @@ class DiscordHttp(HttpClient):
 class DiscordApi:
     def __init__(self, endpoint: str, token: str, guild: str, bot: str) -> None:
         fix = "Check that tracker.api_key is the bot's current token."
-        self._http = DiscordHttp("discord", endpoint, {"Authorization": f"Bot {token}"} | AGENT, fix)
+        self._http = DiscordHttp("discord", endpoint, {"Authorization": f"Bot {token}"} | USER_AGENT, fix)
         # An interaction has a token of its own, and is outside the bot's limits.
-        self._interactions = DiscordHttp("discord", endpoint, AGENT)
+        self._interactions = DiscordHttp("discord", endpoint, USER_AGENT)
         self.guild, self.bot = guild, bot
         self.bot_roles: frozenset[str] | None = None
         self._pacer = Pacer("discord", PER_SECOND, 1.05)

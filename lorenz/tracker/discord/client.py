@@ -50,7 +50,7 @@ class DiscordClient(ChatClient):
     def listen(self, changed: Callable[..., None], stop: threading.Event) -> None:
         self._gateway.run(changed, stop)
 
-    def claim(self, key: Key) -> bool:
+    def mark_pickup(self, key: Key) -> bool:
         rules = self.rules
         emoji = rules.emoji_for(rules.working)
         if not emoji or not self.settings.is_active(rules.working) or self.current(key).state != rules.first_active:

@@ -88,11 +88,11 @@ def files_of(message: Content) -> tuple[File, ...]:
 
 def quotes_of(message: Content) -> list[Quote]:
     quotes = [*map(_embed, message.embeds), _layout(message.components)]
-    quotes += (whole("forwarded message", snapshot.message) for snapshot in message.message_snapshots)
+    quotes += (quote_of_message("forwarded message", snapshot.message) for snapshot in message.message_snapshots)
     return [quote for quote in quotes if quote.text or quote.files]
 
 
-def whole(origin: str, message: Content) -> Quote:
+def quote_of_message(origin: str, message: Content) -> Quote:
     """Quotes another message, with all that it shows."""
     inner = quotes_of(message)
     files = (*files_of(message), *(file for quote in inner for file in quote.files))

@@ -224,13 +224,13 @@ class Gateway:
             return mirror.deleted(key, message_id)
         if kind in ("MESSAGE_REACTION_ADD", "MESSAGE_REACTION_REMOVE"):
             is_own = event.user_id == self._api.bot and message_id == key.root
-            return is_own and mirror.heard_reaction(key, str(event.emoji), kind.endswith("ADD"))
+            return is_own and mirror.on_reaction(key, str(event.emoji), kind.endswith("ADD"))
         if kind in ("MESSAGE_CREATE", "MESSAGE_UPDATE"):
             # Without the roles, judging this would take a request, which the heartbeat must not wait for.
             if not event.mention_roles or self._api.bot_roles is not None:
                 with suppress(Unreadable):
-                    return mirror.heard(key, self._api.post(data, key.root))
+                    return mirror.on_post(key, self._api.post(data, key.root))
         elif not mirror.holds(key):
             return False
-        mirror.doubt(key)
+        mirror.mark_stale(key)
         return True

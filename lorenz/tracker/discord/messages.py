@@ -7,9 +7,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from lorenz.tracker.chat.posts import PART, PART_OF, WORKPAD, Post, Quote
+from lorenz.tracker.chat.posts import PART, PART_OF, WORKPAD, Post, Quote, source_of
 from lorenz.tracker.chat.text import hashtags
-from lorenz.tracker.discord.content import Content, component_text, files_of, quotes_of, whole
+from lorenz.tracker.discord.content import Content, component_text, files_of, quote_of_message, quotes_of
 
 ID = "[0-9]{17,20}"
 Id = Annotated[str, Meta(pattern=f"^{ID}$")]
@@ -94,7 +94,7 @@ def to_post(message: Message, root: str | None, bot: str, bot_roles: Collection[
         at=_milliseconds(message.id),
         author=author.id,
         author_name=author.username,
-        source="lorenz" if is_own else "person" if is_plain and not author.bot else "other",
+        source=source_of(is_own, is_person=is_plain and not author.bot),
         text=text,
         words=words,
         files=files_of(message),
@@ -117,7 +117,7 @@ def _replied_to(message: Message, words: str) -> list[Quote]:
     if message.type != REPLY or re.fullmatch(r"![A-Za-z]+[\s.!?]*", words.strip()):
         return []
     if target := message.referenced_message:
-        return [whole(f"replied-to message from {target.author.username}", target)]
+        return [quote_of_message(f"replied-to message from {target.author.username}", target)]
     return [Quote("a replied-to message that is deleted, or that Discord did not send", "")]
 
 

@@ -29,7 +29,7 @@ class DiscordTools(ChatTools):
         {"progress": strings_schema("What is done.")},
     )
 
-    def place(self, key: Key) -> dict[str, str]:
+    def location(self, key: Key) -> dict[str, str]:
         return {"guildId": self.client.guild, "channelId": key.channel, "messageId": key.root}
 
     def message(self, post: Post) -> Json:

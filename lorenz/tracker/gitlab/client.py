@@ -112,10 +112,13 @@ class GitLabClient(RepositoryClient):
         return blockers_of
 
     def apply(self, record: Record, change: Change) -> None:
+        state_event = "reopen" if change.reopen else None
+        if change.close_as and record.is_open:
+            state_event = "close"
         fields = {
             "add_labels": change.add and self._as_the_project_has_it(change.add),
             "remove_labels": ",".join(label.name for label in change.remove),
-            "state_event": "close" if change.close_as and record.is_open else "reopen" if change.reopen else None,
+            "state_event": state_event,
         }
         if fields := {name: value for name, value in fields.items() if value}:
             self.api.write("PUT", f"issues/{record.number}", fields, write=False)
@@ -212,7 +215,8 @@ class GitLabClient(RepositoryClient):
 
     def _user_id(self, login: str) -> int:
         users = self.api.request("GET", "users", params={"username": login.removeprefix("@")}).data
-        if not (isinstance(users, list) and users and isinstance(user_id := dig(users[0], "id"), int)):
+        user_id = dig(users[0], "id") if isinstance(users, list) and users else None
+        if not isinstance(user_id, int):
             raise TrackerError(f"GitLab has no user named {login}, so no issue was made")
         return user_id
 

@@ -127,15 +127,15 @@ class JiraClient(TrackerClient):
         """A cursor is a time in milliseconds: the issue's last change, or with `:id` that of the last comment seen."""
         time, _, last_id = cursor.partition(":")
         start = int(time), int(last_id) if last_id else math.inf
-        fresh = sorted((record for record in self.comments(issue_id) if _place(record) > start), key=_place)
+        fresh = sorted((record for record in self.comments(issue_id) if _sort_key(record) > start), key=_sort_key)
         theirs = [(record, body) for record, body in self._with_texts(fresh) if not is_signed(body)]
-        heard = tuple(self._heard(issue_id, theirs)) if theirs else ()
-        return NewComments(heard, "{}:{}".format(*_place(fresh[-1])) if fresh else cursor)
+        steering = tuple(self._steering_comments(issue_id, theirs)) if theirs else ()
+        return NewComments(steering, "{}:{}".format(*_sort_key(fresh[-1])) if fresh else cursor)
 
     def all_comments(self, issue_id: str) -> Sequence[Comment]:
-        comments, authors = self._with_texts(sorted(self.comments(issue_id), key=_place)), self.authors(issue_id)
+        comments, authors = self._with_texts(sorted(self.comments(issue_id), key=_sort_key)), self.authors(issue_id)
         return [
-            as_listed(_place(record)[0], _author(record), body, authors.may_be_customer(record))
+            as_listed(_sort_key(record)[0], _author(record), body, authors.may_be_customer(record))
             for record, body in comments
         ]
 
@@ -149,12 +149,14 @@ class JiraClient(TrackerClient):
         """Jira stores the files of comments on the issue too, so they are told apart by their authors."""
         record = self.read(issue_id, ("attachment", "description", "created", *Authors.FIELDS))
         fields, authors = fields_of(record), self._authors(record)
-        files = sorted(first_value(fields, "attachment", "attachments") or (), key=_place)
+        files = sorted(first_value(fields, "attachment", "attachments") or (), key=_sort_key)
         own = [file for file in files if _is_part_of_issue(file, fields)]
         later = [file for file in files if file not in own]
         team = {account(file.get("author")) for file in later if not authors.objection(file)}
         if authors.is_service_desk and any(authors.objection(file) for file in later):
-            team |= {account(dig(note, "author")) for note in self.comments(issue_id) if not authors.objection(note)}
+            team |= {
+                account(dig(comment, "author")) for comment in self.comments(issue_id) if not authors.objection(comment)
+            }
         read = self.file_reader(issue_id)
         return [
             Attachment(
@@ -248,14 +250,14 @@ class JiraClient(TrackerClient):
     def _with_texts(self, comments: Sequence[Any]) -> list[tuple[Any, str]]:
         return [(record, body) for record in comments if (body := comment_text(record, self.markdown))]
 
-    def _heard(self, issue_id: str, comments: Sequence[tuple[Any, str]]) -> Iterator[Comment]:
+    def _steering_comments(self, issue_id: str, comments: Sequence[tuple[Any, str]]) -> Iterator[Comment]:
         authors = self.authors(issue_id)
         for record, body in comments:
             if objection := authors.objection(record, body):
                 author = f"{_author(record)} ({account(dig(record, 'author'))})"
                 log.warning("a comment by %s on issue %s does not steer: %s", author, issue_id, objection)
             else:
-                yield Comment(_place(record)[0], user_name(_author(record)), body)
+                yield Comment(_sort_key(record)[0], user_name(_author(record)), body)
 
 
 def issue_names(names: Sequence[str]) -> list[str]:
@@ -274,6 +276,6 @@ def _author(comment: Any) -> str:
     return first_text(comment, *AUTHOR_NAMES) or "someone"
 
 
-def _place(comment: Any) -> tuple[int, int]:
+def _sort_key(comment: Any) -> tuple[int, int]:
     number = first_text(comment, "id") or ""
     return epoch_ms(first_text(comment, "created", "createdAt")) or 0, int(number) if number.isdecimal() else 0

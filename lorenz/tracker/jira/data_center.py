@@ -47,7 +47,7 @@ class DataCenterClient(RestClient):
         return self.listing(records)
 
     def transition(self, name: str, status: str, given: Json | None = None) -> None:
-        self._moves.note(name)
+        self._moves.add(name)
         super().transition(name, status, given)
 
     def markdown(self, value: Any) -> str:

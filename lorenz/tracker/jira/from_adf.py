@@ -48,7 +48,8 @@ def _blocks(nodes: Sequence[Node], in_item: bool = False) -> str:
         alternate = kind == previous and not alternate
         if block := _list(node, LISTS[kind][alternate]) if kind in LISTS else _block(node):
             is_tight = in_item and previous == "paragraph" and re.match(r"(-|1\.) \S", block)
-            text += ("" if not text else "\n" if is_tight else "\n\n") + block
+            gap = "\n" if is_tight else "\n\n"
+            text += gap + block if text else block
             previous = kind
     return text
 

@@ -87,7 +87,9 @@ def _entries(text: str) -> list[tuple[str, list[str]]]:
     for line in text.split("\n"):
         kind, (last_kind, last_lines) = _line_kind(line), entries[-1]
         is_in_row = last_kind == "row" and not last_lines[-1].rstrip().endswith("|")
-        if (kind == "text" and last_kind in ("text", "item")) or (is_in_row and kind in ("text", "item")):
+        continues_text = kind == "text" and last_kind in ("text", "item")
+        continues_row = is_in_row and kind in ("text", "item")
+        if continues_text or continues_row:
             last_lines.append(line)
         else:
             entries.append((kind, [line]))
@@ -99,7 +101,9 @@ def _line_kind(line: str) -> str:
         return "blank"
     if ONE_LINE.fullmatch(line):
         return "line"
-    return "item" if ITEM.match(line) else "row" if line.lstrip().startswith("|") else "text"
+    if ITEM.match(line):
+        return "item"
+    return "row" if line.lstrip().startswith("|") else "text"
 
 
 def _one_line(line: str, macros: list[Node]) -> list[Node]:
@@ -161,14 +165,16 @@ def _inlines(text: str) -> list[Node]:
         nodes.append(_text(text[position : found.start()]))
         position, sign = found.end(), found["braced"] or found["signs"]
         before, after = text[found.start() - 1 : found.start()] or " ", text[position : position + 1] or " "
-        if sign in opened and (found["braced"] or not (before.isspace() or after.isalnum())):
+        may_close = found["braced"] or not (before.isspace() or after.isalnum())
+        may_open = found["braced"] or not (before.isalnum() or after.isspace())
+        if sign in opened and may_close:
             start = opened.pop(sign)
             nodes[start]["text"] = ""
             for node in nodes[start:]:
                 node["marks"] = [*node.get("marks", ()), MARKS[sign]]
             opened = {other: at for other, at in opened.items() if at < start}
             continue
-        if sign in MARKS and (found["braced"] or not (before.isalnum() or after.isspace())):
+        if sign in MARKS and may_open:
             opened[sign] = len(nodes)
         elif found["line_break"]:
             opened = {}

@@ -16,7 +16,7 @@ class RecentMoves:
     def __init__(self) -> None:
         self._indexed_at = Recent[float](RECALLED_MOVES)
 
-    def note(self, name: str) -> None:
+    def add(self, name: str) -> None:
         """Call it before the move, whose reply may be lost."""
         self._indexed_at.keep(name.upper(), time.monotonic() + LAG_SECONDS)
 

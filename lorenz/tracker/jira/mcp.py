@@ -109,7 +109,7 @@ class McpClient(JiraClient):
         else:
             return
         values = fields.for_transition(screen, status, self.settings.options["transition_fields"]) | (given or {})
-        self._moves.note(name)
+        self._moves.add(name)
         try:
             self._call("update_status", issue=name, screen_fields=values or None, **way)
         except McpError as error:
@@ -320,7 +320,8 @@ class McpClient(JiraClient):
         names = TOOLS[job] if chosen is None else (chosen,)
         tool = next((name for name in names if name and (listed is None or name in listed)), None)
         # Atlassian's tool for new comments also edits them, but not in every version.
-        if job == "update_comment" and listed and tool and not spelling("comment_id", listed[tool]):
+        lacks_comment_id = listed and tool and not spelling("comment_id", listed[tool])
+        if job == "update_comment" and lacks_comment_id:
             return chosen or None
         return tool
 

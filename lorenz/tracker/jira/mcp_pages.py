@@ -41,7 +41,8 @@ class Pager:
         if can_page and token is not None and self._takes("page"):
             self._next = {"page": token}
             return Page([*new.values()], True, token)
-        if can_page and new and self._takes("offset") and (has_more or not self._takes("page")):
+        pages_by_offset = self._takes("offset") and (has_more or not self._takes("page"))
+        if can_page and new and pages_by_offset:
             self._next = {"offset": self._count}
         elif new and "jql" in self._values:
             self._next, self._count = {"jql": jql.without(self._values["jql"], [*self._seen])}, 0

@@ -87,12 +87,9 @@ class McpConnection:
         output = words or dig(result, "structuredContent") or result
         with suppress(orjson.JSONDecodeError):
             output = orjson.loads(words)
-        if (
-            dig(result, "isError")
-            or dig(output, "error")
-            or dig(output, "success") is False
-            or (isinstance(output, str) and re.match(r"\s*(error|failed|failure)\b", output, re.IGNORECASE))
-        ):
+        is_flagged = dig(result, "isError") or dig(output, "error") or dig(output, "success") is False
+        reads_as_error = isinstance(output, str) and re.match(r"\s*(error|failed|failure)\b", output, re.IGNORECASE)
+        if is_flagged or reads_as_error:
             raise McpError(f"jira-mcp error: {tool}: {excerpt(self._http.redact(words or str(output)))}")
         return output
 
@@ -104,7 +101,7 @@ class McpConnection:
             return Page(dig(result, "tools") or [], bool(dig(result, "nextCursor")), dig(result, "nextCursor"))
 
         try:
-            headers = self._shake_hands()
+            headers = self._initialize()
             tools = all_pages("jira", "tools", fetch)
         except TrackerError as error:
             if headers or not (isinstance(error, McpError) or _is_refusal(error)):
@@ -112,7 +109,7 @@ class McpConnection:
             tools = []  # Some gateways know `tools/call` alone.
         return Session(headers, {tool["name"]: tool.get("inputSchema") or {} for tool in tools} or None)
 
-    def _shake_hands(self) -> dict[str, str]:
+    def _initialize(self) -> dict[str, str]:
         """Initializes a session, and returns the headers of all later requests."""
         hello = {
             "protocolVersion": REVISION,
@@ -126,8 +123,8 @@ class McpConnection:
             raise TrackerError(f"jira-mcp error: the server speaks MCP {revision}, and Lorenz {REVISION}")
         session_id = reply.headers.get("Mcp-Session-Id")
         headers = {"MCP-Protocol-Version": revision} | ({"Mcp-Session-Id": session_id} if session_id else {})
-        note = {"jsonrpc": "2.0", "method": "notifications/initialized"}
-        self._http.request("POST", json=note, headers=headers, write=False, expect_json=False)
+        notification = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+        self._http.request("POST", json=notification, headers=headers, write=False, expect_json=False)
         return headers
 
     def _request(

@@ -74,7 +74,8 @@ def _one_line(nodes: Sequence[Node]) -> str:
 
 def _code(code: str, language: str) -> str:
     """Nothing escapes a macro's own name within it."""
-    if "{code" not in code and (LANGUAGES.fullmatch(language) or "{noformat" in code):
+    needs_code_macro = LANGUAGES.fullmatch(language) or "{noformat" in code
+    if needs_code_macro and "{code" not in code:
         return f"{{code:{language if LANGUAGES.fullmatch(language) else 'none'}}}\n{code}\n{{code}}"
     broken_up = code.replace("{noformat", "{\N{ZERO WIDTH SPACE}noformat")
     return f"{{noformat}}\n{broken_up}\n{{noformat}}"

@@ -39,7 +39,8 @@ class Api(RenewingClient):
 
     def refusal(self, reply: Reply) -> Refusal | None:
         # With data, a part of the request took effect, so it can't be sent again.
-        if reply.status != 429 and ("RATELIMITED" not in _codes(reply) or reply.data.get("data")):
+        is_wholly_limited = "RATELIMITED" in _codes(reply) and not reply.data.get("data")
+        if reply.status != 429 and not is_wholly_limited:
             return None
         reset = reply.number("X-RateLimit-Endpoint-Requests-Reset")
         if reset and reply.number("X-RateLimit-Endpoint-Requests-Remaining") == 0:

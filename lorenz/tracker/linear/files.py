@@ -32,8 +32,8 @@ def files_of(api: Api, issue_id: str) -> list[Attachment]:
 
 def _in_text(api: Api, markdown: str | None) -> list[Attachment]:
     files = []
-    for place, part in enumerate(EMBED.split(markdown or "")):
-        if place % 2 == 0:
+    for position, part in enumerate(EMBED.split(markdown or "")):
+        if position % 2 == 0:
             files += _linked_in(api, part)
             continue
         with suppress(orjson.JSONDecodeError):

@@ -95,9 +95,9 @@ def _name(mutation: Mutation, path: str) -> str:
     return _string(first_value(mutation.arguments, path), f"{mutation.name}.{path}")
 
 
-def _string(value: object, place: str) -> str:
+def _string(value: object, argument: str) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise _refusal(f"{place} must be a string, in the query or in `variables`")
+        raise _refusal(f"{argument} must be a string, in the query or in `variables`")
     return value
 
 

@@ -98,25 +98,25 @@ class Board:
     def skipped(self) -> dict[str, str]:
         """By path, what to tell the user of each Markdown file, or folder of them, that is not read."""
         index = self.finder.last()
-        notes = {path: f"{path} is skipped: {why}" for path, why in islice(index.skipped.items(), MAX_SKIPPED)}
+        warnings = {path: f"{path} is skipped: {why}" for path, why in islice(index.skipped.items(), MAX_SKIPPED)}
         if (more := len(index.skipped) - MAX_SKIPPED) > 0:
-            notes[self.path] = f"{more} more Markdown files in {self.path} are skipped. Check the tracker's `path`."
+            warnings[self.path] = f"{more} more Markdown files in {self.path} are skipped. Check the tracker's `path`."
         for folder in index.unread_folders[:MAX_SKIPPED]:
             if example := next(markdown_in(folder), None):
-                notes[folder] = (
+                warnings[folder] = (
                     f"{example} is skipped, as is all else in {folder}: this board's subfolders are not read. "
                     "If they are cards, move them up, or set the tracker's `path` to their folder."
                 )
         if self.tool and self.tool.config.fault:
-            notes[self.tool.config.path] = self.tool.config.fault
-        return {_printable(path): _printable(note) for path, note in notes.items()}
+            warnings[self.tool.config.path] = self.tool.config.fault
+        return {_printable(path): _printable(warning) for path, warning in warnings.items()}
 
     def read(self, name: str) -> tuple[Issue, Card]:
         issue_id, path = self._locate(name)
         with self._naming(issue_id, path):
             file = files.read(path)
             parsed = self.format.parse(file.text)
-        return self._whole(self._entry(issue_id, path, file, parsed), self.finder.current()), parsed
+        return self._completed(self._entry(issue_id, path, file, parsed), self.finder.current()), parsed
 
     def create(
         self,
@@ -218,7 +218,7 @@ class Board:
         if not paths:
             raise TrackerError(f"board issue {issue_id} not found")
         if len(paths) > 1:
-            raise TrackerError(self._twins(issue_id, paths))
+            raise TrackerError(self._duplicate_fault(issue_id, paths))
         return issue_id, paths[0]
 
     def _canonical(self, name: str, index: Index) -> str | None:
@@ -236,19 +236,19 @@ class Board:
     def _listing(self, wanted: Iterable[str], index: Index, states: set[str] | None = None) -> Listing:
         issues, unreadable = [], {}
         for issue_id in wanted:
-            entry = self._look(issue_id, index)
+            entry = self._entry_or_fault(issue_id, index)
             if isinstance(entry, str):
                 unreadable[issue_id] = _printable(entry)
             elif entry and (states is None or state_key(entry.issue.state) in states):
-                issues.append(self._whole(entry, index))
+                issues.append(self._completed(entry, index))
         return Listing(tuple(issues), unreadable)
 
-    def _look(self, issue_id: str, index: Index) -> Entry | str | None:
+    def _entry_or_fault(self, issue_id: str, index: Index) -> Entry | str | None:
         """The card, or what is wrong with it, or None if there is none."""
         if not (paths := index.cards.get(issue_id)):
             return None
         if len(paths) > 1:
-            return self._twins(issue_id, paths)
+            return self._duplicate_fault(issue_id, paths)
         path = paths[0]
         try:
             cached = self._cache.get(path)
@@ -273,7 +273,7 @@ class Board:
         issue = issue_of(issue_id, _printable(path), file, parsed, self.statuses, self._claimant)
         return Entry(issue, parsed.fields.blocked_by)
 
-    def _whole(self, entry: Entry, index: Index) -> Issue:
+    def _completed(self, entry: Entry, index: Index) -> Issue:
         """The issue, completed with what depends on other files and on the folder that it is in."""
         issue = entry.issue
         if issue.id in index.archived and issue.state_type not in ("completed", "canceled"):
@@ -282,12 +282,12 @@ class Board:
             return issue
         blockers = list(issue.blockers)
         for issue_id in dict.fromkeys(self._blocker_id(name, index) for name in entry.blocked_by):
-            other = self._look(issue_id, index)
+            other = self._entry_or_fault(issue_id, index)
             state = (other.issue.state, other.issue.state_type) if isinstance(other, Entry) else (None, None)
             blockers.append(Blocker(issue_id, issue_id, *state))
         return msgspec.structs.replace(issue, blockers=tuple(blockers))
 
-    def _twins(self, issue_id: str, paths: Sequence[str]) -> str:
+    def _duplicate_fault(self, issue_id: str, paths: Sequence[str]) -> str:
         names = " and ".join(os.path.relpath(path, self.path) for path in paths)
         fix = "Give one another `id`, or remove it." if self.tool else "Rename or remove one."
         return f"{self.path}: {names} are both board issue {issue_id}. {fix}"

@@ -46,8 +46,8 @@ def findings(board: Board, tracker: TrackerSettings, done_state: str | None = No
         return
     yield _scope(board, listing, tracker)
     yield from (Finding("card", "warning", fault) for fault in listing.unreadable.values())
-    for path, note in skipped.items():
-        yield Finding("skipped", "ok" if os.path.basename(path).lower() in DOCUMENTS else "warning", note)
+    for path, warning in skipped.items():
+        yield Finding("skipped", "ok" if os.path.basename(path).lower() in DOCUMENTS else "warning", warning)
     if board.tool:
         yield from _columns(board.tool, tracker, done_state)
     elif skipped and (tool := formats.likely_tool(board.path, board.id_prefix)):

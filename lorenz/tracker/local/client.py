@@ -50,14 +50,14 @@ class LocalClient(TrackerClient):
         return without_guessed_ends(self.board.by_ids(ids), self.settings)
 
     def watch(self, changed: Callable[..., None], stop: threading.Event) -> None:
-        def note(ids: set[str] | None) -> None:
-            self._shortlist.note(ids)
+        def on_change(ids: set[str] | None) -> None:
+            self._shortlist.mark_changed(ids)
             if ids is not None or not os.path.isdir(self.board.path):  # Else a watch opens next, or the feed fails.
                 changed(*ids or ())
 
         self._is_watched = True
         self._reserve_numbers()
-        watching.watch(self.board, note, stop)
+        watching.watch(self.board, on_change, stop)
 
     def new_comments(self, issue_id: str, cursor: str) -> NewComments:
         return comments.since(self.board.read(issue_id)[1], cursor, now_ms())

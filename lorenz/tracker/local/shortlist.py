@@ -22,7 +22,7 @@ class Shortlist:
         self._next_full_poll = 0.0
         self._is_watched = False
 
-    def note(self, ids: Collection[str] | None) -> None:
+    def mark_changed(self, ids: Collection[str] | None) -> None:
         """Takes the ids that the watch has named. None: the watch may miss changes, until its next call."""
         with self._lock:
             self._ids.update(ids or ())

@@ -41,7 +41,9 @@ def _watch_folder(
         if (ids := board.finder.ids_of_files(names)) or number == 0:
             changed(ids)
         # A new folder can get the inode of the one that it replaces, so the identity alone is not enough.
-        if FOLDER in names or _identity(board.path) != folder or (names and board.finder.folders() != folders):
+        if FOLDER in names or _identity(board.path) != folder:
+            return
+        if names and board.finder.folders() != folders:
             return
 
 

@@ -212,7 +212,8 @@ class RepositoryClient(TrackerClient):
 
     def issue_in(self, reply: Reply, number: int) -> Any:
         """The issue in a reply, for `issue_or_none`."""
-        if not isinstance(reply.data, dict) or (reply.status == 200 and reply.data.get(self.number_field) != number):
+        is_another_issue = reply.status == 200 and dig(reply.data, self.number_field) != number
+        if is_another_issue or not isinstance(reply.data, dict):
             what = f"{self.service.pack} api status {reply.status}"
             raise TrackerError(f"{what}: the reply is not {self.service.identifier(number)}. Check tracker.endpoint.")
         return reply.data if reply.status == 200 else None

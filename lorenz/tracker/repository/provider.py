@@ -85,7 +85,8 @@ def _is_same_server(one: str, other: str, has_port: bool) -> bool:
     """An address for SSH does not tell the port of the API."""
     try:
         first, second = urlsplit(one), urlsplit(other)
-        return first.hostname == second.hostname and (not has_port or (first.port or 443) == (second.port or 443))
+        ports_differ = has_port and (first.port or 443) != (second.port or 443)
+        return first.hostname == second.hostname and not ports_differ
     except ValueError:
         return False
 

@@ -87,10 +87,10 @@ class Guard:
         if method != "GET":
             return self._write(request, below, call.issue_id)
         if not any(_is_route(route, method, below) for route in self.rules.reads):
-            places = dict.fromkeys(route.removeprefix("GET ").partition("/")[0] for route in self.rules.reads)
+            folders = dict.fromkeys(route.removeprefix("GET ").partition("/")[0] for route in self.rules.reads)
             raise ToolError(
                 f"{self.pack}_api does not read {'/'.join(below) or 'the repository itself'}, since settings may hold "
-                f"secrets. It reads below: {', '.join(filter(None, places))}."
+                f"secrets. It reads below: {', '.join(filter(None, folders))}."
             )
         return request
 

@@ -95,9 +95,8 @@ class RepositoryTools(IssueTools):
     def _edits(self, call: ToolCall) -> list[str]:
         number = self._guard.read(call).edited
         # Pull requests may get their labels and assignees at the issues' addresses.
-        if not number or (number != call.issue_id and self._client.is_pull_request(int(number))):
-            return []
-        return [number]
+        is_pull_request = number and number != call.issue_id and self._client.is_pull_request(int(number))
+        return [number] if number and not is_pull_request else []
 
     def _new_title(self, call: ToolCall) -> str | None:
         return self._guard.read(call).new_title

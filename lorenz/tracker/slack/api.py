@@ -11,7 +11,7 @@ from lorenz.remote.http import RETRIES, HttpClient, Reply
 from lorenz.remote.paging import Page
 from lorenz.tracker.chat.posts import Key, Post
 from lorenz.tracker.chat.source import History, Unreadable, history_from, post_from, typed, whole_thread
-from lorenz.tracker.slack.messages import Message, Stamp, to_post
+from lorenz.tracker.slack.messages import Message, Timestamped, to_post
 
 PAGE = 200
 UNREPEATABLE = ("chat.postMessage", "chat.postEphemeral", "views.open")
@@ -61,7 +61,7 @@ class SlackApi:
         page = self._page(method, channel=channel, **bounds)
         if page.has_more and not page.items:
             raise RemoteError(f"slack_pagination_malformed_page: {method} promised more, and sent nothing")
-        ids = [stamp.ts for stamp in typed(page.items, list[Stamp], f"slack {method}")]
+        ids = [stamp.ts for stamp in typed(page.items, list[Timestamped], f"slack {method}")]
         return history_from(ids, page.items, page.has_more, self.post)
 
     def thread(self, key: Key) -> Sequence[Post]:

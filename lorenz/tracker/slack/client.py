@@ -14,8 +14,8 @@ from lorenz.remote.checks import run_checks
 from lorenz.remote.errors import OutcomeUnknown, acknowledgement
 from lorenz.sdk import Finding, TrackerError, TrackerSettings
 from lorenz.tracker.chat.client import ChatClient
-from lorenz.tracker.chat.fold import Reading, is_claimed
-from lorenz.tracker.chat.posts import NOTE, PART, STATUS, TRACKING, WORKPAD, File, Key, Post
+from lorenz.tracker.chat.fold import Reading, is_marked
+from lorenz.tracker.chat.posts import NOTICE, PART, STATUS, TRACKING, WORKPAD, File, Key, Post
 from lorenz.tracker.chat.rules import Rules
 from lorenz.tracker.slack import blocks, mrkdwn
 from lorenz.tracker.slack.api import Refused, SlackApi
@@ -66,7 +66,7 @@ class SlackClient(ChatClient):
             raise NotImplementedError
         self._socket.run(changed, stop)
 
-    def claim(self, key: Key) -> bool:
+    def mark_pickup(self, key: Key) -> bool:
         self._mark(key, self.current(key))
         return True
 
@@ -121,20 +121,20 @@ class SlackClient(ChatClient):
             if error.code not in ("already_reacted", "no_reaction"):
                 raise
 
-    def tend(self, key: Key) -> None:
+    def update_display(self, key: Key) -> None:
         reading = self.current(key)
         for post in reading.rewritten:
-            self._record(key, REWRITTEN, NOTE, {"about": post.id})
+            self._record(key, REWRITTEN, NOTICE, {"about": post.id})
         for post in reading.mistyped:
             if post.at > now_ms() - HELP_WITHIN_MS:
-                self._record(key, HELP.format(states=escaped(", ".join(self.rules.states))), NOTE, {"about": post.id})
+                self._record(key, HELP.format(states=escaped(", ".join(self.rules.states))), NOTICE, {"about": post.id})
         if reading.transitions or reading.request is not reading.root or reading.latest(TRACKING):
             self._track(key, reading)
             self._mark(key, self.current(key))
-        elif self.settings.is_active(reading.state) and is_claimed(reading.root, self.rules):
+        elif self.settings.is_active(reading.state) and is_marked(reading.root, self.rules):
             self._mark(key, reading)
-        if is_claimed(self.current(key).root, self.rules):
-            super().tend(key)
+        if is_marked(self.current(key).root, self.rules):
+            super().update_display(key)
 
     def set_workpad(self, key: Key, plan: str | None, note: str | None) -> str:
         """None keeps a part as it is."""
@@ -197,7 +197,7 @@ class SlackClient(ChatClient):
             return
         if reading.request is not reading.root:
             self._track(key, reading)
-        elif is_claimed(reading.root, self.rules) and not reading.transitions and self.rules.resolve(reading.state):
+        elif is_marked(reading.root, self.rules) and not reading.transitions and self.rules.resolve(reading.state):
             self.post_status(key, reading.state, None)
         self.react(key, self.rules.marker, True)
 
@@ -214,7 +214,7 @@ class SlackClient(ChatClient):
         try:
             return self._send(key, text, metadata=metadata, **fields)
         except OutcomeUnknown:
-            self.mirror.doubt(key)  # If this read fails too, the next writer must not take the record for missing.
+            self.mirror.mark_stale(key)  # If this read fails too, the next writer must not take the record for missing.
             with suppress(TrackerError):
                 reading = self.mirror.read(key)
                 for post in reading.replies if reading else ():

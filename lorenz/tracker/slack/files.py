@@ -12,10 +12,10 @@ SCOPE_FIX = "Give the Slack app the scope files:read, and install it again."
 
 def storage_origins(endpoint: str) -> tuple[str, ...]:
     """An endpoint that is not Slack's is a relay, which has the token anyway and may serve files too."""
-    place = urlsplit(endpoint)
-    domain = next((domain for domain in DOMAINS if f".{place.hostname}".endswith(f".{domain}")), None)
+    address = urlsplit(endpoint)
+    domain = next((domain for domain in DOMAINS if f".{address.hostname}".endswith(f".{domain}")), None)
     own = tuple(f"https://{host}.{domain or DOMAINS[0]}" for host in ("files", "files-origin"))
-    return own if domain else (*own, f"{place.scheme}://{place.netloc}")
+    return own if domain else (*own, f"{address.scheme}://{address.netloc}")
 
 
 class Storage(HttpClient):

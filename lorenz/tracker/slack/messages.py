@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from lorenz.model.json_values import dig, first_text
-from lorenz.tracker.chat.posts import PART, File, Post, Quote
+from lorenz.tracker.chat.posts import PART, File, Post, Quote, source_of
 from lorenz.tracker.chat.text import hashtags
 from lorenz.tracker.slack.layout import attachment_text, blocks_text, listed
 
@@ -16,7 +16,7 @@ HUMAN_SUBTYPES = (None, "file_share", "me_message", "thread_broadcast")
 HTML_TYPES = ("html", "email", "quip", "canvas")
 
 
-class Stamp(Struct, frozen=True):
+class Timestamped(Struct, frozen=True):
     ts: Ts
 
 
@@ -38,7 +38,7 @@ class Message(Struct, frozen=True):
     bot_id: str | None = None
     username: str | None = None  # Of a bot that posts as no user.
     subtype: str | None = None
-    edited: Stamp | None = None
+    edited: Timestamped | None = None
     reply_count: int = 0
     latest_reply: Ts | None = None
     reactions: tuple[Reaction, ...] = ()
@@ -61,7 +61,7 @@ def to_post(message: Message, bot: str) -> Post:
         thread=message.thread_ts or message.ts,
         at=_milliseconds(message.ts),
         author=message.user or "",
-        source="lorenz" if is_own else "person" if is_person else "other",
+        source=source_of(is_own, is_person),
         is_from_app=bool(message.bot_id),
         text=as_typed(raw),
         words=as_typed(raw[leading.end() :] if leading else raw),
@@ -103,7 +103,9 @@ def _quotes(message: Message) -> tuple[Quote, ...]:
 def _quote(attachment: Any) -> Quote:
     is_message = bool(dig(attachment, "is_share") or dig(attachment, "is_msg_unfurl"))
     author, source = first_text(attachment, "author_name", "author_id"), first_text(attachment, "from_url")
-    kind = "forwarded message" if is_message else "link preview" if source else "attachment"
+    kind = "link preview" if source else "attachment"
+    if is_message:
+        kind = "forwarded message"
     origin = " ".join(filter(None, (kind, author and f"from {author}", source and f"at <{source}>")))
     files = listed(dig(attachment, "files")) if is_message else ()
     return Quote(origin, as_typed(attachment_text(attachment)), tuple(map(_file, files)))

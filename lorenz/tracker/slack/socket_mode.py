@@ -52,7 +52,7 @@ class Envelope(Struct):
     payload: dict[str, Any] = {}
 
 
-class Place(Struct):
+class MessageRef(Struct):
     channel: str | None = None
     ts: Ts | None = None
     thread_ts: Ts | None = None
@@ -64,9 +64,9 @@ class Event(Struct):
     channel: Any = None
     user: Any = None
     message: dict[str, Any] | None = None
-    previous_message: Place | None = None
+    previous_message: MessageRef | None = None
     deleted_ts: Ts | None = None
-    item: Place | None = None
+    item: MessageRef | None = None
     reaction: str = ""
 
 
@@ -151,7 +151,7 @@ class SocketMode:
         if event.type in ("reaction_added", "reaction_removed") and event.item and event.user == self._api.bot:
             key = Key(event.item.channel or "", event.item.ts or "")
             is_added = event.type == "reaction_added"
-            return key if mirror.holds(key) and mirror.heard_reaction(key, event.reaction, is_added) else None
+            return key if mirror.holds(key) and mirror.on_reaction(key, event.reaction, is_added) else None
         if event.type not in ("message", "app_mention") or event.channel not in client.channels:
             return None
         if event.deleted_ts:
@@ -162,7 +162,7 @@ class SocketMode:
         key = Key(event.channel, post.thread)
         if not event.message:
             self._tell_if_busy(key, post)
-        return key if mirror.heard(key, post) else None
+        return key if mirror.on_post(key, post) else None
 
     def _tell_if_busy(self, key: Key, post: Post) -> None:
         rules, reading, now = self._client.rules, self._client.mirror.known(key), time.monotonic()
@@ -173,7 +173,7 @@ class SocketMode:
             self._told_busy = {who: at for who, at in self._told_busy.items() if now - at < BUSY_PAUSE_SECONDS}
             if (key, post.author) not in self._told_busy:
                 self._told_busy[key, post.author] = now
-                in_background(self._whisper, key, post.author, BUSY.format(state=reading.state))
+                in_background(self._post_ephemeral, key, post.author, BUSY.format(state=reading.state))
 
     @tool_call()
     def _on_click(self, click: Click) -> None:
@@ -189,7 +189,7 @@ class SocketMode:
                 else:
                     self._show_details(key, click)
             except (TrackerError, ToolError) as error:
-                self._whisper(key, click.user.id, str(error))
+                self._post_ephemeral(key, click.user.id, str(error))
 
     def _show_details(self, key: Key, click: Click) -> None:
         if click.view:
@@ -203,6 +203,6 @@ class SocketMode:
             view = blocks.notice(str(error))
         self._api.send("views.update", view_id=view_id, view=view)
 
-    def _whisper(self, key: Key, user: str, text: str) -> None:
-        place = {"channel": key.channel, "thread_ts": key.root}
-        self._api.send("chat.postEphemeral", user=user, text=escaped(text), **place)
+    def _post_ephemeral(self, key: Key, user: str, text: str) -> None:
+        thread = {"channel": key.channel, "thread_ts": key.root}
+        self._api.send("chat.postEphemeral", user=user, text=escaped(text), **thread)

@@ -3,12 +3,12 @@
 from lorenz.sdk import Starter
 from lorenz.tracker.instructions import instructions
 
-PLACES = ("channels", "groups", "im", "mpim")
+CONVERSATION_TYPES = ("channels", "groups", "im", "mpim")
 SCOPES = (
-    *(f"{place}:history" for place in PLACES),
+    *(f"{kind}:history" for kind in CONVERSATION_TYPES),
     *("app_mentions:read", "chat:write", "files:read", "reactions:read", "reactions:write", "users:read"),
 )
-EVENTS = ("app_mention", *(f"message.{place}" for place in PLACES), "reaction_added", "reaction_removed")
+EVENTS = ("app_mention", *(f"message.{kind}" for kind in CONVERSATION_TYPES), "reaction_added", "reaction_removed")
 
 STARTER = Starter(
     settings="""\

@@ -23,7 +23,7 @@ class SlackTools(ChatTools):
         },
     )
 
-    def place(self, key: Key) -> dict[str, str]:
+    def location(self, key: Key) -> dict[str, str]:
         return {"channel": key.channel, "ts": key.root}
 
     def message(self, post: Post) -> Json:

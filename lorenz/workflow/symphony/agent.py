@@ -91,7 +91,8 @@ class Record:
             self.draft.note("wider", f"{bridge} runs in place of {program.typed}, and of any limit that it set.", line)
             return bridge
         is_first_argument = not command.arguments or command.arguments[0].text.startswith(("-", "app-server"))
-        if self.kind == "codex" and is_first_argument and (command.is_app_server or "codex" in command.name):
+        wraps_codex = command.is_app_server or "codex" in command.name
+        if self.kind == "codex" and is_first_argument and wraps_codex:
             # The wrapper may be what confines Codex, so it stays.
             if program.text.startswith(("/", "~")):
                 self.draft.put("sandbox.read", [program.text])

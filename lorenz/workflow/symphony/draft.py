@@ -90,10 +90,10 @@ class Draft:
 
     def put(self, target: str | list[str], value: Any, origin: Setting | None = None) -> None:
         """`target` is a dotted key, or its parts if they may hold dots."""
-        place = self._root
+        entry = self._root
         for name in target.split(".") if isinstance(target, str) else target:
-            place = place.keys.setdefault(name, _Written())
-        place.value, place.origin, place.keys = value, origin, {}
+            entry = entry.keys.setdefault(name, _Written())
+        entry.value, entry.origin, entry.keys = value, origin, {}
 
     def note(self, topic: Topic, text: str, about: Setting | None = None) -> None:
         self.notes.append(Note(topic, f"{about.key}: {text}", about.line) if about else Note(topic, text))

@@ -155,7 +155,7 @@ RULES = st.sampled_from([SLACK, DISCORD])
 
 def apply(thread, events, at):
     for event in events:
-        thread = thread.without(event) if isinstance(event, str) else thread.heard(event, at)
+        thread = thread.without(event) if isinstance(event, str) else thread.with_event(event, at)
     return thread
 
 

@@ -22,7 +22,7 @@ def poll(shortlist, states=("Todo",)):
 
 def watched(board):
     shortlist = Shortlist(board)
-    shortlist.note(set())
+    shortlist.mark_changed(set())
     assert poll(shortlist) == ["BOARD-1"]
     return shortlist
 
@@ -31,7 +31,7 @@ def test_between_full_polls_a_listed_card_and_one_that_the_watch_names_are_curre
     shortlist = watched(board)
     for name, status in (("BOARD-1", "Done"), ("BOARD-2", "Todo"), ("BOARD-3", "Todo")):
         board.update_status(name, status)
-    shortlist.note({"BOARD-2", board.create("New").id})
+    shortlist.mark_changed({"BOARD-2", board.create("New").id})
 
     assert poll(shortlist) == ["BOARD-2", "BOARD-4"]
     assert poll(shortlist, ("Todo", "In Progress")) == ["BOARD-2", "BOARD-3", "BOARD-4"]
@@ -49,5 +49,5 @@ def test_what_changed_while_the_watch_was_closed_is_found_at_once(board, notes):
     shortlist = watched(board)
     board.update_status("BOARD-3", "Todo")
     for note in notes:
-        shortlist.note(note)
+        shortlist.mark_changed(note)
     assert poll(shortlist) == ["BOARD-1", "BOARD-3"]

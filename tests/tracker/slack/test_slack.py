@@ -295,7 +295,7 @@ def test_commands_that_do_nothing_say_so_once(backend, slack, connection):
         until("both are answered", lambda: watcher.states() and notes() == ["That is not a ", "note: an edite"])
         assert watcher.states() == {issue: "Done"}
     restarted = backend.connect().client()
-    restarted.tend(restarted.key(issue))
+    restarted.update_display(restarted.key(issue))
     assert len(notes()) == 2
 
 

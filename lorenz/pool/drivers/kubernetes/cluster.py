@@ -106,8 +106,9 @@ def _client(kubeconfig: str | None, context: str | None) -> tuple[ApiClient, str
     settings = Configuration()
     settings.retries = False  # The pool tries again, and knows how long it can wait.
     files = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+    has_kubeconfig = kubeconfig or any(map(os.path.exists, files.split(":")))
     try:
-        if "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or any(map(os.path.exists, files.split(":")))):
+        if "KUBERNETES_SERVICE_HOST" in os.environ and not has_kubeconfig:
             config.load_incluster_config(settings)
             return _connect(settings), OWN_NAMESPACE.read_text().strip()
         if (merged := KubeConfigMerger(files).config) is None:

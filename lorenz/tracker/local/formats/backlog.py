@@ -126,7 +126,9 @@ class Backlog(ToolFormat):
             if POST_BEGIN in text[block[0] : block[1]]:
                 post = f"{POST_BEGIN}\n{header}\n{body}\n{POST_END}\n"
             return text[: block[1]] + card.with_line_ends_of(text, f"\n{post}") + text[block[1] :]
-        gap = "" if card.with_lf(text).endswith("\n\n") else "\n" if text.endswith(("\n", "\r")) else "\n\n"
+        gap = "\n" if text.endswith(("\n", "\r")) else "\n\n"
+        if card.with_lf(text).endswith("\n\n"):
+            gap = ""
         return text + card.with_line_ends_of(text, f"{gap}## Comments\n\n{BEGIN}\n{post}{END}\n")
 
     def link_targets(self, link: str, card_path: str) -> Iterator[str]:

@@ -199,7 +199,7 @@ class ToolFormat(Format):
         words = [word.lower() for word in self.priorities]
         if all(word in PRIORITY_WORDS for word in words):
             return {word: PRIORITY_WORDS[word] for word in words}
-        return {word: 1 + 4 * place // max(len(words), 4) for place, word in enumerate(words)}
+        return {word: 1 + 4 * position // max(len(words), 4) for position, word in enumerate(words)}
 
 
 def with_blockers(parsed: Card, names: Sequence[str]) -> Card:

@@ -23,7 +23,10 @@ class Kanban(ToolFormat):
         here = Path(path)
         for folder in (here, here.parent):
             config = Config.read(folder / "config.yml", "tasks_dir:")
-            if config and (folder == here or is_same_folder(folder / (config.text("tasks_dir") or "tasks"), here)):
+            if not config:
+                continue
+            tasks = folder / (config.text("tasks_dir") or "tasks")
+            if folder == here or is_same_folder(tasks, here):
                 return os.fspath(folder), config
         return None
 
