@@ -17,7 +17,8 @@ from lorenz.sdk import Attachment, Blocker, Finding, TrackerError, TrackerSettin
 from lorenz.tracker.gitea.dependencies import Dependencies
 from lorenz.tracker.gitea.raw import RULES
 from lorenz.tracker.links import is_html
-from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient
+from lorenz.tracker.repository.client import RepositoryClient
+from lorenz.tracker.repository.interface import BlockerReader, Made
 from lorenz.tracker.repository.records import CommentRecord, Label, NewRecord, Record, User, convert
 from lorenz.tracker.repository.service import GITEA
 from lorenz.tracker.repository.states import HIDDEN_BLOCKER, Change, to_blocker

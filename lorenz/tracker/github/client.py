@@ -11,7 +11,8 @@ from lorenz.remote.http import Reply, segment
 from lorenz.sdk import Attachment, Blocker, Finding, TrackerError, TrackerSettings
 from lorenz.tracker.github.files import Files
 from lorenz.tracker.github.raw import RULES
-from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient
+from lorenz.tracker.repository.client import RepositoryClient
+from lorenz.tracker.repository.interface import BlockerReader, Made
 from lorenz.tracker.repository.raw import Request
 from lorenz.tracker.repository.records import NewRecord, Record, User
 from lorenz.tracker.repository.service import GITHUB

@@ -18,7 +18,8 @@ from lorenz.remote.paging import chunks
 from lorenz.sdk import Attachment, Blocker, Finding, TrackerError, TrackerSettings
 from lorenz.tracker.gitlab.raw import RULES
 from lorenz.tracker.links import FILE_NAME, is_html, links_to
-from lorenz.tracker.repository.client import BlockerReader, Made, RepositoryClient
+from lorenz.tracker.repository.client import RepositoryClient
+from lorenz.tracker.repository.interface import BlockerReader, Made
 from lorenz.tracker.repository.records import CommentRecord, NewRecord, Record, User, state_named_by
 from lorenz.tracker.repository.service import GITLAB
 from lorenz.tracker.repository.states import Change

@@ -1,12 +1,9 @@
-"""The labelled issues of one repository. A subclass makes its service's requests.
+"""The labelled issues of one repository. A subclass makes its service's requests, which interface.py lists.
 
 `raw` is an issue or a comment as the service sent it.
 """
 
-import logging
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
@@ -15,9 +12,9 @@ from lorenz.model.issue import state_key
 from lorenz.model.json_values import Json, dig, first_value
 from lorenz.remote.checks import run_checks
 from lorenz.remote.errors import acknowledgement, after_creation, best_effort
-from lorenz.remote.http import HttpClient, Reply
+from lorenz.remote.http import Reply
 from lorenz.remote.paging import listing_of
-from lorenz.remote.signature import HIDDEN, as_listed, is_signed, sign, user_name
+from lorenz.remote.signature import HIDDEN, as_listed, is_signed, sign
 from lorenz.sdk import (
     Attachment,
     Blocker,
@@ -33,30 +30,15 @@ from lorenz.sdk import (
 )
 from lorenz.tracker.issues import is_inherited, workflow_states
 from lorenz.tracker.links import distinct
-from lorenz.tracker.repository.raw import Request, Rules
-from lorenz.tracker.repository.records import STATUS, CommentRecord, NewRecord, Record, User, convert
-from lorenz.tracker.repository.service import Service
-from lorenz.tracker.repository.states import HIDDEN_BLOCKER, Change, change_to, state_of, to_blocker, to_issue
+from lorenz.tracker.repository.interface import Made, ServiceInterface
+from lorenz.tracker.repository.raw import Request
+from lorenz.tracker.repository.records import STATUS, CommentRecord, NewRecord, Record, convert
+from lorenz.tracker.repository.states import HIDDEN_BLOCKER, change_to, state_of, to_blocker, to_issue
+from lorenz.tracker.repository.steering import steering_since
 from lorenz.workflow.errors import nearest
 
-log = logging.getLogger(__name__)
 
-BlockerReader = Callable[[Record], tuple[Blocker, ...]]
-Made = Callable[[str, str], None]  # Takes a new issue's id and identifier.
-
-
-class RepositoryClient(TrackerClient):
-    service: Service
-    rules: Rules
-    api: HttpClient
-    page_size: int
-    max_label_length: int
-    number_field = "number"
-    non_issue = "a pull request"  # What else may have an issue's number.
-    keeps_reason = False  # The service remembers why an issue was closed.
-    finds_comment_by_id = True
-    update_lag = timedelta()  # How far an issue's `updated_at` may be behind its last comment.
-
+class RepositoryClient(ServiceInterface, TrackerClient):
     def __init__(self, settings: TrackerSettings) -> None:
         super().__init__(settings)
         self.repo: str = settings.options["repo"]
@@ -64,66 +46,6 @@ class RepositoryClient(TrackerClient):
         self._open_pages = 1
         self._login: str | None = None
         self._blockers: dict[int, tuple[object, tuple[Blocker, ...]]] = {}
-
-    @abstractmethod
-    def fields_of(self, raw: Json) -> Json:
-        """The fields of a `Record`, from the service's own."""
-
-    @abstractmethod
-    def list_labelled(self, only_open: bool) -> list[Any]:
-        """The labelled issues, oldest first.
-
-        It may hold more: the label and the kind of each are checked afterwards.
-        """
-
-    @abstractmethod
-    def first_page(self, labelled: bool) -> Any:
-        """The first page of the issues, open or not. It raises if the repository or its issues can't be read."""
-
-    @abstractmethod
-    def issue_or_none(self, number: int) -> Any:
-        """None: the service says that it has no such number."""
-
-    @abstractmethod
-    def blocker_reader(self, found: Sequence[Any]) -> BlockerReader:
-        """A function that gives the blockers of the issues of one listing. It may ask about all of them at once."""
-
-    @abstractmethod
-    def apply(self, record: Record, change: Change) -> None:
-        """Makes the change. Add and remove labels by name: replacing the set would undo what someone adds meanwhile."""
-
-    @abstractmethod
-    def create(self, new: NewRecord, made: Made) -> Any: ...
-
-    @abstractmethod
-    def link_parent(self, part: Record, parent: Record) -> None: ...
-
-    @abstractmethod
-    def link_blocker(self, part: Record, blocker: Record) -> None: ...
-
-    @abstractmethod
-    def list_comments(self, number: int) -> list[Any]:
-        """Oldest first."""
-
-    @abstractmethod
-    def send_comment(self, number: int | None, text: str, comment_id: int | None) -> Any:
-        """Add a comment, or replace the text of one."""
-
-    @abstractmethod
-    def standing(self, user: User) -> Standing:
-        """Whether the user may write to the repository, or is a bot. It raises if the service won't say."""
-
-    @abstractmethod
-    def check_writers(self) -> Finding | str:
-        """Whether the token may learn who can write to the repository."""
-
-    @abstractmethod
-    def files_in(self, raw: Json) -> list[Attachment]:
-        """The files of an issue or a comment. It makes no request."""
-
-    def prepare_files(self, files: list[Attachment], number: int, raw: Json) -> list[Attachment]:
-        """Override it if those that are wanted need a request before they can be named and read."""
-        return files
 
     @property
     def api_root(self) -> str:
@@ -297,18 +219,7 @@ class RepositoryClient(TrackerClient):
         return lambda comment: of_user(comment.user) if comment.user else "outsider"
 
     def new_comments(self, issue_id: str, cursor: str) -> NewComments:
-        """A cursor is the id of the last comment seen, or at first the issue's last change and count of comments."""
-        comments, standing = self.comments(int(issue_id)), self.standings()
-        last = int(cursor) if cursor.isdecimal() else self._last_before(cursor, comments)
-        heard = []
-        for comment in comments:
-            if comment.id <= last or not comment.body or is_signed(comment.body):
-                continue
-            if (by := standing(comment)) == "writer":
-                heard.append(Comment(comment.at, user_name(comment.author), comment.body))
-            elif by == "outsider":
-                log.warning("%s is ignored, since %s may not push to %s", comment.html_url, comment.author, self.repo)
-        return NewComments(tuple(heard), str(max([last, *(comment.id for comment in comments)])))
+        return steering_since(cursor, self.comments(int(issue_id)), self.standings(), self.update_lag, self.repo)
 
     def all_comments(self, issue_id: str) -> Sequence[Comment]:
         standing = self.standings()
@@ -381,17 +292,6 @@ class RepositoryClient(TrackerClient):
                     "states", "warning", f'the workflow has "{state}", but issues are labelled {STATUS}{near}'
                 )
         return f"each state is a {STATUS} label, which is made at its first use"
-
-    def _last_before(self, cursor: str, comments: Sequence[CommentRecord]) -> int:
-        """The id of the last comment that the issue had then. Times are coarse, so the count breaks ties."""
-        time, count = cursor.split()
-        changed = datetime.fromisoformat(time)
-
-        def was_there(place: int, comment: CommentRecord) -> bool:
-            is_counted = place <= int(count) and comment.created_at <= changed + self.update_lag
-            return comment.created_at < changed or is_counted
-
-        return max((each.id for place, each in enumerate(comments, 1) if was_there(place, each)), default=0)
 
     def _labelled(self, only_open: bool) -> list[Any]:
         found = self.list_labelled(only_open)
