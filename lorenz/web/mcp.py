@@ -159,7 +159,7 @@ class Mcp(Route):
                 )
             if not tool.read_only:
                 known = (*grant.secrets, *in_files(self.boot.workflow.workspace), self._token.decode(errors="replace"))
-                arguments = _masked(arguments, Redactor(known))
+                arguments = Redactor(known).code_in(arguments)
             if tool.pack == LORENZ_PACK:
                 state = str(self.boot.paths.state)
                 own = lorenz_tools.Call(call, grant, tracker, listed.incarnation, self._ask, self.peers.link, state)
@@ -206,15 +206,6 @@ class Mcp(Route):
 
 def _redacted(result: ToolResult, grant: Grant) -> ToolResult:
     return ToolResult(Redactor(grant.secrets).value(result.payload), True) if result.is_error else result
-
-
-def _masked(value: Any, redactor: Redactor) -> Any:
-    """A copy of a JSON value without the known secrets. All else stays as it is, since it may be code."""
-    if isinstance(value, dict):
-        return {redactor.code(key): _masked(item, redactor) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, redactor) for item in value]
-    return redactor.code(value) if isinstance(value, str) else value
 
 
 def _out_of_scope(call: CallDescribed, tool: ToolSpec, grant: Grant, tracker: TrackerSettings) -> ToolResult | None:

@@ -105,6 +105,14 @@ class Redactor:
             lines[number] = f"!{masked}" if spoils else masked
         return "\n".join(lines)
 
+    def code_in(self, value: Any) -> Any:
+        """A copy of a JSON value, with `code` applied to each key and string."""
+        if isinstance(value, dict):
+            return {self.code(key): self.code_in(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.code_in, value))
+        return self.code(value) if isinstance(value, str) else value
+
     def encoded(self, data: bytes) -> bytes:
         """Masks known secrets in JSON, and keeps its length."""
         for secret in self._known.in_json:
