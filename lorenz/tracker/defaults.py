@@ -1,5 +1,6 @@
 """What a plug-in's tool does to issues, if it does not declare that but is named as docs/plugins.md asks."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,8 @@ import orjson
 
 from lorenz.model.json_values import first_text
 from lorenz.sdk import Move, Tool, ToolCall, ToolError, TrackerClient
+
+log = logging.getLogger(__name__)
 
 NAMES_IN_A_RESULT = ("issue.id", "issue.identifier", "issue.key", "id", "identifier", "key", "issueId")
 
@@ -31,7 +34,8 @@ def _with_new_issue(tool: Tool, client: TrackerClient) -> Tool:
             call.made(name, name)
             try:
                 issues = client.by_ids([name]).issues
-            except Exception:  # The issue exists, so the agent must not be told that the call failed.
+            except Exception as error:  # The issue exists, so the agent must not be told that the call failed.
+                log.warning("%s was made but could not be read, so it is known only by that name: %s", name, error)
                 return result
             if issues:
                 call.made(issues[0].id, issues[0].identifier)

@@ -10,7 +10,7 @@ from lorenz.model.settings import ForgeSettings
 from lorenz.sdk import ForgeProvider
 from lorenz.workflow import plugins
 from lorenz.workflow.options import Options, find_plugin, schema_of
-from lorenz.workflow.origin import HTTP_ADDRESS, Origin, origin_of, parse_origin
+from lorenz.workflow.origin import HTTP_ADDRESS, Origin, OriginUnknown, origin_of, parse_origin
 from lorenz.workflow.reader import Section, suggest
 from lorenz.workflow.redaction import names_a_secret
 from lorenz.workflow.secrets import Secrets
@@ -32,15 +32,21 @@ def read_forge(root: Section, source: str | None, secrets: Secrets, folder: Path
     if not (to_run and source):
         return None
     reader = _ForgeReader(section, section.line() or root["delivery"].line("via"), secrets)
-    return reader.read(origin_of(source), folder)
+    return reader.read(source, folder)
 
 
 class _ForgeReader:
     def __init__(self, section: Section, line: int | None, secrets: Secrets) -> None:
         self._section, self._line, self._secrets = section, line, secrets
 
-    def read(self, origin: Origin | None, folder: Path) -> ForgeSettings | None:
-        origin = parse_origin(self._text("repo")) or origin  # An address names the host that the token is for.
+    def read(self, source: str, folder: Path) -> ForgeSettings | None:
+        try:
+            origin = parse_origin(self._text("repo")) or origin_of(source)  # It names the host that the token is for.
+        except OriginUnknown as error:
+            origin = None
+            if not self._text("endpoint"):  # Or the token of a private server would go to the public site.
+                self._refuse("endpoint", str(error), "Mend that, or set forge.provider, forge.endpoint and forge.repo.")
+                return None
         section, named = self._section, self._text("provider") or (origin and origin.provider)
         if not named:
             known = ", ".join(sorted(plugins.installed(plugins.FORGES)))

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -24,16 +23,26 @@ class Origin(NamedTuple):
     provider: str | None  # None: the host's name does not tell.
 
 
+class OriginUnknown(OSError):
+    """Git could not say whether the repository has an origin."""
+
+
 def origin_of(repo: str) -> Origin | None:
-    """`repo` is `workspace.repo`."""
+    """`repo` is `workspace.repo`. None: it is no repository here, or has no origin on a forge."""
     if is_url(repo):
         return parse_origin(repo)
-    command = ["git", "-C", os.path.expanduser(repo), "remote", "get-url", "origin"]
+    if not os.path.isdir(folder := os.path.expanduser(repo)):
+        return None
+    command = ["git", "-C", folder, "remote", "get-url", "origin"]
     environ = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
-    with suppress(OSError, subprocess.SubprocessError):
-        url = subprocess.run(command, env=environ, capture_output=True, check=True, timeout=GIT_SECONDS).stdout
-        return parse_origin(os.fsdecode(url).strip())
-    return None
+    try:
+        git = subprocess.run(command, env=environ | {"LC_ALL": "C"}, capture_output=True, timeout=GIT_SECONDS)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise OriginUnknown(f"the origin of {repo} cannot be read: {error}") from None
+    complaint = os.fsdecode(git.stderr).strip().partition("\n")[0]
+    if git.returncode and not re.search("No such remote|not a git repository", complaint):
+        raise OriginUnknown(f"the origin of {repo} cannot be read: {complaint}")
+    return parse_origin(os.fsdecode(git.stdout).strip())
 
 
 def parse_origin(url: str) -> Origin | None:

@@ -80,7 +80,7 @@ def _op_read(reference: str, environ: Mapping[str, str]) -> str:
             raise _OpError(message, f"Unlock 1Password, or raise {TIMEOUT_VARIABLE}.") from None
         finally:
             if op.returncode is None:
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(ProcessLookupError, PermissionError):  # It has just ended.
                     os.killpg(op.pid, signal.SIGKILL)
     if op.returncode:
         raise _OpError(*failed)

@@ -1,7 +1,6 @@
 """`tracker` and `trackers`: which tracker is in use, its options and its secrets."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -59,10 +58,14 @@ class TrackerReader:
         return starter.review_state if starter else DeliverySettings().review_state
 
     def board_url(self, settings: TrackerSettings) -> str | None:
-        with suppress(Exception):  # A link is not worth a failed load.
-            if self._provider and not self._report.problems:
-                return self._provider.board_url(settings)
-        return None
+        if not self._provider or self._report.problems:
+            return None
+        try:
+            return self._provider.board_url(settings)
+        except Exception as error:  # A plug-in's bug costs only the link. Its message might quote a secret.
+            message = f"the dashboard has no link to the board: board_url raised {type(error).__name__}"
+            self._report.warn(message, self._options.section.line(), "Tell the plug-in's author.")
+            return None
 
     def _refuse(self, unknown: list[str]) -> None:
         """Each of Symphony's options has a fix of its own, and the rest share one."""

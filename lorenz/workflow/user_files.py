@@ -51,7 +51,11 @@ def in_home(environ: Mapping[str, str]) -> Iterator[str]:
     )
     state = read_settings(claude_state_file(environ))
     kept = {key: state.get(key) for key in ("mcpServers", "primaryApiKey")}
-    yield from credentials.in_settings(parsed := [kept, *map(read_settings, settings)])
+    by_file = {file: read_settings(file) for file in settings}
+    for file, found in by_file.items():
+        if not found:  # An agent can read a file that does not parse, and print its credentials.
+            yield from credentials.in_text(read_text(file))
+    yield from credentials.in_settings(parsed := [kept, *by_file.values()])
     for word in references.inputs_in(parsed):
         if token := _ONE_TOKEN.fullmatch(read_text(expanded(word, str(home)))):
             yield token[1]

@@ -5,7 +5,7 @@ import pytest
 
 from lorenz.coordinator.workflow.sources import masked, unmasked
 from lorenz.pool.drivers.docker import without_credentials
-from lorenz.workflow import credentials
+from lorenz.workflow import credentials, user_files
 
 KEY = "Qx7Zr2Lm9Vb4Nc8Kd1"
 
@@ -127,3 +127,10 @@ def test_docker_gets_a_credential_on_its_stdin():
         ["-e", "TZ=UTC", "--label", "a=b", "--env-file=/dev/stdin"],
         f"A_KEY={KEY}\nB_TOKEN={KEY}\nC_KEY={KEY}\n",
     )
+
+
+def test_a_credential_in_settings_that_do_not_parse_is_still_known(tmp_path):
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude/settings.json").write_text(f'{{"env": {{"ANTHROPIC_API_KEY": "{KEY}"')
+
+    assert KEY in set(user_files.in_home({"HOME": str(tmp_path)}))

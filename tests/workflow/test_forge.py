@@ -1,5 +1,7 @@
 """The `forge` section, and what `origin` implies."""
 
+import subprocess
+
 import pytest
 
 from lorenz.workflow.origin import parse_origin
@@ -55,3 +57,15 @@ def test_a_setting_that_cannot_work_is_refused(refused, settings, cause):
 def test_an_address_as_the_repo_names_the_host_that_gets_the_token(load):
     workflow = load(front(forge="{repo: 'https://github.corp.example/acme/shop'}"), GITHUB_TOKEN=TOKEN)
     assert (workflow.forge.endpoint, workflow.forge.repo) == ("https://github.corp.example/api/v3", "acme/shop")
+
+
+def test_the_token_goes_to_no_public_site_when_git_cannot_read_the_origin(load, refused, tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path / "app"], check=True)
+    named = front(tmp_path / "app", "{provider: github, repo: acme/shop}")
+    assert load(named, GITHUB_TOKEN=TOKEN).forge.endpoint == "https://api.github.com"
+
+    (tmp_path / "app/.git/config").write_text('[remote "origin"]\nurl = git@github.corp.example:acme/shop\n[broken')
+
+    assert "cannot be read: fatal: bad config line" in str(refused(named, GITHUB_TOKEN=TOKEN))
+    in_full = "{provider: github, repo: acme/shop, endpoint: 'https://github.corp.example/api/v3'}"
+    assert load(front(tmp_path / "app", in_full), GITHUB_TOKEN=TOKEN).forge.repo == "acme/shop"

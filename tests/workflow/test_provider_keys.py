@@ -73,3 +73,11 @@ def test_an_id_of_digits_needs_no_quotes(load):
     workflow = load("tracker: {kind: github, repo: a/b, app_id: 12, private_key: $PEM}", PEM="PRIVATE KEY-----")
 
     assert workflow.tracker.options["app_id"] == "12"
+
+
+def test_a_plug_in_whose_board_url_fails_loads_with_a_warning(load, tmp_path):
+    (tmp_path / "mine.py").write_text(PLUG_IN + "provider.board_url = lambda settings: 1 / 0")
+
+    workflow = load(f"tracker: {{kind: '{tmp_path}/mine.py#provider'}}")
+
+    assert workflow.board_url is None and "board_url raised ZeroDivisionError" in workflow.warnings[0]

@@ -112,7 +112,7 @@ class Interactions:
             raise ToolError("You are not in this Lorenz's tracker.users.")
         if asked.data.name == TRACK:
             key = self._client.key(f"{asked.channel_id}:{asked.data.target_id}")
-            return "Tracked with Lorenz" if self._track(key) else "Already tracked", self._client.url(key)
+            return "Tracked with Lorenz" if self._track(key) else "Already tracked", self._client.url(key) or ""
         parent = (asked.channel or self._api.channel(asked.channel_id)).parent_id
         if not parent or parent not in self._client.channels:
             raise ToolError("Use this in an issue's thread.")

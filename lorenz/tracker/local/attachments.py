@@ -1,6 +1,7 @@
 """The files that a card links to. Agents can write cards, so a link reaches only plain files inside the board."""
 
 import errno
+import logging
 import os
 import re
 import stat
@@ -14,6 +15,8 @@ from urllib.parse import quote, unquote
 from lorenz.sdk import Attachment, TrackerError
 from lorenz.tracker.local import comments
 from lorenz.tracker.local.board import Board
+
+log = logging.getLogger(__name__)
 
 MAX_LINKS = 1000  # The most links of one card that are looked up.
 PIECE_BYTES = 1 << 16
@@ -57,7 +60,10 @@ def _attachment(top: str, path: str, link: str) -> Attachment | None:
     try:
         with _open(top, relative) as file:
             status = os.fstat(file.fileno())
-    except (OSError, ValueError):
+    except PermissionError:
+        log.warning("a card links to %s, which Lorenz may not read, so its agent does not get it", path)
+        return None
+    except (OSError, ValueError):  # The link names no plain file.
         return None
     return Attachment(
         id=f"{quote(relative.as_posix())}@{status.st_mtime_ns}-{status.st_size}",

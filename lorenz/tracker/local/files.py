@@ -109,7 +109,7 @@ def _draft(target: str, text: str, old: CardFile | None) -> Iterator[str]:
         with open(path, "xb") as file:
             if old:
                 _keep_created(file.fileno(), old.created_ns)
-                with suppress(PermissionError):
+                with suppress(PermissionError):  # Only root may give a file to another user.
                     os.fchown(file.fileno(), old.status.st_uid, old.status.st_gid)
                 os.fchmod(file.fileno(), stat.S_IMODE(old.status.st_mode))
             file.write(content)

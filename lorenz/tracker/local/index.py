@@ -67,14 +67,14 @@ class NameFinder:
         Some file systems don't date folders, so look up a miss again with `current`.
         """
         version, _, index = self._listed
-        with suppress(OSError):
+        with suppress(OSError):  # `current` reports it.
             if files.version(os.stat(self._path)) == version:
                 return index
         return self.current()
 
     def current(self) -> Index:
         began, version = time.time_ns(), None
-        with suppress(OSError):
+        with suppress(OSError):  # `_list` reports it.
             folder = os.stat(self._path)
             version = files.version(folder) if files.has_settled(folder.st_ctime_ns, began) else None
         names = _list(self._path)

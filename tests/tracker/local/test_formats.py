@@ -12,6 +12,7 @@ from lorenz.sdk import Comment, ToolCall, TrackerError
 from lorenz.tracker import local
 from lorenz.tracker.local import watching
 from lorenz.tracker.local.formats.backlog import Backlog
+from lorenz.tracker.local.formats.base import Config
 from tests.support.rig import until
 from tests.support.trackers.local.other_tools import (
     BACKLOG_CARD,
@@ -353,3 +354,19 @@ def test_work_in_progress_that_is_marked_as_blocked_is_held_back(tmp_path):
     held, done = open_board(tmp_path, "kanban-md", cards).by_ids(["4", "5"]).issues
     assert (held.state, held.state_type, len(held.blockers)) == ("In Progress", "unstarted", 1)
     assert done.state_type == "completed"
+
+
+def test_no_card_is_made_while_the_ids_of_archived_ones_cannot_be_read(tmp_path):
+    client = open_board(tmp_path, "backlog.md")
+    (archive := tmp_path / "backlog/archive/tasks").parent.mkdir(exist_ok=True)
+    archive.symlink_to(archive)
+
+    with pytest.raises(TrackerError, match=r"failed to create a card.*archive/tasks"):
+        client.board.create("New")
+
+
+def test_a_tools_settings_that_cannot_be_read_are_reported(tmp_path):
+    (settings := tmp_path / ".taskmd.yaml").symlink_to(settings)
+
+    assert "cannot be read" in Config.read(settings).fault
+    assert Config.read(tmp_path / "absent.yaml") is None

@@ -69,7 +69,7 @@ class Backlog(ToolFormat):
 
     def retired_ids(self) -> Iterator[str]:
         """The ids of archived cards. The tool treats those as deleted, and would give the id to its next task."""
-        with suppress(OSError):
+        with suppress(FileNotFoundError):
             yield from filter(None, map(self.id_in_name, os.listdir(os.path.join(self.path, "archive/tasks"))))
 
     def id_of(self, given: str) -> str | None:

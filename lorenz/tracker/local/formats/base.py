@@ -1,5 +1,6 @@
 """What differs between boards: where the cards are, and how one is read and written."""
 
+import logging
 import os
 import re
 from collections import Counter
@@ -16,6 +17,8 @@ from lorenz.tracker.local import card, files, ids
 from lorenz.tracker.local.card import PRIORITY_WORDS, Card, CardError, Fields
 from lorenz.tracker.local.statuses import TODO, Statuses, counterpart
 from lorenz.workflow import yaml12
+
+log = logging.getLogger(__name__)
 
 MAX_SLUG = 50  # Characters, so that a name in any script is within 255 bytes.
 
@@ -102,8 +105,15 @@ class Config(NamedTuple):
         """None, unless there is such a file and a line of it starts with the pattern `sign`."""
         try:
             text = files.read(os.fspath(path)).text.removeprefix("\ufeff")
-        except (OSError, CardError):
-            return None
+        except (OSError, CardError) as error:
+            if not os.path.lexists(path):
+                return None
+            cause = error.strerror if isinstance(error, OSError) else error
+            fault = f"{path} cannot be read ({cause}), so Lorenz assumes the tool's defaults. Mend it."
+            if sign:  # The file has a common name, and may be another program's.
+                log.warning("%s", fault)
+                return None
+            return cls(os.fspath(path), {}, fault)
         if not re.search(f"^(?:{sign})", text, re.M):
             return None
         try:
