@@ -53,7 +53,8 @@ class Options:
         for dotted, key in self.table.leaves():
             *outer, name = dotted.split(".")
             holder = dig(self.values, *outer)
-            if dotted in but or not isinstance(holder, dict) or not (key.secret or key.variable):
+            resolves = (key.secret or key.variable) and dotted not in but
+            if not resolves or not isinstance(holder, dict):
                 continue
             value = holder.get(name)
             if outer and isinstance(value, dict):
@@ -91,10 +92,14 @@ class Options:
                 if not isinstance(error, OptionError):
                     message = f"{prefix}checking the options failed: {error!r}"
                     report.error(message, self.section.line(), "Tell the plug-in's author.", "dispatch")
-                elif self._mistyped.isdisjoint((error.key, error.key.partition(".")[0])):  # Or it only seems unset.
+                elif not self._is_mistyped(error.key):
                     report.error(f"{prefix}{error}", self.line(error.key), fix, "dispatch")
             return None
         return None if self._faults else accepted
+
+    def _is_mistyped(self, key: str) -> bool:
+        """To `configure` such an option seems unset, and its complaint would mislead."""
+        return key in self._mistyped or key.partition(".")[0] in self._mistyped
 
     def _read(self, table: Table, layers: Iterable[list[Entry]], prefix: str) -> Json:
         values = {}

@@ -71,6 +71,7 @@ def test_reads_comments_and_links_change_no_issue(backend, describe):
     link = 'attachmentLinkURL(issueId: "ENG-2", url: "u") { success }'
 
     assert describe('{ mutation: issue(id: "issueDelete") { id } }') == CallDescribed()
+    assert describe("query { viewer { mutation: id } }") == CallDescribed()
     assert describe(f"mutation {{ {COMMENT} {related} {link} }}") == CallDescribed()
     assert backend.server.requests == []
 

@@ -358,7 +358,7 @@ def test_work_in_progress_that_is_marked_as_blocked_is_held_back(tmp_path):
 
 def test_no_card_is_made_while_the_ids_of_archived_ones_cannot_be_read(tmp_path):
     client = open_board(tmp_path, "backlog.md")
-    (archive := tmp_path / "backlog/archive/tasks").parent.mkdir(exist_ok=True)
+    shutil.rmtree(archive := tmp_path / "backlog/archive/tasks")
     archive.symlink_to(archive)
 
     with pytest.raises(TrackerError, match=r"failed to create a card.*archive/tasks"):
