@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lorenz.ledger.files import write_private
+from lorenz.model.console import say
 
 _WELL_FORMED = re.compile(rb"[0-9a-f]{64}")
 
@@ -37,10 +38,19 @@ class ControlToken:
         self._state = state
         self._token = token
         self._seen = {token}
+        self._has_warned = False
 
     def current(self) -> str:
         """If the file is gone, the last one: its owner must still be able to stop the daemon."""
-        self._token = _read(self._state) or self._token
+        try:
+            self._token = _read(self._state) or self._token
+        except OSError as error:
+            # It may have been rotated, as under `sudo`, so no token is accepted until it can be read.
+            if not self._has_warned:
+                say(f"warning: the control token can't be read: {error}. Mend that, or run `lorenz token --rotate`")
+            self._has_warned = True
+            return secrets.token_hex(32)
+        self._has_warned = False
         self._seen.add(self._token)
         return self._token
 
@@ -51,7 +61,8 @@ class ControlToken:
 
 
 def _read(state: Path) -> str | None:
-    with suppress(OSError):
+    """None if the file is missing or damaged. Raises OSError."""
+    with suppress(FileNotFoundError):
         if _WELL_FORMED.fullmatch(content := token_file(state).read_bytes().strip()):
             return content.decode()
     return None

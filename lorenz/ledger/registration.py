@@ -35,7 +35,7 @@ def register(workflow: Path, named: str | None = None) -> StatePaths:
         elif named:
             (paths.state / NAMED_AS).unlink(missing_ok=True)
         if paths.workflow.exists():  # A daemon may restart after the file that its link led to has gone.
-            with suppress(OSError):  # The folder may be read-only. Its inode still tells.
+            with suppress(OSError):  # The folder may be read-only. The project is then known by its inode.
                 _write_marker(paths)
             _write_registration(paths)
     finally:

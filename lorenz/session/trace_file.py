@@ -1,11 +1,13 @@
 """Appending to a trace that other slots append to as well. A fault costs lines, never the run."""
 
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 
+from lorenz.ledger.appending import open_for_appending, write_lines
 from lorenz.model.private_folders import make_private_folder
+
+OTHERS_WRITE_SECONDS = 0.05  # How long half a line must stay as it is before it counts as cut short.
 
 
 class TraceFile:
@@ -32,19 +34,16 @@ class TraceFile:
         """One write, so that whole lines of different slots never mix."""
         try:
             descriptor, size = self._open()
-            if size != self._size and _ends_in_half_a_line(descriptor, size):
-                lines = b"\n" + lines
-                if not self._failing:
-                    self._report("trace_repaired", f"{self._path} ended in half a line, which was closed")
-            if os.write(descriptor, lines) < len(lines):
-                raise OSError("a write was cut short; is the disk full?")
+            written = write_lines(descriptor, lines, size, OTHERS_WRITE_SECONDS)
+            if written > len(lines) and not self._failing:
+                self._report("trace_repaired", f"{self._path} ended in half a line, which was closed")
         except OSError as error:
             if not self._failing:
                 self._report("trace_unavailable", f"{self._path}: {error}. The run goes on, but lines are lost")
             self._failing = True
             self.close()
         else:
-            self._size, self._failing = size + len(lines), False
+            self._size, self._failing = size + written, False
 
     def close(self) -> None:
         descriptor, self._descriptor, self._size = self._descriptor, None, 0
@@ -58,14 +57,5 @@ class TraceFile:
                 return self._descriptor, status.st_size
             self.close()  # Someone deleted it.
         make_private_folder(self._path.parent)
-        self._descriptor = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        self._descriptor = open_for_appending(self._path)
         return self._descriptor, os.fstat(self._descriptor).st_size
-
-
-def _ends_in_half_a_line(descriptor: int, size: int) -> bool:
-    while size and os.pread(descriptor, 1, size - 1) not in (b"\n", b""):
-        time.sleep(0.05)  # Another slot's write shows page by page, so this may be one in progress.
-        size, before = os.fstat(descriptor).st_size, size
-        if size == before:
-            return True
-    return False

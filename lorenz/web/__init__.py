@@ -1,1 +1,1 @@
-"""The Web service: the API, the dashboard and /mcp. It owns nothing."""
+"""The Web service: the API, the dashboard and /mcp. It stores nothing of its own."""

@@ -40,7 +40,7 @@ class Guard:
         return None
 
     def needs_token(self, access: Access) -> bool:
-        """Loopback is no proof of the operator: an agent reaches it too."""
+        """A caller on loopback may be an agent, so closed routes need the token there too."""
         return access == "closed" or (access == "local" and self.bind == "network")
 
     def _is_ours(self, host: str) -> bool:

@@ -25,7 +25,7 @@ class Page(Handler):
             file = assets / asset
             if not os.path.isfile(file) or not file.resolve().is_relative_to(assets):
                 raise Refusal(404, "not_found", "Asset not found")
-        if not custom:  # Another dashboard's needs are not ours to know.
+        if not custom:  # A user's own dashboard may load other things than ours does.
             self.set_header("Content-Security-Policy", POLICY)
             self.set_header("Referrer-Policy", "no-referrer")
         self.set_header("Content-Type", mimetypes.guess_type(file)[0] or "application/octet-stream")

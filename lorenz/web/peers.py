@@ -15,7 +15,7 @@ from lorenz.model.snapshot import Snapshot
 
 REPEAT_SECONDS = 0.5
 SNAPSHOT_SECONDS = 5
-GLANCE_SECONDS = 0.3
+FRESH_SNAPSHOT_SECONDS = 0.3
 TASKS_AT_FULL_PACE, MAX_SLOWDOWN = 100, 10
 
 Answer = TypeVar("Answer", bound=Message)
@@ -54,7 +54,7 @@ class Peers:
                 question.set_result(answer)
 
     def watch(self) -> asyncio.Event:
-        """An event that is set whenever the Coordinator's position or a service changes, while the caller keeps it."""
+        """An event that is set whenever the Coordinator's state or a service changes, while the caller keeps it."""
         self._watchers.add(changed := asyncio.Event())
         return changed
 
@@ -98,11 +98,11 @@ class Peers:
         """A fresh snapshot if one comes quickly, else the last one."""
         if not self._is_down(COORDINATOR):
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.snapshot(), GLANCE_SECONDS)
+                await asyncio.wait_for(self.snapshot(), FRESH_SNAPSHOT_SECONDS)
         return self._last_snapshot
 
     def pause_seconds(self, shortest: float) -> float:
-        """For whoever follows the state. Each look is at every task, so with many of them looks are further apart."""
+        """Between the snapshots of one who follows the state. Each has every task, so it is longer with more tasks."""
         tasks = len(self._last_snapshot.tasks) if self._last_snapshot else 0
         return shortest * min(max(tasks / TASKS_AT_FULL_PACE, 1), MAX_SLOWDOWN)
 

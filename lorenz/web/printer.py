@@ -15,7 +15,7 @@ from lorenz.model.daemon import Boot
 from lorenz.model.json_values import Json
 from lorenz.model.runs import RunRecord
 from lorenz.web.peers import Peers
-from lorenz.web.views.stdout import gist, stdout_view
+from lorenz.web.views.stdout import stdout_view, without_times
 
 STDOUT = 1
 HISTORY_LENGTH = 50
@@ -44,8 +44,8 @@ class Printer:
             self._changed.set()
             return
         view = stdout_view(snapshot, await asyncio.to_thread(self._history), self._boot.lock)
-        if gist(view) != self._printed:
-            self._printed = gist(view)
+        if (content := without_times(view)) != self._printed:
+            self._printed = content
             text = msgspec.json.format(msgspec.json.encode(view), indent=2) + b"\n"
             written: Future[None] = Future()
             self._written = asyncio.wrap_future(written)

@@ -73,7 +73,7 @@ def access_to(handler: type[RequestHandler]) -> Access:
 
 
 class GuardedApplication(Application):
-    """The guard stands before every handler, so that no route can forget it."""
+    """It checks each request before any handler gets it, so no route has to."""
 
     def find_handler(self, request: HTTPServerRequest, **arguments: Any) -> Any:
         guard: Guard = self.settings["guard"]

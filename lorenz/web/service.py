@@ -19,7 +19,7 @@ from lorenz.web.printer import Printer
 from lorenz.web.routes import ALL_ROUTES, MCP_ROUTES, Server, listen
 
 DRAIN_SECONDS = 3
-LAST_WORDS_SECONDS = 0.2
+LAST_REPLIES_SECONDS = 0.2
 LAST_SNAPSHOT_SECONDS = 1
 
 
@@ -31,8 +31,8 @@ def serve(link: Link, boot: Boot, token: ControlToken) -> None:
 async def _serve(link: Link, boot: Boot, token: ControlToken) -> None:
     peers = Peers(link)
     orphaned = asyncio.Event()
-    carrier = threading.Thread(target=_carry, args=(peers, asyncio.get_running_loop(), orphaned), daemon=True)
-    carrier.start()
+    link_thread = threading.Thread(target=_run_link, args=(peers, asyncio.get_running_loop(), orphaned), daemon=True)
+    link_thread.start()
     server_settings = boot.workflow.server
     context = Context(boot, peers, token)
     settings: dict[str, Any] = {
@@ -57,12 +57,12 @@ async def _serve(link: Link, boot: Boot, token: ControlToken) -> None:
             with suppress(TimeoutError):
                 await asyncio.wait_for(printer.show(), LAST_SNAPSHOT_SECONDS)
     peers.give_up()  # So that an agent hears what became of its call.
-    await _drain(servers, LAST_WORDS_SECONDS)
+    await _drain(servers, LAST_REPLIES_SECONDS)
     link.close()
-    carrier.join(1)
+    link_thread.join(1)
 
 
-def _carry(peers: Peers, loop: asyncio.AbstractEventLoop, orphaned: asyncio.Event) -> None:
+def _run_link(peers: Peers, loop: asyncio.AbstractEventLoop, orphaned: asyncio.Event) -> None:
     def deliver(letter: Letter) -> None:
         loop.call_soon_threadsafe(peers.receive, letter)
 

@@ -47,7 +47,7 @@ class ProjectTraces:
         return folder if _owner_of(folder.path) or not self._others_ran(issue_id) else None
 
     def claim(self, owner: Owner) -> TraceFolder:
-        """For a job that is about to write there. If the disk refuses, so it will that job, which reports it."""
+        """For a job that is about to write there. After a disk error, that job meets the same one and reports it."""
         folder = self.find(owner.issue_id)
         if _owner_of(folder.path) == owner:
             return folder
@@ -60,7 +60,8 @@ class ProjectTraces:
     def _claim(self, owner: Owner) -> TraceFolder:
         folder, (usual, suffixed) = self.find(owner.issue_id).path, self._names(owner.issue_id)
         noted = _owner_of(folder)
-        if noted is None and folder == usual and usual.exists() and self._others_ran(owner.issue_id):
+        is_from_before_notes = noted is None and folder == usual and usual.exists()
+        if is_from_before_notes and self._others_ran(owner.issue_id):
             # Both projects have written in it, so the other must go on finding it too.
             draft = shutil.copytree(usual, suffixed.with_name(f"{suffixed.name}+new"), dirs_exist_ok=True)
             folder = Path(draft).rename(suffixed)

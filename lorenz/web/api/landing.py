@@ -55,12 +55,12 @@ class Landing(Action):
         answer = await self.ask(request, LandAnswer)
         if answer.refusal:
             raise Refusal(409, "refused", self.redact(answer.refusal))
-        landed = {issue_id for issue_id, task in tasks.items() if task.phase == "landed"}
+        outcomes = {issue_id: "landed" for issue_id, task in tasks.items() if task.phase == "landed"}
         return [
             {
                 "id": result.issue_id,
                 "identifier": result.identifier,
-                "outcome": "refused" if not result.ok else "landed" if result.issue_id in landed else "approved",
+                "outcome": outcomes.get(result.issue_id, "approved") if result.ok else "refused",
                 "message": self.redact(result.message),
             }
             for result in answer.results

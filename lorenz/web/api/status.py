@@ -110,7 +110,7 @@ async def current_state(context: Context) -> Json:
 
 
 def _from_lock_file(ours: LockRecord) -> Json | None:
-    """The heartbeat is only there."""
+    """Only the file has the latest heartbeat."""
     try:
         lock = msgspec.json.decode(Path(ours.lock_path).read_bytes(), type=LockRecord)
         return daemon_view(lock, now_ms()) if lock.owner_id == ours.owner_id else None

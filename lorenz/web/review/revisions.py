@@ -41,7 +41,10 @@ def revisions_of(task: Task, entries: Sequence[Entry]) -> list[Revision]:
 def _current(task: Task, index: int) -> Revision | None:
     """From the task, which follows a restack, and has work that is older than the conversation's record."""
     submission, work = task.slot(index).submission, task.slot(index).work
-    if not (submission and submission.commit and work and work.foundation and work.commit == submission.commit):
+    if submission is None or work is None:
+        return None
+    is_on_the_branch = work.commit == submission.commit
+    if not (is_on_the_branch and submission.commit and work.foundation):
         return None
     return Revision(
         slot=index,

@@ -10,8 +10,6 @@ from lorenz.hosts.changes import is_checkout, read_changes, root_of
 from lorenz.hosts.open import open_host
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.ledger.history import Filter, open_history
-from lorenz.ledger.schema import is_current, reading
-from lorenz.ledger.tasks import task_by_id
 from lorenz.model.json_values import Json
 from lorenz.model.patch import CUT
 from lorenz.model.runs import THIS_MACHINE, RunRecord, Worker
@@ -21,7 +19,7 @@ from lorenz.model.traces import SavedPatch, TraceFolder, read_saved_patch
 from lorenz.model.worker_agents import ChangesRead, ReadChanges
 
 RUNS_SEARCHED = 200
-IMPATIENT = WorkerSettings(ssh_timeout_ms=10_000)  # Someone waits for the answer, and a saved patch may do.
+QUICK_SSH = WorkerSettings(ssh_timeout_ms=10_000)  # Someone waits for the answer, and a saved patch may do.
 EARLIER = "Work on this issue has begun anew, and has no change to show. This is its earlier change."
 
 AskAgent = Callable[[ReadChanges], ChangesRead]
@@ -39,11 +37,9 @@ def changes_view(
 ) -> Json:
     """`redact` is `Redactor.code`. Blocks, and raises LedgerError."""
     with open_history(ledger, running, Filter(issue=issue_id)) as history:
-        runs = history.newest(RUNS_SEARCHED)
+        runs, task = history.newest(RUNS_SEARCHED), history.task(issue_id)
     latest = {run.slot_index: run for run in reversed(runs) if run.progress.workspace_path and run.role == "author"}
     slots = {slot: _slot(latest[slot], traces, redact, workers, ask_agent) for slot in sorted(latest)}
-    with reading(ledger) as db:
-        task = task_by_id(db, issue_id) if is_current(db) else None
     for index, slot in task.slots.items() if task else ():
         if index in slots and latest[index].ending:
             slots[index] |= _replaced_submission(HomeRepository(str(state_folder)), slot, redact)
@@ -53,9 +49,11 @@ def changes_view(
 def _replaced_submission(home: HomeRepository, slot: Slot, redact: Callable[[str], str]) -> Json:
     """The patch of what would land, where a restack or a person has changed that since the run saved its own."""
     submission, work = slot.submission, slot.work
-    if not (submission and (submission.is_edited or submission.restacked_from)) or slot.sent_back:
+    if submission is None or work is None or slot.sent_back:
         return {}
-    if not (work and work.commit and work.foundation and work.commit == submission.commit):
+    was_replaced = submission.is_edited or submission.restacked_from
+    is_on_the_branch = work.commit == submission.commit
+    if not (was_replaced and is_on_the_branch and work.commit and work.foundation):
         return {}
     how = "A person has changed the branch" if submission.is_edited else "It has been restacked"
     try:
@@ -122,7 +120,7 @@ def _live_patch(run: RunRecord, is_saved: bool, workers: Sequence[Worker], ask_a
     worker, workspace = next(over_ssh, None) if run.worker_host else THIS_MACHINE, run.progress.workspace_path
     if not worker or not workspace:
         return None
-    with closing(open_host(worker, IMPATIENT)) as host:
+    with closing(open_host(worker, QUICK_SSH)) as host:
         if host.kind(workspace) != "folder" or not (root := root_of(host, workspace)):
             return None
         # A shared workspace goes on changing under other issues, and a checkout's patch is that of its hand-off.

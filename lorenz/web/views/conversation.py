@@ -46,7 +46,7 @@ def _delivery(entry: Entry, task: Task | None, heard: dict[int, int], undelivere
         return None
     recipients = range(task.size) if entry.slot is None else [entry.slot]
     have_it = [heard.get(slot, 0) >= entry.message for slot in recipients]
-    # Once an ensemble has a choice, its other slots are owed nothing.
+    # Once an ensemble has a choice, its other slots get no more messages.
     if all(have_it) or (any(have_it) and entry.message not in undelivered):
         return "delivered"
     return "waiting" if any(message.number == entry.message for message in task.messages) else "dropped"

@@ -31,7 +31,7 @@ class Showing(NamedTuple):
 def overview(ledger: Path, live: Sequence[RunRecord], text: str, now: int) -> Json:
     with open_history(ledger, live, Filter(since=now - DAY_MS)) as day:
         landed_at = [landing.landed_at for landing in day.landings()]
-        # A young history fills the width too.
+        # A history of less than a day is spread over all the periods too.
         start = max(now - DAY_MS, min(day.first_start() or 0, *landed_at, now - SHORTEST_SPAN_MS))
         periods = day.periods(start, now, PERIODS)
     step = periods[1].start - start

@@ -25,7 +25,7 @@ def markdown_tree(text: str) -> list[Any]:
 
 @cache
 def _parser() -> "MarkdownIt":
-    from lorenz.model.markdown import markdown_parser  # A daemon that nobody looks at does without.
+    from lorenz.model.markdown import markdown_parser  # Late, so only a daemon with a viewer holds it.
 
     return markdown_parser()
 

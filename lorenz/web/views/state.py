@@ -129,8 +129,9 @@ def daemon_view(lock: LockRecord, now: int) -> Json:
 
 
 def poll_view(poll: PollStatus) -> Json:
+    between_polls = "error" if poll.last_error else "idle"
     return {
-        "status": "checking" if poll.checking else "error" if poll.last_error else "idle",
+        "status": "checking" if poll.checking else between_polls,
         "candidates": poll.candidates,
         "eligible": poll.eligible,
         "last_poll_at": iso_or_none(poll.last_poll_at),

@@ -64,8 +64,8 @@ def stdout_view(snapshot: Snapshot, history: Sequence[RunRecord], lock: LockReco
     }
 
 
-def gist(view: Json) -> Json:
-    """Without what mere time changes."""
+def without_times(view: Json) -> Json:
+    """Without the fields that change as time passes, so that two views can be compared."""
     return {**view, "usageTotals": {**view["usageTotals"], "secondsRunning": None}}
 
 
