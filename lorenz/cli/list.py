@@ -67,7 +67,7 @@ class Reply(Struct):
 @operator_command
 def list(target: Target, as_json: bool) -> None:
     """List every task: first those that need you, and last those finished in the past week. It needs no daemon."""
-    with importing.for_good():
+    with importing.without_collection():
         text = _tasks_json(target)
     try:
         if as_json:
