@@ -21,17 +21,23 @@ LOOPBACK = {"localhost": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class ApiError(click.ClickException):
+    """A failure with one of the API's error codes."""
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(harmless(message))
         self.code = code
 
 
 class Unreachable(ApiError):
+    """Nothing answered at the daemon's address, or something other than Lorenz did."""
+
     def __init__(self, address: str, cause: object) -> None:
         super().__init__("daemon_unreachable", f"daemon_unreachable: no Lorenz daemon answers at {address}: {cause}")
 
 
 class NotRunning(ApiError):
+    """No daemon runs this workflow."""
+
     def __init__(self, path: Path) -> None:
         from lorenz.cli.orphans import orphans_of  # Slow to import, and needless while a daemon answers.
 
@@ -45,6 +51,8 @@ class NotRunning(ApiError):
 
 @dataclass(frozen=True)
 class Client:
+    """Calls one daemon's API. Every method raises ApiError."""
+
     endpoint: Endpoint
     token: str | None = None
     lock: LockRecord | None = None  # Set if the endpoint is this lock's.
@@ -130,6 +138,8 @@ class Client:
 
 
 class _UnixConnection(http.client.HTTPConnection):
+    """HTTP over a Unix socket."""
+
     def __init__(self, path: str) -> None:
         super().__init__("localhost")
         self._path = path
@@ -144,9 +154,9 @@ def discover(
     workflow: Path, url: str | None = None, port: int | None = None, token: str | None = None
 ) -> Client | None:
     """The daemon at `url`, else at `port`, else the one that holds the workflow's lock. The file may be broken."""
-    if token and not (token.strip().isascii() and token.strip().isprintable()):
+    token = (token or "").strip()
+    if not (token.isascii() and token.isprintable()):
         raise click.ClickException("--control-token must be what `lorenz token` prints")
-    token = token and token.strip()
     lock = find_lock(workflow)
     if url is None and port is None:
         return Client(lock.endpoint, token or lock.control_token, lock) if lock else None
@@ -157,7 +167,7 @@ def discover(
     url = url.strip() if "://" in url else f"http://{url.strip()}"
     if _host_and_port(url) == held and lock:
         return Client(Endpoint("http", url), token or lock.control_token, lock)
-    return Client(Endpoint("http", url), token)  # The lock's token goes to nobody but the lock's owner.
+    return Client(Endpoint("http", url), token or None)  # The lock's token goes to nobody but the lock's owner.
 
 
 def connect(
@@ -171,8 +181,9 @@ def connect(
     path = locate(workflow_path, workflow)
     client = discover(path, url, port, control_token)
     # Without a token, whoever listens on server.port can only refuse, and is likely another project's daemon.
-    if client is None and control_token and (configured := peek(path).server.port):
-        client = discover(path, None, configured, control_token)
+    if client is None and control_token:
+        configured_port = peek(path).server.port
+        client = discover(path, None, configured_port, control_token) if configured_port else None
     if client is None:
         raise NotRunning(path)
     return client

@@ -24,6 +24,8 @@ def completion(shell: str) -> None:
 
 
 class Commands(click.Group):
+    """The table of commands, as the group that click's completion needs."""
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return _with_files(load_command(cmd_name)) if cmd_name in COMMANDS else None
 

@@ -65,9 +65,11 @@ def stop(drain: bool, keep_runs: bool, no_wait: bool, as_json: bool, **address: 
             stop_orphans(absence.orphans)
             echo_json({"stopped_runs": [job.folder.name for job in absence.orphans]})
             return
-        process = _local_process(client)
-        echo_json(client.post("/api/v1/stop", {"mode": "drain" if drain else "keep-runs" if keep_runs else "now"}))
-    if process and not no_wait and not _wait(lambda: _has_exited(process), PATIENCE_SECONDS):
+        process, undrained = _local_process(client), "keep-runs" if keep_runs else "now"
+        echo_json(client.post("/api/v1/stop", {"mode": "drain" if drain else undrained}))
+    if no_wait or process is None:
+        return
+    if not _wait(lambda: _has_exited(process), PATIENCE_SECONDS):
         cause = "its runs to end" if drain else "it to exit"
         click.echo(
             f"The daemon (pid {process.pid}) is stopping. Waiting for {cause}; Ctrl-C ends only the wait.", err=True
@@ -121,10 +123,11 @@ def ps(as_json: bool, **address: Any) -> None:
 
 def _actor_row(actor: dict[str, Any]) -> tuple[object, ...]:
     uptime, memory, crash = actor["uptime_ms"], actor["memory_bytes"], actor["last_crash"]
+    state = "up" if actor["pid"] else "down"
     return (
         actor["name"],
         actor["pid"],
-        "crash loop" if actor["crash_looping"] else "up" if actor["pid"] else "down",
+        "crash loop" if actor["crash_looping"] else state,
         actor["restarts"],
         None if uptime is None else span(uptime // 1000),
         None if memory is None else f"{memory / 2**20:.0f} MB",

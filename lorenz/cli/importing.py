@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """What is imported lives until the exit, so the collector need not search it, now or then."""
+    """Keep the garbage collector from searching what is imported inside this, which lives until the exit anyway."""
     gc.disable()
     try:
         yield

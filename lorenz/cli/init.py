@@ -1,20 +1,23 @@
 """`lorenz init`: a first workflow."""
 
 import os
-import shlex
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
-from lorenz.cli.board import board_in, new_board_path, other_tools_board
+from lorenz.cli.board import board_in, new_board_path
 from lorenz.cli.detection.files import files_of
-from lorenz.cli.detection.recipe import Recipe
-from lorenz.cli.detection.repository import Base, find_base, find_repository, git, ignored_env_files
+from lorenz.cli.detection.repository import find_base, find_repository, git, ignored_env_files
 from lorenz.cli.detection.toolchains import hooks_for
-from lorenz.cli.init_forge import OriginForge, about_pull_requests, choose_forge, on_forge
+from lorenz.cli.init_forge import choose_forge, on_forge
+from lorenz.cli.init_summary import (
+    Repository,
+    about_delivery,
+    about_plain_folders,
+    show_next_steps,
+    suggest_other_tools_board,
+)
 from lorenz.cli.options import workflow_argument
 from lorenz.cli.starter import render
 from lorenz.cli.workflows import load, locate, peek
@@ -29,16 +32,6 @@ from lorenz.tracker.local.formats import detect
 from lorenz.workflow.agent_folders import agent_folder
 from lorenz.workflow.load import DEFAULT_WORKSPACE_ROOT
 from lorenz.workflow.plugins import PluginError, tracker_provider
-
-
-@dataclass(frozen=True)
-class Repository:
-    """The user's, as far as the workflow depends on it."""
-
-    top: Path
-    base: Base
-    hooks: Recipe
-    copy: list[str]
 
 
 @click.command()
@@ -137,17 +130,17 @@ def init(
         click.echo(f"The cards are the Markdown files in {board.format.cards_folder}.")
         if board.tool:
             click.echo(f"It is a board of {board.tool.title}. Agents take every card in {' or '.join(states.active)}.")
-        elif not board_folder and (other := other_tools_board(top or folder)) and other.tool:
-            option = f"--board {shlex.quote(os.path.relpath(other.path))}"
-            click.echo(f"To use your board of {other.tool.title} instead, run this again with --force {option}.")
+        elif not board_folder:
+            suggest_other_tools_board(top or folder)
         if repository and git(Path(board.path), "rev-parse", "--is-inside-work-tree") == "true":
             click.echo("`git clean` can delete the cards there that are not committed.")
     if repository and git(folder, "ls-files", "--", path.name) == "":
         click.echo(f"Commit {path.name}, or `git clean` will delete it.")
     click.echo()
-    for line in _about_delivery(repository, forge) if repository else _about_plain_folders():
+    for line in about_delivery(repository, forge) if repository else about_plain_folders():
         click.echo(line)
-    if origin and not (forge or via):
+    has_chosen_delivery = forge or via
+    if origin and not has_chosen_delivery:
         click.echo(f"For pull requests on {origin.name}, run this again with --force --via pull_request.")
     click.echo("\nAgents run unattended, within the caps under `budget`. `lorenz doctor` says which sandbox they get.")
     if not skills:
@@ -158,7 +151,7 @@ def init(
         click.echo(
             f"\n{BRIDGES[agent].executable} is not on PATH. Install it (it needs Node.js):\n  {install_hint(agent)}"
         )
-    _show_next_steps(path, has_board=not starter, lands=repository is not None)
+    show_next_steps(path, has_board=not starter, lands=repository is not None)
 
 
 def _inspect(folder: Path, wanted_base: str | None) -> Repository | None:
@@ -172,48 +165,6 @@ def _inspect(folder: Path, wanted_base: str | None) -> Repository | None:
         raise click.ClickException(f"{cause} No workflow was written.")
     hooks = hooks_for(files_of(top, base), folder.relative_to(top).as_posix())
     return Repository(top, base, hooks, ignored_env_files(top, folder))
-
-
-def _about_delivery(repository: Repository, forge: OriginForge | None) -> Iterator[str]:
-    base, hooks = repository.base, repository.hooks
-    yield f"The base is {base.branch}: {base.why}. workspace.base changes that."
-    if not base.has_commit:
-        yield f"{base.branch} has no commit yet. Make one first: workspaces start from it."
-    if forge:
-        yield from about_pull_requests(forge, repository.top, base.branch)
-    else:
-        yield f"Agents start from what is committed on {base.branch}. Their work lands there only when you approve it."
-    if repository.copy:
-        yield f"Each workspace gets a copy of {' and '.join(repository.copy)}, which agents can read (workspace.copy)."
-    if hooks.tests:
-        yield "Nothing is submitted or merged unless this passes (hooks.verify):"
-        yield from (f"  {line}" for line in hooks.tests)
-    else:
-        yield "No tests were found. Set hooks.verify to your test command, and nothing is merged while it fails."
-    for program in (program for program in hooks.programs if not shutil.which(program)):
-        yield f"The hooks need {program}, which is not on PATH. Install it, or change them."
-    for path in (path for path in hooks.insists_on if os.path.exists(os.path.expanduser(path))):
-        yield f"The hooks will stop at {path}, which the sandbox hides. Add it to sandbox.read, if agents may read it."
-
-
-def _about_plain_folders() -> Iterator[str]:
-    yield f"This is no git repository, so each issue starts in an empty folder under {DEFAULT_WORKSPACE_ROOT}."
-    yield "Finished work waits there for review. Once its issue is done, `lorenz restore` has the folder for 7 days."
-
-
-def _show_next_steps(path: Path, has_board: bool, lands: bool) -> None:
-    other = "" if path == locate(None) else f" {shlex.quote(str(path))}"
-    option = other and f" --workflow{other}"
-    steps = {f"lorenz doctor --live{other}": "try the agent and the hooks" if lands else "check the set-up"}
-    if has_board:
-        steps[f'lorenz add "Fix the typo"{option}'] = "put a card on the board"
-    steps[f"lorenz{other}"] = "start, and follow the link to the dashboard"
-    steps[f"lorenz list{option}"] = "later, in another terminal: what waits for you"
-    if lands:
-        steps[f"lorenz land --all{option}"] = "merge the work that is ready"
-    click.echo("\nNext:")
-    for command, purpose in steps.items():
-        click.echo(f"  {command.ljust(max(map(len, steps)))}  # {purpose}")
 
 
 def _starter_of(tracker: str) -> Starter:

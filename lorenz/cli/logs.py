@@ -63,6 +63,8 @@ def logs(
 
 
 class EventReader:
+    """Reads the event log's end, and then what is added to it."""
+
     name = "events"
 
     def __init__(self, target: Target, issue: str | None) -> None:
@@ -84,6 +86,8 @@ class EventReader:
 
 
 class TranscriptReader:
+    """Reads the end of an issue's timeline, and then what is added to it."""
+
     name = "items"
 
     def __init__(self, target: Target, issue: str, on_replaced: Callable[[], None]) -> None:

@@ -21,7 +21,7 @@ from lorenz.workflow.redaction import Redactor
 
 
 class Records:
-    """Each method raises LedgerError."""
+    """Answers a `Client`'s questions from the files on this machine. Each method raises LedgerError."""
 
     def __init__(self, path: Path) -> None:
         self._workflow = workflow = peek(path)

@@ -35,9 +35,8 @@ def _as_moment(_context: click.Context, _parameter: click.Parameter, text: str |
 @control_options
 def runs(as_json: bool, **parameters: Any) -> None:
     """Show live and past runs, or what has landed. It needs no running daemon."""
-    if parameters["outcomes"] and (
-        others := [name for name in ("failed", "cost", "retries", "id") if parameters[name]]
-    ):
+    others = [name for name in ("failed", "cost", "retries", "id") if parameters[name]]
+    if parameters["outcomes"] and others:
         raise click.UsageError(f"--outcomes is about whole issues, and does not combine with --{others[0]}.")
     query = {name: str(value).strip() for name, value in parameters.items() if value and name not in ADDRESS}
     try:
@@ -212,4 +211,6 @@ def _tokens(run: Json) -> int:
 
 def _duration(run: Json) -> str | None:
     ms = run["duration_ms"]
-    return None if ms is None else f"{ms}ms" if ms < 1000 else f"{ms // 1000}s"
+    if ms is None:
+        return None
+    return f"{ms}ms" if ms < 1000 else f"{ms // 1000}s"

@@ -65,7 +65,8 @@ def approve(target: Target, as_json: bool, issue: str, request: str | None, yes:
         raise ApiError("refused", f"{issue} has no {'such ' if request else ''}request that waits for approval.")
     if not as_json:
         echo_lines(approval_lines(asked))
-        if sys.stdin.isatty() and sys.stdout.isatty() and not yes and not click.confirm("Approve it?"):
+        asks_first = not yes and sys.stdin.isatty() and sys.stdout.isatty()
+        if asks_first and not click.confirm("Approve it?"):
             raise click.ClickException(f"It still waits. `lorenz deny {issue}` refuses it.")
     # By id, since another may have taken its place.
     _post(target, as_json, issue_route(issue, "approve"), {"request": asked["id"]})

@@ -23,6 +23,8 @@ ADDRESS = ("workflow_path", "workflow", "url", "port", "control_token")
 
 
 class Target:
+    """The daemon that a command's options name, or its records when it is not running."""
+
     def __init__(self, parameters: Json) -> None:
         self._address = {name: parameters.get(name) for name in ADDRESS}
 

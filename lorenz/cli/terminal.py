@@ -28,7 +28,7 @@ RESET = b"\x1b[<u\x1b[?1049l\x1b[?1000;1002;1003;1004;1006;1015;1016;2004;2026;2
 
 
 class Terminal:
-    """The daemon's side."""
+    """The daemon's handle on the terminal view, which it starts and ends."""
 
     def __init__(self, wants_view: bool) -> None:
         self._lifeline: socket.socket | None = None
@@ -36,7 +36,8 @@ class Terminal:
         match os.environ.get(VARIABLE, "").split():
             case [pid, lifeline, stderr] if pid == str(os.getpid()):  # Agents inherit the variable too.
                 self._lifeline, self._stderr = socket.socket(fileno=int(lifeline)), int(stderr)
-        self.has_view = self._lifeline is not None or (wants_view and _is_ours() and os.environ.get("TERM") != "dumb")
+        can_start_view = wants_view and _is_in_foreground() and os.environ.get("TERM") != "dumb"
+        self.has_view = can_start_view or self._lifeline is not None
 
     def on_daemon_ready(self, lock: LockRecord) -> None:
         if lock.endpoint.kind == "http" and os.isatty(STDERR):  # A log file must not get the token.
@@ -75,14 +76,15 @@ class Terminal:
         os.environ[VARIABLE] = f"{daemon} {self._lifeline.fileno()} {self._stderr}"
 
 
-def _is_ours() -> bool:
-    """Not so for `lorenz &`, where reading the keyboard would suspend the daemon."""
+def _is_in_foreground() -> bool:
+    """False for `lorenz &`, where reading the keyboard would suspend the daemon."""
     with suppress(OSError):  # stdin is not this session's terminal.
         return os.isatty(STDOUT) and os.tcgetpgrp(STDIN) == os.getpgrp()
     return False
 
 
 def _run_view(daemon: int, workflow: str, lifeline: int, output: int) -> None:
+    """The process in between: run the view, hold the daemon's output meanwhile, and then show it."""
     for number in STOP_SIGNALS:  # They are the daemon's to obey.
         signal.signal(number, lambda *_: None)
     modes, held = termios.tcgetattr(STDIN), bytearray()
@@ -102,7 +104,7 @@ def _run_view(daemon: int, workflow: str, lifeline: int, output: int) -> None:
     view.kill()
     if view.wait() < 0:
         write_to_terminal(STDOUT, RESET)
-    if _is_ours():  # Otherwise the shell has taken it, and set its own modes.
+    if _is_in_foreground():  # Otherwise the shell has taken it, and set its own modes.
         termios.tcsetattr(STDIN, termios.TCSAFLUSH, modes)
     if status not in (None, STOP_REQUESTED):
         held += b"The terminal view ended. The daemon goes on: `lorenz top` shows it again, and Ctrl-C stops it.\n"

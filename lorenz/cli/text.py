@@ -30,27 +30,29 @@ def echo_encoded_json(text: bytes) -> None:
 
 
 def harmless(text: str) -> str:
-    """Issues and agents wrote this text, and must not get to drive the terminal with it."""
+    """Remove control characters, so that text from an issue or an agent cannot drive the terminal."""
     return text if text.isprintable() else CONTROL_CHARACTERS.sub("", COLOURS.sub("", text))
 
 
 def spelled_out(text: str) -> str:
-    """Harmless too, for code: its reviewer must see that a control character is there."""
+    """Show control characters as escapes. This is for code, whose reviewer must see that they are there."""
     return CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def cell(value: object) -> str:
+    """A value on one line, without control characters."""
     return "n/a" if value is None or value == "" else " ".join(harmless(str(value)).split())
 
 
 def abridged(text: str) -> str:
-    """Its start says what failed, and a program's output ends with the cause."""
+    """Keep both ends of a long text: its start says what failed, and a program's output ends with the cause."""
     if len(text) <= 2 * KEPT_AT_EACH_END + len(GAP):
         return text
     return " ".join(f"{text[:KEPT_AT_EACH_END]}{GAP}{text[-KEPT_AT_EACH_END:]}".split())
 
 
 def span(seconds: int) -> str:
+    """A duration in its two largest units, such as 3h05m."""
     for size, unit, smaller_size, smaller_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
         if seconds >= size:
             return f"{seconds // size}{unit}{seconds % size // smaller_size:02d}{smaller_unit}"

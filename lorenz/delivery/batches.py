@@ -79,7 +79,7 @@ class _Batch:
         foundation = slot.foundation_of(commit)
         if slot.spec.follows_forge:
             require_own_change(slot, foundation, base.target)
-        tree = self.merge.tree if home.holds(tip, commit) else applied(home, foundation, commit, tip)
+        tree = self.merge.tree if home.contains(tip, commit) else applied(home, foundation, commit, tip)
         if isinstance(tree, Conflict):
             # What it conflicts with may yet fail its check, and is not in the base for its agent to merge.
             files = tuple(map(printable, tree.files))
@@ -121,7 +121,7 @@ class _Batch:
         if self._method == "squash":
             return commit_as_user(home, settings, tree, [tip], message)
         # An agent's commits are not signed, and their history must bring nothing that the base lacks but them.
-        may_keep_commits = settings.get("commit.gpgsign") != "true" and home.holds(tip, foundation)
+        may_keep_commits = settings.get("commit.gpgsign") != "true" and home.contains(tip, foundation)
         if self._method == "rebase":
             may_keep_commits &= foundation == tip and not home.commits(commit, "-1", "--merges", without=[tip])
         own = commit

@@ -34,7 +34,7 @@ def publish(request: Publish) -> Published:
                 now_at = _fetch_base(slot, merge)
     except GIT_ERRORS as error:
         return Published(request.id, obstacle=printable(error), is_unknown=True)
-    if not (now_at and repositories.home.holds(now_at, merge.tip)):
+    if not (now_at and repositories.home.contains(now_at, merge.tip)):
         return Published(request.id, obstacle=refusal if now_at == merge.base else None)
     for proposal in request.proposals:
         put_away_branches(repositories, proposal, proposal.landed_as or merge.tip)

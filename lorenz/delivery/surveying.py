@@ -70,7 +70,7 @@ def _merge(slot: Slot, commit: str, onto: str, with_stack: bool) -> Merged:
     home, tip = slot.home, stacked(slot, onto) if with_stack else onto
     if not isinstance(tip, str):
         return tip[1]
-    if home.holds(tip, commit):
+    if home.contains(tip, commit):
         return tip
     tree = applied(home, slot.foundation_of(commit), commit, tip)
     return tree if isinstance(tree, Conflict) else home.commit_state(tree, "-", tip)
@@ -87,7 +87,7 @@ def _restack(slot: Slot, proposal: Proposal) -> Conflict | None:
     if not is_on_branch or not is_untouched or slot.store.is_checked_out(record.branch):
         return None
     if needs_restack(slot, work):
-        before = record.footing(work)
+        before = record.stacked_work(work)
         moved, conflict = restack(slot, work)
         if conflict is not None:
             return conflict  # The next run meets it again, and is told what to merge.

@@ -15,6 +15,8 @@ from lorenz.hosts.workspace import WorkspaceError
 
 
 class FormerBranch(NamedTuple):
+    """A branch that the last release kept for a slot."""
+
     tips: dict[str, str]  # Of the branch itself, and of those that were put beside it.
     latest: str  # The name of the one where the work ends.
 
@@ -34,21 +36,23 @@ def slots_run(ledger: str, issue_id: str) -> list[tuple[int, int]]:
 
 
 def former_branch(store: BranchStore, branch: str, listing: Listing) -> FormerBranch | None:
-    """The home repository then has its commits."""
-    places = [(store.source, listing.refs if store.source.is_url else store.git.refs("refs/heads"))]
+    """Find such a branch, and fetch its commits into the home repository."""
+    repositories = [(store.source, listing.refs if store.source.is_url else store.git.refs("refs/heads"))]
     if store.source.is_url and (cache := _former_cache(store.source.name)).is_dir():
-        places.append((kept := Source(str(cache)), kept.git.refs("refs/heads")))
+        repositories.append((kept := Source(str(cache)), kept.git.refs("refs/heads")))
     tips: dict[str, str] = {}
     pattern = re.compile(rf"refs/heads/({re.escape(branch)}(\+.+)?)")
-    for place, refs in places:
+    for repository, refs in repositories:
         found = {match[1]: target for ref, target in refs.items() if (match := pattern.fullmatch(ref))}
-        store.home.fetch(place, found.values(), FROM_RUNS)
-        tips |= {name: new for name, new in found.items() if name not in tips or not store.home.holds(tips[name], new)}
+        store.home.fetch(repository, found.values(), FROM_RUNS)
+        tips |= {
+            name: new for name, new in found.items() if name not in tips or not store.home.contains(tips[name], new)
+        }
     if not tips:
         return None
     latest = ""
     for name in sorted(name for name in tips if "+other-" not in name):
-        if not latest or store.home.holds(tips[name], tips[latest]):
+        if not latest or store.home.contains(tips[name], tips[latest]):
             latest = name
     return FormerBranch(tips, latest)
 

@@ -1,7 +1,7 @@
 """What a workspace should hold when a run starts: the slot's latest work, a person's commits and its blockers' code."""
 
 from lorenz.git.blockers import with_blockers
-from lorenz.git.keeping import branch_tip, drops_a_person_s_commit, save_work
+from lorenz.git.keeping import branch_tip, drops_a_persons_commit, save_work
 from lorenz.git.merging import Conflict, has_change_of, has_taken_in, merge, moved_onto
 from lorenz.git.messages import Position, Target, Upload, Work
 from lorenz.git.replaying import replayed
@@ -14,7 +14,7 @@ TO_MERGE = "refs/lorenz/review"  # In a workspace: a person's commits that Loren
 
 
 def advance(slot: Slot, position: Position, upload: Upload | None) -> Target:
-    """`upload` is what the workspace holds now. An empty one has none."""
+    """Work out what the workspace should hold, and record that. `upload` is what it holds now, unless it is empty."""
     record, remarks = slot.record, list[str]()
     if slot.spec.run_number < record.run_number:
         raise WorkspaceError(f"a later run of {slot.spec.identifier} has started")
@@ -31,7 +31,7 @@ def advance(slot: Slot, position: Position, upload: Upload | None) -> Target:
             saved = save_work(slot, upload.work)
             remarks += [f"What it held is at commit {upload.work.tip}, and saved as {ref}." for ref in saved[-1:]]
     is_midway = is_current and upload is not None and upload.is_midway
-    work, to_merge = _with_people_s_commits(slot, work, is_midway, remarks)
+    work, to_merge = _with_peoples_commits(slot, work, is_midway, remarks)
     if slot.spec.incoming and not to_merge:
         work, to_merge = _with_incoming(slot, slot.spec.incoming, work, is_midway, remarks)
     refs = {TO_MERGE: to_merge} if to_merge else {}
@@ -55,7 +55,10 @@ def advance(slot: Slot, position: Position, upload: Upload | None) -> Target:
 
 
 def _undo_restack(slot: Slot, position: Position, upload: Upload) -> bool:
-    """If a person has worked in a workspace that only a restack put out of date. Their work is restacked instead."""
+    """If a person has worked in a workspace that only a restack put out of date, forget that restack.
+
+    Their work is then restacked in its place. Returns whether that is so.
+    """
     record, before = slot.record, slot.record.before_restack
     if before is None or record.held.get(position.token) != before.work or upload.work == before.work:
         return False
@@ -86,6 +89,7 @@ def _restacked(slot: Slot, work: Work, is_midway: bool, remarks: list[str], refs
 
 
 def _latest_work(slot: Slot, remarks: list[str]) -> Work:
+    """The work that an empty or outdated workspace goes on from: the slot's latest, or else the base."""
     record = slot.record
     work = record.work
     if pushed := slot.spec.pushed:  # Its pull request is open, so a new start would be pushed over that.
@@ -96,7 +100,7 @@ def _latest_work(slot: Slot, remarks: list[str]) -> Work:
         if work.uncommitted:
             save_work(slot, work)
         work = None
-    elif work and not work.uncommitted and work.head == record.start:
+    elif work == Work(record.start):  # Nothing has been done yet.
         work = None
     if work is None:
         record.start, record.blockers = record.base, {}
@@ -109,35 +113,35 @@ def _latest_work(slot: Slot, remarks: list[str]) -> Work:
 
 
 def _is_finished_with(slot: Slot, commit: str) -> bool:
-    """A person has merged the branch, or deleted it."""
+    """Whether a person has merged the branch, or deleted it."""
     record = slot.record
     tips = [tip for name in (record.branch, record.beside) if name and (tip := slot.store.tip(name))]
     return not tips or all(has_change_of(slot.home, record.base, each) for each in (commit, *tips))
 
 
-def _with_people_s_commits(slot: Slot, work: Work, is_midway: bool, remarks: list[str]) -> tuple[Work, str | None]:
-    """Also the commit that is left for the agent to merge, if any."""
+def _with_peoples_commits(slot: Slot, work: Work, is_midway: bool, remarks: list[str]) -> tuple[Work, str | None]:
+    """Merge what a person put on the kept branch. Also returns the commit that the agent must merge, if any."""
     home, record = slot.home, slot.record
     if not record.commit or not (tip := _reviewed_tip(slot)):
         return work, None
     seen = record.tip if record.tip and home.present([record.tip]) else None
-    if tip == seen and not drops_a_person_s_commit(slot, tip, work.head):
+    if tip == seen and not drops_a_persons_commit(slot, tip, work.head):
         return work, None
     record.by_people += home.commits(tip, "--no-merges", without=[seen, work.head, record.base])
     record.tip = tip
-    has_nothing_newer = seen is not None and tip != seen and home.holds(seen, work.head)
-    if home.holds(work.head, tip) and not has_nothing_newer:
+    has_nothing_newer = seen is not None and tip != seen and home.contains(seen, work.head)
+    if home.contains(work.head, tip) and not has_nothing_newer:
         return work, None
     return _with_commit(slot, tip, work, is_midway, remarks, replaces=has_nothing_newer)
 
 
 def _with_incoming(slot: Slot, tip: str, work: Work, is_midway: bool, remarks: list[str]) -> tuple[Work, str | None]:
-    """The same for what a person has pushed to the pull request."""
+    """As `_with_peoples_commits`, for what a person has pushed to the pull request."""
     home, record, pushed = slot.home, slot.record, slot.spec.pushed
     if not home.present([tip]) or has_taken_in(home, work.head, pushed, tip):
         return work, None
     record.by_people += home.commits(tip, "--no-merges", without=[pushed, work.head, record.base])
-    if not pushed or home.holds(tip, pushed):
+    if not pushed or home.contains(tip, pushed):
         return _with_commit(slot, tip, work, is_midway, remarks, replaces=False)
     # They have rewritten it, and a merge would bring back what they took out.
     head = Conflict([]) if is_midway else replayed(home, slot.settings, pushed, work.head, tip, slot.spec.identifier)
@@ -150,7 +154,7 @@ def _with_incoming(slot: Slot, tip: str, work: Work, is_midway: bool, remarks: l
 def _with_commit(
     slot: Slot, tip: str, work: Work, is_midway: bool, remarks: list[str], replaces: bool
 ) -> tuple[Work, str | None]:
-    """`replaces`: `tip` has all of the work that is still wanted."""
+    """Merge a person's commit into the work. With `replaces`, `tip` already has all of the work that is wanted."""
     home, record = slot.home, slot.record
     moved: Work | Conflict | None = None
     if not is_midway:
@@ -160,24 +164,25 @@ def _with_commit(
         cause = f", since they conflict in {moved}" if moved else ""
         remarks.append(f"A person changed {record.branch}. Their commits are not merged here{cause}. Merge {TO_MERGE}.")
         return work, tip
-    if not home.holds(moved.head, work.head):
+    if not home.contains(moved.head, work.head):
         slot.store.save(record.branch, "commits", work.head)
     remarks.append(f"A person changed {record.branch}, and the workspace now has their version. See `git log`.")
     return moved, None
 
 
 def _reviewed_tip(slot: Slot) -> str | None:
-    """With a URL, a person may have added to the branch that the agent pushed there."""
+    """The kept branch's tip. With a URL, a person may have added to the branch that the agent pushed there."""
     tip = branch_tip(slot)
-    if not (tip and slot.source.is_url) or slot.spec.follows_forge:
+    agent_pushes_it = slot.source.is_url and not slot.spec.follows_forge
+    if not (tip and agent_pushes_it):
         return tip
     try:
         pushed = slot.listing.refs.get(f"refs/heads/{slot.record.branch}", tip)
     except WorkspaceError:
         return tip  # The agent has been told that the repository is out of reach.
     slot.home.fetch(slot.source, [pushed] if pushed != tip else [], FROM_RUNS)
-    is_the_agent_s = slot.record.work is not None and slot.home.holds(slot.record.work.head, pushed)
-    if pushed == tip or is_the_agent_s or not slot.home.holds(pushed, tip):
+    is_the_agents = slot.record.work is not None and slot.home.contains(slot.record.work.head, pushed)
+    if pushed == tip or is_the_agents or not slot.home.contains(pushed, tip):
         return tip
     slot.store.move(slot.record.branch, pushed, tip)
     return pushed

@@ -13,7 +13,7 @@ Branches = dict[str, str]  # Commits, by the name of the branch that ends there.
 
 
 def with_blockers(slot: Slot, work: Work, is_midway: bool) -> tuple[Work, list[str]]:
-    """The work once it has them all, and remarks for the agent. It notes them in the record."""
+    """Merge in every finished blocker's work, and record that. Also returns remarks for the agent."""
     home, record, remarks = slot.home, slot.record, []
     for blocker in slot.spec.blockers:
         unmerged = unmerged_work(slot, blocker)
@@ -55,7 +55,7 @@ def _refusal(slot: Slot, blocker: FinishedBlocker, branch: str, conflict: Confli
 
 
 def unmerged_work(slot: Slot, blocker: FinishedBlocker) -> Branches:
-    """Of an ensemble, one slot's work is wanted, so none is if the base has any."""
+    """The blocker's branches that the base lacks. Of an ensemble, one slot's work in the base is enough."""
     records = slot.records.of_issue(blocker.issue_id)
     if any(record.landed for record in records):
         return {}
@@ -70,8 +70,10 @@ def unmerged_work(slot: Slot, blocker: FinishedBlocker) -> Branches:
     deleted = (record.commit for record in records if record.commit and not by_slot[record.slot])
     if len(records) == 1:
         _refuse_uncommitted(slot, blocker, records[0])
-    if not kept or not all(unmerged) or any(has_change_of(slot.home, slot.record.base, each) for each in deleted):
-        return {}
+    if not kept or not all(unmerged):
+        return {}  # There is no branch, or the base has one slot's work.
+    if any(has_change_of(slot.home, slot.record.base, each) for each in deleted):
+        return {}  # One slot's branch was merged and then deleted.
     if len(kept) > 1:
         names = ", ".join(name for branches in kept for name in branches)
         raise NeedsPerson(
@@ -108,7 +110,7 @@ def _former(slot: Slot, blocker: FinishedBlocker) -> dict[int, Branches]:
     found = {}
     for number, size in slots_run(slot.spec.ledger, blocker.issue_id):
         branch = usual_branch(blocker.identifier, number, size)
-        kept = None if slot.store.claims.is_claimed(branch) else former_branch(slot.store, branch, slot.listing)
+        kept = None if slot.store.reservations.is_reserved(branch) else former_branch(slot.store, branch, slot.listing)
         if kept and kept.latest:
             found[number] = {kept.latest: kept.tips[kept.latest]}
     return found

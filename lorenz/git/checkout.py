@@ -19,7 +19,7 @@ from lorenz.git.home import DirectLink
 from lorenz.git.link import HomeLink
 from lorenz.git.messages import Deliver, Locate, Release, Send, Upload, Work
 from lorenz.git.operation import GIT_FOLDER, Depth, Operation
-from lorenz.git.setup_files import Before
+from lorenz.git.setup_files import BeforeHook
 from lorenz.git.shell import Shell, open_shell
 from lorenz.git.snapshots import Snapshot
 from lorenz.git.transfer import open_transfer
@@ -34,11 +34,15 @@ Confine = Callable[[str], Host]  # The host on which git runs, given a folder th
 
 
 class Collected(NamedTuple):
+    """Where a run's work is kept, and its patch."""
+
     work: KeptWork
     patch: str  # Not masked. See `read_patch`.
 
 
 class Checkout:
+    """One workspace's git repository, on any host, and all that a job does with it."""
+
     def __init__(
         self,
         host: Host,
@@ -57,7 +61,7 @@ class Checkout:
         self._confine = confine or (lambda _folder: host)
         self._host, self._root, self._path, self._spec = host, root, path, spec
         self._home, self._redact = home, redact
-        self._is_at_home = isinstance(home, DirectLink) and not host.name
+        self._is_on_daemon_machine = isinstance(home, DirectLink) and not host.name
         self._lock = threading.Lock()
         self._sent: str | None = None
 
@@ -82,7 +86,7 @@ class Checkout:
         return self._remarks(*description.remarks, *target.remarks)
 
     def update(self, cancel: threading.Event | None = None) -> list[str]:
-        """Before each later run. Returns remarks for the agent."""
+        """Bring it up to date before a later run. Returns remarks for the agent."""
         with self._operation(f"bring {self._path} up to date", cancel, is_idle=True) as operation:
             record, description = operation.record, operation.describe(wants_copies=True)
             operation.configure(description)
@@ -97,14 +101,14 @@ class Checkout:
             operation.copy_files(description)
             remarks = [*record.remarks, *description.remarks, *target.remarks]
             if not target.replaces:
-                remarks += _unfinished_business(operation, snapshot)
+                remarks += _remarks_on_git_state(operation, snapshot)
             record.remarks = []
             operation.save_record()
         return self._remarks(*remarks)
 
     @contextmanager
     def setting_up(self) -> Iterator[None]:
-        """What appears or changes uncommitted inside this is never committed."""
+        """Wrap a hook in this. The files that it makes or changes are then never committed."""
         if not self._begin_in_new_workspace():
             with self._operation(f"look at {self._path} before a hook") as operation:
                 operation.with_repair(operation.begin_setting_up)
@@ -156,9 +160,9 @@ class Checkout:
                 return transfer.ask(request, KeptWork)
 
     def collect(self, submitted: str | None = None) -> Collected:
-        """At a run's end all comes home. `submitted` is the run's hand-off, if it made one."""
+        """Bring all the work home, at a run's end. `submitted` is the run's hand-off, if it made one."""
         # Another machine may be gone before the workspace is ever removed.
-        depth: Depth = "leftovers" if self._is_at_home else "everything"
+        depth: Depth = "leftovers" if self._is_on_daemon_machine else "everything"
         with self._operation(f"keep the work in {self._path}", is_idle=True) as operation:
             _, upload = operation.with_repair(
                 partial(operation.gather, depth, [submitted] if submitted else [], self._slots())
@@ -167,18 +171,18 @@ class Checkout:
             return Collected(kept, operation.transfer.download.read_bytes().decode(errors="replace"))
 
     def save(self) -> None:
-        """Before the workspace is removed."""
+        """Save all that is worth keeping, before the workspace is removed."""
         with self._operation(f"save the work in {self._path}", is_idle=True) as operation:
             _, upload = operation.with_repair(partial(operation.gather, "everything", apart=self._slots()))
             _deliver(operation, "removal", upload)
 
     def _begin_in_new_workspace(self) -> bool:
-        """No agent has been there, so nothing uncommitted is an agent's, and there is no need to look."""
+        """Begin a set-up without running git, if no agent has worked here yet. Returns whether it did."""
         with _explained(f"prepare {self._path}", self._host, self._redact):
             if is_prepared(self._host, self._root, self._path):
                 return False
             record = self._record()
-            record.set_up.before = Before({}, [])
+            record.set_up.before = BeforeHook({}, [])
             write_record(self._host, self._root, self._path, record)
         return True
 
@@ -188,7 +192,7 @@ class Checkout:
         return record
 
     def _slots(self) -> list[str]:
-        """An issue's folder that was one agent's workspace may have come to hold an ensemble's."""
+        """The slots' folders inside this one. An issue's folder may have been one agent's before an ensemble's."""
         if dirname(normpath(self._path)) != normpath(self._root):
             return []
         return [basename(path) for path in _slot_checkouts(self._host, self._root, self._path)]
@@ -209,21 +213,21 @@ class Checkout:
         is_idle: bool = False,
     ) -> Iterator[Operation]:
         """`is_idle`: no agent is alive there, so a lock file is one that a killed git left."""
-        host, beside = self._host, partial(metadata_path, self._root, self._path)
+        host, in_metadata = self._host, partial(metadata_path, self._root, self._path)
         with self._lock, _explained(action, host, self._redact):
             record = new or self._record()
             if record.is_from_former_release and not host.name:
                 _unshare_objects(host, self._path)
             save_record = partial(write_record, host, self._root, self._path, record)
-            scratch = join(beside(GIT_FOLDER), "scratch")
-            outside = partial(open_shell, host, "/", beside("git-outside"), cancel)
+            scratch = join(in_metadata(GIT_FOLDER), "scratch")
+            outside = partial(open_shell, host, "/", in_metadata("git-outside"), cancel)
             if is_idle:
                 host.remove(scratch)
             with (
-                open_shell(self._confine(beside(GIT_FOLDER)), self._path, scratch, cancel, outside) as shell,
+                open_shell(self._confine(in_metadata(GIT_FOLDER)), self._path, scratch, cancel, outside) as shell,
                 open_transfer(self._home, cancel) as transfer,
             ):
-                operation = Operation(shell, transfer, record, save_record, beside, self._is_at_home)
+                operation = Operation(shell, transfer, record, save_record, in_metadata, self._is_on_daemon_machine)
                 if is_idle:
                     _check_git(shell)
                     _clear_locks(operation)
@@ -253,13 +257,13 @@ def save_all(
 
 
 def save_from_home(host: Host, spec: CheckoutSpec, home: HomeLink, redact: Callable[[str], str]) -> list[KeptWork]:
-    """What only the home repository has of the issue's work, as when its worker was destroyed."""
+    """Save what only the home repository has of the issue's work, as when its worker was destroyed."""
     with _explained(f"save the work on {spec.identifier}", host, redact), open_transfer(home) as transfer:
         return transfer.ask(Release(slot=spec.slot), list[KeptWork])
 
 
 def find_kept_work(host: Host, spec: CheckoutSpec, home: HomeLink, redact: Callable[[str], str]) -> KeptWork:
-    """Of a slot whose workspace is gone."""
+    """Say where the work is, for a slot whose workspace is gone."""
     with _explained(f"find the work on {spec.identifier}", host, redact), open_transfer(home) as transfer:
         return transfer.ask(Locate(slot=spec.slot), KeptWork)
 
@@ -283,9 +287,12 @@ def _deliver(
 
 
 def _has_other_files(operation: Operation, snapshot: Snapshot) -> bool:
+    """Whether the workspace has files that a fresh checkout of its commit would lack, or have in another version."""
     status, set_up = snapshot.status, operation.record.set_up
     ignored = [path for path in status.ignored if not path.startswith(b".lorenz/")]  # That holds the skills.
-    return bool(ignored or set_up.made or set_up.altered or status.submodules or any(status.flagged.values()))
+    has_set_up_files = bool(set_up.made or set_up.altered)
+    has_hidden_changes = bool(status.submodules) or any(status.flagged.values())
+    return bool(ignored) or has_set_up_files or has_hidden_changes
 
 
 def _check_git(shell: Shell) -> None:
@@ -309,15 +316,15 @@ def _clear_locks(operation: Operation) -> None:
         )
 
 
-def _unfinished_business(operation: Operation, snapshot: Snapshot) -> list[str]:
+def _remarks_on_git_state(operation: Operation, snapshot: Snapshot) -> list[str]:
     copy = operation.copy
     if copy.in_progress:
         return [f"A {copy.in_progress} is in progress in this workspace. Finish or abort it first; see `git status`."]
     if any(change.is_unmerged for change in snapshot.status.changes.values()):
         return ["This workspace has unresolved conflicts. See `git status`."]
-    return (
-        [] if copy.branch else [f"HEAD is detached in this workspace. The issue's branch is {operation.record.branch}."]
-    )
+    if not copy.branch:
+        return [f"HEAD is detached in this workspace. The issue's branch is {operation.record.branch}."]
+    return []
 
 
 def _slot_checkouts(host: Host, root: str, folder: str) -> list[str]:
@@ -338,5 +345,5 @@ def _explained(action: str, host: Host, redact: Callable[[str], str]) -> Iterato
 
 
 def _readable(text: str) -> str:
-    """A file's name need not be UTF-8."""
+    """Replace what is not UTF-8, as a file's name may be."""
     return text.encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""What Lorenz metadata about a checkout, beside the workspace and out of the agent's way."""
+"""The record of a checkout, which is in the workspace's metadata and out of the agent's way."""
 
 import msgspec
 
@@ -13,6 +13,8 @@ MAX_SHARED = 20
 
 
 class CheckoutRecord(msgspec.Struct, kw_only=True):
+    """What Lorenz must remember about a checkout from one operation to the next."""
+
     branch: str
     slot: int
     token: str = ""  # Empty in the record of a workspace that was made before there was a home repository.
@@ -36,6 +38,7 @@ class CheckoutRecord(msgspec.Struct, kw_only=True):
         return Position(self.token, self.revision)
 
     def share(self, head: str, *others: str) -> None:
+        """Remember that the home repository has these commits."""
         self.shared = list(dict.fromkeys([head, *others, *self.shared]))[:MAX_SHARED]
 
     def all_excludes(self) -> bytes:

@@ -62,7 +62,7 @@ class Git:
         return list(filter(None, self(*arguments, stdin=stdin).split("\n")))
 
     def ask(self, *arguments: str) -> str | None:
-        """For a command that fails to say no."""
+        """The output, or None if it fails. This is for commands that say no by failing."""
         try:
             return self(*arguments)
         except GitKilled:

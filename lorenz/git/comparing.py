@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from lorenz.git.command import Git
 from lorenz.model.patch import FileChange, parse_patch
@@ -10,9 +10,12 @@ from lorenz.model.patch import FileChange, parse_patch
 DIFF_TREE = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
 WHOLE_FILE = 1 << 24  # Lines of context.
 NO_MODE = "000000"
+STATUSES: dict[str, Literal["added", "deleted", "renamed"]] = {"A": "added", "D": "deleted", "R": "renamed"}
 
 
 class ChangedFile(NamedTuple):
+    """One file that differs between two commits."""
+
     change: FileChange  # With no hunks.
     blobs: tuple[str, str]  # The old and the new.
     paths: tuple[str, ...]  # As git needs them, which is not always UTF-8.
@@ -42,7 +45,7 @@ def _changed_file(record: list[str], paths: tuple[bytes, ...], added: str, remov
     change = FileChange(
         path=names[-1],
         old_path=names[0] if names[1:] else None,
-        status="added" if letter == "A" else "deleted" if letter == "D" else "renamed" if names[1:] else "modified",
+        status=STATUSES.get(letter[0], "modified"),
         old_mode=None if old_mode == NO_MODE else old_mode,
         new_mode=None if new_mode == NO_MODE else new_mode,
         is_binary=is_binary,
@@ -61,7 +64,7 @@ def blob_sizes(git: Git, blobs: Iterable[str]) -> dict[str, int]:
 
 
 def hunks_of(git: Git, base: str, head: str, file: ChangedFile, context: int) -> str:
-    """They are not masked."""
+    """The file's hunks, in which secrets are not yet masked."""
     literally = git.using("core.quotePath=false", GIT_LITERAL_PATHSPECS="1")
     patch = literally.raw(*DIFF_TREE, f"-U{context}", base, head, "--", *file.paths).decode(errors="replace")
     # The path may also be that of a folder on the other side.

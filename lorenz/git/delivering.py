@@ -24,14 +24,16 @@ _DIFF = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv")
 
 
 def deliver(slot: Slot, request: Deliver, upload: Upload, patch: Path) -> KeptWork:
-    """`upload` has been read into the home repository."""
+    """Take the upload as the slot's work, or only save it if it is outdated. Its commits are at home already."""
     record, work, token = slot.record, upload.work, request.position.token
     is_removal = request.occasion == "removal"
     is_late = not is_removal and slot.spec.run_number < record.run_number
     is_accepted = not is_late and (record.is_current(request.position) or request.submitted is not None)
+    is_fit_for_branch = request.is_on_branch and not upload.is_midway
     shown = request.submitted or work.head
     foundation = record.expected.pop(shown, None) or _foundation(slot, shown)
-    if request.occasion == "hand-off" and record.unlanded and not has_change_of(slot.home, foundation, record.unlanded):
+    blockers_work = record.unlanded if request.occasion == "hand-off" else None
+    if blockers_work and not has_change_of(slot.home, foundation, blockers_work):
         raise WorkspaceError(
             "its history no longer has the blockers' commits as they were, so their code would pass for yours. Run "
             f"`git merge {BLOCKERS}`, resolve any conflicts, and do not amend or squash those commits."
@@ -46,7 +48,7 @@ def deliver(slot: Slot, request: Deliver, upload: Upload, patch: Path) -> KeptWo
         slot.save()  # From here on another host can go on from it, whatever becomes of the source.
         if request.submitted:
             publish(slot, request.submitted, foundation, is_hand_off=True)
-        elif not record.has_handed_off and request.is_on_branch and not upload.is_midway:
+        elif is_fit_for_branch and not record.has_handed_off:
             publish(slot, work.head, foundation, is_hand_off=False)
     elif is_late or work != record.held.get(token):
         if request.submitted:
@@ -62,15 +64,15 @@ def deliver(slot: Slot, request: Deliver, upload: Upload, patch: Path) -> KeptWo
 
 
 def expect_hand_off(slot: Slot, commit: str) -> None:
-    """Do the slow part of it while the commit is being checked. No branch moves."""
+    """Do a hand-off's slow part while its commit is being checked. No branch moves."""
     slot.record.expected = {commit: _foundation(slot, commit)}
     slot.save()
-    with contextlib.suppress(WorkspaceError):  # The hand-off says so.
+    with contextlib.suppress(WorkspaceError):  # The hand-off does this again, and reports a failure.
         slot.store.receive([commit])
 
 
 def release(slot: Slot) -> KeptWork:
-    """The issue's workspaces are going, so what no branch has of its work is saved."""
+    """Save what no branch has of the slot's work, since its workspaces are being removed."""
     if slot.record.work:
         save_work(slot, slot.record.work)
         slot.record.released = slot.record.work
@@ -79,12 +81,10 @@ def release(slot: Slot) -> KeptWork:
 
 
 def report(slot: Slot, is_late: bool = False) -> KeptWork:
+    """Say where the slot's work is now."""
     home, store, record = slot.home, slot.store, slot.record
     tip, commit = branch_tip(slot), record.commit
-    holders = [record.branch] if tip and commit and home.holds(tip, commit) else []
-    if record.beside and commit and (beside := store.tip(record.beside)) and home.holds(beside, commit):
-        holders.insert(0, record.beside)
-    branch = holders[0] if holders else None
+    branch = _branch_with(slot, commit, tip) if commit else None
     sentences = ["A later run had already started, so this run's work was only saved."] if is_late else []
     sentences += _whereabouts(slot, branch, tip)
     if saved := tuple(store.saved(record.branch)):
@@ -103,7 +103,7 @@ def report(slot: Slot, is_late: bool = False) -> KeptWork:
 
 
 def measured(slot: Slot, work: KeptWork, commit: str) -> KeptWork:
-    """The same, about that commit and the size of its own change."""
+    """`work`, with that commit and the size of the commit's own change."""
     foundation = slot.foundation_of(commit)
     lines = slot.home.git.lines(*_DIFF, "--numstat", foundation, commit)
     counts = [[int(number) if number != "-" else 0 for number in line.split("\t")[:2]] for line in lines]
@@ -111,7 +111,17 @@ def measured(slot: Slot, work: KeptWork, commit: str) -> KeptWork:
     return replace(work, commit=commit, foundation=foundation, files=len(counts), added=added, removed=removed)
 
 
+def _branch_with(slot: Slot, commit: str, tip: str | None) -> str | None:
+    """Which of the slot's branches has the commit. `tip` is that of its kept branch."""
+    record = slot.record
+    beside_tip = slot.store.tip(record.beside) if record.beside else None
+    if beside_tip and slot.home.contains(beside_tip, commit):
+        return record.beside
+    return record.branch if tip and slot.home.contains(tip, commit) else None
+
+
 def _whereabouts(slot: Slot, branch: str | None, tip: str | None) -> list[str]:
+    """Sentences that tell a person where the work is."""
     home, store, record = slot.home, slot.store, slot.record
     if not (commit := record.commit):
         return ["Nothing has been committed, so there is no branch."]
@@ -123,7 +133,7 @@ def _whereabouts(slot: Slot, branch: str | None, tip: str | None) -> list[str]:
         holder = store.git.ask(
             "for-each-ref", "--count=1", "--contains", commit, "--format=%(refname:lstrip=2)", "refs/heads"
         )
-        if holder or home.holds(record.base, commit):
+        if holder or home.contains(record.base, commit):
             return [
                 what_happened,
                 f"Commit {commit[:8]} is on the branch {holder or record.base_name or 'of the base'}.",
@@ -138,7 +148,7 @@ def _whereabouts(slot: Slot, branch: str | None, tip: str | None) -> list[str]:
         sentences.append(f"{record.branch} was left as it is: it was checked out, or a person has changed it.")
     elif tip != commit:
         sentences.append(f"A person has added to it since commit {commit[:8]}.")
-    if not record.has_handed_off and record.work and not home.holds(commit, record.work.head):
+    if not record.has_handed_off and record.work and not home.contains(commit, record.work.head):
         sentences.append(f"It lacks the latest commits, which are in {home.path}: {record.work.head}.")
     if slot.settings.get("commit.gpgsign") == "true" and "\ngpgsig" not in home.git("cat-file", "commit", commit):
         sentences.append(f"Commit {commit[:8]} is not signed.")
@@ -151,10 +161,10 @@ def _foundation(slot: Slot, commit: str) -> str:
 
 
 def _newer_base(slot: Slot, commit: str) -> list[str]:
-    """The agent may have fetched and merged it. If it has taken in this very work, it shows no change."""
+    """The source's newer base, which the agent may have merged. One that has this very commit is left out."""
     with contextlib.suppress(WorkspaceError):  # Work comes home while the source is out of reach, too.
         base = slot.current_base().target
-        if base != slot.record.base and not slot.home.holds(base, commit):
+        if base != slot.record.base and not slot.home.contains(base, commit):
             return [base]
     return []
 

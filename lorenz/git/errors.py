@@ -17,4 +17,4 @@ class GitError(WorkspaceError):
 
 
 class GitKilled(GitError):
-    """It had no chance to clean up."""
+    """A signal ended git, so it gave no answer and had no chance to clean up."""

@@ -11,8 +11,8 @@ from lorenz.git.checkout_record import CheckoutRecord
 from lorenz.git.command import FALLBACK_IDENTITY
 from lorenz.git.errors import GitError
 from lorenz.git.inheritance import NO_PUSH
-from lorenz.git.messages import Description, Part
-from lorenz.git.parts import chunks, placed
+from lorenz.git.messages import Description, FilePart
+from lorenz.git.parts import chunks, with_offsets
 from lorenz.git.shell import Shell, Stream
 from lorenz.git.signing import signed_commit
 from lorenz.git.working_copy import START, WorkingCopy
@@ -28,6 +28,7 @@ def initialize(shell: Shell, description: Description, borrows: bool) -> None:
 
 
 def borrow(shell: Shell, description: Description) -> None:
+    """Let the repository use the home repository's objects, in place of copies."""
     listed = shell.run("contents .git/objects/info/alternates").splitlines()
     if (objects := os.fsencode(description.objects)) not in listed:
         # After the state folder has moved, git would complain of the old path at every command.
@@ -36,8 +37,8 @@ def borrow(shell: Shell, description: Description) -> None:
         shell.put(".git/objects/info/alternates", b"\n".join([*kept, objects, b""]))
 
 
-def configure(copy: WorkingCopy, record: CheckoutRecord, description: Description, is_at_home: bool) -> None:
-    """A setting that a hook or the agent has changed stays as it is."""
+def configure(copy: WorkingCopy, record: CheckoutRecord, description: Description, is_on_daemon_machine: bool) -> None:
+    """Write the source's settings. One that a hook or the agent has changed stays as it is."""
     settings = {"remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*", **description.settings}
     if "remote.origin.url" not in settings:
         stand_in = f"{os.path.dirname(copy.git_folder)}/{STAND_IN}"
@@ -46,7 +47,7 @@ def configure(copy: WorkingCopy, record: CheckoutRecord, description: Descriptio
         if key not in settings and not copy.run(f"git --git-dir={copy.scratch} config {key} || true"):
             settings[key] = value
     copy.settings = settings
-    if settings.get("commit.gpgsign") == "true" and not is_at_home and not _can_sign(copy):
+    if settings.get("commit.gpgsign") == "true" and not is_on_daemon_machine and not _can_sign(copy):
         settings |= {"commit.gpgsign": "false", "tag.gpgsign": "false"}
     if settings == record.settings:
         return
@@ -75,7 +76,7 @@ def _config_entry(setting: tuple[str, str]) -> str:
 
 
 def write_excludes(shell: Shell, record: CheckoutRecord) -> None:
-    """The agent's own `git add` then leaves out what Lorenz does."""
+    """Write what Lorenz leaves out of commits, so that the agent's own `git add` leaves it out too."""
     text = shell.run("contents .git/info/exclude")
     others = re.sub(b"%s.*?%s" % (re.escape(_BEGIN), re.escape(_END)), b"", text, flags=re.DOTALL)
     if (wanted := b"%s\n%s%s%s" % (_BEGIN, record.all_excludes(), _END, others)) != text:
@@ -83,11 +84,11 @@ def write_excludes(shell: Shell, record: CheckoutRecord) -> None:
 
 
 def due_files(
-    copy: WorkingCopy, record: CheckoutRecord, parts: tuple[Part, ...], parts_file: Path, kind: str
+    copy: WorkingCopy, record: CheckoutRecord, parts: tuple[FilePart, ...], parts_file: Path, kind: str
 ) -> Iterator[tuple[str, Stream, int]]:
     """The path, content and mode of each that is missing, or whose original has changed since it was last written."""
     folder = b".git/hooks/" if kind == "hook" else b""
-    if not (wanted := {folder + part.name: (part, start) for part, start in placed(parts) if part.kind == kind}):
+    if not (wanted := {folder + part.name: (part, start) for part, start in with_offsets(parts) if part.kind == kind}):
         return
     if kind == "hook" and copy.matching('[ -L "$each" ]', [b".git/hooks"]):
         return  # The repository has hooks of its own, which a set-up hook has linked here.
@@ -103,7 +104,7 @@ def due_files(
 
 
 def write_source_refs(shell: Shell, description: Description) -> None:
-    """All in one file, which is quick, and takes names that differ only in case."""
+    """Write them all as `packed-refs`, which is quick, and takes names that differ only in case."""
     listed = "".join(f"{target} {name}\n" for name, target in description.refs.items())
     shell.run("cat >.git/packed-refs", listed.encode())  # The repository is new, so that is no link.
 
@@ -124,7 +125,7 @@ def set_base(copy: WorkingCopy, description: Description, foundation: str) -> No
 
 
 def _can_sign(copy: WorkingCopy) -> bool:
-    """The user's key may be on the daemon's machine alone."""
+    """Whether signing works on this host. The user's key may be on the daemon's machine alone."""
     try:
         signed_commit(copy, copy.git("mktree").decode().strip(), (), b"probe")
     except GitError:

@@ -39,7 +39,7 @@ def needs_commit(copy: WorkingCopy, snapshot: Snapshot) -> bool:
 
 
 def commit(copy: WorkingCopy, snapshot: Snapshot, message: str) -> str:
-    """On HEAD, as the user and signed as the user signs. It concludes a merge whose conflicts are resolved."""
+    """Commit the snapshot on HEAD, as the user and signed as the user signs. This concludes a resolved merge."""
     assert copy.head
     merged = copy.run(f"contents {copy.private('MERGE_HEAD')}").decode().split()
     parents = list(dict.fromkeys([copy.head, *merged]))

@@ -26,7 +26,7 @@ from lorenz.git.messages import (
     Upload,
     Work,
 )
-from lorenz.git.parts import append_file, chunks, pack_range, placed
+from lorenz.git.parts import append_file, chunks, pack_range, with_offsets
 from lorenz.git.records import Records
 from lorenz.git.repository import FROM_SOURCE, HomeRepository
 from lorenz.git.showing import show
@@ -173,7 +173,7 @@ def _receive(slot: Slot, upload: Upload, file: Path | None, submitted: str | Non
     home = slot.home
     if file:
         with file.open("rb") as parts_file:
-            for part, start in placed(upload.parts):
+            for part, start in with_offsets(upload.parts):
                 large_files.receive(slot.store, os.fsdecode(part.name), chunks(parts_file, start, part.size))
             start, size = pack_range(parts_file, upload.parts)
             if size > 0:

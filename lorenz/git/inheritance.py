@@ -60,9 +60,11 @@ def excludes(source: Source) -> bytes:
 
 
 def hooks(source: Source) -> list[Path]:
-    """Those for commits and pushes, and the files that they may need beside them."""
+    """The source's git hooks for commits and pushes, and the files that they may need beside them."""
     configured = os.path.expanduser(source.config.get("core.hookspath", ""))
-    if not os.path.isabs(configured) and (configured or source.is_url):
+    are_in_working_tree = configured and not os.path.isabs(configured)  # They then come with the checkout.
+    has_no_folder = source.is_url and not configured
+    if are_in_working_tree or has_no_folder:
         return []
     folder = Path(configured) if configured else source.common_folder / "hooks"
     return sorted(path for path in folder.glob("*") if path.is_file() and not _NOT_FOR_COMMITS.fullmatch(path.name))

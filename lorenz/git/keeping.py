@@ -17,7 +17,7 @@ def branch_tip(slot: Slot) -> str | None:
     return tip
 
 
-def drops_a_person_s_commit(slot: Slot, tip: str, commit: str) -> bool:
+def drops_a_persons_commit(slot: Slot, tip: str, commit: str) -> bool:
     theirs = slot.record.by_people
     return bool(theirs) and not {*theirs}.isdisjoint(unmatched(slot.home, tip, commit))
 
@@ -26,21 +26,20 @@ def publish(slot: Slot, commit: str, foundation: str, is_hand_off: bool) -> None
     """Put the commit on the kept branch. If that would disturb a person, a hand-off goes on a branch beside it."""
     home, store, record = slot.home, slot.store, slot.record
     tip = branch_tip(slot)
-    if commit == record.commit == tip and record.foundation and not record.beside:
+    if commit == record.commit and _needs_no_republishing(slot, tip):
         return
-    if commit == record.commit and not (store.tip(record.beside) if record.beside else tip):
-        return  # A person has deleted the branch.
-    if not _has_own_change(slot, commit, foundation) and not (is_hand_off and tip and record.commit):
+    replaces_published_work = is_hand_off and tip and record.commit  # So it counts even if it changes nothing.
+    if not (_has_own_change(slot, commit, foundation) or replaces_published_work):
         return
     if not record.commit and clashes(record.branch, store.git.refs("refs/heads", "refs/tags")):
         slot.rename()
         tip = None
     beside, former = None, (record.beside, record.commit)
-    was_added_to = tip is not None and tip != record.tip and home.holds(tip, commit)
+    was_added_to = tip is not None and tip != record.tip and home.contains(tip, commit)
     if tip == commit or was_added_to:
         pass
     elif _may_move(slot, tip, commit):
-        if tip and tip not in record.superseded and not home.holds(commit, tip):
+        if tip and tip not in record.superseded and not home.contains(commit, tip):
             store.save(record.branch, "commits", tip)
         record.next_tip = commit
         slot.save()
@@ -58,7 +57,10 @@ def publish(slot: Slot, commit: str, foundation: str, is_hand_off: bool) -> None
 
 
 def put_away(slot: Slot, landed_as: str, submitted: str | None, tips: Mapping[str, str]) -> None:
-    """The issue has landed. `submitted` is None for an ensemble's other slots. `tips` are the branches, by ref."""
+    """Record that the issue has landed, and delete the slot's branches unless a person is using them.
+
+    `submitted` is None for an ensemble's other slots. `tips` are the branches, by ref.
+    """
     record = slot.record
     record.landed = landed_as
     if submitted:
@@ -78,7 +80,7 @@ def save_work(slot: Slot, work: Work) -> list[str]:
 
 
 def save_leftovers(slot: Slot, leftovers: Iterable[Leftover]) -> list[str]:
-    """Those that no branch or saved ref has. Returns the refs."""
+    """Save those that no branch or saved ref has yet. Returns the refs."""
     store, record, refs = slot.store, slot.record, []
     if not (leftovers := list(leftovers)):
         return []
@@ -94,6 +96,15 @@ def save_leftovers(slot: Slot, leftovers: Iterable[Leftover]) -> list[str]:
     return refs
 
 
+def _needs_no_republishing(slot: Slot, tip: str | None) -> bool:
+    """Whether the commit that was published last is still in place, or a person has deleted its branch."""
+    record = slot.record
+    if record.beside:
+        return not slot.store.tip(record.beside)
+    is_in_place = tip == record.commit and bool(record.foundation)
+    return is_in_place or not tip
+
+
 def _has_own_change(slot: Slot, commit: str, foundation: str) -> bool:
     home = slot.home
     has_commits = bool(home.commits(commit, "-1", "--no-merges", without=[foundation]))
@@ -107,17 +118,19 @@ def _may_move(slot: Slot, tip: str | None, commit: str) -> bool:
     if slot.store.is_checked_out(record.branch):
         return False
     if tip == record.tip:
-        return not drops_a_person_s_commit(slot, tip, commit)
-    was_set_back = record.tip is not None and home.holds(record.tip, tip)
-    return home.holds(commit, tip) and not was_set_back
+        return not drops_a_persons_commit(slot, tip, commit)
+    was_set_back = record.tip is not None and home.contains(record.tip, tip)
+    return home.contains(commit, tip) and not was_set_back
 
 
 def _retire(slot: Slot, beside: str | None, commit: str | None) -> None:
     """Delete the branch that held an earlier hand-off, unless a person has taken it up."""
     store = slot.store
-    if not (beside and commit) or beside == slot.record.beside:
+    if not (beside and commit):
         return
+    if beside == slot.record.beside:
+        return  # It is still in use.
     if store.tip(beside) == commit and not store.is_checked_out(beside):
-        if not slot.home.holds(slot.record.commit or commit, commit):
+        if not slot.home.contains(slot.record.commit or commit, commit):
             store.save(slot.record.branch, "commits", commit)
         store.delete(beside, commit)

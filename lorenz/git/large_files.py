@@ -20,7 +20,7 @@ def stored_at(identifier: str) -> str:
 
 
 def needed_by(store: BranchStore, commit: str) -> dict[str, Path]:
-    """Those that the store has or can fetch. For the rest, the workspace's own LFS asks `origin`."""
+    """The commit's large files that the store has or can fetch. For the rest, the workspace's LFS asks `origin`."""
     git = store.home.git
     if not (store.large_files / "objects").is_dir():
         attributes = git.ask("cat-file", "blob", f"{commit}:.gitattributes") if store.source.is_url else None
@@ -31,15 +31,16 @@ def needed_by(store: BranchStore, commit: str) -> dict[str, Path]:
     texts = git.raw("cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in small).encode())
     paths = {each: store.large_files / stored_at(each) for each in map(bytes.decode, _POINTER.findall(texts))}
     lacking = [identifier for identifier, path in paths.items() if not path.exists()]
-    if lacking and store.source.is_url and (folder := local_path(store.source.name)):
-        paths |= {each: Source(folder).common_folder / "lfs" / stored_at(each) for each in lacking}
-    elif lacking and store.source.is_url:
-        _lfs(store, store.source).ask("lfs", "fetch", "origin", commit)
+    if lacking and store.source.is_url:
+        if folder := local_path(store.source.name):
+            paths |= {each: Source(folder).common_folder / "lfs" / stored_at(each) for each in lacking}
+        else:
+            _lfs(store, store.source).ask("lfs", "fetch", "origin", commit)
     return {identifier: path for identifier, path in paths.items() if path.exists()}
 
 
 def fetch(store: BranchStore, remote: Source, commit: str) -> None:
-    """From the forge. What cannot be had shows in a workspace as its pointer."""
+    """Get the commit's large files from the forge. One that cannot be had shows in a workspace as its pointer."""
     if "filter=lfs" in (store.home.git.ask("cat-file", "blob", f"{commit}:.gitattributes") or ""):
         _lfs(store, remote).ask("lfs", "fetch", "origin", commit)
 

@@ -34,15 +34,15 @@ def find_leak(store: BranchStore, commit: str, public: Sequence[str], known: Red
     with tempfile.TemporaryFile() as log:
         store.home.git.raw(*_LOG, "--no-show-signature", "--format=%x00%H%n%B", stdin=revisions, stdout=log)
         log.seek(0)
-        secrets, holder, place = secrets_in(log), commit, "its message"
+        secrets, holder, where = secrets_in(log), commit, "its message"
         log.seek(0)
         for line in log:
             if header := re.fullmatch(rb"\0([0-9a-f]{40,64})\n", line):
-                holder, place = header[1].decode(), "its message"
+                holder, where = header[1].decode(), "its message"
             elif line.startswith(b"+++ "):
-                place = known.code(line[4:].removeprefix(b"b/").decode(errors="replace").strip())
+                where = known.code(line[4:].removeprefix(b"b/").decode(errors="replace").strip())
             if any(secret in line for secret in secrets) or has_a_large_file_with_one(line):
-                return f"commit {holder[:8]}, in {place}"
+                return f"commit {holder[:8]}, in {where}"
     return None
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 
 class HomeLink(Protocol):
-    """It is bound to one job's CheckoutSpec, so a request can be about that issue alone."""
+    """A job's channel to the home repository. It is bound to one CheckoutSpec, and so to one issue."""
 
     def exchange(self, request: bytes, upload: Path | None, download: Path, cancel: threading.Event | None) -> bytes:
         """Carry a request and a file there, and bring the answer back. `download` is made if a file comes with it.

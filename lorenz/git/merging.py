@@ -15,6 +15,8 @@ UNCOMMITTED = "Uncommitted work"
 
 
 class Conflict(NamedTuple):
+    """The files in which a merge failed."""
+
     files: list[str]
 
     def __str__(self) -> str:
@@ -57,9 +59,9 @@ def merged_tree(home: HomeRepository, ours: str, theirs: str) -> str | Conflict:
 
 def merge(home: HomeRepository, ours: str, theirs: str, message: str, settings: dict[str, str]) -> str | Conflict:
     """A commit that holds both. `settings` have the user's identity and signing."""
-    if home.holds(ours, theirs):
+    if home.contains(ours, theirs):
         return ours
-    if home.holds(theirs, ours):
+    if home.contains(theirs, ours):
         return theirs
     if isinstance(tree := merged_tree(home, ours, theirs), Conflict):
         return tree
@@ -93,7 +95,7 @@ def moved_onto(home: HomeRepository, work: Work, head: str) -> Work | Conflict:
 
 def has_change_of(home: HomeRepository, tip: str, commit: str) -> bool:
     """Whether `tip` has what `commit` brings: as an ancestor, rebased, squashed, or made again."""
-    if home.holds(tip, commit):
+    if home.contains(tip, commit):
         return True
     if not (fork := home.git.ask("merge-base", tip, commit)):
         return False
@@ -105,7 +107,7 @@ def has_change_of(home: HomeRepository, tip: str, commit: str) -> bool:
 def has_taken_in(home: HomeRepository, commit: str, before: str | None, tip: str) -> bool:
     """A person has moved a branch from `before` to `tip`. Whether `commit` has that, and nothing that they dropped."""
     dropped = home.commits(before, without=[tip]) if before and home.present([before]) else []
-    return home.holds(commit, tip) and {*dropped}.isdisjoint(home.commits(commit, without=[tip]))
+    return home.contains(commit, tip) and {*dropped}.isdisjoint(home.commits(commit, without=[tip]))
 
 
 def unmatched(home: HomeRepository, commit: str, tip: str) -> list[str]:
@@ -118,7 +120,7 @@ def foundation(home: HomeRepository, commit: str, bases: Sequence[str], blockers
     forks = [fork for base in dict.fromkeys(bases) if (fork := home.git.ask("merge-base", base, commit))]
     result, *others = [*forks, *(each for each in blockers if has_change_of(home, commit, each))] or bases[:1]
     for other in others:
-        if home.holds(other, result):
+        if home.contains(other, result):
             result = other
         elif not has_change_of(home, result, other) and isinstance(tree := merged_tree(home, result, other), str):
             result = home.commit_state(tree, "The base and the blockers' work", result, other)

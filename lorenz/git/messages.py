@@ -14,7 +14,9 @@ Count = Annotated[int, Meta(ge=0)]
 SavedKind = Literal["commits", "uncommitted", "staged", "unfinished", "stash", "branch", "tag", "reflog", "inner"]
 
 
-class Part(Struct, frozen=True):
+class FilePart(Struct, frozen=True):
+    """One file among those that travel with a message."""
+
     kind: Literal["large", "hook", "copy"]
     name: bytes
     size: Count
@@ -40,18 +42,20 @@ class Leftover(Struct, frozen=True):
 
 
 class Position(Struct, frozen=True):
-    """Which of a slot's workspaces is speaking. Each host may have one."""
+    """Which of a slot's workspaces sends the request, and how up to date it is. Each host may have one."""
 
     token: Token
     revision: Count = 0  # Of the slot's work, when this workspace was last brought up to it.
 
 
 class Upload(Struct, frozen=True, kw_only=True):
+    """What a workspace holds. Its commits are in the pack that travels with the request."""
+
     work: Work
     is_midway: bool = False  # A merge or the like is unfinished. `work` is what it started from.
     leftovers: tuple[Leftover, ...] = ()
     cut_at: tuple[ObjectId, ...] = ()  # Commits whose parents the pack may lack.
-    parts: tuple[Part, ...] = ()
+    parts: tuple[FilePart, ...] = ()
 
 
 class FormerCheckout(Struct, frozen=True):
@@ -62,6 +66,8 @@ class FormerCheckout(Struct, frozen=True):
 
 
 class Request(Struct, frozen=True, kw_only=True, tag=True):
+    """What every request to the home repository has."""
+
     slot: Count
 
 
@@ -73,6 +79,8 @@ class Describe(Request, frozen=True, kw_only=True):
 
 
 class Description(Struct, frozen=True, kw_only=True):
+    """The answer to Describe: all that a workspace inherits from the source."""
+
     branch: str
     object_format: str
     objects: str  # The folder from which a workspace on the daemon's machine borrows.
@@ -81,7 +89,7 @@ class Description(Struct, frozen=True, kw_only=True):
     refs: dict[str, str]  # The source's branches and tags, as a workspace names them.
     settings: dict[str, str]
     excludes: bytes
-    parts: tuple[Part, ...]
+    parts: tuple[FilePart, ...]
     remarks: tuple[str, ...]
 
 
@@ -94,6 +102,8 @@ class Compare(Request, frozen=True, kw_only=True):
 
 
 class Comparison(Struct, frozen=True):
+    """The answer to Compare."""
+
     commits: tuple[str, ...]
     in_source: tuple[str, ...]  # The leftovers that the source's own branches and tags have held.
     large_files: tuple[str, ...]
@@ -113,6 +123,8 @@ class Advance(Request, frozen=True, kw_only=True):
 
 
 class Target(Struct, frozen=True, kw_only=True):
+    """The answer to Advance: what the workspace should hold."""
+
     work: Work
     revision: int
     replaces: bool = False  # The workspace was out of date. What it held has been saved.
@@ -120,7 +132,7 @@ class Target(Struct, frozen=True, kw_only=True):
     refs: dict[str, str] = {}  # To write there: commits that only the agent can merge, or that a reviewer compares.
     patches: tuple[str, ...] = ()  # Of what a throw-away checkout shows. They are not masked.
     shallow: tuple[str, ...] = ()
-    parts: tuple[Part, ...] = ()
+    parts: tuple[FilePart, ...] = ()
     remarks: tuple[str, ...] = ()
 
 
@@ -131,7 +143,7 @@ class Send(Request, frozen=True, kw_only=True):
 
 
 class Deliver(Request, frozen=True, kw_only=True):
-    """The answer is a KeptWork. At a run's end, the patch comes with it."""
+    """Take this as the slot's work. The answer is a KeptWork, and at a run's end the patch comes with it."""
 
     occasion: Literal["hand-off", "run's end", "removal"]
     position: Position
@@ -145,7 +157,7 @@ class Release(Request, frozen=True, kw_only=True):
 
 
 class Locate(Request, frozen=True, kw_only=True):
-    """For a slot that has no workspace. The answer is KeptWork."""
+    """Where is the work of this slot, which has no workspace? The answer is a KeptWork."""
 
 
 AnyRequest = Describe | Compare | Advance | Send | Deliver | Release | Locate

@@ -1,4 +1,4 @@
-"""Which branch is a slot's. A claim in the branch's repository keeps other projects and issues off the name."""
+"""Which branch is a slot's. A reservation in the branch's repository keeps other projects and issues off the name."""
 
 import itertools
 import re
@@ -22,7 +22,7 @@ def usual_branch(identifier: str, slot: int, ensemble_size: int) -> str:
 
 
 def candidates(usual: str, owner: Owner) -> Iterator[str]:
-    """A branch named `lorenz` rules out all that start with `lorenz/`, so some do not."""
+    """The names to try, in order. Some have no slash, since a branch named `lorenz` rules out `lorenz/...`."""
     suffix, flat = digest(f"{owner.project}/{owner.issue_id}/{owner.generation}", 6), usual.replace("/", "-")
     yield from (usual, f"{usual}-{suffix}", flat, f"{flat}-{suffix}")
     yield from (f"{flat}-{suffix}-{number}" for number in itertools.count(2))
@@ -33,44 +33,48 @@ def clashes(branch: str, refs: Iterable[str]) -> bool:
     ours = branch.casefold()
     for kind, theirs in (ref.casefold().split("/", 2)[1:] for ref in refs if ref.count("/") > 1):
         is_nested = ours.startswith(f"{theirs}/") or theirs.startswith(f"{ours}/")
-        if theirs == ours or (is_nested and kind == "heads"):
+        is_nested_branch = is_nested and kind == "heads"
+        if theirs == ours or is_nested_branch:
             return True
     return False
 
 
-class Claims:
+class Reservations:
+    """Which slot has which branch name in one repository. Each reservation is a file in its git folder."""
+
     def __init__(self, git_folder: Path) -> None:
         self._folder = git_folder / "lorenz" / "branches"
 
     def lock(self) -> AbstractContextManager[None]:
         return locked(self._folder / "lock")
 
-    def is_claimed(self, branch: str) -> bool:
+    def is_reserved(self, branch: str) -> bool:
         """A branch that was put beside a slot's own counts too."""
         return self._path(branch.partition("+")[0]).exists()
 
-    def is_claimed_by(self, branch: str, owner: Owner, slot: int) -> bool:
-        return self.is_claimed(branch) and self._path(branch).read_bytes() == _claim(branch, owner, slot)
+    def is_reserved_by(self, branch: str, owner: Owner, slot: int) -> bool:
+        return self.is_reserved(branch) and self._path(branch).read_bytes() == _reservation(branch, owner, slot)
 
-    def claim(self, branch: str, owner: Owner, slot: int) -> None:
-        write_durably(self._path(branch), _claim(branch, owner, slot))
+    def reserve(self, branch: str, owner: Owner, slot: int) -> None:
+        write_durably(self._path(branch), _reservation(branch, owner, slot))
 
     def release(self, branch: str) -> None:
         self._path(branch).unlink(missing_ok=True)
 
     def allot(self, usual: str, owner: Owner, slot: int, refs: Collection[str]) -> str:
-        """The first name that is free. Hold the lock."""
+        """Reserve the first name that is free. The caller holds the lock."""
 
         def is_free(name: str) -> bool:
-            return not clashes(name, refs) and (not self.is_claimed(name) or self.is_claimed_by(name, owner, slot))
+            is_anothers = self.is_reserved(name) and not self.is_reserved_by(name, owner, slot)
+            return not (is_anothers or clashes(name, refs))
 
         branch = next(filter(is_free, candidates(usual, owner)))
-        self.claim(branch, owner, slot)
+        self.reserve(branch, owner, slot)
         return branch
 
     def _path(self, branch: str) -> Path:
         return self._folder / digest(branch.casefold(), 32)
 
 
-def _claim(branch: str, owner: Owner, slot: int) -> bytes:
+def _reservation(branch: str, owner: Owner, slot: int) -> bytes:
     return msgspec.json.encode([branch, owner.project, owner.issue_id, owner.generation, slot])

@@ -23,11 +23,13 @@ from lorenz.hosts.workspace import WorkspaceError
 Result = TypeVar("Result")
 Depth = Literal["work", "leftovers", "everything"]
 
-GIT_FOLDER = "git"  # Among the metadata. It is the only one of them that git may write.
+GIT_FOLDER = "git"  # In the workspace's metadata. It is the only part of that which git may write.
 _OPERATION_FILES = "rebase-merge rebase-apply sequencer MERGE_* CHERRY_PICK_HEAD REVERT_HEAD BISECT_*"
 
 
 class Operation:
+    """The steps from which Checkout builds each of its operations. They share one shell and one transfer."""
+
     copy: WorkingCopy
 
     def __init__(
@@ -36,12 +38,12 @@ class Operation:
         transfer: Transfer,
         record: CheckoutRecord,
         save_record: Callable[[], None],
-        path_beside: Callable[[str], str],
-        is_at_home: bool,
+        path_in_metadata: Callable[[str], str],
+        is_on_daemon_machine: bool,
     ) -> None:
-        """`path_beside` names a file among the workspace's metadata. `is_at_home`: it is on the daemon's machine."""
+        """`path_in_metadata` gives the path of a file in the workspace's metadata."""
         self.shell, self.transfer, self.record, self.save_record = shell, transfer, record, save_record
-        self._path_beside, self._is_at_home = path_beside, is_at_home
+        self._path_in_metadata, self._is_on_daemon_machine = path_in_metadata, is_on_daemon_machine
 
     def open(self) -> None:
         """Make an existing workspace fit to work on."""
@@ -59,7 +61,7 @@ class Operation:
             self.finish_setting_up()
 
     def with_repair(self, action: Callable[[], Result]) -> Result:
-        """Deeper damage shows only when git needs what is missing."""
+        """Run the action. If it fails because `.git` lacks objects, rebuild that and run it once more."""
         try:
             return action()
         except GitError:
@@ -76,15 +78,15 @@ class Operation:
         return description
 
     def initialize(self, description: Description) -> None:
-        git_folder.initialize(self.shell, description, self._is_at_home)
+        git_folder.initialize(self.shell, description, self._is_on_daemon_machine)
         self.record.settings = {}
         self.copy = WorkingCopy(self.shell, ".", {})
         self.configure(description)
 
     def configure(self, description: Description) -> None:
-        if self._is_at_home:
+        if self._is_on_daemon_machine:
             git_folder.borrow(self.shell, description)
-        git_folder.configure(self.copy, self.record, description, self._is_at_home)
+        git_folder.configure(self.copy, self.record, description, self._is_on_daemon_machine)
         git_folder.write_excludes(self.shell, self.record)
         for file in git_folder.due_files(self.copy, self.record, description.parts, self._described, "hook"):
             self.shell.put(*file)
@@ -107,10 +109,10 @@ class Operation:
             position=record.position,
             upload=upload,
             rebuilds=rebuilds,
-            borrows=self._is_at_home,
+            borrows=self._is_on_daemon_machine,
             has=(upload.work.tip, *known_commits(copy, record)) if upload else (),
             has_large_files=tuple(large_files_in(copy)) if upload else (),
-            wants=() if upload or self._is_at_home else tuple({*description.refs.values()}),
+            wants=() if upload or self._is_on_daemon_machine else tuple({*description.refs.values()}),
             wants_patches=wants_patches,
         )
         target = self.transfer.ask(request, Target)
@@ -190,20 +192,23 @@ class Operation:
         return FormerCheckout(record.branch, published)
 
     def _migrate(self) -> None:
+        """Convert a checkout that the last release made."""
         copy = self.copy
-        published = copy.own("for-each-ref", "--format=%(objectname)", "refs/lorenz-sent", "refs/lorenz/known").split()
+        published = copy.own_git(
+            "for-each-ref", "--format=%(objectname)", "refs/lorenz-sent", "refs/lorenz/known"
+        ).split()
         self.shell.run("clear_locks")
         self.configure(self.describe(former=self._former(published[0] if published else None)))
         # The baseline was noted right after `after_create`, so an untracked file that is no newer is that hook's.
         untracked = copy.status(self.record.all_excludes()).untracked
-        is_older = f'[ -n "$(find "$each" -prune ! -cnewer {shlex.quote(self._path_beside("baseline"))})" ]'
+        is_older = f'[ -n "$(find "$each" -prune ! -cnewer {shlex.quote(self._path_in_metadata("baseline"))})" ]'
         self.record.set_up.made |= {*copy.matching(is_older, untracked)}
         git_folder.write_excludes(self.shell, self.record)
         self.save_record()
 
     def _rebuild(self) -> None:
-        """A new `.git` around the files as they are."""
-        record, damaged = self.record, f"{self._path_beside(GIT_FOLDER)}/damaged"
+        """Make a new `.git` around the files as they are."""
+        record, damaged = self.record, f"{self._path_in_metadata(GIT_FOLDER)}/damaged"
         description, aside = self.describe(former=self._former()), shlex.quote(damaged)
         if not record.is_rebuilding:
             self.shell.run(f"[ ! -e {aside} ] || mv {aside} {aside}-{secrets.token_hex(4)}")

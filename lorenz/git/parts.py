@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Literal
 
-from lorenz.git.messages import Part
+from lorenz.git.messages import FilePart
 from lorenz.hosts.workspace import WorkspaceError
 
 CHUNK_BYTES = 1 << 16
 
 
-def append_file(parts_file: IO[bytes], kind: Literal["large", "hook", "copy"], name: str, path: Path) -> Part:
+def append_file(parts_file: IO[bytes], kind: Literal["large", "hook", "copy"], name: str, path: Path) -> FilePart:
     size = 0
     with path.open("rb") as file:
         while chunk := file.read(CHUNK_BYTES):
             size += parts_file.write(chunk)
-    return Part(kind, os.fsencode(name), size, path.stat().st_mode & 0o777)
+    return FilePart(kind, os.fsencode(name), size, path.stat().st_mode & 0o777)
 
 
 def chunks(parts_file: IO[bytes], start: int, size: int) -> Iterator[bytes]:
@@ -27,7 +27,7 @@ def chunks(parts_file: IO[bytes], start: int, size: int) -> Iterator[bytes]:
         yield chunk
 
 
-def placed(parts: Sequence[Part]) -> Iterator[tuple[Part, int]]:
+def with_offsets(parts: Sequence[FilePart]) -> Iterator[tuple[FilePart, int]]:
     """Each part, and where it starts."""
     start = 0
     for part in parts:
@@ -35,7 +35,7 @@ def placed(parts: Sequence[Part]) -> Iterator[tuple[Part, int]]:
         start += part.size
 
 
-def pack_range(parts_file: IO[bytes], parts: Sequence[Part]) -> tuple[int, int]:
+def pack_range(parts_file: IO[bytes], parts: Sequence[FilePart]) -> tuple[int, int]:
     """Where the pack starts, and its size."""
     start = sum(part.size for part in parts)
     return start, os.fstat(parts_file.fileno()).st_size - start

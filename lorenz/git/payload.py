@@ -6,6 +6,8 @@ from lorenz.model.home_exchange import PayloadSize
 
 
 class OutgoingPayload:
+    """Gives any chunk on request, so that a lost one can be sent again."""
+
     def __init__(self, text: bytes, file: Path | None) -> None:
         self.size = PayloadSize(len(text), file.stat().st_size if file else None)
         self._text, self._file = text, file
@@ -23,6 +25,8 @@ class OutgoingPayload:
 
 
 class IncomingPayload:
+    """Puts the chunks together again."""
+
     def __init__(self, size: PayloadSize, file: Path) -> None:
         """`file` is made only if the payload has one."""
         self.size, self.received = size, 0

@@ -13,7 +13,7 @@ from lorenz.model.workspaces import Owner
 MAX_SUPERSEDED = 50
 
 
-class Footing(msgspec.Struct, frozen=True):
+class StackedWork(msgspec.Struct, frozen=True):
     """A slot's work, and the fields of its record that say what that stands on."""
 
     work: Work
@@ -24,6 +24,8 @@ class Footing(msgspec.Struct, frozen=True):
 
 
 class SlotRecord(msgspec.Struct, kw_only=True):
+    """A slot's base, its latest work, and what Lorenz has put on its branch."""
+
     owner: Owner
     slot: int
     source: str  # Without credentials.
@@ -55,15 +57,15 @@ class SlotRecord(msgspec.Struct, kw_only=True):
     unlanded: str | None = None  # The one of them that has code which may never land.
     restack_offer: str | None = None  # What the agent must merge, after a restack that conflicted.
     restacks: dict[str, str] = {}  # A submitted commit -> what took its place on the branch.
-    before_restack: Footing | None = None  # As its workspace still has it, after a restack between runs.
+    before_restack: StackedWork | None = None  # As its workspace still has it, after a restack between runs.
     superseded: list[str] = []  # Commits whose change lives on in another, so they need no saving.
     landed: str | None = None  # The base's commit that took the work in.
 
     def supersede(self, commit: str) -> None:
         self.superseded = list(dict.fromkeys([commit, *self.superseded]))[:MAX_SUPERSEDED]
 
-    def footing(self, work: Work) -> Footing:
-        return Footing(work, self.blockers, self.stack, self.foundations, self.unlanded)
+    def stacked_work(self, work: Work) -> StackedWork:
+        return StackedWork(work, self.blockers, self.stack, self.foundations, self.unlanded)
 
     def after_restacks(self, commit: str) -> str:
         for _ in self.restacks:
@@ -79,6 +81,8 @@ class SlotRecord(msgspec.Struct, kw_only=True):
 
 
 class Records:
+    """The SlotRecords, each a JSON file in the home repository."""
+
     def __init__(self, home: Path) -> None:
         self._folder = home / "lorenz" / "slots"
 
@@ -107,7 +111,7 @@ class Records:
 
 
 def write_durably(path: Path, content: bytes) -> None:
-    """All or nothing. The caller holds a lock."""
+    """Write the file to disk, all or nothing. The caller holds a lock."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f"{path.name}.new")
     with unfinished.open("wb") as file:

@@ -32,7 +32,7 @@ def home_path(state_folder: str) -> Path:
 
 @contextmanager
 def locked(path: Path, cancel: threading.Event | None = None) -> Iterator[None]:
-    """The kernel frees the lock however its holder dies."""
+    """Hold a file's lock. The kernel frees it however its holder dies."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     with path.open("a") as file:
         while True:
@@ -46,7 +46,7 @@ def locked(path: Path, cancel: threading.Event | None = None) -> Iterator[None]:
 
 
 class HomeRepository:
-    """Use it inside `opened`."""
+    """The project's bare repository. Whoever changes it does so inside `opened`, which locks it."""
 
     def __init__(self, state_folder: str, cancel: threading.Event | None = None) -> None:
         self.path = home_path(state_folder)
@@ -67,7 +67,7 @@ class HomeRepository:
         return (self.path / "HEAD").is_file()
 
     def create_for(self, object_id: str) -> None:
-        """In the object format that this id has."""
+        """Make the repository if it is missing, in the object format that this id has."""
         wanted = _FORMATS[len(object_id)]
         if self.exists():
             if self.object_format() != wanted:
@@ -101,10 +101,11 @@ class HomeRepository:
         return set(self.git.refs(*namespaces).values())
 
     def lacking_pins(self, commits: Iterable[str], namespace: str = FROM_RUNS) -> set[str]:
-        """It runs no git, so those whose refs have been packed are among them."""
+        """The commits that may have no ref here. It runs no git, so those whose refs are packed are among them."""
         return {each for each in commits if not (self.path / namespace / each).exists()}
 
     def pin(self, *commits: str, namespace: str = FROM_RUNS) -> None:
+        """Give each commit a ref, so that git counts it as reachable."""
         if new := self.lacking_pins(commits, namespace):
             self.git("update-ref", "--stdin", stdin=[f"update {namespace}/{each} {each}" for each in new])
 
@@ -126,6 +127,7 @@ class HomeRepository:
             self.git("pack-refs", "--all")
 
     def present(self, objects: Iterable[str]) -> list[str]:
+        """Those of the objects that are here."""
         if not self._unknown(objects := list(objects)):
             return objects
         answers = self.git.lines("cat-file", "--batch-check=%(objectname)", stdin=objects)
@@ -140,7 +142,8 @@ class HomeRepository:
             return False
         return True
 
-    def holds(self, tip: str, commit: str) -> bool:
+    def contains(self, tip: str, commit: str) -> bool:
+        """Whether `commit` is `tip` or one of its ancestors."""
         return tip == commit or self.git.ask("merge-base", "--is-ancestor", commit, tip) is not None
 
     def commits(self, tip: str, *options: str, without: Iterable[str | None] = ()) -> list[str]:
@@ -195,7 +198,7 @@ class HomeRepository:
             self.git("pack-refs", "--all")
 
     def _clear_stale_files(self) -> None:
-        """The last holder of the lock did not get to its end."""
+        """Delete git's lock files, after the last holder of our own lock was cut off."""
         for pattern in ("*.lock", "packed-refs.new", "refs/**/*.lock", "objects/pack/tmp_*"):
             for path in self.path.glob(pattern):
                 path.unlink(missing_ok=True)

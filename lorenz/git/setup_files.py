@@ -15,11 +15,13 @@ MAX_IGNORED_LISTED = 500
 
 
 class Alteration(msgspec.Struct, frozen=True):
+    """A file that a hook changed, and the version that a commit gets in its place."""
+
     found: Entry  # The file as it was seen.
     committed_as: Entry
 
 
-class Before(msgspec.Struct, frozen=True):
+class BeforeHook(msgspec.Struct, frozen=True):
     """All that was uncommitted when a hook started."""
 
     files: dict[bytes, Alteration]
@@ -27,9 +29,13 @@ class Before(msgspec.Struct, frozen=True):
 
 
 class SetUpFiles(msgspec.Struct):
+    """The files that hooks and `workspace.copy` have made or changed in one workspace."""
+
     made: set[bytes] = set()  # A folder ends with a slash.
     altered: dict[bytes, Alteration] = {}
-    before: Before | None = None  # Stands while a hook runs, so that the next operation can finish for a killed one.
+    before: BeforeHook | None = (
+        None  # Stands while a hook runs, so that the next operation can finish for a killed one.
+    )
 
     def has_made(self, path: bytes) -> bool:
         return path in self.made or not self.made.isdisjoint(folders_above(path))
@@ -51,7 +57,7 @@ class SetUpFiles(msgspec.Struct):
         for path, entry in copy.entries_of_files(self._uncommitted(status)).items():
             known = self.altered.get(path)
             files[path] = known if known and known.found == entry else Alteration(entry, entry)
-        self.before = Before(files, [*status.ignored, *(path for path in status.untracked if path.endswith(b"/"))])
+        self.before = BeforeHook(files, [*status.ignored, *(path for path in status.untracked if path.endswith(b"/"))])
 
     def finish(self, copy: WorkingCopy, status: Status) -> dict[bytes, Alteration]:
         """Take in what has happened since `begin`. Returns the files that the agent's git must be told about."""
@@ -104,15 +110,16 @@ def folders_above(path: bytes) -> list[bytes]:
 
 
 def _is_hidden(status: Status, path: bytes, alteration: Alteration) -> bool:
-    """Or cannot be, since that would resolve a conflict."""
+    """Whether the agent's git takes the file for unchanged already. A conflicted file is never touched."""
     if not (change := status.changes.get(path)):
         return False
     looks_unchanged = not change.is_edited or path in status.flagged["--skip-worktree"]
-    return change.is_unmerged or (looks_unchanged and change.in_index == alteration.committed_as)
+    is_hidden = looks_unchanged and change.in_index == alteration.committed_as
+    return is_hidden or change.is_unmerged
 
 
 def _folded(copy: WorkingCopy, new: set[bytes], earlier: Iterable[bytes]) -> set[bytes]:
-    """With a large new folder in place of its files."""
+    """The new paths, with each large new folder in place of its files."""
     if len(new) <= MAX_FILES_LISTED:
         return new
     untracked = {*copy.git("ls-files", "-z", "--others", "--directory", "--exclude-standard").split(b"\0")}

@@ -33,7 +33,7 @@ class Stream(NamedTuple):
 
 
 class Shell:
-    """Its commands start in the workspace, and have a folder of their own in `$scratch`."""
+    """A bash process on a host. Its commands start in the workspace, and have a private folder in `$scratch`."""
 
     def __init__(
         self, host: Host, process: Process, end: bytes, cancel: threading.Event | None, outside: "Opener | None" = None
@@ -46,7 +46,7 @@ class Shell:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def open_outside(self) -> AbstractContextManager["Shell"]:
-        """One that has all of the user's rights, and so must touch nothing that an agent has written."""
+        """Open a shell outside the sandbox. It must touch nothing that an agent has written."""
         assert self._outside
         return self._outside()
 

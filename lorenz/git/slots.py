@@ -20,7 +20,7 @@ from lorenz.model.workspaces import Change, CheckoutSpec
 
 
 class Slot:
-    """Use it while the home repository is open."""
+    """One slot's record, branch and base. Use it only while the home repository is open."""
 
     def __init__(self, home: HomeRepository, spec: CheckoutSpec, source: Source, number: int) -> None:
         self.home, self.spec, self.number = home, spec, number
@@ -56,7 +56,7 @@ class Slot:
         return [*(commit for commits in self.record.blockers.values() for commit in commits), *self.record.foundations]
 
     def of_change(self, change: Change) -> "Slot":
-        """The slot that submitted it."""
+        """The slot that submitted this change."""
         spec = replace(self.spec, owner=change.owner, identifier=change.identifier, slot=change.slot)
         return Slot(self.home, spec, self.source, change.slot)
 
@@ -73,15 +73,15 @@ class Slot:
 
     def source_refs(self) -> dict[str, str]:
         """The source's own branches and tags, which leaves out those that Lorenz keeps."""
-        claims = self.store.claims
+        reservations = self.store.reservations
 
         def is_kept(ref: str) -> bool:
-            return ref.startswith("refs/heads/lorenz") and claims.is_claimed(ref.removeprefix("refs/heads/"))
+            return ref.startswith("refs/heads/lorenz") and reservations.is_reserved(ref.removeprefix("refs/heads/"))
 
         return {ref: target for ref, target in self.listing.refs.items() if ref != "HEAD" and not is_kept(ref)}
 
     def named_base(self) -> Base:
-        """As the source has it. `current_base` also brings it home."""
+        """The base, as the source has it. `current_base` also fetches it."""
         return self.source.find_base(self.spec.base or self._implied_base(), self.listing)
 
     def current_base(self) -> Base:
@@ -90,11 +90,12 @@ class Slot:
         if not (sample := base.target if is_object else next(iter(self.listing.refs.values()), None)):
             raise self.source.no_base(base.target)
         self.home.create_for(sample)
-        self.home.fetch(self.source, [*self.source_refs().values(), *[base.target] * is_object], FROM_SOURCE)
+        self.home.fetch(self.source, [*self.source_refs().values(), *([base.target] if is_object else [])], FROM_SOURCE)
         is_branch = self.listing.refs.get(f"refs/heads/{base.name}") == base.target
         if not (commit := base.target if is_branch else self.home.git.commit(base.target)):
             raise self.source.no_base(self.spec.base or "HEAD")
-        if not self.spec.base and not self._record and base.name and base.name != self._last_default():
+        starts_from_default = not (self.spec.base or self._record)
+        if starts_from_default and base.name and base.name != self._last_default():
             write_durably(self.home.path / "lorenz" / "base", os.fsencode(base.name))
         return Base(base.name, commit)
 
@@ -105,21 +106,23 @@ class Slot:
         home, unlanded = self.home, record.unlanded
         found = foundation(home, commit, [*newer_bases, record.base, record.start], self.blocker_commits)
         # It may conflict with a base that the agent has merged, and must not pass for the slot's own change.
-        is_left_out = unlanded and not has_change_of(home, found, unlanded) and home.holds(commit, unlanded)
+        is_left_out = unlanded and not has_change_of(home, found, unlanded) and home.contains(commit, unlanded)
         return unlanded if unlanded and is_left_out else found
 
     def rename(self) -> None:
-        """Someone else has taken the name before the slot made its branch."""
-        with self.store.claims.lock():
+        """Take another branch name, since someone else took this one before the slot made its branch."""
+        with self.store.reservations.lock():
             self.record.branch = self._allot()
         self.save()
 
     def _implied_base(self) -> str | None:
         """With no `base`, a slot stays with the branch it started from, and none starts from work under review."""
-        head, is_reviewing = self.listing.head, False
-        if head and self.home.exists():
-            is_reviewing = self.store.claims.is_claimed(head)
-        name = self._record.base_name if self._record else self._last_default() if is_reviewing else None
+        name, head = None, self.listing.head
+        is_reviewing = head and self.home.exists() and self.store.reservations.is_reserved(head)
+        if self._record:
+            name = self._record.base_name
+        elif is_reviewing:
+            name = self._last_default()
         return name if f"refs/heads/{name}" in self.listing.refs else None
 
     def _last_default(self) -> str | None:
@@ -140,12 +143,12 @@ class Slot:
         return named if not named.is_url and named.git.commit(record.start) else first
 
     def _begin(self, base: Base, former: FormerCheckout | None) -> SlotRecord:
-        spec, claims = self.spec, self.store.claims
-        with claims.lock():
+        spec, reservations = self.spec, self.store.reservations
+        with reservations.lock():
             adopted = next(filter(self._may_adopt, self._former_names(former)), None)
             kept = former_branch(self.store, adopted, self.listing) if adopted else None
             branch = adopted if adopted and kept else self._allot()
-            claims.claim(branch, spec.owner, self.number)
+            reservations.reserve(branch, spec.owner, self.number)
         record = SlotRecord(
             owner=spec.owner,
             slot=self.number,
@@ -155,8 +158,9 @@ class Slot:
             start=base.target,
         )
         if kept is None:
-            if former and former.published and branch == former.branch:  # It was merged and deleted.
-                record.has_handed_off, record.commit, record.tip = True, former.published, former.published
+            published = former.published if former and former.branch == branch else None
+            if published:  # Its branch was merged and deleted.
+                record.has_handed_off, record.commit, record.tip = True, published, published
             return record
         if self.source.is_url:
             for name, commit in kept.tips.items():
@@ -171,20 +175,22 @@ class Slot:
 
     def _former_names(self, former: FormerCheckout | None) -> list[str]:
         spec, number = self.spec, self.number
-        claims, usual = self.store.claims, self._usual_branch()
+        reservations, usual = self.store.reservations, self._usual_branch()
         likely = itertools.islice(candidates(usual, spec.owner), 4)
-        if claimed := [name for name in likely if claims.is_claimed_by(name, spec.owner, number)]:
-            return claimed  # The home repository has been deleted since.
+        if reserved := [name for name in likely if reservations.is_reserved_by(name, spec.owner, number)]:
+            return reserved  # The home repository has been deleted since.
         sizes = [size for slot, size in slots_run(spec.ledger, spec.owner.issue_id) if slot == number]
         if former:
             possible = {usual_branch(spec.identifier, number, size) for size in (1, 2)}
             return [former.branch] if former.branch in possible else []
-        return [usual_branch(spec.identifier, number, size) for size in sizes and [spec.ensemble_size, *sizes]]
+        if not sizes:
+            return []  # This project never ran the slot.
+        return [usual_branch(spec.identifier, number, size) for size in (spec.ensemble_size, *sizes)]
 
     def _may_adopt(self, branch: str) -> bool:
-        claims, owner = self.store.claims, self.spec.owner
-        if claims.is_claimed(branch):
-            return claims.is_claimed_by(branch, owner, self.number)
+        reservations, owner = self.store.reservations, self.spec.owner
+        if reservations.is_reserved(branch):
+            return reservations.is_reserved_by(branch, owner, self.number)
         return owner.generation == 0
 
     def _allot(self) -> str:
@@ -192,7 +198,7 @@ class Slot:
         if not self.source.is_url:  # A push would meet those.
             remote = self.source.git.refs("refs/remotes/origin")
             refs |= {ref.replace("remotes/origin", "heads", 1) for ref in remote}
-        return self.store.claims.allot(self._usual_branch(), self.spec.owner, self.number, refs)
+        return self.store.reservations.allot(self._usual_branch(), self.spec.owner, self.number, refs)
 
     def _usual_branch(self) -> str:
         return usual_branch(self.spec.identifier, self.number, max(self.spec.ensemble_size, self.number + 1))

@@ -16,12 +16,14 @@ _STASHED_BY_GIT = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AU
 
 
 class Snapshot(NamedTuple):
+    """A working copy's files at one moment, as git trees."""
+
     status: Status
     tree: str  # Of the files, without what is ignored or was set up. The scratch index has it too.
     staged: str | None  # The index's tree, if it has a version of a file that is nowhere else.
 
 
-class Inner(NamedTuple):
+class InnerRepository(NamedTuple):
     """A repository inside the workspace."""
 
     copy: WorkingCopy
@@ -42,13 +44,17 @@ def take_snapshot(copy: WorkingCopy, set_up: SetUpFiles, excludes: bytes = b"") 
 
     add([path for path, change in edited.items() if change.is_unmerged])
     staged = copy.write_tree() if any(change.is_staged for change in edited.values()) else None
-    new = (path for path in status.untracked if not (path.endswith(b"/") or path in undone or set_up.has_made(path)))
+    untracked_files = (path for path in status.untracked if not path.endswith(b"/"))
+    new = (path for path in untracked_files if path not in undone and not set_up.has_made(path))
     add([*(path for path, change in edited.items() if not change.is_unmerged), *new])
     return Snapshot(status, copy.write_tree(), staged)
 
 
 def work_of(copy: WorkingCopy, snapshot: Snapshot) -> tuple[Work, list[Leftover]]:
-    """Half a merge or rebase is nothing to go on from elsewhere. It is a leftover, and the work is what came before."""
+    """The work to go on from, and what else to save.
+
+    A half-done merge or rebase cannot be continued elsewhere, so it is saved, and the work is what came before it.
+    """
     assert copy.head
     is_clean = snapshot.tree == copy.head_tree()
     leftovers = [Leftover("staged", copy.commit_state(snapshot.staged, "Staged work"))] if snapshot.staged else []
@@ -72,16 +78,17 @@ def other_commits(
         filters = [f"--grep-reflog=^{word}" for word in _MADE_HERE] if is_inner else []
         logged = copy.ask("rev-list", "-g", *filters, "--branches", *([] if copy.is_unborn else ["HEAD"]), "--") or ""
         found |= dict.fromkeys(logged.split(), "reflog")
-    refs = copy.own("for-each-ref", "--format=%(refname) %(objecttype) %(objectname) %(*objecttype) %(*objectname)")
+    refs = copy.own_git("for-each-ref", "--format=%(refname) %(objecttype) %(objectname) %(*objecttype) %(*objectname)")
     has_fetched_tags = is_inner and "refs/remotes/" in refs
     for name, *targets in (line.rstrip(" ").split(" ") for line in refs.split("\n") if line):
         is_tag = name.startswith("refs/tags/")
-        is_foreign = name.startswith(("refs/remotes/", "refs/lorenz", "refs/prefetch/")) or (
-            is_tag and has_fetched_tags
-        )
+        is_fetched_tag = is_tag and has_fetched_tags
+        is_foreign = is_fetched_tag or name.startswith(("refs/remotes/", "refs/lorenz", "refs/prefetch/"))
         if targets[-2] == "commit" and not is_foreign:
             found[targets[-1]] = "tag" if is_tag else "branch"
-    heads = [line[5:] for line in copy.own("worktree", "list", "--porcelain").split("\n") if line.startswith("HEAD ")]
+    heads = [
+        line[5:] for line in copy.own_git("worktree", "list", "--porcelain").split("\n") if line.startswith("HEAD ")
+    ]
     found |= dict.fromkeys(heads, "branch")
     stashes = copy.run(
         f"own rev-list -g refs/stash -- 2>/dev/null; contents {' '.join(map(copy.private, _STASHED_BY_GIT))}"
@@ -97,13 +104,13 @@ def unpushed(copy: WorkingCopy, tips: Collection[str], kept: Collection[str]) ->
     if not tips:
         return {}
     revisions = [*tips, *(f"^{each}" for each in kept)]
-    lines = copy.own("rev-list", "--ignore-missing", "--parents", "--stdin", "--not", "--remotes", stdin=revisions)
+    lines = copy.own_git("rev-list", "--ignore-missing", "--parents", "--stdin", "--not", "--remotes", stdin=revisions)
     return {commit: parents for commit, *parents in map(str.split, lines.splitlines())}
 
 
 def inner_repositories(
     outer: WorkingCopy, status: Status, also: Collection[bytes] = (), apart: Collection[str] = ()
-) -> Iterator[Inner]:
+) -> Iterator[InnerRepository]:
     """Submodules, untracked repositories and those of `also` that are any, and the ones inside them."""
     paths = {
         path.rstrip(b"/") for path in (*status.submodules, *also, *(p for p in status.untracked if p.endswith(b"/")))
@@ -126,18 +133,18 @@ def inner_repositories(
             *filter(None, [outer.head]),
         ]
         snapshot = take_snapshot(copy, SetUpFiles())
-        yield Inner(copy, snapshot, elsewhere)
+        yield InnerRepository(copy, snapshot, elsewhere)
         yield from inner_repositories(copy, snapshot.status)
 
 
-def has_work_at_head(inner: Inner) -> bool:
+def has_work_at_head(inner: InnerRepository) -> bool:
     copy = inner.copy
-    return inner.snapshot.tree != copy.head_tree() or bool(
-        unpushed(copy, [copy.head] if copy.head else [], inner.elsewhere)
-    )
+    if inner.snapshot.tree != copy.head_tree():
+        return True
+    return bool(unpushed(copy, [copy.head] if copy.head else [], inner.elsewhere))
 
 
-def inner_work(inner: Inner, *, has_own_refs: bool) -> tuple[list[str], set[str]]:
+def inner_work(inner: InnerRepository, *, has_own_refs: bool) -> tuple[list[str], set[str]]:
     """The commits that hold its work, and the pushed ones on which that stands."""
     copy, snapshot = inner.copy, inner.snapshot
     trees = [tree for tree in (snapshot.staged, snapshot.tree) if tree and tree != copy.head_tree()]
@@ -151,12 +158,10 @@ def inner_work(inner: Inner, *, has_own_refs: bool) -> tuple[list[str], set[str]
 
 
 def hidden_repositories(copy: WorkingCopy, status: Status) -> list[bytes]:
-    """Those that `git status` passes over: linked worktrees anywhere, and repositories in tracked folders."""
-    top, ignored = (
-        dirname(copy.git_folder),
-        {*status.ignored, *status.untracked, *(p + b"/" for p in status.submodules)},
-    )
-    listed = copy.own("worktree", "list", "--porcelain").split("\n")
+    """The repositories that `git status` passes over: linked worktrees, and those in tracked folders."""
+    top = dirname(copy.git_folder)
+    ignored = {*status.ignored, *status.untracked, *(path + b"/" for path in status.submodules)}
+    listed = copy.own_git("worktree", "list", "--porcelain").split("\n")
     worktrees = [relpath(line[9:], top) for line in listed if line.startswith(f"worktree {top}/")]
     found = copy.run("find . -name .git -prune -print0 2>/dev/null; true").split(b"\0")
     folders = (path[2:-4] for path in found if len(path) > len("./.git"))

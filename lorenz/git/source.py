@@ -25,16 +25,22 @@ _HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$LORENZ_GIT_USER" "$L
 
 
 class Listing(NamedTuple):
+    """A repository's refs at one moment."""
+
     refs: dict[str, str]  # Its branches and tags, by full name, and HEAD.
     head: str | None  # The branch that HEAD names.
 
 
 class Base(NamedTuple):
+    """The commit that work starts from, and the name of its branch."""
+
     name: str | None  # A workspace has it as `origin/<name>`.
     target: str  # An object id. For a URL it may be any expression, which the home repository then resolves.
 
 
 class Source:
+    """Reads the user's repository: its refs, its settings and its remotes."""
+
     def __init__(
         self, repo: str, cancel: threading.Event | None = None, login: Login | None = None, mirror: Path | None = None
     ) -> None:
@@ -62,7 +68,7 @@ class Source:
 
     @property
     def git(self) -> Git:
-        """Of a folder."""
+        """Git for it. Only a folder has one."""
         return self._opened[0]
 
     @property
@@ -83,7 +89,7 @@ class Source:
         return self.name if self.is_url else str(self.common_folder)
 
     def logged_in(self, git: Git) -> Git:
-        """The URL's user and password reach no command line and no config file."""
+        """That git, with the source's login. The user and password reach no command line and no config file."""
         if not self._login:
             return git
         return git.using(
@@ -138,7 +144,8 @@ class Source:
 
     def find_base(self, base: str | None, listing: Listing) -> Base:
         refs = listing.refs
-        if base in (None, "HEAD") or (self.is_remote and base == "origin/HEAD"):
+        names_of_head = (None, "HEAD", "origin/HEAD") if self.is_remote else (None, "HEAD")
+        if base in names_of_head:
             if "HEAD" not in refs:
                 raise WorkspaceError(f"{self.name} has no commit at HEAD. Make a commit there, or set workspace.base.")
             return Base(listing.head, refs["HEAD"])
@@ -157,8 +164,8 @@ class Source:
         return Base(remote_branch[1] if remote_branch else None, commit)
 
     def no_base(self, base: str) -> WorkspaceError:
-        place = "the forge's repository" if self._mirror else self.name
-        return WorkspaceError(f"{place} has no branch, tag or commit named {base}. Correct workspace.base.")
+        where = "the forge's repository" if self._mirror else self.name
+        return WorkspaceError(f"{where} has no branch, tag or commit named {base}. Correct workspace.base.")
 
     def promisors(self) -> list[str]:
         """Of a partial clone: the URLs that have the objects which it lacks."""
@@ -184,7 +191,7 @@ def read_mirror(path: Path) -> Listing | None:
 
 
 def local_path(url: str) -> str | None:
-    """If it names a folder on this machine."""
+    """The folder on this machine that the URL names, if it does."""
     if url.startswith("file://"):
         return unquote(urlsplit(url).path)
     return None if is_url(url) else url

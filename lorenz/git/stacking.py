@@ -15,13 +15,15 @@ TO_RESTACK = "refs/lorenz/restack"  # In a workspace: what the agent must merge,
 
 
 class Restack(NamedTuple):
+    """The outcome of a restack."""
+
     work: Work
     conflict: Conflict | None = None  # Then the work is as it was, and the record has `restack_offer`.
 
 
 def needs_restack(slot: Slot, work: Work) -> bool:
     record = slot.record
-    is_pending = record.restack_offer is not None and not slot.home.holds(work.head, record.restack_offer)
+    is_pending = record.restack_offer is not None and not slot.home.contains(work.head, record.restack_offer)
     return is_pending or _wanted(slot) != record.stack
 
 
@@ -54,7 +56,7 @@ def stacked(slot: Slot, onto: str) -> str | tuple[Change, Conflict]:
     home, tip = slot.home, onto
     for change in slot.spec.stack:
         blocker = slot.of_change(change)
-        if blocker.record.landed and home.holds(onto, blocker.record.landed):
+        if blocker.record.landed and home.contains(onto, blocker.record.landed):
             continue
         foundation = blocker.foundation_of(change.commit)
         if foundation == tip:
@@ -73,7 +75,8 @@ def _wanted(slot: Slot) -> dict[str, str]:
 def _foundation(slot: Slot) -> str:
     slot.record.blockers = {}
     ground, _ = with_blockers(slot, Work(slot.record.base), is_midway=False)
-    if slot.spec.follows_forge and slot.spec.stack and (own := _blockers_own_commit(slot, ground.head)):
+    is_stacked_pull_request = slot.spec.follows_forge and slot.spec.stack
+    if is_stacked_pull_request and (own := _blockers_own_commit(slot, ground.head)):
         return own
     if isinstance(result := stacked(slot, ground.head), str):
         return result
@@ -97,7 +100,7 @@ def _blockers_own_commit(slot: Slot, ground: str) -> str | None:
         return None
     finished = (record for each in slot.spec.blockers for record in slot.records.of_issue(each.issue_id))
     landings = [record.landed or ground for record in finished] or [ground] * len(slot.spec.blockers)
-    return result if all(slot.home.holds(result, each) for each in landings) else None
+    return result if all(slot.home.contains(result, each) for each in landings) else None
 
 
 def _moved(slot: Slot, work: Work, old: str, new: str) -> Work | Conflict:

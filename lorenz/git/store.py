@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from lorenz.git.names import Claims
+from lorenz.git.names import Reservations
 from lorenz.git.repository import FETCH, FROM_RUNS, LARGE_FILES, HomeRepository
 from lorenz.git.source import Source
 
@@ -12,12 +12,14 @@ SAVED = "refs/lorenz/saved"
 
 
 class BranchStore:
+    """Reads and moves kept branches and saved refs, in whichever repository has them."""
+
     def __init__(self, home: HomeRepository, source: Source) -> None:
         self.home, self.source = home, source
         self.name = str(home.path) if source.is_url else source.name
         self.git = home.git if source.is_url else source.git.using("protocol.version=2")
         self.folder = home.path if source.is_url else source.common_folder
-        self.claims = Claims(self.folder)
+        self.reservations = Reservations(self.folder)
 
     @cached_property
     def large_files(self) -> Path:
@@ -25,14 +27,14 @@ class BranchStore:
         return self.folder / (LARGE_FILES if self.source.is_url else self.source.config.get("lfs.storage", "lfs"))
 
     def tip(self, branch: str) -> str | None:
-        """The home repository then has it too."""
+        """The branch's commit, which this also fetches into the home repository."""
         ref = f"refs/heads/{branch}"
         if (commit := self.git.refs(ref).get(ref)) and not self.source.is_url:
             self.home.fetch(self.source, [commit], FROM_RUNS)
         return commit
 
     def is_checked_out(self, branch: str) -> bool:
-        """In any worktree, also one that is rebasing or bisecting it."""
+        """Whether any worktree is on the branch, or is rebasing or bisecting it."""
         ref = f"refs/heads/{branch}"
         if f"branch {ref}" in self.git.lines("worktree", "list", "--porcelain"):
             return True

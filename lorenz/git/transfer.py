@@ -15,8 +15,8 @@ import msgspec
 from lorenz.git.checkout_record import CheckoutRecord
 from lorenz.git.large_files import stored_at
 from lorenz.git.link import HomeLink
-from lorenz.git.messages import Compare, Comparison, Leftover, Part, Request, Target, Upload, Work
-from lorenz.git.parts import chunks, pack_range, placed
+from lorenz.git.messages import Compare, Comparison, FilePart, Leftover, Request, Target, Upload, Work
+from lorenz.git.parts import chunks, pack_range, with_offsets
 from lorenz.git.shell import Stream
 from lorenz.git.working_copy import START, WorkingCopy
 
@@ -64,7 +64,7 @@ class Transfer:
             for identifier in {*large} - {*known.large_files}:
                 start = parts_file.tell()
                 copy.run(f"cat {shlex.quote(f'{copy.large_files}/{stored_at(identifier)}')}", into=parts_file)
-                parts.append(Part("large", identifier.encode(), parts_file.tell() - start))
+                parts.append(FilePart("large", identifier.encode(), parts_file.tell() - start))
             if wants := {*own, *(each.commit for each in leftovers)} - {*known.commits}:
                 _write_pack(copy, inner, [*wants, "--not", *known.commits], cut_at, parts_file)
         return Upload(work=work, leftovers=tuple(leftovers), cut_at=tuple(cut_at), parts=tuple(parts))
@@ -72,7 +72,7 @@ class Transfer:
     def unpack(self, copy: WorkingCopy, target: Target) -> None:
         """Put the last answer's commits and large files into the workspace's repository."""
         with self.download.open("rb") as parts_file:
-            for part, start in placed(target.parts):
+            for part, start in with_offsets(target.parts):
                 content = Stream(part.size, chunks(parts_file, start, part.size))
                 copy.shell.put(f".git/lfs/{stored_at(part.name.decode())}", content)
             if target.shallow:
@@ -95,7 +95,7 @@ def open_transfer(link: HomeLink, cancel: threading.Event | None = None) -> Iter
 
 def known_commits(copy: WorkingCopy, record: CheckoutRecord) -> list[str]:
     """Those of the workspace that the home repository is likely to have."""
-    named = copy.own("for-each-ref", "--format=%(objectname)", START, "refs/remotes/origin/HEAD").split()
+    named = copy.own_git("for-each-ref", "--format=%(objectname)", START, "refs/remotes/origin/HEAD").split()
     return copy.present([*record.shared, *named])
 
 

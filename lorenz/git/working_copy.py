@@ -27,8 +27,8 @@ _OPERATIONS = {
 }
 
 
-class Change(NamedTuple):
-    """Of a file that HEAD or the index has."""
+class FileStatus(NamedTuple):
+    """The state of a changed file that HEAD or the index has."""
 
     in_head: Entry
     in_index: Entry | None  # None: it has conflicts.
@@ -42,7 +42,9 @@ class Change(NamedTuple):
 
 
 class Status(NamedTuple):
-    changes: dict[bytes, Change]
+    """What `git status` and the index say about a working copy."""
+
+    changes: dict[bytes, FileStatus]
     untracked: list[bytes]  # One that ends with a slash is another repository.
     ignored: list[bytes]
     submodules: list[bytes]
@@ -54,7 +56,7 @@ class Status(NamedTuple):
 
 
 class WorkingCopy:
-    """Making one raises GitError if the repository is damaged."""
+    """Runs git in a repository without obeying its config. Making one raises GitError if the repository is damaged."""
 
     def __init__(
         self, shell: Shell, folder: str, settings: Mapping[str, str], outer: "WorkingCopy | None" = None
@@ -79,16 +81,18 @@ class WorkingCopy:
         )
 
     def common(self, name: str) -> str:
+        """The path of a file that all worktrees share, quoted for the shell."""
         return shlex.quote(f"{self.common_folder}/{name}")
 
     def private(self, name: str) -> str:
+        """The path of one of this worktree's own files, quoted for the shell."""
         return shlex.quote(f"{self.git_folder}/{name}")
 
     def run(self, line: str, stdin: bytes | Stream = b"", into: IO[bytes] | None = None) -> bytes:
         return self.shell.run(f"cd {shlex.quote(f'./{self.folder}')} && {{ {line}; }}", stdin, into)
 
-    def own(self, *arguments: str, stdin: Iterable[str] = ()) -> str:
-        """Only for commands that read refs, which start no program that the repository's config names."""
+    def own_git(self, *arguments: str, stdin: Iterable[str] = ()) -> str:
+        """Run git in the repository itself. This is only for reading refs, which starts no program from its config."""
         lines = os.fsencode("".join(f"{line}\n" for line in stdin))
         return os.fsdecode(self.run(f"own {shlex.join(arguments)}", lines)).rstrip("\n")
 
@@ -96,8 +100,9 @@ class WorkingCopy:
         self.run(" && ".join(["disable_configured_hooks", *(f"own {shlex.join(each)}" for each in commands)]))
 
     def ask(self, *arguments: str) -> str | None:
+        """As `own_git`, but None if it fails."""
         try:
-            return self.own(*arguments)
+            return self.own_git(*arguments)
         except GitError:
             return None
 
@@ -117,7 +122,7 @@ class WorkingCopy:
         return self.run(self.git_line(*arguments, index=index), stdin)
 
     def matching(self, test: str, paths: Iterable[bytes]) -> list[bytes]:
-        """Those for which a shell test on `$each` holds."""
+        """The paths for which a shell test on `$each` holds."""
         loop = f"while IFS= read -r -d '' each; do if {test}; then printf '%s\\0' \"${{each#./}}\"; fi; done"
         return self.run(loop, b"".join(b"./%s\0" % path for path in paths)).split(b"\0")[:-1]
 
@@ -141,7 +146,7 @@ class WorkingCopy:
         return dict.fromkeys(paths, b"") | {path: entry[:-2] for entry, _, path in listed}
 
     def status(self, excludes: bytes = b"") -> Status:
-        """It starts a new scratch index, in which no flag hides a change."""
+        """Read the status. This starts a new scratch index, in which no flag hides a change."""
         self.run(
             f"{{ contents {self.common('info/exclude')}; echo; cat; }} >{self.scratch}/info/exclude && "
             f"echo {self.head or 'ref: refs/heads/unborn'} >{self.scratch}/HEAD",
@@ -165,9 +170,8 @@ class WorkingCopy:
                 (status.untracked if line[:1] == b"?" else status.ignored).append(line[2:])
             elif line[:1] in b"1u":
                 status.changes.update([_change(line)])
-        if (skipped := status.flagged["--skip-worktree"]) and self.run(
-            f"contents {self.private('info/sparse-checkout')}"
-        ):
+        skipped = status.flagged["--skip-worktree"]
+        if skipped and self.run(f"contents {self.private('info/sparse-checkout')}"):
             for path in skipped:  # A file that a sparse checkout leaves out has not been deleted.
                 if path in status.changes and status.changes[path].is_gone:
                     del status.changes[path]
@@ -212,13 +216,13 @@ class WorkingCopy:
             )
 
 
-def _change(line: bytes) -> tuple[bytes, Change]:
+def _change(line: bytes) -> tuple[bytes, FileStatus]:
     if line.startswith(b"u"):
         _, _, _, _, ours_mode, _, file_mode, _, ours, _, path = line.split(b" ", 10)
-        return path, Change(_entry(ours_mode, ours), None, False, True, file_mode == b"000000")
+        return path, FileStatus(_entry(ours_mode, ours), None, False, True, file_mode == b"000000")
     _, letters, _, head_mode, index_mode, file_mode, in_head, in_index, path = line.split(b" ", 8)
     entries = _entry(head_mode, in_head), _entry(index_mode, in_index)
-    return path, Change(*entries, letters[:1] != b".", letters[1:] != b".", file_mode == b"000000")
+    return path, FileStatus(*entries, letters[:1] != b".", letters[1:] != b".", file_mode == b"000000")
 
 
 def _entry(mode: bytes, object_id: bytes) -> Entry:

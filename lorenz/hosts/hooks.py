@@ -16,6 +16,8 @@ MAX_OUTPUT_CHARACTERS = 4096
 
 
 class HookError(Exception):
+    """A hook failed, or could not run."""
+
     def __init__(self, message: str, status: int | None = None, *, cut_off: bool = False) -> None:
         super().__init__(message)
         self.status = status  # None: it did not run to its end.
@@ -23,6 +25,8 @@ class HookError(Exception):
 
 
 class HookRunner:
+    """Runs one issue's hooks on a host, and reports the start and the end of each."""
+
     def __init__(
         self,
         host: Host,

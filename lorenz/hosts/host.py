@@ -18,14 +18,14 @@ class UnreachableError(OSError):
 
 
 class DiskSpace(NamedTuple):
-    """In bytes."""
+    """A file system's room, in bytes."""
 
     free: int
     total: int
 
 
 class Host(Protocol):
-    """Every method may raise OSError."""
+    """A machine on which Lorenz starts processes and handles files. Every method may raise OSError."""
 
     name: str  # Empty: this machine.
 

@@ -2,10 +2,10 @@
 
     <root>/<name>/                           the folder
     <root>/.lorenz/workspaces/<name>/owner   the record, beside the folder's other metadata
-    <root>/.lorenz/removed/<name>.<token>/   the metadata of a removed folder, with the folder in them as `folder`
+    <root>/.lorenz/removed/<name>.<token>/   the metadata of a removed folder, with the folder in it as `folder`
     <root>/.lorenz/locks/<usual name>/       there while someone takes or gives up one of the issue's names
 
-A record holds a name only while its folder exists. The methods here raise OSError, for callers to explain.
+A record reserves a name only while its folder exists. The methods here raise OSError, for callers to explain.
 """
 
 import hashlib
@@ -39,7 +39,7 @@ ABANDONED_LOCK_SECONDS = 30  # It is held for a dozen calls to the host.
 
 
 class WorkspacePaths(NamedTuple):
-    """Expanded, and with the suffix if there is one."""
+    """Where a workspace is on its host: the root, the issue's folder (None if the root is shared) and the slot's."""
 
     root: str
     folder: str | None
@@ -47,6 +47,8 @@ class WorkspacePaths(NamedTuple):
 
 
 class OwnerRecord(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Whose a folder is, and when it was last removed or restored."""
+
     owner: Owner
     identifier: str
     usual_name: str
@@ -55,7 +57,7 @@ class OwnerRecord(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class DamagedRecordError(WorkspaceError):
-    pass
+    """A folder's owner record cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,8 @@ class IssueFolder:
     def owned_by(self, owner: Owner) -> "IssueFolder | None":
         """The folder that has the owner's record, under this usual name or another."""
         for folder in self.names_for(owner):
-            if folder.exists() and (record := folder.read_record()) and record.owner == owner:
+            record = folder.read_record() if folder.exists() else None
+            if record and record.owner == owner:
                 return folder
         return None
 
@@ -149,7 +152,7 @@ def read_record(host: Host, metadata: str) -> OwnerRecord | None:
 
 
 def record_of_project(host: Host, metadata: str, project: str) -> OwnerRecord | None:
-    """For going through all folders. One with a damaged record is left alone, until a run that wants it says so."""
+    """The folder's record, if it is this project's. A damaged one is passed over, until a run needs its folder."""
     try:
         record = read_record(host, metadata)
     except DamagedRecordError:

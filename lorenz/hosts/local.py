@@ -47,6 +47,8 @@ unset _LORENZ_PATH _lorenz_rest _lorenz_lead _lorenz_entry _lorenz_done"""
 
 
 class LocalProcess:
+    """A child process, together with everything that it starts."""
+
     def __init__(self, child: "subprocess.Popen[bytes]", marker: str) -> None:
         self.pid = child.pid
         self.stdin = cast(IO[bytes], child.stdin)
@@ -68,21 +70,23 @@ class LocalProcess:
 
     def end(self, grace_seconds: float) -> None:
         end_tree(self._tree, grace_seconds)
-        if self._child.poll() is None or not psutil.pid_exists(self.pid):  # Else that number is a stranger's by now.
+        if self._child.poll() is None or not psutil.pid_exists(self.pid):  # Otherwise its pid has been reused.
             # A search can miss a process that keeps forking, but a signal to its group cannot.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
         self.wait(1)
 
     def _tree(self) -> list[psutil.Process]:
-        # Its session also gives away an orphan that cleared its environment. A session's id is not reused while
-        # it has a member, so a process under that number after ours was collected is a stranger.
+        # Its session also reveals an orphan that cleared its environment. A session's id is not reused while
+        # it has a member, so a process under that number after ours was collected is not ours.
         if self._child.poll() is not None and psutil.pid_exists(self.pid):
             return find_tree(self._marker)
         return find_tree(self._marker, sessions={self.pid: math.inf})
 
 
 class Confiner(Protocol):
+    """What LocalHost needs of a sandbox."""
+
     @property
     def exports(self) -> Mapping[str, str]:
         """Set after the login profile, which may set them too."""
@@ -92,6 +96,8 @@ class Confiner(Protocol):
 
 
 class LocalHost:
+    """The Host for the machine that this process is on."""
+
     name = ""
     outage = None
 
@@ -125,7 +131,7 @@ class LocalHost:
         if self._confiner:
             exports = (f"{name}={value}" for name, value in self._confiner.exports.items())
             environment["_LORENZ_EXPORTS"] = f"export {shlex.join(exports)}"
-            # It reads a line first. Until the thread that starts it is gone, it could use that as a way into us.
+            # It waits for a line first. While the thread that started it lives, it could reach us through that thread.
             prelude += '; eval "$_LORENZ_EXPORTS"; read -r _LORENZ_EXPORTS; unset _LORENZ_EXPORTS'
             environment |= {name: value for name, value in self._confiner.exports.items() if name in FOR_PROFILES}
         script = command.replace("\0", "").encode(errors="replace")
@@ -168,7 +174,9 @@ class LocalHost:
             mode = os.lstat(path).st_mode
         except (FileNotFoundError, NotADirectoryError):
             return "missing"
-        return "folder" if stat.S_ISDIR(mode) else "symlink" if stat.S_ISLNK(mode) else "file"
+        if stat.S_ISLNK(mode):
+            return "symlink"
+        return "folder" if stat.S_ISDIR(mode) else "file"
 
     def real_path(self, path: str) -> str:
         return os.path.realpath(path)

@@ -79,7 +79,7 @@ def _claim(usual: IssueFolder, owner: Owner, identifier: str, former: FormerUse)
     make_room(usual.host, usual.root, owner.project)
     record = OwnerRecord(owner, identifier, usual.name)
     with usual.locked():
-        if found := _find(usual, owner, former):  # Another slot was quicker, or it is from before the metadata.
+        if found := _find(usual, owner, former):  # Another slot was quicker, or it is from before owner records.
             if not found.read_record():
                 found.write_record(record)
             return found
@@ -122,7 +122,7 @@ def _former_owner(folder: IssueFolder, owner: Owner, former: FormerUse) -> Liter
     if any(PurePosixPath(path).is_relative_to(real_path) for path in former.theirs):
         return "another"
     if any(PurePosixPath(path).is_relative_to(real_path) for path in former.ours):
-        return "another" if owner.generation else "this"  # Only the first card can be older than the metadata.
+        return "another" if owner.generation else "this"  # Only the first card can be older than records.
     return "unknown"
 
 

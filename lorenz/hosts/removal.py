@@ -34,7 +34,9 @@ LOW_BYTES = 5 << 30
 
 
 class Removed(NamedTuple):
-    path: str  # Of the metadata, which hold the folder.
+    """An issue's folder that was removed, and can still be restored."""
+
+    path: str  # Of the metadata, which holds the folder.
     record: OwnerRecord
 
     @property
@@ -85,7 +87,7 @@ def purge(host: Host, root: str, project: str, keep_days: int) -> None:
 
 
 def make_room(host: Host, root: str, project: str) -> None:
-    """Before writing under the root. It raises only if the host is out of reach."""
+    """Delete removed folders if the disk is nearly full. It raises only if the host is out of reach."""
     try:
         if host.kind(join(root, *REMOVED)) == "folder" and _is_nearly_full(host, root):
             _delete_due(host, root, project, 0)
@@ -105,8 +107,9 @@ def _move(folder: IssueFolder, record: OwnerRecord) -> None:
 
 def _bring_back(usual: IssueFolder, owner: Owner, identifier: str) -> IssueFolder | None:
     host, present = usual.host, usual.owned_by(owner)
-    if present and (record := present.read_record()) and record.restored_at:
-        return present
+    record = present.read_record() if present else None
+    if record and record.restored_at:
+        return present  # The request is a repeat.
     if not (removed := _latest(usual, owner)):
         return None
     kept = join(removed.path, MOVED_FOLDER)
@@ -169,7 +172,7 @@ def _delete_due(host: Host, root: str, project: str, keep_days: int) -> None:
 
 
 def _release_orphaned_metadata(host: Host, root: str, project: str) -> None:
-    """Those of a removal that was cut short, or of a folder that a person deleted."""
+    """Clear away the metadata of a removal that was cut short, or of a folder that a person deleted."""
     for name in sorted({*folders_in(host, join(root, *METADATA))} - {*folders_in(host, root)}):
         folder = IssueFolder(host, root, name)
         if record := record_of_project(host, folder.metadata, project):

@@ -20,7 +20,9 @@ ABSOLUTE_PATH = (
 )
 
 
-class Result(NamedTuple):
+class ScriptResult(NamedTuple):
+    """How a script ended, and both ends of its output."""
+
     status: int | str  # The exit status, or why it was ended.
     start: str  # Of the output.
     end: str
@@ -38,7 +40,7 @@ def run_script(
     env: Mapping[str, str] | None = None,
     withhold: Collection[str] = (),
     ends_leftovers: bool = False,
-) -> Result:
+) -> ScriptResult:
     """`ends_leftovers` ends whatever it leaves running. Raises OSError if it can't start."""
     process = host.spawn(f"exec 2>&1; {script}", cwd, env=env, withhold=(TOKEN_VARIABLE, *withhold))
     threading.Thread(target=_feed, args=(process.stdin, stdin.encode()), daemon=True).start()
@@ -76,11 +78,11 @@ class _Output:
         for reader in self._readers:
             reader.start()
 
-    def collect(self, status: int | str) -> Result:
+    def collect(self, status: int | str) -> ScriptResult:
         for reader in self._readers:
             reader.join(LAST_OUTPUT_SECONDS)
         with self._lock:
-            return Result(status, self._start, self._end, self._length)
+            return ScriptResult(status, self._start, self._end, self._length)
 
     def _read(self, stream: IO[bytes]) -> None:
         with stream:

@@ -14,6 +14,8 @@ Size = tuple[int, int]  # Rows and columns.
 
 
 class Terminal(Protocol):
+    """A running program and its terminal, on this machine or over SSH."""
+
     def read(self) -> bytes:
         """What it shows next. Empty once `end` has returned and all is read, if not before."""
 
@@ -41,7 +43,7 @@ def spawn_on_terminal(
 
 
 class LocalTerminal:
-    """Never the person's own terminal, through which a confined program could type into their shell."""
+    """A program on a new pseudo-terminal. Given the person's own, a confined program could type into their shell."""
 
     def __init__(
         self, host: Host, command: str, cwd: str, env: Mapping[str, str], withhold: Collection[str], size: Size

@@ -1,7 +1,8 @@
 """Setting up a workspace. ownership.py decides which folder it is.
 
-What Lorenz metadata about `<root>/<name>` is in `<root>/.lorenz/workspaces/<name>/`, since `after_create` expects an
-empty folder. A folder with no metadata counts as set up, so one that Lorenz 0.1 or a person made is never reset.
+Lorenz's files about `<root>/<name>` are its metadata. They are outside it, in `<root>/.lorenz/workspaces/<name>/`,
+since `after_create` expects an empty folder.
+A folder with no metadata counts as set up, so one that Lorenz 0.1 or a person made is never reset.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,11 +14,11 @@ from lorenz.hosts.host import Host, UnreachableError
 
 LORENZ_FOLDER = ".lorenz"  # In a root or a workspace. It holds Lorenz's own files, which are no part of the work.
 METADATA = (LORENZ_FOLDER, "workspaces")
-PREPARING = "preparing"  # This record stands until `after_create` has succeeded.
+PREPARING = "preparing"  # A file in the metadata, which is there until `after_create` has succeeded.
 
 
 class WorkspaceError(Exception):
-    pass
+    """Work on a workspace failed. The text is for a person, and names the cause."""
 
 
 def prepare_workspace(
@@ -57,18 +58,18 @@ def prepare_workspace(
 
 
 def discard_workspace(host: Host, root: str, path: str) -> None:
-    """The next `prepare_workspace` then empties it, and starts afresh."""
+    """Mark it, so that the next `prepare_workspace` empties it and starts afresh."""
     with explained(f"prepare {path}"):
         host.write(metadata_path(root, path, PREPARING), b"")
 
 
 def is_prepared(host: Host, root: str, path: str) -> bool:
-    """Until it is, no agent has worked there."""
+    """Whether `after_create` has succeeded there. Until then, no agent has worked in it."""
     return host.kind(metadata_path(root, path, PREPARING)) == "missing"
 
 
 def metadata_path(root: str, path: str, subject: str) -> str:
-    """The file for a record about an issue's folder, or about one of its slots."""
+    """The path of a file in the metadata of an issue's folder, or of one of its slots."""
     name, *slot = PurePosixPath(path).relative_to(normpath(root)).parts
     return join(root, *METADATA, name, "-".join([subject, *slot]))
 
@@ -112,6 +113,7 @@ def descend(top: str, segments: Sequence[str]) -> list[str]:
 
 @contextmanager
 def explained(action: str) -> Iterator[None]:
+    """Turn an OSError into a WorkspaceError that says what could not be done."""
     try:
         yield
     except UnreachableError as error:

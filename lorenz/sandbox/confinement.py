@@ -12,6 +12,8 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Confinement:
+    """The paths that a process may reach, and the variables that it gets."""
+
     grants: Sequence[Grant] | None  # None: it only gets the variables.
     exports: Mapping[str, str]
     any_unix_socket: bool = False
@@ -24,7 +26,7 @@ class Confinement:
         return replace(self, grants=[*(self.grants or ()), *more], exports={**self.exports, **(exports or {})})
 
     def run(self, action: Callable[[], Result]) -> Result:
-        """On a thread of its own, which is confined and then ends."""
+        """Run the action on a thread of its own, which is confined and then ends."""
 
         def confined() -> Result:
             if self.grants is not None:

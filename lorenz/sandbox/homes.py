@@ -26,6 +26,8 @@ from lorenz.workflow.user_files import expanded, followed, read_settings
 
 
 class Layout(NamedTuple):
+    """Which files in the user's folder for one agent matter to a run."""
+
     linked: tuple[str, ...]  # Its settings come first.
     conversation: str = ""  # The pattern of a conversation's file, where one file is all that it takes.
     folder: str = ""  # In the workspace's private folder, unless it is the same as in HOME.
@@ -63,6 +65,8 @@ _CONVERSATION_ID = re.compile(r"[0-9a-f-]{36}")
 
 @dataclass(frozen=True)
 class AgentHome:
+    """What an agent's folder in the sandbox should hold, and the variables that point the agent to it."""
+
     folder: Path
     exports: dict[str, str]
     links: dict[str, Path]  # By name in `folder`.
@@ -70,7 +74,7 @@ class AgentHome:
     readable: list[str]  # What the links lead to, and what the settings name.
 
     def populate(self) -> None:
-        """Call it only from inside the sandbox, since the agent may have planted links here."""
+        """Make the links and copies. Call it only from inside the sandbox, since the agent may have planted links."""
         if self.folder.is_symlink() or not self.folder.is_dir():
             _clear(self.folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -109,7 +113,7 @@ def plan_home(
     conversation: str | None,
     trusted: str | None = None,
 ) -> AgentHome:
-    """`private_folder` is the workspace's private folder, and `lent` has the files of the user's login.
+    """Plan the agent's home inside `private_folder`. `lent` has the copies of the user's login.
 
     Claude does not ask a person whether to trust the folder `trusted`.
     """

@@ -36,6 +36,8 @@ _KEPT_CAPABILITIES = 0b1011  # CHOWN, DAC_OVERRIDE and FOWNER: root's tools expe
 
 
 class Grant(NamedTuple):
+    """A path that a confined process may read, or also write."""
+
     path: str  # A folder stands for all that is in it.
     access: Literal["read", "write"]
 

@@ -14,16 +14,26 @@ from msgspec import DecodeError
 
 from actors.locks import try_lock
 from lorenz.model.bridges import Family
-from lorenz.sandbox.login_files import Copy, Token, find_login
+from lorenz.sandbox.login_files import claude, codex, others
+from lorenz.sandbox.login_files.common import Login, LoginCopy, Token
 from lorenz.sandbox.renewal import find_program, renew
+from lorenz.workflow.agent_folders import agent_folder
 
 LOCK = ".lorenz-renewal.lock"  # Beside the user's login, so that the runs of all projects share it.
 LOOK_SECONDS = 0.25  # A renewal by the user's own CLI may revoke the lent token at once.
 PAUSE_SECONDS = 0.02
 RETRY_SECONDS = 30
+FINDERS: dict[Family, Callable[[Path, Mapping[str, str]], Login]] = {
+    "claude": claude.claude_login,
+    "codex": codex.codex_login,
+    "gemini": others.gemini_login,
+    "opencode": others.opencode_login,
+    "goose": others.goose_login,
+    "copilot": others.copilot_login,
+}
 
 
-class Loan:
+class LentLogin:
     """The user's login, lent to one run."""
 
     def __init__(
@@ -42,13 +52,13 @@ class Loan:
         """
         self._family, self._folder, self._bridge, self._environ = family, folder, bridge, dict(environ)
         self._warn, self._on_secret = warn, on_secret
-        self._login = login = find_login(family, environ)
+        self._login = login = FINDERS[family](agent_folder(family, environ), environ)
         self._originals: dict[str, bytes | None] = {}
-        self._copies: dict[str, Copy] = {}
+        self._copies: dict[str, LoginCopy] = {}
         self._next_try: dict[str, float] = {}
         self._warned: set[str] = set()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._keep_fresh, name="loan", daemon=True)
+        self._thread = threading.Thread(target=self._keep_fresh, name="login", daemon=True)
         self._names = [name for name in login.files if (login.folder / name).exists()]
 
         self.env: dict[str, str] = {}
@@ -137,7 +147,7 @@ class Loan:
         self._follow()
 
     def _still_needs(self, token: Token) -> bool:
-        """Another run, or the user's CLI, may have renewed it."""
+        """Whether the token still needs renewing. Another run, or the user's CLI, may have done it."""
         return token in self._tokens() and not self._closing.is_set()
 
     def _pause(self) -> None:
@@ -151,7 +161,7 @@ class Loan:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """So that the agent never reads half of it."""
+    """Write the file in one step, so that the agent never reads half of it."""
     draft = path.with_name(f"{path.name}.{os.getpid()}")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(content)

@@ -40,7 +40,7 @@ FILTERS = ("clean", "smudge", "process")
 
 
 class Readable:
-    """Finds real paths. None of them is, or holds, one of the `private` ones, though it may be inside one."""
+    """Finds the real paths that a run may read. None is, or holds, a `private` one, though it may be inside one."""
 
     def __init__(self, environ: Mapping[str, str], home: str, private: Iterable[str]) -> None:
         self._environ, self._home = environ, home
@@ -69,7 +69,7 @@ class Readable:
         return self.allowed(self._around(program)) if (program := self.program_of(command)) else []
 
     def for_command(self, command: str) -> list[str]:
-        """That, the install folders of the scripts that the line names, and the other files that it names."""
+        """As `for_program`, plus the files that the line names and the install folders of those that are scripts."""
         paths = (self._expanded(word) for word in command_words(command))
         files = [path for path in paths if path.startswith("/") and isfile(path)]
         folders = (folder for script in filter(_is_script, files) for folder in self._around(script))
@@ -83,7 +83,8 @@ class Readable:
             folder = realpath(path) if isdir(path) else dirname(realpath(path))
             is_script = _is_script(path)
             # A guard that cannot read the files beside it fails, and the agent then goes on unguarded.
-            if is_within(folder, own) and folder != own and (is_script or isdir(path)):
+            is_in_agents_folder = folder != own and is_within(folder, own)
+            if is_in_agents_folder and (is_script or isdir(path)):
                 yield folder
             elif is_script and not self._installation(folder) and self._project_of(folder) not in (None, folder):
                 yield from self.allowed([folder])  # As in a repository of dotfiles.
@@ -134,13 +135,14 @@ class Readable:
         return [self._installed_with(each) for each in {join(realpath(dirname(file)), basename(file)), realpath(file)}]
 
     def _installed_with(self, file: str) -> str:
-        """A program that is part of a project opens nothing else of that project."""
+        """What a program needs to read: its install folder or, if it is part of a project, only itself."""
         folder = dirname(file)
         if installation := self._installation(folder):
             return installation
         # Such as ~/Downloads.
         is_personal = dirname(folder) == self._real_home and not basename(folder).startswith(".")
-        return file if folder in self._holders or is_personal or self._project_of(folder) else folder
+        has_other_things = folder in self._holders or is_personal or self._project_of(folder)
+        return file if has_other_things else folder
 
     def _project_of(self, folder: str) -> str | None:
         """The top of the git working tree that it is in. A home that is one does not count."""
@@ -154,7 +156,9 @@ class Readable:
             return f"{packages}/node_modules"
         prefix = dirname(folder)
         is_prefix = basename(folder) in ("bin", "sbin") and isdir(join(prefix, "lib"))
-        return prefix if is_prefix and prefix not in self._holders and not os.path.exists(f"{prefix}/.git") else None
+        if not is_prefix or prefix in self._holders:
+            return None
+        return None if os.path.exists(f"{prefix}/.git") else prefix
 
     def _git_settings(self) -> Iterator[str]:
         """Git stops at a file that its settings name and that it cannot read."""

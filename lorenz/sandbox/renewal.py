@@ -39,7 +39,8 @@ class Renewal:
 
     def is_done(self, output: bytes) -> bool:
         has_answered = self.last_answer is not None and self.last_answer in output
-        return has_answered and not (self.busy and self.busy.exists())
+        is_refreshing = self.busy is not None and self.busy.exists()
+        return has_answered and not is_refreshing
 
 
 def find_program(family: Family, bridge: Path | None, environ: Mapping[str, str]) -> str:

@@ -23,7 +23,7 @@ from lorenz.sandbox import variables
 from lorenz.sandbox.confinement import Confinement
 from lorenz.sandbox.homes import LAYOUTS, plan_home
 from lorenz.sandbox.kernel import SOCKETS_ABI, landlock_abi
-from lorenz.sandbox.logins import Loan
+from lorenz.sandbox.logins import LentLogin
 from lorenz.sandbox.readable import Readable, is_within
 from lorenz.workflow.references import certificates_in, registry_settings
 from lorenz.workflow.user_files import read_text
@@ -48,7 +48,7 @@ class Repository(NamedTuple):
 
 
 class Sandbox:
-    """It gives the Hosts on which hooks and the agent start. Where Landlock does not apply, that is the plain one."""
+    """Gives the Hosts on which hooks, git and the agent start. Without Landlock, each is the plain Host."""
 
     def __init__(
         self,
@@ -79,19 +79,19 @@ class Sandbox:
 
     @property
     def is_new(self) -> bool:
-        """It applies, and nothing has run in it in this workspace yet."""
+        """Whether it applies, and nothing has run in it in this workspace yet."""
         return self.is_on and not os.path.exists(self.private_folder)
 
     def for_set_up(self) -> Host:
-        """Not confined, but what it downloads goes to the caches that the run will use."""
+        """The Host for `after_create`. It is not confined, but its downloads go to the caches that the run will use."""
         return LocalHost(Confinement(None, variables.shared_caches(self.private_folder))) if self.is_on else self._host
 
     def for_hook(self, script: str) -> Host:
-        """Raises OSError."""
+        """The Host for any other hook. Raises OSError."""
         return LocalHost(self._for_work.widened(read=self._readable.for_program(script))) if self.is_on else self._host
 
     def for_git(self, folder: str) -> Host:
-        """Lorenz's own git follows links and runs filters that an agent can change. It may write in `folder` too."""
+        """The Host for Lorenz's own git, which follows an agent's links and filters. It may also write in `folder`."""
         if not self.is_on:
             return self._host
         os.makedirs(folder, exist_ok=True)
@@ -115,7 +115,7 @@ class Sandbox:
         *,
         is_interactive: bool = False,
     ) -> Iterator[Host]:
-        """With the agent's install folder, its settings, its login and the conversation to reopen. Raises OSError."""
+        """The Host for the agent, with its install folder, settings, login and conversation. Raises OSError."""
         if not self.is_on:
             yield self._host
             return
@@ -133,16 +133,16 @@ class Sandbox:
         with ExitStack() as stack:
             if not self._is_shared:  # Other runs there use it too.
                 stack.callback(LocalHost().remove, str(lent))
-            loan = Loan(family, lent, self._out_of_reach(program), os.environ, warn=warn, on_secret=on_secret)
-            stack.enter_context(closing(loan))
+            login = LentLogin(family, lent, self._out_of_reach(program), os.environ, warn=warn, on_secret=on_secret)
+            stack.enter_context(closing(login))
             trusted = os.path.realpath(self._path) if is_interactive else None  # Its runs have obeyed it already.
             home = plan_home(
-                family, Path(self.private_folder), os.environ, self._readable, loan.links, conversation, trusted
+                family, Path(self.private_folder), os.environ, self._readable, login.links, conversation, trusted
             )
             readable += [str(lent), *home.readable]
-            confinement = for_work.widened(read=readable, exports=home.exports | loan.env)
+            confinement = for_work.widened(read=readable, exports=home.exports | login.env)
             if family != "claude" and not self._is_shared:  # Gemini and Copilot save a login in its link's place.
-                discarded = [*loan.links, *LAYOUTS[family].discarded]
+                discarded = [*login.links, *LAYOUTS[family].discarded]
                 stack.callback(confinement.run, partial(home.remove, discarded, warn))
             yield LocalHost(replace(confinement, prepare=home.populate))
 
@@ -206,7 +206,7 @@ class Sandbox:
 
     @cached_property
     def _for_work(self) -> Confinement:
-        """With stand-ins for what the user's own work has, and the workflow has not allowed."""
+        """For hooks and agents: git does not sign, and registry settings are copies without their credentials."""
         exports = {} if any(map(self._is_allowed, ("~/.ssh", "~/.gnupg"))) else variables.without_signing(os.environ)
         readable: list[str] = []
         for name, usual in variables.REGISTRY_SETTINGS.items():
@@ -218,7 +218,7 @@ class Sandbox:
         return self._confinement.widened(read=readable, exports=exports)
 
     def _is_allowed(self, path: str) -> bool:
-        """By the workflow, as a whole or in part."""
+        """Whether the workflow allows the path, as a whole or in part."""
         named = map(os.path.expanduser, (*self._settings.read, *self._settings.write))
         path = os.path.expanduser(path)
         return any(is_within(each, path) or is_within(path, each) for each in named)

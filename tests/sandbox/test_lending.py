@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from lorenz.sandbox.homes import plan_home
-from lorenz.sandbox.logins import Loan
+from lorenz.sandbox.logins import LentLogin
 from lorenz.sandbox.readable import Readable
 from tests.support.login_service import jwt
 from tests.support.rig import until
@@ -32,7 +32,9 @@ def lend(tmp_path, monkeypatch):
                 (run.home / name).parent.mkdir(parents=True, exist_ok=True)
                 (run.home / name).write_text(content if isinstance(content, str) else json.dumps(content))
             environ = {"HOME": str(run.home), "PATH": str(tmp_path / "empty"), **variables}
-            run.loan = Loan(family, run.folder, None, environ, warn=run.warnings.append, on_secret=run.learned.append)
+            run.loan = LentLogin(
+                family, run.folder, None, environ, warn=run.warnings.append, on_secret=run.learned.append
+            )
             stack.callback(run.loan.close)
             run.copy = lambda name: json.loads((run.folder / name).read_text())
             return run
@@ -182,7 +184,7 @@ def test_after_a_logout_a_later_run_finds_nothing_of_an_earlier_loan(tmp_path):
         folder.mkdir()
 
     def start_run():
-        with closing(Loan("codex", lent, None, environ, warn=pytest.fail, on_secret=len)) as loan:
+        with closing(LentLogin("codex", lent, None, environ, warn=pytest.fail, on_secret=len)) as loan:
             plan_home("codex", own, environ, Readable({}, "/", ()), loan.links, None).populate()
 
     users.write_text('{"OPENAI_API_KEY": "openai-key"}')

@@ -21,7 +21,7 @@ FINAL_REFUSALS = ("refused", "issue_not_found")
 
 
 class Lease:
-    """It lapses unless it is renewed, so a command that is killed leaves no issue held."""
+    """Keeps an issue's agents stopped. It lapses unless it is renewed, so a killed command leaves no issue held."""
 
     def __init__(self, target: Target, attachment: Attachment) -> None:
         self._target, self._attachment = target, attachment
@@ -36,7 +36,7 @@ class Lease:
 
     @property
     def loss(self) -> str | None:
-        """Why an agent may be about to start."""
+        """Why the lease may have lapsed, so that an agent could start. None while it is good."""
         if self._fault and self._fault.code in FINAL_REFUSALS:
             return self._fault.message
         if time.time() > self._renewed_at + TRUSTED_SECONDS:
@@ -78,7 +78,7 @@ class Lease:
 
 
 def exclude_others(state_folder: Path, attachment: Attachment) -> None:
-    """Until this process ends. An issue has one hold, which the first of two commands to leave would end for both."""
+    """Lock the issue until this process ends. Two commands would share one lease, and either could end it."""
     file = os.open(state_folder / "attached", os.O_RDWR | os.O_CREAT, 0o600)
     own_byte = int.from_bytes(hashlib.sha256(attachment.owner.issue_id.encode()).digest()[:6])
     try:

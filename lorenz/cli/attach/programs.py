@@ -27,6 +27,8 @@ SHELL_OPERATORS = frozenset("();<>|&#")
 
 
 class Program(NamedTuple):
+    """A command that the person gets on the workspace's terminal."""
+
     command: str  # A shell line.
     env: dict[str, str]
     left_out: tuple[str, ...] = ()  # Settings of `provider_config` that could only go in its arguments.
@@ -50,10 +52,9 @@ def family_to_reopen(record: AgentRecord) -> Family | None:
         if {*word} <= SHELL_OPERATORS or word.startswith("#"):
             return None
         if bridge_family(f"{shlex.quote(word)} {switch}") == family:
-            is_script = bridge_family(f"{word.rpartition(' ')[2]} {switch}") != family or (
-                " " in word and word[0] != "/"
-            )
-            return None if is_script else family  # As that of `bash -c`.
+            ends_with_bridge = bridge_family(f"{word.rpartition(' ')[2]} {switch}") == family
+            is_script = " " in word and not word.startswith("/")  # Such as the argument of `bash -c`.
+            return family if ends_with_bridge and not is_script else None
     return None
 
 

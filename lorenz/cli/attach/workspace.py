@@ -26,7 +26,7 @@ from lorenz.workflow.redaction import Redactor
 
 
 class AttachedWorkspace:
-    """It remembers the files as they were when it began."""
+    """The workspace that a person works in. It remembers the files as they were at the start."""
 
     def __init__(self, host: Host, paths: WorkspacePaths, workspace: Workspace) -> None:
         self.sandbox, self.path = workspace.sandbox, paths.workspace
@@ -34,7 +34,7 @@ class AttachedWorkspace:
         self._before = self._patch()
 
     def differs_from(self, submitted: tuple[str, ...]) -> bool:
-        """Whether the work is no longer what was submitted. In doubt it says so, since then no edit is overlooked."""
+        """Whether the work is no longer what was submitted. True after any error, so that no edit is overlooked."""
         # What a check or a hook left lying there is no change of the person's.
         if self._before is not None and self._before == self._patch():
             return False

@@ -102,7 +102,8 @@ def _watch(project: Project, once: bool, interrupted: SignalFlag) -> str | None:
                 narrator.catch_up(
                     tasks, runs, client.get("/api/v1/events", after=narrator.last_event, limit=1000)["events"]
                 )
-                if (once or project.agent) and (problem := _why_stuck(tasks, runs)):
+                must_not_loop = once or project.agent
+                if must_not_loop and (problem := _why_stuck(tasks, runs)):
                     return problem
                 if person.is_busy() or any(run["outcome"] == "running" for run in runs):
                     continue
@@ -158,7 +159,8 @@ def _why_stuck(tasks: dict[str, Json], runs: list[Json]) -> str | None:
     for card, task in tasks.items():
         if task["phase"] == "parked" or task["obstacle"]:
             return f"{card} cannot go on: {task['detail']}"
-        if not task["landed"] and (failed[card] >= MAX_FAILURES_A_CARD or ended[card] >= MAX_RUNS_A_CARD):
+        has_run_too_often = failed[card] >= MAX_FAILURES_A_CARD or ended[card] >= MAX_RUNS_A_CARD
+        if has_run_too_often and not task["landed"]:
             reasons = (run["failure_reason"] for run in runs if run["issue_id"] == card)
             return f"{card} has not landed after {ended[card]} runs. {next(filter(None, reasons), '')}".strip()
     return None

@@ -22,6 +22,8 @@ ANY_ANSWER = "Decide as you think best"
 
 
 class Move(NamedTuple):
+    """The next command that the person should run, and why."""
+
     why: str
     arguments: tuple[str, ...]  # Of `lorenz`.
     since: tuple[str, ...]  # When its cards began to wait, which tells it from an earlier move with the same command.

@@ -41,8 +41,10 @@ def follow(session: Session, issue: str, prompt: str) -> None:
         session.read(card["read"])
         _ask(session, card["question"])
         return
-    if other and (other["summary"] in comments or other["word"] in prompt.replace(card["question"], "").lower()):
-        card = card | other
+    if other:
+        was_taken_before = other["summary"] in comments
+        is_the_answer = other["word"] in prompt.replace(card["question"], "").lower()
+        card = card | other if was_taken_before or is_the_answer else card
     if card["summary"] not in comments:
         _write(session, issue, card)
     elif "objection" in card and card["objection"]["notes"] in prompt:

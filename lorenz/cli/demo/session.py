@@ -20,7 +20,7 @@ ATTEMPTS = 60
 
 
 class Cancelled(Exception):
-    pass
+    """Lorenz has cancelled the turn."""
 
 
 class Refused(Exception):

@@ -9,6 +9,8 @@ from lorenz.cli.detection.repository import Base, git
 
 
 class Files:
+    """A project's file names, with a way to read each file."""
+
     def __init__(self, names: Iterable[str], read: Callable[[str], str]) -> None:
         self.names = frozenset(names)
         self._read = cache(read)

@@ -147,7 +147,9 @@ def _runner(files: Files) -> str | None:
 
 def _is_found_from_the_top(files: Files, folder: str) -> bool:
     """unittest looks only into packages."""
-    return not folder or (f"{folder}/__init__.py" in files and _is_found_from_the_top(files, folder.rpartition("/")[0]))
+    if not folder:
+        return True
+    return f"{folder}/__init__.py" in files and _is_found_from_the_top(files, folder.rpartition("/")[0])
 
 
 def _pyproject(files: Files) -> dict[str, Any]:

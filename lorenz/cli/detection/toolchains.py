@@ -37,7 +37,8 @@ def _recipes(files: Files) -> list[Recipe]:
     built = [recipe for name, pattern, recipe in BUILD_TOOLS if name in files and files.says(name, pattern)][:1]
     target, javascript = _make_target(files), node.recipe(files)
     # A script with a test of its own does not make a Python project of another kind of project.
-    is_python = python.is_declared(files) or not (built or javascript or target)
+    is_of_another_kind = built or javascript or target
+    is_python = python.is_declared(files) or not is_of_another_kind
     scripted = [recipe for recipe in (python.recipe(files) if is_python else None, javascript) if recipe]
     if tested := [recipe for recipe in scripted if recipe.tests]:
         return [*tested, *built]

@@ -8,6 +8,8 @@ SEVERITY: tuple[Status, ...] = ("ok", "warning", "error")
 
 
 class Check(NamedTuple):
+    """The result of one check."""
+
     status: Status
     id: str
     message: str

@@ -23,6 +23,8 @@ _NO_MORE_COMMANDS = re.compile(r"(\s|#[^\n]*+)*+")
 
 
 class Command(NamedTuple):
+    """One simple command of a hook."""
+
     words: list[str]  # Without their quotes. Variables are not expanded. Empty if it only sets variables.
     variables: list[str]  # The names that it sets.
     is_decisive: bool  # If it fails, so does the script.
@@ -33,7 +35,9 @@ def read(script: str) -> Iterator[Command | None]:
     chain: list[list[str]] = [[]]  # Commands joined by `&&`.
     position, stops_at_errors, script = 0, False, script.rstrip()
     while position <= len(script):
-        if not (token := _TOKEN.match(script, position)) or (not chain[-1] and _CONTROL.fullmatch(token[0])):
+        token = _TOKEN.match(script, position)
+        starts_control_flow = token and not chain[-1] and _CONTROL.fullmatch(token[0])
+        if not token or starts_control_flow:
             # With `||`, `|` or `&` still to come, the chain so far may be allowed to fail.
             yield None
             return
@@ -45,7 +49,8 @@ def read(script: str) -> Iterator[Command | None]:
         elif token.lastgroup == "end":
             is_last = bool(_NO_MORE_COMMANDS.fullmatch(script, position))
             for words in filter(None, chain):
-                command = _command(words, is_last or (stops_at_errors and words is chain[-1]))
+                stops_the_script = stops_at_errors and words is chain[-1]  # `set -e` ignores what is before `&&`.
+                command = _command(words, is_decisive=is_last or stops_the_script)
                 if command.words[:1] == ["set"]:
                     stops_at_errors = _stops_at_errors(command.words, stops_at_errors)
                 yield command

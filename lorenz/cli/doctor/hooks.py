@@ -153,8 +153,9 @@ def _needed_path(words: list[str]) -> str | None:
         path = found[1]
     else:
         return None
-    is_fixed = Path(path).parts and not _EXPANDS.search(path) and ".." not in path and ":" not in path
-    return path if is_fixed and not path.startswith(("/", "~", "-")) else None
+    is_fixed = Path(path).parts and not _EXPANDS.search(path)
+    may_be_elsewhere = ".." in path or ":" in path or path.startswith(("/", "~", "-"))
+    return path if is_fixed and not may_be_elsewhere else None
 
 
 def _missing(words: list[str]) -> str | None:

@@ -99,6 +99,8 @@ def _agent(workflow: Workflow, url: str, name: str, record: AgentRecord, sandbox
 
 
 class _Silent(http.server.BaseHTTPRequestHandler):
+    """Refuses every request, and logs nothing."""
+
     def log_message(self, *_: object, **__: object) -> None:
         pass
 

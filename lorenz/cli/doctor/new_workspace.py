@@ -13,6 +13,8 @@ FOLDER, PLAIN_FILE = "040000", "100644"  # Git's modes.
 
 
 class NewWorkspace:
+    """Answers which files a new workspace would have."""
+
     def __init__(self, workflow: Workflow) -> None:
         self._workflow, self._settings = workflow, workflow.workspace
         self._source = Source(self._settings.repo) if self._settings.repo else None

@@ -12,7 +12,7 @@ from lorenz.cli.doctor.check import Check
 from lorenz.git import mirror
 from lorenz.git.checkout_record import read_record
 from lorenz.git.home import DirectLink
-from lorenz.git.names import Claims
+from lorenz.git.names import Reservations
 from lorenz.git.source import Source
 from lorenz.hosts.hooks import HookError
 from lorenz.hosts.local import LocalHost
@@ -67,8 +67,10 @@ def scratch_workspace(
             os.makedirs(root)
             workspace.confines_set_up = workflow.delivery is not None  # As the merge queue's check does.
             yield workspace, checkout or None
-        if checkout and not is_url(checkout.source) and (record := read_record(LocalHost(), root, path)):
-            Claims(Source(checkout.source).common_folder).release(record.branch)  # No branch was made under that name.
+        if not checkout or is_url(checkout.source):
+            return
+        if record := read_record(LocalHost(), root, path):  # No branch was made under the name that it reserved.
+            Reservations(Source(checkout.source).common_folder).release(record.branch)
 
 
 def prepare(workspace: Workspace, spec: CheckoutSpec | None, remote: Source | None) -> Check:

@@ -30,7 +30,7 @@ def _message(reply: Json) -> list[Line]:
 
 
 class TopApp(App[bool]):
-    """Its result is True if its user quit."""
+    """The terminal view. Its result is True if its user quit."""
 
     ENABLE_COMMAND_PALETTE = False
     CSS = """

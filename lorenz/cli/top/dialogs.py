@@ -31,7 +31,7 @@ class Dialog(ModalScreen[str | None]):
 
 
 class Confirm(Dialog):
-    """With `must_read`, a yes counts only while the end of the question is in view."""
+    """A question for yes or no. With `must_read`, a yes counts only while the end of the question is in view."""
 
     BINDINGS = [("y", "agree"), ("n", "dismiss")]
 
@@ -51,7 +51,7 @@ class Confirm(Dialog):
 
 
 class Stop(Dialog):
-    """Its answer is a mode of `/api/v1/stop`. `live_runs` is None if the daemon has not said."""
+    """Asks how to stop, as a mode of `/api/v1/stop`. `live_runs` is None if the daemon has not said."""
 
     BINDINGS = [("s", "dismiss('now')"), ("d", "dismiss('drain')"), ("k", "dismiss('keep-runs')"), ("n", "dismiss")]
 
@@ -70,7 +70,7 @@ class Stop(Dialog):
 
 
 class Message(Dialog):
-    """Its text is in `draft`, however it ends."""
+    """An editor for a text to an agent. The text is in `draft`, whether or not it is sent."""
 
     AUTO_FOCUS = "TextArea"
     BINDINGS = [

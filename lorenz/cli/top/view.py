@@ -193,7 +193,7 @@ def position_of(rows: Sequence[Row], key: RowKey) -> int | None:
 
 
 class TokenMeter:
-    """Agents report tokens in bursts, often once a turn, so a rate is the mean over all the samples."""
+    """Recent token counts. Agents report them in bursts, so a rate is the mean over all the samples."""
 
     def __init__(self) -> None:
         self._samples: deque[tuple[int, dict[str, int]]] = deque(maxlen=SAMPLES)

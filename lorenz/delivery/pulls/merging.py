@@ -43,7 +43,7 @@ def _put_on_branch(slot: Slot, submitted: str, head: str) -> None:
     record = slot.record
     slot.home.pin(head)
     if work := record.work:
-        record.before_restack = record.before_restack or record.footing(work)
+        record.before_restack = record.before_restack or record.stacked_work(work)
     moved = merging.moved_onto(slot.home, work, head) if work and work.head == submitted else None
     if isinstance(moved, Work):
         slot.home.pin(moved.tip)
@@ -84,7 +84,7 @@ def merge(connection: Connection, request: MergePull) -> ForgeAnswer:
         return ForgeAnswer(request.id, readings=(after,))
     is_by_rule = after.pull.mergeability == "blocked"
     refusal = after.pull.blocked_by if is_by_rule and after.pull.blocked_by else refusal
-    is_behind = after.pull.mergeability == "unknown" and not connection.home.holds(pull.head, base or pull.head)
+    is_behind = after.pull.mergeability == "unknown" and not connection.home.contains(pull.head, base or pull.head)
     return ForgeAnswer(request.id, readings=(after,), refusal=refusal, is_by_rule=is_by_rule, may_be_behind=is_behind)
 
 
@@ -92,7 +92,7 @@ def finish(connection: Connection, request: FinishPull) -> ForgeAnswer:
     pull, proposal = request.subject.pull, request.subject.proposal
     connection.refresh_mirror(pull.base)
     base = connection.tip(pull.base)
-    is_shown = base is not None and connection.home.holds(base, pull.merge_commit or base)
+    is_shown = base is not None and connection.home.contains(base, pull.merge_commit or base)
     if not is_shown and request.is_patient:  # What builds on it must not start from a base that lacks it.
         raise WorkspaceError(f"{pull.name} is merged, but git does not show that on {pull.base} yet")
     landed_as = (pull.merge_commit if is_shown else None) or base or pull.head

@@ -61,7 +61,7 @@ def _checked(connection: Connection, request: ProposePull) -> tuple[Slot, str]:
             raise WorkspaceError(f"the base, {slot.spec.base}, is no branch on the forge. Correct workspace.base.")
         require_blockers(slot, proposal)
         foundation = slot.foundation_of(proposal.commit)
-        if not any(slot.home.holds(change.commit, foundation) for change in slot.spec.stack):
+        if not any(slot.home.contains(change.commit, foundation) for change in slot.spec.stack):
             allowed = stacked(slot, base.target)
             require_own_change(slot, foundation, allowed if isinstance(allowed, str) else base.target)
     return slot, base.name

@@ -73,7 +73,7 @@ def _keep(connection: Connection, subject: TrackedPull, tip: str) -> KeptWork | 
         theirs = slot.home.commits(tip, "--no-merges", without=[pushed, repositories.base(slot).target])
         record.by_people = list(dict.fromkeys([*record.by_people, *theirs]))
         slot.save()
-        if not slot.home.holds(tip, kept):
+        if not slot.home.contains(tip, kept):
             slot.store.save(record.branch, "commits", kept)
         slot.store.move(record.branch, tip, kept)
         return measured(slot, replace(report(slot), branch=record.branch), tip)

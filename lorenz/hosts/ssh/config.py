@@ -14,10 +14,12 @@ _DESTINATION = re.compile(r"(?P<user>[^/]*@)?(?:\[(?P<v6>[^\]]+)\]|(?P<host>[^:]
 
 
 class RefusedError(UnreachableError):
-    """Trying again would not help."""
+    """A failure to connect that trying again would not mend."""
 
 
 class Config:
+    """OpenSSH's options for one destination."""
+
     def __init__(self, destination: str, seconds: float) -> None:
         self.destination = destination
         self._arguments = ssh_arguments(destination)
@@ -46,10 +48,10 @@ class Config:
         # They come on one line, unquoted, so a space parts two only if a path starts after it.
         return [os.path.expanduser(path) for path in re.split(r" (?=[/~])", self[key]) if path]
 
-    def agent_socket(self, key: str = "identityagent") -> str | None:
+    def ssh_agent_socket(self, key: str = "identityagent") -> str | None:
         value = next(iter(self._values[key]), "SSH_AUTH_SOCK")
         if value == "yes":
-            return self.agent_socket()
+            return self.ssh_agent_socket()
         if value == "SSH_AUTH_SOCK" or value.startswith("$"):
             return os.environ.get(value.strip("${}"))
         return None if value in ("no", "none") else os.path.expanduser(self._fill(value))

@@ -21,7 +21,7 @@ from paramiko import Channel, ChannelException, SSHException
 from lorenz.hosts.host import UnreachableError
 from lorenz.hosts.ssh import tunnel
 from lorenz.hosts.ssh.config import Config, RefusedError
-from lorenz.hosts.ssh.login import FAULTS, after, log_in, timed_out
+from lorenz.hosts.ssh.login import CONNECTION_ERRORS, after, log_in, timed_out
 from lorenz.hosts.ssh.process import RemoteProcess, RemoteTerminal, send
 
 MIN_SILENCE_SECONDS = 5
@@ -37,7 +37,7 @@ _FUNCTIONS = "\n".join(
 )
 # Scripts come by stdin, so no secret is in an argv, and the account's own shell may be fish or csh.
 _READ_SCRIPT = 'IFS= read -r -d "" _lorenz && eval "$_lorenz"'
-# The outer shell turns a fatal signal into a status. The sleeper keeps the session marked, which gives away an orphan
+# The outer shell turns a fatal signal into a status. The sleeper keeps the session marked, which reveals an orphan
 # that has cleared its environment.
 _LOGIN_SHELL = 'exec 3>&2 2>/dev/null; sleep 99999999 >&2 3>&- & trap : TERM; bash -lc "$0" 2>&3 3>&-; exit'
 
@@ -47,6 +47,8 @@ class LostError(UnreachableError):
 
 
 class Connection:
+    """One logged-in connection. Once it has an `outage` it is dead, and SshHost makes another."""
+
     def __init__(self, destination: str, pinned_key: str | None, seconds: float) -> None:
         """Raises UnreachableError."""
         self.marker = f"LORENZ_TREE_{secrets.token_hex(8).upper()}_"
@@ -146,7 +148,7 @@ class Connection:
 
     def finish(self) -> bool:
         """Hang up. True if the guard said that every process has ended."""
-        with suppress(*FAULTS):
+        with suppress(*CONNECTION_ERRORS):
             self._files.shutdown_write()
             self._guard.shutdown_write()
         self._guard.status_event.wait(self.ends_within)
@@ -181,8 +183,8 @@ class Connection:
     def _open_session(self) -> Channel:
         channel = self._transport.open_session(timeout=2 * self._seconds)
         channel.update_environment(self._config.environment())
-        if agent := self._config.agent_socket("forwardagent"):
-            channel.request_forward_agent(tunnel.to_agent(agent))
+        if ssh_agent := self._config.ssh_agent_socket("forwardagent"):
+            channel.request_forward_agent(tunnel.to_ssh_agent(ssh_agent))
         return channel
 
     def _end_command(self, marker: str, grace_seconds: float) -> None:
@@ -200,13 +202,13 @@ class Connection:
                 self._heard_at = time.monotonic()
         except TimeoutError:
             self._drop(f"ssh_timeout: {self._destination} {self._silence * 1000}: the connection went silent")
-        except FAULTS:
+        except CONNECTION_ERRORS:
             self._guard.status_event.wait(1)  # `finish` needs it, and it follows the end of the output.
             self._lost()
         beat.cancel()
 
     def _beat(self) -> None:
-        with suppress(*FAULTS):
+        with suppress(*CONNECTION_ERRORS):
             self._guard.send(b"\n")
 
     @contextmanager
@@ -218,7 +220,7 @@ class Connection:
         alarm = after(seconds, partial(self._drop, str(late)))
         try:
             yield
-        except FAULTS as error:
+        except CONNECTION_ERRORS as error:
             if isinstance(error, ChannelException):
                 self._drop(f"ssh_session_refused: {self._destination}: {error}. Its sshd needs MaxSessions 10.")
             lost = self._lost()

@@ -30,6 +30,8 @@ Result = TypeVar("Result")
 
 
 class SshHost:
+    """The Host for a machine behind sshd. It connects at its first use, and again after an outage."""
+
     def __init__(
         self, worker: Worker, settings: WorkerSettings, job: Path | None, stop_waiting: threading.Event | None
     ) -> None:
@@ -40,7 +42,7 @@ class SshHost:
         self._stop_waiting = stop_waiting or threading.Event()
         self._connecting = threading.Lock()
         self._connection: Connection | None = None
-        self._with_processes: Connection | None = None  # The one whose processes may still live.
+        self._with_processes: Connection | None = None  # The connection whose processes may still live.
         self._given_up: str | None = None
         self._variables: dict[str, str] = {}
 
@@ -50,13 +52,13 @@ class SshHost:
 
     def close(self) -> None:
         for _attempt in range(2):  # The connection may turn out to be dead only now.
-            if self._with_processes and not self._with_processes.has_surely_ended():
+            if self._may_have_processes():
                 with suppress(UnreachableError):  # Then the job's folder keeps its mark, and the Dispatcher waits.
                     self._connected()
             if self._connection and self._connection.finish() and self._connection is self._with_processes:
                 self._with_processes = None
         self._given_up = self._given_up or f"the connection to {self.name} was closed"
-        if self._job and (self._with_processes is None or self._with_processes.has_surely_ended()):
+        if self._job and not self._may_have_processes():
             remote_processes.clear(self._job)
 
     def expand(self, path: str) -> str:
@@ -125,6 +127,9 @@ class SshHost:
     def remove(self, path: str) -> None:
         self._call("remove", path, seconds=REMOVAL_SECONDS)
 
+    def _may_have_processes(self) -> bool:
+        return self._with_processes is not None and not self._with_processes.has_surely_ended()
+
     def _variable(self, name: str) -> str | None:
         """As a login shell there has it, or else as the daemon does."""
         if name not in self._variables:
@@ -148,7 +153,7 @@ class SshHost:
         return self._on_any_connection(start)
 
     def _on_any_connection(self, action: Callable[[Connection], Result]) -> Result:
-        """It may be the action that finds the connection dead."""
+        """Run the action, and once more on a new connection if it finds the present one dead."""
         with suppress(LostError):
             return action(self._connected())
         return action(self._connected())
@@ -166,7 +171,6 @@ class SshHost:
             return self._connection
 
     def _connect(self) -> Connection:
-        """A host that has answered before is waited for. A new one gets only the retries that a busy sshd needs."""
         deadline, attempts = time.monotonic() + self._seconds, 0
         while True:
             attempts += 1
@@ -177,13 +181,17 @@ class SshHost:
                     self._with_processes = None
                 return connection
             except UnreachableError as error:
-                busy = isinstance(error, DroppedError | LostError) and attempts < FIRST_ATTEMPTS
-                waited_for = (
-                    self._connection and not self._stop_waiting.is_set() and not isinstance(error, RefusedError)
-                )
-                if not (busy or waited_for) or time.monotonic() >= deadline:
+                if time.monotonic() >= deadline or not self._is_worth_retrying(error, attempts):
                     raise
             time.sleep(min(0.05 * 2**attempts, MAX_PAUSE_SECONDS) * random.uniform(0.5, 1))
+
+    def _is_worth_retrying(self, error: UnreachableError, attempts: int) -> bool:
+        """A host that has answered before is waited for. A new one gets only the retries that a busy sshd needs."""
+        if isinstance(error, RefusedError):
+            return False
+        may_be_busy = isinstance(error, DroppedError | LostError) and attempts < FIRST_ATTEMPTS
+        is_waited_for = self._connection is not None and not self._stop_waiting.is_set()
+        return may_be_busy or is_waited_for
 
 
 def _prelude(cwd: str, env: Mapping[str, str], withhold: Collection[str]) -> str:

@@ -19,9 +19,9 @@ from paramiko.ssh_exception import IncompatiblePeer
 
 from lorenz.hosts.host import UnreachableError
 from lorenz.hosts.ssh.config import Config, RefusedError
-from lorenz.hosts.ssh.trust import CERTIFICATE, Trust
+from lorenz.hosts.ssh.known_hosts import CERTIFICATE, KnownHosts
 
-FAULTS = (OSError, EOFError, SSHException)  # All that paramiko raises when a connection fails.
+CONNECTION_ERRORS = (OSError, EOFError, SSHException)  # All that paramiko raises when a connection fails.
 
 # It would print a traceback for each, and we say what happened ourselves.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -32,7 +32,7 @@ class DroppedError(UnreachableError):
     """The server hung up before the login, as a busy sshd does to some callers."""
 
 
-class _KeyAgent(AgentSSH):
+class _SshAgent(AgentSSH):
     """paramiko's own knows only SSH_AUTH_SOCK, and not `IdentityAgent`."""
 
     def __init__(self, connection: socket.socket) -> None:
@@ -42,26 +42,26 @@ class _KeyAgent(AgentSSH):
 
 def log_in(config: Config, pinned_key: str | None, seconds: float, hang_up: ExitStack) -> Transport:
     """Raises UnreachableError. Closing `hang_up` ends whatever this started."""
-    trust = Trust(config, pinned_key, seconds)
-    said = hang_up.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    transport = Transport(_dial(config, seconds, said.fileno(), hang_up))
+    known_hosts = KnownHosts(config, pinned_key, seconds)
+    proxy_errors = hang_up.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    transport = Transport(_dial(config, seconds, proxy_errors.fileno(), hang_up))
     hang_up.callback(transport.close)
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = 2 * seconds
     options = transport.get_security_options()
-    options.key_types = trust.in_order(options.key_types)
+    options.key_types = known_hosts.in_order(options.key_types)
     began, alarm = time.monotonic(), after(seconds, transport.close)
     try:
         transport.start_client()
-        trust.check(transport.get_remote_server_key())
+        known_hosts.check(transport.get_remote_server_key())
         _authenticate(transport, config, seconds)
     except RefusedError:
         raise
     except IncompatiblePeer as error:
         raise RefusedError(f"ssh_incompatible: {config.destination}: {error}. Allow curve25519 and Ed25519.") from None
-    except FAULTS:
+    except CONNECTION_ERRORS:
         if time.monotonic() - began >= seconds:
             raise timed_out(config.destination, seconds) from None
-        raise _hung_up(config, os.pread(said.fileno(), 4000, 0).decode(errors="replace")) from None
+        raise _hung_up(config, os.pread(proxy_errors.fileno(), 4000, 0).decode(errors="replace")) from None
     finally:
         alarm.cancel()
     return transport
@@ -106,11 +106,11 @@ def _dial(config: Config, seconds: float, stderr: int, hang_up: ExitStack) -> so
     return connection
 
 
-def _hung_up(config: Config, proxy_said: str) -> UnreachableError:
+def _hung_up(config: Config, proxy_errors: str) -> UnreachableError:
     # These say only that a jump host hung up, as a busy one does.
     vague = ("kex_exchange_identification", "Connection closed by", "Connection reset by")
     fix = f"See what `{config.by_hand}` says."
-    if lines := [line.strip() for line in proxy_said.splitlines() if line.strip() and not line.startswith(vague)]:
+    if lines := [line.strip() for line in proxy_errors.splitlines() if line.strip() and not line.startswith(vague)]:
         cause = " ".join(lines[-3:]).rstrip(".")
         return UnreachableError(f"ssh_proxy_failed: the way to {config.destination} failed: {cause}. {fix}")
     return DroppedError(f"ssh_unreachable: {config.destination} hung up before the login. {fix}")
@@ -118,12 +118,12 @@ def _hung_up(config: Config, proxy_said: str) -> UnreachableError:
 
 def _authenticate(transport: Transport, config: Config, seconds: float) -> None:
     failures: list[str] = []
-    with socket.socket(socket.AF_UNIX) as agent:
-        agent.settimeout(seconds)
-        for offered, (name, key) in enumerate(_identities(config, agent, failures)):
+    with socket.socket(socket.AF_UNIX) as ssh_agent:
+        ssh_agent.settimeout(seconds)
+        for offered, (name, key) in enumerate(_identities(config, ssh_agent, failures)):
             try:
                 further_methods = transport.auth_publickey(config.user, key)
-            except FAULTS as error:
+            except CONNECTION_ERRORS as error:
                 if not transport.is_active() and not offered:
                     raise
                 verdict = "was refused" if isinstance(error, AuthenticationException) else f"failed ({error})"
@@ -142,14 +142,14 @@ def _authenticate(transport: Transport, config: Config, seconds: float) -> None:
     )
 
 
-def _identities(config: Config, agent: socket.socket, failures: list[str]) -> Iterator[tuple[str, PKey]]:
+def _identities(config: Config, ssh_agent: socket.socket, failures: list[str]) -> Iterator[tuple[str, PKey]]:
     """The keys that the configuration names come first, as a server lets only a few be tried."""
     files, held = config.paths("identityfile"), []
-    if address := config.agent_socket():
+    if address := config.ssh_agent_socket():
         try:
-            agent.connect(address)
-            held = list(_KeyAgent(agent).get_keys())
-        except FAULTS as error:
+            ssh_agent.connect(address)
+            held = list(_SshAgent(ssh_agent).get_keys())
+        except CONNECTION_ERRORS as error:
             failures.append(f"the SSH agent at {address} did not answer ({error})")
     for key in held:
         if key.name.endswith(CERTIFICATE):  # paramiko would offer the bare key.
@@ -164,7 +164,7 @@ def _identities(config: Config, agent: socket.socket, failures: list[str]) -> It
                 own = PKey.from_path(file)
             except TypeError:
                 failures.append(f"{file} needs a passphrase")
-            except (*FAULTS, ValueError, UnknownKeyType, UnsupportedAlgorithm) as error:
+            except (*CONNECTION_ERRORS, ValueError, UnknownKeyType, UnsupportedAlgorithm) as error:
                 failures.append(f"{file} could not be used ({type(error).__name__})")
             else:
                 for certificate in config.paths("certificatefile"):

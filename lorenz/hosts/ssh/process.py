@@ -7,13 +7,15 @@ from typing import IO, Any, cast
 
 from paramiko import Channel
 
-from lorenz.hosts.ssh.login import FAULTS
+from lorenz.hosts.ssh.login import CONNECTION_ERRORS
 
 NO_STATUS = 255  # As `ssh` reports it.
 SEND_BYTES = 1 << 15
 
 
 class RemoteProcess:
+    """A command on an SSH channel, as a Process."""
+
     def __init__(
         self, channel: Channel, pid: int, end: Callable[[float], None], await_outage: Callable[[], object]
     ) -> None:
@@ -48,7 +50,7 @@ class RemoteTerminal(RemoteProcess):
         self.stdin.write(keys)
 
     def resize(self, size: tuple[int, int]) -> None:
-        with suppress(*FAULTS):
+        with suppress(*CONNECTION_ERRORS):
             self._channel.resize_pty(height=size[0], width=size[1])
 
 
@@ -58,6 +60,8 @@ def send(channel: Channel, data: bytes) -> None:
 
 
 class _Input(io.RawIOBase):
+    """A channel's input, as a file."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
@@ -67,18 +71,20 @@ class _Input(io.RawIOBase):
     def write(self, data: Any) -> int:
         try:
             send(self._channel, bytes(data))
-        except FAULTS as error:
+        except CONNECTION_ERRORS as error:
             raise BrokenPipeError(str(error)) from None
         return len(data)
 
     def close(self) -> None:
         if not self.closed:
             super().close()
-            with suppress(*FAULTS):
+            with suppress(*CONNECTION_ERRORS):
                 self._channel.shutdown_write()
 
 
 class _Output(io.RawIOBase):
+    """One of a channel's outputs, as a file that ends when the connection does."""
+
     def __init__(self, receive: Callable[[int], bytes]) -> None:
         self._receive = receive
 
@@ -88,7 +94,7 @@ class _Output(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             data = self._receive(len(buffer))
-        except FAULTS:
+        except CONNECTION_ERRORS:
             return 0
         buffer[: len(data)] = data
         return len(data)

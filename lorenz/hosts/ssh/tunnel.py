@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from paramiko import Channel
 
-from lorenz.hosts.ssh.login import FAULTS
+from lorenz.hosts.ssh.login import CONNECTION_ERRORS
 
 MAX_CALLERS = 64  # Any user of the host can call the port.
 HEAD_SECONDS = 30
@@ -52,11 +52,11 @@ def to_mcp(url: str) -> Callable[..., None]:
     return _on_threads(serve)
 
 
-def to_agent(address: str) -> Callable[..., None]:
+def to_ssh_agent(address: str) -> Callable[..., None]:
     def serve(channel: Channel) -> None:
-        with socket.socket(socket.AF_UNIX) as agent:
-            agent.connect(address)
-            _join(channel, agent)
+        with socket.socket(socket.AF_UNIX) as ssh_agent:
+            ssh_agent.connect(address)
+            _join(channel, ssh_agent)
 
     return _on_threads(serve)
 
@@ -69,7 +69,9 @@ class _Lines:
 
     def readline(self, limit: int) -> bytes:
         line = bytearray()
-        while len(line) < limit and not line.endswith(b"\n") and (byte := self._channel.recv(1)):
+        while len(line) < limit and not line.endswith(b"\n"):
+            if not (byte := self._channel.recv(1)):
+                break
             line += byte
         return bytes(line)
 
@@ -79,7 +81,7 @@ def _on_threads(serve: Callable[[Channel], None]) -> Callable[..., None]:
     room = threading.Semaphore(MAX_CALLERS)
 
     def run(channel: Channel) -> None:
-        with suppress(*FAULTS, http.client.HTTPException), channel:
+        with suppress(*CONNECTION_ERRORS, http.client.HTTPException), channel:
             if room.acquire(blocking=False):
                 try:
                     serve(channel)
@@ -91,7 +93,9 @@ def _on_threads(serve: Callable[[Channel], None]) -> Callable[..., None]:
 
 def _dial(host: str, port: int, caller: Channel) -> socket.socket | None:
     deadline = time.monotonic() + DAEMON_PATIENCE_SECONDS
-    while time.monotonic() < deadline and not (caller.closed or caller.eof_received):
+    while time.monotonic() < deadline:
+        if caller.closed or caller.eof_received:
+            return None
         with suppress(ConnectionError):  # The daemon is restarting.
             return socket.create_connection((host, port))
         time.sleep(0.2)
@@ -104,7 +108,7 @@ def _refuse(channel: Channel, status: str) -> None:
 
 def _join(channel: Channel, local: socket.socket) -> None:
     def inward() -> None:
-        with suppress(*FAULTS):
+        with suppress(*CONNECTION_ERRORS):
             while data := channel.recv(1 << 15):
                 local.sendall(data)
             local.shutdown(socket.SHUT_WR)

@@ -13,7 +13,7 @@ import pytest
 from actors.locks import is_locked
 from lorenz.sandbox import logins
 from lorenz.sandbox.kernel import landlock_abi
-from lorenz.sandbox.logins import Loan
+from lorenz.sandbox.logins import LentLogin
 from tests.support.agents import published
 from tests.support.agents.logged_in import FILES, User
 from tests.support.agents.published import gate
@@ -26,13 +26,13 @@ EXPIRED, NEARLY_EXPIRED = -60, 200  # Seconds of life.
 
 
 class Borrower:
-    """A run that has a Loan and no agent."""
+    """A run that has a LentLogin and no agent."""
 
     def __init__(self, user, folder):
         self.folder, self.warnings, self.learned = folder, [], []
         self.file = folder / user.file.name
         folder.mkdir()
-        self.loan = Loan(
+        self.loan = LentLogin(
             user.family, folder, user.bridge, user.env, warn=self.warnings.append, on_secret=self.learned.append
         )
 
@@ -188,8 +188,8 @@ def test_the_end_of_a_run_waits_for_a_renewal_to_be_saved(user, service, borrow)
 def test_a_renewal_outlives_a_run_that_is_killed(user, service, tmp_path):
     user.log_in(EXPIRED)
     service.may_answer.clear()
-    code = "import os, sys, pathlib; from lorenz.sandbox.logins import Loan; "
-    code += "Loan(sys.argv[1], *map(pathlib.Path, sys.argv[2:]), os.environ, warn=print, on_secret=len)"
+    code = "import os, sys, pathlib; from lorenz.sandbox.logins import LentLogin; "
+    code += "LentLogin(sys.argv[1], *map(pathlib.Path, sys.argv[2:]), os.environ, warn=print, on_secret=len)"
     with subprocess.Popen([sys.executable, "-c", code, user.family, tmp_path, user.bridge], env=user.env) as run:
         until("the refresh token is spent", lambda: service.refreshes)
         leftovers = psutil.Process(run.pid).children()

@@ -88,7 +88,8 @@ export class Resource {
   /** Call it from a view. It loads again when `cause` has changed, or the value is older than `maxAge` ms. */
   use(cause, maxAge = Infinity) {
     const age = performance.now() - this.#loadedAt;
-    if (!this.#busy && app.link === "live" && (cause !== this.#cause || age > (this.error ? 5000 : maxAge))) {
+    const isStale = cause !== this.#cause || age > (this.error ? 5000 : maxAge);
+    if (isStale && !this.#busy && app.link === "live") {
       this.#cause = cause;
       this.#refresh();
     }

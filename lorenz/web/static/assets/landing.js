@@ -15,7 +15,8 @@ function isReadyItself(task) {
   const isHandedIn = task.phase === "review" && work?.can_land && work.offered && work.change?.files > 0;
   const isOpposed = work?.conflicts.length > 0 || ["changes", "none"].includes(work?.verdict);
   const isClearOnForge = !task.pull_request || isUnopposed(task.pull_request);
-  return Boolean(isHandedIn && !isOpposed && isClearOnForge && !task.undelivered_messages && !isMalformed(task));
+  const isHeldBack = isOpposed || task.undelivered_messages > 0 || isMalformed(task);
+  return Boolean(isHandedIn && isClearOnForge && !isHeldBack);
 }
 
 const isUnopposed = (pull) => isCurrent(pull) && pull.is_green && !pull.is_draft && !pull.changes_requested_by.length;

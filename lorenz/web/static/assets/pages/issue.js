@@ -43,7 +43,8 @@ const TABS = [
 
 export function issuePage(name, query) {
   let chosenRun = query.run ?? null;
-  let tab = TABS.some(([each]) => each === query.tab) ? query.tab : chosenRun ? "timeline" : "conversation";
+  const usualTab = chosenRun ? "timeline" : "conversation";
+  let tab = TABS.some(([each]) => each === query.tab) ? query.tab : usualTab;
   let recipient; // A slot, or "all". Until a person picks one, it is the chosen run's.
   let trace = timeline(name, chosenRun);
   let actions = 0;

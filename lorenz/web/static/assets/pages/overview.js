@@ -74,20 +74,23 @@ export function overviewPage(query) {
             recent.finished,
             wanted,
           )
-        : wanted
-          ? empty("search", "No issue matches", h("p", "The search covers identifiers, titles, run ids and failures."))
-          : welcome(),
+        : noIssues(wanted),
     ];
+  }
+
+  function noIssues(searching) {
+    if (!searching) return welcome();
+    return empty("search", "No issue matches", h("p", "The search covers identifiers, titles, run ids and failures."));
+  }
+
+  function runningView(running) {
+    if (running.length > MOST_CARDS) return list("running", running, runningRow);
+    return h("div.cards", { class: running.length === 4 && "four" }, running.map(card));
   }
 
   function board({ landing = [], running = [], waiting = [], retrying = [] }, finished, finishedCount, searching) {
     const idle = !searching && h("div.rows.idle", findings() ?? h("p.note", "No agent is at work."));
-    const atWork =
-      running.length > MOST_CARDS
-        ? list("running", running, runningRow)
-        : running.length
-          ? h("div.cards", { class: running.length === 4 && "four" }, running.map(card))
-          : idle;
+    const atWork = running.length ? runningView(running) : idle;
     const [landingName, landingRow] = app.state.forge ? ["Merging", mergingRow] : ["Merge queue", queueRow];
     return [
       landing.length > 0 && lane(landingName, "live", landing.length, list("queue", landing, landingRow)),

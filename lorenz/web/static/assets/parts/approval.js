@@ -1,3 +1,5 @@
+// An agent's request for permission, with the buttons that answer it.
+
 import { act, issuePath } from "../api.js";
 import { h } from "../dom.js";
 import { explicit } from "../format.js";

@@ -1,3 +1,5 @@
+// Charts, drawn as SVG.
+
 import { changing } from "../app.js";
 import { h } from "../dom.js";
 

@@ -1,3 +1,5 @@
+// Modal dialogs, and the forms in them that ask before an action.
+
 import { act, issuePath, keepToken } from "../api.js";
 import { app, changing, redraw } from "../app.js";
 import { connect } from "../connection.js";

@@ -112,7 +112,8 @@ function ownView(item, folds, isLive) {
     case "approval": {
       const side = pill(item.status, { approved: "good", denied: "bad", asked: "warn" }[item.status]);
       const { command, ...others } = typeof item.input?.command === "string" ? item.input : {};
-      const request = command ? (Object.keys(others).length ? others : null) : (item.input ?? item.title);
+      const besidesCommand = Object.keys(others).length ? others : null;
+      const request = command ? besidesCommand : (item.input ?? item.title);
       return line("shield", titled("Permission", explicit(item.title ?? "")), {
         side,
         body: () => [
@@ -148,12 +149,8 @@ function call(item, folds, isLive) {
   const hasFailed = item.status === "failed";
   const took = Date.parse(item.ended_at) - Date.parse(item.at);
   const title = item.title || item.tool || "Tool call";
-  const label =
-    item.kind === "hook"
-      ? [h("b", title), " ", h("span.note", "hook")]
-      : item.tool === "execute"
-        ? h("code", title)
-        : title;
+  const toolLabel = item.tool === "execute" ? h("code", title) : title;
+  const label = item.kind === "hook" ? [h("b", title), " ", h("span.note", "hook")] : toolLabel;
   const side = [
     files.length > 0 && tally(files),
     hasFailed && pill("failed", "bad"),
@@ -180,7 +177,8 @@ function call(item, folds, isLive) {
     files.length
       ? [files.map(edit), hasFailed && outputView()]
       : [!repeatsTitle && valueView("Input", input), outputView()];
-  const name = isBusy ? "spinner" : item.kind === "hook" ? "hook" : (TOOL_ICONS[item.tool] ?? "tool");
+  const restingIcon = item.kind === "hook" ? "hook" : (TOOL_ICONS[item.tool] ?? "tool");
+  const name = isBusy ? "spinner" : restingIcon;
   // An edit's diff, or the text of a comment, may come after its call was first shown, and then opens.
   const openAtFirst = files.length > 0 || isWordy;
   const options = {

@@ -83,6 +83,8 @@ export function timeline(issue, onlyRun) {
       h("p", "When an agent works on this issue, each step shows here as it happens."),
     );
     const jump = changing(() => ([following, drawnSize] = [true, null]));
+    const isLoaded = trace.items || isMissing;
+    const placeholder = () => (isLoaded ? !waiting.length && nothing : !trace.error && loading());
     return h(
       "div.timeline",
       { key: `timeline ${onlyRun}` },
@@ -91,11 +93,7 @@ export function timeline(issue, onlyRun) {
         { tabindex: 0, role: "region", "aria-label": "Timeline", created, onscroll, onclick },
         !isMissing && failure(trace),
         trace.before != null && h("div.earlier", button("Load earlier", null, loadEarlier, { class: "small" })),
-        groups.length
-          ? groups.map(groupView)
-          : trace.items || isMissing
-            ? !waiting.length && nothing
-            : !trace.error && loading(),
+        groups.length ? groups.map(groupView) : placeholder(),
         waiting.length > 0 && h("div.undelivered", waiting.map(waitingView)),
       ),
       !following && button("Latest", "down", jump, { class: "latest" }),
@@ -127,7 +125,8 @@ export function timeline(issue, onlyRun) {
     const key = `turn ${first.id}`;
     // A turn that gains its beginning from an earlier page is still the one that was being read.
     const isOpen = folds.isOpen(key, openAtFirst || part.items.some((item) => folds.wasOpened(`turn ${item.id}`)));
-    const outcome = hasEnded(part) ? ENDINGS[last.status] : isRunning ? "running" : "canceled";
+    const withoutEnding = isRunning ? "running" : "canceled";
+    const outcome = hasEnded(part) ? ENDINGS[last.status] : withoutEnding;
     const calls = part.items.filter((item) => item.kind === "tool").length;
     const took =
       outcome === "running" && app.state ? elapsed(first.at) : duration(Date.parse(last.at) - Date.parse(first.at));

@@ -59,11 +59,13 @@ export function reviewView(issue, query, onChange) {
     // The task's facts are about its latest submission.
     const isEmptySubmission = work?.submitted_commit && !work.change?.files && !listed.files.length && !against;
     const current = work?.submitted_commit === version || isEmptySubmission ? work : null;
+    const takesComments = task && !task.landed;
+    const ownSides = against && against.slot !== slot ? ["new"] : ["old", "new"];
     const settings = {
       issueId: listed.issue_id,
       slot,
       commits: { old: against?.commit ?? null, new: shown?.kind === "submission" ? version : null },
-      sides: !task || task.landed ? [] : against && against.slot !== slot ? ["new"] : ["old", "new"],
+      sides: takesComments ? ownSides : [],
       isSplit: isWide.matches && recall("layout") === "split",
     };
     return h(
@@ -212,8 +214,9 @@ function decisionsOn({ issue_id: id, slot }, task, current) {
   const label = count ? `Send back with ${plural(count, "comment")}` : "Send back";
   const back = { key: "back", class: count > 0 && "primary", "data-key": "b", ...guarded(id) };
   const land = { key: "land", class: !count && "primary", "data-key": "l" };
+  const canSendBack = count > 0 || task.phase === "review" || mayGoBack(task);
   return [
-    (count > 0 || task.phase === "review" || mayGoBack(task)) && button(label, "return", askToRework(task, slot), back),
+    canSendBack && button(label, "return", askToRework(task, slot), back),
     current?.can_land && landButton(task, current, land),
   ];
 }

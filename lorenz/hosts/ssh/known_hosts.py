@@ -20,12 +20,16 @@ KEY, AUTHORITY, REVOKED = "", "@cert-authority", "@revoked"
 
 
 class Entry(NamedTuple):
+    """One line of known_hosts."""
+
     marker: str
     key: str  # Its type, a space, and base64.
     file: str  # Empty: the driver vouches for it.
 
 
-class Trust:
+class KnownHosts:
+    """What is known of one host's keys, against which the key that it shows is checked."""
+
     def __init__(self, config: Config, pinned: str | None, seconds: float) -> None:
         self._config = config
         self._principal = config["hostkeyalias"] or config.hostname
@@ -86,20 +90,20 @@ class Trust:
         """The authority behind the key's certificate, if it has one that is good for this host now."""
         if not key.public_blob:
             return None
-        with suppress(ValueError, InvalidSignature, UnsupportedAlgorithm):
+        with suppress(ValueError, InvalidSignature, UnsupportedAlgorithm):  # A bad certificate vouches for nothing.
             text = f"{key.public_blob.key_type} ".encode() + b64encode(key.public_blob.key_blob)
             certificate = serialization.load_ssh_public_identity(text)
-            if (
-                isinstance(certificate, serialization.SSHCertificate)
-                and certificate.type == serialization.SSHCertificateType.HOST
-                and certificate.valid_after <= time.time() < certificate.valid_before
-                and not certificate.critical_options
-                and any(fnmatchcase(self._principal, name.decode()) for name in certificate.valid_principals or [b"*"])
-            ):
+            if isinstance(certificate, serialization.SSHCertificate) and self._applies_now(certificate):
                 certificate.verify_cert_signature()
                 form = (serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
                 return certificate.signature_key().public_bytes(*form).decode()
         return None
+
+    def _applies_now(self, certificate: serialization.SSHCertificate) -> bool:
+        is_for_hosts = certificate.type == serialization.SSHCertificateType.HOST and not certificate.critical_options
+        is_in_date = certificate.valid_after <= time.time() < certificate.valid_before
+        patterns = (name.decode() for name in certificate.valid_principals or [b"*"])
+        return is_for_hosts and is_in_date and any(fnmatchcase(self._principal, pattern) for pattern in patterns)
 
 
 def _look_up(name: str, files: Sequence[str], seconds: float) -> Iterator[Entry]:
