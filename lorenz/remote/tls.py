@@ -20,9 +20,7 @@ FIXES = {
 
 
 def context() -> ssl.SSLContext:
-    """A new context for each connection: truststore changes a context at each handshake, so a shared one makes them
-    queue.
-    """
+    """A new one for each connection. truststore changes a context at each handshake, so sharing one is slow."""
     made = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # With certifi's list, a container that has no store of its own still reaches the public services.
     for path in {certifi.where(), *_named_paths().values()}:

@@ -16,9 +16,7 @@ Span = tuple[int, int]
 
 
 def spellings(secret: str) -> set[str]:
-    """A secret as it is, as JSON and URLs write it, and each of its lines, since a patch or a terminal puts other text
-    between those.
-    """
+    """A secret as it is, as JSON and URLs write it, and line by line, since a patch puts text between lines."""
     lines = [line.strip() for line in secret.splitlines()] if "\n" in secret else []
     telling = [line for line in lines if len(line) >= TELLING_LINE_LENGTH]
     escaped = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
@@ -60,9 +58,7 @@ class KnownSecrets:
         return False
 
     def whole_or_part(self, text: str) -> Iterator[Span]:
-        """Where secrets are, and where a key's start or end is, which is what is left when a tool
-        shortens its output.
-        """
+        """Where secrets are, and the starts and ends of keys, which a tool leaves when it shortens its output."""
         yield from occurrences(self.spellings, text)
         for key in self._keys:
             for start, _ in occurrences([key[:TELLING_END_LENGTH]], text):

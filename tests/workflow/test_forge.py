@@ -69,3 +69,10 @@ def test_the_token_goes_to_no_public_site_when_git_cannot_read_the_origin(load, 
     assert "cannot be read: fatal: bad config line" in str(refused(named, GITHUB_TOKEN=TOKEN))
     in_full = "{provider: github, repo: acme/shop, endpoint: 'https://github.corp.example/api/v3'}"
     assert load(front(tmp_path / "app", in_full), GITHUB_TOKEN=TOKEN).forge.repo == "acme/shop"
+
+
+def test_an_apps_id_needs_no_quotes_and_its_key_is_withheld(load):
+    workflow = load(front(forge="{app_id: 12, private_key: $PEM}"), PEM="PRIVATE KEY-----")
+
+    assert workflow.forge.options == {"app_id": "12", "private_key": "PRIVATE KEY-----"}
+    assert "PEM" in workflow.credential_env

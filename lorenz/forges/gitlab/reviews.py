@@ -66,9 +66,7 @@ def objectors(reviewers: Sequence[Reviewer], events: Sequence[Note]) -> list[Use
 def reviews_of(
     approvals: Sequence[Approval], objecting: Sequence[User], events: Sequence[Note], versions: Sequence[Version]
 ) -> tuple[Review, ...]:
-    """GitLab keeps an approval through later pushes and doesn't say which commit was approved, so that is worked out
-    from its time.
-    """
+    """GitLab keeps an approval through later pushes, so only its time shows which commit was approved."""
 
     def head_at_note(user: User, text: str, delay: timedelta) -> str | None:
         times = [note.created_at for note in events if note.author.id == user.id and note.body == text]

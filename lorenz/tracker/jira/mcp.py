@@ -236,9 +236,7 @@ class McpClient(JiraClient):
         return "Jira accepts a search for the active states"
 
     def _check_comments(self) -> Finding | str:
-        """Checks one issue only, since a server that leaves out the types of accounts and projects
-        does so everywhere.
-        """
+        """One issue is enough: a server that leaves out the types of accounts and projects does so everywhere."""
         for sample in self._first_page_of(jql.scoped(self.settings), ("project", "reporter"))[:1]:
             kind = self.project_type(sample)
             faults = [f"comments will fail: {refusal}"] if (refusal := self._comment_refusal(kind)) else []

@@ -84,9 +84,7 @@ def _pieces(top: str, relative: PurePath) -> Iterator[bytes]:
 
 @contextmanager
 def _open(top: str, relative: PurePath) -> Iterator[BinaryIO]:
-    """Opens the path one folder at a time, so that no symbolic link is followed, even one that is
-    put there meanwhile.
-    """
+    """Opens one folder at a time, so that no symbolic link is followed, even one that is put there meanwhile."""
     with ExitStack() as opened:
         opened.callback(os.close, descriptor := os.open(top, os.O_RDONLY | os.O_DIRECTORY))
         for part in relative.parts:

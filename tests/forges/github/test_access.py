@@ -28,7 +28,7 @@ def pem(name="installed"):
 def as_app(backend, **options):
     backend.server.app_key = key("installed").public_key()
     del backend.server.tokens[backend.secret]  # It is still in the settings, as GITHUB_TOKEN may be.
-    return backend.connect(options={"app_id": int(APP_ID)} | (options or {"private_key": pem()}))
+    return backend.connect(options={"app_id": str(APP_ID)} | (options or {"private_key": pem()}))
 
 
 def test_an_app_uses_one_token_for_the_api_and_for_git(backend, pull):
