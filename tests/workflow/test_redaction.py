@@ -123,3 +123,9 @@ def test_threads_lose_nothing_that_they_teach():
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(learner.learn, secrets))
     assert learner.exact("".join(secrets)) == "[REDACTED]" * 300
+
+
+def test_a_tools_arguments_lose_known_secrets_and_keep_their_code():
+    arguments = {"s3cr3t-value": ["token = next()", "a s3cr3t-value", 1, None]}
+
+    assert Redactor(["s3cr3t-value"]).code_in(arguments) == {"[REDACTED]": ["token = next()", "a [REDACTED]", 1, None]}
