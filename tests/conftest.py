@@ -1,6 +1,8 @@
+import gc
 import os
 import signal
 import sys
+import zlib
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from tests.support.caps import pytest_pyfunc_call  # noqa: F401
 from tests.support.commands import quick_rig  # noqa: F401
 from tests.support.rig import Rig
 from tests.support.sshd import Relay, Sshd
+
+E2E = Path(__file__).with_name("e2e")
 
 # A background job or nohup ignores these, and the programs under test would inherit that.
 for number, usual in ((signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, lambda *_: None)):
@@ -34,6 +38,25 @@ def pytest_configure():
 def pytest_itemcollected(item):
     if "api_specs" in item.fixturenames:
         item.add_marker("specs")
+    if item.path.is_relative_to(E2E):
+        item.add_marker("e2e")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Each worker takes a stretch of the list. With the files mixed, one computes while another waits for a daemon."""
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: zlib.crc32(item.nodeid.partition("::")[0].encode()))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is collected lives until the exit, so the garbage collector need not search it, now or later."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_terminal_summary(terminalreporter):

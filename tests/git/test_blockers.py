@@ -8,6 +8,7 @@ from lorenz.git.errors import NeedsPerson
 from tests.support.checkouts import BRANCH, HERE_AND_AWAY
 from tests.support.repos import commit
 
+pytestmark = pytest.mark.slow
 TWO_COMMITS = "seq 3 > a; git add a; git commit -qm one; seq 4 > a; git commit -qam two"
 
 
@@ -53,6 +54,7 @@ def test_a_blocker_that_finished_since_is_merged_under_the_uncommitted_work(proj
     assert "b/a" not in workspace.collect().patch
 
 
+@pytest.mark.core
 def test_a_conflict_needs_a_person_and_the_fix_that_it_names_works(project):
     project.finish("A-1", "echo a > README")
     project.finish("A-2", "echo b > README")

@@ -18,8 +18,11 @@ from lorenz.workflow.redaction import Redactor
 from tests.support.checkouts import BRANCH, HERE_AND_AWAY, ON_EVERY_HOST
 from tests.support.repos import commit, git
 
+pytestmark = pytest.mark.slow
+
 
 @ON_EVERY_HOST
+@pytest.mark.core
 def test_the_branch_holds_the_hand_off_and_all_else_is_saved_beside_it(project):
     project.sh("echo mine > README; echo KEY > .env; git tag v1")
     before = project.sh("git status --porcelain=v2 --branch")
@@ -51,6 +54,7 @@ def test_the_branch_holds_the_hand_off_and_all_else_is_saved_beside_it(project):
 
 
 @ON_EVERY_HOST
+@pytest.mark.core
 def test_the_next_run_goes_on_anywhere_with_all_that_was_there(project):
     first = project.start()
     commit(first.path, "one")
@@ -145,6 +149,7 @@ CONFLICT = (
         ("git add -f .env; git commit -qm leak", "holds a file that workspace.copy put here"),
     ],
 )
+@pytest.mark.core
 def test_a_hand_off_that_would_lack_work_is_refused(project, script, refusal):
     project.sh("echo KEY > .env")
     workspace = project.start(copy=(".env",))
@@ -178,6 +183,7 @@ def test_a_hand_off_has_the_files_as_they_are(project, script):
 
 
 @HERE_AND_AWAY
+@pytest.mark.core
 def test_nothing_that_a_workspace_names_is_run(project, tmp_path):
     workspace = project.start()
     program = tmp_path / "program"

@@ -18,6 +18,7 @@ from lorenz.hosts.workspace import WorkspaceError
 from tests.support.checkouts import BRANCH, HERE_AND_AWAY
 from tests.support.repos import commit
 
+pytestmark = pytest.mark.slow
 LOSES_NO_COMMIT = {
     "locks": f"touch .git/index.lock .git/HEAD.lock .git/config.lock .git/refs/heads/{BRANCH}.lock",
     "index": "echo rubbish > .git/index",
@@ -79,7 +80,6 @@ def test_half_a_rebase_is_named_here_and_undone_elsewhere(project):
     assert elsewhere.sh("cat README") == "ours" and "refs/lorenz/saved/A-1/unfinished-" in elsewhere.remarks
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("offset", [0, 1])
 def test_a_kill_at_any_step_loses_nothing_and_blocks_nothing(project, offset):
     """Each operation is killed after its first command, then after its third, and so on until it gets through."""

@@ -6,6 +6,7 @@ from lorenz.git.names import usual_branch
 from tests.support.checkouts import BRANCH, HERE_AND_AWAY, Project
 from tests.support.repos import commit, git
 
+pytestmark = pytest.mark.slow
 ADD = f"git switch -q {BRANCH}; echo mine > mine; git add mine; git commit -qm mine; git switch -q main"
 MEDDLING = {
     "checked out": f"git switch -q {BRANCH}",
@@ -87,6 +88,7 @@ def test_a_run_starts_with_a_person_s_commits_and_the_base_as_it_is_now(project,
     assert "later" not in workspace.collect(kept.commit).patch
 
 
+@pytest.mark.core
 def test_a_person_s_rewrite_is_followed_and_a_hand_off_never_drops_their_commit(project):
     workspace = project.finish("A-1", "echo first > first")
     project.sh(f"git switch -q {BRANCH}; echo better > first; git commit -q --amend -am better; git switch -q main")

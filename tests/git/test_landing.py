@@ -22,6 +22,7 @@ from lorenz.model.workspaces import Change, FinishedBlocker
 from tests.support.checkouts import HERE_AND_AWAY
 from tests.support.repos import commit, git, sh
 
+pytestmark = pytest.mark.slow
 TWO_COMMITS = "seq 9 > a; git add a; git commit -qm one; seq 10 > a; git commit -qam two"
 EVERY_METHOD = pytest.mark.parametrize("method", ["squash", "merge", "rebase"])
 
@@ -81,6 +82,7 @@ def state_of(project):
         ("merge", ["A-1: its title", "A-2: its title", "Hand off", "later", "one", "two"]),
     ],
 )
+@pytest.mark.core
 def test_a_batch_lands_by_each_method_and_leaves_nothing_behind(project, method, expected):
     first, second = project.finish("A-1", TWO_COMMITS), project.finish("A-2", "echo b > b")
     commit(project.repo, "later")
@@ -97,6 +99,7 @@ def test_a_batch_lands_by_each_method_and_leaves_nothing_behind(project, method,
     assert git(project.repo, "rev-parse", "main") == merged.tip
 
 
+@pytest.mark.core
 def test_a_conflict_with_the_batch_waits_and_one_with_the_base_names_its_files(project):
     first, second = (proposal(project.finish(name, f"echo {name} > README")) for name in ("A-1", "A-2"))
     assert [(each.conflicts, each.clashes) for each in survey(first, second)] == [((), ()), ((), ("README",))]

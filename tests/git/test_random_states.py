@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.repos import make_repo
 
+pytestmark = pytest.mark.slow
 # Each writes the word EDIT somewhere, and destroys no earlier edit. NAME is new each time.
 NEW = "echo EDIT > NAME; git add NAME"
 ASIDE = f"{NEW}; git commit -qm NAME NAME"

@@ -18,6 +18,8 @@ from lorenz.hosts.workspace import WorkspaceError
 from tests.support.checkouts import BRANCH, HERE_AND_AWAY, ON_EVERY_HOST
 from tests.support.repos import commit, git, make_repo, sh
 
+pytestmark = pytest.mark.slow
+
 
 def use(project, path):
     project.repo, project.source = path, str(path)

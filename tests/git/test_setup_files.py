@@ -6,6 +6,7 @@ from lorenz.hosts.changes import mark_baseline, read_changes
 from lorenz.hosts.workspace import WorkspaceError
 from tests.support.checkouts import BRANCH, ON_EVERY_HOST
 
+pytestmark = pytest.mark.slow
 HOOK = r"""echo HOOK > .env; mkdir out; echo HOOK > out/made; echo HOOK > 'odd [name]* '; echo HOOK > $'two\nlines\xff'
 echo HOOK > secret.log; echo HOOK > staged; git add staged; git init -q vendor; ln -s HOOK link
 echo HOOK >> lock; rm -f gone; chmod +x script"""

@@ -2,7 +2,9 @@
 
 import json
 import re
+import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 from lorenz.model.issue import Issue
@@ -21,6 +23,18 @@ def agent_config(listen: str, extra: dict | None = None) -> dict:
         "agent": {"max_retry_backoff_ms": 200},
     }
     return merged(base, extra or {})
+
+
+def shorten_leases(rig: Rig, stop_ms: int, prefix: tuple = ()) -> None:
+    """Its daemon gives a lost worker only so long to stop, and as long again to send its work. `prefix` starts it."""
+    code = (
+        "import lorenz.dispatcher.packing as packing, lorenz.cli.main as cli; "
+        f"packing.STOP_MS = packing.LAST_EXCHANGE_MS = {stop_ms}; raise SystemExit(cli.main())"
+    )
+    program = rig.root / "hasty-lorenz"
+    program.write_text(f'#!/bin/sh\nexec {shlex.join([*prefix, sys.executable, "-P", "-c", code])} "$@"\n')
+    program.chmod(0o755)
+    rig.lorenz = str(program)
 
 
 def remote_run(workflow: Workflow, run: str, worker: str, source: str | None = None, script: str = "") -> RunSpec:

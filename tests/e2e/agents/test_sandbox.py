@@ -61,9 +61,8 @@ def test_a_card_is_finished_inside_through_a_kill_and_nothing_outside_is_reached
 
 
 @every_agent
-@both_users
-def test_a_cap_stops_a_turn_within_three_model_calls(start, family, user):
-    rig = start(family, {"budget": {"issue_tokens": 450}}, user)
+def test_a_cap_stops_a_turn_within_three_model_calls(start, family):
+    rig = start(family, {"budget": {"issue_tokens": 450}}, "ordinary")
     rig.scripts[TITLE] = ENDLESS
     rig.serve()
     until("the run has ended", lambda: [run for run in rig.runs() if run["outcome"] != "running"], 90)

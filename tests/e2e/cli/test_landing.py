@@ -15,6 +15,7 @@ from tests.support.rig import until
 DELIVERY = {"delivery": {"via": "merge"}}
 
 
+@pytest.mark.core
 def test_all_that_waits_lands_and_a_misspelt_name_approves_nothing(quick_rig):
     rig = project(quick_rig, DELIVERY)
     names = [rig.issue(number, f"commit seq 3 > file{number}", f"submit Adds file {number}.") for number in (1, 2)]

@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 
+import pytest
+
 from tests.support.rig import Rig, alive, until
 
 FAST = {"polling": {"interval_ms": 200}}
@@ -19,6 +21,7 @@ def await_polls(rig: Rig, count: int) -> None:
     until(f"{count} polls", lambda: seen.add(rig.state()["poll"]["last_poll_at"]) or len(seen) > count, pause=0.1)
 
 
+@pytest.mark.core
 def test_an_issue_runs_to_done_and_its_workspace_is_removed(lorenz):
     with Rig(lorenz, FAST) as rig:
         name = rig.issue(1, "say hello", 'tool local_comment {"issueId": "BOARD-1", "body": "on it"}', "done")
@@ -42,6 +45,7 @@ def test_the_cap_holds_back_only_the_third_issue(lorenz):
         until("all done", lambda: all(map(rig.is_done, names)))
 
 
+@pytest.mark.core
 def test_hooks_run_in_order_and_a_title_stays_text(lorenz):
     with Rig(lorenz) as rig:
         note = rig.root / "hooks"
@@ -57,6 +61,7 @@ def test_hooks_run_in_order_and_a_title_stays_text(lorenz):
         assert lines == ["after_create", "it's $(echo not run); `true`", "after_run", "before_remove"], lines
 
 
+@pytest.mark.core
 def test_a_broken_reload_keeps_the_last_good_workflow(lorenz):
     with Rig(lorenz, FAST) as rig:
         rig.serve()
@@ -79,6 +84,7 @@ def test_a_failing_agent_backs_off(lorenz):
         assert [run["outcome"] for run in rig.runs()] == ["failed"], rig.runs()
 
 
+@pytest.mark.core
 def test_mcp_needs_a_token_and_returns_tool_failures_as_data(lorenz):
     with Rig(lorenz, FAST) as rig:
         rig.issue(1, "tool no_such_tool {}", "wait never")
@@ -127,6 +133,7 @@ def test_a_workflow_saved_on_windows_works(lorenz):
         until("done", lambda: rig.is_done(name))
 
 
+@pytest.mark.core
 def test_killing_any_service_costs_no_work(lorenz):
     with Rig(lorenz, FAST) as rig:
         names = [rig.issue(number, "wait go", "done") for number in (1, 2, 3)]
@@ -139,6 +146,7 @@ def test_killing_any_service_costs_no_work(lorenz):
         assert len(rig.events("start")) == 3, "an agent was started twice"
 
 
+@pytest.mark.core
 def test_agents_outlive_the_daemon_and_are_adopted(lorenz):
     with Rig(lorenz, FAST) as rig:
         name = rig.issue(1, "wait down", "stream 50", "wait up", "done")
@@ -156,6 +164,7 @@ def test_agents_outlive_the_daemon_and_are_adopted(lorenz):
         assert all(rig.trace(name).count(f"<{name}#{number}>") == 1 for number in range(50))
 
 
+@pytest.mark.core
 def test_a_crashed_bridge_resumes_its_conversation(lorenz):
     with Rig(lorenz, FAST) as rig:
         name = rig.issue(1, "once exit 1", "done")
@@ -165,6 +174,7 @@ def test_a_crashed_bridge_resumes_its_conversation(lorenz):
         assert rig.events("session/load")[0]["session"] == rig.events("session/new")[0]["session"]
 
 
+@pytest.mark.core
 def test_nothing_is_left_running_after_a_run(lorenz):
     with Rig(lorenz, FAST) as rig:
         rig.issue(1, "child", "child setsid", "done")
@@ -189,6 +199,7 @@ def test_why_names_the_gate(lorenz):
         until("the verdicts", lambda: {name: why(rig, name) for name in expected} == expected)
 
 
+@pytest.mark.core
 def test_say_cancel_and_retry_act_on_a_live_run(lorenz):
     with Rig(lorenz, FAST) as rig:
         name = rig.issue(1, "wait go", "turn", "wait never")
@@ -205,6 +216,7 @@ def test_say_cancel_and_retry_act_on_a_live_run(lorenz):
         until("a new agent", lambda: len(rig.events("start")) == 2)
 
 
+@pytest.mark.core
 def test_a_spent_budget_parks_the_issue(lorenz):
     with Rig(lorenz, FAST | {"budget": {"issue_tokens": 2500}}) as rig:
         name = rig.issue(1, *["work", "usage 900 100", "turn"] * 10)
@@ -214,6 +226,7 @@ def test_a_spent_budget_parks_the_issue(lorenz):
         assert len(rig.events("prompt")) == 3, "a turn began after the budget was spent"
 
 
+@pytest.mark.core
 def test_a_failing_check_refuses_the_handoff(lorenz):
     with Rig(lorenz) as rig:
         fixed = rig.root / "fixed"

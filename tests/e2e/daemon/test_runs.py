@@ -69,6 +69,7 @@ def test_junk_and_a_huge_line_hurt_neither_their_run_nor_another(make_rig):
     assert "{oops" in rig.trace(noisy) and len(rig.trace(noisy)) < 1 << 20
 
 
+@pytest.mark.core
 def test_a_tracker_secret_reaches_no_agent_and_no_file(make_rig):
     secret = "s3cr3t-of-the-tracker"
     rig = make_rig({"tracker": {"api_key": "$BOARD_KEY"}, "hooks": {"before_run": 'echo "$BOARD_KEY"'}})

@@ -76,6 +76,7 @@ def test_an_agent_files_an_issue_once_and_may_move_it(backend, make_rig, new):
 
 
 @on(Linear)
+@pytest.mark.core
 def test_a_move_by_raw_graphql_waits_for_the_check_and_carries_no_secret(backend, make_rig):
     own, other = backend.seed("Own"), backend.seed("Other", "Backlog")
 

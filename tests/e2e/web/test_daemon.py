@@ -28,6 +28,7 @@ def live_run(rig, *flags):
     return server["url"], {header["name"]: header["value"] for header in server["headers"]}
 
 
+@pytest.mark.core
 def test_an_operator_follows_two_issues_and_stops_the_daemon(make_rig):
     rig = make_rig({"agent": {"max_concurrent_agents": 1}})
     first = rig.issue(1, "usage 30 12", "say hello", "wait go", "done")

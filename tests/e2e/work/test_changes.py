@@ -6,6 +6,7 @@ import pytest
 
 from lorenz.model.patch import parse_patch
 from lorenz.model.traces import TraceFolder, read_saved_patch
+from tests.support.fleet import shorten_leases
 from tests.support.places import project_on
 from tests.support.projects import as_json, landed, project, reaches, removed, workspace_of
 from tests.support.repos import git
@@ -74,6 +75,7 @@ def test_a_landed_change_is_kept_though_the_reopened_cards_first_run_is_lost_wit
     with ExitStack() as stack:
         config = {"agent": {"orphan_grace_ms": 8000}, "hooks": {"verify": "true"}}
         rig = project_on("worker agent", make_rig, stack, config)
+        shorten_leases(rig, 3000)
         name = rig.issue(1, "sh echo first > one", "submit")
         rig.serve()
         landed(rig, name)

@@ -55,6 +55,7 @@ def test_another_project_is_not_saved_as_a_repository_inside_the_workspace(confi
 
 
 @pytest.mark.landlock
+@pytest.mark.core
 def test_neither_a_filter_nor_a_relative_path_entry_runs_an_agents_code_outside(confined):
     rig = confined()
     git(rig.repo, "config", "filter.tidy.clean", "sh tidy.sh")

@@ -26,6 +26,7 @@ def files_on(rig, ref=BRANCH):
     return set(git(rig.repo, "ls-tree", "-r", "--name-only", ref).split()) - {".gitignore", "README"}
 
 
+@pytest.mark.core
 def test_the_checked_commit_is_reviewed_and_nothing_else_ever_joins_it(make_rig):
     hooks = {"after_create": "echo KEY=1 > .env", "verify": 'test -z "$(git status --porcelain)" && test -e helper'}
     rig = project(make_rig, {"hooks": hooks, "workspace": {"copy": ["local.cfg"]}})

@@ -2,26 +2,20 @@
 
 import os
 import secrets
-import shlex
 import shutil
 import subprocess
-import sys
 import time
 from contextlib import ExitStack
 
 import pytest
 
-from tests.support.fleet import WorkerAgent, agent_config, streamed
+from tests.support.fleet import WorkerAgent, agent_config, shorten_leases, streamed
 from tests.support.rig import alive, until
 
 pytestmark = pytest.mark.network
 
 PORT = 4050
 STOP_SECONDS = 3  # In place of the usual 15, which tests/uplink waits out.
-HASTY = (
-    "import lorenz.dispatcher.packing as packing, lorenz.cli.main as cli; "
-    f"packing.STOP_MS = {STOP_SECONDS * 1000}; raise SystemExit(cli.main())"
-)
 DROP_ALL = 'table inet cut { chain input { type filter hook input priority 0; iifname "%s" drop; }; }'
 
 
@@ -78,11 +72,7 @@ def cluster(network, make_rig):
         for number, name in enumerate("ab", 1):
             address = f"10.0.{number}.1:{PORT}"
             workers.append(WorkerAgent(rig, name, "--address", address, command=(*network.inside(name), rig.lorenz)))
-        in_hub = rig.root / "lorenz-in-hub"
-        command = shlex.join([*network.inside("hub"), sys.executable, "-P", "-c", HASTY])
-        in_hub.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-        in_hub.chmod(0o755)
-        rig.lorenz = str(in_hub)
+        shorten_leases(rig, STOP_SECONDS * 1000, network.inside("hub"))
         issue = rig.issue(1, "exclusive", *script)
         rig.start()
         workers[0].start()

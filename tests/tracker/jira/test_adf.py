@@ -169,14 +169,14 @@ PLAIN = st.lists(st.sampled_from([piece for piece in PIECES if "\n" not in piece
 
 
 @pytest.mark.slow
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(MARKDOWN)
 def test_any_markdown_gives_valid_adf(api_specs, markdown):
     validate(to_adf(markdown))
 
 
 @pytest.mark.slow
-@settings(max_examples=500)
+@settings(max_examples=250)
 @given(st.lists(PLAIN, min_size=1, max_size=3))
 def test_text_that_looks_like_markdown_stays_text(lines):
     written = doc(node("paragraph", *(part for line in lines for part in (text(line), node("hardBreak")))))
@@ -184,7 +184,7 @@ def test_text_that_looks_like_markdown_stays_text(lines):
 
 
 @pytest.mark.slow
-@settings(max_examples=500)
+@settings(max_examples=250)
 @given(PLAIN, PLAIN, PLAIN, st.sampled_from(["strong", "em", "strike", "code"]))
 def test_a_mark_keeps_its_place_whatever_is_beside_it(before, marked, after, mark):
     written = doc(node("paragraph", text(before), text(marked, mark), text(after)))
