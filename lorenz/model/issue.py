@@ -20,7 +20,7 @@ class IssueRef(Struct, frozen=True):
 
 
 class Blocker(Struct, frozen=True):
-    """An issue whose work must come before another's, as far as the tracker describes it."""
+    """An issue whose work must come before another's. Any field may be unknown."""
 
     id: str | None = None
     identifier: str | None = None
@@ -29,7 +29,21 @@ class Blocker(Struct, frozen=True):
 
 
 class Issue(Struct, frozen=True, kw_only=True):
-    """An item in the tracker, as it was when it was read."""
+    """An item in the tracker, as it was when it was read.
+
+    Attributes:
+        id: The tracker's permanent name for it.
+        identifier: The name that people use, such as ENG-7. It may be the same as `id`.
+        state: The name of its state, as the workflow's lists of states have it.
+        state_type: The kind of that state.
+        priority: From 1 (urgent) to 4.
+        labels: Trimmed and in lower case.
+        created_at: In ISO 8601, as `updated_at` is.
+        assigned_to_worker: False if the workflow's `assignee` rules it out.
+        archived: An archived issue counts as not assigned to the worker, whoever has it.
+        issue_event_cursor: Any text that changes whenever the issue may have a new comment, so that Lorenz calls
+            `TrackerClient.new_comments`. It is None if the tracker gives no comments.
+    """
 
     id: str
     identifier: str
@@ -37,17 +51,16 @@ class Issue(Struct, frozen=True, kw_only=True):
     state: str
     state_type: StateType
     description: str | None = None
-    priority: int | None = None  # 1 (urgent) to 4.
-    labels: tuple[str, ...] = ()  # Trimmed and lower-cased.
+    priority: int | None = None
+    labels: tuple[str, ...] = ()
     blockers: tuple[Blocker, ...] = ()
     url: str | None = None
     branch_name: str | None = None
-    created_at: str | None = None  # ISO 8601.
+    created_at: str | None = None
     updated_at: str | None = None
     assignee_id: str | None = None
     assigned_to_worker: bool = True
-    archived: bool = False  # Then it is not assigned to the worker, whoever has it.
-    # Where its comments stand now. It changes whenever there may be a new one. None: the tracker has no feed.
+    archived: bool = False
     issue_event_cursor: str | None = None
 
     @property
@@ -56,36 +69,47 @@ class Issue(Struct, frozen=True, kw_only=True):
 
 
 class NewIssue(Struct, frozen=True, kw_only=True):
-    """A part that an agent has split off its issue."""
+    """A part that an agent has split off its issue.
+
+    Attributes:
+        body: Markdown.
+        blockers: The `Issue.id` of each part that must come first.
+    """
 
     title: str
-    body: str  # Markdown.
+    body: str
     parent: Issue
-    blockers: tuple[str, ...] = ()  # The `Issue.id` of each part that must come first.
+    blockers: tuple[str, ...] = ()
 
 
 class Listing(Struct, frozen=True):
-    """A tracker's answer. An id that was asked for and is in neither field is gone."""
+    """A tracker's answer. An issue that was asked for, and is neither in `issues` nor `unreadable`, is gone.
+
+    Attributes:
+        unreadable: For the id of each issue that exists but can't be read, what is wrong with it.
+        error: If a part of the tracker could not be listed, the cause and the fix. No issue then counts as gone.
+        skipped: For each item that is no issue but may be meant as one, the cause and the fix. Lorenz logs it once.
+    """
 
     issues: tuple[Issue, ...] = ()
-    unreadable: dict[str, str] = {}  # Issue id -> what is wrong with it.
-    error: str | None = None  # Part of the tracker could not be listed: the cause and the fix. The rest is here.
-    skipped: dict[str, str] = {}  # What is no issue but may be meant as one -> the cause and the fix. Logged once.
+    unreadable: dict[str, str] = {}
+    error: str | None = None
+    skipped: dict[str, str] = {}
 
 
 class Comment(Struct, frozen=True):
-    """A comment on an issue, or another message from a person."""
+    """A comment on an issue, or another message from a person. `at` is its time, in milliseconds since 1970."""
 
-    at: int  # Epoch milliseconds.
+    at: int
     author: str
     text: str
 
 
 class NewComments(Struct, frozen=True):
-    """The comments that an issue has gained since a cursor."""
+    """Comments, oldest first, and a cursor from which the tracker gives none of them again."""
 
-    comments: tuple[Comment, ...]  # Oldest first.
-    cursor: str  # Asked from here, the tracker gives none of these again.
+    comments: tuple[Comment, ...]
+    cursor: str
 
 
 @lru_cache(maxsize=256)  # The gates ask about each candidate ten times.

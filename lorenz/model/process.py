@@ -4,7 +4,7 @@ from typing import IO, Protocol
 
 
 class Process(Protocol):
-    """Its streams are unbuffered."""
+    """A process that runs on a worker. Its `stdin`, `stdout` and `stderr` are unbuffered streams of bytes."""
 
     pid: int
     stdin: IO[bytes]

@@ -106,12 +106,18 @@ class Event(Struct, frozen=True):
 
 
 class Worker(Struct, frozen=True):
-    """A machine that takes runs. Code asks the properties below, and does not compare `via` itself."""
+    """A machine that takes runs. Lorenz's code asks the properties below, and does not compare `via` itself.
+
+    Attributes:
+        host: For `ssh`, the destination, as in `worker.ssh_hosts`. For `agent`, the worker agent's name. Else empty.
+        via: How Lorenz reaches it. `local` is the daemon's own machine.
+        host_key: An SSH host's public key, if its driver knows it.
+    """
 
     id: str
-    host: str = ""  # Empty: this machine.
+    host: str = ""
     via: Literal["local", "ssh", "agent"] = "local"
-    host_key: str | None = None  # An SSH host's public key, where its driver vouches for it.
+    host_key: str | None = None
 
     @property
     def is_worker_agent(self) -> bool:

@@ -25,7 +25,13 @@ class Routing(Struct, frozen=True, kw_only=True):
 
 
 class TrackerSettings(Struct, frozen=True, kw_only=True):
-    """All that it takes to talk to the tracker and to serve the agents' tools."""
+    """All that it takes to talk to the tracker and to serve the agents' tools.
+
+    Attributes:
+        review_state: The state to which `lorenz_submit` moves an issue, or None if the `lorenz` pack is not mounted.
+        options: The provider's own keys. Its `configure` gets the workflow's values, and `connect` what that returned.
+        packs: For each mounted tool pack, in order, what its `configure` returned.
+    """
 
     provider: str
     endpoint: str | None = None
@@ -33,10 +39,10 @@ class TrackerSettings(Struct, frozen=True, kw_only=True):
     assignee: str | None = None
     active_states: tuple[str, ...] = ("Todo", "In Progress")
     terminal_states: tuple[str, ...] = ("Closed", "Cancelled", "Canceled", "Duplicate", "Done")
-    review_state: str | None = None  # Where `lorenz_submit` moves an issue. None: the `lorenz` pack is not mounted.
+    review_state: str | None = None
     dispatch: Routing = Routing()
-    options: dict[str, Any] = {}  # What the provider's `configure` returned.
-    packs: dict[str, dict[str, Any]] = {}  # Mounted packs, in order -> what their `configure` returned.
+    options: dict[str, Any] = {}
+    packs: dict[str, dict[str, Any]] = {}
 
     @property
     def name(self) -> str:
@@ -158,18 +164,25 @@ class DeliverySettings(Struct, frozen=True, kw_only=True):
 
 
 class ForgeSettings(Struct, frozen=True, kw_only=True):
-    """All that it takes to talk to the forge, and how long to wait for its CI."""
+    """The workflow's `forge` section: how to talk to the forge, and how long to wait for its CI.
+
+    Attributes:
+        endpoint: The API's HTTP address, with no slash at its end.
+        repo: The repository, such as owner/name.
+        expect_checks: False if the repository has no CI.
+        options: The provider's own keys. Its `configure` gets the workflow's values, and `connect` what that returned.
+    """
 
     provider: str
-    endpoint: str  # The API's address, with no slash at its end.
-    repo: str  # Such as owner/name.
+    endpoint: str
+    repo: str
     api_key: str | None = None
     interval_ms: int = 30_000
-    expect_checks: bool = True  # False: the repository has no CI.
+    expect_checks: bool = True
     checks_start_ms: int = 600_000
     checks_timeout_ms: int = 7_200_000
     review_bots: tuple[str, ...] = ()
-    options: dict[str, Any] = {}  # What the provider's `configure` returned.
+    options: dict[str, Any] = {}
 
     @property
     def address(self) -> str:
