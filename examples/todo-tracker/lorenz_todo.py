@@ -50,7 +50,7 @@ class Provider(sdk.TrackerProvider):
     def configure(self, settings, environ):
         if not isinstance(path := settings.options.get("path"), str):
             raise sdk.OptionError("path", "the todo tracker needs a path")
-        return {"path": str(Path(path).expanduser().resolve())}
+        return {"path": str(environ["LORENZ_WORKFLOW_DIR"] / Path(path).expanduser())}
 
     def connect(self, settings):
         return Client(settings)

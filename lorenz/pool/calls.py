@@ -6,6 +6,7 @@ import msgspec
 
 from lorenz.hosts.open import probe
 from lorenz.ledger import invites
+from lorenz.model.plugin_bugs import describe_bug, require_instance
 from lorenz.model.runs import Worker
 from lorenz.model.settings import WorkerSettings
 from lorenz.pool.state import Call, DriverAnswered
@@ -54,7 +55,9 @@ def carry_out(call: Call, owner: str, state: Path) -> DriverAnswered:
     except (OSError, PluginError, invites.InviteError) as error:
         return DriverAnswered(call.id, error=str(error) or repr(error))
     except Exception as error:  # A driver's bug must cost a worker, not the pool.
-        return DriverAnswered(call.id, error=f"the {call.source.driver} driver's {call.verb} raised {error!r}")
+        return DriverAnswered(
+            call.id, error=f"the {call.source.driver} driver's {call.verb} failed: {describe_bug(error)}"
+        )
 
 
 def _ask(call: Call, context: Context) -> list[Worker]:
@@ -62,7 +65,8 @@ def _ask(call: Call, context: Context) -> list[Worker]:
     if call.verb == "workers":
         return list(driver.workers(context))
     if call.verb == "provision":
-        if (worker := driver.provision(call.machine, call.labels, context)).id != call.machine:
+        worker = require_instance(driver.provision(call.machine, call.labels, context), Worker, "provision")
+        if worker.id != call.machine:
             raise WorkerError(f"the {call.source.driver} driver was asked for {call.machine}, but made {worker.id}")
         return [worker]
     if call.verb == "destroy":

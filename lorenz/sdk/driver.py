@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lorenz.model.runs import Worker
+from lorenz.sdk.errors import WorkerError
 
 
 class DriverContext(ABC):
@@ -76,4 +77,4 @@ class WorkerDriver(ABC):
 
     def destroy(self, worker_id: str, context: DriverContext) -> None:
         """Remove a machine. It must also succeed for one that is gone already, or that `provision` left half made."""
-        raise NotImplementedError
+        raise WorkerError(f"{worker_id} can't be destroyed, since the driver has no `destroy`. Add one to the plug-in.")

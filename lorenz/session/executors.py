@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from lorenz.hosts.host import Host, Process
+from lorenz.model.plugin_bugs import describe_bug, require_instance
 from lorenz.model.runs import Allowance, Usage
 from lorenz.model.settings import AgentRecord
 from lorenz.sdk import AgentContext, Conversation
@@ -59,7 +60,12 @@ class PluginAgent:
             report=self._report,
             spend=self._spend,
         )
-        self._conversation = self._await(lambda: agent_executor(self._record.executor).open(context))
+
+        def open_conversation() -> Conversation:
+            opened = agent_executor(self._record.executor).open(context)
+            return require_instance(opened, Conversation, "open")  # type: ignore[type-abstract]
+
+        self._conversation = self._await(open_conversation)
         session_id = f"{self._record.kind}-{time.time_ns():x}"
         self._transcript.note(session_id=session_id)
         self._transcript.record("session_started", f"session started ({session_id})")
@@ -108,7 +114,7 @@ class PluginAgent:
             ):
                 raise AgentError(limit.reason, limit.outcome)
         if error := result.exception():
-            raise AgentError(self._transcript.one_line(f"{type(error).__name__}: {error}", 1000))
+            raise AgentError(self._transcript.one_line(describe_bug(error), 1000))
         return result.result()
 
     def _spawn(self, command: str) -> Process:
@@ -120,6 +126,8 @@ class PluginAgent:
             return self._processes[-1]
 
     def _report(self, update: dict[str, Any]) -> None:
+        if not isinstance(update, dict):
+            raise TypeError(f"report() takes an ACP session update as a dict, not {type(update).__name__}")
         self._turn.observe(update)
         session_id = self._transcript.progress.session_id
         self._transcript.record("session_notification", {"sessionId": session_id, "update": update})

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from lorenz.model.messages import CallDescribed, CreateIssue, ToolSpec
+from lorenz.model.plugin_bugs import describe_bug, require_instance
 from lorenz.remote.limiter import tool_call
 from lorenz.remote.recent import Recent
 from lorenz.sdk import Issue, Listing, NewIssue, Tool, ToolCall, ToolError, TrackerClient, TrackerError, TrackerSettings
@@ -43,8 +44,10 @@ class Connection:
     def fetch(self, ids: Sequence[str] | None = None) -> Listing:
         """The issues with these ids, or else the candidates."""
         if ids is None:
-            return self.client().candidates()
-        listing = self.client().by_ids(ids)  # Each issue is read in this way before it runs, and while it does.
+            method = "by_states" if type(self.client()).candidates is TrackerClient.candidates else "candidates"
+            return require_instance(self.client().candidates(), Listing, method)
+        # Each issue is read in this way before it runs, and while it does.
+        listing = require_instance(self.client().by_ids(ids), Listing, "by_ids")
         for issue in listing.issues:
             if isinstance(issue, Issue):  # The answer's own check names whatever else a plug-in returns.
                 self._identifiers.keep(issue.id, issue.identifier)
@@ -119,6 +122,6 @@ class Connection:
 
 
 def describe(error: BaseException) -> str:
-    """An error as a line that can be sent. One that its author did not word for users keeps its type."""
-    text = str(error) if isinstance(error, TrackerError | ToolError) else f"{type(error).__name__}: {error}"
+    """An error as a line that can be sent. One that its author did not word for users keeps its type and place."""
+    text = str(error) if isinstance(error, TrackerError | ToolError) else describe_bug(error)
     return text.encode(errors="replace").decode()

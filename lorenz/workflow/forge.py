@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from lorenz.model.plugin_bugs import describe_bug, require_instance
 from lorenz.model.settings import ForgeSettings
 from lorenz.sdk import ForgeProvider
 from lorenz.workflow import plugins
@@ -16,6 +17,7 @@ from lorenz.workflow.redaction import names_a_secret
 from lorenz.workflow.secrets import Secrets
 from lorenz.workflow.values import VARIABLE
 
+NO_ORIGIN = "workspace.repo has no origin on a forge"
 _REPO = re.compile(r"(?!\.+/)[\w.+-]+(/(?!\.+(/|$))[\w.+-]+)+", re.ASCII)
 
 
@@ -50,7 +52,7 @@ class _ForgeReader:
         section, named = self._section, self._text("provider") or (origin and origin.provider)
         if not named:
             known = ", ".join(sorted(plugins.installed(plugins.FORGES)))
-            cause = f"origin, {origin.url}, does not tell it" if origin else "workspace.repo has no origin on a forge"
+            cause = f"origin, {origin.url}, does not tell it" if origin else NO_ORIGIN
             self._refuse("provider", f"forge.provider is required, since {cause}", f"Use one of: {known}.")
             return None
         name = named.lower() if named.lower() in plugins.installed(plugins.FORGES) else plugins.anchored(named, folder)
@@ -81,9 +83,15 @@ class _ForgeReader:
     def _endpoint(self, provider: ForgeProvider, origin: Origin | None) -> str | None:
         """The token goes there, so a host that ssh alone can resolve is never guessed."""
         site, fix = origin.site if origin else provider.public_site, "Give the API's address, as https://HOST/PATH."
-        implied = site and provider.endpoint_of(site)
-        if not (endpoint := self._text("endpoint").rstrip("/") or implied):
-            cause = f"origin, {origin.url}, has an alias for its host" if origin else "workspace.repo has no origin"
+        endpoint = self._text("endpoint").rstrip("/")
+        if site and not endpoint:
+            try:
+                endpoint = require_instance(provider.endpoint_of(site), str, "endpoint_of")
+            except Exception as error:  # A bug in a plug-in fails the load, and must not end the daemon.
+                self._refuse("endpoint", f"forge.endpoint could not be worked out: {describe_bug(error)}", fix)
+                return None
+        if not endpoint:
+            cause = f"origin, {origin.url}, has an alias for its host" if origin else NO_ORIGIN
             self._refuse("endpoint", f"forge.endpoint is required, since {cause}", fix)
             return None
         if not HTTP_ADDRESS.fullmatch(endpoint):
@@ -95,7 +103,7 @@ class _ForgeReader:
         typed, fix = self._text("repo"), "Write it as owner/name."
         found = parse_origin(typed) if typed else origin
         if not (repo := found.repo if found else typed.strip("/").removesuffix(".git")):
-            self._refuse("repo", "forge.repo is required, since workspace.repo has no origin on a forge", fix)
+            self._refuse("repo", f"forge.repo is required, since {NO_ORIGIN}", fix)
             return None
         if not _REPO.fullmatch(repo):
             self._refuse("repo", f"forge.repo is no repository: {repo}", fix)

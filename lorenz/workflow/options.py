@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+import msgspec
 import yaml
 
 from lorenz.model.json_values import Json, dig
+from lorenz.model.plugin_bugs import WrongResult, describe_bug, require_instance
 from lorenz.sdk import OptionError
 from lorenz.workflow import yaml12
 from lorenz.workflow.keys import Key, Table
@@ -86,11 +88,11 @@ class Options:
         for key, (message, type_fix) in self._faults.items():
             report.error(message, self.line(key), type_fix, "dispatch")
         try:
-            accepted = configure()
+            accepted = _json_dict(configure())
         except Exception as failure:  # A bug in a plug-in fails the load, and must not end the daemon.
             for error in failure.exceptions if isinstance(failure, ExceptionGroup) else [failure]:
                 if not isinstance(error, OptionError):
-                    message = f"{prefix}checking the options failed: {error!r}"
+                    message = f"{prefix}checking the options failed: {describe_bug(error)}"
                     report.error(message, self.section.line(), "Tell the plug-in's author.", "dispatch")
                 elif not self._is_mistyped(error.key):
                     report.error(f"{prefix}{error}", self.line(error.key), fix, "dispatch")
@@ -175,6 +177,16 @@ def _completed_value(key: Key, value: Any, environ: Mapping[str, str]) -> Any:
     if key.expands and not value:  # As if it were left out. A variable that is not set gives "" instead.
         return key.default
     return trimmed(value) or key.default or ""
+
+
+def _json_dict(accepted: object) -> Json:
+    """What `configure` returned is sent to other processes, which would fail there and not say why."""
+    options = require_instance(accepted, dict, "configure")
+    try:
+        msgspec.json.encode(options)
+    except (TypeError, ValueError) as error:
+        raise WrongResult("configure", f"a value that is not JSON: {error}") from None
+    return options
 
 
 def find_plugin(find: Callable[[str], T], name: str, section: Section, key: str, prefix: str = "") -> T | None:

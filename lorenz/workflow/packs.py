@@ -1,10 +1,11 @@
 """`tools`: the tool packs that are mounted, the tracker's own among them."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from lorenz.model.plugin_bugs import describe_bug
 from lorenz.model.settings import TrackerSettings
 from lorenz.sdk import ToolPack, TrackerProvider
 from lorenz.workflow import plugins
@@ -67,10 +68,16 @@ class Packs:
     def check_tool_names(self, provider: TrackerProvider, tracker: TrackerSettings) -> None:
         if len(self._packs) < 2 or self._report.problems:
             return
-        client = provider.connect(tracker)  # Neither this nor `tools` touches the network.
         owners: dict[str, str] = {}
+        connect = cache(partial(provider.connect, tracker))
         for name, pack in self._packs.items():
-            for tool in pack.tools(tracker.packs[name], tracker, client):
-                if (owner := owners.setdefault(tool.name, name)) != name:
-                    message = f'tool name collision: {tool.name} is declared by both the "{owner}" and "{name}" packs'
+            try:  # Neither `connect` nor `tools` touches the network.
+                tools = [tool.name for tool in pack.tools(tracker.packs[name], tracker, connect())]
+            except Exception as error:  # A bug in a plug-in fails the load, and must not end the daemon.
+                message = f'listing the tools of the "{name}" pack failed: {describe_bug(error)}'
+                self._report.error(message, self.options[name].section.line(), "Tell the plug-in's author.", "dispatch")
+                return
+            for tool in tools:
+                if (owner := owners.setdefault(tool, name)) != name:
+                    message = f'tool name collision: {tool} is declared by both the "{owner}" and "{name}" packs'
                     self._report.error(message, self.options[name].section.line(), "Mount only one.", "dispatch")

@@ -4,15 +4,15 @@ import hashlib
 import os
 import re
 import sys
-import traceback
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
+from lorenz.model.plugin_bugs import describe_bug
 from lorenz.sdk import AgentExecutor, ForgeProvider, ToolPack, TrackerProvider, WorkerDriver
 from lorenz.workflow.errors import did_you_mean
 
@@ -86,7 +86,7 @@ def _load(group: str, name: str, missing: str, role: str, expected: type) -> Any
     elif path.endswith(".py"):
         if not attribute.isidentifier():
             raise PluginError(f"{role}_invalid_specifier: {name}", "Name an object in the file: ./file.py#name.")
-        load, fix = lambda: getattr(_module(path), attribute), f"Correct {path}; {MANUAL} has an example."
+        load, fix = lambda: _object_in(path, attribute), f"Correct {path}; {MANUAL} has an example."
     elif _JAVASCRIPT.search(path):
         fix = f"Plug-ins are Python now: name one as ./file.py#name, or install it as a package. See {MANUAL}."
         raise PluginError(f"{role}_unavailable: {name} names a JavaScript module", fix)
@@ -96,12 +96,36 @@ def _load(group: str, name: str, missing: str, role: str, expected: type) -> Any
     try:
         plugin = load()
     except (Exception, SystemExit) as error:  # Importing someone else's code can raise anything.
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-        cause = f"{type(error).__name__}: {error}{f' (its line {lines[-1]})' if lines else ''}"
-        raise PluginError(f"{role}_module_invalid: {name}: {cause}", fix) from error
+        raise PluginError(f"{role}_module_invalid: {name}: {describe_bug(error)}", fix) from error
+    if isinstance(plugin, type) and issubclass(plugin, expected):
+        fix = f"It is a class. Add a line such as `plugin = {plugin.__name__}()`, and name that object."
     if not isinstance(plugin, expected):
         raise PluginError(f"{role}_module_invalid: {name} is not a {expected.__name__} instance", fix)
+    if mistake := _mistake_in(plugin):
+        raise PluginError(f"{role}_module_invalid: {name}: {mistake.fault}", mistake.fix)
     return plugin
+
+
+class _Mistake(NamedTuple):
+    fault: str
+    fix: str
+
+
+def _mistake_in(plugin: object) -> _Mistake | None:
+    """One that Python lets pass, and that would show only later, as something else."""
+    for attribute in ("option_keys", "secret_keys", "packs", "skills"):
+        if isinstance(text := getattr(plugin, attribute, None), str) and text:
+            return _Mistake(f"its {attribute} is one string", f'Make it a tuple, with a comma: ("{text}",).')
+    if isinstance(plugin, WorkerDriver) and plugin.disposable and type(plugin).provision is WorkerDriver.provision:
+        fix = "Define `provision` and `destroy`, or set `disposable = False` if its machines exist already."
+        return _Mistake("it is disposable, but has no `provision`", fix)
+    return None
+
+
+def _object_in(path: str, name: str) -> object:
+    if not hasattr(module := _module(path), name):
+        raise AttributeError(f"the file defines no `{name}`")
+    return getattr(module, name)
 
 
 @cache

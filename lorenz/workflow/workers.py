@@ -1,5 +1,6 @@
 """`worker` and `workers`: which driver provides the machines, and how many."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -72,13 +73,11 @@ def configure_driver(root: Section, settings: WorkerSettings, folder: Path) -> W
         message = f"{name} is ignored: the {settings.driver} driver has no such option"
         root.report.warn(message, options.line(name), suggest(name, options.table.keys))
 
-    def configure() -> dict[str, Any]:
-        """The options go through JSON, so that they compare equal to those that the pool stored."""
-        accepted = driver.configure(options.completed({}) if entry else settings.options, folder)
-        return msgspec.json.decode(msgspec.json.encode(accepted), type=dict[str, Any])
-
+    configure = partial(driver.configure, options.completed({}) if entry else settings.options, folder)
     fix = None if entry or worker["ssh_hosts"] else "Options go in an entry of `workers`, which worker.kind names."
-    return replace(settings, options=options.configured(configure, fix=fix) or {}, disposable=driver.disposable)
+    # Through JSON, so that they compare equal to those that the pool stored.
+    accepted = msgspec.json.decode(msgspec.json.encode(options.configured(configure, fix=fix) or {}))
+    return replace(settings, options=accepted, disposable=driver.disposable)
 
 
 def _entry_name(root: Section) -> str:

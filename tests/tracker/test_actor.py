@@ -176,7 +176,7 @@ def test_nothing_that_a_plugin_raises_or_returns_ends_the_tracker(peers, script)
     refuses, odd, exits, no_json = (web.ask(web.call(each.name, each.name)) for each in script.tools)
     assert refuses == m.ToolResult({"error": {"message": "no", "status": 403}}, is_error=True, call="refuses")
     assert odd.payload == {"error": {"message": "no ?"}}
-    assert exits.payload == {"error": {"message": "SystemExit: 3"}}
+    assert exits.payload["error"]["message"].startswith(f"SystemExit: 3 (in {__file__}, line ")
     assert no_json.is_error
 
 

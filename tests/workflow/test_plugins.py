@@ -34,7 +34,7 @@ def test_two_packs_may_not_share_a_tool_name(refused):
 def test_a_packs_complaints_and_bugs_are_located_and_show_no_secret(refused):
     error = refused("tools:\n  one:\n    apiKey: $KEY", KEY="hunter2")
     assert [problem[:2] for problem in error.problems] == [
-        ("checking the options failed: KeyError('bug')", 3),
+        ("checking the options failed: KeyError: 'bug'", 3),
         ("[REDACTED] is refused", 4),
     ]
 

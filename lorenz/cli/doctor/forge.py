@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from lorenz.cli.doctor.check import Check
+from lorenz.forges.checked import CheckedForge
 from lorenz.git.command import Git, as_lorenz
 from lorenz.git.mirror import remote_of
 from lorenz.git.source import LISTING_SECONDS, Source
@@ -15,7 +16,6 @@ from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.settings import ForgeSettings
 from lorenz.sdk import ForgeError
 from lorenz.tracker.connection import describe
-from lorenz.workflow.plugins import forge_provider
 
 CREDENTIAL_FIX = "Check forge.endpoint, forge.repo and the credential."
 
@@ -37,7 +37,7 @@ def _is_this_machine(host: str) -> bool:
 def live(settings: ForgeSettings, base: str | None) -> tuple[list[Check], Source | None]:
     """Also returns the forge's repository, if a workspace can start from it."""
     try:
-        forge = forge_provider(settings.provider).connect(settings)
+        forge = CheckedForge(settings)
         remote = remote_of(forge)
         found, branch = _base(remote, base)
         checks = [Check(each.status, f"live_forge_{each.id}", each.message) for each in forge.check(branch)]

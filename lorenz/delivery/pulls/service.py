@@ -6,6 +6,7 @@ from lorenz.delivery.errors import GIT_ERRORS, printable
 from lorenz.delivery.pulls import merging, proposing, replying, watching
 from lorenz.delivery.pulls.connection import Connection
 from lorenz.delivery.pulls.logs import Logs
+from lorenz.forges.checked import CheckedForge
 from lorenz.git.source import mirror_path
 from lorenz.model.forge_requests import (
     CatchUp,
@@ -17,9 +18,9 @@ from lorenz.model.forge_requests import (
     ProposePull,
     WatchPulls,
 )
+from lorenz.model.plugin_bugs import describe_bug
 from lorenz.model.settings import ForgeSettings
 from lorenz.sdk import Forge, ForgeError
-from lorenz.workflow.plugins import forge_provider
 from lorenz.workflow.redaction import Redactor
 
 
@@ -39,13 +40,13 @@ class ForgeService:
         except (ForgeError, *GIT_ERRORS) as error:
             answer = ForgeAnswer(request.id, printable(redactor.text(str(error))))
         except Exception as error:  # A plugin's own bug.
-            cause = f"the forge {project.settings.provider} failed: {type(error).__name__}: {error}"
+            cause = f"the forge {project.settings.provider} failed: {describe_bug(error)}"
             answer = ForgeAnswer(request.id, printable(redactor.text(cause)))
         return replace(answer, has_mirror=mirror_path(project.state_folder).exists())
 
     def _connect(self, settings: ForgeSettings) -> Forge:
         if self._forge is None or self._forge.settings != settings:
-            self._forge, self._logs = forge_provider(settings.provider).connect(settings), Logs()
+            self._forge, self._logs = CheckedForge(settings), Logs()
         return self._forge
 
 

@@ -7,6 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from lorenz import sdk
 from lorenz.session import executors
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.load import load_workflow, parse_workflow
@@ -94,7 +95,7 @@ def test_an_executor_is_traced_counted_and_timed_out_like_any_agent(make_rig):
         ("tracker: {kind: '@acme/tracker'}", "JavaScript.*docs/plugins.md"),
         ("tracker: {kind: ./fine.py}", "tracker_provider_invalid_specifier"),
         ("tracker: {kind: ./absent.py#x}", "tracker_provider_module_invalid.*No such file"),
-        ("tracker: {kind: ./broken.py#x}", r"ZeroDivisionError.*its line 2"),
+        ("tracker: {kind: ./broken.py#x}", r"ZeroDivisionError.*broken.py, line 2"),
         ("tracker: {kind: ./fine.py#shell}", "is not a TrackerProvider"),
         ("tracker: {kind: memory}\nworker: {worker_pool: {driver: ./d.mjs}}", "worker_pool_driver.*JavaScript"),
         ("tracker: {kind: memory}\nagents: {a: {executor: ./fine.py#shell, scrpit: x}}", "unsupported agent option"),
@@ -127,7 +128,12 @@ def test_loading_a_workflow_imports_no_http_client():
 
 def test_an_executor_can_neither_spend_a_negative_cost_nor_start_a_process_after_its_run(monkeypatch):
     contexts, host = [], Mock()
-    monkeypatch.setattr(executors, "agent_executor", lambda _: Mock(open=contexts.append))
+
+    def open_conversation(context):
+        contexts.append(context)
+        return Mock(spec=sdk.Conversation)
+
+    monkeypatch.setattr(executors, "agent_executor", lambda _: Mock(open=open_conversation))
     agent = executors.PluginAgent(host, Mock(turn_timeout_ms=0, stall_timeout_ms=0), "/", Mock(), (), Mock())
     agent.open()
     agent.close()
