@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import pytest
 
+from lorenz.forges.checked import CheckedForge
 from lorenz.sdk import Forge, ForgeSettings
 from tests.support.trackers.standin import Request, StandIn
 
@@ -175,4 +176,4 @@ class Backend:
         provider = import_module(f"lorenz.forges.{self.name}").provider
         fields = {"provider": self.name, "endpoint": self.endpoint, "repo": self.repo, "api_key": self.secret}
         fields |= overrides
-        return provider.connect(ForgeSettings(**fields | {"options": provider.configure(ForgeSettings(**fields))}))
+        return CheckedForge(ForgeSettings(**fields | {"options": provider.configure(ForgeSettings(**fields))}))
