@@ -251,6 +251,9 @@ def explain(path: Path, error: Exception) -> LedgerError:
     if "locking protocol" in str(error):
         fix = "That happens on a network file system: set LORENZ_STATE_DIR, or claim_store.path, to a local disk."
         return LedgerError(f"ledger_unavailable: {path}: {error}. {fix}")
+    if any(cause in str(error) for cause in ("no such module", "no such tokenizer")):
+        fix = f"Use a Python whose SQLite is 3.34 or later and has FTS5. This one has {sqlite3.sqlite_version}."
+        return LedgerError(f"ledger_unavailable: {path}: {error}. {fix}")
     if isinstance(error, OSError | sqlite3.OperationalError):
         return LedgerError(f"ledger_unavailable: {path}: {error}. Check the folder's permissions and free space.")
     return LedgerError(

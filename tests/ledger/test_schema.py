@@ -57,3 +57,10 @@ def test_another_programs_database_is_refused_and_left_as_it_is(tmp_path):
     with pytest.raises(schema.LedgerError, match=r"^unsupported_claim_store_schema_version"):
         schema.prepare(path)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("module", ["no_fts(text)", "fts5(text, tokenize = no_trigram)"])
+def test_an_sqlite_without_the_search_index_is_named_as_the_cause(ledger, monkeypatch, module):
+    monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, (f"CREATE VIRTUAL TABLE x USING {module}",)))
+    with pytest.raises(schema.LedgerError, match="has FTS5"):
+        schema.prepare(ledger)
