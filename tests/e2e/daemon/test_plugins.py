@@ -140,9 +140,20 @@ def test_an_executor_can_neither_spend_a_negative_cost_nor_start_a_process_after
 
     with pytest.raises(ValueError, match="0 or more"):
         contexts[0].spend(1, 1, -5)
+    with pytest.raises(TypeError, match="as a dict, not str"):
+        contexts[0].report("hello")
     with pytest.raises(RuntimeError, match="the run is over"):
         contexts[0].spawn("sleep 600")
     host.spawn.assert_not_called()
+
+
+def test_an_executor_whose_open_returns_nothing_fails_the_run_with_that_cause(tmp_path):
+    (tmp_path / "agents.py").write_text(EXECUTOR.replace("return Shell(context)", "Shell(context)"))
+    record = Mock(executor=f"{tmp_path}/agents.py#shell", turn_timeout_ms=0, stall_timeout_ms=0)
+    agent = executors.PluginAgent(Mock(), record, "/", Mock(), (), Mock(one_line=lambda text, limit: text))
+
+    with pytest.raises(executors.AgentError, match="`open` returned None, but must return Conversation"):
+        agent.open()
 
 
 @pytest.mark.parametrize("tracker", ["linear", "jira", "jira-mcp", "github", "gitlab", "gitea", "slack", "discord"])
