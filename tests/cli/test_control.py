@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -24,3 +25,13 @@ def test_stop_does_not_wait_for_a_run_that_it_may_not_signal(monkeypatch, tmp_pa
     monkeypatch.setattr(orphans, "holders", lambda _lock: [holder])
     with pytest.raises(click.ClickException, match=r"run-7 \(pid 4242\) is another user's process"):
         orphans.stop_orphans([SimpleNamespace(folder=tmp_path / "run-7", lock=tmp_path / "lock")])
+
+
+def test_with_no_daemon_each_command_says_so(quick_rig):
+    rig = quick_rig()
+    for command in ("status", "refresh", "stop"):
+        ran = rig.run(command)
+        assert (ran.returncode, ran.stdout.split(":")[0]) == (1, "daemon_not_running")
+    assert json.loads(rig.run("status", "--json").stdout)["error"]["code"] == "daemon_not_running"
+    assert rig.run("ps").stderr.startswith("daemon_not_running")
+    assert "total=0 " in rig.run("runs").stdout

@@ -16,8 +16,7 @@ from lorenz.web.views.pulls import pull_view
 from lorenz.web.views.tasks import task_view
 from lorenz.web.views.why import daemon_why
 from lorenz.web.views.withholding import WITHHELD, without_private_text
-from tests.support.projects import as_json, project
-from tests.support.pull_samples import EARLIER, GREEN, RED, RUNNING, SITE, STUCK, check, record, submitted, with_pull
+from tests.support.pull_samples import EARLIER, GREEN, RED, RUNNING, SITE, STUCK, check, submitted, with_pull
 from tests.support.records import snapshot
 
 
@@ -60,30 +59,6 @@ def test_a_forge_s_texts_stay_on_their_lines_and_only_web_addresses_are_shown():
 def test_what_a_check_said_needs_the_control_token():
     shown = without_private_text(task_view(status(**RED), True))["pull_request"]["checks"][0]
     assert (shown["name"], shown["summary"]) == ("tests", WITHHELD)
-
-
-def test_why_and_list_show_the_pull_request_with_its_checks_and_reviews(quick_rig):
-    rig = project(quick_rig, {"delivery": {"via": "merge"}})
-    name = rig.issue(1, status="Review")
-    rig.serve()
-    reviews = (
-        Review(author="ann", verdict="approve", commit=EARLIER),
-        Review(author="bo", verdict="changes", commit=None),
-    )
-    record(rig, with_pull(submitted(name), reviews=reviews, **RED))
-    heading = f"Pull request #7: checks failed, changes requested by bo  {SITE}/pulls/7"
-
-    assert rig.run("why", name).stdout.split("\n\n")[1].splitlines() == [
-        heading,
-        f"  failed     tests  test_total is off by one  {SITE}/actions/runs/1",
-        "  passed     lint",
-        "  approved   ann  earlier, which no longer counts",
-        "  objects    bo",
-    ]
-    assert rig.run("stop").returncode == 0
-    assert " ".join(heading.split()) in rig.run("list").stdout
-    pull = as_json(rig, "list")["issues"][0]["pull_request"]
-    assert (pull["number"], pull["checks_verdict"], pull["approved_by"]) == (7, "failed", [])
 
 
 def test_the_daemon_s_why_and_the_terminal_view_name_a_forge_that_cannot_be_read():

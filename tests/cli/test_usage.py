@@ -4,11 +4,12 @@ import sys
 import pytest
 
 from lorenz import __version__
-from lorenz.cli.commands import COMMANDS
+from lorenz.cli.commands import COMMANDS, load_command
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_every_command_has_help(quick_rig, command):
+def test_every_command_has_help(quick_rig, monkeypatch, command):
+    monkeypatch.setattr(load_command(command), "_help_option", None)  # click keeps that of an earlier test's call.
     ran = quick_rig().run(command, "-h")
     assert (ran.returncode, ran.stderr) == (0, "")
     assert ran.stdout.startswith(f"Usage: lorenz {command} ")

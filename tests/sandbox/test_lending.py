@@ -1,4 +1,4 @@
-"""What a run gets of the user's login files. tests/e2e/agents/test_logins.py has the real agents."""
+"""What a run gets of the user's login files. test_logins.py has the real agents."""
 
 import json
 import subprocess

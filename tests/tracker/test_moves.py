@@ -90,16 +90,3 @@ def test_under_the_scope_issue_a_move_is_described_as_the_tool_would_make_it(bac
         connection.describe_call(name, arguments, own.id)
     if backend.remote:  # The board's tools always need the id.
         assert connection.describe_call(name, {"status": "Done"}, own.id).moved == own.id
-
-
-@on(Linear, GitHub, SlackBackend)
-def test_lorenz_move_works_with_no_daemon_and_through_one(backend, make_rig):
-    issue = backend.seed("Any")
-    rig = make_rig(backend.workflow())
-
-    assert rig.run("move", issue.identifier, "in", "progress").stdout == f"Moved {issue.identifier} to In Progress.\n"
-    backend.move(issue.id, "Done")
-    rig.serve()
-    assert rig.run("pause").returncode == 0
-    assert rig.run("move", issue.identifier, "todo").stdout == f"Moved {issue.identifier} to Todo.\n"
-    assert backend.state(issue.id) == "Todo"

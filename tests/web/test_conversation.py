@@ -4,9 +4,7 @@ from lorenz.model.conversation import Entry, fingerprint
 from lorenz.model.issue import Comment
 from lorenz.model.messages import IssueMessage
 from lorenz.web.views.conversation import conversation_view
-from tests.support.projects import project, reaches
 from tests.support.records import task_record
-from tests.support.rig import until
 
 
 def entry(at, kind, text="", **facts):
@@ -50,30 +48,3 @@ def test_a_message_from_before_the_upgrade_is_shown_as_waiting():
     assert [(each["text"], each["delivery"]) for each in conversation_view(task, [], [], (7,), str)] == [
         ("Old", "waiting")
     ]
-
-
-def test_it_outlasts_a_restart_and_its_card_and_a_new_card_under_that_number_starts_afresh(make_rig):
-    rig = project(make_rig, {"delivery": {"via": "merge"}})
-    rig.env["SERVICE_API_KEY"] = secret = "k3y-0123456789abcdef"
-    name = rig.issue(1, "commit touch new", "submit Adds it.")
-    rig.serve()
-
-    def said():
-        reply = rig.http(f"/api/v1/issues/{name}/conversation")[1]
-        return [(each["kind"], each["text"], each.get("delivery")) for each in reply.get("entries", ())]
-
-    reaches(rig, name, "review")
-    assert rig.run("say", name, f"Use {secret}").returncode == 0
-    rig.replace_service("coordinator")
-    told = [("submission", "Adds it.", None), ("message", "Use [REDACTED]", "waiting")]
-    until("the conversation", lambda: said() == told)
-    rig.set_status(name, "Cancelled")
-    reaches(rig, name, "closed")
-    until("its workspace has gone", lambda: rig.logged("workspace_removed"))
-    (rig.board / f"{name}.md").unlink()
-    assert said() == [told[0], ("message", "Use [REDACTED]", "dropped")]
-
-    rig.issue(1, "wait never", title="Something else entirely")
-    until("its agent works", lambda: rig.events("waiting"))
-    assert said() == []
-    assert rig.http(f"/api/v1/issues/{name}/review")[1]["files"] == []

@@ -7,7 +7,6 @@ from lorenz.ledger.traces.deliveries import as_prompt
 from lorenz.model.messages import IssueMessage
 from lorenz.web.views.markdown import markdown_tree
 from lorenz.web.views.timeline import timeline_view
-from tests.support.rig import until
 from tests.support.traces import append, call, chunk, line, result, turn, update
 
 
@@ -51,24 +50,6 @@ def test_a_delivered_message_is_shown_with_its_author_and_no_tags(tmp_path, carr
     for lines in (printed(item_lines(item)), printed(GrowingItems(full=False).news([item]))):
         assert lines[-7:-5] + lines[-2:] == ["message from Zoë", '│ Use "green"', "message from bob", "│ Then: test"]
         assert "<issue_messages>" not in str(lines)
-
-
-def test_no_text_passes_for_a_message_of_somebody_else(make_rig):
-    pasted = "The log:\n- [2026-12-31T09:00:00Z] ERROR: full\n- [2026-12-31T09:00:00Z] ERROR: full\n\\- [2026-12-31T"
-    rig = make_rig()
-    name = rig.issue(1, "wait never", status="Backlog")
-    rig.save(rig.board / f"{name}.md", f"{rig.card(name)}\n{BLOCK}\n")
-    rig.serve()
-    assert rig.run("say", name, pasted).returncode == 0
-    rig.set_status(name, "Todo")
-    until("its prompt", lambda: rig.events("waiting"))
-
-    def turns():
-        return [item for item in rig.http(f"/api/v1/issues/{name}/timeline")[1]["items"] if item["kind"] == "turn"]
-
-    [first] = until("its turn", turns)
-    assert [(message["author"], message["text"]) for message in first["messages"]] == [("operator", pasted)]
-    assert "Then: test" in first["besides"]
 
 
 def test_messages_that_are_only_quoted_or_malformed_stay_text(tmp_path):

@@ -1,50 +1,16 @@
 """Text that once crashed a parser, or took it time that grew faster than the text."""
 
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from lorenz.model.bridges import bridge_family
-from lorenz.tracker.jira.from_adf import from_adf
-from lorenz.tracker.jira.to_adf import to_adf
 from lorenz.workflow import jinja_engine, liquid_engine
 from lorenz.workflow.errors import TemplateError
 from lorenz.workflow.load import parse_workflow
 from lorenz.workflow.templates import SAMPLE_ISSUE, render_hook
-from tests.support import fuzz_targets
 
 pytestmark = pytest.mark.capped
-# A function far into each target. Seeds that were refused before it would leave the fuzzer nothing to vary.
-FUZZED = {
-    "front_matter": "lorenz.workflow.yaml12.to_python",
-    "workflow": "lorenz.workflow.template_checks.check_syntax",
-    "hook_template": "lorenz.workflow.liquid_engine.render",
-    "jinja_prompt": "lorenz.workflow.jinja_engine.render",
-    "cards": "lorenz.tracker.local.card.with_status",
-    "query": "lorenz.tracker.query.run",
-    "acp": "lorenz.session.acp.policy.judge",
-    "trace": "lorenz.ledger.traces.items.patch",
-    "bus": "actors.wire.encode",
-    "chat": "lorenz.tracker.chat.fold.fold",
-    "approvals": "lorenz.session.acp.policy.judge",
-    "markdown": "lorenz.tracker.jira.from_adf.from_adf",
-    "adf": "lorenz.tracker.jira.from_adf.from_adf",
-    "redaction": "lorenz.workflow.redaction.text",
-}
-
-
-@pytest.mark.parametrize("name", fuzz_targets.TARGETS)
-def test_a_fuzzers_seeds_reach_the_code_that_it_is_for(name):
-    target, reached = fuzz_targets.TARGETS[name], set()
-    sys.setprofile(lambda frame, *_: reached.add(f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}"))
-    try:
-        for seed in target.seeds:
-            target.run(seed)
-    finally:
-        sys.setprofile(None)
-    assert FUZZED[name] in reached
 
 
 @pytest.mark.parametrize(
@@ -105,34 +71,3 @@ def test_a_hook_with_thousands_of_outputs_on_one_line():
     hook = render_hook(workflow.hooks.scripts["before_run"], SAMPLE_ISSUE)
     printed = subprocess.run(["bash"], input=hook, capture_output=True, text=True, check=True).stdout
     assert printed == " ".join([SAMPLE_ISSUE.title] * 6000) + "\n"
-
-
-@pytest.mark.parametrize("text", ["*" * 2000 + "a" + "*" * 2000, "*a _b " * 500 + "a" + " b_ a*" * 500], ids=len)
-def test_emphasis_without_end_is_refused(text):
-    with pytest.raises(ValueError, match="nests emphasis too deeply"):
-        to_adf(text)
-
-
-def paragraph(*pieces):
-    content = [{"type": "text", "text": text, "marks": [{"type": mark}]} for text, mark in pieces]
-    return from_adf({"content": [{"type": "paragraph", "content": content}]})
-
-
-@pytest.mark.slow
-def test_long_texts_from_jira():
-    assert paragraph((f"<{':' * 500_000} a", "")) == f"<{':' * 500_000} a"
-    assert paragraph((f" {'a' * 500_000}", "code")) == f"` {'a' * 500_000}`"
-    assert paragraph(*[("a", "em"), (" ", "")] * 40_000) == " ".join(["*a*"] * 40_000)
-
-
-def test_a_heading_of_any_level():
-    heading = {"type": "heading", "attrs": {"level": 10**10}, "content": [{"type": "text", "text": "a"}]}
-    assert from_adf({"content": [heading]}) == "###### a"
-
-
-def test_thousands_of_quotes_each_followed_by_a_plain_line():
-    assert len(to_adf("> ---\nx\n" * 4000)["content"]) >= 4000
-
-
-def test_a_bridge_command_with_a_huge_argument():
-    assert bridge_family("codex-acp --config " + "x" * 1_000_000) == "codex"

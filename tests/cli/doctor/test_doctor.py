@@ -9,7 +9,7 @@ from lorenz.sdk import TrackerClient
 from lorenz.tracker.local.client import LocalClient
 from tests.support.projects import project
 from tests.support.repos import git
-from tests.support.rig import merged
+from tests.support.rig import Rig, merged
 
 
 def examine(rig, *arguments):
@@ -157,3 +157,13 @@ def test_settings_that_codex_would_ignore_are_named(quick_rig):
     (rig.home / ".codex/config.toml").write_text("[sandbox_workspace_write]\nnetwork_access = true\n")
     warning = examine(rig)["agent_settings_codex"]
     assert "approval_policy has no effect" in warning and "ignores sandbox_workspace_write in" in warning
+
+
+def test_doctor_fails_only_on_errors(lorenz):
+    with Rig(lorenz, {"agents": {"probe": {"bridge_command": "no-such-bridge"}}}) as rig:
+        report = rig.run("doctor")
+        assert report.returncode == 0 and "agent_bridge" in report.stdout, report
+        rig.configure({"tracker": {"kind": "missing"}})
+        report = rig.run("doctor")
+        assert report.returncode == 1, report
+        assert "trackers.missing is required by tracker.kind" in report.stdout + report.stderr, report

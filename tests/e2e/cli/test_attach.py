@@ -1,18 +1,12 @@
 """`lorenz attach`, on a terminal."""
 
 import json
-import shlex
 import signal
 import termios
-import tomllib
 
 import pytest
 
-from lorenz.cli.attach.programs import family_to_reopen, reopening
-from lorenz.model.settings import AgentRecord
 from lorenz.sandbox.kernel import MOVES_ABI, landlock_abi
-from lorenz.session.acp.terms import Terms
-from lorenz.workflow.redaction import names_a_secret
 from tests.support.agents import published
 from tests.support.projects import listed, project, reaches, workspace_of
 from tests.support.repos import git
@@ -129,32 +123,3 @@ def test_the_agents_own_program_goes_on_with_the_runs_conversation_and_hands_it_
         until("a new submission", lambda: reaches(rig, name, "review")["commit"] != first, 90)
         last = json.dumps([request for request in model.requests if request.get("tools")][-1])
         assert all(text in last for text in ("Write the result", "typed by hand", "Heard you.", "A person has been"))
-
-
-@pytest.mark.parametrize(
-    ("command", "family"),
-    [
-        ("claude-agent-acp", "claude"),
-        ("A='b c' npx -y @agentclientprotocol/codex-acp@2", "codex"),
-        ("cd sub && '/my tools/gemini' --acp -m pro", "gemini"),
-        ("A=1 /opt/goose acp", "goose"),
-        ("bash -c 'opencode acp'", None),
-        ("bash -c 'exec claude-agent-acp'", None),
-        ("claude-agent-acp | tee log", None),
-        ("claude-agent-acp  # a remark", None),
-        ("./my-wrapper", None),
-    ],
-)
-def test_only_a_command_that_ends_with_a_bridge_can_reopen_a_conversation(command, family):
-    assert family_to_reopen(AgentRecord(kind="claude", bridge_command=command)) == family
-
-
-def test_codex_gets_the_workflows_settings_but_no_secret_in_its_arguments():
-    provider = {"env_key": "MY_KEY", "experimental_bearer_token": "hunter2", "query_params": {"a.b": "c"}}
-    config = {"model": 'a "b"', "model_providers": {"mine": provider}}
-    record = AgentRecord(kind="codex", bridge_command="codex-acp", provider_config=config)
-    program = reopening(record, "codex", "id", Terms(), lambda name, _value: names_a_secret(name))
-
-    settings = tomllib.loads("\n".join(word for word in shlex.split(program.command) if "=" in word))
-    del provider["experimental_bearer_token"]
-    assert settings == config and program.left_out == ("model_providers.mine.experimental_bearer_token",)

@@ -8,16 +8,6 @@ from tests.support.rig import alive, until
 from tests.support.stage import control_token
 
 
-def test_with_no_daemon_each_command_says_so(quick_rig):
-    rig = quick_rig()
-    for command in ("status", "refresh", "stop"):
-        ran = rig.run(command)
-        assert (ran.returncode, ran.stdout.split(":")[0]) == (1, "daemon_not_running")
-    assert json.loads(rig.run("status", "--json").stdout)["error"]["code"] == "daemon_not_running"
-    assert rig.run("ps").stderr.startswith("daemon_not_running")
-    assert "total=0 " in rig.run("runs").stdout
-
-
 def test_an_operator_looks_after_a_daemon_whose_file_is_broken(quick_rig):
     rig = quick_rig()
     finished = rig.issue(1, "usage 100 20", "done")

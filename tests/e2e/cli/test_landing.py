@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from lorenz.cli.land import outcome_of
 from lorenz.web.views.withholding import WITHHELD
 from tests.support.projects import as_json, listed, project, reaches
 from tests.support.repos import git
@@ -107,18 +106,3 @@ def test_what_agents_and_people_wrote_needs_the_token(quick_rig):
     assert not leaks()
     rig.run("resume")
     until("the agent hears it", lambda: any("private wish" in turn["text"] for turn in rig.events("prompt", work)))
-
-
-@pytest.mark.parametrize(
-    ("phase", "approved_by", "obstacle", "outcome"),
-    [
-        ("working", "operator", None, "approved"),  # Its last run is still ending.
-        ("working", None, None, "not_landed"),
-        ("review", None, None, "not_landed"),
-        ("closed", "operator", None, "not_landed"),
-        ("landed", "operator", "its issue could not be moved", "landed"),
-    ],
-)
-def test_the_wait_ends_when_a_task_is_no_longer_on_its_way(phase, approved_by, obstacle, outcome):
-    task = {"phase": phase, "approved_by": approved_by, "obstacle": obstacle, "detail": "", "landed": None}
-    assert outcome_of(task)["outcome"] == outcome

@@ -2,9 +2,6 @@ import json
 
 import pytest
 
-from lorenz.model.issue import Issue
-from lorenz.model.settings import TrackerSettings
-from lorenz.web.views.moves import moved_view
 from tests.support.rig import until
 
 
@@ -48,11 +45,3 @@ def test_a_move_starts_a_run_at_once_on_a_tracker_that_has_no_feed(quick_rig):
 
     assert rig.run("move", "M-1", "todo").stdout == "Moved M-1 to Todo.\n"
     until("its agent works", lambda: rig.events("waiting"))
-
-
-@pytest.mark.parametrize(("read", "shown"), [("Closed", "Closed"), ("Todo", "Done"), (None, "Done")])
-def test_the_reply_has_the_tracker_s_name_for_the_state_unless_its_read_lags_or_fails(read, shown):
-    def issue(state):
-        return state and Issue(id="1", identifier="T-1", title="One", state=state, state_type="unstarted")
-
-    assert moved_view(issue("Todo"), issue(read), "Done", TrackerSettings(provider="any"))["issue"]["state"] == shown

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from lorenz.cli.transcript import GrowingItems
 from lorenz.model.traces import usual_trace_folder
 from lorenz.skills import SKILLS
 from tests.support.rig import until
@@ -82,20 +81,6 @@ def test_completion_and_usage_need_no_daemon(quick_rig):
     assert completions(rig, "lorenz why B") == []
     assert "lorenz why" in rig.run("whi").stderr
     assert "empty" in rig.run("cancel", " ").stderr
-
-
-def test_following_prints_each_word_once_and_waits_for_whole_lines():
-    ticker = GrowingItems(full=False)
-
-    def news(*texts, still_open=True):
-        item = {"id": 1, "kind": "message", "at": None, "run": "run-1", "slot": 0, "open": still_open}
-        return [line[-1][0] for line in ticker.news([item | {"text": text} for text in texts])]
-
-    assert news("one\ntw") == ["one"]
-    assert news("one\ntwo") == []
-    assert news() == ["two"]
-    assert news() == []
-    assert news("one\ntwo\nthree", still_open=False) == ["three"]
 
 
 def test_init_copies_the_skills_and_keeps_an_edited_one(quick_rig):

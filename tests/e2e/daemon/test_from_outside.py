@@ -95,16 +95,6 @@ def test_mcp_needs_a_token_and_returns_tool_failures_as_data(lorenz):
         assert rig.http("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})[0] == 401
 
 
-def test_doctor_fails_only_on_errors(lorenz):
-    with Rig(lorenz, {"agents": {"probe": {"bridge_command": "no-such-bridge"}}}) as rig:
-        report = rig.run("doctor")
-        assert report.returncode == 0 and "agent_bridge" in report.stdout, report
-        rig.configure({"tracker": {"kind": "missing"}})
-        report = rig.run("doctor")
-        assert report.returncode == 1, report
-        assert "trackers.missing is required by tracker.kind" in report.stdout + report.stderr, report
-
-
 def test_a_failed_setup_hook_runs_again_in_a_clean_folder(lorenz):
     with Rig(lorenz) as rig:
         tried = rig.root / "tried"

@@ -18,6 +18,7 @@ from tests.support.trackers.jira.backend import Jira
 from tests.support.trackers.jira.backend_mcp import JiraMcp
 from tests.support.trackers.linear.backend import Linear
 from tests.support.trackers.protocol import on
+from tests.support.trackers.slack.backend import SlackBackend
 
 EXAMPLES = Path(__file__).parents[2] / "workflow" / "examples"
 
@@ -168,3 +169,16 @@ def test_no_fault_stops_a_live_run_or_loses_a_comment(backend, make_rig):
     assert [told().count(f"during {fault}.") for fault in backend.faults] == [1] * len(backend.faults)
     assert (len(rig.events("start")), rig.events("cancel"), rig.logged("run_reconciled")) == (1, [], [])
     assert (rig.workspaces / issue.identifier).is_dir() and backend.secret not in rig.event_log()
+
+
+@on(Linear, GitHub, SlackBackend)
+def test_lorenz_move_works_with_no_daemon_and_through_one(backend, make_rig):
+    issue = backend.seed("Any")
+    rig = make_rig(backend.workflow())
+
+    assert rig.run("move", issue.identifier, "in", "progress").stdout == f"Moved {issue.identifier} to In Progress.\n"
+    backend.move(issue.id, "Done")
+    rig.serve()
+    assert rig.run("pause").returncode == 0
+    assert rig.run("move", issue.identifier, "todo").stdout == f"Moved {issue.identifier} to Todo.\n"
+    assert backend.state(issue.id) == "Todo"

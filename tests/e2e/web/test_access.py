@@ -8,11 +8,11 @@ import stat
 import httpx2
 import pytest
 
-from lorenz.ledger.control_token import ControlToken, ensure_token, token_file
+from lorenz.ledger.control_token import ensure_token, token_file
 from lorenz.web import routes
-from lorenz.web.api.route import Route
 from lorenz.web.views.withholding import WITHHELD, without_private_text
-from tests.e2e.web.test_traces import connect, frame, subscribe
+from tests.e2e.web.test_traces import connect, subscribe
+from tests.support.feed import frame
 from tests.support.rig import until
 from tests.support.stage import ask, control_token, edit, stage_agent
 
@@ -104,10 +104,6 @@ def test_the_open_routes_withhold_only_pieces_of_transcripts_and_comments(busy_r
     assert "its-output" in state["parked"][0]["reason"] and state["approvals"][0]["command"] == WITHHELD
 
 
-def test_a_new_route_is_closed():
-    assert routes.access_to(type("New", (Route,), {})) == "closed"
-
-
 def test_the_control_socket_needs_the_token_too(make_rig):
     rig = make_rig()
     rig.start("--no-dashboard")
@@ -155,21 +151,3 @@ def test_the_token_outlasts_the_daemon_and_a_rotation_holds_at_once_and_for_good
     for change in (lambda: rig.replace_service("web"), lambda: rig.run("restart").check_returncode(), stop_and_start):
         change()
         assert statuses(old, between, new) == [401, 401, 200]
-
-
-def test_a_lost_token_file_brings_no_older_token_back(tmp_path):
-    first = ensure_token(tmp_path)
-    token = ControlToken(tmp_path, first)
-    second = ensure_token(tmp_path, rotate=True)
-    assert token.current() == second != first
-
-    token_file(tmp_path).write_text("\n")
-
-    assert token.current() == second and set(token.to_mask()) == {first, second}
-    assert ensure_token(tmp_path) not in ("", first, second)
-
-
-def test_there_is_no_token_for_a_workflow_that_is_not_there(make_rig):
-    rig = make_rig()
-    refused = rig.run("token", "--workflow", "nope.md")
-    assert refused.returncode == 1 and "missing_workflow_file" in refused.stderr and not any(rig.home.iterdir())

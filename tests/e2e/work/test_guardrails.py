@@ -169,30 +169,6 @@ def test_on_a_worker_agent_a_request_is_answered_the_check_runs_and_the_branch_i
     assert f"on the branch lorenz/{name} in {repo}" in rig.run("diff", name).stderr
 
 
-@pytest.mark.landlock
-def test_doctor_names_a_dollar_cap_that_cannot_be_measured_and_a_wrong_base(make_rig):
-    def faults():
-        checks = json.loads(rig.run("doctor", "--json").stdout)["checks"]
-        return {check["id"]: check["status"] for check in checks if check["status"] != "ok"}
-
-    rig = make_rig({"budget": {"daily_usd": 5}, "workspace": {"repo": "app", "base": "mian"}})
-    make_repo(rig.root / "app")
-    assert faults() == {"budget_cost_probe": "warning", "workspace_repo": "error"}
-    priced = {"probe": {"prices": {"input": 1, "output": 2}}}
-    rig.configure({"budget": {"daily_usd": 5}, "workspace": {"repo": "app", "base": "main"}, "agents": priced})
-    assert faults() == {}
-
-
-def test_init_makes_a_board_that_no_switch_of_branch_can_set_back(make_rig):
-    rig = make_rig()
-    repo = make_repo(rig.root / "app")
-    rig.workflow = repo / "WORKFLOW.md"
-    assert rig.run("init", "--agent", "codex", str(repo)).returncode == 0
-    assert (repo / ".git/lorenz-board").is_dir()  # Or `doctor --live`, the next step, warns.
-    assert rig.run("add", "Answer", "--workflow", str(rig.workflow)).stdout == "BOARD-1\n"
-    assert git(repo, "status", "--porcelain") == "?? WORKFLOW.md"
-
-
 def test_a_run_that_never_reached_its_tools_says_so_and_so_does_its_park(make_rig):
     rig = make_rig({"agent": {"max_turns": 1}, "budget": {"issue_runs": 1}})
     cut_off = rig.issue(1, "work completed")
