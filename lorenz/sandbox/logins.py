@@ -4,7 +4,6 @@ The run gets copies of the login's files without the refresh tokens that work on
 the agent's own CLI renews the user's file outside the sandbox, and the copies follow that file.
 """
 
-import os
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -13,6 +12,7 @@ from pathlib import Path
 from msgspec import DecodeError
 
 from actors.locks import try_lock
+from lorenz.hosts.local import LocalHost
 from lorenz.model.bridges import Family
 from lorenz.sandbox.login_files import claude, codex, others
 from lorenz.sandbox.login_files.common import Login, LoginCopy, Token
@@ -113,7 +113,7 @@ class LentLogin:
             copy = self._login.files[name](original)
             for secret in copy.secrets:
                 self._on_secret(secret)
-            _replace(self._folder / name, copy.content)
+            LocalHost().write(str(self._folder / name), copy.content, 0o600)  # The agent never reads half of it.
             self._copies[name] = copy
         self._originals[name] = original
 
@@ -158,11 +158,3 @@ class LentLogin:
         if subject not in self._warned:
             self._warned.add(subject)
             self._warn(warning)
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """Write the file in one step, so that the agent never reads half of it."""
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content)
-    draft.replace(path)
