@@ -22,6 +22,20 @@ def from_line(line: bytes) -> Message | None:
     return letter.message if letter else None
 
 
+def as_lines(messages: Sequence[Message]) -> bytes:
+    """An empty line ends them, so that a reader can tell if it has them all."""
+    return b"".join(map(as_line, messages)) + b"\n"
+
+
+def from_lines(data: bytes) -> list[Message] | None:
+    """None, unless all are there and can be read."""
+    if not data.endswith(b"\n\n"):
+        return None
+    lines = data.split(b"\n")[:-2]
+    messages = [message for message in map(from_line, lines) if message]
+    return messages if len(messages) == len(lines) else None
+
+
 class Channel:
     def __init__(self, end: socket.socket) -> None:
         self.socket = end

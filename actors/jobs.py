@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import psutil
 
 from actors import locks, reaping
-from actors.channel import as_line
+from actors.channel import as_lines
 from actors.tree import StartJob
 from actors.wire import Message
 
@@ -47,7 +47,7 @@ class Job:
     def marker(self) -> str:
         return self._read("marker")
 
-    def start(self, link: "Link", name: str, assignment: Message) -> None:
+    def start(self, link: "Link", name: str, *assignment: Message) -> None:
         """Have the supervisor start a keeper. Blocks until the job has read its assignment, or has died."""
         self.folder.mkdir(0o700)
         (self.folder / "marker").write_text(reaping.new_marker())
@@ -60,7 +60,7 @@ class Job:
         with suppress(ConnectionError), open(ours, "wb") as stream:
             with open(theirs, "rb"), open(lock, "rb"):
                 link.tell_supervisor(StartJob(name, str(self.folder)), [lock, theirs])
-            stream.write(as_line(assignment))
+            stream.write(as_lines(assignment))
 
     def is_live(self) -> bool:
         return locks.is_locked(self.lock)
@@ -99,6 +99,10 @@ class Job:
             self._await(lambda: False)
         if self.marker and (self.is_live() or not self._read("exit")):
             reaping.end_tree(self._find)
+
+    def record_exit(self, how: str) -> None:
+        with suppress(OSError):  # Without it, whoever finds the job sweeps once more.
+            (self.folder / "exit").write_text(how)
 
     def cause_of_death(self) -> str:
         how = self._read("exit") or "vanished with its keeper (both were killed, or the machine restarted)"

@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import partial
 
 from actors import locks, reaping
-from actors.channel import from_line
+from actors.channel import from_lines
 from actors.jobs import Job
 from actors.starting import describe_exit, start
 from actors.wire import Message
 
-JobMain = Callable[[str, Job, Message], None]
+JobMain = Callable[[str, Job, list[Message]], None]  # Given the job's name, the job, and its assignment.
 
 LEFTOVER_GRACE_SECONDS = 2
 
@@ -40,8 +40,7 @@ def keep(title: str, name: str, job: Job, lock: int, assignment: int, load: Call
         pass
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _end_leftovers(job)
-    with suppress(OSError):  # Without it, whoever finds the job sweeps once more.
-        (job.folder / "exit").write_text(describe_exit(ended[1]))
+    job.record_exit(describe_exit(ended[1]))
 
 
 def _work(name: str, job: Job, lock: int, assignment: int, lifeline: int, load: Callable[[], JobMain]) -> None:
@@ -49,9 +48,9 @@ def _work(name: str, job: Job, lock: int, assignment: int, lifeline: int, load: 
     reaping.note_sessions_in(job.sessions)
     main = load()  # First, since it brings the kinds of assignment.
     with open(assignment, "rb") as stream:
-        message = from_line(stream.read())
-    if message is None:
-        print("Its starter died before handing over the assignment.", file=sys.stderr, flush=True)
+        messages = from_lines(stream.read())
+    if messages is None:
+        print("It got no whole assignment. The process that asked for it may have died.", file=sys.stderr, flush=True)
         return
     keeper_died = threading.Event()
 
@@ -62,7 +61,7 @@ def _work(name: str, job: Job, lock: int, assignment: int, lifeline: int, load: 
 
     threading.Thread(target=stop_with_keeper, daemon=True).start()
     try:
-        main(name, job, message)
+        main(name, job, messages)
     finally:
         # An adopter hands no orphan on, since the keeper may be dying just now.
         if keeper_died.is_set() or reaping.is_adopter():

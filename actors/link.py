@@ -8,7 +8,10 @@ One thread owns all the sockets, since sharing a ZeroMQ socket aborts the proces
 import math
 import os
 import sys
+import threading
 import time
+import traceback
+from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +38,7 @@ class Link:
         self._services = services
         self._channel = channel
         self._outbox: Outbox[tuple[str, list[bytes]]] = Outbox()
+        self._calls: deque[Callable[[], None]] = deque()
         self._tick_seconds = math.inf
         self._closing = False
         self._context = zmq.Context()
@@ -48,6 +52,11 @@ class Link:
 
     def reply(self, letter: Letter, message: Message) -> None:
         self.send(letter.sender, message, letter.ref)
+
+    def call_soon(self, call: Callable[[], None]) -> None:
+        """From any thread. It is called on the one that is in `run`."""
+        self._calls.append(call)
+        self._outbox.wake()
 
     def tell_supervisor(self, message: Message, descriptors: Sequence[int] = ()) -> None:
         if self._channel:
@@ -65,12 +74,12 @@ class Link:
         self._closing = True
         self._outbox.wake()
 
-    def crash(self, traceback: str) -> NoReturn:
+    def crash(self, cause: str) -> NoReturn:
         try:
             if self._channel:
-                self.tell_supervisor(Crashed(traceback))
+                self.tell_supervisor(Crashed(cause))
             else:
-                print(traceback, file=sys.stderr, flush=True)
+                print(cause, file=sys.stderr, flush=True)
         finally:
             os._exit(1)
 
@@ -84,6 +93,8 @@ class Link:
             ready = dict(self._poller.poll(math.ceil(min(max(until_tick, 0), 60) * 1000)))
             if self._outbox.descriptor in ready:
                 self._flush()
+            for _ in range(len(self._calls)):
+                self._calls.popleft()()
             unconfirmed = 0 if caught_up() else unconfirmed
             if unconfirmed >= BATCH:
                 if self._supervisor_gone():
@@ -112,23 +123,24 @@ class Link:
             self._poller.register(self._channel.socket.fileno(), zmq.POLLIN)
         if self.name in self._services:
             self._router = self._socket(zmq.ROUTER)
-            self._router.router_mandatory = True
-            self._router.router_handover = True  # A replaced sender comes back under the same name.
+            self._router.set(zmq.ROUTER_MANDATORY, True)
+            self._router.set(zmq.ROUTER_HANDOVER, True)  # A replaced sender comes back under the same name.
             self._router.bind(f"ipc://{self._folder / self.name}")
 
     def _socket(self, kind: int) -> "zmq.Socket[bytes]":
         socket: zmq.Socket[bytes] = self._context.socket(kind)
-        socket.sndhwm = BACKLOG if self.name in self._services else JOB_BACKLOG
-        socket.maxmsgsize = wire.MAX_MESSAGE_BYTES
-        socket.backlog = 2048
+        socket.set(zmq.SNDHWM, BACKLOG if self.name in self._services else JOB_BACKLOG)
+        socket.set(zmq.MAXMSGSIZE, wire.MAX_MESSAGE_BYTES)
+        socket.set(zmq.BACKLOG, 2048)
         self._poller.register(socket, zmq.POLLIN)
         return socket
 
     def _dealer(self, service: str) -> "zmq.Socket[bytes]":
         if service not in self._dealers:
             dealer = self._dealers[service] = self._socket(zmq.DEALER)
-            dealer.routing_id = self.name.encode()
-            dealer.reconnect_ivl, dealer.reconnect_ivl_max = 10, 250
+            dealer.set(zmq.ROUTING_ID, self.name.encode())
+            dealer.set(zmq.RECONNECT_IVL, 10)
+            dealer.set(zmq.RECONNECT_IVL_MAX, 250)
             dealer.connect(f"ipc://{self._folder / service}")
         return self._dealers[service]
 
@@ -156,3 +168,7 @@ class Link:
             if dealer in ready:
                 letters.append(wire.decode(service, dealer.recv_multipart()))
         return [letter for letter in letters if letter]
+
+
+def crash_with_any_thread(link: Link) -> None:
+    threading.excepthook = lambda failure: link.crash("".join(traceback.format_exception(failure.exc_value)))

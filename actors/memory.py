@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from actors import wire
+
 M_ARENA_MAX = -8
 BLOCK_SIZES = (1 << 16, 1 << 12, 1 << 10, 1 << 8, 1 << 6, 24)  # Largest first, so that a gap takes few blocks.
 MAX_FILLED_BYTES = 2 << 20  # With each size. Another allocator may be loaded, whose blocks never pass the end.
@@ -22,11 +24,17 @@ def prevent_creep() -> None:
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
-def fill_heap_gaps() -> None:
-    """Call it once before forking, when the imports are done.
+def prepare_to_fork() -> None:
+    """Call it once, when the imports are done. The children then write to fewer of the pages that they share."""
+    wire.prepare_kinds()
+    sys._clear_type_cache()  # To replace one of its entries, a child would write to the page of that entry's name.
+    _fill_heap_gaps()
 
-    They leave small gaps all over the heap. A child that uses a gap must copy the shared page around it, and as malloc
-    takes the gaps in turn, each child would in time copy them all.
+
+def _fill_heap_gaps() -> None:
+    """Imports leave small gaps all over the heap. A child that uses a gap must copy the shared page around it.
+
+    As malloc takes the gaps in turn, each child would in time copy them all.
     """
     if not HAS_GLIBC:
         return

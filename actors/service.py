@@ -4,7 +4,6 @@ import os
 import resource
 import signal
 import socket
-import threading
 import time
 import traceback
 from collections.abc import Callable, Collection
@@ -17,7 +16,7 @@ import psutil
 
 from actors import locks, memory
 from actors.channel import Channel, as_line
-from actors.link import Link
+from actors.link import Link, crash_with_any_thread
 from actors.starting import deferred, describe_exit, start
 from actors.tree import Crash, ServiceStatus
 from actors.wire import Message
@@ -158,7 +157,3 @@ def _serve(load: Callable[[], Service], lock: int, make_link: Callable[[Channel]
         service.main(link, *service.arguments)
     except Exception:
         link.crash(traceback.format_exc())
-
-
-def crash_with_any_thread(link: Link) -> None:
-    threading.excepthook = lambda failure: link.crash("".join(traceback.format_exception(failure.exc_value)))

@@ -75,7 +75,7 @@ class Supervisor:
         set_title(f"{self._plan.title} {SUPERVISOR}")
         self._catch_signals()
         memory.prevent_creep()
-        memory.fill_heap_gaps()
+        memory.prepare_to_fork()
         try:
             while self._exit is None:
                 self._start_what_is_due()
@@ -164,8 +164,7 @@ class Supervisor:
                 partial(keep, f"{title} {name}", name, job, lock, assignment, main),
             )
         except OSError as error:
-            with suppress(OSError):
-                (job.folder / "exit").write_text(f"could not be started: {error}")
+            job.record_exit(f"could not be started: {error}")
         os.close(lock)
         os.close(assignment)
 

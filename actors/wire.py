@@ -45,6 +45,12 @@ def encode(message: Message, ref: str = "") -> list[bytes]:
     return [VERSION, kind.encode(), ref.encode(), body]
 
 
+def prepare_kinds() -> None:
+    """Before forking. msgspec reads a kind's annotations at its first use, which each child would do for itself."""
+    for kind in _kinds.values():
+        msgspec.json.Decoder(kind)
+
+
 def decode(sender: str, frames: Sequence[bytes]) -> Letter | None:
     """None for what this release cannot read. The first such message of each kind is reported on stderr."""
     try:

@@ -25,6 +25,7 @@ def daemon(workflow_path: str | None, once: bool, dry_run: bool, no_tui: bool, n
     """
     # Imported here because `lorenz --help` comes through this module too.
     with importing.without_collection():
+        importing.load_jobs_first()
         from lorenz.cli.board import reserve_past_numbers
         from lorenz.cli.terminal import Terminal
         from lorenz.cli.workflows import load, locate, overrides_from

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from lorenz.cli import importing
 from lorenz.cli.options import number_option
 from lorenz.ledger.invites import InviteError, JoinToken, read_token
 from lorenz.model.worker_agents import TOKEN_VARIABLE
@@ -23,8 +24,10 @@ def worker(context: click.Context, slots: int | None, token_file: str | None, ke
     if context.args:  # Not quoted, as it is likely the token.
         raise click.ClickException(f"`lorenz worker` takes no argument, which every user could see. {WHERE}")
     token = _token(token_file)
-    from lorenz.daemon import StartupError  # Slow to import, and `--help` can do without.
-    from lorenz.daemon.worker import run_worker
+    with importing.without_collection():  # These are slow to import, and `--help` can do without.
+        importing.load_jobs_first()
+        from lorenz.daemon import StartupError
+        from lorenz.daemon.worker import run_worker
 
     try:
         return run_worker(token, slots or 1, keep_runs)

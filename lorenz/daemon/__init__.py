@@ -19,6 +19,7 @@ from lorenz.daemon.preflight import check_restart
 from lorenz.daemon.sockets import bus_folder, listen, remove_bus
 from lorenz.delivery.actor import Delivery
 from lorenz.dispatcher.actor import Dispatcher
+from lorenz.dispatcher.launcher import Launcher
 from lorenz.ledger import schema
 from lorenz.ledger.event_log import append_events, crash_event
 from lorenz.ledger.registration import register
@@ -33,6 +34,7 @@ from lorenz.model.settings import Overrides, Workflow
 from lorenz.model.state_paths import StatePaths
 from lorenz.model.time import now_ms
 from lorenz.pool.actor import WorkerPool
+from lorenz.session import extras
 from lorenz.session.main import run_job
 from lorenz.session.warmup import warm_up
 from lorenz.tracker.actor import Tracker
@@ -89,7 +91,8 @@ def run_daemon(
     if options.dashboard:
         say(f"Observability API listening on {listeners.endpoint.address}")
     on_ready(record)
-    warm_up(workflow)
+    extras.for_workflow(workflow).load()
+    warm_up()
 
     ending = Supervisor(_plan(boot, bus, lock)).run()
     if ending.intent == "restart":
@@ -107,17 +110,18 @@ def _workflow_to_run(named: StatePaths, before_restart: StatePaths, descriptors:
 
 
 def _plan(boot: Boot, bus: Path, lock: DaemonLock) -> Plan:
+    launcher = Launcher(bus, boot.mcp_url, ProjectTraces.of(boot))
     return Plan(
         title="lorenz",
         services=(
             Service(TRACKER, Tracker.serve),
             Service(COORDINATOR, Coordinator.serve, (boot,)),
-            Service(DISPATCHER, Dispatcher.serve, (boot.paths.jobs, boot)),
+            Service(DISPATCHER, Dispatcher.serve, (boot.paths.jobs, launcher, boot)),
             Service(POOL, WorkerPool.serve, (boot.paths.state,)),
             Service(DELIVERY, Delivery.serve, (None if boot.options.dry_run else str(boot.paths.state),)),
             Service(WEB, web.serve, (boot, lock.token), (*boot.api_sockets, *boot.mcp_sockets)),
         ),
-        job_main=partial(run_job, bus, boot.mcp_url, ProjectTraces.of(boot).claim),
+        job_main=run_job,
         bus=bus,
         roles=boot.paths.state,
         stop_seconds=2 * boot.workflow.hooks.timeout_ms / 1000 + STOP_MARGIN_SECONDS,

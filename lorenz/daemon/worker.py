@@ -4,7 +4,6 @@ import hashlib
 import secrets
 import socket
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -17,6 +16,7 @@ from lorenz import __version__
 from lorenz.daemon.errors import StartupError, check_start_method
 from lorenz.daemon.sockets import BACKLOG, bus_folder, remove_bus
 from lorenz.dispatcher.actor import Dispatcher
+from lorenz.dispatcher.launcher import Launcher
 from lorenz.ledger.event_log import crash_event
 from lorenz.ledger.files import write_private
 from lorenz.ledger.invites import JoinToken
@@ -24,9 +24,10 @@ from lorenz.model.console import say
 from lorenz.model.messages import COORDINATOR, DISPATCHER
 from lorenz.model.private_folders import make_private_folder
 from lorenz.model.state_paths import StatePaths
-from lorenz.session.main import run_job_on_worker
+from lorenz.session import extras
+from lorenz.session.main import run_job
+from lorenz.session.warmup import warm_up
 from lorenz.uplink.actor import Uplink, WorkerBoot
-from lorenz.workflow import templates
 from lorenz.workflow.redaction import Redactor
 
 SPOOLS = "spools"
@@ -47,16 +48,17 @@ def run_worker(token: JoinToken, slots: int, keep_runs: bool) -> int:
     except OSError as error:
         raise StartupError(f"startup_failed: {error}. Check that path's permissions and free space.") from None
     mcp_url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-    templates.preload_engines()
+    extras.FOR_WORKER_AGENT.load()
+    warm_up()
     say(f"Lorenz {__version__} worker {token.name}: {slots} slots, for {token.address}. State: {paths.state}")
 
     plan = Plan(
         title="lorenz worker",
         services=(
             Service(COORDINATOR, Uplink.serve, (boot,), (boot.mcp_socket,)),
-            Service(DISPATCHER, Dispatcher.serve, (paths.jobs,)),
+            Service(DISPATCHER, Dispatcher.serve, (paths.jobs, Launcher(bus, mcp_url, boot.spools))),
         ),
-        job_main=partial(run_job_on_worker, bus, mcp_url, boot.spools),
+        job_main=run_job,
         bus=bus,
         roles=paths.state,
         stop_seconds=STOP_SECONDS,

@@ -14,7 +14,7 @@ from actors.slow_answers import SlowAnswers
 from actors.tree import Tree
 from actors.watch import KILLED_FOR_SILENCE, TICK_SECONDS, Watch
 from actors.wire import Letter, Message, Tick
-from lorenz.dispatcher.former_use import with_former_use
+from lorenz.dispatcher.launcher import Launcher
 from lorenz.dispatcher.remote import RemoteJobs
 from lorenz.hosts import remote_processes
 from lorenz.hosts.requests import list_workspaces, restore_workspace
@@ -31,7 +31,6 @@ from lorenz.model.messages import (
     ListWorkspaces,
     LiveJobs,
     RestoreWorkspace,
-    session_name,
 )
 from lorenz.model.time import now_ms
 
@@ -50,11 +49,11 @@ class Dispatcher(Actor):
 
     tick_seconds = TICK_SECONDS
 
-    def __init__(self, link: Link, folder: Path, boot: Boot | None = None) -> None:
+    def __init__(self, link: Link, folder: Path, launcher: Launcher, boot: Boot | None = None) -> None:
         """Without `boot` it is on a worker agent, and every job is its own to run."""
         super().__init__(link)
         self._folder = folder
-        self._ledger = boot.ledger if boot else None
+        self._launcher = launcher
         self._live: dict[str, Watch] = {}
         self._ended: dict[str, EndedJob] = {}
         self._remote = RemoteJobs(self, boot, self._report_jobs) if boot and not boot.options.dry_run else None
@@ -114,12 +113,12 @@ class Dispatcher(Actor):
 
     def _run_to_end(self, job: Job, spec: JobSpec | None) -> EndedJob:
         if spec:
-            if self._ledger and not isinstance(spec, NotifySpec):
-                spec = with_former_use(spec, self._ledger)
             try:
-                job.start(self.link, session_name(spec.id) if isinstance(spec, RunSpec) else f"job:{spec.id}", spec)
+                self._launcher.launch(self.link, job, spec)
             except OSError as error:
                 return EndedJob(spec.id, now_ms(), None, f"could not be started: {error}")
+            except Exception as error:  # It reads the user's files and templates, and one job must not stop them all.
+                return EndedJob(spec.id, now_ms(), None, f"could not be started: {type(error).__name__}: {error}")
         job.wait()
         remote_processes.wait_until_ended(job.folder)
         return EndedJob(job.folder.name, job.last_beat(), load_report(job), job.cause_of_death())

@@ -1,6 +1,5 @@
 """Which Host serves a worker."""
 
-import importlib
 import threading
 from pathlib import Path
 
@@ -33,9 +32,3 @@ def probe(worker: Worker, settings: WorkerSettings) -> None:
         host.kind("/")
     finally:
         host.close()
-
-
-def preload_host(settings: WorkerSettings) -> None:
-    """For the supervisor, so that its forks share one copy."""
-    if settings.driver not in DRIVERS_WITHOUT_SSH:
-        importlib.import_module("lorenz.hosts.ssh.host")

@@ -4,6 +4,8 @@ import re
 import shlex
 from typing import Literal, NamedTuple
 
+from lorenz.model.settings import AgentRecord
+
 Family = Literal["claude", "codex", "gemini", "opencode", "goose", "copilot"]
 
 
@@ -33,6 +35,8 @@ BRIDGES: dict[Family, Bridge] = {
     "goose": Bridge("goose acp", "@aaif/goose-acp", "1.50.0", "goose", "acp"),
     "copilot": Bridge("copilot --acp", "@github/copilot", "1.0.102", "Copilot", "--acp"),
 }
+# These look for skills in each additional directory of a session.
+SKILL_FOLDERS: dict[Family | None, str] = {"claude": ".claude", "codex": ".agents"}
 
 LOOKED_AT_CHARACTERS = 16_000  # Of a command. shlex takes quadratic time over a long word.
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
@@ -50,6 +54,11 @@ def bridge_family(command: str) -> Family | None:
         if any(map(named.search, words)):
             return family
     return None
+
+
+def expected_family(record: AgentRecord) -> Family | None:
+    """Before the bridge has spoken. A wrapper script hides the command, but the kind's name may tell."""
+    return bridge_family(record.bridge_command) or next((name for name in BRIDGES if name == record.kind), None)
 
 
 def command_words(command: str) -> list[str]:

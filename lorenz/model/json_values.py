@@ -22,6 +22,10 @@ def list_at(value: Any, *keys: str) -> list[Any]:
     return found if isinstance(found := dig(value, *keys), list) else []
 
 
+def objects_at(value: Any, *keys: str) -> list[Json]:
+    return [item for item in list_at(value, *keys) if isinstance(item, dict)]
+
+
 def first_value(record: Any, *paths: str) -> Any:
     """The value at the first of these dotted paths that has one."""
     for path in paths:

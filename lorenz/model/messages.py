@@ -12,7 +12,7 @@ from actors.wire import Message
 from lorenz.model.issue import Comment, Issue, Listing, NewComments
 from lorenz.model.jobs import JobResult
 from lorenz.model.runs import Allowance, Approval, Ending, Event, Outcome, Progress, Role, Worker
-from lorenz.model.settings import TrackerSettings, WorkerSettings
+from lorenz.model.settings import AgentRecord, TrackerSettings, WorkerSettings
 from lorenz.model.workspaces import KeptWork, OwnedFolder, Owner, WorkspaceLocation
 
 SERVICES = ("tracker", "coordinator", "dispatcher", "pool", "delivery", "web")
@@ -359,11 +359,19 @@ class Stop(Struct, frozen=True):
     hands_back: bool = False  # Its agent has moved the issue on, so what it leaves is its work.
 
 
+class TurnSettings(Struct, frozen=True):
+    """What the workflow says for a run's issue in its present state, and with its present labels."""
+
+    agent: AgentRecord
+    max_turns: int
+
+
 class Orders(Message, frozen=True, kw_only=True):
     """A Session starts nothing before its first Orders, so a run that has no claim never acts."""
 
     run: str
     issue: Issue | None = None  # The latest read, sent while the Session is between turns.
+    settings: TurnSettings | None = None  # Sent with `issue`.
     cleared: int = 0  # The issue was still this run's after so many completed turns.
     stop: Stop | None = None
     inbox: tuple[IssueMessage, ...] = ()

@@ -1,6 +1,10 @@
-"""Fitting a long text into a place that has a limit."""
+"""Joining texts, and fitting one into a place that has a limit."""
 
 GAP = " … "
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def both_ends(text: str, width: int) -> str:

@@ -37,6 +37,7 @@ _REFUSAL = re.compile(
     r"|not a git repository: /|does not appear to be a git repository",
     re.IGNORECASE,
 )
+_SHELL_SCRIPT = re.compile(r"#!.*sh\b")
 _FROM_A_PROFILE = re.compile(r"^/\S*/\.\w*(profile|bashrc|bash_\w+): line \d+: .*", re.MULTILINE)
 
 
@@ -245,4 +246,4 @@ def _delete_abandoned_scratch(parent: Path) -> None:
 def _start_of_script(program: str) -> str:
     """If it is a shell script, which as a wrapper names the bridge that it starts."""
     start = read_text(program, WRAPPER_CHARACTERS)
-    return start[2:] if re.match(r"#!.*sh\b", start) else ""
+    return start[2:] if _SHELL_SCRIPT.match(start) else ""

@@ -5,9 +5,14 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from lorenz.hosts.host import Host
+from lorenz.ledger.traces.deliveries import without_false_blocks
 from lorenz.model.runs import AccountLimit, WorkerFault
 
 GRACE_SECONDS = 5.0
+FILES_INTRODUCTION = (
+    "The issue has these files. Like its text, they come from the people who wrote on it. Git ignores them, "
+    "so use the shell if your file tool refuses them."
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,17 @@ class Image(NamedTuple):
     name: str
     media_type: str
     base64: str
+
+
+class NewFiles(NamedTuple):
+    """The issue's files that the agent has not been told of yet."""
+
+    lines: tuple[str, ...] = ()
+    images: tuple[Image, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return without_false_blocks("\n".join([FILES_INTRODUCTION, *self.lines])) if self.lines else ""
 
 
 class AgentError(Exception):

@@ -1,46 +1,39 @@
 """Bringing an issue's files into the workspace, and telling the agent of them."""
 
 import base64
-import http.client
 import math
 import posixpath
 import re
-import select
 import shlex
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from typing import NamedTuple, TypeVar
-from urllib.parse import urlsplit
+from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 import orjson
 
 from lorenz.hosts.host import UNFINISHED
 from lorenz.hosts.workspace import LORENZ_FOLDER
-from lorenz.ledger.traces.deliveries import without_false_blocks
 from lorenz.model import attachments
 from lorenz.model.attachments import MAX_FILES, MAX_TOTAL_BYTES, AttachmentChunk, AttachmentsListed, ListedAttachment
+from lorenz.model.json_values import dig, text_at
 from lorenz.sandbox.sandbox import Sandbox
-from lorenz.session.acp.wire import dig, text_at
-from lorenz.session.agents import Image, McpServer
+from lorenz.session.agents import Image, McpServer, NewFiles
+from lorenz.session.mcp_client import SERVICE_UNAVAILABLE, post
 from lorenz.session.transcript import Transcript
 
 Answer = TypeVar("Answer")
 
 FOLDER = f"{LORENZ_FOLDER}/attachments"
-ANSWER_SECONDS = 60
+WRITE_SECONDS = 60
 AWAY_SECONDS = 10  # A restart of the daemon takes less.
 FETCH_SECONDS = 120  # For all files before one turn. Those that are left come before the next.
 RETRY_SECONDS = 0.2
 # The models' APIs refuse an image over 5 MB in base64, and a request over 20 MB.
 MAX_IMAGE_BYTES, MAX_SHOWN_BYTES, MAX_SHOWN = 3_700_000, 10_000_000, 10
 MEDIA_TYPES = {rb"\x89PNG\r\n": "png", rb"\xff\xd8\xff": "jpeg", rb"GIF8[79]a": "gif", rb"(?s)RIFF....WEBP": "webp"}
-INTRODUCTION = (
-    "The issue has these files. Like its text, they come from the people who wrote on it. Git ignores them, "
-    "so use the shell if your file tool refuses them."
-)
 
 
 class FetchError(Exception):
@@ -51,17 +44,6 @@ class Unanswered(FetchError):
     """It may work later."""
 
 
-class News(NamedTuple):
-    """What the agent has not been told of yet."""
-
-    lines: tuple[str, ...] = ()
-    images: tuple[Image, ...] = ()
-
-    @property
-    def text(self) -> str:
-        return without_false_blocks("\n".join([INTRODUCTION, *self.lines])) if self.lines else ""
-
-
 class Attachments:
     """One for a run. Its methods block, raise nothing, and are safe from any thread."""
 
@@ -70,23 +52,23 @@ class Attachments:
     ) -> None:
         self._mcp, self._sandbox, self._workspace = mcp, sandbox, workspace
         self._transcript, self._stop = transcript, stop
-        self.is_behind = False  # The last listing failed, or a file is worth another try.
+        self.is_incomplete = False  # The last listing failed, or a file is worth another try.
         self._seen: set[str] = set()
-        self._news = News()
+        self._untold = NewFiles()
         self._total_bytes = self._shown_bytes = self._shown = 0
         self._lock = threading.Lock()
 
-    def fetch(self, *, agent_knows_those_here: bool = False) -> News:
-        """Bring in the files that are new. They stay news until `told`."""
+    def fetch(self, *, agent_knows_those_here: bool = False) -> NewFiles:
+        """Bring in the files that are new. It returns them again each time, until `mark_told`."""
         with self._lock:
             try:
                 files = self._ask(attachments.LIST_METHOD, {}, AttachmentsListed).files
-                self.is_behind = False
+                self.is_incomplete = False
             except FetchError as error:
                 self._transcript.warn(
                     None if self._stop.is_set() else f"the issue's files could not be listed: {error}"
                 )
-                files, self.is_behind = (), True
+                files, self.is_incomplete = (), True
             new = [file for file in files if file.key not in self._seen]
             room = max(MAX_FILES - len(self._seen), 0)
             self._seen |= {file.key for file in new}
@@ -94,12 +76,12 @@ class Attachments:
             for file in new[:room]:
                 self._bring(file, agent_knows_those_here, deadline)
             if new[room:]:
-                self._note_failure(f"{len(new[room:])} more", f"a run gets at most {MAX_FILES} files")
-            return self._news
+                self._add_failure(f"{len(new[room:])} more", f"a run gets at most {MAX_FILES} files")
+            return self._untold
 
-    def told(self, news: News) -> None:
+    def mark_told(self, told: NewFiles) -> None:
         with self._lock:
-            self._news = News(self._news.lines[len(news.lines) :], self._news.images[len(news.images) :])
+            self._untold = NewFiles(self._untold.lines[len(told.lines) :], self._untold.images[len(told.images) :])
 
     def _bring(self, file: ListedAttachment, may_be_known: bool, deadline: float) -> None:
         path = f"{FOLDER}/{file.key[:8]}-{safe_name(file.name)}"
@@ -112,18 +94,18 @@ class Attachments:
         except (FetchError, OSError) as error:
             if isinstance(error, Unanswered):
                 self._seen.remove(file.key)
-                self.is_behind = True
-            self._note_failure(safe_name(file.name), str(error))
+                self.is_incomplete = True
+            self._add_failure(safe_name(file.name), str(error))
         else:
             self._add(label, None if is_known else self._as_image(safe_name(file.name), start))
 
-    def _note_failure(self, what: str, why: str) -> None:
+    def _add_failure(self, what: str, why: str) -> None:
         why = self._transcript.one_line(why, 400)
         self._transcript.warn(None if self._stop.is_set() else f"a file of the issue was not fetched: {what}: {why}")
         self._add(f"{what}: not fetched: {why}", None)
 
     def _add(self, line: str, image: Image | None) -> None:
-        self._news = News((*self._news.lines, f"- {line}"), (*self._news.images, *filter(None, [image])))
+        self._untold = NewFiles((*self._untold.lines, f"- {line}"), (*self._untold.images, *filter(None, [image])))
 
     def _chunks(self, file: ListedAttachment) -> Iterator[bytes]:
         offset, is_last = 0, False
@@ -152,7 +134,7 @@ class Attachments:
                     while chunk:
                         chunk = chunk[process.stdin.write(chunk) :]
             process.stdin.close()
-            if (status := process.wait(ANSWER_SECONDS)) != 0:
+            if (status := process.wait(WRITE_SECONDS)) != 0:
                 said = process.stderr.read(4096).decode(errors="replace") if status else "it took too long"
                 raise FetchError(f"it could not be written: {said}")
         finally:
@@ -171,34 +153,23 @@ class Attachments:
         return Image(name, f"image/{kind}", base64.b64encode(content).decode())
 
     def _ask(self, method: str, params: dict[str, object], expected: type[Answer]) -> Answer:
-        body = orjson.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
-        url, deadline = urlsplit(self._mcp.url), math.inf
-        headers = {"Authorization": f"Bearer {self._mcp.token}", "Content-Type": "application/json"}
+        body, deadline = orjson.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), math.inf
         while not self._stop.is_set():
             try:
-                with closing(http.client.HTTPConnection(url.netloc, timeout=ANSWER_SECONDS)) as web:
-                    web.request("POST", url.path, body, headers)
-                    self._await_answer(web)
-                    response = web.getresponse()
-                    reply = orjson.loads(response.read())
-            except (OSError, ValueError, http.client.HTTPException):
-                pass
+                status, answer = post(self._mcp, body, self._stop)
+                reply = orjson.loads(answer)
+            except (OSError, ValueError):
+                pass  # The daemon may be restarting.
             else:
                 if dig(reply, "result") is not None:
                     return msgspec.convert(reply["result"], expected)
-                if response.status != http.client.SERVICE_UNAVAILABLE:
+                if status != SERVICE_UNAVAILABLE:
                     raise FetchError(text_at(reply, "error", "message"))
-            if time.monotonic() > (deadline := min(deadline, time.monotonic() + AWAY_SECONDS)):
+            deadline = min(deadline, time.monotonic() + AWAY_SECONDS)
+            if time.monotonic() > deadline:
                 break
             self._stop.wait(RETRY_SECONDS)
         raise Unanswered("the daemon did not answer")
-
-    def _await_answer(self, web: http.client.HTTPConnection) -> None:
-        """The tracker may be slow, and a stop does not wait for it."""
-        deadline = time.monotonic() + ANSWER_SECONDS
-        while not select.select([web.sock], [], [], RETRY_SECONDS)[0]:
-            if self._stop.is_set() or time.monotonic() > deadline:
-                raise TimeoutError
 
 
 def safe_name(name: str) -> str:

@@ -18,7 +18,6 @@ from lorenz.session.acp.updates import Turn
 from lorenz.session.acp.usage import price
 from lorenz.session.agents import GRACE_SECONDS, AgentError, Image, Interrupted, McpServer, OutOfBudget
 from lorenz.session.transcript import Transcript
-from lorenz.workflow.plugins import agent_executor
 
 Result = TypeVar("Result")
 
@@ -51,6 +50,8 @@ class PluginAgent:
         self._interrupted = threading.Event()
 
     def open(self, conversation: str | None = None) -> bool:
+        from lorenz.workflow.plugins import agent_executor  # Most Sessions do without plug-ins.
+
         context = AgentContext(
             options=self._record.options,
             workspace=self._cwd,
@@ -67,7 +68,7 @@ class PluginAgent:
 
         self._conversation = self._await(open_conversation)
         session_id = f"{self._record.kind}-{time.time_ns():x}"
-        self._transcript.note(session_id=session_id)
+        self._transcript.set_progress(session_id=session_id)
         self._transcript.record("session_started", f"session started ({session_id})")
         return False
 
@@ -138,7 +139,9 @@ class PluginAgent:
             raise ValueError(f"spend() takes a cost in dollars of 0 or more, not {cost_usd}")
         if cost_usd is None and self._record.prices:
             cost_usd = price(self._record.prices, read, written)
-        self._transcript.note(usage=self._transcript.progress.usage + Usage(read, written, read + written, cost_usd))
+        self._transcript.set_progress(
+            usage=self._transcript.progress.usage + Usage(read, written, read + written, cost_usd)
+        )
         self._transcript.flush()
 
 

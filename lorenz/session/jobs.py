@@ -1,21 +1,16 @@
 """The jobs that have no agent. Each is a process tree of its own, so it leaves nothing behind."""
 
-import os
 import signal
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 from actors.jobs import Job
 from actors.signals import SignalFlag
 from lorenz.git.checkout import find_kept_work, save_all, save_from_home
-from lorenz.git.link import HomeLink
 from lorenz.hosts.hooks import HookError
-from lorenz.hosts.host import Host, UnreachableError
-from lorenz.hosts.local import LocalHost
+from lorenz.hosts.host import UnreachableError
 from lorenz.hosts.occupancy import occupy
-from lorenz.hosts.open import open_host
 from lorenz.hosts.ownership import find_workspace
 from lorenz.hosts.removal import move_aside
 from lorenz.hosts.workspace import WorkspaceError, explained
@@ -31,31 +26,20 @@ from lorenz.model.jobs import (
     WrapUpSpec,
 )
 from lorenz.model.messages import Report
-from lorenz.model.runs import THIS_MACHINE, Ending
-from lorenz.model.settings import SandboxSettings
+from lorenz.model.runs import Ending
+from lorenz.model.session import JobEnvironment
 from lorenz.model.time import now_ms
-from lorenz.model.traces import TraceFolder
-from lorenz.model.workspaces import CheckoutSpec, KeptWork
-from lorenz.sandbox.protection import protection_on
+from lorenz.model.workspaces import KeptWork
+from lorenz.session.context import JobContext, open_context
 from lorenz.session.merge_check import check_merge
-from lorenz.session.transcript import Transcript
-from lorenz.session.workspace import JobContext, Workspace
-from lorenz.workflow.redaction import Redactor
-from lorenz.workflow.user_files import in_home
+from lorenz.session.workspace import Workspace
 
 Spec = WrapUpSpec | RemovalSpec | NotifySpec | CheckSpec
 Outcome = tuple[Ending, JobResult | None]
 
 
-def do_job(job: Job, spec: Spec, traces: TraceFolder, home: Callable[[CheckoutSpec], HomeLink]) -> None:
-    redactor = Redactor((*spec.secrets, *in_home(os.environ)))
-    transcript = Transcript(traces.trace, spec.issue, spec.id, 0, redactor, lambda _: None)
-    host: Host
-    if isinstance(spec, NotifySpec):
-        host, worker, sandbox = LocalHost(), THIS_MACHINE, SandboxSettings(enabled=False)
-    else:
-        host, worker, sandbox = open_host(spec.worker, spec.workers, job=job.folder), spec.worker, spec.sandbox
-    context = JobContext(host, spec.hooks, sandbox, protection_on(worker, sandbox), transcript, redactor, traces, home)
+def do_job(job: Job, environment: JobEnvironment, spec: Spec) -> None:
+    context = open_context(job, environment, spec)
     # A check ends in order: after a kill `after_run` would not run, and an SSH host would have to be waited out.
     terminated = SignalFlag(signal.SIGTERM) if isinstance(spec, CheckSpec) else SignalFlag()
     cancel = threading.Event()
@@ -66,7 +50,7 @@ def do_job(job: Job, spec: Spec, traces: TraceFolder, home: Callable[[CheckoutSp
             if terminated.is_raised:
                 cancel.set()
     ending, result = work.result()
-    events = dict(enumerate(transcript.take_events(), 1))
+    events = dict(enumerate(context.transcript.take_events(), 1))
     save_report(job, Report(run=spec.id, seq=1, events=events, ending=ending, result=result))
 
 
@@ -119,7 +103,7 @@ def _remove(context: JobContext, spec: RemovalSpec) -> RemovalResult:
     checkout, redact = spec.checkout, context.redactor.text
     if paths is None or paths.folder is None:
         kept = save_from_home(host, checkout, context.home(checkout), redact) if checkout else []
-        return RemovalResult(_noted(context, kept))
+        return RemovalResult(_recorded(context, kept))
     if not host.name:
         occupy(paths.root, paths.folder)
     whole = Workspace(context, spec.issue, paths._replace(workspace=paths.folder), 0, spec.checkout)
@@ -136,15 +120,15 @@ def _remove(context: JobContext, spec: RemovalSpec) -> RemovalResult:
         except WorkspaceError as error:
             transcript.record("work_not_kept", str(error))
             raise WorkspaceError(f"the workspace stays: {error}") from error
-    work = _noted(context, kept)
+    work = _recorded(context, kept)
     move_aside(host, paths, spec.owner, spec.keep_days)
     transcript.record("workspace_removed", f"`lorenz restore {spec.issue.identifier}` brings it back")
     return RemovalResult(work)
 
 
-def _noted(context: JobContext, kept: list[KeptWork]) -> tuple[KeptWork, ...]:
+def _recorded(context: JobContext, kept: list[KeptWork]) -> tuple[KeptWork, ...]:
     for work in kept:
-        context.note_work(work)
+        context.save_summary(work)
         context.transcript.record("work_kept", work.note)
     return tuple(kept)
 

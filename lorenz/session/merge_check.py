@@ -6,7 +6,8 @@ from contextlib import closing, suppress
 from lorenz.hosts.hooks import HookError
 from lorenz.hosts.workspace import WorkspaceError
 from lorenz.model.jobs import CheckResult, CheckSpec
-from lorenz.session.workspace import JobContext, Workspace, claim_throw_away
+from lorenz.session.context import JobContext
+from lorenz.session.workspace import Workspace, claim_throw_away
 
 
 def check_merge(context: JobContext, spec: CheckSpec, cancel: threading.Event) -> CheckResult:

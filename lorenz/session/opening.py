@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lorenz.hosts.host import UnreachableError
+from lorenz.model.bridges import expected_family
 from lorenz.model.settings import AgentRecord
 from lorenz.sandbox.sandbox import Sandbox
 from lorenz.session.acp import codex, launch, opencode
-from lorenz.session.acp.agent import Agent
+from lorenz.session.acp.agent import AcpAgent
 from lorenz.session.acp.approvals import ApprovalQueue
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 from lorenz.session.agents import AgentError, McpServer
 from lorenz.session.executors import PluginAgent
 from lorenz.session.transcript import Transcript
@@ -22,7 +23,7 @@ CODEX_RELAY = Path(launch.__file__).with_name("codex_relay.cjs")
 OPENCODE_PLUGIN = CODEX_RELAY.with_name("opencode_plugin.mjs")
 
 
-class Seat(NamedTuple):
+class AgentSetup(NamedTuple):
     """Where an agent works, and what it is connected to."""
 
     sandbox: Sandbox
@@ -35,20 +36,22 @@ class Seat(NamedTuple):
 
 @contextmanager
 def open_agent(
-    record: AgentRecord, seat: Seat, terms: Terms, conversation: str | None = None
-) -> Iterator[Agent | PluginAgent]:
+    record: AgentRecord, setup: AgentSetup, settings: RunSettings, conversation: str | None = None
+) -> Iterator[AcpAgent | PluginAgent]:
     """Nothing runs until its `open`. Raises AgentError."""
-    sandbox, cwd, mcp, withheld, transcript, approvals = seat
-    terms = codex.fitted(terms, record)
+    sandbox, cwd, mcp, withheld, transcript, approvals = setup
+    settings = codex.fitted(settings, record)
     with ExitStack() as stack:
         try:
-            if launch.needs_codex_relay(record, terms):
-                terms = replace(terms, codex_relay=sandbox.install_program(CODEX_RELAY.name, CODEX_RELAY.read_bytes()))
-            family = launch.expected_family(record)
+            if launch.needs_codex_relay(record, settings):
+                settings = replace(
+                    settings, codex_relay=sandbox.install_program(CODEX_RELAY.name, CODEX_RELAY.read_bytes())
+                )
+            family = expected_family(record)
             if family == "opencode" and record.executor == "acp":
                 plugin = sandbox.install_program(OPENCODE_PLUGIN.name, OPENCODE_PLUGIN.read_bytes())
                 transcript.redactor.learn(password := secrets.token_hex(16))
-                terms = replace(terms, env=opencode.environment(record.provider_config or {}, plugin, password))
+                settings = replace(settings, env=opencode.environment(record.provider_config or {}, plugin, password))
             host = stack.enter_context(
                 sandbox.for_agent(
                     record.bridge_command, family, transcript.warn, transcript.redactor.learn, conversation
@@ -60,13 +63,8 @@ def open_agent(
             fix = "Check the permissions and free space. sandbox.enabled: false runs without one."
             raise AgentError(f"the sandbox could not be set up: {error}. {fix}", fault="setup") from error
         agent = (
-            Agent(host, record, cwd, mcp, withheld, transcript, approvals, terms)
+            AcpAgent(host, record, cwd, mcp, withheld, transcript, approvals, settings)
             if record.executor == "acp"
-            else PluginAgent(host, record, cwd, mcp, withheld, transcript, terms.allowance)
+            else PluginAgent(host, record, cwd, mcp, withheld, transcript, settings.allowance)
         )
-        stack.enter_context(closing(agent))
-        try:
-            yield agent
-        except AgentError as error:
-            error.args = (f"{error}{sandbox.advice(str(error))}",)
-            raise
+        yield stack.enter_context(closing(agent))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from lorenz.model.json_values import Json, dig, objects_at, text_at
 from lorenz.session.acp.updates import CALL_ENDS, TOOL_UPDATES
-from lorenz.session.acp.wire import Json, dig, objects_at, text_at
 from lorenz.workflow.redaction import Redactor, StreamRedactor
 
 MAX_STREAMS = 64

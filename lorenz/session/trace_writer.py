@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from lorenz.model.json_values import Json, dig, text_at
 from lorenz.model.time import iso, now_ms
 from lorenz.model.traces import DETAIL, FULL_TRACE_BYTES, ISSUE_LIMIT_NOTICE, ISSUE_TRACE_BYTES
-from lorenz.session.acp.wire import Json, dig, encode, text_at
+from lorenz.session.acp.wire import encode
 from lorenz.session.trace_file import TraceFile
 from lorenz.workflow.known_secrets import CUT_MARK
 

@@ -11,11 +11,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from lorenz.model.issue import Issue
+from lorenz.model.json_values import dig, text_at
 from lorenz.model.runs import Event, Progress, Usage
 from lorenz.model.text import both_ends
 from lorenz.model.time import now_ms
 from lorenz.session.acp.updates import ROUTINE_STDERR, TEXT_CHUNKS, Activity
-from lorenz.session.acp.wire import dig, encode, text_at
+from lorenz.session.acp.wire import encode
 from lorenz.session.streams import Streams
 from lorenz.session.trace_writer import TraceWriter
 from lorenz.workflow.redaction import Redactor
@@ -83,7 +84,7 @@ class Transcript:
         self.flush()
 
     def workspace_prepared(self, path: str) -> None:
-        self.note(workspace_path=path)
+        self.set_progress(workspace_path=path)
         self.record("workspace_prepared", f"workspace prepared at {path}")
 
     def warn(self, text: str | None) -> None:
@@ -116,7 +117,7 @@ class Transcript:
         if changed:
             self._on_change(important)
 
-    def note(self, **facts: Any) -> None:
+    def set_progress(self, **facts: Any) -> None:
         """Set fields of `Progress`. The next `flush` announces them."""
         with self._lock:
             if (progress := replace(self._progress, **facts)) != self._progress:
@@ -128,9 +129,9 @@ class Transcript:
         with self._lock:
             self._progress = replace(self._progress, tool_call_count=self._progress.tool_call_count + 1)
 
-    def note_rate_limits(self, limits: dict[str, Any]) -> None:
+    def set_rate_limits(self, limits: dict[str, Any]) -> None:
         if len(encode(limits)) <= MAX_RATE_LIMITS_BYTES:
-            self.note(rate_limits=self.redactor.value(limits))
+            self.set_progress(rate_limits=self.redactor.value(limits))
 
     def one_line(self, text: str, width: int, *, keep_end: bool = False) -> str:
         """Redacted before it is cut, so that no half of a secret shows, and safe to print on a terminal."""
@@ -189,10 +190,10 @@ class Transcript:
 
     def _summarize(self, kind: str, message: Any) -> None:
         if kind == "turn_started":
-            self.note(turns_started=self._progress.turns_started + 1)
+            self.set_progress(turns_started=self._progress.turns_started + 1)
             self._noise_events = 0
         elif kind == "turn_completed":
-            self.note(turn_count=self._progress.turn_count + 1)
+            self.set_progress(turn_count=self._progress.turn_count + 1)
         if kind in NOISE:
             self._log_noise(kind, str(message))
         elif kind == "hook_execution":

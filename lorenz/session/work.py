@@ -1,10 +1,8 @@
-"""A run from start to end, as one blocking sequence."""
+"""A run's blocking actions: on its workspace, its agent and its issue's files. The protocol decides their order."""
 
-import re
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from lorenz.git.errors import NeedsPerson
 from lorenz.hosts.hooks import HookError
@@ -13,137 +11,142 @@ from lorenz.hosts.occupancy import occupy
 from lorenz.hosts.ownership import WorkspacePaths, claim_workspace
 from lorenz.hosts.skills import install_skills
 from lorenz.hosts.workspace import WorkspaceError
-from lorenz.ledger.traces.deliveries import as_prompt, without_false_blocks
-from lorenz.model.jobs import RunSpec, WrapUpResult
-from lorenz.model.messages import Checked, Stop
-from lorenz.model.routing import agent_for
+from lorenz.model.bridges import SKILL_FOLDERS
+from lorenz.model.jobs import WrapUpResult
+from lorenz.model.messages import Checked
 from lorenz.model.runs import PROMPT_FAILURE, Ending
+from lorenz.model.session import SessionSpec
+from lorenz.model.text import paragraphs
 from lorenz.model.time import now_ms
 from lorenz.sandbox.protection import describe_fallback
-from lorenz.session.acp import launch
-from lorenz.session.acp.agent import Agent
+from lorenz.session.acp.agent import AcpAgent
 from lorenz.session.acp.approvals import ApprovalQueue
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 from lorenz.session.agents import AgentError, Interrupted, McpServer, OutOfBudget
-from lorenz.session.attachments import Attachments, News
-from lorenz.session.control import RunControl
+from lorenz.session.attachments import Attachments
+from lorenz.session.context import JobContext
 from lorenz.session.executors import PluginAgent
-from lorenz.session.opening import Seat, open_agent
-from lorenz.session.skills import SKILL_FOLDERS, catalog
-from lorenz.session.turns import Turns, next_turn, opening, paragraphs, unmeasured_caps, unreached_tools
-from lorenz.session.workspace import JobContext, Workspace, claim_throw_away
+from lorenz.session.handoff_check import check_handoff
+from lorenz.session.opening import AgentSetup, open_agent
+from lorenz.session.protocol import effects, events, messages
+from lorenz.session.protocol.state import State
+from lorenz.session.workspace import Workspace, claim_throw_away
 from lorenz.workflow.errors import TemplateError
-from lorenz.workflow.review_prompt import REMINDER, render_review_prompt
-from lorenz.workflow.templates import continuation_prompt, render_prompt
-
-LAST_CLEARANCE_SECONDS = 5  # A run that would end anyway does not wait long for a daemon that is away.
-_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_]")
-SHARE_SPENT = Stop("it had spent its share of what the caps under `budget` leave", resume=True)
-EDITED_DURING_CHECK = "The files changed while they were being checked. Leave them alone until the tool has answered."
+from lorenz.workflow.review_prompt import render_review
 
 
 class Work:
+    """`perform` and `check` block, each on a thread of the actor's. The other methods return at once."""
+
+    _files: Attachments  # Once the workspace is prepared.
+
     def __init__(
         self,
-        spec: RunSpec,
+        spec: SessionSpec,
         context: JobContext,
-        control: RunControl,
+        mcp: McpServer,
         approvals: ApprovalQueue,
-        mcp_url: str,
-        token: str,
+        interrupted: threading.Event,
+        state: Callable[[], State],
     ) -> None:
-        self.result = WrapUpResult()
-        self._spec, self._workflow, self._context = spec, spec.workflow, context
+        """`state` gives the protocol's latest, for what a turn in flight must keep an eye on."""
+        self._spec, self._context, self._mcp, self._approvals = spec, context, mcp, approvals
         self._host, self._transcript = context.host, context.transcript
-        self._control = control
-        self._cleanup = ExitStack()
-        self._approvals = approvals
-        self._record = agent_for(spec.issue, spec.workflow, spec.slot)
-        self._family = launch.expected_family(self._record) if self._record.executor == "acp" else None
-        self._mcp = McpServer(f"lorenz_{_NOT_IN_A_NAME.sub('_', spec.workflow.tracker.name)}", mcp_url, token)
-        self._withheld = {*spec.workflow.credential_env} - {*self._record.pass_env}
+        self._interrupted, self._state = interrupted, state
+        self._workspace: Workspace | None = None
+        self._is_prepared = False
+        self._agent: AcpAgent | PluginAgent | None = None
+        self._agent_scope = ExitStack()
+        self._check_cancelled = threading.Event()
+        self._checking = threading.Lock()
 
-    def perform(self) -> Ending | None:
-        """None if it was stopped. The error is not yet redacted."""
+    def perform(self, effect: effects.Action) -> events.Outcome:
+        """The error of a WorkFailed is not yet redacted."""
         try:
-            self._run()
+            return self._perform(effect)
         except OutOfBudget:
-            self._control.halt(SHARE_SPENT)
-            return None
+            return events.BudgetSpent()
         except Interrupted:
-            return None
+            return events.WorkInterrupted()
         except AgentError as error:
             fault = error.fault or ("stall" if error.outcome == "stalled" else None)
-            return Ending(error.outcome, now_ms(), str(error), fault == "unreachable", error.limit, fault)
+            advice = self._workspace.sandbox.advice(str(error)) if self._workspace and self._agent else ""
+            ending = Ending(error.outcome, now_ms(), f"{error}{advice}", fault == "unreachable", error.limit, fault)
+            return events.WorkFailed(ending)
         except NeedsPerson as error:
-            return Ending("failed", now_ms(), str(error), needs_person=True)
+            return events.WorkFailed(Ending("failed", now_ms(), str(error), needs_person=True))
         except TemplateError as error:
-            return Ending("failed", now_ms(), f"{PROMPT_FAILURE}{error}")
-        finally:
-            self._cleanup.close()
-            self._host.close()
-        return Ending("success", now_ms())
+            return events.WorkFailed(Ending("failed", now_ms(), f"{PROMPT_FAILURE}{error}"))
 
-    def _run(self) -> None:
-        spec, workflow = self._spec, self._workflow
-        self._control.await_claim()
-        if spec.role == "reviewer":
-            self._review()
-            return
-        prompt = render_prompt(
-            workflow, spec.issue, attempt=spec.attempt or None, slot=spec.slot, ensemble_size=spec.ensemble_size
-        )
-        workspace, remarks = self._prepare()
-        try:
-            self._set_up(workspace)
-            files, skills = self._attachments(workspace), catalog(workflow.skills, self._family)
-            self._control.checker.open(partial(self._check, workspace, files))
-            with self._agent_in(workspace) as agent:
-                self._converse(agent, workspace, files, without_false_blocks(paragraphs(prompt, *remarks, skills)))
-        finally:
-            self._control.checker.close()
-            self._wrap_up(workspace)
+    def check(self, number: int, cancel: threading.Event, answer: Callable[[Checked], None]) -> None:
+        """A cancelled check gives no answer."""
+        with self._checking:
+            if not cancel.is_set():
+                checked = check_handoff(self._context, self._current_workspace(), self._spec.withheld, number, cancel)
+                if not cancel.is_set():
+                    answer(checked)
 
-    def _review(self) -> None:
-        """It has one turn, and a reminder. A verdict stops it, as any run is stopped."""
-        spec, control = self._spec, self._control
-        workspace, _ = self._prepare()
-        try:
-            assert workspace.checkout
-            patches = map(self._context.redactor.code, workspace.checkout.patches)
-            prompt = render_review_prompt(self._workflow, spec.issue, list(zip(spec.to_review, patches, strict=True)))
-            prompt = without_false_blocks(prompt)
-            self._set_up(workspace)
-            with self._agent_in(workspace) as agent:
-                control.attach(agent, files := self._attachments(workspace))
-                agent.open(None)
-                news = files.fetch()
-                prompt = paragraphs(prompt, news.text)
-                agent.turn(prompt, full_prompt=prompt, images=news.images)
-                control.await_clearance(self._transcript.progress.turn_count, None)
-                self._warn_of_unreached_tools(agent)
-                if agent.is_out_of_budget:
-                    raise OutOfBudget
-                agent.turn(paragraphs(agent.remark, REMINDER), full_prompt=prompt)
-        finally:
-            workspace.throw_away()
+    def new_check(self) -> threading.Event:
+        """Returns what `cancel_check` will set."""
+        self._check_cancelled = threading.Event()
+        return self._check_cancelled
 
-    def _prepare(self) -> tuple[Workspace, list[str]]:
-        """Also returns what the agent should be told about it."""
-        spec, is_reviewer = self._spec, self._spec.role == "reviewer"
-        with self._stage("workspace.create_for_issue"):
-            paths = claim_throw_away(self._host, spec.owner, spec.location) if is_reviewer else self._claim()
-            workspace = Workspace(self._context, spec.issue, paths, spec.slot, spec.checkout)
-            self._cleanup.callback(workspace.close)
+    def cancel_check(self) -> None:
+        self._check_cancelled.set()
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+        if self._agent:
+            self._agent.interrupt()
+
+    def check_allowance(self) -> None:
+        if self._agent:
+            self._agent.check_allowance()
+
+    def _perform(self, effect: effects.Action) -> events.Outcome:
+        match effect:
+            case effects.PrepareWorkspace():
+                return events.WorkspacePrepared(self._prepare())
+            case effects.SetUpWorkspace():
+                self._set_up()
+                return events.WorkspaceSetUp()
+            case effects.OpenAgent():
+                return self._open_agent()
+            case effects.FetchFiles():
+                files = self._files.fetch(agent_knows_those_here=effect.agent_knows_those_here)
+                return events.FilesFetched(effect, files, self._files.is_incomplete)
+            case effects.StartTurn():
+                return self._take_turn(effect)
+            case effects.Steer():
+                return self._steer(effect)
+            case effects.CloseAgent():
+                self._agent_scope.close()
+                return events.AgentClosed()
+            case effects.WrapUp():
+                return events.WrappedUp(self._wrap_up(effect))
+
+    def _prepare(self) -> str:
+        """Returns the agent's task."""
+        spec, review = self._spec, self._spec.review
+        with self._set_up_step("workspace.create_for_issue"):
+            paths = claim_throw_away(self._host, spec.owner, spec.location) if review else self._claim()
+            workspace = self._workspace = Workspace(self._context, spec.issue, paths, spec.slot, spec.checkout)
             try:
-                remarks = workspace.prepare(self._control.stop_now, wants_patches=is_reviewer)
+                remarks = workspace.prepare(self._interrupted, wants_patches=review is not None)
             except WorkspaceError as error:  # Its git may have been refused.
                 error.args = (f"{error}{workspace.sandbox.advice(str(error))}",)
                 raise
+        self._is_prepared = True
+        self._files = Attachments(self._mcp, workspace.sandbox, workspace.path, self._transcript, self._interrupted)
         self._transcript.workspace_prepared(workspace.path)
-        if workspace.sandbox.protection == "agent" and spec.worker.via == "agent":  # The daemon cannot know.
+        if workspace.sandbox.protection == "agent" and spec.worker.is_worker_agent:  # The daemon cannot know.
             self._transcript.warn(describe_fallback())
-        return workspace, remarks
+        if not review:
+            return paragraphs(spec.prompt, *remarks, spec.skill_catalog)
+        assert workspace.checkout
+        patches = map(self._context.redactor.code, workspace.checkout.patches)
+        shown = list(zip(review.candidates, patches, strict=True))
+        return render_review(review.engine, review.template, spec.issue, shown)
 
     def _claim(self) -> WorkspacePaths:
         spec = self._spec
@@ -153,127 +156,91 @@ class Work:
             occupy(paths.root, paths.workspace)
         return paths
 
-    def _set_up(self, workspace: Workspace) -> None:
-        with self._stage("workspace.create_for_issue", tries_worker=False):
-            install_skills(self._host, workspace.path, self._workflow.skills, SKILL_FOLDERS.get(self._family))
-        with self._stage("workspace.run_before_run_hook"):
-            workspace.run_hook("before_run", self._control.stop_now)
+    def _set_up(self) -> None:
+        workspace = self._current_workspace()
+        with self._set_up_step("workspace.create_for_issue", may_blame_worker=False):
+            install_skills(self._host, workspace.path, self._spec.skills, SKILL_FOLDERS.get(self._spec.family))
+        with self._set_up_step("workspace.run_before_run_hook"):
+            workspace.run_hook("before_run", self._interrupted)
 
-    def _attachments(self, workspace: Workspace) -> Attachments:
-        return Attachments(self._mcp, workspace.sandbox, workspace.path, self._transcript, self._control.stop_now)
-
-    def _agent_in(self, workspace: Workspace) -> AbstractContextManager[Agent | PluginAgent]:
-        terms = Terms(
+    def _open_agent(self) -> events.AgentOpened:
+        spec, workspace = self._spec, self._current_workspace()
+        settings = RunSettings(
             protection=workspace.sandbox.protection,
-            has_rules=self._workflow.approvals.has_rules,
+            has_rules=spec.approvals.has_rules,
             is_checkout=workspace.checkout is not None,
-            has_skills=bool(self._workflow.skills),
-            template=self._workflow.prompt,
-            allowance=self._control.allowance,
-            awaits_end_of_turn=self._control.awaits_end_of_turn,
+            has_skills=bool(spec.skills),
+            template=spec.template,
+            allowance=lambda: self._state().orders.allowance,
+            awaits_end_of_turn=lambda: bool(self._state().stop or messages.waiting(self._state())),
             advice=workspace.sandbox.advice,
         )
-        seat = Seat(workspace.sandbox, workspace.path, self._mcp, self._withheld, self._transcript, self._approvals)
-        return open_agent(self._record, seat, terms, self._spec.conversation)
+        setup = AgentSetup(
+            workspace.sandbox, workspace.path, self._mcp, spec.withheld, self._transcript, self._approvals
+        )
+        agent = self._agent = self._agent_scope.enter_context(
+            open_agent(spec.agent, setup, settings, spec.conversation)
+        )
+        if self._interrupted.is_set():  # Before there was an agent to tell.
+            raise Interrupted
+        is_resumed = agent.open(spec.conversation)
+        return events.AgentOpened(is_resumed, agent.can_be_steered, agent.takes_tools)
 
-    def _converse(self, agent: Agent | PluginAgent, workspace: Workspace, files: Attachments, task: str) -> None:
-        control, turns = self._control, Turns()
-        control.attach(agent, files)
-        if resumed := agent.open(self._spec.conversation):
-            control.resume_after(self._spec.heard)
-        messages = self._messages_for_next_turn()  # First, so that the files which came with them are listed.
-        news = files.fetch(agent_knows_those_here=resumed)
-        control.check()
-        prompt = paragraphs(task, news.text, messages)
-        text = paragraphs(opening(self._spec, resumed=resumed), prompt)
-        while True:
-            files.told(news)
-            called_tools = agent.turn(text, full_prompt=prompt, images=news.images) > 0
-            control.turn_ended_well()
-            self._transcript.warn(unmeasured_caps(self._workflow.budget, self._record, self._transcript.progress.usage))
-            decide = partial(
-                next_turn, turns, self._workflow, self._record, slot=self._spec.slot, called_tools=called_tools
-            )
-            would_go_on = decide(workspace.issue, has_messages=bool(agent.remark or control.waiting_messages()))
-            completed = self._transcript.progress.turn_count
-            if not (issue := control.await_clearance(completed, None if would_go_on else LAST_CLEARANCE_SECONDS)):
-                return
-            unreached = self._warn_of_unreached_tools(agent)
-            if agent.is_out_of_budget:
-                raise OutOfBudget
-            workspace.issue = issue
-            if not (following := decide(issue, has_messages=bool(agent.remark or control.waiting_messages()))):
-                if unreached and self._family:  # These always connect, unless something is in the way.
-                    raise AgentError(unreached)
-                return
-            turns = following
-            messages = self._messages_for_next_turn() if turns.last == "messages" else ""
-            news = files.fetch() if messages or files.is_behind else News()
-            control.check()
-            if agent.remark or messages:
-                text = paragraphs(agent.remark, news.text, messages)
-            else:
-                max_turns = self._workflow.profile(issue.state).max_turns
-                text = paragraphs(continuation_prompt(turns.prompted, max_turns), news.text)
+    def _take_turn(self, turn: effects.StartTurn) -> events.TurnEnded:
+        assert self._agent
+        self._files.mark_told(turn.files)
+        tool_calls = self._agent.turn(turn.text, full_prompt=turn.full_prompt, images=turn.files.images)
+        return events.TurnEnded(tool_calls > 0, self._agent.remark, self._agent.is_out_of_budget)
 
-    def _warn_of_unreached_tools(self, agent: Agent | PluginAgent) -> str | None:
-        """After a turn. Returns the warning, if there is cause for one."""
-        warning = None if self._control.reached_tools else unreached_tools(self._record, takes_tools=agent.takes_tools)
-        self._transcript.warn(warning)
-        return warning
+    def _steer(self, steer: effects.Steer) -> events.Steered:
+        assert self._agent
+        if has_joined := self._agent.steer(steer.text, steer.files.images):
+            self._files.mark_told(steer.files)
+        return events.Steered(has_joined)
 
-    def _messages_for_next_turn(self) -> str:
-        return self._control.take_messages(self._transcript.progress.turns_started + 1)
+    def _wrap_up(self, effect: effects.WrapUp) -> WrapUpResult:
+        with self._checking, ExitStack() as closing:  # A check that was cancelled may not have ended yet.
+            closing.callback(self._transcript.close)
+            closing.callback(self._host.close)
+            if self._workspace:
+                closing.callback(self._workspace.close)
+            if not self._is_prepared:
+                return WrapUpResult()
+            workspace = self._current_workspace()
+            if self._spec.review:
+                workspace.throw_away()
+                return WrapUpResult()
+            if effect.commits_leftovers and not workspace.submitted:  # The agent moved its issue by some other way.
+                try:
+                    workspace.submitted = workspace.commit_all()
+                except (WorkspaceError, UnreachableError) as error:
+                    self._transcript.warn(f"what the agent left could not be committed: {error}")
+            result, fault = workspace.wrap_up()
+            self._transcript.warn(fault)
+            return result
 
-    def _check(self, workspace: Workspace, files: Attachments, number: int, cancel: threading.Event) -> Checked:
-        """A hand-off, in this order: waiting messages, a commit of what was left, `hooks.verify`, the kept branch."""
-        if messages := self._control.messages_for_handoff():
-            text = paragraphs(files.fetch().text, as_prompt(messages))
-            return Checked(number, text, "messages", heard=messages[-1].number)
-        try:
-            commit, tool_calls = workspace.commit_all(), self._transcript.progress.tool_call_count
-            # The check runs the agent's code, and the agent reads what it prints.
-            with workspace.sending(commit):
-                workspace.verify(cancel, self._withheld)
-            # What the check itself writes says nothing against the commit that it was given.
-            agent_was_active = self._transcript.progress.tool_call_count != tool_calls
-            if agent_was_active and workspace.differs_from(commit):
-                return Checked(number, EDITED_DURING_CHECK, "commit")
-            is_exact = bool(workspace.checkout and not workspace.checkout.has_other_files and not agent_was_active)
-            work = None if cancel.is_set() else workspace.submit(commit)
-            return Checked(number, None, commit=commit, work=work, is_exact=is_exact)
-        except HookError as error:
-            return Checked(number, str(error))
-        except (WorkspaceError, UnreachableError) as error:
-            refusal = f"{error}{workspace.sandbox.advice(str(error))}"
-            return Checked(number, self._context.redactor.text(refusal), "commit")
-
-    def _wrap_up(self, workspace: Workspace) -> None:
-        stop = self._control.stop
-        if stop and stop.hands_back and not workspace.submitted:  # The agent moved its issue by some other way.
-            try:
-                workspace.submitted = workspace.commit_all()
-            except (WorkspaceError, UnreachableError) as error:
-                self._transcript.warn(f"what the agent left could not be committed: {error}")
-        self.result, fault = workspace.wrap_up()
-        self._transcript.warn(fault)
+    def _current_workspace(self) -> Workspace:
+        """With the issue as it was last read, for the hooks."""
+        assert self._workspace
+        self._workspace.issue = self._state().issue
+        return self._workspace
 
     @contextmanager
-    def _stage(self, name: str, *, tries_worker: bool = True) -> Iterator[None]:
-        """`tries_worker`: another machine might do better."""
-        self._control.check()
+    def _set_up_step(self, name: str, *, may_blame_worker: bool = True) -> Iterator[None]:
+        """Turns its failures into AgentErrors. A worker is blamed only where another machine might do better."""
+        if self._state().stop:
+            raise Interrupted
         try:
             yield
         except NeedsPerson:
             raise
         except UnreachableError as cause:
-            self._control.check()
             raise AgentError(str(cause), fault="unreachable") from cause
         except (HookError, WorkspaceError) as cause:
-            self._control.check()  # A hook that was canceled did not fail.
             if outage := self._host.outage:
                 raise AgentError(outage, fault="unreachable") from cause
-            blamed = tries_worker and self._spec.worker.via != "local"
-            blamed &= isinstance(cause, WorkspaceError) or cause.status is not None
+            is_remote = self._spec.worker.is_ssh_host or self._spec.worker.is_worker_agent
+            ran_to_its_end = isinstance(cause, WorkspaceError) or cause.status is not None
+            is_blamed = may_blame_worker and is_remote and ran_to_its_end
             message = f"agent_runner_setup_crashed: {name}: {cause}"
-            raise AgentError(message, fault="setup" if blamed else None) from cause
+            raise AgentError(message, fault="setup" if is_blamed else None) from cause

@@ -2,19 +2,15 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
 from lorenz.git.checkout import Checkout
 from lorenz.git.checkout_record import record_path
 from lorenz.git.home import DirectLink
-from lorenz.git.link import HomeLink
 from lorenz.git.repository import home_path
-from lorenz.hosts.changes import mark_baseline, read_changes, save_text
+from lorenz.hosts.changes import mark_baseline, read_changes
 from lorenz.hosts.hard_links import replace_hard_links
 from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.host import Host, UnreachableError
@@ -24,48 +20,11 @@ from lorenz.hosts.workspace import WorkspaceError, discard_workspace, explained,
 from lorenz.model.issue import Issue
 from lorenz.model.jobs import WrapUpResult
 from lorenz.model.repos import is_url
-from lorenz.model.settings import HookName, Hooks, Protection, SandboxSettings
-from lorenz.model.traces import SavedPatch, TraceFolder
+from lorenz.model.settings import HookName
+from lorenz.model.traces import SavedPatch
 from lorenz.model.workspaces import CheckoutSpec, FormerUse, KeptWork, Owner, WorkspaceLocation, throw_away_owner
 from lorenz.sandbox.sandbox import Repository, Sandbox
-from lorenz.session.transcript import Transcript
-from lorenz.workflow.redaction import Redactor
-
-
-@dataclass(frozen=True)
-class JobContext:
-    """What every job in a workspace has."""
-
-    host: Host
-    hooks: Hooks
-    sandbox: SandboxSettings
-    protection: Protection
-    transcript: Transcript
-    redactor: Redactor
-    traces: TraceFolder
-    home: Callable[[CheckoutSpec], HomeLink]
-
-    def hook_runner(self, issue: Issue, host: Host, advice: Callable[[str], str] = lambda _: "") -> HookRunner:
-        report = partial(self.transcript.record, "hook_execution")
-        return HookRunner(host, self.hooks, issue, report, self.redactor.text, advice)
-
-    def note_work(self, work: KeptWork) -> None:
-        """For `lorenz diff` to say with the patch."""
-        self.save(self.traces.note(work.slot), f"{self.redactor.text(work.note)}\n")
-
-    def start_afresh(self, slot: int) -> None:
-        """The slot's next patch will not hold what its last one does, so that one is kept."""
-        try:
-            self.traces.keep_as_earlier(slot)
-        except OSError as error:
-            self.transcript.warn(f"{self.traces.patch(slot)} could not be kept: {error}")
-        self.save(self.traces.fresh_start(slot), "")
-
-    def save(self, path: Path, text: str) -> None:
-        try:
-            save_text(path, text)
-        except OSError as error:
-            self.transcript.warn(f"{path} could not be written: {error}")
+from lorenz.session.context import JobContext
 
 
 class Workspace:
@@ -183,7 +142,7 @@ class Workspace:
             return None
         work = self.checkout.submit(commit)
         self.submitted = commit
-        self._context.note_work(work)
+        self._context.save_summary(work)
         return work
 
     def wrap_up(self, after_run: bool = True) -> tuple[WrapUpResult, str | None]:
@@ -218,7 +177,7 @@ class Workspace:
             return None
         work, patch = self.checkout.collect(self.submitted)
         context.save(patch_file, SavedPatch(context.redactor.code(patch), self.submitted).as_file())
-        context.note_work(work)
+        context.save_summary(work)
         return work
 
 

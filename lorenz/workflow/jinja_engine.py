@@ -6,6 +6,7 @@ from functools import lru_cache, wraps
 from typing import Any
 
 import jinja2
+import jinja2.debug  # Jinja would import it at the first error, and an upgrade may have changed it by then.
 from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer

@@ -8,7 +8,6 @@ from msgspec.structs import asdict
 from lorenz.model.issue import Issue
 from lorenz.model.jobs import Candidate
 from lorenz.model.settings import Workflow
-from lorenz.workflow import liquid_engine
 from lorenz.workflow.templates import engine_named
 from lorenz.workflow.variables import issue_variables
 
@@ -57,7 +56,6 @@ verdict and notes are about that one{% endif %}:
 and what would mend it. Name them all now, since each round costs time and money.
 - `approve` otherwise. Taste and small matters are no reason to hold work back. In `notes`, say what you checked.
 """
-REMINDER = "You have not given a verdict, so nothing is approved. Call `lorenz_verdict` now."
 
 
 def review_variables(issue: Issue, shown: Shown) -> dict[str, Any]:
@@ -65,8 +63,11 @@ def review_variables(issue: Issue, shown: Shown) -> dict[str, Any]:
     return issue_variables(issue) | {"review": {"submissions": submissions, "is_ensemble": len(submissions) > 1}}
 
 
-def render_review_prompt(workflow: Workflow, issue: Issue, shown: Shown) -> str:
-    variables = review_variables(issue, shown)
-    if own := workflow.review and workflow.review.prompt:
-        return str(engine_named(workflow.prompt_engine).render(own, variables))
-    return liquid_engine.render(BUILT_IN, variables)
+def review_template(workflow: Workflow) -> tuple[str, str]:
+    """Its engine, and its text."""
+    own = workflow.review and workflow.review.prompt
+    return (workflow.prompt_engine, own) if own else ("liquid", BUILT_IN)
+
+
+def render_review(engine: str, template: str, issue: Issue, shown: Shown) -> str:
+    return str(engine_named(engine).render(template, review_variables(issue, shown)))

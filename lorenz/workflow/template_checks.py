@@ -14,7 +14,7 @@ from lorenz.model.settings import Hooks, Workflow
 from lorenz.workflow import liquid_engine, shell
 from lorenz.workflow.errors import Problem, TemplateError
 from lorenz.workflow.reader import Report
-from lorenz.workflow.review_prompt import render_review_prompt, review_variables
+from lorenz.workflow.review_prompt import render_review, review_template, review_variables
 from lorenz.workflow.templates import SAMPLE_ISSUE, engine_named, is_template, render_hook, render_prompt
 from lorenz.workflow.variables import Reference, check_reference, issue_variables, prompt_variables
 
@@ -61,7 +61,7 @@ def check_templates(workflow: Workflow) -> list[Problem]:
         found["review.prompt"] = _check(
             engine_named(workflow.prompt_engine).references(workflow.review.prompt),
             review_variables(SAMPLE_ISSUE, _SAMPLE_REVIEW),
-            [partial(render_review_prompt, workflow, issue, _SAMPLE_REVIEW) for issue in issues],
+            [partial(render_review, *review_template(workflow), issue, _SAMPLE_REVIEW) for issue in issues],
         )
     for key, script in _hook_templates(workflow.hooks):
         renders = [partial(render_hook, script, issue) for issue in issues]

@@ -6,7 +6,6 @@ from typing import Any
 
 from lorenz.model.issue import Blocker, Issue
 from lorenz.model.settings import Workflow
-from lorenz.workflow import liquid_engine
 from lorenz.workflow.variables import issue_variables, prompt_variables
 
 # Valid in both engines.
@@ -41,36 +40,15 @@ def render_prompt(workflow: Workflow, issue: Issue, *, attempt: int | None, slot
     return str(engine_named(workflow.prompt_engine).render(workflow.prompt, variables))
 
 
-def continuation_prompt(turn: int, max_turns: int) -> str:
-    return (
-        "Continuation guidance:\n\n"
-        "- Your last turn ended normally, but the issue is still in an active state.\n"
-        f"- This is turn {turn} of {max_turns} in this run.\n"
-        "- Pick up from the workspace and your notes as they are now; do not start over.\n"
-        "- The task is earlier in this thread, so there is no need to restate it.\n"
-        "- Keep working for as long as the issue is active, unless you are truly blocked."
-    )
-
-
 def render_hook(script: str, issue: Issue) -> str:
-    return liquid_engine.render(script, issue_variables(issue), hook=True) if is_template(script) else script
-
-
-def preload(workflow: Workflow) -> None:
-    """Imports all that rendering needs, so that an upgrade cannot change it under a running Session."""
-    engine_named(workflow.prompt_engine).parse(workflow.prompt)
-    if workflow.prompt_engine == "jinja2":
-        import_module("jinja2.debug")  # Jinja imports it at the first error.
-
-
-def preload_engines() -> None:
-    """`preload`, for a worker agent, which may be sent any workflow."""
-    engine_named("jinja2")
-    import_module("jinja2.debug")
+    if not is_template(script):
+        return script
+    return str(engine_named("liquid").render(script, issue_variables(issue), hook=True))
 
 
 def engine_named(name: str) -> Any:
-    return import_module("lorenz.workflow.jinja_engine") if name == "jinja2" else liquid_engine
+    """Imported late, since most Sessions render nothing."""
+    return import_module(f"lorenz.workflow.{'jinja' if name == 'jinja2' else 'liquid'}_engine")
 
 
 def is_template(script: str) -> bool:

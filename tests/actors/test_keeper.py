@@ -22,7 +22,7 @@ KEEPER = """
 import os, signal, subprocess, sys, threading, time
 from pathlib import Path
 from actors import keeper, locks, reaping
-from actors.channel import as_line
+from actors.channel import as_lines
 from actors.jobs import Job
 from actors.signals import SignalFlag
 from actors.tree import Ping
@@ -37,7 +37,7 @@ def main(name, job, message):
 job = Job(Path(sys.argv[1]))
 (job.folder / "marker").write_text(reaping.new_marker())
 assignment, sender = os.pipe()
-os.write(sender, as_line(Ping()))
+os.write(sender, as_lines([Ping()]))
 os.close(sender)
 keeper.keep("test", "test", job, locks.try_lock(job.lock), assignment, lambda: main)
 """

@@ -16,7 +16,7 @@ def private_kb():
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p
-memory.fill_heap_gaps()  # So that the next blocks lie in a row, with one gap to a page.
+memory.prepare_to_fork()  # So that the next blocks lie in a row, with one gap to a page.
 for gap, _ in [(libc.malloc(200), libc.malloc(4000)) for _ in range(1000)]:
     libc.free(ctypes.c_void_p(gap))
 libc.malloc(9000)  # It sorts the gaps, which the fork would otherwise do at once.
@@ -39,7 +39,7 @@ def growth_kb(setting, work):
 def test_a_fork_copies_no_shared_page_for_the_gap_in_it():
     work = "for _ in range(1000): libc.malloc(200)"
 
-    assert growth_kb("memory.fill_heap_gaps()", work) < 1500 < 3000 < growth_kb("", work)
+    assert growth_kb("memory.prepare_to_fork()", work) < 1500 < 3000 < growth_kb("", work)
 
 
 def test_the_parts_of_paths_are_not_interned():

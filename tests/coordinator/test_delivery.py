@@ -532,7 +532,7 @@ def test_a_hand_off_just_after_a_restart_is_not_answered_by_an_older_check():
     world.command("say", "A-1", "Use tabs.")
     world.disk_full = True
     assert agent.hands_off(summary="Done.").is_error
-    agent.taken = agent.checked.heard
+    agent.state = replace(agent.state, taken=agent.checked.heard)
     world.disk_full, agent.commit = False, "late"
     world.start()
     assert not world.state.sessions

@@ -9,7 +9,7 @@ from lorenz.coordinator.step import step
 from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker
 from lorenz.model.messages import Authorize, Fetch, Refresh
-from lorenz.model.runs import Ending, Worker
+from lorenz.model.runs import Worker
 from lorenz.model.settings import Hooks, TrackerSettings, WorkerSettings, WorkspaceSettings
 from lorenz.model.workers import Demand, Placement, PoolChanged, WorkerStatus
 from tests.support.samples import profile, workflow
@@ -308,16 +308,6 @@ def test_a_workspace_whose_issue_is_finished_after_its_review_goes_soon_after(wo
     world.person_moves("A-1", "Review"), world.person_moves("A-1", "Done")
     world.advance(32)
     assert world.workspaces == set()
-
-
-def test_a_report_that_trails_the_ending_does_not_hide_it(world):
-    agent = world.agent_on(world.add_issue("A-1"))
-    agent.report(Ending("success", world.now))
-    result = agent.saved
-    agent.report()
-    world.job_gone("run-1", result)
-    world.settle()
-    assert world.outcomes("A-1") == ["success"]
 
 
 def test_why_says_that_a_worker_is_being_started_and_later_that_it_is_offline(world):

@@ -194,12 +194,6 @@ def hand_off(world, call, status="Done"):
     return replies[0] if replies else None
 
 
-def finish_check(world, agent, failure):
-    agent.checked = m.Checked(agent.orders.check, failure)
-    agent.report()
-    world.settle()
-
-
 def test_only_handing_on_needs_a_check():
     world = world_with()
     world.add_issue("A-1")
@@ -212,13 +206,13 @@ def test_a_failed_check_keeps_the_status_and_a_passed_one_moves_it_even_across_a
     world = world_with()
     agent = world.agent_on(world.add_issue("A-1"))
     hand_off(world, "first")
-    finish_check(world, agent, "3 tests failed")
+    agent.check_ends("3 tests failed")
     refusal = hand_off(world, "first").result
     assert refusal.is_error and "3 tests failed" in refusal.payload["error"]["message"]
     assert world.issues["A-1"].state == "Todo"
     hand_off(world, "second")
     world.start()
-    finish_check(world, agent, None)
+    agent.check_ends(None)
     assert not hand_off(world, "second").result.is_error
     agent.finishes_turn()
     assert (world.issues["A-1"].state, world.outcomes("A-1")) == ("Done", ["success"])
@@ -233,7 +227,7 @@ def test_a_slow_check_says_so_and_its_outcome_moves_the_status_or_is_the_next_tu
     assert hand_off(world, "call").result.payload["pending"]
     agent.finishes_turn()
     world.advance(300)
-    finish_check(world, agent, failure)
+    agent.check_ends(failure)
     assert agent.progress.turns_started == 1
     world.advance(1)
     assert world.issues["A-1"].state == ("Todo" if failure else "Done")
@@ -247,7 +241,7 @@ def test_a_check_that_passes_after_a_person_has_moved_the_issue_moves_nothing():
     hand_off(world, "call")
     agent.deaf = True
     world.person_moves("A-1", "Backlog")
-    finish_check(world, agent, None)
+    agent.check_ends(None)
     assert world.issues["A-1"].state == "Backlog"
 
 
@@ -257,7 +251,8 @@ def test_a_second_call_is_not_passed_by_the_check_that_began_before_it():
     hand_off(world, "first")
     earlier = agent.orders.check
     hand_off(world, "second")
-    agent.checked = m.Checked(earlier, None)
+    late = m.Report(run="run-1", seq=agent.state.seq + 1, token_hash=agent.token, checked=m.Checked(earlier, None))
+    world.step(m.session_name("run-1"), late)
     world.advance(5)
     assert (world.issues["A-1"].state, agent.orders.check) == ("Todo", earlier + 1)
 
@@ -292,7 +287,7 @@ def test_a_late_pass_does_not_undo_a_move_that_no_poll_has_seen():
     world = world_with()
     agent = slow_check(world, "Review")
     world.set_state("A-1", "Cancelled")
-    finish_check(world, agent, None)
+    agent.check_ends(None)
     world.advance(5)
     assert world.issues["A-1"].state == "Cancelled"
 
@@ -303,7 +298,7 @@ def test_a_spent_budget_lets_a_check_finish_but_starts_no_turn_after_it(failure,
     agent = slow_check(world)
     agent.finishes_turn(500)
     world.advance(5)
-    finish_check(world, agent, failure)
+    agent.check_ends(failure)
     world.advance(10)
     assert (world.issues["A-1"].state, agent.progress.turns_started, world.agents()) == (state, 1, [])
 

@@ -97,9 +97,7 @@ def test_three_runs_that_end_on_a_failed_check_park_the_issue_with_its_output():
         if output:
             agent.checks_by_itself = False
             agent.hands_off()
-            agent.checked = m.Checked(1, output)
-            agent.report()
-            world.settle()
+            agent.check_ends(output)
         agent.uses_tool()
         agent.finishes_run()
         world.start().advance(30)

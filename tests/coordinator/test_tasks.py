@@ -311,8 +311,7 @@ def test_a_message_during_a_check_that_outlasts_its_call_comes_once(world):
     world.advance(50)
     world.command("say", "A-1", "USE TABS")
     waiting = world.tasks["A-1"].messages[0]
-    agent.checked = Checked(1, waiting.text, "messages", heard=waiting.number)
-    agent.report()
+    agent.tell(Checked(1, waiting.text, "messages", heard=waiting.number))
     world.advance(10)
     agent.fails("overloaded")
     world.advance(30)

@@ -243,7 +243,7 @@ def test_a_worker_s_wrong_clock_decides_nothing(tmp_path, skew):
 def test_a_slow_host_is_asked_once_for_its_workspaces_however_often_the_question_comes(tmp_path, monkeypatch):
     answered, replies, tries = threading.Event(), queue.SimpleQueue(), []
     monkeypatch.setattr(actor, "list_workspaces", lambda request: answered.wait(60) and Workspaces(request.id))
-    dispatcher = actor.Dispatcher(SimpleNamespace(reply=lambda _, answer: replies.put(answer)), tmp_path)
+    dispatcher = actor.Dispatcher(SimpleNamespace(reply=lambda _, answer: replies.put(answer)), tmp_path, None)
     start = dispatcher.in_background
     dispatcher.in_background = lambda work: (tries.append(work), start(work))
     for _ in range(3):

@@ -7,9 +7,11 @@ from actors.jobs import Job
 from actors.wire import Letter
 from lorenz.dispatcher import former_use
 from lorenz.dispatcher.actor import Dispatcher
+from lorenz.dispatcher.launcher import Launcher
 from lorenz.hosts import removal
 from lorenz.hosts.local import LocalHost
 from lorenz.hosts.ownership import find_workspace
+from lorenz.ledger.traces.folders import ProjectTraces
 from lorenz.model.jobs import RemovalSpec
 from lorenz.model.messages import ListWorkspaces, RestoreWorkspace, WorkspaceRestored, Workspaces
 from lorenz.model.runs import THIS_MACHINE
@@ -24,7 +26,7 @@ def ask(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(removal, "LOW_BYTES", 0)
     replies = queue.SimpleQueue()
-    dispatcher = Dispatcher(SimpleNamespace(reply=lambda _, answer: replies.put(answer)), tmp_path / "jobs")
+    dispatcher = Dispatcher(SimpleNamespace(reply=lambda _, answer: replies.put(answer)), tmp_path / "jobs", None)
 
     def ask(question):
         dispatcher.receive(Letter("", "", question))
@@ -54,14 +56,15 @@ def test_a_removed_workspace_is_restored_until_a_listing_finds_its_time_up(ask, 
 def test_a_job_starts_with_what_the_daemon_s_ledgers_say(tmp_path, monkeypatch, is_daemon):
     started, sent, read = [], FormerUse(theirs=("/sent",)), FormerUse(ours=("/read",))
 
-    def start(_job, _link, _name, spec):
+    def start(_job, _link, _name, _environment, spec):
         started.append(spec.former_use)
         raise OSError("no supervisor")
 
     monkeypatch.setattr(Job, "start", start)
     monkeypatch.setattr(former_use, "former_use", lambda *_: read)
-    boot = SimpleNamespace(ledger=tmp_path / "ledger.db", options=SimpleNamespace(dry_run=True))
-    dispatcher = Dispatcher(None, tmp_path, boot if is_daemon else None)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    traces = ProjectTraces(str(tmp_path), "shop", tmp_path / "ledger.db") if is_daemon else tmp_path
+    dispatcher = Dispatcher(None, tmp_path, Launcher(tmp_path, "", traces))
     dispatcher.in_background = lambda work: work()
     about = {"issue": samples.issue(), "owner": SHOP, "location": location("/w"), "hooks": Hooks()}
 

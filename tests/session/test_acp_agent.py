@@ -15,7 +15,7 @@ import pytest
 
 from lorenz.hosts.local import LocalHost
 from lorenz.model.runs import Usage
-from lorenz.session.acp import agent as agent_module
+from lorenz.session.acp import bridge_process, prompt
 from lorenz.session.acp.recovery import CARRY_ON
 from lorenz.session.agents import AgentError, Interrupted
 from tests.support.agents import harness
@@ -288,7 +288,8 @@ def test_an_interrupt_cancels_and_keeps_the_usage(puppet):
 
 
 def test_a_bridge_that_stops_reading_holds_up_neither_a_stop_nor_the_end(puppet, monkeypatch):
-    monkeypatch.setattr(agent_module, "GRACE_SECONDS", 0.2)
+    for module in (bridge_process, prompt):
+        monkeypatch.setattr(module, "GRACE_SECONDS", 0.2)
     run = opened(puppet({"session/new": [[("result", {"sessionId": "s1"}), ("wait", "never")]]}))
     turn = run.background.submit(run.turn, "x" * 1_000_000)
     until("the prompt is sent", lambda: run.progress.turns_started)

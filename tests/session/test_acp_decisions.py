@@ -12,11 +12,11 @@ from lorenz.session.acp.boundary import breach
 from lorenz.session.acp.limits import Stopwatch
 from lorenz.session.acp.modes import choose_mode
 from lorenz.session.acp.permissions import choose_option
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 from lorenz.session.acp.updates import Activity, Turn
 from lorenz.session.acp.usage import Meter, Tokens
 from lorenz.session.acp.wire import LineSplitter, decode
-from lorenz.session.turns import unmeasured_caps
+from lorenz.session.protocol.texts import unmeasured_caps
 
 FREE = Prices(input=0, output=0)
 MODES = {
@@ -82,18 +82,20 @@ def test_a_command_names_its_bridge(command, family, executable):
     ],
 )
 def test_the_mode_follows_provider_config(family, config, mode):
-    assert choose_mode(record(**config), family, session(MODES[family]), Terms()) == (mode, None)
+    assert choose_mode(record(**config), family, session(MODES[family]), RunSettings()) == (mode, None)
 
 
 def test_a_mode_that_is_not_offered_is_named():
     as_root = session(MODES["claude"])
-    mode, warning = choose_mode(record(permissions={"defaultMode": "bypassPermissions"}), "claude", as_root, Terms())
+    mode, warning = choose_mode(
+        record(permissions={"defaultMode": "bypassPermissions"}), "claude", as_root, RunSettings()
+    )
     assert mode == "default" and "no mode 'bypassPermissions'" in warning
 
 
 def test_a_mode_that_is_not_ours_to_choose_is_left():
-    assert choose_mode(record(), "codex", session(MODES["codex"][::-1]), Terms()) == (None, None)
-    assert choose_mode(record(), None, session(MODES["claude"]), Terms()) == (None, None)
+    assert choose_mode(record(), "codex", session(MODES["codex"][::-1]), RunSettings()) == (None, None)
+    assert choose_mode(record(), None, session(MODES["claude"]), RunSettings()) == (None, None)
 
 
 def test_config_that_may_have_no_effect_gets_a_warning():
@@ -119,7 +121,7 @@ def test_a_wrapper_gets_what_can_reach_through_it():
     ],
 )
 def test_codex_uses_its_own_sandbox_only_where_nothing_else_is_one(protection, has_rules, mode):
-    terms = Terms(protection=protection, has_rules=has_rules)
+    terms = RunSettings(protection=protection, has_rules=has_rules)
     assert choose_mode(record(), "codex", session(MODES["codex"]), terms)[0] == mode
 
 
@@ -141,13 +143,16 @@ def test_codex_uses_its_own_sandbox_only_where_nothing_else_is_one(protection, h
     ],
 )
 def test_a_setting_that_codex_ignores_is_named_and_no_other(protection, has_rules, config, ignored):
-    terms = Terms(protection=protection, has_rules=has_rules)
+    terms = RunSettings(protection=protection, has_rules=has_rules)
     _, warning = choose_mode(record(**config), "codex", session(MODES["codex"]), terms)
     assert f".{ignored} has no effect" in warning if ignored else warning is None
 
 
 def test_a_session_that_rules_would_not_see_or_with_a_model_nobody_chose_is_refused():
-    ruled, offering = Terms(has_rules=True), {"configOptions": [{"category": "model", "options": [{"value": "a/b"}]}]}
+    ruled, offering = (
+        RunSettings(has_rules=True),
+        {"configOptions": [{"category": "model", "options": [{"value": "a/b"}]}]},
+    )
 
     def refusal(family, command="bridge", terms=ruled, plugin=None):
         return launch.refusal(record(command), family, offering, terms, plugin)
@@ -155,7 +160,7 @@ def test_a_session_that_rules_would_not_see_or_with_a_model_nobody_chose_is_refu
     assert "--yolo" in refusal("copilot", "copilot --acp --yolo") and "plug-in" in refusal("opencode")
     assert "offer the model c/d" in refusal("opencode", plugin={"model": "c/d"})
     assert "no model has been chosen" in refusal("opencode", plugin={})
-    assert not refusal("opencode", plugin={"model": "a/b"}) and not refusal("copilot", "copilot --yolo", Terms())
+    assert not refusal("opencode", plugin={"model": "a/b"}) and not refusal("copilot", "copilot --yolo", RunSettings())
 
 
 def test_gooses_requests_get_the_kinds_that_rules_and_the_boundary_go_by(tmp_path):
@@ -174,7 +179,7 @@ def test_gooses_tally_adds_its_sub_agents_and_not_its_earlier_runs():
 
 def test_claudes_settings_hold_no_secret_and_its_budget_is_what_is_left_of_its_share():
     config = {"model": "m", "env": {"MY_KEY": "k", "PLAIN": "p"}}
-    terms = Terms(protection="agent", allowance=lambda: Allowance(usd=9, share_usd=5))
+    terms = RunSettings(protection="agent", allowance=lambda: Allowance(usd=9, share_usd=5))
     options = claude.session_meta(config, "token", terms, 2, lambda name, _: "KEY" in name)["claudeCode"]["options"]
     assert options["env"] == {"LORENZ_MCP_TOKEN": "token", "MY_KEY": "k"} and options["maxBudgetUsd"] == 3
     assert options["settings"]["env"] == {"PLAIN": "p"} and options["settings"]["sandbox"]["enabled"]

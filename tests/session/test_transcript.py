@@ -48,7 +48,7 @@ def events(transcript):
 def test_a_line_says_whose_it_is(make, path):
     transcript = make(slot=1)
     transcript.workspace_prepared("/w")
-    transcript.note(session_id="s", executor_pid=42, usage=Usage(3, 2, 5))
+    transcript.set_progress(session_id="s", executor_pid=42, usage=Usage(3, 2, 5))
     transcript.record("turn_started", {"prompt": f"use {SECRET}"})
 
     first, second = lines(path)

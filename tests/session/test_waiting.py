@@ -13,13 +13,11 @@ import pytest
 
 from lorenz.hosts.hooks import HookError, HookRunner
 from lorenz.hosts.local import LocalHost
-from lorenz.model.messages import Checked, Orders, Stop
 from lorenz.model.settings import AgentRecord, Approvals, Hooks
 from lorenz.model.traces import usual_trace_folder
-from lorenz.session.acp.agent import Agent
+from lorenz.session.acp.agent import AcpAgent
 from lorenz.session.acp.approvals import ApprovalQueue
 from lorenz.session.agents import AgentError, Interrupted, McpServer
-from lorenz.session.control import RunControl
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
 from tests.support.agents import harness
@@ -50,7 +48,9 @@ def start(tmp_path):
         command = f"{PYTHON} {Path(harness.__file__).with_name('puppet_bridge.py')} {tmp_path}"
         record = AgentRecord(kind="a", bridge_command=command, **record)
         agents.append(
-            Agent(LocalHost(), record, str(tmp_path), McpServer("a", "http://a.invalid", ""), (), transcript, approvals)
+            AcpAgent(
+                LocalHost(), record, str(tmp_path), McpServer("a", "http://a.invalid", ""), (), transcript, approvals
+            )
         )
         agents[0].open()
         return agents[0], approvals, threads.submit(agents[0].turn, "go", full_prompt="go")
@@ -128,46 +128,3 @@ def test_a_check_fails_with_the_end_of_its_output_and_leaves_no_process(tmp_path
         verify(tmp_path, "sleep 600", verify_timeout_ms=2)
     with pytest.raises(HookError, match="canceled: test_hangs"):
         verify(tmp_path, "echo test_hangs; touch said; sleep 600", SimpleNamespace(is_set=(tmp_path / "said").exists))
-
-
-def test_a_check_that_breaks_in_an_unforeseen_way_fails_and_does_not_hang_the_run():
-    control = RunControl(lambda: None)
-    control.checker.open(lambda *_: int("not a number"))
-    control.obey(Orders(run="run-1", check=1))
-    assert until("a verdict", lambda: control.checker.checked) == Checked(
-        1, "The check could not run: ValueError", "commit"
-    )
-
-
-def test_a_newer_check_replaces_the_last_and_no_turn_follows_until_it_has_ended(tmp_path):
-    def pids():
-        return list(map(int, (tmp_path / "pids").read_text().split()))
-
-    (tmp_path / "pids").touch()
-    control, script = RunControl(lambda: None), "echo $$ >> pids; until rm go; do sleep 0.05; done 2>/dev/null"
-
-    def check(number, cancel):
-        verify(tmp_path, script, cancel)
-        return Checked(number, None)
-
-    control.checker.open(check)
-    with ThreadPoolExecutor(1) as threads:
-        try:
-            for number in (1, 1, 2):
-                control.obey(Orders(run="run-1", check=number))
-                until("it runs", lambda: len(pids()) == number)  # noqa: B023
-            clearance = threads.submit(control.await_clearance, 1, 0)
-            assert not alive(pids()[0]) and not control.between_turns
-            (tmp_path / "go").touch()
-            until("it asks for clearance", lambda: control.between_turns)
-            assert control.checker.checked == Checked(2, None) and not clearance.done()
-            control.obey(Orders(run="run-1", check=2, cleared=1, issue=ISSUE))
-            assert clearance.result(20) == ISSUE
-
-            control.obey(Orders(run="run-1", check=3))
-            until("it runs", lambda: len(pids()) == 3)
-        finally:
-            control.halt(Stop("enough"))
-    until("a stop ends it", lambda: not alive(pids()[2]))
-    control.checker.close()
-    assert control.checker.checked.number == 2

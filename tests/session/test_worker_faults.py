@@ -2,24 +2,34 @@
 
 import pytest
 
-from lorenz.git.home import DirectLink
-from lorenz.hosts.open import open_host
-from lorenz.model.jobs import RunSpec
+from actors.jobs import Job
+from actors.link import Link
+from actors.signals import SignalFlag
+from actors.wire import Letter
+from lorenz.dispatcher.session_spec import session_spec
+from lorenz.ledger.reports import load_report
 from lorenz.model.messages import Orders
 from lorenz.model.runs import THIS_MACHINE
-from lorenz.model.traces import TraceFolder
-from lorenz.model.workspaces import Owner, WorkspaceLocation
-from lorenz.session.acp.approvals import ApprovalQueue
-from lorenz.session.control import RunControl
-from lorenz.session.transcript import Transcript
-from lorenz.session.work import Work
-from lorenz.session.workspace import JobContext
+from lorenz.model.session import JobEnvironment
+from lorenz.model.workspaces import WorkspaceLocation
+from lorenz.session import attachments
+from lorenz.session.actor import Session
 from lorenz.workflow.load import load_workflow
-from lorenz.workflow.redaction import Redactor
 from tests.support import samples
 from tests.support.rig import free_port
 
 pytestmark = pytest.mark.ssh
+
+
+class AgreeingLink(Link):
+    """It answers each report with Orders to go on."""
+
+    def run(self, deliver):
+        self.deliver = deliver
+        super().run(deliver)
+
+    def send(self, to, message, ref=""):
+        self.call_soon(lambda: self.deliver(Letter(to, ref, Orders(run=message.run))))
 
 
 @pytest.fixture
@@ -27,19 +37,14 @@ def perform(make_rig, sshd, monkeypatch):
     def perform(config=None, *, root="~/work", worker=sshd.worker, script=""):
         rig = make_rig(config)
         monkeypatch.setenv("HOME", str(rig.home))
-        issue, control = samples.issue(description=f"@probe id A-1\n{script}"), RunControl(lambda: None)
-        place = {"owner": Owner("shop", "A-1"), "location": WorkspaceLocation(worker, root, *[f"{root}/A-1"] * 2)}
-        spec = RunSpec(
-            id="run-1", workflow=load_workflow(rig.workflow), issue=issue, slot=0, ensemble_size=1, attempt=0, **place
-        )
-        control.obey(Orders(run="run-1"))
-        transcript = Transcript(None, issue, "run-1", 0, Redactor(()), lambda _: None)
-        approvals, url = ApprovalQueue(spec.workflow.approvals, transcript), f"http://127.0.0.1:{free_port()}/mcp"
-        host, traces = open_host(worker, spec.workflow.worker), TraceFolder(rig.home / "traces")
-        context = JobContext(
-            host, spec.workflow.hooks, spec.workflow.sandbox, "machine", transcript, Redactor(()), traces, DirectLink
-        )
-        return Work(spec, context, control, approvals, url, "a-token").perform()
+        monkeypatch.setattr(attachments, "AWAY_SECONDS", 0)  # There is no daemon to list the issue's files.
+        issue = samples.issue(description=f"@probe id A-1\n{script}")
+        location = WorkspaceLocation(worker, root, *[f"{root}/A-1"] * 2)
+        spec = session_spec(samples.run_spec(workflow=load_workflow(rig.workflow), issue=issue, location=location))
+        url, job = f"http://127.0.0.1:{free_port()}/mcp", Job(rig.root)
+        environment = JobEnvironment(bus="", mcp_url=url, trace_folder=str(rig.home / "traces"), secrets=())
+        Session(AgreeingLink("session", rig.root, ()), job, environment, spec, SignalFlag()).serve()
+        return load_report(job).ending
 
     return perform
 

@@ -14,6 +14,7 @@ from actors import wire as bus_wire
 from lorenz.ledger.traces import lines
 from lorenz.ledger.traces.fold import Fold
 from lorenz.model import messages
+from lorenz.model.json_values import text_at
 from lorenz.model.settings import Approvals
 from lorenz.sdk import ToolError, TrackerSettings
 from lorenz.session.acp import policy, wire
@@ -152,7 +153,7 @@ def acp(text):
     listener.turn, splitter, data = Turn(transcript.count_tool_call), wire.LineSplitter(1 << 20), text.encode()
     for line in (line for chunk in (data[:9] or b" ", data[9:], b"") for line in splitter.feed(chunk)):
         message = wire.decode(line.data)
-        if method := wire.text_at(message, "method"):
+        if method := text_at(message, "method"):
             listener.on_notification(method, message.get("params"))
             with suppress(RpcError):
                 listener.on_request(method, message.get("params"))

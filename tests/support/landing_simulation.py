@@ -32,9 +32,12 @@ class LandingStorm(Storm):
 
     def calm_workflow(self, **settings):
         self.world.delivery.obstacle, self.world.delivery.is_out_of_reach, self.world.move_error = None, False, None
-        self.world.delivery.failing = {each for each in self.world.delivery.failing if not self.is_in_base(each)}
-        self.world.delivery.person_commits("mended")
+        self.mend_base()
         return self.with_delivery(samples.workflow(**settings))
+
+    def mend_base(self):
+        self.world.delivery.failing = {each for each in self.world.delivery.failing if not self.is_in_base(each)}
+        self.world.delivery.person_commits(f"mended-{next(self.world.numbers)}")
 
     def is_in_base(self, commits):
         return commits <= self.world.delivery.trees[self.world.delivery.base]

@@ -60,6 +60,8 @@ class PullStorm(LandingStorm):
 
     def work(self, stormy):
         super().work(stormy)
+        if not stormy and any(map(self.is_in_base, self.world.delivery.failing)):  # The forge's own queue merged it.
+            self.mend_base()
         for pull in () if stormy else self.open_pulls():
             if [check.state for check in self.forge.checks.get(pull.head, {}).values()] != ["passed"]:
                 self.forge.ci(pull.issue, "passed")

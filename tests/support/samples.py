@@ -3,7 +3,10 @@
 from msgspec.structs import replace
 
 from lorenz.model.issue import Issue
+from lorenz.model.jobs import RunSpec
+from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.settings import AgentRecord, Profile, ServerSettings, TrackerSettings, Workflow, WorkspaceSettings
+from lorenz.model.workspaces import Owner, WorkspaceLocation
 
 STATE_TYPES = {"Todo": "unstarted", "In Progress": "started", "Done": "completed", "Cancelled": "canceled"}
 AGENTS = {kind: AgentRecord(kind=kind, bridge_command=f"{kind}-acp") for kind in ("codex", "claude")}
@@ -31,3 +34,9 @@ def workflow(**fields):
         path="/W.md", source="", digest="", prompt="Go.", server=server, log_file="/log", **defaults | fields
     )
     return replace(made, source=repr(fields), digest=repr(fields))
+
+
+def run_spec(**fields):
+    location = WorkspaceLocation(THIS_MACHINE, "/workspaces", "/workspaces/A-1", "/workspaces/A-1")
+    usual = {"workflow": workflow(), "issue": issue(), "owner": Owner("shop", "A-1"), "location": location}
+    return RunSpec(**{"id": "run-1", "slot": 0, "ensemble_size": 1, "attempt": 0} | usual | fields)

@@ -1,4 +1,4 @@
-"""A seeded storm around the Coordinator's core."""
+"""A seeded storm around the Coordinator's and the Sessions' cores."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ class Storm:
     def __init__(self, seed):
         self.world = world = World(seed=seed)
         self.random = world.random
-        world.faults = Faults(*(self.random.choice([0, most / 5, most]) for most in (0.2, 0.2, 0.3, 0.02, 0.3, 0.3)))
+        world.faults = Faults(*(self.random.choice([0, most / 5, most]) for most in (0.2, 0.2, 0.3, 0.02, 0.3, 0.3, 1)))
         world.pool.faults = self.random.choice([0, 0.04, 0.2])
         world.workflow = self.some_workflow()
         world.known_workflows = {world.workflow.digest: world.workflow}
@@ -163,15 +163,13 @@ class Storm:
             agent.deaf = stormy and chance(0.9 if agent.deaf else 0.05)  # Slow to stop, as a real one can be.
             if stormy and chance(0.02):
                 agent.is_killed()
+            elif not agent.is_in_turn:
+                continue
             elif stormy and chance(0.02):
                 agent.fails("out of memory", AccountLimit("rate_limit") if chance(0.2) else None)
             elif stormy and chance(0.01):
                 agent.end("failed", "no route", worker_fault=self.random.choice(["unreachable", "setup", "stall"]))
-            elif agent.between_turns and stormy and chance(0.2):
-                agent.finishes_run()
-            elif agent.between_turns or agent.call:
-                continue
-            else:
+            elif not agent.call:
                 self.take_a_step(agent, stormy)
 
     def take_a_step(self, agent, stormy):
@@ -181,7 +179,7 @@ class Storm:
         elif chance(0.05 if stormy else 0.1):
             agent.moves_issue(self.random.choice(["In Progress", "Done"]))
         elif chance(0.3):
-            agent.finishes_turn(self.random.randrange(1000))
+            agent.finishes_turn(self.random.randrange(1000), called_tools=chance(0.6))
 
     def check(self, before, after):
         world = self.world

@@ -1,4 +1,4 @@
-"""The Coordinator's pure core among stand-ins for every other actor, on a virtual clock.
+"""The Coordinator's and the Sessions' pure cores, among stand-ins for every other actor, on a virtual clock.
 
 With no `Faults` it is a calm world for telling stories. With them it is what `simulation.py` shakes.
 """
@@ -7,7 +7,7 @@ import heapq
 import itertools
 import random
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
@@ -28,12 +28,13 @@ from lorenz.model.daemon import Options
 from lorenz.model.issue import Blocker, Comment, Listing, NewComments
 from lorenz.model.jobs import CheckSpec, NotifySpec, RemovalResult, RemovalSpec, RunSpec, WrapUpResult, WrapUpSpec
 from lorenz.model.operator import Command, Land, LandChoice
-from lorenz.model.runs import Ending, Progress, Usage
+from lorenz.model.runs import Ending
 from lorenz.model.workers import Demand, PoolChanged
-from lorenz.model.workspaces import KeptWork, OwnedFolder, Owner
+from lorenz.model.workspaces import OwnedFolder, Owner
 from tests.support import samples
 from tests.support.delivery_world import DeliveryWorld
 from tests.support.pool_world import PoolWorld
+from tests.support.session_world import Session
 
 START = 1_800_000_000_000
 TICK_MS = 250
@@ -50,198 +51,7 @@ class Faults:
     crash: float = 0
     tracker: float = 0
     forgetting: float = 0  # That an agent cannot reopen its conversation.
-
-
-@dataclass
-class Session:
-    """A run's whole process tree. It acts once its first orders allow it to."""
-
-    world: "World"
-    spec: RunSpec
-    token: str
-    acting: bool = False
-    between_turns: bool = False
-    stop: m.Stop | None = None
-    deaf: bool = False
-    seq: int = 0
-    progress: Progress = field(default_factory=Progress)
-    saved: m.Report | None = None
-    conversation: str | None = None
-    heard: list = field(default_factory=list)  # By this run, in a prompt or in a hand-off's answer.
-    taken: int = 0
-    delivered: int = 0
-    call: m.Handoff | None = None  # It waits for this one's answer.
-    answers: list = field(default_factory=list)
-    checks_by_itself: bool = True  # Else the story sets `checked`.
-    commit: str | None = None  # What it hands off. None: a new one.
-    files: int = 1  # That it changes.
-    work: KeptWork | None = None
-    orders: m.Orders | None = None
-    approvals: tuple = ()
-    checked: m.Checked | None = None
-
-    def report(self, ending=None):
-        self.seq += 1
-        self.saved = m.Report(
-            run=self.spec.id,
-            seq=self.seq,
-            token_hash=self.token,
-            progress=self.progress,
-            between_turns=self.between_turns,
-            heard=self.taken,
-            delivered=self.delivered,
-            approvals=self.approvals,
-            checked=self.checked,
-            ending=ending,
-            result=ending and WrapUpResult(work=self.work),
-        )
-        self.world.post(m.session_name(self.spec.id), m.COORDINATOR, self.saved)
-
-    def obey(self, orders):
-        self.orders, self.stop = orders, orders.stop or self.stop
-        if self.deaf:
-            return
-        if self.stop and (not self.stop.after_turn or self.between_turns or not self.acting):
-            self.end(
-                self.stop.outcome,
-                None if self.stop.outcome == "success" else self.stop.reason,
-                interrupted=self.stop.resume,
-            )
-        elif not self.acting or (self.between_turns and orders.cleared >= self.progress.turn_count):
-            if not self.acting:
-                self.open_conversation()
-            self.acting, self.between_turns = True, False
-            self.hear(self.waiting_messages())
-            self.taken = max([self.taken, *(message.number for message in orders.inbox)])
-            started = self.progress.turns_started + 1
-            self.progress = replace(
-                self.progress,
-                turns_started=started,
-                workspace_path=self.spec.location.workspace,
-                session_id=self.conversation,
-            )
-            if self.spec.role == "author":
-                self.world.workspaces.add(self.spec.issue.identifier)
-            self.report()
-        elif orders.check > (self.checked.number if self.checked else 0):
-            self.check(orders.check)
-
-    def open_conversation(self):
-        is_reopened = self.spec.conversation and not self.world.chance(self.world.faults.forgetting)
-        self.conversation = self.spec.conversation if is_reopened else f"s-{self.spec.id}"
-        self.taken = self.spec.heard if is_reopened else 0
-
-    def waiting_messages(self):
-        return [message for message in self.orders.inbox if message.number > self.taken]
-
-    def hear(self, messages):
-        self.heard += messages
-        self.world.conversations.setdefault(self.conversation, []).extend(message.text for message in messages)
-
-    def check(self, number):
-        if messages := self.waiting_messages():
-            text = "\n".join(message.text for message in messages)
-            self.checked = m.Checked(number, text, "messages", heard=messages[-1].number)
-        elif self.checks_by_itself:
-            commit = self.commit or f"commit-{next(self.world.numbers)}"
-            self.work = KeptWork(
-                slot=self.spec.slot,
-                repository="/repo",
-                branch=f"b-{self.spec.slot}",
-                commit=commit,
-                head=commit,
-                files=self.files,
-            )
-            self.checked = m.Checked(number, None, commit=commit, work=self.work)
-        else:
-            return
-        self.report()
-
-    def hands_off(self, state="Review", summary=None):
-        """Through a tool that declares its move. Returns the answer, if there is one yet."""
-        call = f"call-{next(self.world.numbers)}"
-        self.uses_tool()
-        if any(grant.run for grant in self.world.step("web", m.Authorize(self.token, call))):
-            self.call = m.Handoff(self.spec.id, call, "local_update_status", {"status": state}, state, summary)
-            return self.asks_again()
-        return None
-
-    def submits(self, summary="It is done.", commit=None):
-        """And finishes its turn."""
-        self.commit = commit
-        self.hands_off(summary=summary)
-        self.finishes_turn()
-        return self.work and self.work.commit
-
-    def calls(self, message):
-        """A tool of the `lorenz` pack that the Coordinator answers at once."""
-        self.uses_tool()
-        answers = self.world.step("web", message)
-        self.world.settle()
-        return answers[0] if answers else None
-
-    def asks(self, question):
-        return self.calls(m.AskQuestion(self.spec.id, question))
-
-    def judges(self, approves, notes="", slot=None):
-        return self.calls(m.GiveVerdict(self.spec.id, approves, notes, slot))
-
-    def asks_again(self):
-        """As Web does while the agent waits."""
-        world, count = self.world, len(self.answers)
-        if (call := self.call) and (answers := world.step("web", call)):
-            self.call = None
-            self.answers.append(result := answers[0].result)
-            if result and result.is_error:
-                world.conversations[self.conversation].append(result.payload["error"]["message"])
-                if world.disk_full:
-                    world.told_off_the_record.append(result.payload["error"]["message"])
-            world.post("web", m.COORDINATOR, m.CallEnded(self.spec.id, call.call, wrote=True))
-        world.settle()
-        return self.answers[-1] if self.answers[count:] else None
-
-    def finishes_turn(self, tokens=100):
-        self.delivered = max(self.taken, self.orders.heard)
-        self.world.thought_over[self.spec.issue.id, self.spec.slot] += self.world.conversations[self.conversation]
-        usage = self.progress.usage + Usage(tokens, 0, tokens, tokens / 1024)
-        self.progress = replace(self.progress, turn_count=self.progress.turn_count + 1, usage=usage)
-        self.between_turns = True
-        self.report()
-        self.world.settle()
-
-    def spends(self, tokens):
-        """In the middle of a turn."""
-        self.progress = replace(self.progress, usage=self.progress.usage + Usage(tokens, 0, tokens, tokens / 1024))
-        self.report()
-        self.world.settle()
-
-    def uses_tool(self):
-        self.progress = replace(self.progress, tool_call_count=self.progress.tool_call_count + 1)
-
-    def moves_issue(self, state):
-        """Through a tool: noted first, as Web does, and not at all if the note goes unanswered."""
-        world, call = self.world, f"call-{next(self.world.numbers)}"
-        self.uses_tool()
-        if any(grant.run for grant in world.step("web", m.Authorize(self.token, call))):
-            world.set_state(self.spec.issue.id, state)
-            world.post("web", m.COORDINATOR, m.CallEnded(self.spec.id, call, wrote=True))
-        world.settle()
-
-    def fails(self, error, limit=None):
-        self.end("failed", error, limit=limit)
-        self.world.settle()
-
-    def finishes_run(self):
-        self.end("success")
-        self.world.settle()
-
-    def end(self, outcome, error=None, **details):
-        self.report(Ending(outcome, self.world.now, error, **details))
-        self.world.job_gone(self.spec.id, self.saved)
-
-    def is_killed(self):
-        self.world.job_gone(self.spec.id, self.saved)
-        self.world.settle()
+    steering: float = 0  # That an agent takes messages in the middle of a turn.
 
 
 class World:
@@ -342,7 +152,7 @@ class World:
             self.pool.tick()
             if self.elapsed % 1000 == 0:
                 for job in list(self.live.values()):
-                    job.report() if isinstance(job, Session) else self.finish_job(job)
+                    job.tick() if isinstance(job, Session) else self.finish_job(job)
                 for agent in self.agents():
                     agent.asks_again()
             self.deliver()
@@ -449,7 +259,7 @@ class World:
             case RunSpec() if message.id not in self.live | self.ended:
                 self.live[message.id] = session = Session(self, message, f"token-{next(self.numbers)}")
                 self.sessions.append(session)
-                session.report()
+                session.tick()
             case WrapUpSpec() | RemovalSpec() | NotifySpec() | CheckSpec() if message.id not in self.live | self.ended:
                 self.live[message.id] = message
             case m.EndJob() if message.id in self.live:

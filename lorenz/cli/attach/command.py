@@ -21,11 +21,11 @@ from lorenz.cli.text import echo_json, harmless
 from lorenz.cli.workflows import load, peek
 from lorenz.hosts.terminal import spawn_on_terminal
 from lorenz.hosts.workspace import WorkspaceError
+from lorenz.model.bridges import expected_family
 from lorenz.model.routing import MAX_ENSEMBLE
 from lorenz.model.settings import AgentRecord, Overrides, Workflow
 from lorenz.model.state_paths import StatePaths
-from lorenz.session.acp.launch import expected_family
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 from lorenz.web.views.attaching import Attachment
 from lorenz.workflow.redaction import Redactor, names_a_secret
 
@@ -148,8 +148,8 @@ def _agents_program(
 
     family = family_to_reopen(record)
     assert family and attachment.conversation
-    terms = Terms(protection=workspace.sandbox.protection, has_rules=workflow.approvals.has_rules)
-    program = reopening(record, family, attachment.conversation, terms, is_secret)
+    run = RunSettings(protection=workspace.sandbox.protection, has_rules=workflow.approvals.has_rules)
+    program = reopening(record, family, attachment.conversation, run, is_secret)
     for key in program.left_out:
         _say(f"provider_config.{key} is left out: it may be a secret, and every user can read a program's arguments.")
     return program

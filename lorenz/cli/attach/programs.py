@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from lorenz.model.bridges import BRIDGES, Family, bridge_family
 from lorenz.model.settings import AgentRecord
 from lorenz.session.acp import claude, launch
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 
 IsSecret = Callable[[str, str], bool]  # Given a setting's name and its value.
 
@@ -58,20 +58,20 @@ def family_to_reopen(record: AgentRecord) -> Family | None:
     return None
 
 
-def reopening(record: AgentRecord, family: Family, conversation: str, terms: Terms, is_secret: IsSecret) -> Program:
+def reopening(record: AgentRecord, family: Family, conversation: str, run: RunSettings, is_secret: IsSecret) -> Program:
     command, config = record.bridge_command.strip(), record.provider_config or {}
     if family == "claude":
         permissions = config.get("permissions")
         if isinstance(permissions, dict) and permissions.get("defaultMode") == "dontAsk":  # It would refuse every tool.
             config = config | {"permissions": permissions | {"defaultMode": "default"}}
-        options = claude.session_meta(config, "", terms, 0, is_secret)["claudeCode"]["options"]
+        options = claude.session_meta(config, "", run, 0, is_secret)["claudeCode"]["options"]
         arguments = ["--cli", "--settings", json.dumps(options["settings"]), "--resume", conversation]
         return Program(f"{command} {shlex.join(arguments)}", options["env"])
     if family in RESUMING and (switch := BRIDGES[family].find_switch(command)):
         resuming = RESUMING[family].format(shlex.quote(conversation))
         return Program(f"{command[: switch.start()]} {resuming}{command[switch.end() :]}", launch.environment(record))
     # Codex's own sandbox cannot start inside ours.
-    settings = dict(_flattened(config | ({"sandbox_mode": "danger-full-access"} if terms.is_enclosed else {})))
+    settings = dict(_flattened(config | ({"sandbox_mode": "danger-full-access"} if run.is_enclosed else {})))
     secret = tuple(key for key, value in settings.items() if _holds_secret(key, value, is_secret))
     overrides = (word for key, value in settings.items() if key not in secret for word in ("-c", f"{key}={value}"))
     return Program(f"{command} {shlex.join(['cli', 'resume', *overrides, '--', conversation])}", {}, secret)

@@ -19,8 +19,9 @@ from lorenz.model.state_paths import StatePaths
 from lorenz.model.traces import usual_trace_folder
 from lorenz.model.workspaces import CheckoutSpec, FormerUse
 from lorenz.sandbox.protection import protection_on
+from lorenz.session.context import JobContext
 from lorenz.session.transcript import Transcript
-from lorenz.session.workspace import JobContext, Workspace
+from lorenz.session.workspace import Workspace
 from lorenz.web.views.attaching import Attachment
 from lorenz.workflow.redaction import Redactor
 

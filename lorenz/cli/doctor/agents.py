@@ -16,7 +16,7 @@ from lorenz.model.settings import AgentRecord, Workflow
 from lorenz.sandbox.protection import protection_on
 from lorenz.session.acp import codex
 from lorenz.session.acp.modes import codex_warning
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 from lorenz.workflow.agent_folders import agent_folder
 from lorenz.workflow.load import parse_workflow
 from lorenz.workflow.user_files import read_settings
@@ -82,10 +82,10 @@ def _bridge(name: str, record: AgentRecord) -> Check:
 
 def _codex_settings(name: str, record: AgentRecord, workflow: Workflow) -> Iterator[Check]:
     protection, config = protection_on(THIS_MACHINE, workflow.sandbox), record.provider_config or {}
-    terms = Terms(protection=protection, has_rules=workflow.approvals.has_rules)
-    warnings = [codex_warning(record, terms)] if config else []
+    run = RunSettings(protection=protection, has_rules=workflow.approvals.has_rules)
+    warnings = [codex_warning(record, run)] if config else []
     own = agent_folder("codex", os.environ) / "config.toml"
-    uses_own_sandbox = not codex.fitted(terms, record).is_enclosed
+    uses_own_sandbox = not codex.fitted(run, record).is_enclosed
     if uses_own_sandbox and codex.WORKSPACE_WRITE in read_settings(own).keys() - config.keys():
         fix = f"Repeat it under agents.{record.kind}.provider_config."
         warnings.append(f"Codex's bridge ignores {codex.WORKSPACE_WRITE} in {own}. {fix}")

@@ -17,9 +17,9 @@ from lorenz.model.routing import unknown_route
 from lorenz.model.settings import AgentRecord, Protection, Workflow
 from lorenz.sandbox.sandbox import Sandbox
 from lorenz.session.acp.listener import LACKS_TOOLS
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 from lorenz.session.agents import AgentError, McpServer
-from lorenz.session.opening import Seat, open_agent
+from lorenz.session.opening import AgentSetup, open_agent
 from lorenz.session.transcript import Transcript
 from lorenz.tracker.connection import Connection, describe
 from lorenz.workflow.redaction import Redactor
@@ -83,14 +83,14 @@ def _tracker(workflow: Workflow) -> Iterator[Check]:
 
 def _agent(workflow: Workflow, url: str, name: str, record: AgentRecord, sandbox: Sandbox, cwd: str) -> Iterator[Check]:
     transcript, withheld = _transcript(workflow), set(workflow.credential_env) - set(record.pass_env)
-    seat = Seat(sandbox, cwd, McpServer("lorenz", url, secrets.token_hex(16)), withheld, transcript)
-    terms, began = Terms(protection=sandbox.protection, has_rules=workflow.approvals.has_rules), time.monotonic()
+    setup = AgentSetup(sandbox, cwd, McpServer("lorenz", url, secrets.token_hex(16)), withheld, transcript)
+    run, began = RunSettings(protection=sandbox.protection, has_rules=workflow.approvals.has_rules), time.monotonic()
     try:
-        with open_agent(record, seat, terms) as agent:
+        with open_agent(record, setup, run) as agent:
             agent.open()
             took = time.monotonic() - began
     except AgentError as error:
-        yield Check("error", name, str(error))
+        yield Check("error", name, f"{error}{sandbox.advice(str(error))}")
         return
     yield Check("ok", name, f"A session opened in {took:.1f} s. Some agents find a missing login only at a prompt.")
     for event in transcript.take_events():

@@ -25,8 +25,9 @@ from lorenz.model.settings import Workflow
 from lorenz.model.traces import usual_trace_folder
 from lorenz.model.workspaces import CheckoutSpec, Owner
 from lorenz.sandbox.protection import protection_on
+from lorenz.session.context import JobContext
 from lorenz.session.transcript import Transcript
-from lorenz.session.workspace import JobContext, Workspace
+from lorenz.session.workspace import Workspace
 
 SHOWN_OUTPUT = 1500
 NOT_FOUND = 127

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from lorenz.coordinator.dispatch.budgets import allowance
 from lorenz.coordinator.draft import Draft
 from lorenz.coordinator.records.runs import Run
-from lorenz.model.messages import Orders, Stop
+from lorenz.model.messages import Orders, Stop, TurnSettings
+from lorenz.model.routing import agent_for
 from lorenz.model.workers import orders_address
 
 QUIET_REPORTS_A_SECOND = 50
@@ -18,6 +19,7 @@ def send_orders(draft: Draft, run_id: str) -> None:
     orders = Orders(
         run=run.id,
         issue=run.issue if session.report.between_turns else None,
+        settings=_turn_settings(draft, run) if session.report.between_turns else None,
         cleared=session.cleared,
         stop=run.stop,
         inbox=draft.state.unheard(draft.durable.tasks[run.issue.id], run.slot),
@@ -31,6 +33,11 @@ def send_orders(draft: Draft, run_id: str) -> None:
         check=run.handoff.number if run.handoff else 0,
     )
     draft.send(orders_address(run.id, run.location.worker), orders)
+
+
+def _turn_settings(draft: Draft, run: Run) -> TurnSettings:
+    workflow = draft.state.workflow_of(run)
+    return TurnSettings(agent_for(run.issue, workflow, run.slot), workflow.profile(run.issue.state).max_turns)
 
 
 def _report_seconds(draft: Draft, run: Run) -> int:

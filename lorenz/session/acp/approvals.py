@@ -8,13 +8,13 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
+from lorenz.model.json_values import Json, dig, text_at
 from lorenz.model.runs import Approval
 from lorenz.model.settings import Approvals
 from lorenz.model.time import now_ms
 from lorenz.session.acp.permissions import choose_option, choose_refusal
 from lorenz.session.acp.policy import Request, judge, read_request
 from lorenz.session.acp.updates import Turn
-from lorenz.session.acp.wire import Json, dig, text_at
 from lorenz.session.transcript import Transcript
 
 MAX_WAITING = 32

@@ -5,7 +5,7 @@ When one ends, Claude takes up the result by itself, with no prompt. The turn la
 
 from typing import Any
 
-from lorenz.session.acp.wire import Json, dig, objects_at, text_at
+from lorenz.model.json_values import Json, dig, objects_at, text_at
 
 RAW_MESSAGES = ("background_tasks_changed", "session_state_changed")
 WAKE_SECONDS = 2  # From a command's end until Claude has surely begun on its result.

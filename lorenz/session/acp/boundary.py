@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from lorenz.model.bridges import Family
-from lorenz.session.acp.wire import dig, objects_at, text_at
+from lorenz.model.json_values import dig, objects_at, text_at
 
 CHANGES = ("edit", "delete", "move")
 

@@ -7,7 +7,7 @@ containers, every command fails, and the agent ends its turn like a good one.
 import re
 from typing import Any
 
-from lorenz.session.acp.wire import dig, text_at
+from lorenz.model.json_values import dig, text_at
 
 _REFUSAL = re.compile(r'(?:^|"|\\n)(bwrap: [^"\\\n]*(?:namespace|not permitted|Permission denied)[^"\\\n]{0,200})')
 ADVICE = (

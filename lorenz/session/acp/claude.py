@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from lorenz.model.bridges import BRIDGES
+from lorenz.model.json_values import Json, dig, text_at
 from lorenz.model.settings import Prices
 from lorenz.session.acp import background
-from lorenz.session.acp.terms import Terms
-from lorenz.session.acp.wire import Json, dig, text_at
+from lorenz.session.acp.run_settings import RunSettings
 
 TOKEN_VARIABLE = "LORENZ_MCP_TOKEN"
 # The bridge puts the MCP entry in its agent's argv, for every user to see, but the agent expands variables.
@@ -23,24 +23,24 @@ _MENTION = re.compile(r'(?<![A-Za-z0-9])@(?:"[^"]+"|\S+)')
 
 
 def session_meta(
-    config: Json, token: str, terms: Terms, spent_usd: float, is_secret: Callable[[str, str], bool]
+    config: Json, token: str, run: RunSettings, spent_usd: float, is_secret: Callable[[str, str], bool]
 ) -> Json:
     """The `_meta` of a request that opens a session. `is_secret` is given a variable's name and value."""
     settings, env = dict(config), {TOKEN_VARIABLE: token}
     if isinstance(given := config.get("env"), dict):  # The settings end up in argv too.
         env |= {name: str(value) for name, value in given.items() if is_secret(name, str(value))}
         settings["env"] = {name: value for name, value in given.items() if name not in env}
-    if terms.protection == "landlock":
+    if run.protection == "landlock":
         settings["sandbox"] = {"enabled": False}
-    elif terms.protection == "agent":
+    elif run.protection == "agent":
         settings.setdefault("sandbox", {"enabled": True, "failIfUnavailable": False, "autoAllowBashIfSandboxed": False})
-    if terms.has_rules:
+    if run.has_rules:
         permissions = config["permissions"] if isinstance(config.get("permissions"), dict) else {}
         asked = permissions["ask"] if isinstance(permissions.get("ask"), list) else []
         settings["permissions"] = permissions | {"ask": [*asked, *ALWAYS_ASKED]}
     options: Json = {"settings": settings, "env": env, "promptSuggestions": False, "includeHookEvents": True}
     options["disallowedTools"] = list(ALARMS)
-    if (share := terms.allowance().share_usd) is not None:  # It counts from this process's start.
+    if (share := run.allowance().share_usd) is not None:  # It counts from this process's start.
         options["maxBudgetUsd"] = max(round(share - spent_usd, 6), 1e-6)
     # They have each model call's tokens, and the answer to `cost_question`.
     raw = [{"type": kind} for kind in ("stream_event", "assistant", "result")]

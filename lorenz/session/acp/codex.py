@@ -6,9 +6,9 @@ Its bridge replaces them in each turn with those of a fixed mode. Where they mat
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lorenz.model.json_values import Json, text_at
 from lorenz.model.settings import AgentRecord
-from lorenz.session.acp.terms import Terms
-from lorenz.session.acp.wire import Json, text_at
+from lorenz.session.acp.run_settings import RunSettings
 
 NO_SANDBOX = "danger-full-access"
 WORKSPACE_WRITE = "sandbox_workspace_write"
@@ -22,30 +22,30 @@ POLICY_FIELDS = {
 ASKING = {"approvalPolicy": "untrusted", "sandboxPolicy": {"type": "externalSandbox", "networkAccess": "enabled"}}
 
 
-def fitted(terms: Terms, record: AgentRecord) -> Terms:
+def fitted(run: RunSettings, record: AgentRecord) -> RunSettings:
     """Whoever turns Codex's sandbox off has made the machine the boundary. Approval rules must not turn it on again."""
     is_off = text_at(record.provider_config, "sandbox_mode") == NO_SANDBOX
-    return replace(terms, protection="machine") if is_off and not terms.is_enclosed else terms
+    return replace(run, protection="machine") if is_off and not run.is_enclosed else run
 
 
-def turn_overrides(record: AgentRecord, terms: Terms) -> Json:
+def turn_overrides(record: AgentRecord, run: RunSettings) -> Json:
     """What the relay changes in each turn. Without any, there is no relay."""
-    if terms.is_enclosed:
-        return {"turn": ASKING} if terms.has_rules else {}
+    if run.is_enclosed:
+        return {"turn": ASKING} if run.has_rules else {}
     table = _workspace_write(record)
     policy = {field: table[key] for key, field in POLICY_FIELDS.items() if key in table}
     return {"workspaceWrite": policy} if policy else {}
 
 
-def ignored_settings(record: AgentRecord, terms: Terms, mode: str) -> Iterator[str]:
+def ignored_settings(record: AgentRecord, run: RunSettings, mode: str) -> Iterator[str]:
     """A sentence for each setting of `provider_config` that has no effect in the bridge's `mode`."""
     config, prefix = record.provider_config or {}, f"agents.{record.kind}.provider_config"
     for key, value in _workspace_write(record).items():
-        if reason := _why_ignored(key, value, terms, mode):
+        if reason := _why_ignored(key, value, run, mode):
             yield f"{prefix}.{WORKSPACE_WRITE}.{key} has no effect: {reason}."
     if mode.startswith("permission-profile:"):  # The bridge then follows the settings.
         return
-    if terms.is_enclosed and terms.has_rules:
+    if run.is_enclosed and run.has_rules:
         policy = "untrusted"
     else:
         policy = "never" if mode == "agent-full-access" else "on-request"
@@ -57,15 +57,15 @@ def ignored_settings(record: AgentRecord, terms: Terms, mode: str) -> Iterator[s
         yield f"{prefix}.default_permissions has no effect: Codex runs in the mode {mode} here."
 
 
-def _why_ignored(key: str, value: object, terms: Terms, mode: str) -> str | None:
+def _why_ignored(key: str, value: object, run: RunSettings, mode: str) -> str | None:
     if key not in POLICY_FIELDS:
         return f"Lorenz passes on only {', '.join(POLICY_FIELDS)}"
-    if not terms.is_enclosed:
+    if not run.is_enclosed:
         return None if mode in ("workspace-write", "agent") else f"Codex runs in the mode {mode} here"
     if key == "network_access":
         return None if value else "Codex's own sandbox is off here, and commands can reach the network"
     if key == "writable_roots":
-        return "Lorenz's sandbox takes them from sandbox.write" if value and terms.protection == "landlock" else None
+        return "Lorenz's sandbox takes them from sandbox.write" if value and run.protection == "landlock" else None
     return "Codex's own sandbox is off here" if value else None
 
 

@@ -15,8 +15,9 @@ from contextlib import suppress
 from typing import IO, Any
 
 from lorenz.hosts.host import Process
+from lorenz.model.json_values import Json, dig, text_at
 from lorenz.session.acp.updates import ROUTINE_STDERR
-from lorenz.session.acp.wire import MAX_LINE_BYTES, Json, Line, LineSplitter, decode, dig, encode, text_at
+from lorenz.session.acp.wire import MAX_LINE_BYTES, Line, LineSplitter, decode, encode
 from lorenz.session.transcript import Transcript
 
 AUTH_REQUIRED, NOT_FOUND = -32000, -32002
@@ -40,13 +41,13 @@ class Reply:
 
     def __init__(self) -> None:
         self.settled = threading.Event()  # Answered, or never will be.
-        self.stirred = threading.Event()  # Settled, or whoever waits has another reason to look up.
+        self.wakeup = threading.Event()  # Settled, or whoever waits has another reason to look up.
         self.message: Json | None = None
 
     def settle(self, message: Json | None = None) -> None:
         self.message = self.message or message
         self.settled.set()
-        self.stirred.set()
+        self.wakeup.set()
 
     def result(self) -> Any:
         error = dig(self.message, "error")

@@ -3,7 +3,7 @@
 from lorenz.hosts.workspace import LORENZ_FOLDER
 from lorenz.model.bridges import command_words
 from lorenz.model.settings import AgentRecord
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 
 MODE_PREFIX = "https://agentclientprotocol.com/protocol/session-modes#"
 ALLOW_ALL = "COPILOT_ALLOW_ALL"  # No option of a session takes back what it allows.
@@ -11,9 +11,9 @@ WITH_SKILLS = f'export COPILOT_SKILLS_DIRS="${{COPILOT_SKILLS_DIRS:+$COPILOT_SKI
 NEVER_ASKING = ("--yolo", "--allow-all", "--allow-all-tools", "--assisted-approval")
 
 
-def command(record: AgentRecord, terms: Terms) -> str:
+def command(record: AgentRecord, run: RunSettings) -> str:
     """Its variables are changed in the shell, since the user's profile may set them."""
-    steps = [*([WITH_SKILLS] if terms.has_skills else []), *([f"unset {ALLOW_ALL}"] if terms.has_rules else [])]
+    steps = [*([WITH_SKILLS] if run.has_skills else []), *([f"unset {ALLOW_ALL}"] if run.has_rules else [])]
     return "; ".join([*steps, record.bridge_command])
 
 

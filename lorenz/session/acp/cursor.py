@@ -1,6 +1,6 @@
 """The requests of Cursor's own on which its turn waits, and what an unattended run answers."""
 
-from lorenz.session.acp.wire import Json
+from lorenz.model.json_values import Json
 
 NOBODY_HERE = "Nobody is watching this run. Decide by yourself or, if only a person can, call the tool lorenz_ask."
 ANSWERS: dict[str, Json] = {

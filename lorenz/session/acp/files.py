@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from lorenz.model.json_values import Json, dig, text_at
 from lorenz.session.acp.connection import INTERNAL_ERROR, INVALID_PARAMS, NOT_FOUND, RpcError
-from lorenz.session.acp.wire import MAX_LINE_BYTES, Json, dig, text_at
+from lorenz.session.acp.wire import MAX_LINE_BYTES
 
 # Qwen Code reads its own skills and saved outputs by itself, but only after this.
 OUTSIDE = {"errorKind": "path_outside_workspace"}

@@ -1,6 +1,6 @@
 """Reading goose's permission requests, which all have the kind `other`. Pure."""
 
-from lorenz.session.acp.wire import Json, text_at
+from lorenz.model.json_values import Json, text_at
 
 KINDS = {"shell": "execute", "write": "edit", "edit": "edit", "tree": "read", "analyze": "read"}
 UNSEEN = "approvals: goose's sub-agents never ask, so no rule would see what one does"

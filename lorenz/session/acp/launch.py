@@ -4,23 +4,19 @@ import re
 import shlex
 from typing import Any
 
-from lorenz.model.bridges import BRIDGES, Family, bridge_family
+from lorenz.model.bridges import BRIDGES, Family, bridge_family, expected_family
+from lorenz.model.json_values import dig, objects_at, text_at
 from lorenz.model.settings import AgentRecord
 from lorenz.session.acp import codex, copilot, opencode
 from lorenz.session.acp.options import Change, changes_for
-from lorenz.session.acp.terms import Terms
-from lorenz.session.acp.wire import dig, encode, objects_at, text_at
+from lorenz.session.acp.run_settings import RunSettings
+from lorenz.session.acp.wire import encode
 
 # By variable, since a session's options list only the models that the agent has heard of.
 SETTING_VARIABLES: dict[Family | None, dict[str, str]] = {
     "goose": {"model": "GOOSE_MODEL", "provider": "GOOSE_PROVIDER"},
     "copilot": {"model": "COPILOT_MODEL"},
 }
-
-
-def expected_family(record: AgentRecord) -> Family | None:
-    """Before the bridge has spoken. A wrapper script hides the command, but the kind's name may tell."""
-    return bridge_family(record.bridge_command) or next((name for name in BRIDGES if name == record.kind), None)
 
 
 def family_of(record: AgentRecord, greeting: Any) -> Family | None:
@@ -30,25 +26,25 @@ def family_of(record: AgentRecord, greeting: Any) -> Family | None:
     return next(named, None) or bridge_family(record.bridge_command)
 
 
-def wants_our_files(record: AgentRecord, terms: Terms) -> bool:
+def wants_our_files(record: AgentRecord, run: RunSettings) -> bool:
     """Our file methods run outside the sandbox. The agents that are their own bridges need none."""
-    return terms.protection != "landlock" and expected_family(record) in ("claude", "codex", None)
+    return run.protection != "landlock" and expected_family(record) in ("claude", "codex", None)
 
 
-def needs_codex_relay(record: AgentRecord, terms: Terms) -> bool:
+def needs_codex_relay(record: AgentRecord, run: RunSettings) -> bool:
     """An unknown command may be a wrapper around Codex's bridge."""
     may_be_codex = record.executor == "acp" and expected_family(record) in ("codex", None)
-    return may_be_codex and bool(codex.turn_overrides(record, terms))
+    return may_be_codex and bool(codex.turn_overrides(record, run))
 
 
-def command(record: AgentRecord, terms: Terms) -> str:
+def command(record: AgentRecord, run: RunSettings) -> str:
     """A CODEX_PATH of the user's, in a profile or in the line itself, goes to the relay."""
     if expected_family(record) == "copilot":
-        return copilot.command(record, terms)
-    if not terms.codex_relay:
+        return copilot.command(record, run)
+    if not run.codex_relay:
         return record.bridge_command
     line = re.sub(r"\bCODEX_PATH=", "LORENZ_CODEX_PATH=", record.bridge_command)
-    relay, overrides = shlex.quote(terms.codex_relay), shlex.quote(encode(codex.turn_overrides(record, terms)).decode())
+    relay, overrides = shlex.quote(run.codex_relay), shlex.quote(encode(codex.turn_overrides(record, run)).decode())
     return f'export LORENZ_CODEX_PATH="${{CODEX_PATH-}}" CODEX_PATH={relay} LORENZ_CODEX_OVERRIDES={overrides}; {line}'
 
 
@@ -94,24 +90,24 @@ def config_warning(record: AgentRecord, family: Family | None) -> str | None:
 
 
 def session_options(
-    record: AgentRecord, family: Family | None, session: Any, terms: Terms
+    record: AgentRecord, family: Family | None, session: Any, run: RunSettings
 ) -> tuple[list[Change], list[str]]:
     """For the settings that have no other way to the agent."""
     settings = dict(record.provider_config or {}) if family in (None, "goose", "copilot") else {}
     if family:
         settings = {key: value for key, value in settings.items() if key not in ("mode", *SETTING_VARIABLES[family])}
-    if family == "copilot" and terms.has_rules:
+    if family == "copilot" and run.has_rules:
         settings["allow_all"] = "off"
     return changes_for(settings, session, f"agents.{record.kind}.provider_config")
 
 
-def refusal(record: AgentRecord, family: Family | None, session: Any, terms: Terms, plugin: Any) -> str | None:
+def refusal(record: AgentRecord, family: Family | None, session: Any, run: RunSettings, plugin: Any) -> str | None:
     """Why this session must not be given work. `plugin` is what opencode's said when it loaded, if it did."""
     if family == "opencode" and plugin is None:
-        return f"no approval rule would apply: {opencode.NO_PLUGIN}" if terms.has_rules else None
+        return f"no approval rule would apply: {opencode.NO_PLUGIN}" if run.has_rules else None
     if family == "opencode":
         return opencode.missing_model(record, plugin, session)
-    return copilot.hidden_from_rules(record) if family == "copilot" and terms.has_rules else None
+    return copilot.hidden_from_rules(record) if family == "copilot" and run.has_rules else None
 
 
 def key_auth_method(greeting: Any) -> str | None:

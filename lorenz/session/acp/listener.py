@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from lorenz.model.bridges import Family
+from lorenz.model.json_values import Json, dig, text_at
 from lorenz.model.settings import Prices
 from lorenz.session.acp import claude, cursor, files, goose, opencode, reports
 from lorenz.session.acp.approvals import ApprovalQueue
@@ -16,7 +17,7 @@ from lorenz.session.acp.bubblewrap import Commands
 from lorenz.session.acp.connection import METHOD_NOT_FOUND, RpcError
 from lorenz.session.acp.updates import CALL_ENDS, Turn, mcp_trouble
 from lorenz.session.acp.usage import Meter
-from lorenz.session.acp.wire import Json, dig, encode, text_at
+from lorenz.session.acp.wire import encode
 from lorenz.session.transcript import Transcript
 
 OUTPUT_LOOKED_AT = 4096
@@ -61,10 +62,10 @@ class Listener:
     def measure(self, step: Callable[[Meter], Meter]) -> None:
         with self._meter_lock:
             self._meter = step(self._meter)
-            self._transcript.note(usage=self._meter.priced(self._prices))
+            self._transcript.set_progress(usage=self._meter.priced(self._prices))
 
-    def note_model(self, model: str) -> None:
-        self._transcript.note(model=self._transcript.one_line(model, 100))
+    def set_model(self, model: str) -> None:
+        self._transcript.set_progress(model=self._transcript.one_line(model, 100))
 
     def on_notification(self, method: str, params: Any) -> None:
         if method == "_claude/sdkMessage":
@@ -96,9 +97,9 @@ class Listener:
         if dig(update, "sessionUpdate") == "usage_update":
             self.measure(lambda meter: meter.updated(session_id, update))
             if model := text_at(update, "_meta", "_claude/model"):
-                self.note_model(model)
+                self.set_model(model)
             if isinstance(limits := dig(update, "_meta", "_claude/rateLimit"), dict):
-                self._transcript.note_rate_limits(limits)
+                self._transcript.set_rate_limits(limits)
         self._transcript.add("session_notification", params)
 
     def on_request(self, method: str, params: Any) -> Json | Future[Json]:
@@ -124,7 +125,7 @@ class Listener:
         elif not self.replaying:
             self.measure(lambda meter: meter.called(report.tokens, report.usd))
             if report.model:
-                self.note_model(report.model)
+                self.set_model(report.model)
             if turn:
                 turn.error, turn.progressed_at = None, time.monotonic()
 
@@ -150,7 +151,7 @@ class Listener:
             return True
         if turn and not turn.notified and self.family is None and text_at(session_id):
             self.session_id = session_id  # Some bridges learn the real id only from their agent's first answer.
-            self._transcript.note(session_id=session_id)
+            self._transcript.set_progress(session_id=session_id)
             return True
         self._transcript.add(
             "malformed",

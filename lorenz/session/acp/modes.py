@@ -3,10 +3,10 @@
 from typing import Any
 
 from lorenz.model.bridges import Family
+from lorenz.model.json_values import objects_at, text_at
 from lorenz.model.settings import AgentRecord
 from lorenz.session.acp import codex, copilot
-from lorenz.session.acp.terms import Terms
-from lorenz.session.acp.wire import objects_at, text_at
+from lorenz.session.acp.run_settings import RunSettings
 
 # Claude and Codex start in a mode where a model reviews each tool call and denies some without asking us.
 # In these they ask, so every grant is in the trace.
@@ -32,33 +32,33 @@ MODE_IDS = {"dontAsk": "default", codex.NO_SANDBOX: CODEX_WITHOUT_SANDBOX, "auto
 Choice = tuple[str | None, str | None]  # The mode to set, if any, and a warning.
 
 
-def choose_mode(record: AgentRecord, family: Family | None, session: Any, terms: Terms) -> Choice:
+def choose_mode(record: AgentRecord, family: Family | None, session: Any, run: RunSettings) -> Choice:
     """`session` is the result of opening the session."""
     if family == "opencode":  # Its modes are its agents, and Lorenz's plug-in makes each of them ask.
         return None, None
-    mode, warning = _choose(record, family, session, terms)
+    mode, warning = _choose(record, family, session, run)
     if family != "codex":
         return mode, warning
-    ignored = codex.ignored_settings(record, terms, mode or text_at(session, "modes", "currentModeId"))
+    ignored = codex.ignored_settings(record, run, mode or text_at(session, "modes", "currentModeId"))
     return mode, " ".join(filter(None, (warning, *ignored))) or None
 
 
-def codex_warning(record: AgentRecord, terms: Terms) -> str | None:
+def codex_warning(record: AgentRecord, run: RunSettings) -> str | None:
     """The one that a run would get from the stock bridge."""
     modes = ("read-only", "workspace-write", CODEX_STARTING_MODE, CODEX_WITHOUT_SANDBOX)
     session = {"modes": {"currentModeId": CODEX_STARTING_MODE, "availableModes": [{"id": mode} for mode in modes]}}
-    return choose_mode(record, "codex", session, codex.fitted(terms, record))[1]
+    return choose_mode(record, "codex", session, codex.fitted(run, record))[1]
 
 
-def _choose(record: AgentRecord, family: Family | None, session: Any, terms: Terms) -> Choice:
+def _choose(record: AgentRecord, family: Family | None, session: Any, run: RunSettings) -> Choice:
     offered = [text_at(mode, "id") for mode in objects_at(session, "modes", "availableModes")]
-    if terms.has_rules:
-        return _with_rules(record, family, offered, terms)
+    if run.has_rules:
+        return _with_rules(record, family, offered, run)
     if family is None or not offered:
         return None, None
     key, configured = _configured(record, family)
     mode = _mode_id(family, configured)
-    if family == "codex" and terms.is_enclosed and CODEX_WITHOUT_SANDBOX in offered:
+    if family == "codex" and run.is_enclosed and CODEX_WITHOUT_SANDBOX in offered:
         return CODEX_WITHOUT_SANDBOX, _enclosed_warning(record)
     fallback = ASKING_MODES[family] if ASKING_MODES[family] in offered else None
     if not configured:
@@ -72,13 +72,13 @@ def _choose(record: AgentRecord, family: Family | None, session: Any, terms: Ter
     )
 
 
-def _with_rules(record: AgentRecord, family: Family | None, offered: list[str], terms: Terms) -> Choice:
+def _with_rules(record: AgentRecord, family: Family | None, offered: list[str], run: RunSettings) -> Choice:
     """Rules see only what the agent asks."""
     # There each request of Codex's waits for a person, so it must be able to work without asking.
-    relies_on_codex = family == "codex" and terms.protection == "agent"
+    relies_on_codex = family == "codex" and run.protection == "agent"
     if (mode := (ASKING_MODES if relies_on_codex else RULED_MODES).get(family)) not in offered:
         return None, f"approvals: Lorenz knows no mode in which {record.kind} asks, so rules may miss what it does."
-    if family == "codex" and terms.is_enclosed:
+    if family == "codex" and run.is_enclosed:
         return mode, _enclosed_warning(record)
     key, configured = _configured(record, family)
     warnings = []

@@ -3,8 +3,9 @@
 from typing import Any
 from urllib.parse import quote
 
+from lorenz.model.json_values import Json, objects_at, text_at
 from lorenz.model.settings import AgentRecord
-from lorenz.session.acp.wire import Json, encode, objects_at, text_at
+from lorenz.session.acp.wire import encode
 
 CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 PLUGIN_READY = "_lorenz/opencode/ready"

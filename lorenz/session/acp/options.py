@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from lorenz.session.acp.wire import Json, dig, objects_at, text_at
+from lorenz.model.json_values import Json, dig, objects_at, text_at
 
 SHOWN_VALUES = 20
 

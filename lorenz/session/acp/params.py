@@ -4,27 +4,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from lorenz.hosts.workspace import LORENZ_FOLDER
-from lorenz.model.bridges import Family
+from lorenz.model.bridges import SKILL_FOLDERS, Family
+from lorenz.model.json_values import Json, dig
 from lorenz.session.acp import claude
-from lorenz.session.acp.terms import Terms
-from lorenz.session.acp.wire import Json, dig
+from lorenz.session.acp.run_settings import RunSettings
 from lorenz.session.agents import Image, McpServer
-from lorenz.session.skills import SKILL_FOLDERS
 
 
-def for_session(family: Family | None, cwd: str, mcp: McpServer, terms: Terms) -> Json:
+def for_session(family: Family | None, cwd: str, mcp: McpServer, run: RunSettings) -> Json:
     """`mcp` has the address at which the agent's machine reaches it."""
     authorization = claude.AUTHORIZATION if family == "claude" else f"Bearer {mcp.token}"
     headers = [{"name": "Authorization", "value": authorization}]
     params: Json = {"cwd": cwd, "mcpServers": [{"type": "http", "name": mcp.name, "url": mcp.url, "headers": headers}]}
-    folders = [LORENZ_FOLDER] if terms.has_skills and family in SKILL_FOLDERS else []
-    if terms.is_checkout and family == "codex":  # Its sandbox keeps .git read-only unless it is named.
+    folders = [LORENZ_FOLDER] if run.has_skills and family in SKILL_FOLDERS else []
+    if run.is_checkout and family == "codex":  # Its sandbox keeps .git read-only unless it is named.
         folders.append(".git")
     return params | ({"additionalDirectories": [f"{cwd}/{name}" for name in folders]} if folders else {})
 
 
-def text_blocks(family: Family | None, text: str, terms: Terms) -> list[Json]:
-    texts = claude.prompt_blocks(text, terms.template) if family == "claude" else [text]
+def text_blocks(family: Family | None, text: str, run: RunSettings) -> list[Json]:
+    texts = claude.prompt_blocks(text, run.template) if family == "claude" else [text]
     return [{"type": "text", "text": each} for each in texts]
 
 

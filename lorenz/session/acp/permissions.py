@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lorenz.session.acp.wire import Json, objects_at, text_at
+from lorenz.model.json_values import Json, objects_at, text_at
 
 
 def choose_option(request: Any) -> Json | None:

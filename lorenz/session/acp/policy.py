@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
+from lorenz.model.json_values import dig, text_at
 from lorenz.model.settings import Approvals
-from lorenz.session.acp.wire import dig, text_at
 
 MAX_COMMAND_CHARACTERS = 200_000
 MAX_NESTING = 4

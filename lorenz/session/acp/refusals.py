@@ -9,9 +9,9 @@ from datetime import datetime, timedelta, tzinfo
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
+from lorenz.model.json_values import dig, text_at
 from lorenz.model.runs import AccountLimit
 from lorenz.session.acp.connection import AUTH_REQUIRED
-from lorenz.session.acp.wire import dig, text_at
 
 Kind = Literal["rate_limit", "quota", "login"]
 

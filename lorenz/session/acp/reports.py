@@ -7,8 +7,8 @@ import re
 from typing import Any, NamedTuple
 
 from lorenz.model.bridges import Family
+from lorenz.model.json_values import Json, dig, text_at
 from lorenz.session.acp.usage import Tokens, count, figure
-from lorenz.session.acp.wire import Json, dig, text_at
 
 # What each must be offered in `initialize`. For opencode, opencode_plugin.mjs reports.
 CAPABILITIES: dict[Family | None, Json] = {

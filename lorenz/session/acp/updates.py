@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from lorenz.session.acp.wire import dig, objects_at, text_at
+from lorenz.model.json_values import dig, objects_at, text_at
 
 TEXT_CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
 TOOL_UPDATES = ("tool_call", "tool_call_update")

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from lorenz.model.bridges import Family
+from lorenz.model.json_values import dig, objects_at
 from lorenz.model.runs import Usage
 from lorenz.model.settings import Prices
-from lorenz.session.acp.wire import dig, objects_at
 
 MAX_FIGURE = 1e15  # Beyond it a report is nonsense, and sums of it would overflow the ledger.
 RECALLED_CALLS = 64

@@ -7,8 +7,6 @@ import orjson
 
 from lorenz.workflow.known_secrets import CUT_MARK
 
-Json = dict[str, Any]
-
 MAX_LINE_BYTES = 8 << 20
 
 
@@ -76,22 +74,3 @@ def encode(value: Any) -> bytes:
         return orjson.dumps(value)
     except orjson.JSONEncodeError:  # A lone surrogate, a huge number or deep nesting.
         return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace")
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """`value[key]...`, or None as soon as the shape is another."""
-    for key in keys:
-        if not isinstance(value, dict):
-            return None
-        value = value.get(key)
-    return value
-
-
-def text_at(value: Any, *keys: str) -> str:
-    found = dig(value, *keys)
-    return found if isinstance(found, str) else ""
-
-
-def objects_at(value: Any, *keys: str) -> list[Json]:
-    found = dig(value, *keys)
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []

@@ -7,7 +7,7 @@ import pytest
 
 from lorenz.cli.attach.programs import family_to_reopen, reopening
 from lorenz.model.settings import AgentRecord
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 from lorenz.workflow.redaction import names_a_secret
 
 
@@ -33,7 +33,7 @@ def test_codex_gets_the_workflows_settings_but_no_secret_in_its_arguments():
     provider = {"env_key": "MY_KEY", "experimental_bearer_token": "hunter2", "query_params": {"a.b": "c"}}
     config = {"model": 'a "b"', "model_providers": {"mine": provider}}
     record = AgentRecord(kind="codex", bridge_command="codex-acp", provider_config=config)
-    program = reopening(record, "codex", "id", Terms(), lambda name, _value: names_a_secret(name))
+    program = reopening(record, "codex", "id", RunSettings(), lambda name, _value: names_a_secret(name))
 
     settings = tomllib.loads("\n".join(word for word in shlex.split(program.command) if "=" in word))
     del provider["experimental_bearer_token"]

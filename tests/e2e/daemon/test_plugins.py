@@ -133,7 +133,7 @@ def test_an_executor_can_neither_spend_a_negative_cost_nor_start_a_process_after
         contexts.append(context)
         return Mock(spec=sdk.Conversation)
 
-    monkeypatch.setattr(executors, "agent_executor", lambda _: Mock(open=open_conversation))
+    monkeypatch.setattr("lorenz.workflow.plugins.agent_executor", lambda _: Mock(open=open_conversation))
     agent = executors.PluginAgent(host, Mock(turn_timeout_ms=0, stall_timeout_ms=0), "/", Mock(), (), Mock())
     agent.open()
     agent.close()

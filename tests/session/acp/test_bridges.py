@@ -292,7 +292,7 @@ def test_claudes_turn_lasts_until_it_has_taken_up_what_its_background_command_di
     assert (run.workspace / "result.txt").read_text() == "done\n"
     assert not {"ScheduleWakeup", "CronCreate"} & {*offered_tools(run.model.requests[-1])}
 
-    run.agent._record = replace(run.agent._record, tool_timeout_ms=3000)
+    run.agent._bridge.record = replace(run.agent._bridge.record, tool_timeout_ms=3000)
     run.turn("Serve")
     assert "still running" in run.agent.remark and "sleep 600" in run.messages("agent_warning")[0]
     run.turn("Again")
@@ -307,7 +307,11 @@ def test_what_goes_wrong_while_claude_waits_for_a_background_command_is_no_good_
     run = start("claude", scripts)
     run.agent.open()
     turn = run.background.submit(run.turn, "Start")
-    until("Claude rests", lambda: "Waiting." in run.said() and not run.agent._listener.background.is_agent_active, 60)
+    until(
+        "Claude rests",
+        lambda: "Waiting." in run.said() and not run.agent._bridge.listener.background.is_agent_active,
+        60,
+    )
 
     os.kill(run.progress.executor_pid, signal.SIGKILL)
     until("the turn goes on in a new bridge", lambda: "Again." in run.said(), 60)

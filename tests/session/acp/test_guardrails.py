@@ -12,7 +12,7 @@ from lorenz.model.settings import AgentRecord, Approvals, Prices
 from lorenz.session.acp import policy, refusals
 from lorenz.session.acp.modes import choose_mode
 from lorenz.session.acp.permissions import choose_refusal
-from lorenz.session.acp.terms import Terms
+from lorenz.session.acp.run_settings import RunSettings
 from lorenz.session.acp.usage import Meter
 
 RULES = Approvals(ask=("git push", "kind:fetch", "title:mcp__*__deploy"), deny=("rm -rf *", "git push*--force*"))
@@ -98,7 +98,7 @@ def test_a_refusal_is_for_once_and_keeps_the_turn_if_it_can():
 def test_with_rules_an_agent_starts_in_a_mode_that_asks(family, config, mode, warning):
     session = {"modes": {"availableModes": [{"id": name} for name in ("default", "read-only", "bypassPermissions")]}}
     record = AgentRecord(kind="a", bridge_command="a", provider_config=config)
-    chosen, said = choose_mode(record, family, session, Terms(has_rules=True))
+    chosen, said = choose_mode(record, family, session, RunSettings(has_rules=True))
     assert chosen == mode and (warning in said if warning else said is None)
 
 

@@ -1,4 +1,4 @@
-"""An `Agent` on this machine, with its trace and events at hand."""
+"""An `AcpAgent` on this machine, with its trace and events at hand."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from lorenz.hosts.local import LocalHost
 from lorenz.model.issue import Issue
 from lorenz.model.settings import AgentRecord
 from lorenz.model.traces import usual_trace_folder
-from lorenz.session.acp.agent import Agent
+from lorenz.session.acp.agent import AcpAgent
 from lorenz.session.agents import McpServer
 from lorenz.session.transcript import Transcript
 from lorenz.workflow.redaction import Redactor
@@ -37,7 +37,7 @@ class Run:
         )
         record = AgentRecord(kind=kind, bridge_command=command, **record)
         mcp = McpServer("lorenz_local", mcp_url, TOKEN)
-        self.agent = Agent(host or LocalHost(), record, str(self.workspace), mcp, ["TRACKER_KEY"], self.transcript)
+        self.agent = AcpAgent(host or LocalHost(), record, str(self.workspace), mcp, ["TRACKER_KEY"], self.transcript)
 
     def __enter__(self):
         return self

@@ -1,14 +1,9 @@
-"""How a run's first turn opens, and what follows a turn."""
+"""What a Session says to its agent around the workflow's prompt, and its warnings about that agent."""
 
-from typing import Literal, NamedTuple
-
-from lorenz.model.issue import Issue
-from lorenz.model.jobs import RunSpec
-from lorenz.model.routing import agent_for
 from lorenz.model.runs import Usage
-from lorenz.model.settings import AgentRecord, Budget, Workflow
+from lorenz.model.session import SessionSpec
+from lorenz.model.settings import AgentRecord, Budget
 
-Kind = Literal["first", "continuation", "messages"]
 RESUMED = (
     "Your last run on this issue was cut off, through no fault of yours. The workspace is as you left it. "
     "Check what is already done before you do it again. The task, as it stands now:"
@@ -29,33 +24,29 @@ PARTS_ARE_READY = (
     "This issue was split, and its parts have been worked on. Check that the whole is now done, do what is left, and "
     "hand it on, also if nothing is left to change. Do not split it again. The task, as it stands now:"
 )
+REMINDER = "You have not given a verdict, so nothing is approved. Call `lorenz_verdict` now."
 
 
-class Turns(NamedTuple):
-    last: Kind = "first"
-    prompted: int = 1
-    for_messages: int = 0  # Counted apart, so that talking to an agent does not use up its turns.
+def opening(spec: SessionSpec, *, resumed: bool) -> str:
+    """What comes before the prompt, in a run that goes on from an earlier one."""
+    if spec.waited_for == "answer":
+        return ANSWERED
+    if spec.waited_for == "parts":
+        return PARTS_ARE_READY
+    if spec.sent_back:
+        return SENT_BACK if resumed else SENT_BACK_AFRESH
+    return RESUMED if resumed else ""
 
 
-def next_turn(
-    turns: Turns,
-    workflow: Workflow,
-    agent: AgentRecord,
-    issue: Issue,
-    *,
-    called_tools: bool,
-    has_messages: bool,
-    slot: int = 0,
-) -> Turns | None:
-    """None: the run is over."""
-    max_turns = workflow.profile(issue.state).max_turns
-    if agent_for(issue, workflow, slot) != agent:
-        return None
-    if has_messages and turns.for_messages < max_turns:
-        return Turns("messages", turns.prompted, turns.for_messages + 1)
-    if turns.prompted >= max_turns or (turns.last == "continuation" and not called_tools):
-        return None
-    return Turns("continuation", turns.prompted + 1, turns.for_messages)
+def continuation_prompt(turn: int, max_turns: int) -> str:
+    return (
+        "Continuation guidance:\n\n"
+        "- Your last turn ended normally, but the issue is still in an active state.\n"
+        f"- This is turn {turn} of {max_turns} in this run.\n"
+        "- Pick up from the workspace and your notes as they are now; do not start over.\n"
+        "- The task is earlier in this thread, so there is no need to restate it.\n"
+        "- Keep working for as long as the issue is active, unless you are truly blocked."
+    )
 
 
 def unmeasured_caps(budget: Budget, agent: AgentRecord, usage: Usage) -> str | None:
@@ -74,18 +65,7 @@ def unmeasured_caps(budget: Budget, agent: AgentRecord, usage: Usage) -> str | N
     return f"{caps} cannot stop {agent.kind}, since it has reported no {lacking}. {fix}" if caps else None
 
 
-def opening(spec: RunSpec, *, resumed: bool) -> str:
-    """What comes before the prompt, in a run that goes on from an earlier one."""
-    if spec.waited_for == "answer":
-        return ANSWERED
-    if spec.waited_for == "parts":
-        return PARTS_ARE_READY
-    if spec.sent_back:
-        return SENT_BACK if resumed else SENT_BACK_AFRESH
-    return RESUMED if resumed else ""
-
-
-def unreached_tools(agent: AgentRecord, *, takes_tools: bool) -> str:
+def unreached_tools(agent: AgentRecord, takes_tools: bool) -> str:
     """The warning after a turn of an agent that has not connected to Lorenz's MCP server."""
     fix = (
         "Check whether a proxy in the agent's own settings, or a policy on MCP servers, is in the way"
@@ -95,7 +75,3 @@ def unreached_tools(agent: AgentRecord, *, takes_tools: bool) -> str:
     return (
         f"{agent.kind} never reached Lorenz's tools, so it cannot report on the issue or hand it on with them. {fix}."
     )
-
-
-def paragraphs(*texts: str) -> str:
-    return "\n\n".join(filter(None, texts))

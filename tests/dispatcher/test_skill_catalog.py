@@ -1,6 +1,6 @@
 import pytest
 
-from lorenz.session.skills import catalog
+from lorenz.dispatcher.skill_catalog import catalog
 
 
 @pytest.fixture

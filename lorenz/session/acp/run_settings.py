@@ -1,4 +1,4 @@
-"""What a run lays down for its agent."""
+"""What an agent is started with because of its run, beside its own record in the workflow."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from lorenz.model.settings import Protection
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
+class RunSettings:
     protection: Protection = "off"
     has_rules: bool = False  # For approvals.
     is_checkout: bool = False

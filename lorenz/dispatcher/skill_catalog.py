@@ -6,12 +6,10 @@ from pathlib import Path
 from yaml import MappingNode, ScalarNode
 
 from lorenz.hosts.workspace import LORENZ_FOLDER
-from lorenz.model.bridges import Family
+from lorenz.model.bridges import SKILL_FOLDERS, Family
 from lorenz.workflow.errors import WorkflowError
 from lorenz.workflow.source import read_source, split_source
 
-# These look for skills in each additional directory of a session.
-SKILL_FOLDERS: dict[Family | None, str] = {"claude": ".claude", "codex": ".agents"}
 # opencode and Copilot are told to look in Lorenz's own folder. For the others, the first prompt lists them.
 FINDS_SKILLS = (*SKILL_FOLDERS, "opencode", "copilot")
 MAX_DESCRIPTION_CHARACTERS = 1024  # As in the Agent Skills format.
