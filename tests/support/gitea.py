@@ -40,7 +40,6 @@ OFFLINE_MODE = true
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 30000
-MAX_IDLE_CONNS = 20
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2$2$32
@@ -54,8 +53,6 @@ TYPE = channel
 BATCH_LENGTH = 1
 [git.config]
 core.hooksPath = {hooks}
-[indexer]
-ISSUE_INDEXER_TYPE = db
 [log]
 LEVEL = Warn
 [cron.update_checker]
@@ -112,7 +109,6 @@ class Gitea:
         log = stack.enter_context((self.home / "log.txt").open("w"))
         env = {"HOME": str(self.home), "GITEA_WORK_DIR": str(self.home), "PATH": "/usr/bin:/bin"}
         env["GOGC"] = "400"  # Each hook starts the whole program, and would spend half its time collecting garbage.
-        env["GOMAXPROCS"] = "1"  # Idle threads would spin.
         how = {"cwd": self.home, "env": env, "stdout": log, "stderr": log}
         if os.geteuid() == 0:
             subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", self.home], check=True)
