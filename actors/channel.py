@@ -37,6 +37,8 @@ def from_lines(data: bytes) -> list[Message] | None:
 
 
 class Channel:
+    """One end. It carries messages as lines, and descriptors with them."""
+
     def __init__(self, end: socket.socket) -> None:
         self.socket = end
         self.descriptors: deque[int] = deque()  # Received, in order.

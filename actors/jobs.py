@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,9 +34,11 @@ _scanning = threading.Lock()  # Many scans at once would leave the caller's inbo
 
 @dataclass(frozen=True)
 class Job:
+    """A job, known by its folder. Any process can make one of these to watch or end it."""
+
     folder: Path
 
-    @property
+    @cached_property
     def lock(self) -> Path:
         return self.folder / "lock"
 
@@ -71,7 +74,7 @@ class Job:
         self.kill()
 
     def beat(self) -> None:
-        with suppress(OSError):
+        with suppress(OSError):  # Its watcher then ends it as silent, and says so.
             os.utime(self.lock)
 
     def last_beat(self) -> int:

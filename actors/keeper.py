@@ -77,5 +77,5 @@ def _leave_terminal(job: Job) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     for standard in (0, 1, 2):
         os.dup2(null, standard)
-    with suppress(OSError):
+    with suppress(OSError):  # A full disk must not stop the job.
         os.dup2(os.open(job.folder / "stderr", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)

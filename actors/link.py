@@ -32,6 +32,8 @@ JOB_BACKLOG = 4
 
 
 class Link:
+    """Sends messages by the receiver's name, and delivers those that arrive."""
+
     def __init__(self, name: str, folder: Path, services: Collection[str], channel: Channel | None = None) -> None:
         self.name = name
         self._folder = folder

@@ -57,6 +57,8 @@ def vacate_roles(folder: Path, names: Collection[str]) -> None:
 
 @dataclass(frozen=True)
 class Service:
+    """A long-lived process, as its supervisor is told to start it."""
+
     name: str
     main: Callable[..., None]  # It gets a Link, and then the arguments. All of these can be pickled.
     arguments: tuple[object, ...] = ()

@@ -38,6 +38,8 @@ NEXT_INTENTS: dict[Intent, tuple[Intent, ...]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """What a supervisor runs, and whom it tells of what happens."""
+
     title: str  # Each process is titled `<title> <name>`.
     services: Sequence[Service]  # Started in this order, and stopped in reverse.
     job_main: JobMain  # It can be pickled.
@@ -52,12 +54,16 @@ class Plan:
 
 @dataclass(frozen=True)
 class Exit:
+    """Why a supervisor's loop has ended."""
+
     intent: Intent
     status: int = 0
     orderly: bool = True  # False: jobs may still be running, though they were meant to end.
 
 
 class Supervisor:
+    """Starts the services in order, replaces one that dies or hangs, and stops them in reverse."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._children = [Child(service, plan.roles / f"{service.name}.lock") for service in plan.services]
@@ -226,7 +232,7 @@ class Supervisor:
 
     def _mend_bus(self) -> None:
         if not self._plan.bus.is_dir():
-            with suppress(OSError):
+            with suppress(OSError):  # The new services then crash, and say why.
                 for folder in (self._plan.bus.parent, self._plan.bus):
                     folder.mkdir(0o700, exist_ok=True)
             for child in self._children:

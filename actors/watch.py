@@ -11,6 +11,8 @@ KILLED_FOR_SILENCE = f"was killed because it gave no sign of life for {SILENT_AF
 
 @dataclass
 class Watch:
+    """Counts the ticks for which a job has given no sign of life."""
+
     job: Job
     last_beat: int = -1
     silent_ticks: int = 0

@@ -32,6 +32,8 @@ class Tick(Message, frozen=True):
 
 
 class Letter(NamedTuple):
+    """A message as it is received, with what it takes to answer it."""
+
     sender: str
     ref: str  # Set by whoever asks, and returned with the answer.
     message: Message

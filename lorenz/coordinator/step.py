@@ -35,8 +35,22 @@ def step(state: State, event: Message, now: int) -> tuple[State, list[Effect]]:
         dry_run.advance(draft)
         return draft.state, dry_run.harmless(draft.effects)
     _handle(draft, event)
-    _advance(draft)
+    asks_for_a_read = draft.state.to_confirm != state.to_confirm
+    if asks_for_a_read or not _is_routine(state, event):
+        _advance(draft)
     return draft.state, draft.effects
+
+
+def _is_routine(state: State, event: Message) -> bool:
+    """Whether the next Tick is soon enough for what may follow from it.
+
+    Every run sends these all the time, and `_advance` looks at every task. So their cost would grow with the square of
+    the number of runs.
+    """
+    if isinstance(event, messages.Report):
+        waits_for_a_decision = event.between_turns or event.checked or event.approvals
+        return event.run in state.sessions and not waits_for_a_decision
+    return isinstance(event, messages.Authorize)
 
 
 def _handle(draft: Draft, event: Message) -> None:

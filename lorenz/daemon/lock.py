@@ -22,6 +22,8 @@ from lorenz.model.time import iso, now_ms
 
 
 class DaemonLock:
+    """What makes this the project's only daemon, and tells the commands where to find it."""
+
     def __init__(self, paths: StatePaths, ledger: Path, descriptors: Descriptors) -> None:
         self._paths = paths
         self._descriptors = descriptors
@@ -85,7 +87,7 @@ class DaemonLock:
 
     def release(self) -> None:
         for path in self._files:
-            with suppress(OSError):
+            with suppress(OSError):  # A file that nobody has locked counts as stale.
                 path.unlink()
 
     def _take(self, guard: Path) -> bool:

@@ -13,6 +13,7 @@ from actors.jobs import jobs_in
 from lorenz.daemon.errors import StartupError
 from lorenz.daemon.handover import Descriptors
 from lorenz.ledger.files import write_private
+from lorenz.model.console import say
 from lorenz.model.daemon import Endpoint
 from lorenz.model.private_folders import close_home, sockets_folder
 from lorenz.model.settings import ServerSettings
@@ -40,12 +41,14 @@ def listen(server: ServerSettings, dashboard: bool, paths: StatePaths, has_jobs:
     opened = {address: main}
     for old in previous if has_jobs else ():
         if old not in opened:
-            with suppress(OSError):
+            try:
                 opened[old] = _tcp(*old, held)
+            except OSError as error:
+                say(f"warning: {old[0]}:{old[1]}: {error}. The live runs that were given it have lost their tools.")
     if server.mcp_port and server.mcp_port not in (port for _, port in opened):
         remedy = "Change server.mcp_port, or remove it: remote agents don't need it"
         opened["127.0.0.1", server.mcp_port] = _first_free("127.0.0.1", [server.mcp_port], held, remedy)
-    with suppress(OSError):
+    with suppress(OSError):  # A full disk must not stop the start. The next one may then pick another port.
         write_private(paths.state / "addresses", "".join(f"{host} {port}\n" for host, port in opened).encode())
 
     host = WILDCARDS.get(server.host, server.host)
@@ -82,7 +85,7 @@ def remove_bus(paths: StatePaths, bus: Path) -> None:
     """Unless a job is left that dials it."""
     if not any(job.is_live() for job in jobs_in(paths.jobs)):
         shutil.rmtree(bus, ignore_errors=True)
-        with suppress(OSError):
+        with suppress(OSError):  # The next start replaces it.
             (paths.state / "bus").unlink()
 
 

@@ -100,7 +100,8 @@ def _machine_id(state: Path, has_jobs: bool) -> str:
     """
     name, origin = state / "home", state / "origin"
     here = f"{socket.gethostname()} {psutil.boot_time():.0f} {state.stat().st_ino}".encode(errors="replace")
-    if not name.exists() or not (has_jobs or (origin.exists() and origin.read_bytes() == here)):
+    may_be_a_copy = not origin.exists() or origin.read_bytes() != here
+    if not name.exists() or (may_be_a_copy and not has_jobs):
         write_private(name, secrets.token_hex(16).encode())
         write_private(origin, here)
     return name.read_text()

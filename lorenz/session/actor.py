@@ -32,6 +32,8 @@ REPORT_SECONDS = 0.25  # Progress is reported at most this often, unless the cha
 
 
 class Session:
+    """Carries out one run."""
+
     def __init__(
         self, link: Link, job: Job, environment: JobEnvironment, spec: SessionSpec, terminated: SignalFlag
     ) -> None:

@@ -17,6 +17,8 @@ FILES_INTRODUCTION = (
 
 @dataclass(frozen=True)
 class McpServer:
+    """Lorenz's own, as one run reaches it."""
+
     name: str
     url: str
     token: str = field(repr=False)
@@ -49,6 +51,8 @@ class NewFiles(NamedTuple):
 
 
 class AgentError(Exception):
+    """The run has failed. The message is for the user."""
+
     def __init__(
         self, message: str, outcome: Literal["failed", "stalled"] = "failed", fault: WorkerFault | None = None
     ) -> None:

@@ -99,7 +99,7 @@ class PluginAgent:
         with self._spawning:
             self._closed = True
         for process in self._processes:
-            with suppress(OSError):
+            with suppress(OSError):  # Its host is out of reach, and ends what ran there when the connection goes.
                 process.end(GRACE_SECONDS)
 
     def _await(self, call: Callable[[], Result]) -> Result:

@@ -17,6 +17,8 @@ ENGINES = ("liquid", "jinja2")
 
 
 class Extras(NamedTuple):
+    """Template engines, plug-ins and modules, by name."""
+
     engines: frozenset[str] = frozenset()
     executors: frozenset[str] = frozenset()  # Plug-ins.
     modules: tuple[str, ...] = ()

@@ -54,6 +54,7 @@ class Transcript:
         self._on_change = on_change
         self._lock = threading.RLock()
         self._progress = Progress()  # Without the `last_*` fields, which change too often.
+        self._summary: Progress | None = None  # With them. None: it is out of date.
         self._activity = Activity()
         self._last_kind: str | None = None
         self._last_at: int | None = None
@@ -68,10 +69,12 @@ class Transcript:
     @property
     def progress(self) -> Progress:
         with self._lock:
-            doing = self.one_line(self._activity.text, ACTIVITY_WIDTH, keep_end=bool(self._activity.streaming))
-            return replace(
-                self._progress, last_event=self._last_kind, last_message=doing or None, last_event_at=self._last_at
-            )
+            if self._summary is None:
+                doing = self.one_line(self._activity.text, ACTIVITY_WIDTH, keep_end=bool(self._activity.streaming))
+                self._summary = replace(
+                    self._progress, last_event=self._last_kind, last_message=doing or None, last_event_at=self._last_at
+                )
+            return self._summary
 
     def take_events(self) -> list[Event]:
         with self._lock:
@@ -96,7 +99,7 @@ class Transcript:
     def add(self, kind: str, message: Any) -> None:
         """`record`, but the write and the notice wait for `flush`, so that a burst costs one of each."""
         with self._lock:
-            self._last_kind, self._last_at, self._changed = kind, now_ms(), True
+            self._last_kind, self._last_at, self._changed, self._summary = kind, now_ms(), True, None
             if kind == "session_notification":
                 for params in self._streams.pass_on(message):
                     self._add_update(params)
@@ -121,13 +124,14 @@ class Transcript:
         """Set fields of `Progress`. The next `flush` announces them."""
         with self._lock:
             if (progress := replace(self._progress, **facts)) != self._progress:
-                self._progress = progress
+                self._progress, self._summary = progress, None
                 self._trace.set_origin(self._origin_now())
                 self._changed = self._important = True
 
     def count_tool_call(self) -> None:
         with self._lock:
             self._progress = replace(self._progress, tool_call_count=self._progress.tool_call_count + 1)
+            self._summary = None
 
     def set_rate_limits(self, limits: dict[str, Any]) -> None:
         if len(encode(limits)) <= MAX_RATE_LIMITS_BYTES:
@@ -144,6 +148,7 @@ class Transcript:
         """Write what was held back, and release the file. A later line opens it again."""
         with self._lock:
             self._end_streams()
+            self._summary = None
             self._trace.close()
 
     def _add_update(self, params: Any) -> None:

@@ -165,15 +165,19 @@ class Workspace:
         """In place of `wrap_up`. What it cannot delete, the next use of the folder does."""
         with suppress(HookError, WorkspaceError):  # A hook's failure has been reported.
             self.run_hook("after_run")
-        with suppress(OSError):
+        try:
             self._host.remove(self._paths.workspace)
             self._host.remove(self.sandbox.private_folder)
+        except OSError as error:
+            self._context.transcript.warn(f"{self.path} could not be deleted: {error}")
 
     def _keep_work(self) -> KeptWork | None:
         context, patch_file = self._context, self._context.traces.patch(self._slot)
         if not self.checkout:
-            with suppress(OSError, ValueError):  # The patch of the run before stays, and so does the workspace.
+            try:
                 context.save(patch_file, context.redactor.code(read_changes(self._host, self._paths.root, self.path)))
+            except (OSError, ValueError) as error:  # The patch of the run before stays, and so does the workspace.
+                context.transcript.warn(f"the diff of {self.path} could not be saved: {error}")
             return None
         work, patch = self.checkout.collect(self.submitted)
         context.save(patch_file, SavedPatch(context.redactor.code(patch), self.submitted).as_file())

@@ -1,6 +1,7 @@
 """Having the Dispatcher start jobs, and closing them when it has seen them gone."""
 
 from collections import Counter
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -47,9 +48,9 @@ def _runs_to_start(state: State) -> list[str]:
     pending = [
         run for run in state.durable.runs.values() if not run.token_hash and run.issue.id not in state.unread_comments
     ]
-    local = [run.id for run in pending if not run.location.worker.has_remote_sessions]
-    remote = [run.id for run in pending if run.location.worker.has_remote_sessions]
-    return local[:FORKS_AT_ONCE] + remote
+    local = (run.id for run in pending if not run.location.worker.has_remote_sessions)
+    remote = (run.id for run in pending if run.location.worker.has_remote_sessions)
+    return [*islice(local, FORKS_AT_ONCE), *remote]
 
 
 def _jobs_to_start(state: State) -> list[str]:

@@ -149,7 +149,8 @@ class Listener:
     def _is_ours(self, session_id: Any, turn: Turn | None) -> bool:
         if session_id == self.session_id or self.session_id is None:
             return True
-        if turn and not turn.notified and self.family is None and text_at(session_id):
+        is_first_update = turn and not turn.notified
+        if is_first_update and self.family is None and text_at(session_id):
             self.session_id = session_id  # Some bridges learn the real id only from their agent's first answer.
             self._transcript.set_progress(session_id=session_id)
             return True

@@ -96,7 +96,9 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
 
 def _unquoted(quoted: re.Match[str]) -> str:
     text = quoted[0]
-    return text[1:] if text[0] == "\\" else text[1:-1] if text[0] == "'" else text[1:-1].replace('\\"', '"')
+    if text[0] == "\\":
+        return text[1:]
+    return text[1:-1] if text[0] == "'" else text[1:-1].replace('\\"', '"')
 
 
 def _unwrapped(words: list[str]) -> list[list[str]]:

@@ -25,6 +25,8 @@ def is_capped(bridge: BridgeProcess) -> bool:
 
 
 class Prompt:
+    """A turn has one, and one more for each time that its bridge is replaced."""
+
     def __init__(self, bridge: BridgeProcess, connection: Connection, turn: Turn, stopwatch: Stopwatch) -> None:
         self.remark = ""  # What the next prompt must say, because of how this one ended.
         self.is_out_of_budget = False  # This bridge has spent what it was given, and takes no more turns.

@@ -34,6 +34,8 @@ NONE = Tokens()
 
 @dataclass(frozen=True, slots=True)
 class Meter:
+    """What a run has used so far, from reports that each family of bridge gives in its own way."""
+
     family: Family | None = None
     cumulative: bool = False  # A prompt's response holds the session's total, not the turn's.
     settled: Tokens = NONE

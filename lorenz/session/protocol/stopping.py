@@ -57,10 +57,12 @@ def on_failure(draft: Draft, failure: Failure) -> None:
     state = draft.state
     if isinstance(failure, BudgetSpent):
         halt(draft, SHARE_SPENT)
-    ending = failure.ending if isinstance(failure, WorkFailed) else None
+    if not isinstance(failure, WorkFailed):
+        finish(draft)
+        return
     # A hook or a checkout that the stop cut short did not fail.
-    may_be_cut_short = state.stop and state.stage in ("preparing", "setting_up")
-    finish(draft, None if ending and may_be_cut_short and not ending.needs_person else ending)
+    was_cut_short = state.stop and state.stage in ("preparing", "setting_up") and not failure.ending.needs_person
+    finish(draft, None if was_cut_short else failure.ending)
 
 
 def finish(draft: Draft, ending: Ending | None = None) -> None:
