@@ -1,4 +1,4 @@
-"""A pykka actor that is the whole point of its process."""
+"""The base class of a service: a pykka actor that has a process to itself."""
 
 import math
 import threading

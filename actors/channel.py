@@ -1,4 +1,4 @@
-"""The line between a supervisor and one service: a socket pair.
+"""The connection between a supervisor and one service: a socket pair.
 
 It is not ZeroMQ because the supervisor forks, which is safe only without threads, and because a socket
 pair carries descriptors and tells at once when the other end has died.
@@ -23,12 +23,12 @@ def from_line(line: bytes) -> Message | None:
 
 
 def as_lines(messages: Sequence[Message]) -> bytes:
-    """An empty line ends them, so that a reader can tell if it has them all."""
+    """An empty line follows the last message, so that a reader can tell if it has them all."""
     return b"".join(map(as_line, messages)) + b"\n"
 
 
 def from_lines(data: bytes) -> list[Message] | None:
-    """None, unless all are there and can be read."""
+    """The messages, or None if the data is cut short or any of them cannot be read."""
     if not data.endswith(b"\n\n"):
         return None
     lines = data.split(b"\n")[:-2]

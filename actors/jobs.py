@@ -29,7 +29,7 @@ if TYPE_CHECKING:  # A keeper does without ZeroMQ.
 
 STDERR_TAIL_BYTES = 2000
 KEEPER_PATIENCE_SECONDS = 5
-_scanning = threading.Lock()  # Many scans at once would leave the caller's inbox no turn.
+_scanning = threading.Lock()  # Many scans at once would starve the thread that serves the caller's inbox.
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,12 @@ class Job:
         return locks.is_locked(self.lock)
 
     def wait(self) -> None:
-        """Block until nothing of it is left."""
+        """Block until all of the job's processes have ended."""
         locks.wait_for(self.lock)
         self.kill()
 
     def beat(self) -> None:
+        """Give a sign of life, by touching the lock file."""
         with suppress(OSError):  # Its watcher then ends it as silent, and says so.
             os.utime(self.lock)
 
@@ -85,16 +86,16 @@ class Job:
             return 0
 
     def terminate(self) -> None:
-        """Ask it to end in order. The keeper passes that on."""
+        """Ask the job to end cleanly, with a SIGTERM that its keeper passes on."""
         if keeper := self._keeper():
             with suppress(psutil.NoSuchProcess):
                 keeper.terminate()
 
     def kill(self) -> None:
-        """End whatever is left of it, at once. Unless the keeper saw the tree out, this is how to be sure."""
-        self._await(lambda: bool(self._read("lock")))  # A keeper that is starting has not signed yet.
+        """Kill the job's remaining processes. If its keeper has recorded an exit, there are none."""
+        self._await(lambda: bool(self._read("lock")))  # A keeper that is starting has not written its pid yet.
         if self.marker and (keeper := self._keeper()):
-            # It goes last, since only it can tell that nothing is left.
+            # The keeper goes last, since only it can tell that nothing is left.
             others = [process for process in self._find() if process.pid != keeper.pid]
             reaping.end_tree(lambda: filter(reaping.is_alive, others))
             with suppress(psutil.NoSuchProcess):
@@ -112,7 +113,7 @@ class Job:
         return f"{how}\n{self._read('stderr')[-STDERR_TAIL_BYTES:]}".strip()
 
     def _await(self, has_happened: Callable[[], bool]) -> None:
-        """Or its end, or the end of patience."""
+        """Wait until that has happened, the job has ended, or KEEPER_PATIENCE_SECONDS have passed."""
         deadline = time.monotonic() + KEEPER_PATIENCE_SECONDS
         while self.is_live() and not has_happened() and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -127,7 +128,7 @@ class Job:
         return locks.holders(self.lock) if self.is_live() else []
 
     def _keeper(self) -> psutil.Process | None:
-        """It is the first to sign the lock."""
+        """The keeper's process. Its pid is the first one in the lock file."""
         return next((each for each in self._holders() if self._read("lock").startswith(f"{each.pid}\n")), None)
 
     def _read(self, name: str) -> str:

@@ -20,6 +20,7 @@ LEFTOVER_GRACE_SECONDS = 2
 
 
 def keep(title: str, name: str, job: Job, lock: int, assignment: int, load: Callable[[], JobMain]) -> None:
+    """The keeper's main function: start the job's process, wait for it, and end whatever it leaves running."""
     os.setsid()
     locks.sign(lock)
     _leave_terminal(job)
@@ -44,9 +45,10 @@ def keep(title: str, name: str, job: Job, lock: int, assignment: int, load: Call
 
 
 def _work(name: str, job: Job, lock: int, assignment: int, lifeline: int, load: Callable[[], JobMain]) -> None:
+    """The job's own process. `lifeline` is a pipe that closes when the keeper dies."""
     locks.sign(lock)
     reaping.note_sessions_in(job.sessions)
-    main = load()  # First, since it brings the kinds of assignment.
+    main = load()  # First, since this imports the message types of the assignment.
     with open(assignment, "rb") as stream:
         messages = from_lines(stream.read())
     if messages is None:
@@ -63,7 +65,7 @@ def _work(name: str, job: Job, lock: int, assignment: int, lifeline: int, load: 
     try:
         main(name, job, messages)
     finally:
-        # An adopter hands no orphan on, since the keeper may be dying just now.
+        # A process that adopts orphans ends them itself, since the keeper may be dying just now.
         if keeper_died.is_set() or reaping.is_adopter():
             _end_leftovers(job)
 

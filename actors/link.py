@@ -26,7 +26,7 @@ from actors.tree import Crashed
 from actors.wire import Letter, Message, Tick
 
 SUPERVISOR = "supervisor"
-BATCH = 200  # The most that an inbox is handed before it has to run empty.
+BATCH = 200  # After this many messages, no more are delivered until the inbox is empty.
 BACKLOG = 2000  # Per peer. Past it messages are dropped, and their senders repeat them.
 JOB_BACKLOG = 4
 
@@ -56,7 +56,7 @@ class Link:
         self.send(letter.sender, message, letter.ref)
 
     def call_soon(self, call: Callable[[], None]) -> None:
-        """From any thread. It is called on the one that is in `run`."""
+        """From any thread. The call is made on the thread that is in `run`."""
         self._calls.append(call)
         self._outbox.wake()
 

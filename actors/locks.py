@@ -1,4 +1,4 @@
-"""File locks. The kernel frees one when its last holder dies, so a lock is proof of life and of death."""
+"""File locks. The kernel frees one when its last holder dies, so a lock tells whether a process is alive."""
 
 import fcntl
 import os
@@ -45,13 +45,13 @@ def wait_for(path: Path) -> None:
 
 
 def sign(lock: int) -> None:
-    """Add this process to the holders that the lock names."""
+    """Append this process's pid to the lock file."""
     with suppress(OSError):  # A full disk must not stop the holder.
         os.write(lock, f"{os.getpid()}\n".encode())
 
 
 def holders(path: Path) -> list["psutil.Process"]:
-    """The signers that still have the file open. A pid alone could be another program's by now."""
+    """The processes that signed the lock and still have it open. A pid alone could be another program's by now."""
     import psutil  # Commands that only test a lock start sooner without it.
 
     found, real_path = [], os.path.realpath(path)

@@ -1,4 +1,4 @@
-"""What makes a long-lived process reach its full size early, and not creep towards it for days."""
+"""Tuning of memory: long-lived processes do not grow slowly, and forked ones share more of their parent's pages."""
 
 import ctypes
 import gc

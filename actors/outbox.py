@@ -1,4 +1,4 @@
-"""A queue from any thread to the one that owns a socket, and that waits in a poll."""
+"""A queue from any thread to the one that owns a socket. It has a descriptor, so that thread can poll for it."""
 
 import os
 from collections import deque

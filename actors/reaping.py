@@ -37,7 +37,7 @@ _awaited: "WeakValueDictionary[int, subprocess.Popen[bytes]]" = WeakValueDiction
 
 
 class Member(psutil.Process):
-    """A process of a tree."""
+    """A process that a search has found in a tree."""
 
     group: int | None = None  # Its process group when it was found, if all of that group may be killed.
 
@@ -55,9 +55,10 @@ def adopt_orphans() -> bool:
 
 
 def adopt_and_collect_orphans() -> None:
-    """The kernel gives them to the main thread, and also the children of a thread that ends.
+    """Adopt orphans, and reap each when it dies.
 
-    So only other threads may start children, and must outlive them or call `keep_exit_status`.
+    The kernel gives orphans to the main thread, and also the children of a thread that ends. So only other threads
+    may start children, and they must outlive those or call `keep_exit_status`.
     """
 
     def collect(*_: object) -> None:
@@ -74,7 +75,7 @@ def adopt_and_collect_orphans() -> None:
 
 
 def keep_exit_status(child: "subprocess.Popen[bytes]") -> None:
-    """Popen takes a child that someone else has collected for a success."""
+    """Have this child reaped through its Popen, which would report status 0 if other code reaped it."""
     _awaited[child.pid] = child
 
 
@@ -91,7 +92,7 @@ def note_session(session: int) -> None:
 
 
 def read_sessions(path: Path | None) -> dict[int, float]:
-    """The last time at which each was known to be the job's."""
+    """For each Unix session's id, the last time at which it was known to be the job's."""
     try:
         lines = path.read_text().splitlines() if path else []
     except OSError:
@@ -100,6 +101,7 @@ def read_sessions(path: Path | None) -> dict[int, float]:
 
 
 def is_adopter() -> bool:
+    """Whether orphans come to this process. Linux calls that a subreaper."""
     return _adopter == os.getpid()
 
 
@@ -159,7 +161,7 @@ def end_tree(find: Callable[[], Iterable[psutil.Process]], grace_seconds: float 
     deadline = time.monotonic() + grace_seconds
     asked: set[psutil.Process] = set()
     pause = 0.01
-    # What was found once stays a target, though it may since have lost the parent that gave it away.
+    # What was found once stays a target, though the parent through which it was found may have died.
     while targets := {*find(), *filter(is_alive, asked)}:
         signalled, is_overdue = False, time.monotonic() >= deadline
         for process in targets:
@@ -180,9 +182,9 @@ def end_tree(find: Callable[[], Iterable[psutil.Process]], grace_seconds: float 
 
 
 def _kill_groups(processes: set[psutil.Process]) -> None:
-    """Ends what they forked and no search saw."""
+    """Kill these processes' groups, which ends the children that no search has seen."""
     for group in {each.group for each in processes if isinstance(each, Member) and each.group}:
-        # A group's id is not reused while it has a member, so an unknown process under that number is a stranger.
+        # A group's id is not reused while it has a member, so an unknown process under that number is not ours.
         with suppress(psutil.NoSuchProcess):
             if (leader := psutil.Process(group)) not in processes and is_alive(leader):
                 continue
@@ -211,7 +213,7 @@ def end_descendants(marker: str, grace_seconds: float) -> None:
 
 
 def _descendants() -> list[psutil.Process]:
-    """The living ones."""
+    """This process's living descendants."""
     return list(filter(is_alive, psutil.Process().children(recursive=True))) if _has_children() else []
 
 
@@ -235,7 +237,7 @@ def _kill(process: psutil.Process) -> bool:
 
 
 def _has_children(pid: int | None = None) -> bool:
-    """Living or dead. With a pid: whether that is one."""
+    """Whether this process has a child, living or dead. With a pid: whether that process is its child."""
     try:
         if sys.platform == "linux":
             os.waitid(os.P_PID if pid else os.P_ALL, pid or 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)

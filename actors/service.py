@@ -38,7 +38,7 @@ def epoch_ms() -> int:
 
 
 def take_role(path: Path) -> int:
-    """A role has one holder, so end any that an earlier supervisor left. Returns the lock."""
+    """Take and return a service's lock. Any process of an earlier supervisor that still holds it is killed."""
     for _ in range(40):
         if (lock := locks.try_lock(path, patience_seconds=0.05)) is not None:
             os.truncate(lock, 0)
@@ -50,7 +50,7 @@ def take_role(path: Path) -> int:
 
 
 def vacate_roles(folder: Path, names: Collection[str]) -> None:
-    """Call it before binding a port or opening a store that an old service may still have."""
+    """Kill the services that an earlier supervisor left. Call it before binding their port or opening their store."""
     for name in names:
         os.close(take_role(folder / f"{name}.lock"))
 
@@ -62,7 +62,7 @@ class Service:
     name: str
     main: Callable[..., None]  # It gets a Link, and then the arguments. All of these can be pickled.
     arguments: tuple[object, ...] = ()
-    descriptors: tuple[int, ...] = ()  # The supervisor's that this service keeps.
+    descriptors: tuple[int, ...] = ()  # Those of the supervisor's descriptors that it inherits.
 
 
 class Child:
@@ -145,7 +145,7 @@ class Child:
 
 def _serve(load: Callable[[], Service], lock: int, make_link: Callable[[Channel], Link], channel: int) -> None:
     locks.sign(lock)
-    memory.prevent_creep()  # One that was executed has inherited nothing.
+    memory.prevent_creep()  # With the `exec` start method, those settings are not inherited.
     # The terminal signals the whole group, but stopping in order is the supervisor's work.
     for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)

@@ -6,7 +6,11 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class SignalFlag:
-    """No `threading.Event`: a second signal's handler can run inside the first's, and would wait for its lock."""
+    """Records that a signal has come.
+
+    A `threading.Event` could deadlock: a second signal's handler can run inside the first's, and would wait for its
+    lock.
+    """
 
     def __init__(self, *numbers: signal.Signals) -> None:
         self.is_raised = False

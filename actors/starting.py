@@ -41,7 +41,7 @@ def python_command(module: str) -> list[str]:
 
 
 def set_title(title: str) -> None:
-    """A child that was executed has its title among its arguments."""
+    """Set the name that `ps` shows. With `exec`, a child has its title among its arguments already."""
     if start_method() == "fork":
         from setproctitle import setproctitle  # On macOS, merely importing it starts threads.
 

@@ -25,10 +25,11 @@ from actors.tree import Crashed, Finished, Intend, Intent, Ping, Pong, Quit, Ser
 from actors.wire import Message
 
 PING_SECONDS = 2.5
-FROZEN_AFTER_PINGS = 6  # Counted, not timed: a suspended supervisor must not blame its services.
+FROZEN_AFTER_PINGS = 6  # A count of pings, so that services do not look frozen after a laptop has slept.
 QUIT_SECONDS = 5
 INTERRUPTED = 130
-ECHO_SECONDS = 0.2  # `timeout` and wrappers signal twice, and a closing terminal hangs up twice. That is no haste.
+# A second signal this soon counts as the first: `timeout`, wrappers and a closing terminal all signal twice.
+ECHO_SECONDS = 0.2
 NEXT_INTENTS: dict[Intent, tuple[Intent, ...]] = {
     "run": ("stop", "drain", "leave", "restart"),
     "drain": ("stop", "leave", "restart"),
@@ -46,7 +47,7 @@ class Plan:
     bus: Path  # For sockets.
     roles: Path  # For the services' locks.
     stop_seconds: float  # How long `stop` may take.
-    gives_up: bool = False  # A crash loop ends it, where nobody would be there to mend the cause.
+    gives_up: bool = False  # A crash loop ends it, for use where nobody is there to mend the cause.
     on_crash: Callable[[ServiceStatus], None]
     on_beat: Callable[[], None]
     on_intent: Callable[[Intent], None]
@@ -179,7 +180,7 @@ class Supervisor:
             while (dead := os.waitpid(-1, os.WNOHANG))[0]:
                 for child in self._children:
                     if child.pid == dead[0]:
-                        self._read(child)  # Its last words.
+                        self._read(child)  # It may have sent a traceback.
                         self._on_child_exit(child, dead[1])
 
     def _on_child_exit(self, child: Child, wait_status: int) -> None:

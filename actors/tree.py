@@ -27,7 +27,7 @@ class ServiceStatus(Struct, frozen=True):
 
 
 class Tree(Message, frozen=True):
-    """The supervisor's whole position. Every service gets it at its start and at each change."""
+    """The supervisor's intent, and its services' status. Every service gets it at its start and at each change."""
 
     intent: Intent
     services: tuple[ServiceStatus, ...]  # The supervisor itself comes first.
@@ -42,7 +42,7 @@ class Pong(Message, frozen=True):
 
 
 class Quit(Message, frozen=True):
-    """Finish what is in hand, briefly, and exit."""
+    """Tells a service to finish the messages that it has, and to exit."""
 
 
 class Crashed(Message, frozen=True):
@@ -50,6 +50,8 @@ class Crashed(Message, frozen=True):
 
 
 class Intend(Message, frozen=True):
+    """A service asks the supervisor to change its intent, as for `stop` or `restart`."""
+
     intent: Intent
 
 

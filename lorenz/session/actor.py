@@ -38,8 +38,8 @@ class Session:
         self, link: Link, job: Job, environment: JobEnvironment, spec: SessionSpec, terminated: SignalFlag
     ) -> None:
         self._link, self._job, self._terminated = link, job, terminated
-        # Made here and known elsewhere only by its hash, so it lives exactly as long as the run.
-        # An agent's text is held back while it ends as a secret starts, and few texts end with `_`.
+        # The MCP token is known elsewhere only by its hash, so it lives exactly as long as the run.
+        # It starts with `_`, with which few texts end: streamed text is held back while its end could start a secret.
         token = f"_{secrets.token_urlsafe(32)}"
         self._state = initial_state(spec, os.getpid(), hashlib.sha256(token.encode()).hexdigest())
         self._next_report = 0.0

@@ -17,7 +17,7 @@ FILES_INTRODUCTION = (
 
 @dataclass(frozen=True)
 class McpServer:
-    """Lorenz's own, as one run reaches it."""
+    """Lorenz's MCP server, with the address and token by which one run reaches it."""
 
     name: str
     url: str

@@ -41,11 +41,11 @@ class FetchError(Exception):
 
 
 class Unanswered(FetchError):
-    """It may work later."""
+    """The daemon did not answer in time, so another try may work."""
 
 
 class Attachments:
-    """One for a run. Its methods block, raise nothing, and are safe from any thread."""
+    """Fetches one run's files. Its methods block, raise nothing, and are safe from any thread."""
 
     def __init__(
         self, mcp: McpServer, sandbox: Sandbox, workspace: str, transcript: Transcript, stop: threading.Event
@@ -118,7 +118,10 @@ class Attachments:
         self._total_bytes += offset
 
     def _save(self, chunks: Iterator[bytes], path: str) -> bytes:
-        """Returns its start. The agent may be at work and swap a folder for a link, so a confined process writes it."""
+        """Write the file, and return its first bytes.
+
+        The agent may be at work and swap a folder for a link, so a confined process writes it.
+        """
         start = bytearray()
         script = (
             f'[ ! -L {LORENZ_FOLDER} ] && [ ! -L {FOLDER} ] || {{ echo "{FOLDER} is behind a symlink" >&2; exit 1; }}\n'
@@ -128,7 +131,7 @@ class Attachments:
         )
         process = self._sandbox.for_hook("").spawn(script, self._workspace)
         try:
-            with suppress(BrokenPipeError):  # Its status tells.
+            with suppress(BrokenPipeError):  # Its exit status, below, reports the failure.
                 for chunk in chunks:
                     start += chunk[: MAX_IMAGE_BYTES + 1 - len(start)]
                     while chunk:
@@ -144,7 +147,10 @@ class Attachments:
         return bytes(start)
 
     def _as_image(self, name: str, content: bytes) -> Image | None:
-        """By its content, since an API refuses an image that is not of the stated type."""
+        """The file as an image for the prompt, if it is one and fits.
+
+        Its type is read from its content, since an API refuses an image that is not of the stated type.
+        """
         kind = next((kind for magic, kind in MEDIA_TYPES.items() if re.match(magic, content)), None)
         has_room = self._shown < MAX_SHOWN and self._shown_bytes + len(content) <= MAX_SHOWN_BYTES
         if not kind or len(content) > MAX_IMAGE_BYTES or not has_room:
@@ -173,6 +179,6 @@ class Attachments:
 
 
 def safe_name(name: str) -> str:
-    """One that any file system takes, and that needs no quoting. A long one keeps its end, which has its type."""
+    """A name that any file system takes, and that needs no quoting. A long one keeps its end, for the extension."""
     plain = re.sub(r"[^\w.-]+", "_", name).strip("._") or "file"
     return plain.encode()[-100:].decode(errors="ignore")

@@ -43,11 +43,11 @@ class JobContext:
         return HookRunner(host, self.hooks, issue, report, self.redactor.text, advice)
 
     def save_summary(self, work: KeptWork) -> None:
-        """For `lorenz diff` to say with the patch."""
+        """Save the sentence that `lorenz diff` prints with the patch."""
         self.save(self.traces.note(work.slot), f"{self.redactor.text(work.note)}\n")
 
     def start_afresh(self, slot: int) -> None:
-        """The slot's next patch will not hold what its last one does, so that one is kept."""
+        """Keep the slot's last patch as an earlier one, since its next patch will not contain that work."""
         try:
             self.traces.keep_as_earlier(slot)
         except OSError as error:

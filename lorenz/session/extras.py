@@ -36,7 +36,7 @@ class Extras(NamedTuple):
                     agent_executor(name)
 
 
-# It may be sent any workflow.
+# A worker agent may be sent any workflow, so it loads every engine.
 FOR_WORKER_AGENT = Extras(frozenset(ENGINES), modules=("lorenz.session.remote_home",))
 
 

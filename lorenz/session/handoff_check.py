@@ -16,12 +16,12 @@ EDITED_DURING_CHECK = "The files changed while they were being checked. Leave th
 def check_handoff(
     context: JobContext, workspace: Workspace, withheld: Collection[str], number: int, cancel: threading.Event
 ) -> Checked:
-    """In this order: a commit of what was left, `hooks.verify`, the kept branch. It blocks, and raises nothing."""
+    """Commit what the agent left, run `hooks.verify`, and update the kept branch. It blocks, and raises nothing."""
     try:
         commit, tool_calls = workspace.commit_all(), context.transcript.progress.tool_call_count
         with workspace.sending(commit):
             workspace.verify(cancel, withheld)  # It runs the agent's code, and the agent reads what it prints.
-        # What the check itself writes says nothing against the commit that it was given.
+        # Changed files count only if the agent called a tool meanwhile, since the check may write files too.
         agent_was_active = context.transcript.progress.tool_call_count != tool_calls
         if agent_was_active and workspace.differs_from(commit):
             return Checked(number, EDITED_DURING_CHECK, "commit")

@@ -40,7 +40,7 @@ Outcome = tuple[Ending, JobResult | None]
 
 def do_job(job: Job, environment: JobEnvironment, spec: Spec) -> None:
     context = open_context(job, environment, spec)
-    # A check ends in order: after a kill `after_run` would not run, and an SSH host would have to be waited out.
+    # A check handles SIGTERM: after a kill `after_run` would not run, and an SSH host would have to be waited out.
     terminated = SignalFlag(signal.SIGTERM) if isinstance(spec, CheckSpec) else SignalFlag()
     cancel = threading.Event()
     with ThreadPoolExecutor(1) as thread:

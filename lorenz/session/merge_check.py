@@ -11,7 +11,7 @@ from lorenz.session.workspace import Workspace, claim_throw_away
 
 
 def check_merge(context: JobContext, spec: CheckSpec, cancel: threading.Event) -> CheckResult:
-    """Raises WorkspaceError, and a HookError that is no hook's own failure."""
+    """A hook's failure is the result. Raises WorkspaceError, or HookError if a hook was cut off or cancelled."""
     paths = claim_throw_away(context.host, spec.owner, spec.location)
     with closing(Workspace(context, spec.issue, paths, spec.slot, spec.checkout)) as workspace:
         hook = "after_create"

@@ -38,7 +38,7 @@ class AgentSetup(NamedTuple):
 def open_agent(
     record: AgentRecord, setup: AgentSetup, settings: RunSettings, conversation: str | None = None
 ) -> Iterator[AcpAgent | PluginAgent]:
-    """Nothing runs until its `open`. Raises AgentError."""
+    """Yield the agent, which starts nothing until its `open` is called. Raises AgentError."""
     sandbox, cwd, mcp, withheld, transcript, approvals = setup
     settings = codex.fitted(settings, record)
     with ExitStack() as stack:

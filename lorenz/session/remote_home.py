@@ -80,7 +80,7 @@ class _Exchange:
         return reply.text
 
     def close(self) -> None:
-        """It tells the daemon once. One that does not hear drops the exchange after a while, or with the job."""
+        """Tell the daemon, once. If it misses that, it drops the exchange after a while, or with the job."""
         with suppress(OSError):
             self._write(HomeCall(exchange=self._id, size=self._request.size, closing=True))
             self._notify_uplink()
@@ -118,7 +118,7 @@ class _Exchange:
         return path
 
     def _notify_uplink(self) -> bool:
-        """Point it to the latest call, and wait a moment for the answer. False if it did not take the call."""
+        """Point the Uplink to the latest call, and wait a moment for the answer. False if it did not take the call."""
         try:
             with closing(http.client.HTTPConnection(self._address, timeout=UPLINK_TIMEOUT_SECONDS)) as uplink:
                 uplink.request("POST", f"{ROUTE}/{self._job.folder.name}/{self._id}/{self._calls}")

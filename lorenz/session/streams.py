@@ -100,7 +100,7 @@ class Streams:
         return stream
 
     def _pause(self, speaker: str, kind: str | None = None) -> list[Json]:
-        """A speaker who turns to something else has most likely finished, and its last word belongs before that."""
+        """Release the text held back for a speaker that has turned to something else, so the order is kept."""
         return [
             params
             for name, stream in self._streams.items()

@@ -92,7 +92,7 @@ class TraceWriter:
             self._file.close()
 
     def _has_room(self) -> bool:
-        """For a line in full. The first time that there is none, it says so."""
+        """Whether a line may be written in full. The first time that it may not, a warning is recorded."""
         if not self._file:
             return False
         if self._run_bytes >= RUN_BYTES:

@@ -1,4 +1,4 @@
-"""All that a run says and does: each line to the trace, a summary for the daemon, the notable to the event log."""
+"""Recording a run: every line goes to the trace, a summary to the daemon, and notable lines to the event log."""
 
 import re
 import sys
@@ -91,7 +91,7 @@ class Transcript:
         self.record("workspace_prepared", f"workspace prepared at {path}")
 
     def warn(self, text: str | None) -> None:
-        """Each warning once a run."""
+        """Record a warning, unless this run has had the same one."""
         if text and text not in self._warnings:
             self._warnings.add(text)
             self.record("agent_warning", text)

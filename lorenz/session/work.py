@@ -49,7 +49,7 @@ class Work:
         interrupted: threading.Event,
         state: Callable[[], State],
     ) -> None:
-        """`state` gives the protocol's latest, for what a turn in flight must keep an eye on."""
+        """`state` returns the protocol's latest state, where a turn in flight reads its allowance and any stop."""
         self._spec, self._context, self._mcp, self._approvals = spec, context, mcp, approvals
         self._host, self._transcript = context.host, context.transcript
         self._interrupted, self._state = interrupted, state
@@ -181,7 +181,7 @@ class Work:
         agent = self._agent = self._agent_scope.enter_context(
             open_agent(spec.agent, setup, settings, spec.conversation)
         )
-        if self._interrupted.is_set():  # Before there was an agent to tell.
+        if self._interrupted.is_set():  # The interrupt came before there was an agent to pass it to.
             raise Interrupted
         is_resumed = agent.open(spec.conversation)
         return events.AgentOpened(is_resumed, agent.can_be_steered, agent.takes_tools)

@@ -88,7 +88,7 @@ class Workspace:
             self._context.transcript.warn(f"{self.path} is older than workspace.repo, so no branch will keep its work.")
         if paths.folder is None:  # Each run in a shared workspace has a baseline of its own.
             self._context.start_afresh(self._slot)
-        if not self.checkout:  # That has its foundation.
+        if not self.checkout:  # A checkout's diff starts from its foundation instead.
             try:
                 mark_baseline(self._host, paths.root, self.path)
             except (OSError, ValueError) as error:
@@ -101,11 +101,11 @@ class Workspace:
                 replace_hard_links(self.path, self.sandbox.private_folder)
 
     def open(self) -> None:
-        """Take it as it is."""
+        """Use the workspace as it is, without updating its checkout."""
         self.checkout = self._new_checkout if self._new_checkout and self._new_checkout.exists() else None
 
     def run_hook(self, name: HookName, cancel: threading.Event | None = None) -> None:
-        """What it leaves in a checkout is never committed."""
+        """Run the hook, if there is one. The files that it leaves in a checkout are never committed."""
         if name in self._context.hooks.scripts:
             with self.checkout.setting_up() if self.checkout and not self._is_throw_away else nullcontext():
                 self._runner(name).run(name, self.path, cancel)
@@ -128,7 +128,10 @@ class Workspace:
 
     @contextmanager
     def sending(self, commit: str | None) -> Iterator[None]:
-        """The commit travels home meanwhile. If that fails, `submit` tries again and raises."""
+        """Copy the commit to the home repository while the block runs.
+
+        If that fails, `submit` tries again and raises.
+        """
         with ThreadPoolExecutor(1) as thread:
             if self.checkout and commit:
                 thread.submit(self.checkout.send, commit)
@@ -146,7 +149,7 @@ class Workspace:
         return work
 
     def wrap_up(self, after_run: bool = True) -> tuple[WrapUpResult, str | None]:
-        """Once the agent is gone. Also returns why the work did not come home."""
+        """Run `after_run` and bring the work home, once the agent is gone. The second result is why that failed."""
         owes_after_run = False
         try:
             if after_run:
@@ -162,7 +165,7 @@ class Workspace:
             return WrapUpResult(owes_after_run, owes_work=True), f"{error}. The work is still in {self.path}."
 
     def throw_away(self) -> None:
-        """In place of `wrap_up`. What it cannot delete, the next use of the folder does."""
+        """Run `after_run` and delete the workspace, in place of `wrap_up`. The folder's next use deletes any rest."""
         with suppress(HookError, WorkspaceError):  # A hook's failure has been reported.
             self.run_hook("after_run")
         try:
@@ -186,7 +189,7 @@ class Workspace:
 
 
 def claim_throw_away(host: Host, owner: Owner, location: WorkspaceLocation) -> WorkspacePaths:
-    """For the project of that owner. Raises WorkspaceError."""
+    """Claim a folder for a reviewer or a merge check of the owner's project. Raises WorkspaceError."""
     name = os.path.basename(location.workspace)
     paths = claim_workspace(host, throw_away_owner(owner.project, location), name, location, None, FormerUse())
     if not host.name:

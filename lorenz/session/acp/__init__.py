@@ -1,1 +1,1 @@
-"""Lorenz as a client of the Agent Client Protocol. `agent` is the way in."""
+"""Lorenz as a client of the Agent Client Protocol. Start reading at `agent.py`."""

@@ -22,7 +22,7 @@ IMAGES_DROPPED = "a turn with the images {} failed, so a new conversation starts
 
 
 class AcpAgent:
-    """`open`, `turn` and `close` block, and belong to one thread. The others are for any."""
+    """`open`, `turn` and `close` block, and belong to one thread. Any thread may call the other methods."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class AcpAgent:
 
     @property
     def takes_tools(self) -> bool:
-        """As it says itself. One that says nothing may take them all the same."""
+        """Whether the agent says that it takes MCP servers over HTTP. One that does not say so may still take them."""
         return params.takes_http_tools(self._bridge.greeting)
 
     def open(self, conversation: str | None = None) -> bool:
@@ -100,7 +100,7 @@ class AcpAgent:
         self._bridge.interrupt()
 
     def check_allowance(self) -> None:
-        """The turn in flight is cancelled if the run has used it up."""
+        """Cancel the turn in flight if the run has used up its allowance."""
         if is_capped(self._bridge):
             self._bridge.wake()
 

@@ -23,6 +23,8 @@ DENIAL_CHARACTERS = 4000
 
 @dataclass(frozen=True)
 class _Case:
+    """One permission request, and the answer to come."""
+
     params: Any
     turn: Turn | None
     request: Request
@@ -31,7 +33,7 @@ class _Case:
 
 
 class ApprovalQueue:
-    """Thread-safe, and nothing here waits."""
+    """A run's permission requests that wait for a person. It is thread-safe, and no method blocks."""
 
     def __init__(
         self, rules: Approvals, transcript: Transcript, run_id: str = "", on_change: Callable[[], None] = lambda: None
@@ -81,7 +83,7 @@ class ApprovalQueue:
             self._deny(case, f"nobody answered within {timeout_ms}ms (approvals.timeout_ms)", id=approval.id)
 
     def cancel(self, reason: str, call_id: str | None = None) -> None:
-        """All that wait, or those about one tool call."""
+        """Cancel all requests that wait, or only those about one tool call."""
         taken = self._take(lambda _, case: call_id in (None, text_at(case.params, "toolCall", "toolCallId")))
         for approval, case in taken:
             self._close(case, "approval_cancelled", None, id=approval.id, reason=reason)
@@ -118,7 +120,7 @@ class ApprovalQueue:
     def _shown(self, text: str) -> str:
         """Only known secrets are masked: a pattern would hide code, as in `TOKEN=$(rm -rf ~)`."""
         masked = "\n".join(map(self._transcript.redactor.code, text.split("\n")))
-        return " ".join(spelt_out(masked).split())  # Or blanks could push the rest out of sight.
+        return " ".join(spelt_out(masked).split())  # Many blanks could push the rest out of sight.
 
 
 def spelt_out(command: str) -> str:

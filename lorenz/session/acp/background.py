@@ -12,15 +12,16 @@ WAKE_SECONDS = 2  # From a command's end until Claude has surely begun on its re
 
 
 class Background:
-    """One for each bridge process."""
+    """Follows the background commands of one bridge process."""
 
     def __init__(self) -> None:
         self.is_agent_active = False
-        self.error: Json | None = None  # That ended Claude's latest work on a command's result, as an answer has it.
+        # The JSON-RPC error, if any, that ended Claude's latest work on a command's result.
+        self.error: Json | None = None
         self._error_kind = ""
         self._commands: dict[str, str] = {}  # The description of each, by id.
         self._given_up: set[str] = set()
-        self._ended_at: float | None = None  # Of the last command, until Claude has rested after it.
+        self._ended_at: float | None = None  # When the last command ended. None once Claude is idle again.
 
     def observe(self, raw: Any, now: float) -> None:
         if dig(raw, "subtype") == "background_tasks_changed":
@@ -41,7 +42,7 @@ class Background:
 
     @property
     def command(self) -> str | None:
-        """The oldest that is waited for."""
+        """The description of the oldest command that is waited for."""
         return next((text for task, text in self._commands.items() if task not in self._given_up), None)
 
     def is_waking(self, now: float) -> bool:
@@ -52,5 +53,5 @@ class Background:
         return self.is_waking(now) or self.command is not None
 
     def give_up(self) -> None:
-        """A server never ends, and holds up only one turn."""
+        """Stop waiting for the running commands. One may be a server, which would otherwise hold up every turn."""
         self._given_up |= self._commands.keys()

@@ -104,7 +104,7 @@ class BridgeProcess:
         connection.end(patience_seconds=patience, grace_seconds=grace)
 
     def call(self, method: str, request: Json, seconds: float | None = None) -> Any:
-        """A step of the set-up. Raises RpcError, BridgeLost and Interrupted."""
+        """Send a request of the set-up, and wait for its result. Raises RpcError, BridgeLost and Interrupted."""
         connection, seconds = self.connection, seconds or self.setup_seconds
         assert connection is not None
         reply, stopwatch = connection.request(method, request), Stopwatch(time.monotonic())
@@ -123,7 +123,7 @@ class BridgeProcess:
         return reply.result()
 
     def is_pending(self, reply: Reply, connection: Connection) -> bool:
-        """Waits for a tick at most, and not at all once interrupted."""
+        """Whether the reply is still to come. It waits for a tick at most, and not at all once interrupted."""
         self._awaited = reply
         if not self.interrupted.is_set():
             reply.wakeup.wait(TICK_SECONDS)
@@ -135,7 +135,10 @@ class BridgeProcess:
         return {"sessionId": self.listener.session_id, "prompt": params.image_blocks(self.greeting, images) + texts}
 
     def lost(self, reason: str | None = None) -> BridgeLost:
-        """End what is left of the bridge, at once: its agent must not work on beside the next one."""
+        """Kill what is left of the bridge, and return the error to raise.
+
+        Its agent must not work on beside the next one.
+        """
         connection, self.connection = self.connection, None
         if connection is None:
             return BridgeLost("ACP connection closed")
@@ -153,7 +156,7 @@ class BridgeProcess:
     def failure(
         self, reason: str, outcome: Literal["failed", "stalled"] = "failed", *, cause: RpcError | str | None = None
     ) -> AgentError:
-        """`cause` is the bridge's own word, which may say that the account is at fault."""
+        """The error to raise. `cause` is the bridge's own error or notice, which may show a limit on the account."""
         limit = self._account_limit(cause) if cause else None
         explains_itself = limit and limit.kind != "login"  # And all that Codex prints with it is a stack trace.
         error = AgentError(self._with_output(reason, None if explains_itself else self.connection), outcome)

@@ -16,7 +16,7 @@ AUTHORIZATION = f"Bearer ${{{TOKEN_VARIABLE}}}"
 OUT_OF_BUDGET = "Reached maximum budget"
 # An `ask` beats an `allow` in any of Claude's settings, also in those that the agent writes itself.
 ALWAYS_ASKED = ("Bash", "Edit", "Write", "NotebookEdit", "WebFetch")
-ALARMS = ("ScheduleWakeup", "CronCreate")  # They would ring after the run has ended.
+ALARMS = ("ScheduleWakeup", "CronCreate")  # These tools would fire after the run has ended.
 LOW_INPUT_PRICES = {"opus": 4, "sonnet": 2}  # Dollars for a million tokens.
 END_OF_PROMPT = "(End of the message.)"
 _MENTION = re.compile(r'(?<![A-Za-z0-9])@(?:"[^"]+"|\S+)')

@@ -23,7 +23,10 @@ ASKING = {"approvalPolicy": "untrusted", "sandboxPolicy": {"type": "externalSand
 
 
 def fitted(run: RunSettings, record: AgentRecord) -> RunSettings:
-    """Whoever turns Codex's sandbox off has made the machine the boundary. Approval rules must not turn it on again."""
+    """The run's settings, adjusted for a workflow that turns Codex's sandbox off.
+
+    Its author relies on the machine for protection, so approval rules must not turn that sandbox on again.
+    """
     is_off = text_at(record.provider_config, "sandbox_mode") == NO_SANDBOX
     return replace(run, protection="machine") if is_off and not run.is_enclosed else run
 

@@ -37,11 +37,11 @@ class RpcError(Exception):
 
 
 class Reply:
-    """The answer to one request, to come."""
+    """The future answer to one request."""
 
     def __init__(self) -> None:
         self.settled = threading.Event()  # Answered, or never will be.
-        self.wakeup = threading.Event()  # Settled, or whoever waits has another reason to look up.
+        self.wakeup = threading.Event()  # Set when it is settled, or to wake the waiter early.
         self.message: Json | None = None
 
     def settle(self, message: Json | None = None) -> None:
@@ -169,7 +169,7 @@ class Connection:
 
     def _answer(self, request_id: Any, method: str, params: Any, *, cut: bool) -> None:
         if self._queued_bytes - self._sent_bytes > MAX_UNSENT_BYTES:
-            return  # It asks and asks, and reads no answer.
+            return  # The bridge keeps sending requests, and reads none of the answers.
         try:
             if cut and method != "session/request_permission":
                 raise RpcError(INVALID_PARAMS, f"acp_message_too_large: the limit is {MAX_LINE_BYTES >> 20} MiB")

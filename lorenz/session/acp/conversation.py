@@ -12,11 +12,11 @@ from lorenz.session.acp.options import Change
 from lorenz.session.agents import AgentError
 from lorenz.workflow.redaction import names_a_secret
 
-RESTORE_FACTOR = 4  # Of the time for a step of the set-up, since a load replays the whole conversation.
+RESTORE_FACTOR = 4  # A restore gets this many times `setup_timeout_ms`, since it replays the conversation.
 
 
 def open_conversation(bridge: BridgeProcess, conversation: str | None) -> bool:
-    """True if that is `conversation`, restored. Otherwise it is a new one."""
+    """Start the bridge, and restore `conversation` or else open a new one. True if it was restored."""
     bridge.start()
     if conversation:
         try:

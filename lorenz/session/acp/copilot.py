@@ -12,7 +12,7 @@ NEVER_ASKING = ("--yolo", "--allow-all", "--allow-all-tools", "--assisted-approv
 
 
 def command(record: AgentRecord, run: RunSettings) -> str:
-    """Its variables are changed in the shell, since the user's profile may set them."""
+    """The bridge's command line. It changes the variables itself, since the user's profile may set them."""
     steps = [*([WITH_SKILLS] if run.has_skills else []), *([f"unset {ALLOW_ALL}"] if run.has_rules else [])]
     return "; ".join([*steps, record.bridge_command])
 

@@ -1,4 +1,4 @@
-"""The requests of Cursor's own on which its turn waits, and what an unattended run answers."""
+"""Cursor's own requests, which block its turn, and the answers that an unattended run gives."""
 
 from lorenz.model.json_values import Json
 

@@ -8,7 +8,7 @@ from lorenz.model.json_values import Json, dig, text_at
 from lorenz.session.acp.connection import INTERNAL_ERROR, INVALID_PARAMS, NOT_FOUND, RpcError
 from lorenz.session.acp.wire import MAX_LINE_BYTES
 
-# Qwen Code reads its own skills and saved outputs by itself, but only after this.
+# Qwen Code reads its own skills and saved outputs by itself, but only after it has got this error.
 OUTSIDE = {"errorKind": "path_outside_workspace"}
 
 

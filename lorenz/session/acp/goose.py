@@ -7,7 +7,7 @@ UNSEEN = "approvals: goose's sub-agents never ask, so no rule would see what one
 
 
 def described(call: Json) -> Json:
-    """With the kind and the file that another agent would have given."""
+    """The tool call, with the kind and the file that another agent would have given."""
     kind, path = KINDS.get(_tool(call)), text_at(call, "rawInput", "path")
     return call | ({"kind": kind} if kind else {}) | ({"locations": [{"path": path}]} if kind and path else {})
 

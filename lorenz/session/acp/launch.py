@@ -12,7 +12,7 @@ from lorenz.session.acp.options import Change, changes_for
 from lorenz.session.acp.run_settings import RunSettings
 from lorenz.session.acp.wire import encode
 
-# By variable, since a session's options list only the models that the agent has heard of.
+# These are set by environment variable, since a session's options list only the models that the agent has heard of.
 SETTING_VARIABLES: dict[Family | None, dict[str, str]] = {
     "goose": {"model": "GOOSE_MODEL", "provider": "GOOSE_PROVIDER"},
     "copilot": {"model": "COPILOT_MODEL"},
@@ -27,7 +27,7 @@ def family_of(record: AgentRecord, greeting: Any) -> Family | None:
 
 
 def wants_our_files(record: AgentRecord, run: RunSettings) -> bool:
-    """Our file methods run outside the sandbox. The agents that are their own bridges need none."""
+    """Whether to offer ACP's file methods. They run outside the sandbox, and only separate bridges need them."""
     return run.protection != "landlock" and expected_family(record) in ("claude", "codex", None)
 
 
@@ -38,7 +38,7 @@ def needs_codex_relay(record: AgentRecord, run: RunSettings) -> bool:
 
 
 def command(record: AgentRecord, run: RunSettings) -> str:
-    """A CODEX_PATH of the user's, in a profile or in the line itself, goes to the relay."""
+    """The bridge's command line. With the relay, the user's own CODEX_PATH is passed on to that."""
     if expected_family(record) == "copilot":
         return copilot.command(record, run)
     if not run.codex_relay:
@@ -65,7 +65,7 @@ def environment(record: AgentRecord) -> dict[str, str]:
 
 
 def model_of(session: Any) -> str | None:
-    """`session` is the result of opening one. Claude names its model only when it calls it."""
+    """The model, from the result of opening a session. Claude names its model only when it calls it."""
     options = (each for each in objects_at(session, "configOptions") if each.get("category") == "model")
     model = next((text_at(each, "currentValue") for each in options), "") or text_at(
         session, "models", "currentModelId"
@@ -92,7 +92,7 @@ def config_warning(record: AgentRecord, family: Family | None) -> str | None:
 def session_options(
     record: AgentRecord, family: Family | None, session: Any, run: RunSettings
 ) -> tuple[list[Change], list[str]]:
-    """For the settings that have no other way to the agent."""
+    """Requests and warnings for the settings that can reach the agent only as a session's options."""
     settings = dict(record.provider_config or {}) if family in (None, "goose", "copilot") else {}
     if family:
         settings = {key: value for key, value in settings.items() if key not in ("mode", *SETTING_VARIABLES[family])}
@@ -102,7 +102,7 @@ def session_options(
 
 
 def refusal(record: AgentRecord, family: Family | None, session: Any, run: RunSettings, plugin: Any) -> str | None:
-    """Why this session must not be given work. `plugin` is what opencode's said when it loaded, if it did."""
+    """Why this session must not be given work. `plugin` is what Lorenz's opencode plug-in sent, if it loaded."""
     if family == "opencode" and plugin is None:
         return f"no approval rule would apply: {opencode.NO_PLUGIN}" if run.has_rules else None
     if family == "opencode":

@@ -37,17 +37,20 @@ class Listener:
         guarded: str | None,
         advice: Callable[[str], str] = lambda _output: "",
     ) -> None:
-        """The workspace, if our file methods are `served` in it, and if only our answers keep the agent in it."""
+        """`served` is the workspace if ACP's file methods are offered there.
+
+        `guarded` is the workspace if only the answers to permission requests keep the agent inside it.
+        """
         self.family: Family | None = None
         self.session_id: str | None = None
-        self.replaying = False  # A restored session is telling its past, which is on record already.
+        self.replaying = False  # A restored session is replaying its history, which is in the trace already.
         self.turn: Turn | None = None
         self.commands = Commands()
         self.background = Background()
-        self.opencode_plugin: Any = None  # What it said when it loaded.
+        self.opencode_plugin: Any = None  # What that plug-in sent when it loaded.
         self._transcript = transcript
         self._workspace, self._guarded = served, guarded
-        self._subagents: set[str] = set()  # Their sessions.
+        self._subagents: set[str] = set()  # The ids of their sessions.
         self._approvals = approvals
         self._prices, self._advice = prices, advice
         self._meter = Meter()
@@ -176,7 +179,7 @@ class Listener:
 
 
 def _output_of(update: Json) -> str:
-    """Of a tool call that failed. Codex sends a command's output before it says that."""
+    """The output of a tool call that failed. Codex sends a command's output first, so all of that counts."""
     if dig(update, "_meta", "claudeCode", "toolResponse", "decisionReasonType"):
         return ""  # Claude's own settings denied the call, so it never ran.
     failed = encode(update).decode()[-OUTPUT_LOOKED_AT:] if update.get("status") == "failed" else ""

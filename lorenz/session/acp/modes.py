@@ -44,7 +44,7 @@ def choose_mode(record: AgentRecord, family: Family | None, session: Any, run: R
 
 
 def codex_warning(record: AgentRecord, run: RunSettings) -> str | None:
-    """The one that a run would get from the stock bridge."""
+    """The warning that a run would get with the published Codex bridge."""
     modes = ("read-only", "workspace-write", CODEX_STARTING_MODE, CODEX_WITHOUT_SANDBOX)
     session = {"modes": {"currentModeId": CODEX_STARTING_MODE, "availableModes": [{"id": mode} for mode in modes]}}
     return choose_mode(record, "codex", session, codex.fitted(run, record))[1]
@@ -73,8 +73,8 @@ def _choose(record: AgentRecord, family: Family | None, session: Any, run: RunSe
 
 
 def _with_rules(record: AgentRecord, family: Family | None, offered: list[str], run: RunSettings) -> Choice:
-    """Rules see only what the agent asks."""
-    # There each request of Codex's waits for a person, so it must be able to work without asking.
+    """Choose a mode in which the agent asks for permission, since approval rules see only those requests."""
+    # With only Codex's own sandbox, each of its requests waits for a person, so it must be able to work without asking.
     relies_on_codex = family == "codex" and run.protection == "agent"
     if (mode := (ASKING_MODES if relies_on_codex else RULED_MODES).get(family)) not in offered:
         return None, f"approvals: Lorenz knows no mode in which {record.kind} asks, so rules may miss what it does."

@@ -28,7 +28,7 @@ def environment(config: Json, plugin: str, password: str) -> dict[str, str]:
 
 
 def missing_model(record: AgentRecord, ready: Any, session: Any) -> str | None:
-    """Where it has no model that it can use, opencode takes a free one of its makers' service, and says nothing."""
+    """An error if opencode lacks the chosen model. It would silently use a free one of its makers' service."""
     wanted = text_at(ready, "model")
     options = (each for each in objects_at(session, "configOptions") if each.get("category") == "model")
     offered = {text_at(choice, "value") for option in options for choice in objects_at(option, "options")}

@@ -15,7 +15,7 @@ def choose_option(request: Any) -> Json | None:
 
 
 def choose_refusal(request: Any) -> Json | None:
-    """One that holds only this once and, where there is a choice, lets the turn go on."""
+    """A refusal that holds only this once and, where there is a choice, lets the turn go on."""
     options = (option for option in objects_at(request, "options") if text_at(option, "optionId"))
     refusals = [option for option in options if option.get("kind") == "reject_once"]
     return min(refusals, key=lambda option: "cancel" in option["optionId"].lower(), default=None)

@@ -1,6 +1,6 @@
 """Which permission requests are denied, and which wait for a person. Pure.
 
-It reads a command as a careful person would. It is no shell, and a script that the agent wrote hides anything.
+Commands are split by simple rules, not by a shell's parser. The rules cannot see into a script that the agent wrote.
 """
 
 import re
@@ -15,12 +15,12 @@ MAX_COMMAND_CHARACTERS = 200_000
 MAX_NESTING = 4
 MAX_WRAPPER_WORDS = 24
 # fmt: off
-# Any later word of theirs may start a command.
+# After one of these, any word may start a command.
 WRAPPERS = {
     "!", "{", "if", "then", "elif", "else", "while", "until", "do", "time", "command", "builtin", "exec", "env", "sudo",
     "doas", "nohup", "nice", "setsid", "stdbuf", "timeout", "xargs", "find", "npx", "uvx", "eval", "ssh", "watch",
 }
-# Any later word of theirs may be a whole script.
+# After one of these, any word may be a whole script.
 SHELLS = {"sh", "bash", "zsh", "dash", "ksh", "fish", "su", "eval", "ssh", "watch"}
 # fmt: on
 

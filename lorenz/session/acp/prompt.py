@@ -25,7 +25,7 @@ def is_capped(bridge: BridgeProcess) -> bool:
 
 
 class Prompt:
-    """A turn has one, and one more for each time that its bridge is replaced."""
+    """One attempt at a turn. There is another each time that the bridge is replaced during the turn."""
 
     def __init__(self, bridge: BridgeProcess, connection: Connection, turn: Turn, stopwatch: Stopwatch) -> None:
         self.remark = ""  # What the next prompt must say, because of how this one ended.
@@ -81,14 +81,14 @@ class Prompt:
         self._bridge.is_unresponsive = not reply.settled.wait(GRACE_SECONDS)
 
     def _awaits_background(self, reply: Reply) -> bool:
-        """It waits a moment, too."""
+        """Whether to go on waiting for background work. If so, it first sleeps for a moment."""
         if not self._has_background_work(reply) or self._connection.is_gone():
             return False
         self._bridge.interrupted.wait(BACKGROUND_POLL_SECONDS)
         return True
 
     def _has_background_work(self, reply: Reply) -> bool:
-        """After a good answer: work that the turn should wait for."""
+        """Whether the prompt was answered well, and the turn should now wait for background work."""
         background, now = self._background, time.monotonic()
         if dig(reply.message, "result", "stopReason") != "end_turn" or background.error:
             return False

@@ -19,7 +19,11 @@ CONTEXT_IS_FULL = "the conversation does not fit the model's context"
 
 
 def is_context_full(family: Family | None, stop_reason: object) -> bool:
-    """Gemini CLI then calls no model, and answers each later prompt alike. Others mean one reply that was too long."""
+    """Whether `max_tokens` means a full context.
+
+    For Gemini CLI it does, and each later prompt gets the same answer. For other agents it means that one reply was too
+    long.
+    """
     return family == "gemini" and stop_reason == "max_tokens"
 
 

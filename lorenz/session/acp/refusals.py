@@ -1,6 +1,6 @@
 """Whether a failure is the account's and not the issue's, and when it lifts. Pure.
 
-Only what a bridge says in its own voice is judged, by its codes or by how it starts. So neither an issue's text nor
+Only a bridge's own errors and notices count, by their codes or their first words. So neither an issue's text nor
 an agent's talk can pause anything.
 """
 
@@ -65,7 +65,7 @@ def limit_in_notice(text: str, now: int, zone: tzinfo | None) -> AccountLimit | 
 
 
 def stated_reset(rate_limits: Any) -> int | None:
-    """Claude's own figure, which beats the rounded one in its text."""
+    """The exact reset time from Claude's rate limits. The one in its error's text is rounded."""
     at = dig(rate_limits, "resetsAt")
     is_usable = text_at(rate_limits, "status") == "rejected" and type(at) in (int, float) and 0 < at < 1e11
     return int(at * 1000) if is_usable else None

@@ -17,7 +17,8 @@ class RunSettings:
     codex_relay: str | None = None  # Its path on the agent's machine.
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # For the bridge, beside its record's.
     allowance: Callable[[], Allowance] = Allowance
-    awaits_end_of_turn: Callable[[], bool] = lambda: False  # Then it waits for no background command.
+    # True if a stop or a message waits for the turn's end. The turn then waits for no background command.
+    awaits_end_of_turn: Callable[[], bool] = lambda: False
     advice: Callable[[str], str] = lambda _output: ""  # For a failure that the sandbox may have caused.
 
     @property

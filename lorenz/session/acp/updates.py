@@ -27,7 +27,7 @@ def mcp_trouble(update: Any) -> str | None:
 
 
 def shows_progress(update: Any) -> bool:
-    """Not a status, a heartbeat or blank text, which a bridge can send for ever while its agent hangs."""
+    """Whether the agent did something. A bridge can send statuses and blank text for ever while its agent hangs."""
     kind = dig(update, "sessionUpdate")
     if kind in TEXT_CHUNKS:
         return bool(text_at(update, "content", "text").strip())
@@ -74,8 +74,8 @@ class Turn:
         self.received = False  # The agent has acted, so the prompt is in its conversation.
         self.failed = False  # Codex reports a failed turn as a status and then ends it like a good one.
         self.error: Exception | None = None  # One that the agent reported outside its answer.
-        self.notice = ""  # The last words, if they were the bridge's and not the model's.
-        self.denial = ""  # What was last refused it, and why.
+        self.notice = ""  # The latest text, if the bridge wrote it and not the model.
+        self.denial = ""  # The last request that was denied, and why.
         self.cancelled = False
         self.progressed_at = time.monotonic()
         self._last_progress: Any = None

@@ -16,7 +16,7 @@ RECALLED_CALLS = 64
 
 
 class Tokens(NamedTuple):
-    read: int = 0  # The cache's included.
+    read: int = 0  # Includes the tokens from the cache.
     written: int = 0
     total: int = 0
     cache_read: int = 0
@@ -132,7 +132,10 @@ class Meter:
         return replace(meter._spend(amount - self.reported_cost), reported_cost=amount, conversation_cost=amount)
 
     def _called(self, session_id: str, used: int) -> "Meter":
-        """It gives no parts. What the call before had is taken to come from the cache, and the rest to be input."""
+        """Count a call of which only the total is known.
+
+        As many tokens as the call before had count as read from the cache, and the rest as input.
+        """
         before = self.contexts.get(session_id, 0)
         call = Tokens(read=used, total=used, cache_read=before if before <= used else 0)
         return replace(self, in_turn=self.in_turn.plus(call), contexts=self.contexts | {session_id: used})

@@ -22,7 +22,7 @@ def on_orders(draft: Draft) -> None:
 
 def advance(draft: Draft) -> None:
     state = draft.state
-    # Messages that are being offered to the turn may be waiting still, or not.
+    # While messages are being offered to the turn, it is not known whether they still wait.
     if state.check_started == state.check_ordered or state.offered or not _takes_checks(state):
         return
     number = state.check_started = state.check_ordered

@@ -30,7 +30,7 @@ class FetchFiles(Struct, frozen=True):
     """-> FilesFetched"""
 
     purpose: Purpose
-    number: int = 0  # Of the turn or the hand-off, so that a late answer can be told.
+    number: int = 0  # Of the turn or the hand-off, so that a late answer can be recognised.
     agent_knows_those_here: bool = False
 
 

@@ -11,7 +11,7 @@ MAX_BYTES_A_TURN = 64 << 10
 
 
 def waiting(state: State) -> list[IssueMessage]:
-    """As many as fit in one turn."""
+    """The messages that the agent has not been given, as many as fit in one turn."""
     messages: list[IssueMessage] = []
     size = 0
     for message in state.orders.inbox:

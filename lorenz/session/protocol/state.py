@@ -39,14 +39,14 @@ class Turns(NamedTuple):
 
 
 class State(Struct, kw_only=True):
-    """`step` changes only its own copy, and replaces a field's value instead of changing that."""
+    """`step` changes only its own copy, and only by assigning to its fields, since that copy is shallow."""
 
     spec: SessionSpec
     pid: int
     token_hash: str
     stage: Stage = "unclaimed"
     orders: Orders  # The latest.
-    issue: Issue  # As last cleared, with the settings for its state.
+    issue: Issue  # As read before the latest turn. `settings` are those for its state.
     settings: TurnSettings
 
     agent: AgentOpened = AgentOpened()
@@ -83,7 +83,7 @@ class State(Struct, kw_only=True):
     event_count: int = 0
     unseen_events: dict[int, Event] = {}
     quiet_ticks: int = 0  # Until a report is due, though there is no news.
-    unanswered_ticks: int = 0  # Counted, not timed: a Session that was suspended must not blame its daemon.
+    unanswered_ticks: int = 0  # A count, so that the daemon does not look gone after a laptop has slept.
 
     @property
     def is_checking(self) -> bool:

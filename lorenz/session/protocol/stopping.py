@@ -66,7 +66,7 @@ def on_failure(draft: Draft, failure: Failure) -> None:
 
 
 def finish(draft: Draft, ending: Ending | None = None) -> None:
-    """With no `ending`, the stop gives it."""
+    """Begin to end the run: close its agent, then wrap up. With no `ending`, one is made from `state.stop`."""
     draft.state.ending = ending
     if draft.state.stage in WITH_AGENT:
         draft.enter("closing", CloseAgent())

@@ -13,7 +13,7 @@ LAST_CLEARANCE_TICKS = 5  # A run that would end anyway does not wait long for a
 
 
 def next_turn(turns: Turns, max_turns: int, *, called_tools: bool, has_messages: bool) -> Turns | None:
-    """Of an author. None: the run is over."""
+    """The count after an author's next turn, or None if the run is over. A reviewer's turns are not decided here."""
     if has_messages and turns.for_messages < max_turns:
         return Turns("messages", turns.prompted, turns.for_messages + 1)
     has_run_dry = turns.last == "continuation" and not called_tools
@@ -79,6 +79,7 @@ def _conclude_turn(draft: Draft) -> None:
 
 
 def _await_clearance(draft: Draft) -> None:
+    """Go on once Orders allow the next turn. The Coordinator sends those when it has read the issue again."""
     state, orders = draft.state, draft.state.orders
     # A hand-off's outcome may still have to move the issue, or to reach the agent.
     has_waited_enough = state.clearance_ticks == 0 and not state.check_ordered
@@ -108,7 +109,7 @@ def _on_cleared(draft: Draft) -> None:
 
 def _following_turn(state: State) -> Turns | None:
     if state.spec.role == "reviewer":
-        return Turns("reminder")  # A verdict stops it before that, as any run is stopped.
+        return Turns("reminder")  # If it has given a verdict, the Coordinator stops it before this turn.
     if state.settings.agent != state.spec.agent:
         return None  # The issue's new state or labels ask for another agent.
     last, max_turns = state.last_turn, state.settings.max_turns
