@@ -113,7 +113,7 @@ class Draft:
     def change_forge(self, **changes: Any) -> None:
         self.state.forge = replace(self.state.forge, **changes)
 
-    def watch_soon(self) -> None:
+    def poll_forge_soon(self) -> None:
         """Have the forge polled as soon as possible."""
         self.change_forge(next=Timer())
 

@@ -120,7 +120,8 @@ class _Batch:
             return home.commit_state(tree, slot.spec.identifier, tip)
         if self._method == "squash":
             return commit_as_user(home, settings, tree, [tip], message)
-        # An agent's commits are not signed, and their history must bring nothing that the base lacks but them.
+        # An agent's commits are not signed, so they stay only if no signature is needed and the base has all of their
+        # other ancestors.
         may_keep_commits = settings.get("commit.gpgsign") != "true" and home.contains(tip, foundation)
         if self._method == "rebase":
             may_keep_commits &= foundation == tip and not home.commits(commit, "-1", "--merges", without=[tip])

@@ -44,7 +44,7 @@ def publish(request: Publish) -> Published:
 def put_away_branches(
     repositories: Repositories, proposal: Proposal, landed_as: str, merged: str | None = None
 ) -> None:
-    """`merged` is the commit that landed, if that may not be the proposal's."""
+    """Delete the branches of an issue that has landed. `merged` is the commit that landed, if not the proposal's."""
     for _ in range(PUT_AWAY_TRIES):
         with suppress(*GIT_ERRORS), repositories.slot(proposal) as slot:  # A branch that stays does no harm.
             _put_away(repositories, slot, merged or current_commit(slot, proposal), landed_as)

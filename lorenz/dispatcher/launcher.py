@@ -18,7 +18,7 @@ from lorenz.workflow.user_files import in_files, in_home
 
 @dataclass(frozen=True)
 class Launcher:
-    """It holds what only the supervisor knows, and is safe from any thread."""
+    """Starts jobs, with the paths and the address that the supervisor gave it. It is safe from any thread."""
 
     bus: Path
     mcp_url: str

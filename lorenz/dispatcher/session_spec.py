@@ -1,4 +1,4 @@
-"""Making a run's spec into its Session's. It is done here once for all runs, so that no Session loads a workflow."""
+"""Turning a `RunSpec`, which has the whole workflow, into a `SessionSpec`, so that no Session loads a workflow."""
 
 import re
 
@@ -55,7 +55,7 @@ def session_spec(run: RunSpec) -> SessionSpec:
 
 
 def _prompt(run: RunSpec) -> tuple[str, str | None]:
-    """Or why there is none."""
+    """The rendered prompt and None, or an empty one and the reason why it could not be rendered."""
     try:
         attempt, size = run.attempt or None, run.ensemble_size
         return render_prompt(run.workflow, run.issue, attempt=attempt, slot=run.slot, ensemble_size=size), None

@@ -33,7 +33,7 @@ class TraceFolder:
         return self.path / f"changes-{slot}.patch"
 
     def note(self, slot: int) -> Path:
-        """Where that work is kept."""
+        """The file with a sentence that says where the slot's work is kept."""
         return self.path / f"changes-{slot}.note"
 
     def fresh_start(self, slot: int) -> Path:

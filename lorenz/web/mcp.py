@@ -1,4 +1,4 @@
-"""`POST /mcp`: a stateless MCP server through which a run's agent calls its tracker's tools."""
+"""`POST /mcp`: a stateless MCP server through which a run's agent calls its tracker's tools, and Lorenz's own."""
 
 import hashlib
 import secrets
@@ -145,6 +145,7 @@ class Mcp(Route):
         return cast(Json, msgspec.to_builtins(answer))
 
     async def _call(self, name: str, arguments: Json) -> ToolResult:
+        """Have the Coordinator record a tool call, check its scope, and run it. A hand-off goes to the Coordinator."""
         call = secrets.token_hex(8)
         try:
             grant, tracker = await self._authorize(call)

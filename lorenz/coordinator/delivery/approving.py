@@ -42,7 +42,7 @@ def by_comment(draft: Draft, task: Task, comment: Comment, slot: int | None) -> 
     """Approve for a `!land` comment, or return why not. It cannot approve work that was submitted after it."""
     if any(each.at > comment.at + CLOCK_SLACK_MS for each in readiness.submissions(task)):
         return OVERTAKEN
-    if task.phase != "parked" and task.handed_back and not readiness.is_where_it_was_put(task):
+    if task.phase != "parked" and task.handed_back and not readiness.is_in_submitted_state(task):
         name = task.issue.identifier
         return f"the issue has been moved to {task.issue.state}, perhaps since that comment. Run `lorenz land {name}`."
     (result,) = land(draft, Land(id="", issue_ids=(task.issue.id,), choice=LandChoice(slot), author=comment.author))
@@ -68,13 +68,13 @@ def land(draft: Draft, request: Land, may_waive: bool = False) -> tuple[LandResu
     wanted = queued | found.keys() - refusals.keys()
     ordered = {
         task.issue.id
-        for task in stacks.in_landing_order(state, [_as_known(state, tasks[key]) for key in sorted(wanted)])
+        for task in stacks.in_landing_order(state, [_with_open_blockers(state, tasks[key]) for key in sorted(wanted)])
     }
     results = []
     for task in named:
         issue, submission = task.issue, found.get(task.issue.id)
         if isinstance(submission, Submission) and issue.id not in ordered:
-            submission = _blocked(state, _as_known(state, task), ordered)
+            submission = _blocked(state, _with_open_blockers(state, task), ordered)
         if isinstance(submission, Submission):
             _approve(draft, task, submission, request.author, may_waive)
             message = f"Commit {(submission.commit or '')[:8]} is approved."
@@ -87,7 +87,7 @@ def land(draft: Draft, request: Land, may_waive: bool = False) -> tuple[LandResu
     return (*results, *(LandResult(key, key, False, "No agent has worked on it.") for key in unknown))
 
 
-def _as_known(state: State, task: Task) -> Task:
+def _with_open_blockers(state: State, task: Task) -> Task:
     """A closed task's blockers may be out of date, so only the open ones count. It is read again before it lands."""
     if task.is_open:
         return task

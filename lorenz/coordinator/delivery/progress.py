@@ -1,4 +1,4 @@
-"""Advancing each part of delivery, once in every step."""
+"""Calling `advance` of each part of delivery, in order."""
 
 from lorenz.coordinator.delivery import checks, landed, queue, reviewing, surveying
 from lorenz.coordinator.draft import Draft

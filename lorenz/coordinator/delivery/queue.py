@@ -42,9 +42,11 @@ def advance(draft: Draft) -> None:
         merge_next = _merge_next_pull if state.workflow.forge else _merge_next
         merge_next(draft)
     elif batch and batch.stage == "passed":
-        _confirm(draft, batch)
+        _reread_before_publishing(draft, batch)
     batch = draft.durable.batch
-    if batch and batch.stage == "publishing" and not batch.is_pull and state.queue.retry.is_due(draft.now):
+    # A pull request is published by the forge's merge, which `forge/requests.py` asks for.
+    publishes_here = batch is not None and batch.stage == "publishing" and not batch.is_pull
+    if batch and publishes_here and state.queue.retry.is_due(draft.now):
         _publish(draft, batch)
 
 
@@ -75,7 +77,7 @@ def is_busy(state: State) -> bool:
 
 
 def _may_be_dropped(state: State, batch: Batch) -> bool:
-    """One that is being published cannot be. A pull request can be between tries, since a poll shows a merge."""
+    """A batch that is being published must stay. A pull request's may go between tries, since a poll shows a merge."""
     is_being_merged = FORGE in state.requests and isinstance(state.requests[FORGE].message, MergePull)
     if batch.stage != "publishing":
         return True
@@ -99,6 +101,7 @@ def _is_wanted(state: State, batch: Batch) -> bool:
 
 
 def _merge_next(draft: Draft) -> None:
+    """Ask for the next batch to be merged: all that is ready, or half of the members of a batch that failed."""
     state, queue, delivery = draft.state, draft.state.queue, draft.state.workflow.delivery
     tasks = ready(state) if delivery else []
     if delivery is None or not tasks:
@@ -153,7 +156,7 @@ def on_merged(draft: Draft, answer: BatchMerged) -> None:
     for assessment in answer.assessments:
         _apply_assessment(draft, assessment)
     if merge is None:
-        _wait(draft)
+        _back_off(draft)
         return
     members = {
         each.issue_id: BatchMember(each.slot, each.commit, each.merged) for each in answer.assessments if each.merged
@@ -187,6 +190,7 @@ def _apply_assessment(draft: Draft, assessment: Assessment) -> None:
 
 
 def on_checked(draft: Draft, batch: Batch, failure: str | None) -> None:
+    """Act on a batch's check. Before a lone change is blamed for a failure, the base is checked by itself."""
     merge, names = batch.merge, _names(draft.state, batch)
     what = f"{merge.branch} alone" if batch.stage == "checking base" else f"{names} on {merge.branch}"
     draft.log("merge_check_failed" if failure else "merge_check_passed", what)
@@ -219,7 +223,7 @@ def _blame(draft: Draft, batch: Batch, failure: str) -> None:
     rounds.for_check(draft, task, task.chosen, batch.merge.branch, failure)
 
 
-def _confirm(draft: Draft, batch: Batch) -> None:
+def _reread_before_publishing(draft: Draft, batch: Batch) -> None:
     """Read the issues again before publishing. A person may have cancelled one, or commented, during the check."""
     state = draft.state
     unconfirmed = batch.members.keys() - state.queue.confirmed
@@ -244,7 +248,7 @@ def on_published(draft: Draft, answer: Published) -> None:
         return
     if answer.obstacle:
         hold(draft, batch.members, answer.obstacle)
-        _wait(draft)
+        _back_off(draft)
     else:
         draft.change_queue(tried=frozenset(), failures=0)
     if not answer.is_unknown:
@@ -267,10 +271,10 @@ def hold(draft: Draft, issue_ids: Iterable[str], obstacle: str) -> None:
 def give_up(draft: Draft) -> None:
     """Drop the batch, and try again after a backoff."""
     drop(draft)
-    _wait(draft)
+    _back_off(draft)
 
 
-def _wait(draft: Draft) -> None:
+def _back_off(draft: Draft) -> None:
     failures = draft.state.queue.failures
     retry = draft.timer(min(FIRST_RETRY_MS << min(failures, 10), LONGEST_RETRY_MS))
     draft.change_queue(suspects=(), failures=failures + 1, retry=retry)

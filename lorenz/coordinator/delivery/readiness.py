@@ -26,12 +26,13 @@ def submissions(task: Task) -> list[Submission]:
 def offered(task: Task) -> list[Submission]:
     """The submissions that agents handed in for landing. There are none once a person has moved the issue."""
     is_handed_in = task.handed_back and not task.returning
-    if task.missing or not is_handed_in or not is_where_it_was_put(task):
+    if task.missing or not is_handed_in or not is_in_submitted_state(task):
         return []
     return [each for each in submissions(task) if each.is_offered]
 
 
-def is_where_it_was_put(task: Task) -> bool:
+def is_in_submitted_state(task: Task) -> bool:
+    """Whether the issue is still in the state to which a hand-off moved it."""
     return any(state_key(each.state) == state_key(task.issue.state) for each in submissions(task))
 
 

@@ -1,4 +1,4 @@
-"""Keeping submissions that wait up to date: their stack, their branch, and whether they would merge."""
+"""A survey keeps waiting submissions up to date: their stack, their branch, and whether they would merge."""
 
 from msgspec.structs import replace
 

@@ -117,6 +117,7 @@ def _open_blockers(state: State, issue: Issue) -> Refusal | None:
 
 
 def _blockers_work(issue: Issue, occupancy: Occupancy) -> Refusal | None:
+    """Refuses while a blocker is open, or is finished but its work has not reached the home repository yet."""
     if refusal := _open_blockers(occupancy.state, issue):
         return refusal
     if not occupancy.workflow.workspace.repo or issue.id in occupancy.taken:

@@ -21,7 +21,7 @@ IDLE_READ_MS_PER_TASK = 100  # However often the tracker pushes a change.
 def on_refresh(draft: Draft) -> None:
     draft.reply(Refreshing(coalesced=POLL in draft.state.requests))
     draft.state.next_idle_read = Timer()
-    draft.watch_soon()
+    draft.poll_forge_soon()
     draft.poll_soon()
 
 
@@ -175,7 +175,7 @@ def _on_looked_up(draft: Draft, request: Fetch, answer: Fetched) -> None:
     if request.tracker == state.workflow.tracker:
         _update_candidates(draft, readings)
     reconciling.reconcile(draft, readings, request.tracker)
-    starting.confirm(draft, readings, request.tracker)
+    starting.claim_confirmed(draft, readings, request.tracker)
 
 
 def _update_candidates(draft: Draft, readings: dict[str, Reading]) -> None:

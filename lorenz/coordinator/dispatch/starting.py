@@ -57,7 +57,7 @@ def advance(draft: Draft) -> None:
     for job in checks.jobs(state).values():
         if job.location.worker != THIS_MACHINE:
             held[checks.LEASE] = Lease(job.location.worker, checks.LEASE)
-    # It comes first, since all that waits to land waits for it.
+    # The merge queue's check gets a worker first, since all that waits to land waits for it.
     needs_worker = checks.needs_job(state) and state.workflow.worker.driver != "local"
     wanted = [LeaseRequest(checks.LEASE, checks.LEASE, affinity_host=state.queue.last_host)] if needs_worker else []
     for key, reservation in state.reservations.items():
@@ -121,7 +121,7 @@ def on_placement(draft: Draft, answer: Placement) -> None:
             draft.log("dispatch_skipped", f"{issue.identifier} worker_host_capacity{cause}", issue.id)
 
 
-def confirm(draft: Draft, readings: dict[str, Reading], tracker: TrackerSettings) -> None:
+def claim_confirmed(draft: Draft, readings: dict[str, Reading], tracker: TrackerSettings) -> None:
     """Claim each reservation that has a worker, if its issue still passes the gates as it was just read."""
     state = draft.state
     occupancy = Occupancy(state, draft.now, ignoring_reservations=True)

@@ -7,6 +7,8 @@ from lorenz.coordinator.state import State
 from lorenz.model.task import Task
 from lorenz.model.task_status import pull_obstacle
 
+# reply: post a comment. finish: clean up after the merge. propose: push, and open a pull request if there is none.
+# catch up: take in the base. The merge is not among them, since the merge queue decides on it.
 ForgeAction = Literal["reply", "finish", "propose", "catch up"]
 
 
@@ -19,9 +21,10 @@ def actions_due(state: State, task: Task) -> list[ForgeAction]:
         is_in_use = task.attached or state.runs_of(issue_id) or state.is_wrapping_up(issue_id)
         return [] if is_in_use else ["finish"]
     actions: list[ForgeAction] = ["reply"] if pull and pull.is_open and pull.replies else []
+    is_behind = pull is not None and pull.is_behind
     if _needs_proposing(state, task):
         actions.append("propose")
-    elif is_ready(state, task) and pull and pull.is_behind and not _is_catching_up(state):
+    elif is_behind and is_ready(state, task) and not _is_catching_up(state):
         actions.append("catch up")
     return actions
 

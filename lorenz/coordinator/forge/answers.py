@@ -100,6 +100,7 @@ def _on_watched(draft: Draft, error: str | None) -> None:
 
 
 def _on_reading(draft: Draft, task: Task, subject: TrackedPull, reading: PullReading) -> None:
+    """Update the task from what was read of its pull request: its state, checks, reviews and comments."""
     issue, before, forge = task.issue, task.pull, draft.state.workflow.forge
     assert before and forge
     if reading.edited and not _still_waiting(draft, task, subject):
@@ -141,8 +142,9 @@ def _try_merging_again(draft: Draft, task: Task) -> None:
 
 
 def _on_proposed(draft: Draft, task: Task, request: ProposePull, answer: ForgeAnswer) -> None:
+    """Record the push, or return the work to its agent or park the issue for what prevented it."""
     issue, proposed = task.issue, answer.proposed
-    _count(draft, task, "propose", answer.error and f"it could not be put on the forge: {answer.error}")
+    _record_outcome(draft, task, "propose", answer.error and f"it could not be put on the forge: {answer.error}")
     if proposed is None:
         return
     submission = _still_waiting(draft, task, request.subject)
@@ -201,7 +203,7 @@ def _on_replied(draft: Draft, task: Task, error: str | None) -> None:
     issue, (reply, *others) = task.issue, pull.replies
     if error and retries.failures(draft.state, "reply", issue.id) + 1 < REPLY_TRIES:
         retries.count_failure(draft, "reply", issue.id)
-        if retries.is_given_up(draft.state, "reply", issue.id):  # Its thread may be gone.
+        if retries.keeps_failing(draft.state, "reply", issue.id):  # Its thread may be gone.
             draft.change_pull(issue.id, replies=(replace(reply, thread=None), *others))
         return
     if error:
@@ -213,7 +215,7 @@ def _on_replied(draft: Draft, task: Task, error: str | None) -> None:
 def _on_caught_up(draft: Draft, task: Task, subject: TrackedPull, answer: ForgeAnswer) -> None:
     work, base = answer.caught_up, subject.pull.base
     error = answer.error or (None if work or answer.conflicts else f"the forge says that it is behind {base}")
-    _count(draft, task, "catch up", error)
+    _record_outcome(draft, task, "catch up", error)
     if not (submission := _still_waiting(draft, task, subject)):
         return
     if answer.conflicts:
@@ -228,22 +230,22 @@ def _on_merge_tried(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
     assert pull
     issue_id, refusal = task.issue.id, answer.error or answer.refusal
     if answer.error:
-        draft.watch_soon()  # It may have merged all the same.
+        draft.poll_forge_soon()  # It may have merged all the same.
     if pull.is_queued:
         draft.change_task(issue_id, obstacle=None)
         draft.log("pull_queued", f"{task.issue.identifier} {pull.name}", issue_id)
         retries.forget(draft, issue_id, queue.MERGE)
     if not pull.is_open or pull.is_queued or task.phase != "landing":
         return
-    is_given_up = retries.is_given_up(draft.state, queue.MERGE, issue_id)
+    keeps_failing = retries.keeps_failing(draft.state, queue.MERGE, issue_id)
     if answer.is_by_rule:
         retries.count_failure(draft, queue.MERGE, issue_id, is_lasting=True)
-    if is_given_up and answer.has_base_moved:
+    if keeps_failing and answer.has_base_moved:
         cause = f"{pull.base} keeps moving while {pull.name} is checked with it"
         queue.hold(draft, [issue_id], f"{cause}. Lorenz goes on trying, or you can merge it on the forge.")
-    elif is_given_up and answer.may_be_behind:
+    elif keeps_failing and answer.may_be_behind:
         draft.change_pull(issue_id, seems_behind=True)
-    elif is_given_up or answer.is_by_rule:
+    elif keeps_failing or answer.is_by_rule:
         cause = refusal or "it keeps changing, or has comments for which its agent has no room"
         queue.hold(draft, [issue_id], f"the forge does not merge {pull.name}: {cause}")
 
@@ -251,13 +253,13 @@ def _on_merge_tried(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
 def _on_finished(draft: Draft, task: Task, answer: ForgeAnswer) -> None:
     pull = task.pull
     assert pull
-    _count(draft, task, "finish", answer.error)
+    _record_outcome(draft, task, "finish", answer.error)
     if answer.landed_as:
         retries.forget(draft, task.issue.id)
         landed.on_pull_merged(draft, task, pull, answer.landed_as)
 
 
-def _count(draft: Draft, task: Task, action: str, error: str | None) -> None:
+def _record_outcome(draft: Draft, task: Task, action: str, error: str | None) -> None:
     """Record how an action went. After several failures in a row, people are told."""
     issue_id = task.issue.id
     if error is None:
@@ -265,5 +267,5 @@ def _count(draft: Draft, task: Task, action: str, error: str | None) -> None:
         draft.change_task(issue_id, obstacle=None)
         return
     retries.count_failure(draft, action, issue_id)
-    if retries.is_given_up(draft.state, action, issue_id) and task.phase in readiness.HANDED_IN:
+    if retries.keeps_failing(draft.state, action, issue_id) and task.phase in readiness.HANDED_IN:
         queue.hold(draft, [issue_id], error)

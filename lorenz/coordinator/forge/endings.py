@@ -7,7 +7,7 @@ from lorenz.model.forge_requests import PullReading
 from lorenz.model.messages import Stop
 from lorenz.model.task import Submission, Task
 
-CLOSED = "on the forge, and has not landed"  # How the cause of the park ends.
+CLOSED = "on the forge, and has not landed"  # The last words of the cause with which such an issue is parked.
 
 
 def advance(draft: Draft) -> None:
@@ -77,7 +77,7 @@ def must_read_first(draft: Draft, task: Task) -> bool:
         return False
     if task.issue.id not in state.closing_pulls:
         state.closing_pulls[task.issue.id] = draft.now
-        draft.watch_soon()
+        draft.poll_forge_soon()
     finished_at = state.closing_pulls[task.issue.id]
     has_read_since, has_clock_gone_back = state.forge.read_from > finished_at, draft.now < finished_at
     if not (has_read_since or has_clock_gone_back):

@@ -37,7 +37,7 @@ def advance(draft: Draft) -> None:
     elif state.forge.next.is_due(draft.now):
         watched = (task for task in state.open_tasks() if _is_watched(state, task))
         draft.change_forge(next=draft.timer(state.workflow.forge.interval_ms), began_at=draft.now)
-        _ask(draft, WatchPulls("", _project(state), tuple(_subject(draft, task) for task in watched)))
+        _ask(draft, WatchPulls("", _project(state), tuple(_tracked_pull(draft, task) for task in watched)))
     else:
         for task, action in _actions_due(state):
             if retries.is_due(draft, action, task.issue.id):
@@ -52,13 +52,13 @@ def is_busy(state: State) -> bool:
     if FORGE in state.requests or not state.forge.count or surveying.SURVEY in state.requests:
         return True
     return any(
-        not task.obstacle and not retries.is_given_up(state, action, task.issue.id)
+        not task.obstacle and not retries.keeps_failing(state, action, task.issue.id)
         for task, action in _actions_due(state)
     )
 
 
 def _actions_due(state: State) -> Iterator[tuple[Task, ForgeAction]]:
-    if state.forge.is_readable:  # While the forge is out, only the watch tries it.
+    if state.forge.is_readable:  # While the forge cannot be read, only polls are sent to it.
         for task in sorted(state.open_tasks(), key=lambda task: task.since):
             yield from ((task, action) for action in actions.actions_due(state, task))
 
@@ -76,14 +76,14 @@ def _ask(draft: Draft, request: ForgeRequest) -> None:
 def _request(draft: Draft, task: Task, action: ForgeAction) -> ForgeRequest:
     if action == "propose":
         return _propose(draft, task)
-    state, subject = draft.state, _subject(draft, task)
+    state, subject = draft.state, _tracked_pull(draft, task)
     if action == "reply":
         return PostReply("", _project(state), subject, subject.pull.replies[0])
     if action == "catch up":
         return CatchUp("", _project(state), subject)
     others = (each.pull for each in state.open_tasks() if each.pull and each.pull.is_open)
     dependents = tuple(each.number for each in others if each.number and subject.pull.branch in each.blocker_branches)
-    return FinishPull("", _project(state), subject, dependents, not retries.is_given_up(state, action, task.issue.id))
+    return FinishPull("", _project(state), subject, dependents, not retries.keeps_failing(state, action, task.issue.id))
 
 
 def _propose(draft: Draft, task: Task) -> ProposePull:
@@ -98,13 +98,13 @@ def _propose(draft: Draft, task: Task) -> ProposePull:
         pushing=tuple(dict.fromkeys([*pull.pushing, submission.commit])),
         blocker_branches=tuple(dict.fromkeys(filter(None, [*pull.blocker_branches, stacked_on]))),
     )
-    subject = _subject(draft, draft.change_task(task.issue.id, pull=pull))
+    subject = _tracked_pull(draft, draft.change_task(task.issue.id, pull=pull))
     title, body = texts.title_of(task.issue, draft.redactor()), texts.body_of(task.issue, pull.summary)
     return ProposePull("", _project(state), subject, stacked_on, title, body)
 
 
 def _merge(draft: Draft, task: Task, checked_base: str) -> MergePull:
-    state, subject, delivery = draft.state, _subject(draft, task), draft.state.workflow.delivery
+    state, subject, delivery = draft.state, _tracked_pull(draft, task), draft.state.workflow.delivery
     assert delivery
     has_check = "verify" in state.workflow.hooks.scripts
     title, body = texts.title_of(task.issue, draft.redactor()), subject.pull.summary
@@ -122,7 +122,7 @@ def _project(state: State) -> ForgeProject:
     )
 
 
-def _subject(draft: Draft, task: Task) -> TrackedPull:
+def _tracked_pull(draft: Draft, task: Task) -> TrackedPull:
     pull, submission = task.pull, task.pull and task.slot(task.pull.slot).submission
     assert pull and submission
     is_waiting = task.phase in readiness.HANDED_IN and not task.attached and not task.returning

@@ -5,7 +5,7 @@ from lorenz.coordinator.records.delivery import ForgeRetry
 from lorenz.coordinator.state import State
 
 FIRST_MS, LONGEST_MS = 1000, 300_000
-FAILURES_BEFORE_GIVING_UP = 4  # Failures in a row, after which a person is told.
+FAILURES_BEFORE_TELLING = 4  # Failures in a row, after which a person is told.
 
 
 def is_due(draft: Draft, what: str, issue_id: str) -> bool:
@@ -16,9 +16,9 @@ def failures(state: State, what: str, issue_id: str) -> int:
     return state.forge_retries.get((what, issue_id), ForgeRetry()).failures
 
 
-def is_given_up(state: State, what: str, issue_id: str) -> bool:
+def keeps_failing(state: State, what: str, issue_id: str) -> bool:
     """Whether it has failed so often that people are told. It is still tried, but a drain does not wait for it."""
-    return failures(state, what, issue_id) >= FAILURES_BEFORE_GIVING_UP
+    return failures(state, what, issue_id) >= FAILURES_BEFORE_TELLING
 
 
 def count_failure(draft: Draft, what: str, issue_id: str, is_lasting: bool = False) -> None:

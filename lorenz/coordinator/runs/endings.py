@@ -47,7 +47,7 @@ def close_run(draft: Draft, run: Run, job: EndedJob, unattended: bool = False) -
         reviewing.on_run_ended(draft, run, ending)
     else:
         budgets.count_run(draft, run, record)
-        _pass_on(draft, run, ending, record.progress, report, unattended)
+        _update_task(draft, run, ending, record.progress, report, unattended)
     how = run.stop.reason if run.stop and run.has_concluded else ending.outcome
     phases.settle(draft, issue.id, f"{run.id} ended: {ending.error or how}")
     draft.confirm(issue.id)
@@ -55,7 +55,7 @@ def close_run(draft: Draft, run: Run, job: EndedJob, unattended: bool = False) -
     state.demand_changed = True
 
 
-def _pass_on(
+def _update_task(
     draft: Draft, run: Run, ending: Ending, progress: Progress, report: Report | None, unattended: bool
 ) -> None:
     """Update the slot and the task from an author's run that has ended."""
@@ -83,6 +83,7 @@ def _last_report(draft: Draft, run: Run, job: EndedJob) -> Report | None:
 
 
 def _lost(draft: Draft, run: Run, job: EndedJob) -> Ending:
+    """The ending of a run whose Session died before it could report one."""
     at = min(max(job.last_seen_at, run.started_at), draft.now)
     error = draft.redact(f"session_lost: the run's Session {job.cause}")
     return Ending("canceled" if run.stop and not run.stop.after_turn else "failed", at, error, interrupted=True)

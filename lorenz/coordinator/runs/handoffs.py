@@ -1,8 +1,8 @@
-"""An agent hands its issue on.
+"""The hand-off: an agent moves its issue to a state which says that its work is ready.
 
 Its Session gives it any message that waits, commits what it left, and runs `hooks.verify`. Then the issue and its
-comments are read once more, and only then does the issue move. All that may outlast the agent's call, Web and the
-daemon, so it is durable, and the move is made from here.
+comments are read once more, and only then does the issue move. All that may outlast the agent's tool call, and a
+restart of Web or the daemon. So its progress is stored with the run, and the Coordinator makes the move.
 """
 
 from typing import Any
@@ -56,12 +56,13 @@ REFUSALS = {
 }
 
 
-def hands_on(state: str, tracker: TrackerSettings) -> bool:
+def is_handoff_state(state: str, tracker: TrackerSettings) -> bool:
     """Whether an agent that moves its issue there says that the work is ready."""
     return not tracker.is_active(state) and not is_cancellation(state)
 
 
 def on_handoff(draft: Draft, request: Handoff) -> None:
+    """Web repeats its request until it has an answer, so this both begins a hand-off and reports how it went."""
     run = draft.durable.runs.get(request.run)
     is_replaced = run and run.handoff and request.call in run.handoff.replaced
     if run is None or is_replaced:
@@ -74,7 +75,7 @@ def on_handoff(draft: Draft, request: Handoff) -> None:
         draft.reply(HandoffAnswer(_refusal(refusal)))
     elif run.has_concluded and not workflow.tracker.is_active(request.state):
         draft.reply(HandoffAnswer(_refusal("this issue now waits for an answer, or for its parts. End your turn.")))
-    elif not hands_on(request.state, workflow.tracker):
+    elif not is_handoff_state(request.state, workflow.tracker):
         if handoff:
             settle(draft, run)
             _change(draft, run, stage="settled")  # The agent has changed its mind.
@@ -201,6 +202,7 @@ def _may_still_move(run: Run, tracker: TrackerSettings) -> bool:
 
 
 def _finish_slot(draft: Draft, run: Run, handoff: HandoffProgress) -> None:
+    """Move the issue if this is its last slot to finish. Otherwise only this slot's run ends."""
     state, issue_id = draft.state, run.issue.id
     task = _mark_finished(draft, run, handoff)
     is_last = task.handed_back or state.is_ready_to_move(task)

@@ -76,13 +76,13 @@ def _stop(draft: Draft, run: Run, why: Unwanted, is_own_move: bool) -> None:
     if run.stop:
         return
     draft.log("run_reconciled", f"{run.issue.identifier} {why.reason}", run.issue.id)
-    is_handed_on = is_own_move and handoffs.hands_on(run.issue.state, draft.state.workflow_of(run).tracker)
-    if is_handed_on:
+    is_handoff = is_own_move and handoffs.is_handoff_state(run.issue.state, draft.state.workflow_of(run).tracker)
+    if is_handoff:
         draft.change_task(run.issue.id, handed_back=True)
         if draft.state.workflow.delivery:
             draft.poll_soon()  # The issues that it blocks may start on its work.
     # A move that is only noticed between turns may be a person's, so nothing is committed for it.
-    hands_back = is_handed_on and run.may_have_moved_its_issue
+    hands_back = is_handoff and run.may_have_moved_its_issue
     outcome: Outcome = "success" if is_own_move else "canceled"
     stop(draft, run, Stop(why.detail, outcome, after_turn=is_own_move, hands_back=hands_back))
 

@@ -50,6 +50,7 @@ def settle(draft: Draft, issue_id: str, cause: str) -> None:
 
 
 def phase_by_facts(state: State, task: Task) -> Phase:
+    """The phase that follows from the task's runs, its submissions and its issue's state."""
     # Work is not ready for review until it has come home.
     is_wrapping_up = task.phase == "working" and state.is_wrapping_up(task.issue.id)
     roles = {run.role for run in state.runs_of(task.issue.id)}
@@ -69,7 +70,8 @@ def phase_by_facts(state: State, task: Task) -> Phase:
 
 def _awaits_review(task: Task, tracker: TrackerSettings) -> bool:
     state = state_key(task.issue.state)
-    if not task.slots or task.returning or tracker.is_active(state) or tracker.is_terminal(state):
+    is_in_waiting_state = not (tracker.is_active(state) or tracker.is_terminal(state))
+    if not task.slots or task.returning or not is_in_waiting_state:
         return False
     chosen_by_agents = {state_key(slot.submission.state) for slot in task.slots.values() if slot.submission}
     is_shelved = state == "backlog" and state not in chosen_by_agents
