@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,13 +19,15 @@ from lorenz.workflow.provider_keys import BuiltIn
 if TYPE_CHECKING:
     from lorenz.pool.drivers.kubernetes.cluster import Cluster
 
+REQUIREMENT = "kubernetes>=37"
+
 
 class Kubernetes(WorkerDriver, BuiltIn):
     schema = provider_keys.KUBERNETES
 
     def configure(self, options: dict[str, Any], folder: Path) -> dict[str, Any]:
         if not find_spec("kubernetes"):
-            raise OptionError("driver", "kubernetes_not_installed: run `pip install 'lorenz-orchestrator[kubernetes]'`")
+            raise OptionError("driver", f"kubernetes_not_installed: {_how_to_install()}")
         found = addresses(options)
         if is_wildcard(address := found.get("advertise", found["listen"])):
             raise OptionError("advertise", f"no pod can dial {address}. Set `advertise` to the daemon's host:port")
@@ -68,3 +72,10 @@ def _connect(context: DriverContext) -> "Cluster":
 
 
 driver = Kubernetes()
+
+
+def _how_to_install() -> str:
+    """It names the library and not Lorenz's extra, since Lorenz itself is not on PyPI."""
+    with_pipx = f"pipx inject lorenz-orchestrator '{REQUIREMENT}'"
+    with_pip = shlex.join([sys.executable, "-m", "pip", "install", REQUIREMENT])
+    return f"run `{with_pipx}`, or `{with_pip}` if you did not install Lorenz with pipx"
