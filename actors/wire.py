@@ -1,7 +1,8 @@
 """Messages and their bytes.
 
 Two ends of a link may run different releases. Readers ignore fields and kinds that they don't know,
-so a message may gain a field that has a default. Any other change needs a new `VERSION`.
+so a message may gain a field that has a default. Any other change needs a new `VERSION`. That includes a new value of
+a `Literal`: an older reader drops the whole message, since to guess at a value could make it do the wrong thing.
 """
 
 import os
@@ -58,20 +59,22 @@ def decode(sender: str, frames: Sequence[bytes]) -> Letter | None:
     try:
         version, kind, ref, body = frames
     except ValueError:
-        _report_dropped(b"", "it is cut short or malformed")
+        _report_dropped(b"", f"it has {len(frames)} frames, and not 4")
         return None
     if version != VERSION:
-        _report_dropped(kind, "it is in another version of the wire format")
+        _report_dropped(kind, "it is in another version of the wire format, so its sender runs another release")
     elif kind not in _kinds:
-        _report_dropped(kind, "this release has no such kind")
+        _report_dropped(kind, "this release has no such kind, so its sender may run another release")
     else:
         try:
             return Letter(sender, ref.decode(), msgspec.json.decode(body, type=_kinds[kind]))
-        except (ValueError, RecursionError) as error:
+        except msgspec.ValidationError as error:
             # Only the place is given, since the rest of the error can quote a value, which may be a secret.
             _, has_place, place = str(error).rpartition(" - at `")
             what = ascii(place.removesuffix("`")[:200]) if has_place else "its body"
-            _report_dropped(kind, f"this release cannot read {what}")
+            _report_dropped(kind, f"{what} does not fit its type. Its sender has a bug, or runs another release")
+        except (ValueError, RecursionError):
+            _report_dropped(kind, "it is not well-formed JSON, or is nested too deeply")
     return None
 
 
@@ -80,9 +83,10 @@ def _report_dropped(kind: bytes, cause: str) -> None:
     if kind in _reported or len(_reported) >= MAX_KINDS_REPORTED:
         return
     _reported.add(kind)
+    message = f"a message of kind {kind.decode('latin-1')!a}" if kind else "a message"
     line = (
-        f"warning: message_unreadable: pid {os.getpid()} dropped one of kind {kind.decode('latin-1')!a}: {cause}. "
-        "Its sender may run another release. Further ones of this kind are not reported.\n"
+        f"warning: message_unreadable: pid {os.getpid()} dropped {message}: {cause}. "
+        "Further ones of this kind are not reported.\n"
     )
     with suppress(OSError):  # The terminal may be closed, or the disk full.
         os.write(2, line.encode())

@@ -1,3 +1,5 @@
+import pytest
+
 from actors import wire
 from actors.tree import Intend
 
@@ -10,3 +12,21 @@ def test_a_dropped_message_is_reported_once_for_each_kind_without_its_values(cap
     unreadable, unknown = capfd.readouterr().err.splitlines()
     assert "'Intend'" in unreadable and "$.intent" in unreadable and "hunter2" not in unreadable
     assert "no such kind" in unknown and unknown.isprintable()
+
+
+@pytest.mark.parametrize(
+    ("frames", "cause", "blames_a_release"),
+    [
+        ([b"1", b"Intend"], "it has 2 frames", False),
+        ([b"1", b"Intend", b"", b'{"intent": "ru'], "not well-formed JSON", False),
+        ([b"1", b"Intend", b"", b'{"intent": "new"}'], "'$.intent' does not fit its type. Its sender has a bug", True),
+        ([b"2", b"Intend", b"", b"{}"], "another version of the wire format", True),
+    ],
+)
+def test_the_warning_blames_another_release_only_where_that_can_be_the_cause(
+    capfd, monkeypatch, frames, cause, blames_a_release
+):
+    monkeypatch.setattr(wire, "_reported", set())
+    assert wire.decode("a", frames) is None
+    warning = capfd.readouterr().err
+    assert cause in warning and ("another release" in warning) == blames_a_release
