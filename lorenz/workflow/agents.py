@@ -22,6 +22,7 @@ from lorenz.workflow.symphony.commands import agent_in_place_of_bridge
 _KINDS: tuple[Family, ...] = ("codex", "claude", "gemini", "opencode", "goose", "copilot")
 BUILT_IN: dict[str, str] = {kind: BRIDGES[kind].command for kind in _KINDS}
 LEGACY_SECTIONS = ("codex", "claude")
+_CLAUDE_PERMISSIONS = {"defaultMode": "dontAsk"}  # A run is in the same mode without them.
 _PROFILE_KEYS = ("kind", "max_turns", "max_retry_backoff_ms", "ensemble_size")
 
 
@@ -91,7 +92,7 @@ def _given(section: Section | None) -> dict[str, Any]:
 def _default_record(kind: str, agents: Section) -> AgentRecord:
     usual = BUILT_IN.get(kind.lower(), BUILT_IN["claude"])  # `agents.Codex` must not run Claude.
     command = BUILT_IN.get(kind) or _given(agents.named[kind]).get("bridge_command", usual)
-    config = {"permissions": {"defaultMode": "dontAsk"}} if bridge_family(command) == "claude" else None
+    config = {"permissions": dict(_CLAUDE_PERMISSIONS)} if bridge_family(command) == "claude" else None
     return AgentRecord(kind=kind, bridge_command=command, provider_config=config)
 
 
@@ -106,7 +107,8 @@ def _with_layer(record: AgentRecord, layer: Section) -> AgentRecord:
         legacy["provider_config"] = before | {"model": model}
     own = _given(agents.named.get(kind))
     record = replace(record, **(legacy | agents.given | own))
-    if "permissions" in before and "permissions" not in (record.provider_config or {}):
+    had_own_permissions = before.get("permissions", _CLAUDE_PERMISSIONS) != _CLAUDE_PERMISSIONS
+    if had_own_permissions and "permissions" not in (record.provider_config or {}):
         section = agents.named[kind] if "provider_config" in own else layer[kind]
         message = f"{section.path}.provider_config replaces the earlier one whole, so `permissions` is dropped"
         layer.report.warn(message, section.line("provider_config"), "Add the `permissions` that this agent needs.")

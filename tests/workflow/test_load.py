@@ -199,7 +199,11 @@ def test_an_unusable_file_is_refused(tmp_path, data, start):
         ("observability: {refresh_ms: 5}", "observability.refresh_ms has no effect"),
         ("workspace: {root: $HOME/x}", "workspace.root is used as typed"),
         ("polling: {intervalMs: 1, interval_ms: 2}", "polling.intervalMs is ignored"),
-        ("agents: {claude: {provider_config: {model: m}}}", "`permissions` is dropped"),
+        (
+            "agents: {claude: {provider_config: {permissions: {deny: [Bash]}}}}\n"
+            "status_overrides: {todo: {agents: {claude: {provider_config: {model: m}}}}}",
+            "`permissions` is dropped",
+        ),
         ("status_overrides: {todo: {agents: {nope: {}}}}", "agents.nope is not defined"),
         ("status_overrides: {In Progres: {}}", "Did you mean in progress?"),
         ("flags: {claim_store.backend: turso}", "claims are always kept in the ledger"),
@@ -381,3 +385,7 @@ def test_a_prompt_that_was_pasted_with_no_break_spaces_renders(load):
     prompt = "{% if issue.id == 'x' or true %}{{ issue.identifier | append: ' !' }}{% endif %}".replace(" ", "\xa0")
     rendered = render_prompt(load(prompt=prompt), SAMPLE_ISSUE, attempt=None, slot=0, ensemble_size=1)
     assert rendered == f"{SAMPLE_ISSUE.identifier}\xa0!"
+
+
+def test_choosing_only_claudes_model_gets_no_warning(load):
+    assert not load("agents: {claude: {provider_config: {model: m}}}").warnings
