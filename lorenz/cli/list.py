@@ -92,10 +92,10 @@ def _show(reply: Reply) -> None:
         echo_lines([forge_alert(reply.forge_error), []])
     groups = {
         "Needs you": [row for row in reply.issues if row.needs_you],
-        "In hand": [row for row in reply.issues if not row.needs_you and row.phase not in FINISHED],
+        "Open": [row for row in reply.issues if not row.needs_you and row.phase not in FINISHED],
         "Finished in the past week": [row for row in reply.issues if row.phase in FINISHED],
     }
-    click.echo("\n\n".join(_group(heading, rows) for heading, rows in groups.items() if rows) or "No issue is in hand.")
+    click.echo("\n\n".join(_group(heading, rows) for heading, rows in groups.items() if rows) or "No task is open.")
 
 
 def _group(heading: str, rows: Sequence[Row]) -> str:

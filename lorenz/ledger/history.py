@@ -137,15 +137,15 @@ class History:
         return [RetriedIssue(self._record(latest), attempts, tokens) for latest, attempts, tokens, _ in rows]
 
     def issues(self, text: str, most_finished: int) -> tuple[list[Spend], int]:
-        """Those in hand, then the latest to finish; and how many have finished in all.
+        """The open ones, then the latest to finish; and how many have finished in all.
 
         `text` is part of an identifier or a title. An issue with no run on record is counted, but has no spend.
         """
         finishes = self._finishes_of_named(text) if text else self._latest_finishes(most_finished)
         finished = sorted((key for key, at in finishes.items() if at < NOT_YET), key=lambda key: -finishes[key])
-        in_hand = self._spends_of([key for key, at in finishes.items() if at == NOT_YET])
+        still_open = self._spends_of([key for key, at in finishes.items() if at == NOT_YET])
         latest = sorted(self._spends_of(finished[:most_finished]), key=lambda it: -finishes[it.latest.issue_id])
-        return [*in_hand, *latest], len(finished) if text else self._count_finished()
+        return [*still_open, *latest], len(finished) if text else self._count_finished()
 
     def task(self, issue_id: str) -> Task | None:
         return task_by_id(self._db, issue_id)
@@ -220,7 +220,7 @@ class History:
         return [row[0] for row in self._rows("SELECT agent_kind FROM live UNION SELECT agent_kind FROM run_totals")]
 
     def _latest_finishes(self, count: int) -> dict[str, int]:
-        """When at least that many issues finished, by id, and NOT_YET for each one in hand."""
+        """When at least that many issues finished, by id, and NOT_YET for each open one."""
         rows = self._rows(
             f"""SELECT * FROM (
                 SELECT issue_id, {FINISHED_AT} FROM issue_totals WHERE phase != '{OPEN}' ORDER BY 2 DESC LIMIT :count)

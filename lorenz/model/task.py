@@ -43,7 +43,7 @@ class Submission(Struct, frozen=True, kw_only=True):
     at: int = 0
     run_number: int = 0
     worked_in: str = ""  # The state until then, to which a round returns it.
-    is_offered: bool = False  # Its agent handed it in for landing, so it needs no person if `approval` is `checks`.
+    is_offered: bool = False  # Its agent handed it off for landing, so it needs no person if `approval` is `checks`.
     is_empty: bool = False  # It changes no file.
     is_edited: bool = False  # Its commit is a person's, who put that on the branch afterwards.
     changes_lorenz: str | None = None  # The workflow or a card, if the merge queue found that it changes one.

@@ -90,7 +90,7 @@ _PART = _object(
 AUTHOR_TOOLS = (
     _tool(
         "lorenz_submit",
-        "Hand in your finished work. Lorenz commits what you left uncommitted and runs the project's check. If that "
+        "Submit your finished work. Lorenz commits what you left uncommitted and runs the project's check. If that "
         "fails you get its output: mend the work and submit again. If it passes, end your turn.",
         _object({"summary": _text("Markdown, for whoever reviews it: what you changed, why, and how you checked it.")}),
     ),

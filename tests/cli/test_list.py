@@ -47,7 +47,7 @@ def test_with_no_daemon_the_tasks_are_listed_from_the_ledger_that_the_workflow_n
         "Summary: It is done",
         "Slot 1: claude, 1 file +2 -3, verified, conflicts",
         "Read `lorenz diff ENG-3`. Then run `lorenz land ENG-3`, or `lorenz rework ENG-3 TEXT`.",
-        *("", "In hand (1)", "ENG-2 queued Title of ENG-2", "it is next"),
+        *("", "Open (1)", "ENG-2 queued Title of ENG-2", "it is next"),
         *("", "Finished in the past week (1)", "ENG-1 closed Title of ENG-1", "it was finished"),
     ]
 

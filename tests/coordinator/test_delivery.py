@@ -229,7 +229,7 @@ def test_comments_land_and_rework_and_an_early_one_approves_nothing():
     world.agent_on(add(world, "A-1"))
     world.person_comments("A-1", "!land")
     world.advance(6)
-    assert "has not handed it in" in world.notes[-1]
+    assert "has not handed it off" in world.notes[-1]
     world.agent_on("A-1").submits()
     world.person_comments("A-1", "!rework Use tabs.")
     world.advance(12)

@@ -12,7 +12,7 @@ ISSUE = IssueRef("1", "BOARD-1", "Task", "Todo")
 RAN = Event(2000, "run_completed", "BOARD-1", "1")
 
 
-def in_hand(phase, reason=None):
+def open_task(phase, reason=None):
     waiting = (Waiting(ISSUE, reason, "its cause"),) if reason else ()
     return {"tasks": (TaskStatus(issue=ISSUE, phase=phase, detail="its cause"),), "waiting": waiting}
 
@@ -27,11 +27,11 @@ def findings(**fields):
     ("fields", "reasons"),
     [
         ({}, ["empty_state"]),
-        (in_hand("review"), ["review"]),
-        (in_hand("parked", "parked"), ["parked"]),
-        (in_hand("queued", "malformed"), ["malformed"]),
-        (in_hand("queued", "blocked"), []),
-        (in_hand("checking"), []),
+        (open_task("review"), ["review"]),
+        (open_task("parked", "parked"), ["parked"]),
+        (open_task("queued", "malformed"), ["malformed"]),
+        (open_task("queued", "blocked"), []),
+        (open_task("checking"), []),
         ({"paused": True}, ["paused"]),
         ({"holds": (DispatchPause("daily budget", "it is spent", 9000),)}, ["hold"]),
         ({"recent_events": (RAN,)}, ["no_work"]),
@@ -48,8 +48,8 @@ def test_spelling_is_suspected_only_when_nothing_else_explains_the_quiet(fields,
 @pytest.mark.parametrize(
     ("fields", "detail"),
     [
-        (in_hand("parked", "parked"), "BOARD-1 is parked: its cause"),
-        (in_hand("queued", "malformed"), "BOARD-1 can't be read: its cause"),
+        (open_task("parked", "parked"), "BOARD-1 is parked: its cause"),
+        (open_task("queued", "malformed"), "BOARD-1 can't be read: its cause"),
     ],
 )
 def test_a_parked_or_malformed_issue_is_named_with_its_cause(fields, detail):

@@ -27,7 +27,7 @@ def work_facts(row: Row) -> Iterator[Span]:
     if submission:
         facts += _judgements(submission)
     elif work and work.branch:
-        facts.append(("not handed in", "yellow"))
+        facts.append(("not handed off", "yellow"))
         facts += [("its uncommitted work would not land", "red")] if work.has_uncommitted else []
     if pull := _pull_of(row):
         (first, style), *others = pull_facts(pull)

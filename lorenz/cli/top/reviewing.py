@@ -60,7 +60,7 @@ def nothing_to_land(row: Row) -> str:
     if task.phase == "checking":
         return f"{name} is with its reviewer. `lorenz land {cell(row.issue.identifier)}` does not wait for that."
     if task.phase not in ("review", "parked"):
-        return f"{name} has not been handed in yet. Press w to see where it stands."
+        return f"{name} has not been handed off yet. Press w to see where it stands."
     if not task.needs_you:
         return f"{name} can't be landed now: {cell(task.detail)}"
     return f"{name} has no commit to land. Press b to have its agent go on."

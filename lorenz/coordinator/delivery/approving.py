@@ -110,12 +110,12 @@ def _to_approve(state: State, task: Task, request: Land) -> Submission | str:
     if task.missing:
         return "The tracker no longer lists it."
     if task.attached:
-        return "A person has it in hand with `lorenz attach`."
-    is_handed_in = task.handed_back and not task.returning
-    awaits_agent = task.phase in ("queued", "asking") and not is_handed_in
+        return "A person is working on it with `lorenz attach`."
+    is_handed_off = task.handed_back and not task.returning
+    awaits_agent = task.phase in ("queued", "asking") and not is_handed_off
     is_being_written = authors and not task.handed_back
     if awaits_agent or is_being_written:
-        return f"Its agent has not handed it in. `lorenz why {name}` says where it stands."
+        return f"Its agent has not handed it off. `lorenz why {name}` says where it stands."
     slots = {index: _latest(task, index) for index in range(task.size)}
     submitted = {index: each for index, each in slots.items() if each}
     default_index = 0 if task.size == 1 else task.choice

@@ -24,7 +24,7 @@ def submissions(task: Task) -> list[Submission]:
 
 
 def offered(task: Task) -> list[Submission]:
-    """The submissions that agents handed in for landing. There are none once a person has moved the issue."""
+    """The submissions that agents handed off for landing. There are none once a person has moved the issue."""
     is_handed_in = task.handed_back and not task.returning
     if task.missing or not is_handed_in or not is_in_submitted_state(task):
         return []

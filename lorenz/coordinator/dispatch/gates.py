@@ -143,7 +143,7 @@ def _task_is_busy(issue: Issue, occupancy: Occupancy) -> Refusal | None:
     if (task := occupancy.state.find_open_task(issue.id)) is None:
         return None
     if task.attached:
-        return Refusal("attached", "a person has it in hand with `lorenz attach`", "Leave the agent's program.")
+        return Refusal("attached", "a person is working on it with `lorenz attach`", "Leave the agent's program.")
     if task.phase in ("checking", "landing") or task.returning:
         return Refusal("delivering", "its work is being reviewed, landed or sent back")
     if task.phase == "asking" and not occupancy.free_slots(issue):
@@ -262,7 +262,7 @@ GATES = (
     Gate("route", "tracker.dispatch", "it is routed here", _on_tracker(_route)),
     Gate("blockers", "tracker.terminal_states", "no blocker holds it back", _blockers_work),
     Gate("parked", "budget", "it is not parked", _parked),
-    Gate("task", None, "no person, reviewer or landing has it in hand", _task_is_busy),
+    Gate("task", None, "no person, reviewer or landing is busy with it", _task_is_busy),
     Gate("slot", "agent.ensemble_size", "it has a free slot", _slot, True),
     Gate("retry", "agent.max_retry_backoff_ms", "it waits for no retry", _retry),
     Gate("workspace", "workspace.root", "its workspace is free", _workspace),

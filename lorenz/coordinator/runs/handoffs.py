@@ -45,13 +45,13 @@ STILL_RUNNING = {
 }
 SLOT_FINISHED = {
     "ok": True,
-    "message": "Your work is handed in. Other agents have this issue too, and Lorenz changes its status when the last "
+    "message": "Your work is handed off. Other agents have this issue too, and Lorenz changes its status when the last "
     "has finished. End your turn now.",
 }
 MESSAGES_CAME = "messages arrived during the check. Act on them, then call {tool} again."
 REFUSALS = {
     "messages": "read these messages first. Act on them, then call {tool} again.",
-    "commit": "your work could not be handed in. Fix this, then call {tool} again.",
+    "commit": "your work could not be handed off. Fix this, then call {tool} again.",
     "verify": "hooks.verify failed. Fix this, then call {tool} again.",
 }
 
@@ -246,7 +246,7 @@ def on_tool_result(draft: Draft, result: ToolResult) -> None:
 
 def on_moved(draft: Draft, request: MoveIssue, answer: IssueMoved) -> bool:
     """Returns whether a hand-off was waiting for that move."""
-    message = f"Your work is handed in, and the issue is in {request.state}. End your turn now."
+    message = f"Your work is handed off, and the issue is in {request.state}. End your turn now."
     result = _refusal(answer.error) if answer.error else ToolResult({"ok": True, "message": message})
     return _on_move_ended(draft, request.issue_id, replace(result, call=request.id))
 

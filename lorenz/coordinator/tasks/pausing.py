@@ -54,7 +54,7 @@ def _may_pause(draft: Draft, run_id: str) -> Run | None:
     if run is None or run.role != "author":
         refusal = "this run has ended"
     elif run.is_handing_off or run.moved_to or draft.durable.tasks[run.issue.id].slot(run.slot).finished:
-        refusal = "your work is already handed in. End your turn"
+        refusal = "your work is already handed off. End your turn"
     else:
         return run
     draft.reply(ToolResult.failure(f"Nothing was done: {refusal}."))

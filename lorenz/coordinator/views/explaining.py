@@ -26,7 +26,7 @@ def task_status(state: State, task: Task, runs: list[Run], now: int) -> TaskStat
         unheard = {message.number for index in range(task.size) for message in state.unheard(task, index)}
         status = replace(status, undelivered=tuple(sorted(unheard)))
     if task.attached and not runs:
-        return replace(status, detail="a person has it in hand with `lorenz attach`", needs_you=False, fix=None)
+        return replace(status, detail="a person is working on it with `lorenz attach`", needs_you=False, fix=None)
     if task.phase == "working" or (task.phase == "checking" and runs):
         asks = any(approvals.open_for(state, run) for run in runs)
         detail = "; ".join(_describe(state, run) for run in runs) or "its last run is being wrapped up"

@@ -23,7 +23,7 @@ class LineComment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 def rework_message(text: str, comments: Sequence[LineComment]) -> str:
     if not comments:
         return text
-    lead = "Act on each of these comments on lines, and then hand the work in again."
+    lead = "Act on each of these comments on lines, and then hand the work off again."
     in_order = sorted(comments, key=lambda comment: (comment.path, comment.line))
     return "\n\n".join(filter(None, [text.strip(), lead, *map(_section, in_order)]))
 

@@ -90,7 +90,7 @@ def test_the_selection_returns_to_its_slot_and_no_other_slot_lands_under_its_dif
         ("review", True, "has no commit to land"),
         ("checking", True, "is with its reviewer"),
         ("landing", True, "is approved already"),
-        ("working", True, "has not been handed in"),
+        ("working", True, "has not been handed off"),
     ],
 )
 def test_a_row_that_cannot_land_says_why(phase, has_delivery, cause):

@@ -301,7 +301,7 @@ def test_the_kept_branch_of_a_parked_issue_lands_under_its_agents_name(make_rig)
     assert rig.run("cancel", name).returncode == 0
 
     async def story(app, pilot):
-        await see(app, "park  BOARD-1", "not handed in", "l land", "lorenz retry")
+        await see(app, "park  BOARD-1", "not handed off", "l land", "lorenz retry")
         await pilot.press("f")
         await see(app, "Commit ", "+kept")
         await pilot.press("l")
