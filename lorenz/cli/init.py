@@ -22,7 +22,7 @@ from lorenz.cli.options import workflow_argument
 from lorenz.cli.starter import render
 from lorenz.cli.workflows import load, locate, peek
 from lorenz.git.diagnosis import refusal
-from lorenz.model.bridges import BRIDGES, Family, install_hint
+from lorenz.model.bridges import BRIDGES, REPORTING_COST, Family, install_hint
 from lorenz.model.settings import Overrides
 from lorenz.sdk import Starter
 from lorenz.skills import copy_skills
@@ -108,6 +108,7 @@ def init(
     text = render(
         "init",
         agent=agent,
+        reports_cost=agent in REPORTING_COST,
         reviewer=next((other for other in _installed_agents() if other != agent), agent),
         tracker=tracker,
         starter=starter,

@@ -35,6 +35,8 @@ BRIDGES: dict[Family, Bridge] = {
     "goose": Bridge("goose acp", "@aaif/goose-acp", "1.50.0", "goose", "acp"),
     "copilot": Bridge("copilot --acp", "@github/copilot", "1.0.102", "Copilot", "--acp"),
 }
+# These report dollars: Claude always, and the others for the models whose prices they know.
+REPORTING_COST: tuple[Family, ...] = ("claude", "opencode", "goose")
 # These look for skills in each additional directory of a session.
 SKILL_FOLDERS: dict[Family | None, str] = {"claude": ".claude", "codex": ".agents"}
 

@@ -4,7 +4,9 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
+from lorenz.cli.doctor import guardrails
 from lorenz.workflow.load import load_workflow
 from tests.support.first_use import commit_files
 from tests.support.repos import commit, git, make_repo
@@ -164,3 +166,15 @@ def test_init_makes_a_board_that_no_switch_of_branch_can_set_back(make_rig):
     assert (repo / ".git/lorenz-board").is_dir()  # Or `doctor --live`, the next step, warns.
     assert rig.run("add", "Answer", "--workflow", str(rig.workflow)).stdout == "BOARD-1\n"
     assert git(repo, "status", "--porcelain") == "?? WORKFLOW.md"
+
+
+@pytest.mark.parametrize(("agent", "reports_cost"), [("opencode", True), ("goose", True), ("codex", False)])
+def test_init_caps_the_dollars_of_an_agent_that_reports_them(quick_rig, agent, reports_cost):
+    rig = quick_rig()
+    rig.run("init", "--force", "--agent", agent)
+    workflow = load_workflow(rig.workflow, environ=rig.env)
+    assert (workflow.budget.issue_usd, workflow.budget.daily_usd) == ((10, 50) if reports_cost else (0, 0))
+
+    capped = replace(workflow, budget=replace(workflow.budget, daily_usd=5))
+    checks = {check.id for check in guardrails.checks(capped, {agent: workflow.base.agents[agent]})}
+    assert (f"budget_cost_{agent}" in checks) != reports_cost

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lorenz.cli.doctor.check import Check, check_id
 from lorenz.git.diagnosis import refusal
-from lorenz.model.bridges import bridge_family
+from lorenz.model.bridges import REPORTING_COST, bridge_family
 from lorenz.model.repos import is_url
 from lorenz.model.settings import AgentRecord, Workflow
 from lorenz.sandbox.protection import describe_protection
@@ -21,7 +21,7 @@ def checks(workflow: Workflow, records: dict[str, AgentRecord]) -> Iterator[Chec
                 yield Check("warning", "sandbox_path", f"sandbox.{key} has {path}, which must exist to be allowed.")
     caps = " and ".join(f"budget.{key}" for key in ("issue_usd", "daily_usd") if getattr(workflow.budget, key))
     for name, record in records.items():
-        if caps and not record.prices and bridge_family(record.bridge_command) != "claude":
+        if caps and not record.prices and bridge_family(record.bridge_command) not in REPORTING_COST:
             message = f"{record.kind} is not known to report its cost, so its runs may not count towards {caps}."
             fix = f"Set agents.{record.kind}.prices, or cap tokens instead."
             yield Check("warning", check_id("budget_cost", name), f"{message} {fix}")
