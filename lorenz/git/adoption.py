@@ -27,6 +27,7 @@ def slots_run(ledger: str, issue_id: str) -> list[tuple[int, int]]:
         return []
     query = """SELECT DISTINCT coalesce(json_extract(body, '$.slot_index'), 0),
         coalesce(json_extract(body, '$.ensemble_size'), 1) FROM runs WHERE issue_id = ?
+        AND json_extract(body, '$.role') IS NOT 'reviewer'
         AND (json_type(body, '$.progress') IS NULL OR json_extract(body, '$.progress.workspace_path') != '')"""
     try:
         with closing(sqlite3.connect(f"{Path(ledger).absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as db:

@@ -146,7 +146,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     issue_title: str
     issue_url: str | None
     state: str
-    slot_index: int
+    slot_index: int  # 0 for a reviewer too. `slot` tells them apart.
     ensemble_size: int
     agent_kind: str
     retry_attempt: int  # 0 at first.
@@ -157,3 +157,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     usage_partial: bool = False  # A turn was cut short, so it spent more than it reported.
     session_pid: int | None = None
     role: Role = "author"
+
+    @property
+    def slot(self) -> int:
+        """As tasks and traces number it: REVIEWER for a reviewer."""
+        return REVIEWER if self.role == "reviewer" else self.slot_index

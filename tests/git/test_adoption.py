@@ -7,8 +7,11 @@ from contextlib import closing
 
 import pytest
 
+from lorenz.git.adoption import slots_run
 from lorenz.ledger.schema import MIGRATIONS
+from lorenz.model.runs import Progress
 from tests.support.checkouts import BRANCH, Project
+from tests.support.records import run_record, write_ledger
 from tests.support.repos import commit, sh
 
 
@@ -78,3 +81,9 @@ def test_a_url_s_branch_comes_from_the_former_cache(project, user_home):
     cache = user_home / f".lorenz/repos/hub-{hashlib.sha256(project.source.encode()).hexdigest()[:8]}.git"
     project.sh(f"git clone -q --bare . {cache}")
     assert (project.start() / "old").exists() and sh(project.home, f"git show {BRANCH}:old") == "old"
+
+
+def test_a_reviewers_run_is_no_run_of_slot_0(tmp_path):
+    fields = {"outcome": "success", "progress": Progress(workspace_path="/w")}
+    runs = [run_record(1, slot_index=1, ensemble_size=2, **fields), run_record(2, role="reviewer", **fields)]
+    assert slots_run(str(write_ledger(tmp_path / "runs.db", runs)), "id-ENG-1") == [(1, 2)]

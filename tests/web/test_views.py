@@ -91,3 +91,8 @@ def test_a_dead_worker_is_the_first_thing_said_of_an_idle_daemon():
     findings = daemon_why(snapshot(waiting=waiting), ())["findings"]
     assert findings[0]["detail"] == "build-1 is down"
     assert [finding["reason"] for finding in findings].count("worker_unreachable") == 1
+
+
+def test_an_issue_shows_an_authors_run_before_a_reviewers():
+    running = run_record(1, role="reviewer"), run_record(2, slot_index=1)
+    assert issue_view(snapshot(running=running), "ENG-1")["running"]["slot_index"] == 1

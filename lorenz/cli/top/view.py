@@ -171,9 +171,7 @@ def _dispatch_rows(snapshot: Snapshot, tasks: dict[str, TaskStatus]) -> Iterator
         if approval := asked.get(run.id):
             kind, activity = "ask", f"asks (key a shows all): {approval.command or approval.title}"
         task = tasks[run.issue_id]
-        yield Row(
-            kind, task, activity, run.slot_index, run.worker_host, run.started_at, run.retry_attempt, run, approval
-        )
+        yield Row(kind, task, activity, run.slot, run.worker_host, run.started_at, run.retry_attempt, run, approval)
     for it in (it for it in snapshot.reserving if it.issue.id in tasks):
         yield Row("rsv", tasks[it.issue.id], "waits for a worker", it.slot_index, "", it.reserved_at, it.retry_attempt)
     held = {it.issue.id: it.detail for it in snapshot.waiting if it.reason not in ("retry_not_due", "eligible")}

@@ -39,7 +39,7 @@ def attachment_view(ledger: Path, task: Task, asked: int | None, snapshot: Snaps
     slot, issue = task.slot(index), task.issue
     assert slot.location
     with open_history(ledger, snapshot.running, Filter(issue=issue.id)) as history:
-        paths = [run.progress.workspace_path for run in history.newest(RUNS_SEARCHED) if run.slot_index == index]
+        paths = [run.progress.workspace_path for run in history.newest(RUNS_SEARCHED) if run.slot == index]
     has_run = any(run.issue_id == issue.id for run in snapshot.running)
     host, submission = slot.location.worker.host, slot.submission
     return Attachment(

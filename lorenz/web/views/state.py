@@ -84,7 +84,7 @@ def issue_view(snapshot: Snapshot, identifier: str) -> Json | None:
     """None unless the issue is running or retrying."""
     runs = (run for run in snapshot.running if run.issue_identifier == identifier)
     retries = (retry for retry in snapshot.retrying if retry.issue.identifier == identifier)
-    run = min(runs, key=lambda run: run.slot_index, default=None)
+    run = min(runs, key=lambda run: (run.role == "reviewer", run.slot_index), default=None)
     retry = min(retries, key=lambda retry: retry.slot_index, default=None)
     if run:
         issue_id, path, host, attempt = run.issue_id, run.progress.workspace_path, run.worker_host, run.retry_attempt

@@ -12,12 +12,12 @@ from lorenz.cli.top.patches import diff_lines
 from lorenz.cli.top.reviewing import ReviewState
 from lorenz.cli.top.table import issue_table
 from lorenz.cli.top.view import TokenMeter, TopView, rows_of
-from lorenz.model.runs import Usage
+from lorenz.model.runs import REVIEWER, Usage
 from lorenz.model.snapshot import IssueRef, Retrying, Waiting
 from lorenz.model.task import ReviewVerdict, Submission
 from lorenz.model.task_status import SlotStatus, TaskStatus
 from lorenz.model.workspaces import KeptWork
-from tests.support.records import snapshot
+from tests.support.records import run_record, snapshot
 from tests.support.top import drive, see
 
 ISSUE = IssueRef("1", "BOARD-1", "Task", "Todo", None)
@@ -193,3 +193,9 @@ def test_a_retry_that_is_due_says_what_holds_it_back():
 
     assert line(2000, "retry_not_due", "attempt 1 is due later").endswith("in 3s it crashed")
     assert line(9000, "global_concurrency_cap", "1 of 1 in use").endswith("due 1 of 1 in use; it crashed")
+
+
+def test_a_reviewers_row_follows_its_own_transcript_and_not_slot_0s():
+    task = TaskStatus(issue=ISSUE, phase="checking", needs_you=False, detail="", slots=(SlotStatus(0, None, None),))
+    (row,) = rows_of(snapshot(tasks=(task,), running=(run_record(1, issue_id=ISSUE.id, role="reviewer"),)))
+    assert (row.kind, row.slot, row.name) == ("check", REVIEWER, "BOARD-1")
