@@ -64,7 +64,9 @@ class PluginAgent:
 
         def open_conversation() -> Conversation:
             opened = agent_executor(self._record.executor).open(context)
-            return require_instance(opened, Conversation, "open")  # type: ignore[type-abstract]
+            if not hasattr(opened, "turn"):  # Any object with a Conversation's methods will do.
+                require_instance(opened, Conversation, "open")  # type: ignore[type-abstract]
+            return opened
 
         self._conversation = self._await(open_conversation)
         session_id = f"{self._record.kind}-{time.time_ns():x}"

@@ -127,7 +127,7 @@ def _with_executor(record: AgentRecord, own: Section | None, folder: Path) -> Ag
             own.report.error(message, options.line(unknown[0]), suggest(unknown[0], options.table.keys), "dispatch")
         for key in sorted(options.table.keys.keys() & own.given.keys()):
             message = f"{own.path}.{key} is a key of Lorenz's own, so the {name} executor does not get it"
-            own.report.error(message, own.line(key), "Give the executor's option another name.", "dispatch")
+            own.report.warn(message, own.line(key), "Give the executor's option another name.")
         values = options.configured(partial(executor.configure, options.completed({})), f"{own.path}: ")
     return replace(record, executor=name, options=values or {}, provider_config=own.given.get("provider_config"))
 

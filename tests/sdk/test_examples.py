@@ -12,6 +12,7 @@ from lorenz import sdk
 from lorenz.model.messages import Fetch
 from lorenz.pool.calls import carry_out
 from lorenz.pool.state import Call, Source
+from lorenz.session.executors import PluginAgent
 from lorenz.tracker import answers
 from lorenz.tracker.connection import Connection
 from lorenz.workflow.errors import WorkflowError
@@ -106,13 +107,22 @@ def test_a_mistake_is_refused_when_the_workflow_loads(load, heading, right, wron
         load(heading, right, wrong, tracker="local")
 
 
-def test_an_executors_option_that_has_the_name_of_one_of_lorenzs_keys_is_refused(tmp_path):
+def test_an_executors_option_that_has_the_name_of_one_of_lorenzs_keys_gets_a_warning(tmp_path):
     code = re.search(r"(?s)```python\n(import json\n\nfrom.*?)```", PAGE)[1]
-    (tmp_path / "piped.py").write_text(code.replace('"program"', '"command"'))
-    source = "---\ntracker: {kind: memory}\nagents: {a: {executor: ./piped.py#executor, command: x}}\n---\n"
+    (tmp_path / "piped.py").write_text(code.replace('("program",)', '("program", "turn_timeout_ms")'))
+    source = "---\ntracker: {kind: memory}\nagents: {a: {executor: ./piped.py#executor, program: x, turn_timeout_ms: 5}}\n---\n"
 
-    with pytest.raises(WorkflowError, match=r"agents\.a\.command is a key of Lorenz's own"):
-        load_workflow(tmp_path / "WORKFLOW.md", source=source, environ={})
+    (warning,) = load_workflow(tmp_path / "WORKFLOW.md", source=source, environ={}).warnings
+    assert warning.startswith("agents.a.turn_timeout_ms is a key of Lorenz's own")
+
+
+def test_an_executor_may_return_a_conversation_that_has_no_base_class(load):
+    record = load("An agent executor", "Turns(sdk.Conversation):", "Turns:").profile("Todo").agents["mine"]
+    transcript = Mock()
+
+    PluginAgent(Mock(), record, "/", Mock(), (), transcript).open()
+
+    assert transcript.record.call_args.args[0] == "session_started"
 
 
 @pytest.mark.parametrize(("ids", "method"), [(None, "by_states"), (("1",), "by_ids")])
