@@ -108,7 +108,7 @@ RECORD = Table({
     **TIMEOUTS.keys,
     "usage_accounting": Key(one_of("per-turn", "cumulative"), "per-turn", "What a turn's reported usage covers."),
     "provider_config": Key(MAP, None, "The agent's own settings. Replaces the default entirely."),
-    "pass_env": Key(LIST, (), "Tracker credential variables that this agent may see."),
+    "pass_env": Key(LIST, (), "Variables with a tracker's or a forge's credential that this agent may see."),
     "prices": Table({
         "input": Key(DOLLARS, None, "Dollars for a million input tokens, where the agent reports no cost."),
         "output": Key(DOLLARS, None, "Dollars for a million output tokens."),

@@ -26,6 +26,7 @@ from lorenz.workflow.delivery import names_lorenz_pack, read_delivery, read_revi
 from lorenz.workflow.errors import Problem, WorkflowError
 from lorenz.workflow.flags import read_ledger_path
 from lorenz.workflow.forge import read_forge
+from lorenz.workflow.forge_clis import withheld_token_warnings
 from lorenz.workflow.guardrails import read_approvals, read_copy, read_repo, read_sandbox
 from lorenz.workflow.keys import WORKFLOW
 from lorenz.workflow.reader import Report, Section, snake_case
@@ -114,13 +115,13 @@ def load_workflow(
         credential_env=tuple(sorted(secrets.variables)),
         deprecations=_deprecations(root),
         lines=lines,
-        warnings=tuple(warning.describe(path) for warning in _in_order(report.warnings)),  # Last: the rest add to it.
     )
     if problems := [problem for problem in _in_order(report.problems) if to_run or problem.stage != "dispatch"]:
         mask = Redactor(workflow.secrets).exact  # A provider's message may quote the option that it refuses.
         raise WorkflowError(path, [problem._replace(message=mask(problem.message)) for problem in problems])
     sandbox = replace(workflow.sandbox, private=_private_paths(workflow), is_in_container=worker.disposable)
-    return replace(workflow, sandbox=sandbox)
+    warnings = _in_order([*report.warnings, *withheld_token_warnings(workflow, environ)])
+    return replace(workflow, sandbox=sandbox, warnings=tuple(warning.describe(path) for warning in warnings))
 
 
 # What the file says, whether or not it could run here. Options are as written.

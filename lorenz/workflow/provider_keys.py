@@ -1,7 +1,8 @@
 """The options of the built-in trackers, tool packs, forges and worker drivers: the rest of keys.py's schema."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
+from lorenz.workflow.forge_clis import FORGE_CLIS
 from lorenz.workflow.keys import Key, Table
 from lorenz.workflow.redaction import names_a_secret
 from lorenz.workflow.values import ANY, BOOL, ID, LINE, LIST, MAP, NUMBER, TEXT, text_map
@@ -144,15 +145,13 @@ KUBERNETES = Table(WORKER_AGENTS.keys | {
 DRIVERS = {"static-ssh": STATIC_SSH, "docker": DOCKER, "agent": WORKER_AGENTS, "kubernetes": KUBERNETES}
 # fmt: on
 
-# An agent's `gh`, `glab` or `tea` may need their tokens, in a workflow that has nothing to do with their issues.
-_CODE_HOSTS = ("github", "gitlab", "gitea")
 
-
-def credential_variables(named: Collection[str]) -> Iterator[str]:
-    """Those that no agent gets, whichever tracker is in use. `named` are the providers that the workflow names."""
-    for provider, table in TRACKERS.items():
-        if provider in named or provider not in _CODE_HOSTS:
-            yield from (key.variable for name, key in table.leaves() if key.variable and names_a_secret(name))
+def credential_variables() -> Iterator[str]:
+    """Those that no agent gets, whichever tracker and forge are in use, unless its `pass_env` names them."""
+    for table in TRACKERS.values():
+        yield from (key.variable for name, key in table.leaves() if key.variable and names_a_secret(name))
+    for cli in FORGE_CLIS:
+        yield from cli.variables
 
 
 def variable_of(table: Table, name: str) -> str | None:

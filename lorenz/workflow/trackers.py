@@ -153,8 +153,7 @@ class TrackerReader:
 
     def _withhold_other_credentials(self) -> None:
         sections = (self._root["tracker"], *self._root["trackers"].named.values())
-        named = {(section["provider"] or "").strip().lower() for section in sections}
-        self._secrets.variables.update(credential_variables(named))
+        self._secrets.variables.update(credential_variables())
         for section in sections:
             self._secrets.variables.update(_secret_variables(section.given | section.options))
 

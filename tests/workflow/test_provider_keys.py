@@ -41,14 +41,6 @@ def test_a_plug_in_gets_its_options_as_written_with_its_secrets_and_variables_re
     assert variables.keys() - set(workflow.credential_env) == {"MINE_BOARD"}
 
 
-@pytest.mark.parametrize("provider", ["github", "gitlab", "gitea"])
-def test_a_code_hosts_token_is_withheld_once_any_tracker_entry_names_the_host(load, provider):
-    variable, tracker = f"{provider.upper()}_TOKEN", "tracker: {kind: a}\ntrackers:\n  a: {provider: memory}\n"
-
-    assert variable not in load(tracker).credential_env
-    assert variable in load(f"{tracker}  unused: {{provider: {provider}}}").credential_env
-
-
 def test_an_option_of_the_wrong_type_is_not_also_reported_as_missing(refused):
     error = refused("tracker: {kind: github, api_key: key-1, repo: [a/b]}")
 

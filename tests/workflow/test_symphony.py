@@ -413,3 +413,12 @@ def test_a_fork_that_ran_another_known_agent_keeps_it_and_its_model(kind, front)
 def test_a_forks_own_list_of_states_to_start_in_is_not_dropped():
     with pytest.raises(WorkflowError, match="candidate_states"):
         _ = Imported("tracker: {kind: linear, project_slug: a, candidate_states: [Ready]}").workflow
+
+
+def test_an_agent_that_runs_gh_keeps_its_token_unless_that_is_the_trackers():
+    prompt = "Read `gh pr view --comments`."
+    imported = Imported(prompt=prompt)
+    assert {"GH_TOKEN", "GITHUB_TOKEN"} <= {*imported.agent.pass_env} and "GITLAB_TOKEN" not in imported.agent.pass_env
+    assert "`pass_env` gives" in imported.said("different") and not imported.workflow.warnings
+    assert not Imported().agent.pass_env
+    assert not Imported("tracker: {kind: github, provider: {repo: acme/shop}}", prompt).agent.pass_env

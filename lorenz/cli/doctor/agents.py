@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lorenz.cli.doctor.check import Check, check_id
@@ -13,11 +13,13 @@ from lorenz.hosts.local import LocalHost
 from lorenz.model.bridges import BRIDGES, bridge_family, executable_of, install_hint
 from lorenz.model.runs import THIS_MACHINE
 from lorenz.model.settings import AgentRecord, Workflow
+from lorenz.sandbox.login_files.others import COPILOT_TOKENS, COPILOT_VARIABLES
 from lorenz.sandbox.protection import protection_on
 from lorenz.session.acp import codex
 from lorenz.session.acp.modes import codex_warning
 from lorenz.session.acp.run_settings import RunSettings
 from lorenz.workflow.agent_folders import agent_folder
+from lorenz.workflow.forge_clis import GH
 from lorenz.workflow.load import parse_workflow
 from lorenz.workflow.user_files import read_settings
 
@@ -60,6 +62,8 @@ def checks(workflow: Workflow, records: dict[str, AgentRecord]) -> Iterator[Chec
         yield _bridge(f"agent_bridge_{name}", record)
         if bridge_family(record.bridge_command) == "codex":
             yield from _codex_settings(f"agent_settings_{name}", record, workflow)
+        if bridge_family(record.bridge_command) == "copilot":
+            yield from copilot_token(f"agent_login_{name}", record, os.environ)
     families = {bridge_family(record.bridge_command) for record in records.values()}
     for family, variable in CLI_VARIABLES.items():
         if family in families:
@@ -91,6 +95,19 @@ def _codex_settings(name: str, record: AgentRecord, workflow: Workflow) -> Itera
         warnings.append(f"Codex's bridge ignores {codex.WORKSPACE_WRITE} in {own}. {fix}")
     if any(warnings):
         yield Check("warning", name, " ".join(filter(None, warnings)))
+
+
+def copilot_token(name: str, record: AgentRecord, environ: Mapping[str, str]) -> Iterator[Check]:
+    """Copilot CLI also logs in with gh's variables, which Lorenz withholds."""
+    tokens = [*filter(environ.get, GH.variables)]
+    state = read_settings(agent_folder("copilot", environ) / "config.json")
+    has_own_login = any(map(environ.get, COPILOT_VARIABLES)) or any(map(state.get, (*COPILOT_TOKENS, "loggedInUsers")))
+    if tokens and not has_own_login and {*tokens}.isdisjoint(record.pass_env):
+        fix = (
+            "Set COPILOT_GITHUB_TOKEN to a fine-grained token that has only the permission Copilot Requests, "
+            f"or add {tokens[0]} to agents.{record.kind}.pass_env."
+        )
+        yield Check("warning", name, f"Copilot CLI has no login, since {tokens[0]} is withheld from agents. {fix}")
 
 
 def _cli(family: str, variable: str) -> Check:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lorenz.workflow import yaml12
 from lorenz.workflow.errors import Problem, WorkflowError
+from lorenz.workflow.forge_clis import FORGE_CLIS
 from lorenz.workflow.keys import WORKFLOW
 from lorenz.workflow.retired import RETIRED
 from lorenz.workflow.source import plain_text, split_source
@@ -48,7 +49,7 @@ def convert(path: Path, source: str) -> Conversion:
     text = plain_text(source)
     draft, body = _read(path, text)
     _note_differences(draft, body)
-    convert_tracker(draft)
+    tracker = convert_tracker(draft)
     record = Record(draft)
     for key in SAME:
         if setting := draft.take(key):
@@ -61,6 +62,7 @@ def convert(path: Path, source: str) -> Conversion:
     else:
         _convert_other_agent(record)
     record.convert_timeouts()
+    _pass_tokens(record, body, tracker)
     _leave_out_the_rest(draft, record.kind)
     notes = sorted(dict.fromkeys(draft.notes), key=lambda note: note.line or 0)
     return Conversion(f"---\n{draft.front_matter(tuple(WORKFLOW.keys))}---\n{body}", notes)
@@ -144,7 +146,18 @@ def _note_differences(draft: Draft, prompt: str) -> None:
     pushes = r"\bpush\b|\bgh\s|\bPR\b|(?i:pull request)"
     if re.search(pushes, prompt):
         keys = "`sandbox: {read: [~/.ssh, ~/.config/gh]}`"
-        draft.note("different", f"If the agent is to push or use gh with your keys, let it read them: {keys}.")
+        tokens = "It gets a token such as GH_TOKEN only if `pass_env` names it."
+        draft.note("different", f"If the agent is to push or use gh with your keys, let it read them: {keys}. {tokens}")
+
+
+def _pass_tokens(record: Record, prompt: str, tracker: str) -> None:
+    """Symphony's agents inherit every token but the tracker's. These keep those of the programs that they run."""
+    clis = [cli for cli in FORGE_CLIS if cli.is_used_by(prompt) and cli.provider != tracker]
+    if clis:
+        record.draft.put(["agents", record.kind, "pass_env"], [name for cli in clis for name in cli.variables])
+    for cli in clis:
+        why = f"The prompt runs `{cli.name}`, so `pass_env` gives the agent its token. Lorenz withholds it otherwise."
+        record.draft.note("different", why)
 
 
 def _leave_out_the_rest(draft: Draft, agent: str) -> None:

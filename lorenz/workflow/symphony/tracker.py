@@ -16,7 +16,8 @@ _FILTER = re.compile(
 )
 
 
-def convert_tracker(draft: Draft) -> None:
+def convert_tracker(draft: Draft) -> str:
+    """Returns the tracker's kind."""
     given = draft.take("tracker.kind")
     kind = given.text.lower() if given else ""
     draft.put("tracker.kind", kind, given)
@@ -35,6 +36,7 @@ def convert_tracker(draft: Draft) -> None:
         draft.note(
             "different", "On Jira an issue also needs the label `agent`, and to be assigned to `assignee` (you)."
         )
+    return kind
 
 
 def _labels(draft: Draft, kind: str) -> None:
