@@ -110,7 +110,8 @@ def test_a_mistake_is_refused_when_the_workflow_loads(load, heading, right, wron
 def test_an_executors_option_that_has_the_name_of_one_of_lorenzs_keys_gets_a_warning(tmp_path):
     code = re.search(r"(?s)```python\n(import json\n\nfrom.*?)```", PAGE)[1]
     (tmp_path / "piped.py").write_text(code.replace('("program",)', '("program", "turn_timeout_ms")'))
-    source = "---\ntracker: {kind: memory}\nagents: {a: {executor: ./piped.py#executor, program: x, turn_timeout_ms: 5}}\n---\n"
+    agent = "{executor: ./piped.py#executor, program: x, turn_timeout_ms: 5}"
+    source = f"---\ntracker: {{kind: memory}}\nagents: {{a: {agent}}}\n---\n"
 
     (warning,) = load_workflow(tmp_path / "WORKFLOW.md", source=source, environ={}).warnings
     assert warning.startswith("agents.a.turn_timeout_ms is a key of Lorenz's own")

@@ -1,7 +1,5 @@
 """Providers' options are declared once, and plug-ins declare theirs as `lorenz.sdk` says."""
 
-import pytest
-
 from lorenz.tracker.jira.mcp_arguments import TOOLS
 from lorenz.workflow import plugins, provider_keys
 

@@ -13,7 +13,7 @@ def test_the_advice_installs_the_extras_library_into_lorenzs_own_environment(mon
     (library,) = project["optional-dependencies"]["kubernetes"]
     monkeypatch.setattr(kubernetes, "find_spec", lambda name: None)
 
-    with pytest.raises(OptionError, match="^kubernetes_not_installed") as caught:
+    with pytest.raises(OptionError, match=r"^kubernetes_not_installed") as caught:
         kubernetes.Kubernetes().configure({}, tmp_path)
 
     assert f"`pipx inject {project['name']} '{library}'`" in str(caught.value)
