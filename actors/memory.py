@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import pathlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,11 +15,21 @@ MAX_FILLED_BYTES = 2 << 20  # With each size. Another allocator may be loaded, w
 HAS_GLIBC = hasattr(ctypes.CDLL(None), "gnu_get_libc_version")
 
 
+class _SysWithoutInterning:
+    """What pathlib gets in place of the module `sys`."""
+
+    intern = str  # Of a string, it returns that same string.
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(sys, name)
+
+
 def prevent_creep() -> None:
     """Call it before the process has threads. Its forks inherit the settings."""
-    # Until Python 3.14, pathlib interns each part of each path. Short-lived names, such as a job's, then wear through
-    # the table of interned strings, which is copied at 2 MB a time. No program's result depends on interning.
-    sys.intern = lambda text, /: text
+    if sys.version_info < (3, 14):
+        # pathlib interns each part of each path. Short-lived names, such as a job's, then wear through the table of
+        # interned strings, which is copied at 2 MB a time. Other code, plug-ins too, keeps the real `sys.intern`.
+        vars(sys.modules.get("pathlib._local", pathlib))["sys"] = _SysWithoutInterning()
     if HAS_GLIBC:
         # Otherwise threads get up to eight heaps for each core, and each heap keeps the most that it ever held.
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
@@ -27,7 +38,11 @@ def prevent_creep() -> None:
 def prepare_to_fork() -> None:
     """Call it once, when the imports are done. The children then write to fewer of the pages that they share."""
     wire.prepare_kinds()
-    sys._clear_type_cache()  # To replace one of its entries, a child would write to the page of that entry's name.
+    # To replace an entry of the type cache, a child would write to the page of that entry's name.
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()
     _fill_heap_gaps()
 
 

@@ -42,8 +42,14 @@ def test_a_fork_copies_no_shared_page_for_the_gap_in_it():
     assert growth_kb("memory.prepare_to_fork()", work) < 1500 < 3000 < growth_kb("", work)
 
 
-def test_the_parts_of_paths_are_not_interned():
-    program = "import actors.memory, pathlib; actors.memory.prevent_creep(); "
-    program += "assert pathlib.Path('/a-1').name is not pathlib.Path('/b/a-1').name"
+def test_the_parts_of_paths_are_not_interned_and_other_code_can_still_intern():
+    program = """
+import pathlib, sys
+from actors import memory
+memory.prevent_creep(), memory.prepare_to_fork()
+one, other = pathlib.Path("/a-1").name, pathlib.Path("/b/a-1").name
+assert one is not other and sys.intern(one) is sys.intern(other)
+assert list(pathlib.Path(sys.prefix).glob("*"))
+"""
 
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+    assert subprocess.run([sys.executable, "-W", "error", "-c", program]).returncode == 0
