@@ -74,10 +74,11 @@ class KnownHosts:
         try:
             self._remember(shown)
         except OSError as error:  # Every later key would count as new too, so a changed one would be accepted.
-            raise RefusedError(
-                f"ssh_host_key_unknown: {about}, which could not be saved in {self._own_files[0]}: "
-                f"{error.strerror}. Make that file writable, or add the host's key to it."
-            ) from None
+            if config["stricthostkeychecking"] == "accept-new":  # With `no`, the user has not asked for that guard.
+                raise RefusedError(
+                    f"ssh_host_key_unknown: {about}, which could not be saved in {self._own_files[0]}: "
+                    f"{error.strerror}. Make that file writable, or add the host's key to it."
+                ) from None
 
     def _remember(self, key: str) -> None:
         """Add it to the user's known_hosts. With `UserKnownHostsFile none` there is no such file."""

@@ -168,6 +168,13 @@ def test_accept_new_refuses_a_key_that_it_cannot_remember(sshd):
     assert "publickey" not in sshd.log.read_text()
 
 
+def test_without_strict_checking_a_home_that_cannot_be_written_is_no_obstacle(sshd):
+    (sshd.root / "a-file").touch()
+    configure(sshd, f"StrictHostKeyChecking no\nUserKnownHostsFile {sshd.root}/a-file/known_hosts")
+    log_in(sshd.destination)
+    assert "Accepted publickey" in sshd.log.read_text()
+
+
 def test_a_refused_login_names_a_certificate_that_could_not_be_read(sshd):
     make_key(key := sshd.root / "stranger")
     settings = [line for line in sshd.client_settings().splitlines() if "IdentityFile" not in line]
