@@ -262,7 +262,7 @@ class History:
             ) FROM issue_counts WHERE has_runs"""
         )
         ((runs, tokens, cost, unpriced),) = self._rows(
-            f"""SELECT total(runs), total(total_tokens), iif(sum(priced_runs), max(sum(cost_usd), 0.0), NULL),
+            f"""SELECT total(runs), total(total_tokens), CASE WHEN sum(priced_runs) THEN max(sum(cost_usd), 0.0) END,
                 total(unpriced_runs)
             FROM (
                 SELECT runs, total_tokens, cost_usd, priced_runs, unpriced_runs FROM {self._selection.totals()}

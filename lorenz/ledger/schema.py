@@ -232,7 +232,7 @@ def _apply_migrations(db: sqlite3.Connection, version: int) -> None:
 
 def _version(db: sqlite3.Connection, path: Path) -> int:
     owner, version, tables = db.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if tables and owner != APPLICATION_ID:
         raise LedgerError(
@@ -251,8 +251,8 @@ def explain(path: Path, error: Exception) -> LedgerError:
     if "locking protocol" in str(error):
         fix = "That happens on a network file system: set LORENZ_STATE_DIR, or claim_store.path, to a local disk."
         return LedgerError(f"ledger_unavailable: {path}: {error}. {fix}")
-    if any(cause in str(error) for cause in ("no such module", "no such tokenizer")):
-        fix = f"Use a Python whose SQLite is 3.34 or later and has FTS5. This one has {sqlite3.sqlite_version}."
+    if sqlite3.sqlite_version_info < (3, 26) or "no such function: json" in str(error):
+        fix = f"Use a Python whose SQLite is 3.26 or later and has JSON1. This one has {sqlite3.sqlite_version}."
         return LedgerError(f"ledger_unavailable: {path}: {error}. {fix}")
     if isinstance(error, OSError | sqlite3.OperationalError):
         return LedgerError(f"ledger_unavailable: {path}: {error}. Check the folder's permissions and free space.")

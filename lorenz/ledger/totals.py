@@ -25,8 +25,8 @@ def _sums(table: str, **key: str) -> str:
             input_tokens = input_tokens + excluded.input_tokens, output_tokens = output_tokens + excluded.output_tokens,
             total_tokens = total_tokens + excluded.total_tokens, priced_runs = priced_runs + excluded.priced_runs,
             unpriced_runs = unpriced_runs + excluded.unpriced_runs,
-            cost_usd = iif(priced_runs + excluded.priced_runs,
-                max(coalesce(cost_usd, 0) + coalesce(excluded.cost_usd, 0), 0), NULL);
+            cost_usd = CASE WHEN priced_runs + excluded.priced_runs
+                THEN max(coalesce(cost_usd, 0) + coalesce(excluded.cost_usd, 0), 0) END;
         DELETE FROM {table} WHERE {" AND ".join(f"{name} = {value}" for name, value in key.items())} AND runs = 0"""
 
 

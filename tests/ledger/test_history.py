@@ -20,6 +20,7 @@ from tests.support.records import landed_task, run_record, task_record, write_la
 
 MINUTE, NOW = 60_000, 100 * DAY_MS
 TITLES = ("Größe 100%", 'Say "no" OR NOT', "修复登录", "plain")
+needs_index = pytest.mark.skipif(not search.can_index(), reason="it needs SQLite 3.34 with FTS5")
 
 
 def varied_runs(count):
@@ -82,10 +83,29 @@ def assert_answers_follow_from(ledger, all_runs):
         assert others == (len(issues[3:]), *spent([run for each in issues[3:] for run in each]))
 
 
+def indexed(ledger):
+    with closing(schema.open_for_writing(ledger)) as db:
+        search.prepare_index(db)
+    return ledger
+
+
+def test_a_ledger_goes_to_an_sqlite_that_has_no_search_index_and_comes_back(tmp_path, monkeypatch):
+    runs = list(varied_runs(60))
+    ledger = indexed(write_ledger(tmp_path / "ledger.db", runs[:20]))
+    with monkeypatch.context() as older:
+        older.setattr(search, "can_index", lambda: False)
+        store = Store(indexed(ledger))
+        store.prune(NOW)  # The new texts then get the numbers that the index has for the old ones.
+        store.commit(DurableState(), runs[20:], ())
+        assert_answers_follow_from(ledger, runs[20:])
+
+    assert_answers_follow_from(indexed(ledger), runs[20:])
+
+
 def test_answers_stay_right_as_runs_are_recorded_again_and_pruned(tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "PRUNED_AT_ONCE", 40)
     runs = list(varied_runs(200))
-    store = Store(ledger := write_ledger(tmp_path / "ledger.db", ()))
+    store = Store(ledger := indexed(write_ledger(tmp_path / "ledger.db", ())))
     store.commit(DurableState(), runs, ())
     store.commit(DurableState(), runs[:50], ())
     assert_answers_follow_from(ledger, runs)
@@ -103,12 +123,14 @@ def test_an_earlier_ledger_gives_the_same_answers(tmp_path, monkeypatch, version
 
     assert count_outcomes(ledger).total() == 100  # Before any daemon of this release has opened it.
     schema.prepare(ledger)
-    assert_answers_follow_from(ledger, runs)
+    assert_answers_follow_from(indexed(ledger), runs)
 
 
+@needs_index
 def test_tasks_are_counted_and_found_until_they_are_pruned_and_then_nothing_is_left(tmp_path):
     run = run_record(1, outcome="failed", tokens=5, cost=0.1)
-    store = Store(ledger := write_landings(write_ledger(tmp_path / "ledger.db", [run]), [landed_task(run, 2000)]))
+    ledger = write_landings(write_ledger(tmp_path / "ledger.db", [run]), [landed_task(run, 2000)])
+    store = Store(indexed(ledger))
 
     def finished_after_saving(**fields):
         with closing(schema.open_for_writing(ledger)) as db:
@@ -135,7 +157,7 @@ def ledger_with_old_runs(path, count):
     ]
     runs += varied_runs(30)
     schema.prepare(path)
-    with closing(Store(path)) as store:
+    with closing(Store(indexed(path))) as store:
         store.commit(DurableState(), runs, [Event(0, "run_started", f"{it.issue_identifier} x", "0") for it in runs])
     return write_landings(path, [landed_task(run, run.ending.at) for run in runs[:count:2] + runs[-3:]])
 
@@ -187,6 +209,7 @@ QUESTIONS = {
 }
 
 
+@needs_index
 @pytest.mark.parametrize("question", QUESTIONS)
 def test_five_times_the_other_runs_cost_a_question_no_more_steps(small_and_large, monkeypatch, question):
     steps, connect = Counter(), sqlite3.connect

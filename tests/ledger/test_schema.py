@@ -59,8 +59,7 @@ def test_another_programs_database_is_refused_and_left_as_it_is(tmp_path):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("module", ["no_fts(text)", "fts5(text, tokenize = no_trigram)"])
-def test_an_sqlite_without_the_search_index_is_named_as_the_cause(ledger, monkeypatch, module):
-    monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, (f"CREATE VIRTUAL TABLE x USING {module}",)))
-    with pytest.raises(schema.LedgerError, match="has FTS5"):
+def test_an_sqlite_without_json_functions_is_named_as_the_cause(ledger, monkeypatch):
+    monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, ("SELECT json_missing()",)))
+    with pytest.raises(schema.LedgerError, match="has JSON1"):
         schema.prepare(ledger)

@@ -115,9 +115,7 @@ def prepare_state(path: Path, workflow: Workflow, project: str) -> None:
     try:
         with closing(schema.open_for_writing(path)) as db:
             make_tasks(db, workflow, project)
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                search.index_new_texts(db)
+            search.prepare_index(db)
         with closing(Store(path)) as store:
             store.restore()
     except (sqlite3.Error, ValueError, KeyError) as error:
