@@ -48,8 +48,9 @@ def _is_routine(state: State, event: Message) -> bool:
     the number of runs.
     """
     if isinstance(event, messages.Report):
-        waits_for_a_decision = event.between_turns or event.checked or event.approvals
-        return event.run in state.sessions and not waits_for_a_decision
+        session = state.sessions.get(event.run)
+        is_first_or_checked = session is None or event.checked != session.report.checked
+        return not (is_first_or_checked or event.between_turns or event.approvals)
     return isinstance(event, messages.Authorize)
 
 

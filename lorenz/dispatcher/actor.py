@@ -14,7 +14,7 @@ from actors.slow_answers import SlowAnswers
 from actors.tree import Tree
 from actors.watch import KILLED_FOR_SILENCE, TICK_SECONDS, Watch
 from actors.wire import Letter, Message, Tick
-from lorenz.dispatcher.launcher import Launcher
+from lorenz.dispatcher.launcher import Launcher, LaunchError
 from lorenz.dispatcher.remote import RemoteJobs
 from lorenz.hosts import remote_processes
 from lorenz.hosts.requests import list_workspaces, restore_workspace
@@ -115,10 +115,8 @@ class Dispatcher(Actor):
         if spec:
             try:
                 self._launcher.launch(self.link, job, spec)
-            except OSError as error:
+            except LaunchError as error:
                 return EndedJob(spec.id, now_ms(), None, f"could not be started: {error}")
-            except Exception as error:  # It reads the user's files and templates, and one job must not stop them all.
-                return EndedJob(spec.id, now_ms(), None, f"could not be started: {type(error).__name__}: {error}")
         job.wait()
         remote_processes.wait_until_ended(job.folder)
         return EndedJob(job.folder.name, job.last_beat(), load_report(job), job.cause_of_death())

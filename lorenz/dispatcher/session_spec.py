@@ -20,7 +20,8 @@ def session_spec(run: RunSpec) -> SessionSpec:
     workflow, is_author = run.workflow, run.role == "author"
     agent = agent_for(run.issue, workflow, run.slot)
     family = expected_family(agent) if agent.executor == "acp" else None
-    prompt, failure = _prompt(run) if is_author else ("", None)
+    # One call in a Jinja template can keep every thread of its process waiting for any time, so not in this one.
+    prompt, failure = _prompt(run) if is_author and workflow.prompt_engine == "liquid" else (None, None)
     return SessionSpec(
         id=run.id,
         issue=run.issue,
@@ -38,6 +39,8 @@ def session_spec(run: RunSpec) -> SessionSpec:
         family=family,
         max_turns=workflow.profile(run.issue.state).max_turns,
         prompt=prompt,
+        attempt=run.attempt,
+        ensemble_size=run.ensemble_size,
         review=None if is_author else ReviewSpec(*review_template(workflow), run.to_review),
         failure=failure,
         template=workflow.prompt,

@@ -12,7 +12,7 @@ from actors.wire import Message
 from lorenz.model.issue import Comment, Issue, Listing, NewComments
 from lorenz.model.jobs import JobResult
 from lorenz.model.runs import Allowance, Approval, Ending, Event, Outcome, Progress, Role, Worker
-from lorenz.model.settings import AgentRecord, TrackerSettings, WorkerSettings
+from lorenz.model.settings import TrackerSettings, WorkerSettings
 from lorenz.model.workspaces import KeptWork, OwnedFolder, Owner, WorkspaceLocation
 
 SERVICES = ("tracker", "coordinator", "dispatcher", "pool", "delivery", "web")
@@ -362,8 +362,8 @@ class Stop(Struct, frozen=True):
 class TurnSettings(Struct, frozen=True):
     """What the workflow says for a run's issue in its present state, and with its present labels."""
 
-    agent: AgentRecord
     max_turns: int
+    has_other_agent: bool = False  # Than when the run started, so it takes no further turn.
 
 
 class Orders(Message, frozen=True, kw_only=True):

@@ -49,7 +49,9 @@ class SessionSpec(Message, frozen=True, kw_only=True):
     agent: AgentRecord
     family: Family | None  # Of its bridge, as far as that is known before it has started.
     max_turns: int
-    prompt: str  # Rendered. A reviewer has `review` instead.
+    prompt: str | None  # Rendered. None: it is Jinja, or a reviewer's, and the Session renders it.
+    attempt: int
+    ensemble_size: int
     review: ReviewSpec | None = None
     failure: str | None = None  # Why the prompt could not be rendered. The run then fails.
     template: str  # The workflow's own prompt, which may attach files where an issue may not.

@@ -93,12 +93,9 @@ class Session:
             case effects.RunCheck():
                 self._check_thread.submit(partial(self._work.check, effect.number, self._work.new_check(), self._post))
             case effects.Steer() | effects.FetchFiles(purpose="steering" | "handoff"):
-                self._steering_thread.submit(partial(self._perform, effect))
+                self._steering_thread.submit(lambda: self._post(self._work.perform_beside_turn(effect)))
             case _:
-                self._work_thread.submit(partial(self._perform, effect))
-
-    def _perform(self, effect: effects.Action) -> None:
-        self._post(self._work.perform(effect))
+                self._work_thread.submit(lambda: self._post(self._work.perform(effect)))
 
     def _post(self, event: Event) -> None:
         """From any thread."""

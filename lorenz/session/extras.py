@@ -1,5 +1,5 @@
-"""What only some jobs import. The supervisor imports it ahead for those that its workflow will have, so that they
-share one copy. A job imports it at its start in any case, so that an upgrade cannot change it in the middle of a run.
+"""What only some jobs import. The supervisor imports it ahead, for those that its workflow will have. They then share
+one copy, and an upgrade cannot change it under them.
 """
 
 from collections.abc import Iterable
@@ -44,16 +44,19 @@ def for_workflow(workflow: Workflow) -> Extras:
     agents = (agent for profile in (workflow.base, *workflow.by_state.values()) for agent in profile.agents.values())
     review_engine = review_template(workflow)[0] if workflow.review else None
     modules = () if workflow.worker.driver in DRIVERS_WITHOUT_SSH else ("lorenz.hosts.ssh.host",)
-    return Extras(_engines(workflow.hooks, review_engine), _executors(agents), modules)
+    return Extras(_engines(workflow.hooks, workflow.prompt_engine, review_engine), _executors(agents), modules)
 
 
 def for_session(spec: SessionSpec) -> Extras:
-    return Extras(_engines(spec.hooks, spec.review.engine if spec.review else None))
+    """A Session imports its engines at its start, since the workflow may have changed after the supervisor's."""
+    if spec.review:
+        return Extras(_engines(spec.hooks, spec.review.engine))
+    return Extras(_engines(spec.hooks, "jinja2" if spec.prompt is None else None))
 
 
-def _engines(hooks: Hooks, review_engine: str | None) -> frozenset[str]:
+def _engines(hooks: Hooks, *prompt_engines: str | None) -> frozenset[str]:
     hook_engine = "liquid" if any(map(is_template, hooks.scripts.values())) else None
-    return frozenset(name for name in (hook_engine, review_engine) if name)
+    return frozenset(name for name in (hook_engine, *prompt_engines) if name)
 
 
 def _executors(agents: Iterable[AgentRecord]) -> frozenset[str]:

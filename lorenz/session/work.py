@@ -1,6 +1,7 @@
 """A run's blocking actions: on its workspace, its agent and its issue's files. The protocol decides their order."""
 
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -33,6 +34,8 @@ from lorenz.session.protocol.state import State
 from lorenz.session.workspace import Workspace, claim_throw_away
 from lorenz.workflow.errors import TemplateError
 from lorenz.workflow.review_prompt import render_review
+from lorenz.workflow.templates import engine_named
+from lorenz.workflow.variables import prompt_variables
 
 
 class Work:
@@ -77,6 +80,12 @@ class Work:
             return events.WorkFailed(Ending("failed", now_ms(), str(error), needs_person=True))
         except TemplateError as error:
             return events.WorkFailed(Ending("failed", now_ms(), f"{PROMPT_FAILURE}{error}"))
+        except Exception:  # A bug. The agent must still be closed in order, and its work kept.
+            return events.WorkFailed(Ending("failed", now_ms(), f"session_crashed: {traceback.format_exc()}"))
+
+    def perform_beside_turn(self, effect: effects.Steer | effects.FetchFiles) -> events.Outcome:
+        """These cannot fail."""
+        return self._perform(effect)
 
     def check(self, number: int, cancel: threading.Event, answer: Callable[[Checked], None]) -> None:
         """A cancelled check gives no answer."""
@@ -128,6 +137,7 @@ class Work:
     def _prepare(self) -> str:
         """Returns the agent's task."""
         spec, review = self._spec, self._spec.review
+        prompt = "" if review else self._authors_prompt()
         with self._set_up_step("workspace.create_for_issue"):
             paths = claim_throw_away(self._host, spec.owner, spec.location) if review else self._claim()
             workspace = self._workspace = Workspace(self._context, spec.issue, paths, spec.slot, spec.checkout)
@@ -142,11 +152,18 @@ class Work:
         if workspace.sandbox.protection == "agent" and spec.worker.is_worker_agent:  # The daemon cannot know.
             self._transcript.warn(describe_fallback())
         if not review:
-            return paragraphs(spec.prompt, *remarks, spec.skill_catalog)
+            return paragraphs(prompt, *remarks, spec.skill_catalog)
         assert workspace.checkout
         patches = map(self._context.redactor.code, workspace.checkout.patches)
         shown = list(zip(review.candidates, patches, strict=True))
         return render_review(review.engine, review.template, spec.issue, shown)
+
+    def _authors_prompt(self) -> str:
+        spec = self._spec
+        if spec.prompt is not None:
+            return spec.prompt
+        variables = prompt_variables(spec.issue, spec.attempt or None, spec.slot, spec.ensemble_size)
+        return str(engine_named("jinja2").render(spec.template, variables))
 
     def _claim(self) -> WorkspacePaths:
         spec = self._spec
@@ -228,7 +245,7 @@ class Work:
     @contextmanager
     def _set_up_step(self, name: str, *, may_blame_worker: bool = True) -> Iterator[None]:
         """Turns its failures into AgentErrors. A worker is blamed only where another machine might do better."""
-        if self._state().stop:
+        if self._interrupted.is_set():
             raise Interrupted
         try:
             yield

@@ -115,6 +115,8 @@ def read_text(path: str | Path, characters: int = MAX_CHARACTERS) -> str:
 
 def read_settings(path: Path) -> dict[str, Any]:
     """JSON, TOML or YAML. Nothing, as for `read_text`."""
+    if not os.path.isfile(path):
+        return {}
     try:
         text = path.read_text("utf-8-sig")
         found = _PARSERS.get(path.suffix, parse_json)(text)

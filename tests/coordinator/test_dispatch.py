@@ -12,6 +12,7 @@ from lorenz.model.messages import Authorize, Fetch, Refresh
 from lorenz.model.runs import Worker
 from lorenz.model.settings import Hooks, TrackerSettings, WorkerSettings, WorkspaceSettings
 from lorenz.model.workers import Demand, Placement, PoolChanged, WorkerStatus
+from tests.support import samples
 from tests.support.samples import profile, workflow
 from tests.support.world import World
 
@@ -346,3 +347,14 @@ def test_a_crowd_is_forked_a_few_at_a_time_and_then_reports_less_often():
     world.after_step = lambda _, state: unheard.append(sum(key not in state.sessions for key in state.launches))
     world.start().advance(1)
     assert (len(world.agents()), max(unheard), world.agents()[0].orders.report_seconds) == (100, 16, 3)
+
+
+@pytest.mark.parametrize(("label", "outcomes"), [("bug", []), ("lorenz:other", ["success"])])
+def test_a_new_label_ends_a_run_after_its_turn_only_if_it_names_another_agent(label, outcomes):
+    base = samples.profile()
+    agents = base.agents | {"other": replace(base.agents[base.kind], kind="other")}
+    world = World(samples.workflow(base=replace(base, agents=agents))).start()
+    agent = world.agent_on(world.add_issue("A-1"))
+    world.issues["A-1"] = replace(world.issues["A-1"], labels=(label,))
+    agent.finishes_turn()
+    assert (world.outcomes("A-1"), agent.progress.turns_started) == (outcomes, 1 if outcomes else 2)

@@ -24,3 +24,9 @@ def test_a_session_gets_its_own_agent_and_the_rendered_prompt_and_nothing_of_the
 def test_a_prompt_that_cannot_be_rendered_is_the_runs_failure_and_not_the_dispatchers():
     spec = session_spec(samples.run_spec(workflow=replace(samples.workflow(), prompt="{{ no_such }}")))
     assert spec.failure.startswith("the prompt could not be rendered: ") and "no_such" in spec.failure
+
+
+def test_a_jinja_prompt_is_left_to_the_session():
+    workflow = replace(samples.workflow(), prompt="{{ 1 / 0 }}", prompt_engine="jinja2")
+    spec = session_spec(samples.run_spec(workflow=workflow))
+    assert (spec.prompt, spec.failure, spec.template) == (None, None, "{{ 1 / 0 }}")

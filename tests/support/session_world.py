@@ -97,7 +97,7 @@ class Session:
                 self.acting, self.progress = True, replace(self.progress, workspace_path=self.spec.location.workspace)
                 if self.spec.role == "author":
                     self.world.workspaces.add(self.spec.issue.identifier)
-                self.tell(events.WorkspacePrepared(self.state.spec.prompt))
+                self.tell(events.WorkspacePrepared(self.state.spec.prompt or ""))
             case effects.SetUpWorkspace():
                 self.tell(events.WorkspaceSetUp())
             case effects.OpenAgent():
@@ -237,6 +237,10 @@ class Session:
     def end(self, outcome, error=None, **details):
         assert self.is_in_turn, self.state.stage
         self._end_turn(events.WorkFailed(Ending(outcome, self.world.now, error, **details)))
+
+    def is_terminated(self):
+        self.tell(events.Terminated())
+        self.world.settle()
 
     def is_killed(self):
         self.world.job_gone(self.spec.id, self.saved)

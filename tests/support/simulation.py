@@ -162,7 +162,7 @@ class Storm:
         for agent in self.world.agents():
             agent.deaf = stormy and chance(0.9 if agent.deaf else 0.05)  # Slow to stop, as a real one can be.
             if stormy and chance(0.02):
-                agent.is_killed()
+                self.random.choice([agent.is_killed, agent.is_killed, agent.is_terminated])()
             elif not agent.is_in_turn:
                 continue
             elif stormy and chance(0.02):

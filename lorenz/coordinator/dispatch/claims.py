@@ -69,6 +69,7 @@ def _add_run(draft: Draft, issue: Issue, slot: int, size: int, location: Workspa
         location=location,
         started_at=draft.now,
         started_in=issue.state,
+        started_with_labels=issue.labels,
         **details,
     )
     accounts.on_claim(draft, run)

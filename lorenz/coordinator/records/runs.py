@@ -52,6 +52,7 @@ class Run(Struct, frozen=True, kw_only=True):
     location: WorkspaceLocation
     started_at: int
     started_in: str = ""  # The state then.
+    started_with_labels: tuple[str, ...] = ()
     token_hash: str = ""  # Set by its first report.
     progress: Progress = Progress()  # As of the last change in usage.
     events_seen: int = 0

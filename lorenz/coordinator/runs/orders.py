@@ -37,7 +37,9 @@ def send_orders(draft: Draft, run_id: str) -> None:
 
 def _turn_settings(draft: Draft, run: Run) -> TurnSettings:
     workflow = draft.state.workflow_of(run)
-    return TurnSettings(agent_for(run.issue, workflow, run.slot), workflow.profile(run.issue.state).max_turns)
+    at_start = replace(run.issue, state=run.started_in, labels=run.started_with_labels)
+    has_other_agent = agent_for(run.issue, workflow, run.slot) != agent_for(at_start, workflow, run.slot)
+    return TurnSettings(workflow.profile(run.issue.state).max_turns, has_other_agent)
 
 
 def _report_seconds(draft: Draft, run: Run) -> int:

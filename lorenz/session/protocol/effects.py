@@ -11,7 +11,8 @@ from lorenz.session.agents import NewFiles
 Purpose = Literal["prompt", "steering", "handoff"]
 
 
-# These block. Each is answered by the event that is named with it, or by one of `events.Failure`.
+# These block. Each is answered by the event that is named with it. One that a stage waits for may be answered by
+# an `events.Failure` instead.
 
 
 class PrepareWorkspace(Struct, frozen=True):

@@ -91,7 +91,7 @@ class State(Struct, kw_only=True):
 
 
 def initial_state(spec: SessionSpec, pid: int, token_hash: str) -> State:
-    settings = TurnSettings(spec.agent, spec.max_turns)
+    settings = TurnSettings(spec.max_turns)
     return State(
         spec=spec, pid=pid, token_hash=token_hash, orders=Orders(run=spec.id), issue=spec.issue, settings=settings
     )

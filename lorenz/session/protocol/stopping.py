@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from lorenz.model.jobs import WrapUpResult
 from lorenz.model.messages import Stop
 from lorenz.model.runs import Ending
 from lorenz.session.protocol.effects import CancelCheck, CloseAgent, Effect, Interrupt, WrapUp
@@ -59,6 +60,10 @@ def on_failure(draft: Draft, failure: Failure) -> None:
         halt(draft, SHARE_SPENT)
     if not isinstance(failure, WorkFailed):
         finish(draft)
+        return
+    if state.stage == "wrapping_up":  # The Coordinator then starts a job for it.
+        state.ending = failure.ending
+        on_wrapped_up(draft, WrappedUp(WrapUpResult(owes_after_run=True, owes_work=True)))
         return
     # A hook or a checkout that the stop cut short did not fail.
     was_cut_short = state.stop and state.stage in ("preparing", "setting_up") and not failure.ending.needs_person

@@ -110,7 +110,7 @@ def _on_cleared(draft: Draft) -> None:
 def _following_turn(state: State) -> Turns | None:
     if state.spec.role == "reviewer":
         return Turns("reminder")  # If it has given a verdict, the Coordinator stops it before this turn.
-    if state.settings.agent != state.spec.agent:
+    if state.settings.has_other_agent:
         return None  # The new state or labels ask for another agent.
     last, max_turns = state.last_turn, state.settings.max_turns
     has_messages = bool(last.remark or messages.waiting(state))

@@ -132,6 +132,15 @@ def test_a_hook_that_a_stop_cut_short_did_not_fail(needs_person, outcome):
     assert run.ending().outcome == outcome
 
 
+def test_a_wrap_up_that_breaks_ends_the_run_and_is_left_for_a_job_of_its_own():
+    run = in_a_turn()
+    run.tell(ev.WorkFailed(Ending("stalled", 0, "silence")))
+    run.tell(ev.AgentClosed())
+    assert run.tell(ev.WorkFailed(Ending("failed", 0, "a bug"))) == []
+    report = run.reports[-1]
+    assert (report.ending.error, report.result) == ("a bug", WrapUpResult(owes_after_run=True, owes_work=True))
+
+
 def test_a_stop_after_the_turn_lets_it_finish_and_keeps_what_the_agent_left():
     run = in_a_turn()
     assert run.order(stop=AFTER_TURN) == []
@@ -171,11 +180,10 @@ def test_a_run_that_is_over_anyway_does_not_wait_long_for_that_read():
     assert run.ending() == Ending("success", 5)
 
 
-@pytest.mark.parametrize(("other_agent", "max_turns"), [({"kind": "another"}, 20), ({}, 1)])
-def test_the_issues_new_state_ends_the_run_if_it_has_another_agent_or_fewer_turns(other_agent, max_turns):
+@pytest.mark.parametrize("settings", [TurnSettings(20, has_other_agent=True), TurnSettings(1)])
+def test_the_issues_new_state_ends_the_run_if_it_has_another_agent_or_fewer_turns(settings):
     run = in_a_turn()
     run.turn_ends()
-    settings = TurnSettings(replace(run.state.spec.agent, **other_agent), max_turns)
     assert run.clear(settings=settings) == [do.CloseAgent()]
 
 
