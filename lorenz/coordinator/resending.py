@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from actors.wire import Message
 from lorenz.coordinator.draft import REPEAT_MS, Draft
+from lorenz.coordinator.effects import SendOnceRecorded
 from lorenz.coordinator.state import PendingRequest
 from lorenz.model.messages import (
     CallTool,
@@ -26,7 +27,8 @@ POLL_TIMEOUT, READ_TIMEOUT = 600, 120  # In repeats, a second apart. Rate limits
 def resend(draft: Draft) -> Iterator[Message]:
     """Yields a failed answer for each request that is given up."""
     for topic, request in list(draft.state.requests.items()):
-        if not request.repeat.is_due(draft.now):
+        waits_for_ledger = request.effect is SendOnceRecorded and draft.state.storage_error
+        if waits_for_ledger or not request.repeat.is_due(draft.now):
             continue
         if failure := _give_up(request):
             yield failure

@@ -589,3 +589,37 @@ def test_submitted_work_in_a_completed_kind_of_state_is_stacked_on_and_lands_fir
     world.land("A-1", "A-2")
     world.advance(20)
     assert world.delivery.landings == ["A-1", "A-2"] and world.agents("A-3")
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_issue_does_not_move_while_its_submission_cannot_be_recorded(restarts):
+    world = delivering(approval="checks")
+    agent = world.agent_on(add(world, "A-1"))
+    world.disk_full = True
+    agent.submits()
+    world.advance(300)
+    assert world.issues["A-1"].state == "Todo"
+
+    world.disk_full = False
+    if restarts:
+        world.start().advance(5)
+        world.agent_on("A-1").submits()
+    world.advance(30)
+    assert world.phase("A-1") == "landed"
+
+
+@pytest.mark.parametrize(("kinds", "withheld"), [(["codex"], ("JIRA",)), (["codex", "other"], ("GH", "JIRA"))])
+def test_the_queues_check_gets_the_credentials_that_all_agents_of_its_batch_get(kinds, withheld):
+    world = delivering()
+    base = world.workflow.base
+    agents = {
+        "codex": replace(base.agents["codex"], pass_env=("GH",)),
+        "other": replace(base.agents["codex"], kind="other"),
+    }
+    world.reload(replace(world.workflow, digest="2", base=replace(base, agents=agents), credential_env=("GH", "JIRA")))
+    for kind in kinds:
+        world.agent_on(add(world, f"A-{kind}", labels=(f"lorenz:{kind}",))).submits()
+    world.advance(2)
+    world.land()
+    world.advance(5)
+    assert [job.withheld for job in world.job_specs if isinstance(job, CheckSpec)] == [withheld]

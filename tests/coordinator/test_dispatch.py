@@ -356,5 +356,6 @@ def test_a_new_label_ends_a_run_after_its_turn_only_if_it_names_another_agent(la
     world = World(samples.workflow(base=replace(base, agents=agents))).start()
     agent = world.agent_on(world.add_issue("A-1"))
     world.issues["A-1"] = replace(world.issues["A-1"], labels=(label,))
+    world.step("web", Authorize(agent.token))  # Or its run would fail, for never having reached the tools.
     agent.finishes_turn()
     assert (world.outcomes("A-1"), agent.progress.turns_started) == (outcomes, 1 if outcomes else 2)

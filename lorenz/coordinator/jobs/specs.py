@@ -74,7 +74,7 @@ def job_spec(state: State, key: str, job: Job) -> JobSpec:
             secrets=workflow.secrets,
             workers=workflow.worker,
             slot=job.slot,
-            withheld=workflow.credential_env,
+            withheld=_withheld_from_check(state),
         )
     if isinstance(job, Removal):
         return RemovalSpec(
@@ -104,6 +104,16 @@ def job_spec(state: State, key: str, job: Job) -> JobSpec:
         after_run=job.after_run,
         submitted=job.submitted,
     )
+
+
+def _withheld_from_check(state: State) -> tuple[str, ...]:
+    """The check runs the code of every agent in the batch, so it gets only the credentials that all of them get."""
+    workflow, batch = state.workflow, state.durable.batch
+    members = [(state.durable.tasks[key], each.slot) for key, each in (batch.members if batch else {}).items()]
+    agents = [workflow.base.agents.get(task.slot(slot).agent_kind or "") for task, slot in members]
+    given = [set(agent.pass_env) if agent else set() for agent in agents]
+    given_to_all = set.intersection(*given) if given else set()
+    return tuple(name for name in workflow.credential_env if name not in given_to_all)
 
 
 def checkout_spec(

@@ -213,11 +213,11 @@ def _finish_slot(draft: Draft, run: Run, handoff: HandoffProgress) -> None:
         call: Message = CallTool(handoff.call, "", tracker, issue_id, handoff.tool, handoff.arguments, repeatable=True)
         if handoff.is_own_move:
             call = MoveIssue(handoff.call, tracker, issue_id, handoff.state)
-        draft.ask(topic, TRACKER, lambda _: call)
+        draft.ask(topic, TRACKER, lambda _: call, moving.sending(state))
     else:
         draft.log("slot_finished", f"{run.issue.identifier} slot={run.slot}", issue_id)
         _answer(draft, run, ToolResult(SLOT_FINISHED))
-        stop(draft, run, Stop("it has handed its work in", "success", after_turn=True))
+        stop(draft, run, Stop("it has handed its work off", "success", after_turn=True))
 
 
 def _mark_finished(draft: Draft, run: Run, handoff: HandoffProgress) -> Task:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from lorenz.coordinator.delivery import readiness
 from lorenz.coordinator.draft import Draft
-from lorenz.coordinator.effects import SendOnceRecorded
+from lorenz.coordinator.effects import Send, SendOnceRecorded
 from lorenz.coordinator.state import State
 from lorenz.coordinator.tasks import lifecycle, parking
 from lorenz.model.messages import TRACKER, IssueMoved, MoveIssue
@@ -22,6 +22,11 @@ def topic(issue_id: str) -> str:
     return f"move of {issue_id}"
 
 
+def sending(state: State) -> type[Send]:
+    """With `delivery` a move waits for the ledger, since an issue that moved without its submission would not land."""
+    return SendOnceRecorded if state.workflow.delivery else Send
+
+
 def destination(state: State, task: Task) -> str:
     """The state that the slots chose. One that is not terminal wins, so any slot can ask for a review."""
     chosen = [slot.submission.state for slot in task.slots.values() if slot.finished and slot.submission]
@@ -33,7 +38,9 @@ def move_if_ready(draft: Draft, task: Task) -> None:
     state, issue_id = draft.state, task.issue.id
     if state.is_ready_to_move(task) and task.phase != "parked" and topic(issue_id) not in state.requests:
         to = destination(state, task)
-        draft.ask(topic(issue_id), TRACKER, lambda id: MoveIssue(id, state.workflow.tracker, issue_id, to))
+        draft.ask(
+            topic(issue_id), TRACKER, lambda id: MoveIssue(id, state.workflow.tracker, issue_id, to), sending(state)
+        )
 
 
 def move_back(draft: Draft, task: Task) -> None:

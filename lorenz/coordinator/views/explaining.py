@@ -104,7 +104,7 @@ def _describe(state: State, run: Run) -> str:
     if offline := next(away, None):
         doing = f"is on {offline.worker.host}, which is offline. Unless that returns within the orphan grace, it moves"
     elif run.stop and run.stop.after_turn and run.moved_to:
-        doing = "has handed its work in, and is finishing its turn"
+        doing = "has handed its work off, and is finishing its turn"
     elif run.stop:
         doing = f"is stopping ({run.stop.reason})"
     elif asking := approvals.open_for(state, run):
