@@ -24,7 +24,7 @@ _FINISHED = """
 # A daemon of the last release has its live runs here, and makes folders that name no owner.
 _LIVE = """
     SELECT json_extract(body, '$.site.workspace'), json_extract(body, '$.started_at') FROM state
-    WHERE section = 'runs' AND json_extract(body, '$.issue.identifier') = :identifier
+    WHERE section = 'runs' AND instr(body, '"site"') AND json_extract(body, '$.issue.identifier') = :identifier
     AND coalesce(json_extract(body, '$.site.worker.host'), '') = :host"""
 _ANY = """
     SELECT 1 FROM runs WHERE issue_id = :issue_id UNION ALL

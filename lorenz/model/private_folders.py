@@ -28,10 +28,11 @@ def sockets_folder() -> Path:
 
 def make_private_folder(folder: Path) -> None:
     """As `mkdir -p`, with every new part owner-only. An existing part is closed only if it is one of Lorenz's own."""
+    home = lorenz_home()
     for part in (*reversed(folder.parents), folder):
         if not part.is_dir():
             part.mkdir(0o700, exist_ok=True)
-        elif _is_ours(part):
+        elif home.name in part.parts and _is_ours(part, home):
             _close(part)
 
 
@@ -43,9 +44,8 @@ def close_home() -> None:
             make_private_folder(folder)
 
 
-def _is_ours(folder: Path) -> bool:
+def _is_ours(folder: Path, home: Path) -> bool:
     """A link in ~/.lorenz leads to a folder that the user made."""
-    home = lorenz_home()
     is_in_a_project = folder.parts[-2:] == (".lorenz", "daemon")
     is_standard = folder.parent == home and folder.name in HOME_FOLDERS
     is_named_by_us = is_in_a_project or is_standard or folder.is_relative_to(home / "state")
