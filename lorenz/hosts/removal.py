@@ -45,7 +45,7 @@ class Removed(NamedTuple):
         return basename(self.path).rpartition(".")[0]
 
 
-def move_aside(host: Host, paths: WorkspacePaths, owner: Owner, keep_days: int) -> None:
+def move_aside(host: Host, paths: WorkspacePaths, owner: Owner) -> None:
     """Remove the folder that `find_workspace` gave. If the name has gone to another owner since, nothing happens."""
     if paths.folder is None:
         raise WorkspaceError(f"refusing to remove workspace root: {paths.root}")
@@ -57,8 +57,9 @@ def move_aside(host: Host, paths: WorkspacePaths, owner: Owner, keep_days: int) 
         if record.owner == owner and folder.exists():
             save_worktrees(folder)
             _move(folder, record)
-    with suppress(WorkspaceError):  # The removal is done. The hourly purge reports what can't be deleted.
-        purge(host, paths.root, owner.project, keep_days)
+    # Not `purge`, which reads every removed folder's record. That is left for the hourly sweep.
+    with suppress(UnreachableError):  # The removal is done.
+        make_room(host, paths.root, owner.project)
 
 
 def restore(host: Host, owner: Owner, identifier: str, location: WorkspaceLocation) -> str | None:

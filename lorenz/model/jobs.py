@@ -81,8 +81,6 @@ class WrapUpSpec(WorkspaceJobSpec, frozen=True, kw_only=True):
 class RemovalSpec(WorkspaceJobSpec, frozen=True, kw_only=True):
     """Run `before_remove`, save the work of every slot, and move the issue's folder aside."""
 
-    keep_days: int
-
 
 class CheckSpec(WorkspaceJobSpec, frozen=True, kw_only=True):
     """Check out `checkout.shown` afresh, run the set-up hooks, and then `hooks.verify`."""

@@ -121,7 +121,7 @@ def _remove(context: JobContext, spec: RemovalSpec) -> RemovalResult:
             transcript.record("work_not_kept", str(error))
             raise WorkspaceError(f"the workspace stays: {error}") from error
     work = _recorded(context, kept)
-    move_aside(host, paths, spec.owner, spec.keep_days)
+    move_aside(host, paths, spec.owner)
     transcript.record("workspace_removed", f"`lorenz restore {spec.issue.identifier}` brings it back")
     return RemovalResult(work)
 

@@ -103,7 +103,7 @@ def test_no_kind_of_job_takes_the_repository_s_credentials_to_its_worker():
     run = spec(f"https://ci:{SECRET}@git.invalid/app.git")
     shared = {key: getattr(run, key) for key in ("id", "issue", "owner", "location", "checkout")}
     shared |= {"hooks": Hooks(), "secrets": run.workflow.secrets}
-    for job in (run, WrapUpSpec(**shared, slot=0, after_run=True), RemovalSpec(**shared, keep_days=7)):
+    for job in (run, WrapUpSpec(**shared, slot=0, after_run=True), RemovalSpec(**shared)):
         assignment = packing.pack(job)
         assert SECRET.encode() not in msgspec.json.encode(assignment)
         assert assignment.spec.checkout.source == "https://git.invalid/app.git"

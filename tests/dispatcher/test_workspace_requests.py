@@ -41,7 +41,7 @@ def test_a_removed_workspace_is_restored_until_a_listing_finds_its_time_up(ask, 
     work_in(host, root, SHOP, "ENG-3")
     for identifier in ("ENG-1", "ENG-2"):
         work_in(host, root, SHOP, identifier)
-        removal.move_aside(host, find_workspace(host, SHOP, location(root, identifier), NOBODY), SHOP, 7)
+        removal.move_aside(host, find_workspace(host, SHOP, location(root, identifier), NOBODY), SHOP)
 
     restored = ask(RestoreWorkspace("a", SHOP, "ENG-1", location(root), workers))
     assert restored == WorkspaceRestored("a", f"{tmp_path}/work/ENG-1")
@@ -68,6 +68,6 @@ def test_a_job_starts_with_what_the_daemon_s_ledgers_say(tmp_path, monkeypatch, 
     dispatcher.in_background = lambda work: work()
     about = {"issue": samples.issue(), "owner": SHOP, "location": location("/w"), "hooks": Hooks()}
 
-    dispatcher.receive(Letter("", "", RemovalSpec(id="job-1", **about, former_use=sent, keep_days=7)))
+    dispatcher.receive(Letter("", "", RemovalSpec(id="job-1", **about, former_use=sent)))
 
     assert started == [read if is_daemon else sent]

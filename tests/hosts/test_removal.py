@@ -35,9 +35,9 @@ def pass_days(monkeypatch):
     return pass_days
 
 
-def remove(host, root, owner, identifier="ENG-1", former=NOBODY, keep_days=7):
+def remove(host, root, owner, identifier="ENG-1", former=NOBODY):
     if paths := find_workspace(host, owner, location(root, identifier), former):
-        move_aside(host, paths, owner, keep_days)
+        move_aside(host, paths, owner)
 
 
 def bring_back(host, root, owner, identifier="ENG-1"):
@@ -74,10 +74,10 @@ def test_a_folder_from_before_owners_can_be_restored_too(host, root):
 def test_a_late_repeat_and_a_restore_leave_the_name_s_next_owner_alone(host, root):
     work_in(host, root, SHOP)
     paths = find_workspace(host, SHOP, location(root), NOBODY)
-    move_aside(host, paths, SHOP, 7)
+    move_aside(host, paths, SHOP)
     assert work_in(host, root, BLOG) == root / "ENG-1"
 
-    move_aside(host, paths, SHOP, 7)
+    move_aside(host, paths, SHOP)
     restored = bring_back(host, root, SHOP)
 
     assert (os.listdir(root / "ENG-1"), os.listdir(restored)) == (["blog"], ["shop"])
@@ -120,7 +120,7 @@ def test_only_our_folders_are_deleted_when_their_time_is_up(host, root, tmp_path
     remove(host, root, SHOP)
     for owner, identifier in ((BLOG, "B-1"), (SHOP, "ENG-2")):
         work_in(host, root, owner, identifier)
-        remove(host, root, owner, identifier, keep_days=0)
+        remove(host, root, owner, identifier)
         pass_days(4)
 
     purge(host, str(root), "shop", 0)
@@ -254,3 +254,13 @@ def test_the_shared_root_is_never_removed(host, root):
     with pytest.raises(WorkspaceError, match="refusing to remove workspace root"):
         remove(host, root, SHOP, None)
     assert bring_back(host, root, SHOP, None) is None
+
+
+def test_a_removal_reads_nothing_of_the_folders_that_were_removed_before(host, root, monkeypatch):
+    for identifier in ("ENG-1", "ENG-2"):
+        work_in(host, root, SHOP, identifier)
+    remove(host, root, SHOP)
+    read, paths = host.read, []
+    monkeypatch.setattr(host, "read", lambda path: paths.append(path) or read(path))
+    remove(host, root, SHOP, "ENG-2")
+    assert paths and not [path for path in paths if "/removed/" in path]

@@ -87,7 +87,6 @@ def job_spec(state: State, key: str, job: Job) -> JobSpec:
             sandbox=workflow.sandbox,
             secrets=workflow.secrets,
             workers=workflow.worker,
-            keep_days=workflow.retention.workspace_days,
         )
     return WrapUpSpec(
         id=key,
