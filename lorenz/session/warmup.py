@@ -18,7 +18,8 @@ from lorenz.workflow.templates import SAMPLE_ISSUE, is_template
 
 def warm_up() -> None:
     """It writes no file, and starts no thread."""
-    "127.0.0.1".encode("idna")
+    for encoding in ("idna", "utf-8-sig"):  # Each is imported at its first use.
+        "a".encode(encoding)
     msgspec.convert({}, AttachmentsListed)
     expected_family(AgentRecord(kind="", bridge_command="a 'b'"))
     expand_with(lambda _: "/", workspace_name("a"))

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import tornado.platform.asyncio  # noqa: F401  Tornado would import it after the fork, which costs 1 MB more.
+
 from actors.link import Link
 from actors.wire import Letter
 from lorenz.ledger.control_token import ControlToken
